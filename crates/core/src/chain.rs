@@ -1,0 +1,133 @@
+//! The rules that tie each entry to those before it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Checkpoint, Fault, Hash, Landmark, Value, VerifierKey,
+    body::{self, CHECKPOINT, GENESIS, ROTATE},
+    entry::{Entry, rotation_message},
+    note::check_origin,
+    tree::{Frontier, leaf_hash},
+};
+
+pub(crate) const VERSION: u64 = 1;
+
+/// An entry with all the work done that needs no other entry, so any thread can do it.
+#[derive(Clone, Copy)]
+pub(crate) struct Scanned<'a> {
+    pub(crate) entry: Entry<'a>,
+    pub(crate) leaf: Hash,
+}
+
+impl<'a> Scanned<'a> {
+    pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, Fault> {
+        let entry = Entry::parse(bytes)?;
+        body::check_receipt(entry.kind, entry.body)?;
+        Ok(Self { entry, leaf: leaf_hash(entry.bytes) })
+    }
+}
+
+/// All that must be known of a log to judge its next entry.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Chain {
+    pub(crate) origin: String,
+    /// The succession of keys; the last is current.
+    pub(crate) keys: Vec<VerifierKey>,
+    pub(crate) follows: Option<Checkpoint>,
+    pub(crate) checkpoint: Option<Checkpoint>,
+    pub(crate) tree: Frontier,
+    pub(crate) first: Landmark,
+    pub(crate) last: Landmark,
+}
+
+impl Chain {
+    pub(crate) fn length(&self) -> u64 {
+        self.last.offset + self.last.length
+    }
+
+    /// Adds an entry. The signature of one that changes the key is checked here; those of the
+    /// others are the caller's to check. On a fault the chain is as it was.
+    pub(crate) fn link(&mut self, scanned: &Scanned<'_>) -> Result<(), Fault> {
+        let Scanned { entry, leaf } = scanned;
+        let current = self.keys.last();
+        if current.is_none() {
+            check_version(entry)?;
+        }
+        if entry.seq != self.tree.size() {
+            return Err(Fault::Seq { found: entry.seq });
+        }
+        if entry.prev != self.last.leaf.0 {
+            return Err(Fault::Prev);
+        }
+        let place =
+            Landmark { offset: self.length(), length: entry.bytes.len() as u64, leaf: *leaf };
+        match (current, entry.kind) {
+            (None, _) => *self = Self::begin(entry, place)?,
+            (Some(_), GENESIS) => return Err(Fault::SecondGenesis),
+            (Some(key), CHECKPOINT) => self.checkpoint = Some(self.check_note(entry.body, key)?),
+            (Some(key), ROTATE) => self.keys.push(self.check_rotation(entry, key)?),
+            _ => {}
+        }
+        self.tree.push(*leaf);
+        self.last = place;
+        Ok(())
+    }
+
+    fn begin(genesis: &Entry<'_>, first: Landmark) -> Result<Self, Fault> {
+        let key: VerifierKey = text(genesis.body, "key")?.parse()?;
+        if !genesis.is_signed_by(&key) {
+            return Err(Fault::Signature);
+        }
+        let origin = text(genesis.body, "origin")?;
+        check_origin(origin)?;
+        let follows = match genesis.body.get("follows") {
+            Some(_) => Some(Checkpoint::parse_own(text(genesis.body, "follows")?)?),
+            None => None,
+        };
+        Ok(Self { origin: origin.to_owned(), keys: vec![key], follows, first, ..Self::default() })
+    }
+
+    fn check_note(&self, body: Value<'_>, key: &VerifierKey) -> Result<Checkpoint, Fault> {
+        let note = Checkpoint::parse_own(text(body, "note")?)?;
+        let wrong = if note.origin() != self.origin {
+            "origin"
+        } else if note.size() != self.tree.size() {
+            "size"
+        } else if note.root() != self.tree.root() {
+            "root"
+        } else if !note.is_signed_by(key) {
+            "signature"
+        } else {
+            return Ok(note);
+        };
+        Err(Fault::Checkpoint(wrong))
+    }
+
+    fn check_rotation(&self, entry: &Entry<'_>, old: &VerifierKey) -> Result<VerifierKey, Fault> {
+        if !entry.is_signed_by(old) {
+            return Err(Fault::Signature);
+        }
+        let new: VerifierKey = text(entry.body, "key")?.parse()?;
+        let proof = entry.body.get("proof").and_then(Value::bytes).ok_or(Fault::Field("proof"))?;
+        if !new.verifies(&rotation_message(&self.last.leaf, old, &new), proof) {
+            return Err(Fault::RotationProof);
+        }
+        Ok(new)
+    }
+}
+
+/// Comes before all other checks, since another version may have other rules.
+fn check_version(first: &Entry<'_>) -> Result<(), Fault> {
+    if first.kind != GENESIS {
+        return Err(Fault::NoGenesis);
+    }
+    match first.body.get("version").and_then(Value::uint) {
+        Some(VERSION) => Ok(()),
+        Some(other) => Err(Fault::Version(other)),
+        None => Err(Fault::Field("version")),
+    }
+}
+
+fn text<'a>(body: Value<'a>, field: &'static str) -> Result<&'a str, Fault> {
+    body.get(field).and_then(Value::text).ok_or(Fault::Field(field))
+}

@@ -1,0 +1,51 @@
+//! The mcp-receipt log format and its verifier.
+//!
+//! This crate touches no file, clock or network: bytes and times come in as arguments.
+//! `spec/log.md` is the normative text.
+//!
+//! ```
+//! use mcp_receipt_core::{Draft, ReadOptions, SecretKey, Status, Trust, verify};
+//!
+//! let key = SecretKey::from_seed("example.com/gateway", &[7; 32])?;
+//! let mut draft = Draft::genesis(&key, "example.com/gateway/1", None, 1_700_000_000_000_000)?;
+//! draft.checkpoint()?;
+//!
+//! let trust = Trust::Only(vec![key.public().clone()]);
+//! let report = verify(draft.bytes(), &trust, &ReadOptions::default(), |entry| {
+//!     println!("{} {}", entry.seq(), entry.kind());
+//! })?;
+//! assert_eq!((report.status, report.entries), (Status::Intact, 2));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+pub mod body;
+mod cbor;
+mod chain;
+mod draft;
+pub mod drift;
+mod entry;
+mod fault;
+mod hash;
+mod key;
+mod manifest;
+mod note;
+mod read;
+mod store;
+pub mod tree;
+mod value;
+mod verify;
+
+pub use cbor::{MAX_ENTRY_BYTES, Malformed};
+pub use draft::{Draft, DraftError};
+pub use entry::VerifiedEntry;
+pub use fault::{Fault, Problem};
+pub use hash::Hash;
+pub use key::{KeyError, SecretKey, SignError, Signer, VerifierKey};
+pub use manifest::{Manifest, Part, PartKind};
+pub use note::{Checkpoint, NoteError};
+pub use read::{Ending, Held, Landmark, ReadError, ReadOptions, State};
+pub use store::{Memo, Store};
+pub use value::Value;
+pub use verify::{Report, Status, Trust, Verdict, Warning, verify};

@@ -1,0 +1,78 @@
+//! Compares a log with checkpoints that were kept outside it.
+
+use super::Ending;
+use crate::{Checkpoint, Fault, Problem, chain::Chain};
+
+/// A checkpoint from outside the log, and where it came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Held {
+    /// The user brought it.
+    Given(Checkpoint),
+    /// The log's own writer kept it, after the checkpoint's entry was synced.
+    Remembered(Checkpoint),
+}
+
+impl Held {
+    /// The checkpoint itself.
+    pub fn checkpoint(&self) -> &Checkpoint {
+        match self {
+            Self::Given(checkpoint) | Self::Remembered(checkpoint) => checkpoint,
+        }
+    }
+}
+
+pub(super) struct Comparison<'a> {
+    /// Each checkpoint, and whether the log had its root at its size.
+    held: Vec<(&'a Held, bool)>,
+}
+
+impl<'a> Comparison<'a> {
+    pub(super) fn new(held: &'a [Held], chain: &Chain) -> Self {
+        let is_latest = |held: &Held| chain.checkpoint.as_ref() == Some(held.checkpoint());
+        let mut comparison =
+            Self { held: held.iter().map(|held| (held, is_latest(held))).collect() };
+        comparison.observe(chain);
+        comparison
+    }
+
+    #[inline]
+    pub(super) fn observe(&mut self, chain: &Chain) {
+        for (held, matched) in &mut self.held {
+            if held.checkpoint().size() == chain.tree.size() {
+                *matched = held.checkpoint().root() == chain.tree.root();
+            }
+        }
+    }
+
+    /// Turns `ending` into damage if the log contradicts a checkpoint.
+    pub(super) fn conclude(&self, chain: &Chain, ending: Ending) -> Ending {
+        let contradiction =
+            |&(held, matched): &(&Held, bool)| contradiction(held, matched, chain, &ending);
+        match (self.held.iter().find_map(contradiction), ending) {
+            (None, ending) | (_, ending @ Ending::Damaged(_)) => ending,
+            (Some(_), Ending::Hole(problem)) | (Some(problem), _) => Ending::Damaged(problem),
+        }
+    }
+}
+
+fn contradiction(held: &Held, matched: bool, chain: &Chain, ending: &Ending) -> Option<Problem> {
+    let checkpoint = held.checkpoint();
+    let (size, entries) = (checkpoint.size(), chain.tree.size());
+    // The writer saw the checkpoint's own entry on disk, so a log that ends before it was cut.
+    let lost_own_entry =
+        matches!(held, Held::Remembered(_)) && size == entries && *ending == Ending::Complete;
+    let fault = if checkpoint.origin() != chain.origin {
+        Fault::Swapped { expected: checkpoint.origin().to_owned() }
+    } else if size > entries || (matched && lost_own_entry) {
+        return Some(chain.problem(Fault::Cut { entries, size }));
+    } else if !matched {
+        Fault::Fork { size }
+    } else if !chain.keys.iter().any(|key| checkpoint.is_signed_by(key)) {
+        Fault::ForeignCheckpoint { size }
+    } else {
+        return None;
+    };
+    // A root can't tell which entry differs, so none is cleared.
+    Some(Problem { seq: 0, offset: 0, fault })
+}

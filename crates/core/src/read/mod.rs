@@ -1,0 +1,220 @@
+//! One streaming pass over a log, or over what was added to it.
+
+mod held;
+mod scan;
+mod tail;
+
+use std::io::{self, Read};
+
+use held::Comparison;
+pub use held::Held;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Checkpoint, Fault, Hash, Malformed, Problem, VerifiedEntry, VerifierKey,
+    body::{GENESIS, ROTATE},
+    chain::{Chain, Scanned},
+    drift::Drift,
+    tree::leaf_hash,
+};
+
+/// How much is read, scanned and vouched for at a time.
+const CHUNK_BYTES: u64 = 2 << 20;
+
+/// How to read a log.
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    /// Checkpoints from outside the log, which it must agree with.
+    pub held: Vec<Held>,
+    /// Check every entry's signature, not only those that vouch for the rest.
+    pub every_signature: bool,
+    /// How many threads may scan and hash; 0 and 1 start none. It changes no result.
+    pub threads: usize,
+}
+
+/// Why a log got no verdict.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReadError {
+    /// The source failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The log is in a format that this release can't judge.
+    #[error(
+        "entry 0 states format version {0}, but this release knows only version 1; upgrade mcp-receipt"
+    )]
+    Version(u64),
+}
+
+/// What follows the verified entries.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// Nothing.
+    Complete,
+    /// This many bytes of a write that never finished.
+    Unfinished(u64),
+    /// Damage that starts with a run of zeros, past all held checkpoints, as a power cut leaves.
+    Hole(Problem),
+    /// Any other damage, or a contradiction of a held checkpoint.
+    Damaged(Problem),
+}
+
+/// The place and hash of an entry, by which a log is known again.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Landmark {
+    /// Where the entry starts.
+    pub offset: u64,
+    /// Its length.
+    pub length: u64,
+    pub(crate) leaf: Hash,
+}
+
+impl Landmark {
+    /// Whether `bytes` are that entry.
+    pub fn matches(&self, bytes: &[u8]) -> bool {
+        leaf_hash(bytes) == self.leaf
+    }
+}
+
+/// What is known from the verified part of a log. The default knows nothing yet.
+///
+/// It serializes, so that a writer can cache it; such a cache must be authenticated, and its
+/// form may change between releases.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct State {
+    pub(crate) chain: Chain,
+    pub(crate) drift: Drift,
+}
+
+impl State {
+    /// Verifies `source`, which starts at byte [`length`](Self::length) of the log, and passes
+    /// each entry to `visit` once a signature has vouched for it.
+    pub fn read(
+        &mut self,
+        mut source: impl Read,
+        options: &ReadOptions,
+        mut visit: impl FnMut(&VerifiedEntry<'_>),
+    ) -> Result<Ending, ReadError> {
+        let mut comparison = Comparison::new(&options.held, &self.chain);
+        let mut buffer = Vec::new();
+        let ending = loop {
+            let read = source.by_ref().take(CHUNK_BYTES).read_to_end(&mut buffer)?;
+            let start = self.length();
+            let chunk = scan::scan(&buffer, options.threads);
+            let accepted = self.accept(&chunk.entries, options, &mut comparison, &mut visit);
+            let fault = accepted.err().unwrap_or(chunk.stop);
+            buffer.drain(..(self.length() - start) as usize);
+            if fault != Fault::Encoding(Malformed::Truncated) || (read as u64) < CHUNK_BYTES {
+                // Stopping at the first short read keeps a growing file from changing the verdict.
+                let unread = if (read as u64) < CHUNK_BYTES { 0 } else { u64::MAX };
+                break tail::judge(&self.chain, fault, buffer, source.take(unread))?;
+            }
+        };
+        Ok(comparison.conclude(&self.chain, ending))
+    }
+
+    /// How many entries are verified.
+    pub fn entries(&self) -> u64 {
+        self.chain.tree.size()
+    }
+
+    /// How many bytes they take.
+    pub fn length(&self) -> u64 {
+        self.chain.length()
+    }
+
+    /// The log's origin; empty until its genesis is verified.
+    pub fn origin(&self) -> &str {
+        &self.chain.origin
+    }
+
+    /// The key that must sign the next entry.
+    pub fn key(&self) -> Option<&VerifierKey> {
+        self.chain.keys.last()
+    }
+
+    /// The latest checkpoint.
+    pub fn checkpoint(&self) -> Option<&Checkpoint> {
+        self.chain.checkpoint.as_ref()
+    }
+
+    /// The genesis entry and the last one.
+    pub fn landmarks(&self) -> [Landmark; 2] {
+        [self.chain.first, self.chain.last]
+    }
+
+    /// The leaf hash of the last entry, which stands for the whole log.
+    pub fn head(&self) -> Hash {
+        self.chain.last.leaf
+    }
+
+    /// What the entries show of each server.
+    pub fn drift(&self) -> &Drift {
+        &self.drift
+    }
+
+    fn accept(
+        &mut self,
+        entries: &[Scanned<'_>],
+        options: &ReadOptions,
+        comparison: &mut Comparison<'_>,
+        visit: &mut impl FnMut(&VerifiedEntry<'_>),
+    ) -> Result<(), Fault> {
+        // An entry that changes the key is a run of its own, so that each run has one key.
+        for run in entries.chunk_by(|a, b| !changes_key(a) && !changes_key(b)) {
+            let mut offset = self.length();
+            let (vouched, verdict) = self.vouch(run, options.every_signature, comparison);
+            for &Scanned { entry, leaf } in &run[..vouched] {
+                self.drift.observe(&entry);
+                visit(&VerifiedEntry { entry, leaf, offset });
+                offset += entry.bytes.len() as u64;
+            }
+            verdict?;
+        }
+        Ok(())
+    }
+
+    /// Links as much of `run` as a signature vouches for, and returns how many entries that is.
+    fn vouch(
+        &mut self,
+        run: &[Scanned<'_>],
+        every_signature: bool,
+        comparison: &mut Comparison<'_>,
+    ) -> (usize, Result<(), Fault>) {
+        let before = self.chain.clone();
+        let mut link = |chain: &mut Chain, entries: &[Scanned<'_>]| {
+            entries
+                .iter()
+                .try_for_each(|scanned| chain.link(scanned).map(|()| comparison.observe(chain)))
+        };
+        let verdict = link(&mut self.chain, run);
+        let linked = &run[..(self.entries() - before.tree.size()) as usize];
+        let signed = |scanned: &Scanned<'_>| {
+            changes_key(scanned)
+                || before.keys.last().is_some_and(|key| scanned.entry.is_signed_by(key))
+        };
+        let vouched = if every_signature {
+            linked.iter().take_while(|scanned| signed(scanned)).count()
+        } else {
+            linked.iter().rposition(signed).map_or(0, |last| last + 1)
+        };
+        if vouched == linked.len() {
+            return (vouched, verdict);
+        }
+        self.chain = before;
+        (vouched, link(&mut self.chain, &run[..vouched]).and(Err(Fault::Signature)))
+    }
+}
+
+/// The chain checks such an entry's signature as it links it.
+fn changes_key(scanned: &Scanned<'_>) -> bool {
+    matches!(scanned.entry.kind, GENESIS | ROTATE)
+}
+
+impl Chain {
+    /// `fault`, placed just after the verified entries.
+    fn problem(&self, fault: Fault) -> Problem {
+        Problem { seq: self.tree.size(), offset: self.length(), fault }
+    }
+}

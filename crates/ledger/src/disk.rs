@@ -1,0 +1,104 @@
+//! File operations. Each goes through [`step`], where tests make it fail.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use tempfile::NamedTempFile;
+
+/// Runs one operation on `path`, and names both in its error.
+pub(crate) fn step<T>(
+    verb: &'static str,
+    path: &Path,
+    run: impl FnOnce() -> io::Result<T>,
+) -> io::Result<T> {
+    #[cfg(test)]
+    let run = || crate::tests::faults::intercept(verb, path, run);
+    run().map_err(|error| {
+        io::Error::new(error.kind(), format!("can't {verb} {}: {error}", path.display()))
+    })
+}
+
+/// Turns "not found" into `None`.
+pub(crate) fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub(crate) fn open(path: &Path) -> io::Result<File> {
+    step("read", path, || File::open(path))
+}
+
+pub(crate) fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    optional(step("read", path, || fs::read(path)))
+}
+
+/// Opens or creates a file that is there only to be locked.
+pub(crate) fn open_lock(path: &Path) -> io::Result<File> {
+    step("open", path, || {
+        File::options().read(true).write(true).create(true).truncate(false).open(path)
+    })
+}
+
+/// Creates a folder and its parents, durably and for the owner alone.
+pub(crate) fn create_folder(path: &Path) -> io::Result<()> {
+    if path.as_os_str().is_empty() || path.is_dir() {
+        return Ok(());
+    }
+    create_folder(parent(path))?;
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    step("create", path, || builder.recursive(true).create(path))?;
+    sync_parent(path)
+}
+
+/// Puts `contents` at `path`, durably and all at once, with mode 0600.
+pub(crate) fn replace(path: &Path, contents: impl Read) -> io::Result<()> {
+    let staged = stage(path, contents)?;
+    step("replace", path, || staged.persist(path).map_err(|failed| failed.error))?;
+    sync_parent(path)
+}
+
+/// As [`replace`], but a file that is already there wins.
+pub(crate) fn create(path: &Path, contents: impl Read) -> io::Result<()> {
+    let staged = stage(path, contents)?;
+    match step("create", path, || staged.persist_noclobber(path).map_err(|failed| failed.error)) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => sync_parent(path),
+    }
+}
+
+pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    step("rename", from, || fs::rename(from, to))?;
+    sync_parent(to)
+}
+
+/// `path` with `suffix` added to its name.
+pub(crate) fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+pub(crate) fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn stage(path: &Path, mut contents: impl Read) -> io::Result<NamedTempFile> {
+    create_folder(parent(path))?;
+    let mut staged = step("create", path, || NamedTempFile::new_in(parent(path)))?;
+    step("write", path, || io::copy(&mut contents, staged.as_file_mut()))?;
+    step("flush", path, || staged.as_file().sync_all())?;
+    Ok(staged)
+}
+
+/// Windows can't open a folder, and journals names by itself.
+fn sync_parent(path: &Path) -> io::Result<()> {
+    let folder = parent(path);
+    if cfg!(unix) { step("flush", folder, || File::open(folder)?.sync_all()) } else { Ok(()) }
+}

@@ -1,0 +1,57 @@
+use std::{io, path::PathBuf};
+
+use mcp_receipt_core::{DraftError, ReadError, SignError};
+
+/// Why a log or a key could not be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The store failed. Unless a sync failed, a later try may work.
+    #[error(transparent)]
+    Io(io::Error),
+    /// The log must not be extended until it has been recovered.
+    #[error("{0}")]
+    NeedsRecovery(String),
+    /// The log is in a format that this release doesn't know.
+    #[error(transparent)]
+    Unreadable(ReadError),
+    /// An entry could not be made.
+    #[error(transparent)]
+    Draft(#[from] DraftError),
+    /// A key file is unusable.
+    #[error("can't use the key file {path}: {reason}")]
+    Key {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong, and what to do.
+        reason: String,
+    },
+}
+
+/// A [`Store`](mcp_receipt_core::Store) speaks `io::Error`; this carries our own through it.
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(Self::Io)
+    }
+}
+
+impl From<ReadError> for Error {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::Io(error) => error.into(),
+            other => Self::Unreadable(other),
+        }
+    }
+}
+
+impl From<SignError> for Error {
+    fn from(error: SignError) -> Self {
+        match error {
+            SignError::Failed(error) => match error.downcast() {
+                Ok(own) => *own,
+                Err(other) => Self::Draft(SignError::Failed(other).into()),
+            },
+            refused => Self::NeedsRecovery(format!("the log can't be signed: {refused}")),
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Makes a refused log writable again, destroying nothing.
+
+use std::{path::PathBuf, sync::Arc};
+
+use mcp_receipt_core::{Checkpoint, Ending, Fault, Memo, Signer, State, Store, body::Recovery};
+
+use super::{
+    LogFile,
+    store::{FileStore, describe},
+};
+use crate::{
+    Error, Ledger, Secret, SyncMode, disk,
+    writer::{Locked, begin_log, check_key, damaged, missing, read_options},
+};
+
+/// What [`LogFile::recover`] did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Recovered {
+    /// Nothing was wrong.
+    Healthy,
+    /// The same log goes on.
+    Mended {
+        /// How many bytes at its end went to a side file.
+        moved: u64,
+        /// Whether it was written anew, after a failed sync.
+        rewritten: bool,
+    },
+    /// A successor took the log's place.
+    Succeeded {
+        /// What was wrong.
+        reason: String,
+        /// Where the old log is now, unless it was missing.
+        set_aside: Option<PathBuf>,
+        /// How many servers kept their baselines.
+        baselines: usize,
+    },
+}
+
+impl LogFile {
+    /// Verifies the whole log and does what it takes for writers to accept it again.
+    pub fn recover(&self, signer: Arc<dyn Signer>, secret: Secret) -> Result<Recovered, Error> {
+        if !self.real.exists() && !self.memo_path(Memo::Checkpoint).exists() {
+            disk::open(&self.given)?;
+        }
+        let mut store = FileStore::open(self.clone())?;
+        store.overrides_stop = true;
+        let recovered = self.repair(&store, &*signer, &secret)?;
+        Ledger::open(self.store()?, signer, secret, SyncMode::Always)?.checkpoint()?;
+        Ok(recovered)
+    }
+
+    fn repair(
+        &self,
+        store: &FileStore,
+        signer: &dyn Signer,
+        secret: &Secret,
+    ) -> Result<Recovered, Error> {
+        let locked = Locked::take(store)?;
+        let (remembered, unreadable) = split_refusal(self.remembered())?;
+        let remembered = remembered.flatten();
+        let mut state = State::default();
+        let ending = state.read(locked.read_from(0), &read_options(remembered.as_ref()), |_| {})?;
+        let (_, foreign) = split_refusal(check_key(&state, signer))?;
+
+        let reason = match (&ending, &remembered) {
+            (_, Some(remembered)) if locked.length == 0 => Some(missing(remembered)),
+            (_, None) if state.entries() == 0 && unreadable.is_none() => {
+                let message = format!(
+                    "{} is not a log, and none is remembered there; move it away",
+                    self.given.display()
+                );
+                return Err(std::io::Error::other(message).into());
+            }
+            (Ending::Damaged(problem), _) => Some(damaged(problem)),
+            _ => unreadable.or(foreign.clone()),
+        };
+        let recovered = if let Some(reason) = reason {
+            let contradicts = matches!(&ending, Ending::Damaged(problem)
+                if matches!(problem.fault, Fault::Fork { .. } | Fault::Swapped { .. }));
+            let verified = Some(state).filter(|_| foreign.is_none() && !contradicts);
+            let summary =
+                store.recall(Memo::Summary)?.and_then(|sealed| secret.open_summary(&sealed));
+            self.succeed(store, signer, reason, remembered, [summary, verified])?
+        } else {
+            let rewritten = store.is_stopped()?;
+            if rewritten {
+                // After a failed sync the OS may show bytes that it will never write. A copy gets written.
+                disk::replace(&self.real, disk::open(&self.real)?)?;
+            }
+            match (locked.length - state.length(), rewritten) {
+                (0, false) => Recovered::Healthy,
+                (moved, _) => Recovered::Mended { moved, rewritten },
+            }
+        };
+        store.clear_stop()?;
+        Ok(recovered)
+    }
+
+    fn succeed(
+        &self,
+        store: &FileStore,
+        signer: &dyn Signer,
+        reason: String,
+        remembered: Option<Checkpoint>,
+        trusted: [Option<State>; 2],
+    ) -> Result<Recovered, Error> {
+        let is_this_log =
+            |state: &State| remembered.as_ref().is_none_or(|note| note.origin() == state.origin());
+        let known = trusted
+            .into_iter()
+            .flatten()
+            .filter(is_this_log)
+            .max_by_key(State::entries)
+            .unwrap_or_default();
+        let follows = remembered.iter().chain(known.checkpoint()).max_by_key(|note| note.size());
+
+        let mut successor = begin_log(signer, follows)?;
+        let set_aside = self.real.exists().then(|| self.unused_side_path());
+        if let Some(side) = &set_aside {
+            // A note in it is about to be published as `follows`.
+            disk::step("flush", &self.real, || {
+                std::fs::File::options().write(true).open(&self.real)?.sync_all()
+            })?;
+            let file = side.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            successor.push(&Recovery {
+                file,
+                reason: Some(reason.clone()),
+                ..describe(&self.real)?
+            })?;
+        }
+        known.drift().carry_over(&mut successor)?;
+        successor.checkpoint()?;
+
+        if let Some(side) = &set_aside {
+            // The old log keeps its checkpoint, so that a cut in it still shows.
+            if let Some(remembered) = &remembered {
+                let memo = Self::locate(side, &self.memory)?.memo_path(Memo::Checkpoint);
+                disk::replace(&memo, remembered.to_string().as_bytes())?;
+            }
+            disk::rename(&self.real, side)?;
+        }
+        disk::replace(&self.real, successor.bytes())?;
+        let mut state = State::default();
+        successor.commit(&mut state);
+        let note = state.checkpoint().map(Checkpoint::to_string).unwrap_or_default();
+        store.remember(Memo::Checkpoint, note.as_bytes())?;
+        Ok(Recovered::Succeeded { reason, set_aside, baselines: state.drift().servers().len() })
+    }
+
+    fn unused_side_path(&self) -> PathBuf {
+        let mut candidates =
+            (1u64..).map(|number| disk::beside(&self.real, &format!(".aside-{number}")));
+        candidates.find(|path| path.symlink_metadata().is_err()).unwrap_or_default()
+    }
+}
+
+/// Parts a reason for recovery from the errors that recovery can't cure.
+fn split_refusal<T>(result: Result<T, Error>) -> Result<(Option<T>, Option<String>), Error> {
+    match result {
+        Ok(value) => Ok((Some(value), None)),
+        Err(Error::NeedsRecovery(reason)) => Ok((None, Some(reason))),
+        Err(other) => Err(other),
+    }
+}

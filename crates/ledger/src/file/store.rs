@@ -1,0 +1,200 @@
+//! The [`Store`] of a log in a file.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use mcp_receipt_core::{Hash, Memo, Store, body::Recovery};
+use parking_lot::Mutex;
+use same_file::Handle;
+
+use super::LogFile;
+use crate::{Error, disk};
+
+pub(super) struct FileStore {
+    file: LogFile,
+    lock_path: PathBuf,
+    /// Empty, unless a sync failed: a length can be set even on a full disk.
+    lock: Mutex<Handle>,
+    /// Opened once the log has its genesis.
+    log: Mutex<Option<Arc<Handle>>>,
+    stopped: AtomicBool,
+    /// Set by `recover`, which alone may work on a stopped log.
+    pub(super) overrides_stop: bool,
+}
+
+impl FileStore {
+    pub(super) fn open(file: LogFile) -> io::Result<Self> {
+        if fs::metadata(&file.real).is_ok_and(|metadata| !metadata.is_file()) {
+            return Err(io::Error::other(format!("{} is not a regular file", file.real.display())));
+        }
+        disk::create_folder(disk::parent(&file.real))?;
+        let lock_path = file.lock_path();
+        let lock = Mutex::new(Handle::from_file(disk::open_lock(&lock_path)?)?);
+        Ok(Self {
+            file,
+            lock_path,
+            lock,
+            log: Mutex::new(None),
+            stopped: false.into(),
+            overrides_stop: false,
+        })
+    }
+
+    pub(super) fn is_stopped(&self) -> io::Result<bool> {
+        let marked =
+            disk::step("inspect", &self.lock_path, || self.lock.lock().as_file().metadata())?.len()
+                > 0;
+        Ok(marked || self.stopped.load(Ordering::Acquire))
+    }
+
+    pub(super) fn clear_stop(&self) -> io::Result<()> {
+        disk::step("clear", &self.lock_path, || self.lock.lock().as_file().set_len(0))
+    }
+
+    fn take_lock(&self) -> io::Result<()> {
+        let mut lock = self.lock.lock();
+        loop {
+            disk::step("lock", &self.lock_path, || lock.as_file().lock())?;
+            // If the lock file was deleted, newcomers lock another one.
+            if is_at(&lock, &self.lock_path)? {
+                return Ok(());
+            }
+            *lock = Handle::from_file(disk::open_lock(&self.lock_path)?)?;
+        }
+    }
+
+    fn checked_length(&self) -> io::Result<u64> {
+        if !self.overrides_stop && self.is_stopped()? {
+            return Err(stopped("a sync of the log failed"));
+        }
+        let path = &self.file.real;
+        let mut log = self.log.lock();
+        if log.is_none() {
+            let opened =
+                disk::step("open", path, || File::options().read(true).write(true).open(path));
+            match disk::optional(opened)? {
+                Some(file) if file.metadata()?.len() > 0 => {
+                    *log = Some(Arc::new(Handle::from_file(file)?))
+                }
+                _ => return Ok(0),
+            }
+        }
+        match log.as_deref() {
+            Some(log) if is_at(log, path)? => {
+                Ok(disk::step("inspect", path, || log.as_file().metadata())?.len())
+            }
+            _ => Err(io::Error::other(
+                "the log was moved or replaced while it was open; restart the server",
+            )),
+        }
+    }
+
+    fn with_log<T>(
+        &self,
+        verb: &'static str,
+        run: impl FnOnce(&File) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let log = self.log.lock().clone();
+        disk::step(verb, &self.file.real, || run(log.ok_or(io::ErrorKind::NotFound)?.as_file()))
+    }
+
+    fn truncate(&self, length: u64) -> io::Result<()> {
+        self.with_log("truncate", |log| log.set_len(length))
+    }
+}
+
+impl Store for FileStore {
+    fn lock(&self) -> io::Result<u64> {
+        self.take_lock().and_then(|()| self.checked_length()).inspect_err(|_| self.unlock())
+    }
+
+    fn unlock(&self) {
+        // It fails only for a file that isn't open, which then holds no lock.
+        let _ = self.lock.lock().as_file().unlock();
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        self.with_log("read", |log| at(log, offset)?.read(buffer))
+    }
+
+    fn append(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        if offset == 0 {
+            self.file.enlist()?;
+            disk::replace(&self.file.real, bytes)?;
+            return self.checked_length().map(drop);
+        }
+        self.with_log("append to", |log| at(log, offset)?.write_all(bytes)).inspect_err(|_| {
+            // Nobody has seen these bytes. If they stay, the next writer verifies them or moves them aside.
+            let _ = self.truncate(offset);
+        })
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        if self.stopped.load(Ordering::Acquire) {
+            return Err(stopped("a sync of the log failed"));
+        }
+        self.with_log("sync", File::sync_data).map_err(|error| {
+            self.stopped.store(true, Ordering::Release);
+            // Through a handle of its own, since another thread may be waiting for the lock.
+            // If this fails too, the others learn of it from their own syncs.
+            let _ = disk::open_lock(&self.lock_path)
+                .and_then(|lock| lock.set_len(1).and(lock.sync_all()));
+            stopped(&error.to_string())
+        })
+    }
+
+    fn set_aside(&self, offset: u64, label: &str) -> io::Result<Option<Recovery>> {
+        let side = disk::beside(&self.file.real, &format!(".{label}"));
+        if self.with_log("inspect", File::metadata)?.len() > offset {
+            let earlier = disk::read(&side)?.unwrap_or_default();
+            let log = disk::open(&self.file.real)?;
+            disk::replace(&side, earlier.as_slice().chain(at(&log, offset)?))?;
+            self.truncate(offset)?;
+            // Otherwise a power cut could leave the next entry with the old tail behind it.
+            self.sync()?;
+        }
+        disk::optional(describe(&side))
+    }
+
+    fn recall(&self, memo: Memo) -> io::Result<Option<Vec<u8>>> {
+        disk::read(&self.file.memo_path(memo))
+    }
+
+    fn remember(&self, memo: Memo, bytes: &[u8]) -> io::Result<()> {
+        self.file.enlist()?;
+        disk::replace(&self.file.memo_path(memo), bytes)
+    }
+}
+
+/// The `recovery` entry for a file that was set aside.
+pub(super) fn describe(side: &Path) -> io::Result<Recovery> {
+    let file = disk::open(side)?;
+    Ok(Recovery {
+        file: side.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        length: file.metadata()?.len(),
+        digest: disk::step("read", side, || Hash::of_stream(&file))?,
+        reason: None,
+    })
+}
+
+pub(super) fn stopped(cause: &str) -> io::Error {
+    io::Error::other(Error::NeedsRecovery(format!(
+        "{cause}, so its last entries may not be on the disk"
+    )))
+}
+
+fn at(mut file: &File, offset: u64) -> io::Result<&File> {
+    file.seek(SeekFrom::Start(offset)).map(|_| file)
+}
+
+fn is_at(handle: &Handle, path: &Path) -> io::Result<bool> {
+    Ok(disk::optional(disk::step("inspect", path, || Handle::from_path(path)))?
+        .is_some_and(|now| now == *handle))
+}

@@ -1,0 +1,261 @@
+//! Keeps a writer's knowledge of the log verified and current.
+
+use std::{
+    collections::VecDeque,
+    io::{self, Read},
+};
+
+use mcp_receipt_core::{
+    Checkpoint, Draft, Ending, Hash, Held, Landmark, Memo, ReadOptions, Signer, State, Store, Value,
+};
+
+use super::begin_log;
+use crate::{Error, Secret, now};
+
+/// A log this short is read whole in about the time of a sync, which finds old damage too.
+const ALWAYS_READ_BYTES: u64 = if cfg!(test) { 16 << 10 } else { 4 << 20 };
+
+/// Another writer remembers a checkpoint moments after writing it, so it is among the last few.
+const RECENT_CHECKPOINTS: usize = 256;
+
+/// The store's lock, and the log's length when it was taken.
+pub(crate) struct Locked<'a> {
+    store: &'a dyn Store,
+    pub(crate) length: u64,
+}
+
+impl<'a> Locked<'a> {
+    pub(crate) fn take(store: &'a dyn Store) -> io::Result<Self> {
+        Ok(Self { store, length: store.lock()? })
+    }
+
+    pub(crate) fn read_from(&self, offset: u64) -> impl Read + 'a {
+        StoreReader { store: self.store, offset }.take(self.length.saturating_sub(offset))
+    }
+
+    fn holds(&self, landmark: &Landmark) -> io::Result<bool> {
+        let mut bytes = Vec::with_capacity(landmark.length as usize);
+        self.read_from(landmark.offset).take(landmark.length).read_to_end(&mut bytes)?;
+        Ok(landmark.matches(&bytes))
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        self.store.unlock();
+    }
+}
+
+struct StoreReader<'a> {
+    store: &'a dyn Store,
+    offset: u64,
+}
+
+impl Read for StoreReader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.store.read_at(self.offset, buffer)?;
+        self.offset += read as u64;
+        Ok(read)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Follower {
+    pub(super) state: State,
+    /// The remembered checkpoint that the log was last compared with, and its text.
+    remembered: Option<(Checkpoint, Vec<u8>)>,
+    /// The notes that we saw in the log last, hashed.
+    recent: VecDeque<Hash>,
+    /// The stored summary fits the log.
+    summarised: bool,
+    /// A tail may have been moved aside without the entry that says so.
+    owes_recovery: bool,
+    /// What was found wrong. The state may have run past it, so it can't be found twice.
+    refusal: Option<String>,
+}
+
+impl Follower {
+    pub(super) fn open(
+        store: &dyn Store,
+        signer: &dyn Signer,
+        secret: &Secret,
+    ) -> Result<Self, Error> {
+        let locked = Locked::take(store)?;
+        let mut follower = Self { owes_recovery: true, ..Self::default() };
+        if locked.length == 0 {
+            if let Some(text) = store.recall(Memo::Checkpoint)? {
+                return Err(Error::NeedsRecovery(missing(&parse_remembered(&text)?)));
+            }
+            let mut draft = begin_log(signer, None)?;
+            draft.checkpoint()?;
+            store.append(0, draft.bytes())?;
+            follower.commit(draft);
+            return Ok(follower);
+        }
+        if let Some(state) =
+            store.recall(Memo::Summary)?.and_then(|sealed| secret.open_summary(&sealed))
+        {
+            let [first, last] = state.landmarks();
+            follower.summarised = locked.holds(&first)? && locked.holds(&last)?;
+            if follower.summarised && state.length() > ALWAYS_READ_BYTES {
+                let mut resumed =
+                    Self { state, summarised: true, owes_recovery: true, ..Self::default() };
+                match resumed.catch_up(&locked, signer) {
+                    // Only a whole reading may condemn a log.
+                    Err(Error::NeedsRecovery(_)) => follower.summarised = false,
+                    other => return other.map(|()| resumed),
+                }
+            }
+        }
+        follower.catch_up(&locked, signer)?;
+        Ok(follower)
+    }
+
+    /// Whether the store's memos are up to date.
+    pub(super) fn is_remembered(&self) -> bool {
+        self.summarised
+            && self.state.checkpoint() == self.remembered.as_ref().map(|(checkpoint, _)| checkpoint)
+    }
+
+    /// Stores the memos, unless another thread or process got further meanwhile.
+    pub(super) fn remember(
+        &mut self,
+        locked: &Locked<'_>,
+        checkpoint: Checkpoint,
+        summary: &[u8],
+    ) -> Result<(), Error> {
+        let size = self.remembered.as_ref().map(|(remembered, _)| remembered.size());
+        if size > Some(checkpoint.size()) || (size == Some(checkpoint.size()) && self.summarised) {
+            return Ok(());
+        }
+        let text = checkpoint.to_string().into_bytes();
+        self.summarised = false;
+        locked.store.remember(Memo::Checkpoint, &text)?;
+        self.remembered = Some((checkpoint, text));
+        locked.store.remember(Memo::Summary, summary)?;
+        self.summarised = true;
+        Ok(())
+    }
+
+    /// Takes in our own entries, once they are stored.
+    pub(super) fn commit(&mut self, draft: Draft<'_>) {
+        let before = self.state.checkpoint().map(Checkpoint::size);
+        draft.commit(&mut self.state);
+        if let Some(checkpoint) =
+            self.state.checkpoint().filter(|latest| Some(latest.size()) != before)
+        {
+            note(&mut self.recent, checkpoint.to_string().as_bytes());
+        }
+    }
+
+    /// Verifies all that is new in the store. Afterwards the log ends where the state does.
+    pub(super) fn catch_up(
+        &mut self,
+        locked: &Locked<'_>,
+        signer: &dyn Signer,
+    ) -> Result<(), Error> {
+        if let Some(reason) = &self.refusal {
+            return Err(Error::NeedsRecovery(reason.clone()));
+        }
+        let caught_up =
+            self.verify_news(locked, signer).and_then(|()| self.record_recovery(locked, signer));
+        if let Err(Error::NeedsRecovery(reason)) = &caught_up {
+            self.refusal = Some(reason.clone());
+        }
+        caught_up
+    }
+
+    fn verify_news(&mut self, locked: &Locked<'_>, signer: &dyn Signer) -> Result<(), Error> {
+        let [_, last] = self.state.landmarks();
+        if self.state.entries() > 0 && !locked.holds(&last)? {
+            return Err(Error::NeedsRecovery(
+                "the log was cut or overwritten while it was open".to_owned(),
+            ));
+        }
+        let known = self.remembered.as_ref().map(|(_, text)| text);
+        let recalled = locked.store.recall(Memo::Checkpoint)?.filter(|text| Some(text) != known);
+        let recalled = recalled
+            .map(|text| parse_remembered(&text).map(|checkpoint| (checkpoint, text)))
+            .transpose()?;
+        let unseen = recalled.as_ref().filter(|(_, text)| !self.recent.contains(&Hash::of(text)));
+
+        if locked.length > self.state.length() || unseen.is_some() {
+            let options = read_options(unseen.map(|(checkpoint, _)| checkpoint));
+            let recent = &mut self.recent;
+            let ending =
+                self.state.read(locked.read_from(self.state.length()), &options, |entry| {
+                    if entry.kind() == "checkpoint" {
+                        note(
+                            recent,
+                            entry
+                                .body()
+                                .get("note")
+                                .and_then(Value::text)
+                                .unwrap_or_default()
+                                .as_bytes(),
+                        );
+                    }
+                })?;
+            match ending {
+                Ending::Complete => {}
+                Ending::Unfinished(_) | Ending::Hole(_) => self.owes_recovery = true,
+                Ending::Damaged(problem) => return Err(Error::NeedsRecovery(damaged(&problem))),
+            }
+        }
+        self.remembered = recalled.or(self.remembered.take());
+        if self.owes_recovery {
+            // Nothing may be moved in a log that isn't ours.
+            check_key(&self.state, signer)?;
+        }
+        Ok(())
+    }
+
+    fn record_recovery(&mut self, locked: &Locked<'_>, signer: &dyn Signer) -> Result<(), Error> {
+        if !self.owes_recovery {
+            return Ok(());
+        }
+        // Named after the place, so that whoever comes next finds a side file that has no entry yet.
+        let label = format!("tail-{}-{}", self.state.entries(), self.state.head().short());
+        if let Some(recovery) = locked.store.set_aside(self.state.length(), &label)? {
+            let mut draft = Draft::after(&self.state, signer, now())?;
+            draft.push(&recovery)?;
+            locked.store.append(self.state.length(), draft.bytes())?;
+            self.commit(draft);
+        }
+        self.owes_recovery = false;
+        Ok(())
+    }
+}
+
+fn note(recent: &mut VecDeque<Hash>, text: &[u8]) {
+    recent.truncate(RECENT_CHECKPOINTS - 1);
+    recent.push_front(Hash::of(text));
+}
+
+pub(crate) fn read_options(remembered: Option<&Checkpoint>) -> ReadOptions {
+    let held = remembered.cloned().map(Held::Remembered).into_iter().collect();
+    ReadOptions { held, ..ReadOptions::default() }
+}
+
+pub(crate) fn parse_remembered(text: &[u8]) -> Result<Checkpoint, Error> {
+    let parsed = String::from_utf8_lossy(text).parse();
+    parsed.map_err(|error| {
+        Error::NeedsRecovery(format!("the remembered checkpoint is unreadable: {error}"))
+    })
+}
+
+/// A signature by a key that we hold is what makes the log's entries ours.
+pub(crate) fn check_key(state: &State, signer: &dyn Signer) -> Result<(), Error> {
+    match state.key() {
+        Some(key) => Ok(signer.sign(key, b"mcp-receipt/v1 probe").map(drop)?),
+        None => Err(Error::NeedsRecovery("the file is not a log".to_owned())),
+    }
+}
+
+pub(crate) fn missing(remembered: &Checkpoint) -> String {
+    format!("the log is missing or empty, but had at least {} entries", remembered.size() + 1)
+}
+
+pub(crate) fn damaged(problem: &mcp_receipt_core::Problem) -> String {
+    format!("the log is damaged at {problem}")
+}

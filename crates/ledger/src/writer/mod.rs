@@ -1,0 +1,253 @@
+//! Appends to a log in any [`Store`].
+
+mod follow;
+mod upkeep;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    thread::{self, JoinHandle},
+};
+
+use follow::Follower;
+pub(crate) use follow::{Locked, check_key, damaged, missing, parse_remembered, read_options};
+use mcp_receipt_core::{
+    Checkpoint, Draft, Hash, Signer, State, Store, VerifierKey, body::Body, drift::Drift,
+};
+use parking_lot::Mutex;
+use upkeep::{Chore, Upkeep};
+
+use crate::{Error, Secret, now, random};
+
+/// When entries are made durable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SyncMode {
+    /// When [`Ledger::settle`] asks, and otherwise within 100 ms.
+    #[default]
+    Always,
+    /// When the OS sees fit, and at checkpoints. A killed process still loses nothing.
+    Never,
+}
+
+/// A log that is open for writing. Threads share one; processes each open their own.
+///
+/// A thread of its own syncs entries and adds checkpoints as they fall due.
+pub struct Ledger {
+    shared: Arc<Shared>,
+    upkeep: Option<JoinHandle<()>>,
+}
+
+struct Shared {
+    store: Box<dyn Store>,
+    signer: Arc<dyn Signer>,
+    secret: Secret,
+    mode: SyncMode,
+    log: Mutex<Follower>,
+    /// The log's length after our last write.
+    written: AtomicU64,
+    /// How much of it is durable. Held during a sync, so that those who wait share the next one.
+    synced: Mutex<u64>,
+    upkeep: Upkeep,
+}
+
+/// The end of the log, while no one else can write.
+pub struct Page<'a, 's> {
+    draft: &'a mut Draft<'s>,
+    state: &'a State,
+    secret: &'a Secret,
+}
+
+impl Page<'_, '_> {
+    /// Adds an entry and returns its `seq`.
+    pub fn push(&mut self, body: &impl Body) -> Result<u64, Error> {
+        Ok(self.draft.push(body)?)
+    }
+
+    /// The `seq` that the next entry will get.
+    pub fn next_seq(&self) -> u64 {
+        self.draft.next_seq()
+    }
+
+    /// The salted commitment that the next entry makes to the message with this SHA-256.
+    pub fn commit_to(&self, message: &Hash) -> Hash {
+        self.secret.commitment(self.state.origin(), self.next_seq(), message)
+    }
+
+    /// A stand-in for the value with this SHA-256: the same throughout the log, and unguessable.
+    pub fn tag(&self, value: &Hash) -> Hash {
+        self.secret.tag(self.state.origin(), value)
+    }
+
+    /// What the log showed before this page, entries of other processes included.
+    pub fn drift(&self) -> &Drift {
+        self.state.drift()
+    }
+}
+
+impl Ledger {
+    /// Opens the log in `store`, or starts one. An unfinished tail is moved aside and recorded.
+    ///
+    /// A log that is damaged, missing, swapped, behind its remembered checkpoint or signed by
+    /// another key gives [`Error::NeedsRecovery`].
+    pub fn open(
+        store: Box<dyn Store>,
+        signer: Arc<dyn Signer>,
+        secret: Secret,
+        mode: SyncMode,
+    ) -> Result<Self, Error> {
+        let follower = Follower::open(&*store, &*signer, &secret)?;
+
+        let (log, written, synced, upkeep) =
+            (Mutex::new(follower), AtomicU64::new(0), Mutex::new(0), Upkeep::default());
+        let shared = Arc::new(Shared { store, signer, secret, mode, log, written, synced, upkeep });
+        shared.write(|_| Ok(()))?;
+        shared.remember()?;
+        let worker = Arc::clone(&shared);
+        let upkeep = thread::Builder::new()
+            .name("receipt-upkeep".into())
+            .spawn(move || worker.do_upkeep())?;
+        Ok(Self { shared, upkeep: Some(upkeep) })
+    }
+
+    /// Locks the log, verifies what others added, and appends what `fill` pushes, in one write.
+    /// `fill` must not wait on anything.
+    pub fn write<T>(
+        &self,
+        fill: impl FnOnce(&mut Page<'_, '_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.shared.write(fill)
+    }
+
+    /// Returns when all that was written is as durable as the [`SyncMode`] promises.
+    /// Threads that call it at once share a sync.
+    pub fn settle(&self) -> Result<(), Error> {
+        match self.shared.mode {
+            SyncMode::Always => self.shared.sync(),
+            SyncMode::Never => Ok(()),
+        }
+    }
+
+    /// The mode that it was opened in.
+    pub fn mode(&self) -> SyncMode {
+        self.shared.mode
+    }
+
+    /// Ends the log with a checkpoint, syncs it, and has the store remember it.
+    pub fn checkpoint(&self) -> Result<(), Error> {
+        self.shared.checkpoint()
+    }
+
+    /// Hands the log to `new`, unless it is there already. The signer must hold both keys.
+    pub fn rotate(&self, new: &VerifierKey) -> Result<(), Error> {
+        self.write(|page| {
+            if page.state.key() == Some(new) { Ok(()) } else { Ok(page.draft.rotate(new)?) }
+        })?;
+        self.checkpoint()
+    }
+}
+
+impl Drop for Ledger {
+    fn drop(&mut self) {
+        self.shared.upkeep.finish();
+        if let Some(upkeep) = self.upkeep.take() {
+            // A panic there has been printed, and must not become a second one here.
+            let _ = upkeep.join();
+        }
+    }
+}
+
+impl Shared {
+    fn write<T>(
+        &self,
+        fill: impl FnOnce(&mut Page<'_, '_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let mut log = self.log.lock();
+        let locked = Locked::take(&*self.store)?;
+        log.catch_up(&locked, &*self.signer)?;
+        let checkpoint_before = log.state.checkpoint().map(Checkpoint::size);
+        let mut draft = Draft::after(&log.state, &*self.signer, now())?;
+        let filled =
+            fill(&mut Page { draft: &mut draft, state: &log.state, secret: &self.secret })?;
+        if draft.bytes().is_empty() {
+            return Ok(filled);
+        }
+        self.store.append(log.state.length(), draft.bytes())?;
+        log.commit(draft);
+        self.written.store(log.state.length(), Ordering::Release);
+        drop(locked);
+
+        if self.mode == SyncMode::Always {
+            self.upkeep.schedule(Chore::Sync);
+        }
+        let checkpoint = log.state.checkpoint().map(Checkpoint::size);
+        if checkpoint != checkpoint_before {
+            self.upkeep.schedule(Chore::Remember);
+        }
+        if checkpoint == Some(log.state.entries() - 1) {
+            self.upkeep.cancel(Chore::Checkpoint);
+        } else {
+            self.upkeep.schedule(Chore::Checkpoint);
+        }
+        Ok(filled)
+    }
+
+    fn sync(&self) -> Result<(), Error> {
+        let wanted = self.written.load(Ordering::Acquire);
+        let mut synced = self.synced.lock();
+        if *synced < wanted {
+            let covered = self.written.load(Ordering::Acquire);
+            self.store.sync()?;
+            *synced = covered;
+        }
+        Ok(())
+    }
+
+    fn checkpoint(&self) -> Result<(), Error> {
+        self.write(|page| Ok(page.draft.checkpoint()?))?;
+        self.remember()
+    }
+
+    /// Lets the latest checkpoint out of the log, which only a synced one may be.
+    fn remember(&self) -> Result<(), Error> {
+        let (checkpoint, summary) = {
+            let log = self.log.lock();
+            let unremembered = log.state.checkpoint().filter(|_| !log.is_remembered());
+            let Some(checkpoint) = unremembered.cloned() else { return Ok(()) };
+            self.written.store(log.state.length(), Ordering::Release);
+            (checkpoint, self.secret.seal_summary(&log.state)?)
+        };
+        self.sync()?;
+        let mut log = self.log.lock();
+        let locked = Locked::take(&*self.store)?;
+        // This compares the log with the remembered checkpoint, so no cut is ever written over.
+        log.catch_up(&locked, &*self.signer)?;
+        log.remember(&locked, checkpoint, &summary)
+    }
+
+    fn do_upkeep(&self) {
+        while let Some(chore) = self.upkeep.next() {
+            // A failed sync stops the store, so the next write reports it. The others are tried again.
+            let done = match chore {
+                Chore::Sync => self.sync().or(Ok(())),
+                Chore::Remember => self.remember(),
+                Chore::Checkpoint => self.checkpoint(),
+            };
+            if done.is_err() {
+                self.upkeep.schedule(Chore::Checkpoint);
+            }
+        }
+    }
+}
+
+/// The genesis of a new log, whose origin is the key's name and a random part.
+pub(crate) fn begin_log<'a>(
+    signer: &'a dyn Signer,
+    follows: Option<&Checkpoint>,
+) -> Result<Draft<'a>, Error> {
+    let name: String =
+        signer.key()?.name().chars().filter(char::is_ascii_graphic).take(200).collect();
+    let origin = format!("{name}/{}", hex::encode(*random::<12>()?));
+    Ok(Draft::genesis(signer, &origin, follows, now())?)
+}

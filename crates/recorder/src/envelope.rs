@@ -1,0 +1,219 @@
+//! Reads the JSON-RPC envelope, and notices where two parsers could disagree on it.
+
+use mcp_receipt_core::{Hash, body::Side};
+
+use crate::{json::Json, mcp};
+
+const MAX_BATCH_MESSAGES: usize = 10_000;
+
+/// What one side sent at once, without its framing: a message or a batch, parsed and hashed.
+///
+/// That is the costly part, and needs no [`Recorder`](crate::Recorder).
+#[derive(Debug)]
+pub struct Packet<'a> {
+    pub(crate) from: Side,
+    pub(crate) is_batch: bool,
+    pub(crate) messages: Vec<Message<'a>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Message<'a> {
+    pub(crate) raw: &'a [u8],
+    pub(crate) digest: Hash,
+    pub(crate) id: Option<Id<'a>>,
+    pub(crate) shape: Shape<'a>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Shape<'a> {
+    /// A request if it has an id, and else a notification.
+    Call(Invocation<'a>),
+    /// With no result, it is an error.
+    Response { result: Option<Json<'a>> },
+    /// Parsers could disagree on what it says.
+    Ambiguous { invocation: Invocation<'a>, reason: String, is_response: bool },
+    /// No message at all.
+    Noise { reason: &'static str },
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Invocation<'a> {
+    pub(crate) method: String,
+    /// The tool or prompt.
+    pub(crate) name: Option<String>,
+    pub(crate) params: Option<Json<'a>>,
+}
+
+/// A request's id. `1` and `"1"` differ; `1` and `1.0`, or `"a"` and `"\u0061"`, don't.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Id<'a> {
+    pub(crate) raw: &'a [u8],
+    pub(crate) key: IdKey,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct IdKey {
+    pub(crate) is_string: bool,
+    /// Hashed, so that a long id costs no memory.
+    value: Hash,
+}
+
+impl<'a> Packet<'a> {
+    /// Never fails: what is no message becomes something to refuse, or to set aside.
+    pub fn parse(from: Side, bytes: &'a [u8]) -> Self {
+        let single = |message| Self { from, is_batch: false, messages: vec![message] };
+        let noise = |reason| single(Message::noise(bytes, reason));
+        let Some(json) = Json::parse(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
+        else {
+            return noise("it is not one JSON value");
+        };
+        let mut packet = single(Message::read(from, json, bytes));
+        if json.is_array() {
+            let items = json.items().take(MAX_BATCH_MESSAGES + 1);
+            packet.messages = items.map(|item| Message::read(from, item, item.raw())).collect();
+            packet.is_batch = true;
+            if packet.messages.len() > MAX_BATCH_MESSAGES {
+                return noise("a batch holds at most 10,000 messages");
+            }
+            if packet.is_noise() {
+                return noise("the batch holds no message");
+            }
+        }
+        if hides_a_line(bytes) {
+            packet
+                .messages
+                .iter_mut()
+                .for_each(|message| message.doubt("a carriage return sets part of it apart"));
+        }
+        packet
+    }
+
+    pub(crate) fn is_noise(&self) -> bool {
+        self.messages.iter().all(|message| matches!(message.shape, Shape::Noise { .. }))
+    }
+}
+
+/// Python's and Node's line readers also end a line at a lone carriage return.
+fn hides_a_line(bytes: &[u8]) -> bool {
+    let bytes = bytes.trim_ascii();
+    let is_container =
+        |piece| Json::parse(piece).is_some_and(|json| json.is_object() || json.is_array());
+    memchr::memchr(b'\r', bytes).is_some() && bytes.split(|&byte| byte == b'\r').any(is_container)
+}
+
+impl<'a> Message<'a> {
+    fn noise(raw: &'a [u8], reason: &'static str) -> Self {
+        Self { raw, digest: Hash::of(raw), id: None, shape: Shape::Noise { reason } }
+    }
+
+    fn read(from: Side, json: Json<'a>, raw: &'a [u8]) -> Self {
+        const KEYS: [&str; 6] = ["method", "id", "params", "result", "error", "jsonrpc"];
+        let picked = json.pick(KEYS);
+        let [method, id, params, result, error, version] = picked.values;
+        let has_answer = result.is_some() || error.is_some();
+        let is_log_line = from == Side::Server && version.is_none() && id.is_none();
+        if is_log_line || (method.is_none() && !has_answer && id.is_none()) {
+            return Self::noise(raw, "it is not a JSON-RPC message");
+        }
+        let mut doubt = KEYS[..5]
+            .iter()
+            .zip(picked.ambiguous)
+            .find(|(_, ambiguous)| *ambiguous)
+            .map(|(key, _)| repeated(key));
+        let id = id.filter(|id| !id.is_null());
+        // Some serializers write every field, and null for those that they don't use.
+        let given = |field: Option<Json<'a>>| field.filter(|field| !field.is_null());
+        let shape = match given(method) {
+            None if has_answer => {
+                Shape::Response { result: result.filter(|_| given(error).is_none()) }
+            }
+            None => {
+                doubt.get_or_insert("it has neither a method nor a result".to_owned());
+                Shape::Call(Invocation::default())
+            }
+            Some(method) => {
+                let (invocation, flaw) = Invocation::read(method, params, id.is_some());
+                let answers_too = given(result)
+                    .or(given(error))
+                    .map(|_| "it is both a request and a response".to_owned());
+                doubt = doubt.or(flaw).or(answers_too);
+                Shape::Call(invocation)
+            }
+        };
+        let mut message = Self { raw, digest: Hash::of(raw), id: id.map(Id::read), shape };
+        if let Some(reason) = doubt {
+            message.doubt(&reason);
+        }
+        message
+    }
+
+    fn doubt(&mut self, reason: &str) {
+        let (invocation, is_response) = match &mut self.shape {
+            Shape::Call(invocation) => (std::mem::take(invocation), false),
+            Shape::Response { .. } => (Invocation::default(), true),
+            Shape::Ambiguous { .. } | Shape::Noise { .. } => return,
+        };
+        self.shape = Shape::Ambiguous { invocation, reason: reason.to_owned(), is_response };
+    }
+}
+
+impl<'a> Invocation<'a> {
+    /// Also returns what makes it ambiguous, if anything does.
+    fn read(method: Json<'a>, params: Option<Json<'a>>, has_id: bool) -> (Self, Option<String>) {
+        let Some(method) = method.string().filter(|method| !method.contains('\0')) else {
+            return (Self::default(), Some("its method is not plain text".to_owned()));
+        };
+        let mut invocation = Self { method, name: None, params };
+        let mut flaw = None;
+        if let Some(key) = mcp::target_key(&invocation.method) {
+            let picked = params.map(|params| params.pick([key, "arguments"]));
+            let target = picked.as_ref().and_then(|picked| picked.values[0]);
+            let text = target.and_then(Json::string).filter(|text| !text.contains('\0'));
+            flaw = match picked.map(|picked| picked.ambiguous) {
+                Some([true, _]) => Some(repeated(key)),
+                Some([_, true]) => Some(repeated("arguments")),
+                _ if params.is_some_and(Json::is_array) => {
+                    Some("its params are not an object".to_owned())
+                }
+                _ if target.is_some() && text.is_none() => {
+                    Some(format!("its `{key}` is not plain text"))
+                }
+                _ => None,
+            };
+            invocation.name = text.filter(|_| key == "name");
+        }
+        if !has_id && mcp::is_request_method(&invocation.method) {
+            flaw.get_or_insert("it is a request without an id".to_owned());
+        }
+        (invocation, flaw)
+    }
+}
+
+fn repeated(key: &str) -> String {
+    format!("its `{key}` key is repeated or misspelled")
+}
+
+impl<'a> Id<'a> {
+    pub(crate) fn read(json: Json<'a>) -> Self {
+        let raw = json.raw();
+        let is_string = raw.starts_with(b"\"");
+        let is_integer = raw.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-');
+        let text = match () {
+            () if is_string => json.string(),
+            () if is_integer => None,
+            () => str::from_utf8(raw)
+                .ok()
+                .and_then(|number| number.parse::<f64>().ok())
+                .map(|n| n.to_string()),
+        };
+        let value = Hash::of(text.as_ref().map_or(raw, String::as_bytes));
+        Self { raw, key: IdKey { is_string, value } }
+    }
+}
+
+impl IdKey {
+    /// The same id as a string if it is a number, and the other way round.
+    pub(crate) fn retyped(self) -> Self {
+        Self { is_string: !self.is_string, ..self }
+    }
+}

@@ -1,0 +1,253 @@
+//! Finds values in JSON text without building or changing them.
+//!
+//! Real peers accept more than JSON libraries do: `NaN`, any depth, numbers of any size, and
+//! strings that are not Unicode. So the structure is checked strictly, and strings are opaque.
+
+/// One well-formed value, without the white space around it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Json<'a>(&'a [u8]);
+
+impl<'a> Json<'a> {
+    /// `text`, if it is exactly one value.
+    pub(crate) fn parse(text: &'a [u8]) -> Option<Self> {
+        let mut scanner = Scanner { text, at: 0 };
+        let value = scanner.value()?;
+        scanner.peek().is_none().then_some(value)
+    }
+
+    pub(crate) fn raw(self) -> &'a [u8] {
+        self.0
+    }
+
+    pub(crate) fn is_object(self) -> bool {
+        self.0.starts_with(b"{")
+    }
+
+    pub(crate) fn is_array(self) -> bool {
+        self.0.starts_with(b"[")
+    }
+
+    pub(crate) fn is_null(self) -> bool {
+        self.0 == b"null"
+    }
+
+    pub(crate) fn is_true(self) -> bool {
+        self.0 == b"true"
+    }
+
+    /// The text, if this is a string of valid Unicode.
+    pub(crate) fn string(self) -> Option<String> {
+        serde_json::from_slice(self.0).ok()
+    }
+
+    /// The items, if this is an array.
+    pub(crate) fn items(self) -> impl Iterator<Item = Self> {
+        let mut scanner = self.inside(b'[');
+        std::iter::from_fn(move || scanner.value().inspect(|_| _ = scanner.next()))
+    }
+
+    /// The keys and values, repeats included, if this is an object.
+    pub(crate) fn members(self) -> impl Iterator<Item = (Self, Self)> {
+        let mut scanner = self.inside(b'{');
+        let mut next = move || scanner.value().inspect(|_| _ = scanner.next());
+        std::iter::from_fn(move || Some((next()?, next()?)))
+    }
+
+    /// The values of `keys`, in one pass. As in most parsers, the last of a repeated key wins.
+    pub(crate) fn pick<const N: usize>(self, keys: [&'static str; N]) -> Picked<'a, N> {
+        let mut picked = Picked { values: [None; N], ambiguous: [false; N] };
+        for (key, value) in self.members() {
+            let Some(key) = key.key() else { continue };
+            if let Some(at) = keys.iter().position(|wanted| could_be_read_as(&key, wanted)) {
+                picked.ambiguous[at] |= key != keys[at] || picked.values[at].is_some();
+                if key == keys[at] {
+                    picked.values[at] = Some(value);
+                }
+            }
+        }
+        picked
+    }
+
+    pub(crate) fn get(self, key: &'static str) -> Option<Self> {
+        self.pick([key]).values[0]
+    }
+
+    fn key(self) -> Option<std::borrow::Cow<'a, str>> {
+        if self.0.contains(&b'\\') {
+            return self.string().map(Into::into);
+        }
+        Some(String::from_utf8_lossy(self.0.get(1..self.0.len() - 1)?))
+    }
+
+    fn inside(self, opening: u8) -> Scanner<'a> {
+        Scanner { text: self.0.strip_prefix(&[opening]).unwrap_or_default(), at: 0 }
+    }
+}
+
+pub(crate) struct Picked<'a, const N: usize> {
+    pub(crate) values: [Option<Json<'a>>; N],
+    /// The key is repeated, or another key would pass for it in some parser.
+    pub(crate) ambiguous: [bool; N],
+}
+
+/// Go's parser ignores case, by Unicode's rules; those in C stop at a NUL.
+fn could_be_read_as(key: &str, wanted: &str) -> bool {
+    let folded = key.chars().take_while(|&c| c != '\0').map(|c| match c {
+        '\u{17f}' => 's',
+        '\u{212a}' => 'k',
+        '\u{130}' | '\u{131}' => 'i',
+        c => c.to_ascii_lowercase(),
+    });
+    folded.eq(wanted.chars().map(|c| c.to_ascii_lowercase()))
+}
+
+struct Scanner<'a> {
+    text: &'a [u8],
+    at: usize,
+}
+
+impl<'a> Scanner<'a> {
+    /// Steps over one value. A loop, since nesting must not cost stack.
+    fn value(&mut self) -> Option<Json<'a>> {
+        self.peek()?;
+        let start = self.at;
+        let mut closers: Vec<u8> = Vec::new();
+        loop {
+            match self.next()? {
+                b'"' => self.string()?,
+                opening @ (b'{' | b'[') => {
+                    let closer = if opening == b'{' { b'}' } else { b']' };
+                    if self.peek()? != closer {
+                        closers.push(closer);
+                        self.key_if(closer)?;
+                        continue;
+                    }
+                    self.at += 1;
+                }
+                _ => self.scalar()?,
+            }
+            loop {
+                let Some(&closer) = closers.last() else {
+                    return Some(Json(&self.text[start..self.at]));
+                };
+                match self.next()? {
+                    b',' => break self.key_if(closer)?,
+                    byte if byte == closer => closers.pop(),
+                    _ => return None,
+                };
+            }
+        }
+    }
+
+    fn key_if(&mut self, closer: u8) -> Option<()> {
+        let fits = closer != b'}'
+            || (self.next()? == b'"' && self.string().is_some() && self.next()? == b':');
+        fits.then_some(())
+    }
+
+    /// The rest of a string whose quote has been read.
+    fn string(&mut self) -> Option<()> {
+        loop {
+            self.at += memchr::memchr2(b'"', b'\\', self.text.get(self.at..)?)? + 1;
+            if self.text[self.at - 1] == b'"' {
+                return Some(());
+            }
+            self.at += 1;
+        }
+    }
+
+    /// The rest of a number or word whose first byte has been read.
+    fn scalar(&mut self) -> Option<()> {
+        let rest = &self.text[self.at - 1..];
+        let length = rest
+            .iter()
+            .take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte))
+            .count();
+        let token = &rest[..length];
+        let is_word =
+            matches!(token, b"true" | b"false" | b"null" | b"NaN" | b"Infinity" | b"-Infinity");
+        (is_word || is_number(token)).then(|| self.at += length - 1)
+    }
+
+    fn peek(&mut self) -> Option<u8> {
+        while matches!(self.text.get(self.at)?, b' ' | b'\t' | b'\r' | b'\n') {
+            self.at += 1;
+        }
+        Some(self.text[self.at])
+    }
+
+    fn next(&mut self) -> Option<u8> {
+        self.peek().inspect(|_| self.at += 1)
+    }
+}
+
+fn is_number(token: &[u8]) -> bool {
+    let digits = |part: &[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
+    let mut parts =
+        token.strip_prefix(b"-").unwrap_or(token).splitn(2, |byte| b"eE".contains(byte));
+    let mut mantissa = parts.next().unwrap_or_default().splitn(2, |&byte| byte == b'.');
+    let whole = mantissa.next().unwrap_or_default();
+    let exponent =
+        parts.next().map(|part| if let [b'+' | b'-', rest @ ..] = part { rest } else { part });
+    digits(whole)
+        && (whole == b"0" || whole[0] != b'0')
+        && mantissa.all(digits)
+        && exponent.is_none_or(digits)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_takes_what_some_real_peer_takes() {
+        let deep = ["[".repeat(1_000_000), "]".repeat(1_000_000)].concat();
+        for text in [
+            &br#" { "a" : [ 1 , -0.5e+10, {} , [ ] , "\"\\" ] } "#[..],
+            br#"[NaN,-Infinity,1e999,123456789012345678901234567890]"#,
+            b"\"\\ud800 \xff\"",
+            deep.as_bytes(),
+        ] {
+            assert_eq!(Json::parse(text).unwrap().raw(), text.trim_ascii());
+        }
+    }
+
+    #[test]
+    fn it_takes_nothing_whose_structure_is_in_doubt() {
+        for text in [
+            "",
+            "{",
+            "[1,]",
+            "[,1]",
+            "[1 2]",
+            "[1}",
+            "{}{}",
+            r#"{"a"}"#,
+            r#"{"a":}"#,
+            r#"{"a":1,}"#,
+            "{a:1}",
+            "{'a':1}",
+            "[/**/]",
+            "01",
+            "1.",
+            ".5",
+            "+1",
+            "1e",
+            "-",
+            "nul",
+            "\"a",
+            "\"a\\\"",
+            "\"\\",
+        ] {
+            assert!(Json::parse(text.as_bytes()).is_none(), "{text}");
+        }
+    }
+
+    #[test]
+    fn it_finds_members_and_items_as_they_were_written() {
+        let object = Json::parse(br#"{"x":{"a":0}, "\u0061" : [ 1, {"b":"]"} ] }"#).unwrap();
+        let items: Vec<&[u8]> = object.get("a").unwrap().items().map(Json::raw).collect();
+        assert_eq!(items, [&b"1"[..], br#"{"b":"]"}"#]);
+        assert_eq!(object.items().count(), 0);
+    }
+}

@@ -1,0 +1,434 @@
+//! Pairs requests with responses, and decides what may pass.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, HashMap},
+};
+
+use mcp_receipt_core::{
+    Hash,
+    body::{Call, CallResult, Close, Notice, Outcome, Refusal, Side, Surface},
+};
+
+use crate::{
+    Action, Forward, Journal,
+    envelope::{Id, IdKey, Invocation, Message, Packet, Shape},
+    json::Json,
+    mcp::{self, Answer},
+    recent::Recent,
+    reply::{self, INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR},
+};
+
+const MAX_OPEN_CALLS: usize = 65_536;
+
+/// Each side numbers its requests by itself.
+type Slot = (Side, IdKey);
+
+/// The state of one session.
+#[derive(Debug)]
+pub struct Recorder {
+    session: u64,
+    server: Hash,
+    open: HashMap<Slot, OpenCall>,
+    /// Calls whose response may still come.
+    cancelled: Recent<Slot, u64>,
+    /// The calls that started tasks or asked for another round, by hashed id or state.
+    tasks: Recent<Hash, u64>,
+    rounds: Recent<Hash, u64>,
+    version: Option<String>,
+    counted: BTreeMap<&'static str, u64>,
+}
+
+#[derive(Debug)]
+struct OpenCall {
+    /// A ping has no entry.
+    seq: Option<u64>,
+    method: String,
+}
+
+/// The recorder's decision on one packet.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Step {
+    /// What to do, once the journal is durable if [`needs_sync`](Self::needs_sync).
+    pub action: Action,
+    opened: Vec<Slot>,
+}
+
+impl Step {
+    /// Whether a call was recorded, which must not go on before its entry is durable.
+    pub fn needs_sync(&self) -> bool {
+        !self.opened.is_empty()
+    }
+}
+
+/// The decision on one message.
+#[derive(Default)]
+struct Ruling<'a> {
+    forward: Option<Cow<'a, [u8]>>,
+    reply: Option<Vec<u8>>,
+    complaint: Option<String>,
+    opened: Option<Slot>,
+}
+
+impl<'a> Ruling<'a> {
+    fn pass(message: &Message<'a>) -> Self {
+        Self { forward: Some(message.raw.into()), ..Self::default() }
+    }
+}
+
+impl Recorder {
+    /// Records the session whose entry is at `session`, served by the code with digest `server`.
+    pub fn new(session: u64, server: Hash) -> Self {
+        Self {
+            session,
+            server,
+            open: HashMap::new(),
+            cancelled: Recent::default(),
+            tasks: Recent::default(),
+            rounds: Recent::default(),
+            version: None,
+            counted: BTreeMap::new(),
+        }
+    }
+
+    /// Records `packet` and says what to do with it. What can't be recorded doesn't pass.
+    pub fn step(&mut self, packet: &Packet<'_>, journal: &mut impl Journal) -> Step {
+        if packet.from == Side::Server && packet.is_noise() {
+            self.count("stray");
+            return Step {
+                action: Action { forward: Forward::Stray, reply: None, complaint: None },
+                opened: Vec::new(),
+            };
+        }
+        let rulings: Vec<Ruling<'_>> = packet
+            .messages
+            .iter()
+            .map(|message| self.rule(packet.from, message, journal))
+            .collect();
+        let forward =
+            if rulings.iter().all(|ruling| matches!(ruling.forward, Some(Cow::Borrowed(_)))) {
+                Forward::Unchanged
+            } else {
+                let kept: Vec<_> =
+                    rulings.iter().filter_map(|ruling| ruling.forward.as_ref()).collect();
+                reply::join(packet.is_batch, &kept).map_or(Forward::Nothing, Forward::Replaced)
+            };
+        let replies: Vec<_> = rulings.iter().filter_map(|ruling| ruling.reply.as_ref()).collect();
+        let complaint = rulings.iter().find_map(|ruling| ruling.complaint.clone());
+        let opened = rulings.iter().filter_map(|ruling| ruling.opened).collect();
+        Step {
+            action: Action { forward, reply: reply::join(packet.is_batch, &replies), complaint },
+            opened,
+        }
+    }
+
+    /// Refuses `packet` after all, because the entries of its `step` could not be synced.
+    pub fn withdraw(&mut self, packet: &Packet<'_>, step: Step, reason: &str) -> Action {
+        step.opened.iter().for_each(|slot| drop(self.open.remove(slot)));
+        let complaint = Some(reply::unrecorded(reason));
+        Action { forward: Forward::Nothing, reply: reply::refuse_all(packet, reason), complaint }
+    }
+
+    /// How many of the host's requests await a response, endless subscriptions aside.
+    pub fn in_flight(&self) -> usize {
+        self.open
+            .iter()
+            .filter(|((from, _), call)| *from == Side::Host && call.method != mcp::LISTEN)
+            .count()
+    }
+
+    /// Ends the session: each open call gets a `lost` result.
+    pub fn close(self, reason: &str, journal: &mut impl Journal) -> Result<(), String> {
+        let mut lost: Vec<u64> = self.open.into_values().filter_map(|call| call.seq).collect();
+        lost.sort_unstable();
+        for call in lost {
+            journal.append(|_| unanswered(call, Outcome::Lost))?;
+        }
+        let counted =
+            self.counted.into_iter().map(|(sort, count)| (sort.to_owned(), count)).collect();
+        journal
+            .append(|_| Close { session: self.session, reason: reason.to_owned(), counted })
+            .map(drop)
+    }
+
+    fn rule<'a>(
+        &mut self,
+        from: Side,
+        message: &Message<'a>,
+        journal: &mut impl Journal,
+    ) -> Ruling<'a> {
+        match (&message.shape, message.id) {
+            (Shape::Call(invocation), Some(id)) => {
+                self.request(from, message, id, invocation, journal)
+            }
+            (Shape::Call(invocation), None) => {
+                self.notification(from, message, invocation, journal)
+            }
+            (Shape::Response { result }, _) => self.response(from, message, *result, journal),
+            (Shape::Noise { reason }, _) => {
+                let error = reply::error(None, PARSE_ERROR, &format!("refused a line: {reason}"));
+                let ruling = self.refuse(
+                    from,
+                    message,
+                    &Invocation::default(),
+                    reason,
+                    Some(error),
+                    journal,
+                );
+                Ruling { reply: ruling.reply.filter(|_| from == Side::Host), ..ruling }
+            }
+            (Shape::Ambiguous { invocation, reason, is_response }, id) => {
+                let text =
+                    format!("refused a message that parsers could read differently: {reason}");
+                let error = id.map(|id| reply::error(Some(id), INVALID_REQUEST, &text));
+                let ruling = self.refuse(from, message, invocation, reason, error, journal);
+                if *is_response { self.answer_instead(from, id, ruling, journal) } else { ruling }
+            }
+        }
+    }
+
+    fn request<'a>(
+        &mut self,
+        from: Side,
+        message: &Message<'a>,
+        id: Id<'a>,
+        invocation: &Invocation<'a>,
+        journal: &mut impl Journal,
+    ) -> Ruling<'a> {
+        let slot = (from, id.key);
+        let obstacle = if self.open.contains_key(&slot) {
+            Some("its id belongs to a call that is still open")
+        } else {
+            (self.open.len() >= MAX_OPEN_CALLS).then_some("65,536 calls are open already")
+        };
+        if let Some(reason) = obstacle {
+            let error =
+                reply::error(Some(id), INVALID_REQUEST, &format!("refused this call: {reason}"));
+            return self.refuse(from, message, invocation, reason, Some(error), journal);
+        }
+        // Only short, known methods matter later.
+        let method = invocation.method.chars().take(64).collect();
+        if invocation.method == mcp::PING {
+            self.count("ping");
+            self.open.insert(slot, OpenCall { seq: None, method });
+            return Ruling::pass(message);
+        }
+        let task = mcp::task_of(&invocation.method, invocation.params);
+        let continues = match task {
+            Some(task) => self.tasks.get(&task),
+            None => mcp::round_of(invocation.params).and_then(|round| self.rounds.get(&round)),
+        };
+        let appended = journal.append(|seal| Call {
+            continues,
+            task: task.map(|task| seal.tag(&task)),
+            ..self.call(from, invocation, seal.commit_to(&message.digest))
+        });
+        match appended {
+            Ok(seq) => {
+                self.open.insert(slot, OpenCall { seq: Some(seq), method });
+                Ruling { opened: Some(slot), ..Ruling::pass(message) }
+            }
+            Err(reason) => {
+                let text = self.unrecorded(reply::unrecorded(&reason));
+                Ruling {
+                    reply: Some(reply::error(Some(id), INTERNAL_ERROR, &text)),
+                    complaint: Some(text),
+                    ..Ruling::default()
+                }
+            }
+        }
+    }
+
+    fn response<'a>(
+        &mut self,
+        from: Side,
+        message: &Message<'a>,
+        result: Option<Json<'a>>,
+        journal: &mut impl Journal,
+    ) -> Ruling<'a> {
+        let slot = self.answered_slot(from, message.id);
+        let recorded = match slot.and_then(|slot| self.open.remove_entry(&slot)) {
+            Some((_, OpenCall { seq: None, .. })) => Ok(()),
+            Some((slot, OpenCall { seq: Some(seq), method })) => {
+                let recorded =
+                    self.result(from, seq, message, Answer::read(&method, result), journal);
+                if recorded.is_err() {
+                    // It stays open, to be `lost` if the log recovers before the session ends.
+                    self.open.insert(slot, OpenCall { seq: Some(seq), method });
+                }
+                recorded
+            }
+            None => {
+                let call = message.id.and_then(|id| self.cancelled.get(&(from.peer(), id.key)));
+                journal
+                    .append(|seal| Notice {
+                        call,
+                        ..self.notice(from, seal.commit_to(&message.digest))
+                    })
+                    .map(drop)
+            }
+        };
+        let Err(reason) = recorded else { return Ruling::pass(message) };
+        let text = self.unrecorded(format!(
+            "withheld the response to a call that ran, because it can't be recorded: {reason}"
+        ));
+        let forward = slot.map(|_| reply::error(message.id, INTERNAL_ERROR, &text).into());
+        Ruling { forward, complaint: Some(text), ..Ruling::default() }
+    }
+
+    fn result(
+        &mut self,
+        from: Side,
+        call: u64,
+        message: &Message<'_>,
+        answer: Answer,
+        journal: &mut impl Journal,
+    ) -> Result<(), String> {
+        let Answer { outcome, task, round, version } = answer;
+        if from == Side::Server && version.is_some() && version != self.version {
+            journal.append(|_| Surface { session: self.session, version: version.clone() })?;
+            self.version = version;
+        }
+        journal.append(|seal| CallResult {
+            call,
+            outcome,
+            response: Some(seal.commit_to(&message.digest)),
+            task: task.map(|task| seal.tag(&task)),
+        })?;
+        task.into_iter().for_each(|task| self.tasks.insert(task, call));
+        round.into_iter().for_each(|round| self.rounds.insert(round, call));
+        Ok(())
+    }
+
+    fn notification<'a>(
+        &mut self,
+        from: Side,
+        message: &Message<'a>,
+        invocation: &Invocation<'a>,
+        journal: &mut impl Journal,
+    ) -> Ruling<'a> {
+        let Invocation { method, params, .. } = invocation;
+        if let Some(sort) = mcp::counted_as(method) {
+            self.count(sort);
+            return Ruling::pass(message);
+        }
+        let task = mcp::task_of(method, *params);
+        let cancelled =
+            if method == mcp::CANCELLED { self.cancelled_call(from, *params) } else { None };
+        let mut recorded = journal.append(|seal| Notice {
+            method: Some(mcp::recordable(method)),
+            call: cancelled.map(|(_, call)| call).or_else(|| self.tasks.get(&task?)),
+            task: task.map(|task| seal.tag(&task)),
+            ..self.notice(from, seal.commit_to(&message.digest))
+        });
+        if let Some((slot, call)) = cancelled {
+            recorded =
+                recorded.and_then(|_| journal.append(|_| unanswered(call, Outcome::Cancelled)));
+            if recorded.is_ok() {
+                self.open.remove(&slot);
+                self.cancelled.insert(slot, call);
+            }
+        }
+        let Err(reason) = recorded else { return Ruling::pass(message) };
+        let complaint = Some(self.unrecorded(format!("couldn't record a notification: {reason}")));
+        // Work must be stoppable even when nothing can be recorded.
+        Ruling {
+            forward: (method == mcp::CANCELLED).then_some(message.raw.into()),
+            complaint,
+            ..Ruling::default()
+        }
+    }
+
+    fn cancelled_call(&self, from: Side, params: Option<Json<'_>>) -> Option<(Slot, u64)> {
+        let id = Id::read(params?.get("requestId")?).key;
+        let own = self.open.get_key_value(&(from, id));
+        let listen = || {
+            self.open
+                .get_key_value(&(from.peer(), id))
+                .filter(|(_, call)| call.method == mcp::LISTEN)
+        };
+        own.or_else(listen).and_then(|(slot, call)| Some((*slot, call.seq?)))
+    }
+
+    /// The open call that a response from `from` answers.
+    fn answered_slot(&self, from: Side, id: Option<Id<'_>>) -> Option<Slot> {
+        let exact = (from.peer(), id?.key);
+        // The official clients take "1" as the answer to 1, so the log must too.
+        let retyped =
+            Some((exact.0, exact.1.retyped())).filter(|_| self.cancelled.get(&exact).is_none());
+        [Some(exact), retyped].into_iter().flatten().find(|slot| self.open.contains_key(slot))
+    }
+
+    fn refuse<'a>(
+        &mut self,
+        from: Side,
+        message: &Message<'a>,
+        invocation: &Invocation<'a>,
+        reason: &str,
+        reply: Option<Vec<u8>>,
+        journal: &mut impl Journal,
+    ) -> Ruling<'a> {
+        let appended = journal.append(|seal| Refusal {
+            call: self.call(from, invocation, seal.commit_to(&message.digest)),
+            reason: reason.to_owned(),
+            response: reply.as_ref().map(|reply| seal.commit_to(&Hash::of(reply))),
+        });
+        if appended.is_err() {
+            self.count("unrecorded");
+        }
+        Ruling {
+            reply,
+            complaint: Some(format!("refused a message: {reason}")),
+            ..Ruling::default()
+        }
+    }
+
+    /// Sends the error for a refused response on to whoever waits for that response.
+    fn answer_instead<'a>(
+        &mut self,
+        from: Side,
+        id: Option<Id<'_>>,
+        refused: Ruling<'a>,
+        journal: &mut impl Journal,
+    ) -> Ruling<'a> {
+        let waiting = self.answered_slot(from, id).and_then(|slot| self.open.remove(&slot));
+        if let Some(call) = waiting.as_ref().and_then(|call| call.seq)
+            && journal.append(|_| unanswered(call, Outcome::Lost)).is_err()
+        {
+            self.count("unrecorded");
+        }
+        Ruling { forward: waiting.and(refused.reply).map(Cow::Owned), reply: None, ..refused }
+    }
+
+    fn call(&self, from: Side, invocation: &Invocation<'_>, request: Hash) -> Call {
+        let (method, name) =
+            (mcp::recordable(&invocation.method), invocation.name.as_deref().map(mcp::recordable));
+        Call {
+            session: self.session,
+            server: self.server,
+            method,
+            name,
+            request,
+            from,
+            ..Call::default()
+        }
+    }
+
+    fn notice(&self, from: Side, message: Hash) -> Notice {
+        Notice { session: self.session, message, from, ..Notice::default() }
+    }
+
+    fn unrecorded(&mut self, complaint: String) -> String {
+        self.count("unrecorded");
+        complaint
+    }
+
+    fn count(&mut self, sort: &'static str) {
+        *self.counted.entry(sort).or_default() += 1;
+    }
+}
+
+fn unanswered(call: u64, outcome: Outcome) -> CallResult {
+    CallResult { call, outcome, response: None, task: None }
+}

@@ -1,0 +1,42 @@
+//! The errors that stand in for messages. Their form is the same in every revision.
+
+use crate::envelope::{Id, Packet, Shape};
+
+pub(crate) const PARSE_ERROR: i32 = -32700;
+pub(crate) const INVALID_REQUEST: i32 = -32600;
+pub(crate) const INTERNAL_ERROR: i32 = -32603;
+
+/// An error for each request in `packet`, for when nothing can be recorded at all.
+pub fn refuse_all(packet: &Packet<'_>, reason: &str) -> Option<Vec<u8>> {
+    let requests = packet.messages.iter().filter(|message| {
+        message.id.is_some()
+            && matches!(message.shape, Shape::Call(_) | Shape::Ambiguous { is_response: false, .. })
+    });
+    let errors: Vec<Vec<u8>> =
+        requests.map(|request| error(request.id, INTERNAL_ERROR, &unrecorded(reason))).collect();
+    join(packet.is_batch, &errors)
+}
+
+pub(crate) fn unrecorded(reason: &str) -> String {
+    format!("refused this call, because it can't be recorded: {reason}")
+}
+
+/// Echoes the id byte for byte.
+pub(crate) fn error(id: Option<Id<'_>>, code: i32, message: &str) -> Vec<u8> {
+    let error = serde_json::json!({ "code": code, "message": format!("mcp-receipt {message}") });
+    // An array or object as id could hold a whole message.
+    let id = id
+        .map(|id| id.raw)
+        .filter(|raw| !matches!(raw.first(), Some(b'[' | b'{')))
+        .unwrap_or(b"null");
+    [br#"{"jsonrpc":"2.0","id":"#, id, br#","error":"#, error.to_string().as_bytes(), b"}"].concat()
+}
+
+pub(crate) fn join(is_batch: bool, messages: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {
+    let joined = messages.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(&b',');
+    match (messages.is_empty(), is_batch) {
+        (true, _) => None,
+        (false, true) => Some([b"[", joined.as_slice(), b"]"].concat()),
+        (false, false) => Some(joined),
+    }
+}
