@@ -33,7 +33,6 @@ mod reply;
 pub use envelope::Packet;
 use mcp_receipt_core::{Hash, body::Body};
 pub use recorder::{Recorder, Step};
-pub use reply::refuse_all;
 
 /// Where a recorder's entries go.
 pub trait Journal {

@@ -123,11 +123,9 @@ impl Recorder {
         }
     }
 
-    /// Refuses `packet` after all, because the entries of its `step` could not be synced.
-    pub fn withdraw(&mut self, packet: &Packet<'_>, step: Step, reason: &str) -> Action {
+    /// Forgets the calls of a `step` whose entries could not be synced, and which so never go on.
+    pub fn withdraw(&mut self, step: &Step) {
         step.opened.iter().for_each(|slot| drop(self.open.remove(slot)));
-        let complaint = Some(reply::unrecorded(reason));
-        Action { forward: Forward::Nothing, reply: reply::refuse_all(packet, reason), complaint }
     }
 
     /// How many of the host's requests await a response, endless subscriptions aside.

@@ -1,20 +1,33 @@
 //! The errors that stand in for messages. Their form is the same in every revision.
 
-use crate::envelope::{Id, Packet, Shape};
+use crate::{
+    Action, Forward,
+    envelope::{Id, Packet, Shape},
+};
 
 pub(crate) const PARSE_ERROR: i32 = -32700;
 pub(crate) const INVALID_REQUEST: i32 = -32600;
 pub(crate) const INTERNAL_ERROR: i32 = -32603;
 
-/// An error for each request in `packet`, for when nothing can be recorded at all.
-pub fn refuse_all(packet: &Packet<'_>, reason: &str) -> Option<Vec<u8>> {
-    let requests = packet.messages.iter().filter(|message| {
-        message.id.is_some()
-            && matches!(message.shape, Shape::Call(_) | Shape::Ambiguous { is_response: false, .. })
-    });
-    let errors: Vec<Vec<u8>> =
-        requests.map(|request| error(request.id, INTERNAL_ERROR, &unrecorded(reason))).collect();
-    join(packet.is_batch, &errors)
+impl Action {
+    /// Passes nothing on, and answers each request in `packet` with an error: for when nothing can be recorded.
+    pub fn refusing(packet: &Packet<'_>, reason: &str) -> Self {
+        let requests = packet.messages.iter().filter(|message| {
+            message.id.is_some()
+                && matches!(
+                    message.shape,
+                    Shape::Call(_) | Shape::Ambiguous { is_response: false, .. }
+                )
+        });
+        let errors: Vec<Vec<u8>> = requests
+            .map(|request| error(request.id, INTERNAL_ERROR, &unrecorded(reason)))
+            .collect();
+        Self {
+            forward: Forward::Nothing,
+            reply: join(packet.is_batch, &errors),
+            complaint: Some(unrecorded(reason)),
+        }
+    }
 }
 
 pub(crate) fn unrecorded(reason: &str) -> String {

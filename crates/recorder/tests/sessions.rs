@@ -366,7 +366,8 @@ fn a_call_whose_sync_failed_is_withdrawn() {
     let packet = Packet::parse(Host, line.as_bytes());
     let step = talk.recorder.step(&packet, &mut talk.entries);
     assert!(step.needs_sync());
-    let action = talk.recorder.withdraw(&packet, step, "no sync");
+    talk.recorder.withdraw(&step);
+    let action = Action::refusing(&packet, "no sync");
     assert_eq!((action.forward, talk.recorder.in_flight()), (Forward::Nothing, 0));
     assert_eq!(parsed(action.reply)["id"], 1);
 }

@@ -15,7 +15,6 @@ use crate::{
 
 /// What [`LogFile::recover`] did.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Recovered {
     /// Nothing was wrong.
     Healthy,

@@ -1,0 +1,64 @@
+use std::{env, path::PathBuf};
+
+use clap::Args;
+use mcp_receipt_host::{SyncMode, text::visible};
+use serde_json::json;
+
+use super::home_and_log;
+use crate::{
+    output::{self, Failure},
+    render::finding,
+};
+
+/// Accept the changes that the log has seen of a server
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  mcp-receipt approve files --reason 'upgraded on purpose'
+  mcp-receipt approve files --log team.cbor --through 412")]
+pub(crate) struct Arguments {
+    /// The server's name
+    name: String,
+    /// The log [default: log.cbor in the home folder]
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
+    /// Accept only what was seen up to this entry [default: the last]
+    #[arg(long, value_name = "SEQ")]
+    through: Option<u64>,
+    /// Why, for the record
+    #[arg(long)]
+    reason: Option<String>,
+    /// Who approves, for the record [default: your user name]
+    #[arg(long, value_name = "WHO")]
+    by: Option<String>,
+    /// Print a JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
+    let (home, log) = home_and_log(arguments.log.as_deref())?;
+    if !log.exists() {
+        return Err(Failure::Usage(format!(
+            "there is no log at {}; name one with --log",
+            log.display()
+        )));
+    }
+    let user = || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| env::var(name).ok());
+    let by = arguments.by.clone().or_else(user).unwrap_or_else(|| "unknown".to_owned());
+    let approved = home.open(&log, SyncMode::Always)?.approve(
+        &arguments.name,
+        arguments.through,
+        &by,
+        arguments.reason.as_deref(),
+    )?;
+
+    let mut text: String = approved
+        .iter()
+        .map(|drift| format!("Approved {}\n", visible(&finding::change(drift))))
+        .collect();
+    if approved.is_empty() {
+        text = format!("Nothing of {} awaits approval.\n", visible(&arguments.name));
+    }
+    output::print_either(arguments.json, &json!({"approved": approved}), &text)
+}

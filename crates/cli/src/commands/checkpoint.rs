@@ -1,0 +1,36 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use super::home_and_log;
+use crate::output::{self, Failure};
+
+/// Print a log's latest checkpoint; kept elsewhere, it exposes a later cut or rewrite
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  mcp-receipt checkpoint > march.note
+  mcp-receipt verify --checkpoint march.note")]
+pub(crate) struct Arguments {
+    /// The log [default: log.cbor in the home folder]
+    log: Option<PathBuf>,
+    /// Print a JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
+    let (home, log) = home_and_log(arguments.log.as_deref())?;
+    let note = home.checkpoint(&log)?;
+    let fields = json!({"origin": note.origin(), "size": note.size(), "root": note.root().to_base64(), "note": note});
+    // A key's name may hold what a terminal would act on, but a file must get the very bytes.
+    let mut text = note.to_string();
+    if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+        text = text
+            .lines()
+            .map(|line| format!("{}\n", mcp_receipt_host::text::visible(line)))
+            .collect();
+    }
+    output::print_either(arguments.json, &fields, &text)
+}

@@ -1,0 +1,71 @@
+use clap::{Args, Subcommand};
+use mcp_receipt_host::{Home, text::visible};
+use serde_json::json;
+
+use super::verify::keys;
+use crate::output::{self, Failure};
+
+/// Show or replace the signing key, or trust another
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  mcp-receipt key show > laptop.vkey
+  mcp-receipt key trust laptop.vkey
+  mcp-receipt key rotate")]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+    /// Print a JSON object
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Print the public key, for those who verify your logs
+    Show,
+    /// Hand every log of this home to a new key, and destroy the old one
+    Rotate,
+    /// Trust logs that this key signed
+    Trust {
+        /// The key, or a file of keys
+        #[arg(value_name = "VKEY|FILE")]
+        key: String,
+    },
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
+    let home = Home::from_env()?;
+    let (fields, lines) = match &arguments.action {
+        Action::Show => {
+            let key = home.key()?;
+            (json!({"key": key}), vec![key.to_string()])
+        }
+        Action::Rotate => {
+            let rotated = home.rotate_key()?;
+            let logs: Vec<_> = rotated.logs.iter().map(|log| log.to_string_lossy()).collect();
+            logs.iter().for_each(|log| output::warn(&format!("handed {log} to the new key")));
+            let mut skipped = Vec::new();
+            for (log, error) in &rotated.skipped {
+                output::warn(&format!("left {} with the old key: {error}", log.display()));
+                skipped.push(json!({"log": log.to_string_lossy(), "reason": error.to_string()}));
+            }
+            (
+                json!({"key": rotated.key, "logs": logs, "skipped": skipped}),
+                vec![rotated.key.to_string()],
+            )
+        }
+        Action::Trust { key } => {
+            let (keys, mut lines) = (keys(key)?, Vec::new());
+            for key in &keys {
+                lines.extend([
+                    format!("Trusted {key}"),
+                    format!("To take that back, delete {}", home.trust(key)?.display()),
+                ]);
+            }
+            (json!({"trusted": keys}), lines)
+        }
+    };
+    let text: String = lines.iter().map(|line| format!("{}\n", visible(line))).collect();
+    output::print_either(arguments.json, &fields, &text)
+}

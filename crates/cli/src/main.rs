@@ -1,0 +1,72 @@
+//! The `mcp-receipt` command: arguments, output and reports.
+
+mod commands;
+mod output;
+mod render;
+mod time;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use commands::{approve, checkpoint, key, recover, show, verify, wrap};
+use output::Failure;
+
+/// Signed receipts for every MCP call, tied to the code that served it
+#[derive(Parser)]
+#[command(
+    name = "mcp-receipt",
+    version,
+    after_help = "\
+Examples:
+  mcp-receipt wrap --name files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
+  mcp-receipt verify
+  mcp-receipt show --server files --since 2h
+
+The key and the default log are in $MCP_RECEIPT_HOME, or else in the platform's data folder."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Wrap(wrap::Arguments),
+    Verify(verify::Arguments),
+    Show(show::Arguments),
+    Approve(approve::Arguments),
+    Checkpoint(checkpoint::Arguments),
+    Recover(recover::Arguments),
+    Key(key::Arguments),
+    /// Print a completion script for a shell
+    #[command(after_help = "\
+Examples:
+  mcp-receipt completions bash > ~/.local/share/bash-completion/completions/mcp-receipt
+  mcp-receipt completions fish > ~/.config/fish/completions/mcp-receipt.fish")]
+    Completions {
+        /// The shell to complete for
+        shell: clap_complete::Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    run().unwrap_or_else(|failure| failure.report()).into()
+}
+
+fn run() -> Result<u8, Failure> {
+    mcp_receipt_proxy::init()?;
+    match Arguments::parse().command {
+        Command::Wrap(arguments) => Ok(wrap::run(arguments)),
+        Command::Verify(arguments) => verify::run(&arguments),
+        Command::Show(arguments) => show::run(&arguments).map(|()| 0),
+        Command::Approve(arguments) => approve::run(&arguments).map(|()| 0),
+        Command::Checkpoint(arguments) => checkpoint::run(&arguments).map(|()| 0),
+        Command::Recover(arguments) => recover::run(&arguments).map(|()| 0),
+        Command::Key(arguments) => key::run(&arguments).map(|()| 0),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "mcp-receipt", &mut script);
+            output::print(&String::from_utf8_lossy(&script)).map(|()| 0)
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Words and JSON for what the libraries found.
+
+pub(crate) mod entry;
+pub(crate) mod finding;
+pub(crate) mod report_json;
+pub(crate) mod report_text;
+
+use std::borrow::Cow;
+
+/// Such as "1 call" or "2 entries".
+pub(crate) fn count(number: u64, noun: &str) -> String {
+    match (number, noun.strip_suffix('y')) {
+        (1, _) => format!("1 {noun}"),
+        (_, Some(stem)) if !stem.ends_with('e') => format!("{number} {stem}ies"),
+        _ => format!("{number} {noun}s"),
+    }
+}
+
+/// The start of `text`, so that a server can't flood a report with one name.
+pub(crate) fn clip(text: &str) -> Cow<'_, str> {
+    const MAX_CHARS: usize = 120;
+    text.char_indices()
+        .nth(MAX_CHARS)
+        .map_or(text.into(), |(end, _)| format!("{}...", &text[..end]).into())
+}
+
+/// The word that JSON has for a unit variant.
+pub(crate) fn word(variant: &impl serde::Serialize) -> String {
+    serde_json::to_value(variant)
+        .ok()
+        .and_then(|value| value.as_str().map(str::to_owned))
+        .unwrap_or_default()
+}

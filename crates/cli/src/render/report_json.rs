@@ -1,0 +1,35 @@
+//! `verify --json`. Programs rely on these fields: add, but never rename or remove.
+
+use std::path::Path;
+
+use mcp_receipt_core::{Checkpoint, Held, Report};
+use serde_json::{Value, json};
+
+pub(crate) fn of(log: &Path, report: &Report) -> Value {
+    let summary = |note: &Checkpoint| json!({"origin": note.origin(), "size": note.size(), "root": note.root().to_base64()});
+    let anchor = report.anchor.as_ref().map(|held| {
+        let source = if matches!(held, Held::Remembered(_)) { "remembered" } else { "given" };
+        json!({"size": held.checkpoint().size(), "source": source})
+    });
+    let servers = report.servers.servers().iter().map(|(name, server)| {
+        let partial = server.codes.get(&server.current).map(|code| &code.partial);
+        json!({"name": name, "digest": server.current, "partial": partial, "sessions": server.sessions})
+    });
+    json!({
+        "file": log.to_string_lossy(),
+        "status": report.status,
+        "entries": report.entries,
+        "origin": report.origin,
+        "root": report.root.to_base64(),
+        "signer": {"key": report.keys.last(), "trusted": report.trusted, "succession": report.keys},
+        "problem": report.problem,
+        "drift": report.drift,
+        "anchor": anchor,
+        "follows": report.follows.as_ref().map(summary),
+        "unfinished_bytes": report.unfinished_bytes,
+        "kinds": report.kinds,
+        "servers": servers.collect::<Vec<_>>(),
+        "warnings": report.warnings,
+        "warning_count": report.warning_count,
+    })
+}

@@ -1,0 +1,54 @@
+//! Times as people write and read them. All are UTC unless they carry an offset.
+
+use jiff::{Span, Timestamp, civil, tz::TimeZone};
+
+const FORMS: &str = "give a date (2026-03-09), a time (2026-03-09T14:30, UTC unless it ends in an offset) or an age (2h, 7d)";
+
+/// Microseconds since 1970 at which `text` starts.
+pub(crate) fn parse_start(text: &str) -> Result<u64, &'static str> {
+    let exact = || text.parse::<Timestamp>().ok();
+    let civil = || {
+        Some(
+            text.parse::<civil::DateTime>()
+                .ok()?
+                .to_zoned_datetime(TimeZone::UTC)
+                .ok()?
+                .timestamp(),
+        )
+    };
+    let age = || {
+        let age = text.parse::<Span>().ok()?.abs();
+        Some(Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(age).ok()?.timestamp())
+    };
+    let time = exact().or_else(civil).or_else(age).ok_or(FORMS)?;
+    Ok(time.as_microsecond().try_into().unwrap_or(0))
+}
+
+/// The last microsecond that `text` takes in: a date means that whole day.
+pub(crate) fn parse_end(text: &str) -> Result<u64, &'static str> {
+    let is_date = text.parse::<civil::Date>().is_ok() && !text.contains(['T', 't', ' ']);
+    Ok(parse_start(text)? + if is_date { 86_400_000_000 - 1 } else { 0 })
+}
+
+/// To the second. A claim beyond the calendar stays a number.
+pub(crate) fn format(microseconds: u64) -> String {
+    let time =
+        i64::try_from(microseconds).ok().and_then(|time| Timestamp::from_microsecond(time).ok());
+    time.map_or_else(|| microseconds.to_string(), |time| format!("{time:.0}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_of_dates_takes_in_both_days() {
+        assert_eq!(format(parse_start("2026-03-03").unwrap()), "2026-03-03T00:00:00Z");
+        assert_eq!(format(parse_end("2026-03-09").unwrap()), "2026-03-09T23:59:59Z");
+        assert_eq!(format(parse_end("2026-03-09 14:30").unwrap()), "2026-03-09T14:30:00Z");
+        assert_eq!(format(parse_start("2026-03-09T14:30+02:00").unwrap()), "2026-03-09T12:30:00Z");
+        assert!(parse_start("7d").unwrap() < parse_start("2h").unwrap());
+        assert_eq!(parse_start("03/09/2026"), Err(FORMS));
+        assert_eq!(format(u64::MAX), u64::MAX.to_string());
+    }
+}

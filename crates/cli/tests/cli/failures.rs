@@ -1,0 +1,125 @@
+//! Kills, full disks and damaged logs under running proxies.
+
+use std::{collections::HashSet, fs, io::Write, thread, time::Duration};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::support::*;
+
+/// Calls until the proxy is killed, `lifetime` after its start. Returns the tools that were answered.
+fn call_until_killed(user: &User, label: &str, sync: &str, lifetime: Duration) -> Vec<String> {
+    let mut proxy = user.wrap(&["--name", "puppet", "--sync", sync, "--", &puppet()]);
+    let pid = Pid::from_child(&proxy.child);
+    let mut answered = Vec::new();
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            thread::sleep(lifetime);
+            kill_process(pid, Signal::KILL).unwrap();
+        });
+        loop {
+            let tool = format!("{label}-{}", answered.len());
+            let sent =
+                writeln!(proxy.child.stdin.as_mut().unwrap(), "{}", call(1, &tool, json!({})));
+            let line = String::from_utf8(proxy.line()).unwrap();
+            if sent.is_err() || line.is_empty() {
+                break;
+            }
+            assert!(line.contains("result"), "{line}");
+            answered.push(tool);
+        }
+    });
+    answered
+}
+
+#[test]
+fn eight_proxies_that_are_killed_at_random_lose_no_answered_call() {
+    let user = User::new();
+    let answered: Vec<String> = thread::scope(|scope| {
+        let lives = |worker: u64| {
+            let mut answered = Vec::new();
+            let mut random = worker + 1;
+            for round in 0.. {
+                if round >= 8 && answered.len() >= 200 {
+                    break;
+                }
+                random = random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+                let lifetime = Duration::from_millis((random >> 33) % (900 + 100 * round));
+                answered.extend(call_until_killed(
+                    &user,
+                    &format!("{worker}-{round}"),
+                    ["always", "never"][worker as usize % 2],
+                    lifetime,
+                ));
+            }
+            answered
+        };
+        let workers: Vec<_> = (0..8).map(|worker| scope.spawn(move || lives(worker))).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    });
+    user.session(&[]);
+
+    let (code, report) = user.verify(&["--every-signature"]);
+    assert_eq!(
+        (code, report["signer"]["succession"].as_array().unwrap().len()),
+        (0, 1),
+        "{report}"
+    );
+    let results: HashSet<String> = user.results().into_iter().collect();
+    assert!(answered.iter().all(|tool| results.contains(&format!("{tool} ok"))));
+    let called: HashSet<String> =
+        user.entries("call").iter().map(|row| row["name"].to_string()).collect();
+    for line in user.read("received").lines() {
+        let request: serde_json::Value = serde_json::from_str(line).unwrap();
+        assert!(
+            called.contains(&request["params"]["name"].to_string()),
+            "ran without a receipt: {line}"
+        );
+    }
+}
+
+#[test]
+fn when_the_log_cannot_grow_the_call_is_refused_and_never_reaches_the_server() {
+    let user = User::new();
+    let script = "ulimit -f 16; exec \"$0\" wrap -- \"$1\"";
+    let mut proxy = user.start(user.program("sh", &["-c", script, BINARY, &puppet()]));
+    let answered = (0..)
+        .take_while(|&id| proxy.ask(call(id, "early", json!({}))).get("result").is_some())
+        .count();
+    assert!(answered > 3);
+
+    let refusal = proxy.ask(call("late", &"late".repeat(100), json!({})));
+    let message = refusal["error"]["message"].as_str().unwrap();
+    assert!(
+        message.contains("can't be recorded")
+            && message.contains("log.cbor")
+            && message.contains("too large"),
+        "{message}"
+    );
+    proxy.finish();
+    assert!(!user.read("received").contains("late"));
+    assert_eq!(user.verify(&[]).0, 0);
+    assert_eq!(user.results().iter().filter(|result| *result == "early ok").count(), answered);
+}
+
+#[test]
+fn a_damaged_log_starts_no_server_and_the_host_reads_how_to_recover() {
+    let user = User::new();
+    user.session(&["a"]);
+    let mut damaged = fs::read(user.log()).unwrap();
+    damaged[800] ^= 1;
+    fs::write(user.log(), &damaged).unwrap();
+    fs::remove_file(user.path("received")).unwrap();
+
+    let mut proxy = user.wrap_puppet();
+    let refusal = proxy.ask(json!({"jsonrpc": "2.0", "id": 0, "method": "initialize"}));
+    assert!(refusal["error"]["message"].as_str().unwrap().contains("run `mcp-receipt recover "));
+    assert_eq!(proxy.finish().code(), Some(125));
+    assert!(!user.path("received").exists());
+    assert_eq!([user.run(&["checkpoint"]).code, user.run(&["show"]).code], [1, 1]);
+
+    assert!(user.ok(&["recover"]).contains("log.cbor.aside-1"));
+    assert_eq!(fs::read(user.path("home/log.cbor.aside-1")).unwrap(), damaged);
+    user.session(&["b"]);
+    assert!(user.ok(&["verify"]).contains("succeeds the log"));
+}

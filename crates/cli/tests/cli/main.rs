@@ -1,0 +1,11 @@
+//! The binary, run as its users run it.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod commands;
+#[cfg(unix)]
+mod failures;
+#[cfg(target_os = "linux")]
+mod lifetime;
+mod messages;
+mod support;
+mod verdicts;

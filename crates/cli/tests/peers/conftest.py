@@ -1,0 +1,77 @@
+"""Tests against real clients, servers and checkers. `.ci/run` installs them."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[3]
+RELEASE = ROOT / "target/release"
+BINARY = RELEASE / "mcp-receipt"
+NODE_BIN = HERE / "node_modules/.bin"
+PYTHON_BIN = Path(sys.executable).parent
+
+
+class User:
+    """A working folder and a home folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.binary = BINARY
+        self.log = folder / "home/log.cbor"
+        self.env = {**os.environ, "MCP_RECEIPT_HOME": str(self.log.parent)}
+        self.env["PATH"] = f"{PYTHON_BIN}{os.pathsep}{self.env['PATH']}"
+        # Users have .pyc files.
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)
+
+    def run(self, *command, check=True, stdin="", cwd=None):
+        words = [str(word) for word in command]
+        done = subprocess.run(
+            words,
+            cwd=cwd or self.folder,
+            env=self.env,
+            input=stdin,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    def cli(self, *arguments, **options):
+        return self.run(self.binary, *arguments, **options)
+
+    def wrapped(self, *command, name="server", flags=()):
+        return [self.binary, "wrap", *(["--name", name] if name else []), *flags, "--", *command]
+
+    def drive(self, command, calls=(), client="sdk", cwd=None):
+        """`client` is `sdk`, `sdk-sampling`, or `node-` or `python-` with `auto` or `legacy`."""
+        program = (
+            [sys.executable, HERE / "client.py"] if "python" in client else ["node", HERE / "client.mjs"]
+        )
+        mode = client.removeprefix("python-").removeprefix("node-")
+        return json.loads(self.run(*program, mode, json.dumps(calls), *command, cwd=cwd).stdout)
+
+    def verify(self, *arguments):
+        done = self.cli("verify", "--json", *arguments, check=False)
+        return done.returncode, json.loads(done.stdout)
+
+    def entries(self, *kinds):
+        rows = map(json.loads, self.cli("show", "--json").stdout.splitlines())
+        return [row for row in rows if row["kind"] in kinds]
+
+    def outcomes(self):
+        return [(row["name"], row["outcome"]) for row in self.entries("result") if row["name"]]
+
+
+def call(name, how=None, **arguments):
+    return {"name": name, "arguments": arguments} | ({"how": how} if how else {})
+
+
+@pytest.fixture
+def user(tmp_path):
+    return User(tmp_path)

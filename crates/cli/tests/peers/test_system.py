@@ -1,0 +1,93 @@
+"""What needs a real system: memory, a full disk, failing system calls, and `cargo install`."""
+
+import json
+import re
+import shlex
+
+import pytest
+from conftest import NODE_BIN, RELEASE, ROOT, call
+
+PUPPET = RELEASE / "examples/puppet"
+
+
+def requests(*tools):
+    lines = [{"jsonrpc": "2.0", "id": tool, "method": "tools/call", "params": call(tool)} for tool in tools]
+    return "".join(json.dumps(line) + "\n" for line in lines)
+
+
+def test_a_million_entries_verify_in_under_32_mib(user):
+    user.run(RELEASE / "examples/many_calls", 500_000)
+    done = user.run("/usr/bin/time", "-f", "%M", user.binary, "verify", "--json")
+    assert json.loads(done.stdout)["entries"] > 1_000_000
+    assert int(done.stderr) < 32 * 1024
+    user.log.unlink()
+
+
+def test_on_a_full_disk_a_call_is_refused_and_later_calls_work_again(user):
+    (user.folder / "disk").mkdir()
+    user.env["RECEIVED"] = "received"
+    # Too long for what is left of the log's last block.
+    during = "during" * 1000
+    wrap = shlex.join(map(str, user.wrapped(PUPPET, flags=["--log", "disk/log.cbor"])))
+    answered = "until [ $(wc -l < answers) = {} ]; do sleep 0.05; done".format
+    script = f"""
+        mount -t tmpfs -o size=256k tmpfs disk && touch answers || exit
+        {{
+            printf %s {shlex.quote(requests("before"))}; {answered(1)}
+            cat /dev/zero > disk/filler
+            printf %s {shlex.quote(requests(during))}; {answered(2)}
+            rm disk/filler
+            printf %s {shlex.quote(requests("after"))}
+        }} | {wrap} > answers
+        {shlex.quote(str(user.binary))} verify disk/log.cbor --json
+    """
+    report = json.loads(user.run("unshare", "--map-root-user", "--mount", "sh", "-c", script).stdout)
+    before, refused, after = map(json.loads, (user.folder / "answers").read_text().splitlines())
+    assert "result" in before and "result" in after
+    assert "No space left on device" in refused["error"]["message"]
+    assert (user.folder / "received").read_text() == requests("before", "after")
+    assert (report["status"], report["kinds"]["call"]) == ("intact", 2)
+
+
+def test_a_call_is_synced_before_the_server_gets_it_and_calls_that_come_together_share_the_sync(user):
+    user.run(*user.wrapped(PUPPET))
+    trace = ["strace", "-f", "-y", "-s", "200", "-o", "trace", "-e", "trace=write,fdatasync"]
+    user.run(*trace, *user.wrapped(PUPPET), stdin=requests(*(f"tool{n}" for n in range(20))))
+    lines = (user.folder / "trace").read_text().splitlines()
+    logged = [n for n, line in enumerate(lines) if re.search(r"write\(\d+<[^>]*log.cbor>.*tools/call", line)]
+    sent = [n for n, line in enumerate(lines) if re.search(r"write\(\d+<pipe.*tools/call", line)]
+    assert len(logged) == len(sent) == 20
+    assert any("fdatasync" in line for line in lines[logged[-1] : sent[0]])
+
+
+def test_a_sync_that_the_kernel_fails_refuses_the_call_until_recover(user):
+    user.env["RECEIVED"] = "received"
+    user.run(*user.wrapped(PUPPET))
+    failing = ["strace", "-f", "-o", "/dev/null", "-e", "inject=fdatasync:error=EIO"]
+    for command in [[*failing, *user.wrapped(PUPPET)], user.wrapped(PUPPET)]:
+        answer = json.loads(user.run(*command, stdin=requests("doomed"), check=False).stdout)
+        assert "mcp-receipt recover" in answer["error"]["message"]
+    user.cli("recover")
+    user.run(*user.wrapped(PUPPET), stdin=requests("fine"))
+    assert (user.folder / "received").read_text() == requests("fine")
+    assert user.verify()[0] == 0
+
+
+@pytest.mark.parametrize(
+    "source", [["--path", ROOT / "crates/cli"], ["--git", ROOT.as_uri(), "mcp-receipt"]], ids=["path", "git"]
+)
+def test_cargo_install_gives_a_binary_that_works_on_its_own(user, source):
+    user.run(
+        "cargo",
+        "install",
+        "--locked",
+        "--root",
+        "installed",
+        "--target-dir",
+        ROOT / "target/install",
+        *source,
+    )
+    [user.binary] = (user.folder / "installed/bin").iterdir()
+    user.drive(user.wrapped(NODE_BIN / "mcp-server-filesystem", "."), [call("list_directory", path=".")])
+    assert user.verify()[0] == 0
+    assert user.outcomes() == [("list_directory", "ok")]

@@ -1,0 +1,99 @@
+//! Makes and checks `test-vectors/`. To write it anew: `UPDATE_VECTORS=1 cargo test -p mcp-receipt-core`.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod cases;
+mod forge;
+mod tampering;
+
+use std::{collections::BTreeMap, env, fs, path::Path};
+
+use mcp_receipt_core::{Held, ReadError, ReadOptions, Trust, verify};
+use serde_json::json;
+
+#[test]
+fn each_vector_gets_its_verdict() {
+    for case in cases::all() {
+        let name = case.name;
+        let trust = case
+            .signer
+            .map_or(Trust::Known(Vec::new()), |key| Trust::Only(vec![key.vkey().parse().unwrap()]));
+        let held = case.checkpoint.iter().map(|note| Held::Given(note.parse().unwrap())).collect();
+        let options = ReadOptions { held, every_signature: case.every_signature, threads: 1 };
+        let mut visited = 0;
+        let report = match verify(case.log.as_slice(), &trust, &options, |_| visited += 1) {
+            Err(ReadError::Version(2)) if case.exit == 2 => continue,
+            report => report.unwrap(),
+        };
+        let found = (
+            report.verdict().exit_code(),
+            report.entries,
+            visited,
+            report.problem.as_ref().map(|problem| problem.seq),
+        );
+        assert_eq!(
+            found,
+            (case.exit, case.entries, case.entries, case.problem.map(|(seq, _)| seq)),
+            "{name}: {:?}",
+            report.problem
+        );
+        if let Some((problem, (_, words))) = report.problem.zip(case.problem) {
+            assert!(problem.fault.to_string().contains(words), "{name}: {problem}");
+        }
+    }
+}
+
+#[test]
+fn the_files_are_what_the_generator_makes() {
+    let mut files = BTreeMap::new();
+    let mut manifest = Vec::new();
+    for case in cases::all() {
+        let (file, note) = (format!("{}.cbor", case.name), format!("{}.note", case.name));
+        let status = match (case.exit, case.name) {
+            (2, _) => None,
+            (1, _) => Some("damaged"),
+            (4, _) | (_, "torn-after-drift") => Some("incomplete"),
+            _ => Some("intact"),
+        };
+        manifest.push(json!({
+            "file": file,
+            "signer": case.signer.map(forge::Key::vkey),
+            "checkpoint": case.checkpoint.as_ref().map(|_| &note),
+            "every_signature": case.every_signature,
+            "exit": case.exit,
+            "status": status,
+            "entries": status.map(|_| case.entries),
+            "problem_seq": case.problem.map(|(seq, _)| seq),
+        }));
+        files.extend(case.checkpoint.map(|text| (note, text.into_bytes())));
+        assert!(files.insert(file, case.log).is_none(), "{}", case.name);
+    }
+    files.insert("manifest.json".into(), format!("{:#}\n", json!(manifest)).into_bytes());
+
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../test-vectors/generated");
+    if env::var_os("UPDATE_VECTORS").is_some() {
+        let _ = fs::remove_dir_all(&folder);
+        fs::create_dir_all(&folder).unwrap();
+        files.iter().for_each(|(name, bytes)| fs::write(folder.join(name), bytes).unwrap());
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), files.len());
+    for (name, bytes) in files {
+        assert!(fs::read(folder.join(&name)).unwrap() == bytes, "{name} differs");
+    }
+}
+
+#[test]
+fn the_worked_example_in_the_specification_is_the_call_in_the_basic_vector() {
+    let specification =
+        fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../spec/log.md"))
+            .unwrap();
+    let listing = specification.split("```hex\n").nth(1).unwrap().split("```").next().unwrap();
+    let digits: String = listing
+        .lines()
+        .flat_map(|line| line.split('#').next().unwrap().split_whitespace())
+        .collect();
+    let entry = &cases::basic().entries[2];
+    assert_eq!(digits, hex::encode(entry));
+    for hash in [forge::sha256(&[&entry[..entry.len() - 66]]), forge::sha256(&[&[0], entry])] {
+        assert!(specification.contains(&hex::encode(hash)));
+    }
+}

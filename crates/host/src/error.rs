@@ -1,0 +1,61 @@
+use std::path::{Path, PathBuf};
+
+use mcp_receipt_core::Problem;
+use mcp_receipt_ledger::Error as LedgerError;
+
+use crate::text::shell_word;
+
+/// What went wrong. Each message names the cause and, where there is one, the next step.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The platform names no folder for a user's data.
+    #[error("can't find a folder for the key and the log; set MCP_RECEIPT_HOME")]
+    NoHome,
+    /// Writers refuse the log until it has been recovered.
+    #[error("{reason}; run `mcp-receipt recover {}`", shell_word(&log.to_string_lossy()))]
+    NeedsRecovery {
+        /// The log.
+        log: PathBuf,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// A log that was to be read is damaged.
+    #[error("{} is damaged at {problem}", log.display())]
+    Damaged {
+        /// The log.
+        log: PathBuf,
+        /// The first place that can't be trusted.
+        problem: Problem,
+    },
+    /// A file, a key or a store failed.
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
+    /// A file of keys or a checkpoint is unusable.
+    #[error("can't use {}: {reason}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// The log doesn't allow what was asked.
+    #[error("{0}")]
+    Request(String),
+}
+
+impl Error {
+    /// Adds the log's path to an error that sends the user to `recover`.
+    pub(crate) fn in_log(log: &Path) -> impl Fn(LedgerError) -> Self {
+        move |error| match error {
+            LedgerError::NeedsRecovery(reason) => {
+                Self::NeedsRecovery { log: log.to_owned(), reason }
+            }
+            other => Self::Ledger(other),
+        }
+    }
+
+    pub(crate) fn file(path: &Path, reason: impl ToString) -> Self {
+        Self::File { path: path.to_owned(), reason: reason.to_string() }
+    }
+}

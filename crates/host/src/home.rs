@@ -1,0 +1,150 @@
+use std::{
+    env, fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use etcetera::BaseStrategy;
+use mcp_receipt_core::{Hash, VerifierKey};
+use mcp_receipt_ledger::{KeyRing, Ledger, LogFile, Recovered, Secret, SyncMode};
+
+use crate::{Error, Log, saved};
+
+/// The folder that holds the signing key, the default log, the trusted keys, and the last
+/// checkpoint of each log. It is made when something is first written.
+#[derive(Clone, Debug)]
+pub struct Home {
+    folder: PathBuf,
+}
+
+/// What [`Home::rotate_key`] did.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Rotated {
+    /// The key that signs from now on.
+    pub key: VerifierKey,
+    /// The logs that were handed over to it.
+    pub logs: Vec<PathBuf>,
+    /// The logs that are missing or damaged, and so stay with the old key.
+    pub skipped: Vec<(PathBuf, Error)>,
+}
+
+impl Home {
+    /// `$MCP_RECEIPT_HOME`, or else `mcp-receipt` in the platform's data folder.
+    pub fn from_env() -> Result<Self, Error> {
+        let folder = match env::var_os("MCP_RECEIPT_HOME").filter(|folder| !folder.is_empty()) {
+            Some(folder) => folder.into(),
+            None => {
+                let platform = etcetera::base_strategy::choose_native_strategy();
+                platform.map_err(|_| Error::NoHome)?.data_dir().join("mcp-receipt")
+            }
+        };
+        Ok(Self { folder })
+    }
+
+    /// The home in `folder`.
+    pub fn at(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into() }
+    }
+
+    /// The log that is used when none is named.
+    pub fn default_log(&self) -> PathBuf {
+        self.folder.join("log.cbor")
+    }
+
+    /// The public half of the signing key, which is made on first use.
+    pub fn key(&self) -> Result<VerifierKey, Error> {
+        Ok(self.keys().current()?)
+    }
+
+    /// Opens a log for writing, or starts it.
+    pub fn open(&self, log: &Path, mode: SyncMode) -> Result<Log, Error> {
+        let file = self.locate(log)?;
+        let ledger = self.keys().while_steady(|| self.ledger(&file, mode));
+        Ok(Log::new(ledger.map_err(Error::in_log(file.path()))?, file.path()))
+    }
+
+    /// Verifies a whole log, and does what it takes for writers to accept it again.
+    pub fn recover(&self, log: &Path) -> Result<Recovered, Error> {
+        let file = self.locate(log)?;
+        let recover = || file.recover(Arc::new(self.keys()), Secret::at(&self.folder)?);
+        self.keys().while_steady(recover).map_err(Error::in_log(file.path()))
+    }
+
+    /// Hands every log of this home to a new key, and destroys the old one.
+    ///
+    /// If a sound log can't be written, both keys are kept, and a second call finishes the job.
+    pub fn rotate_key(&self) -> Result<Rotated, Error> {
+        let rotation = self.keys().begin_rotation()?;
+        let mut rotated =
+            Rotated { key: rotation.new.clone(), logs: Vec::new(), skipped: Vec::new() };
+        for file in LogFile::all(&self.memory())? {
+            let path = file.path().to_owned();
+            if !path.exists() {
+                rotated.skipped.push((path.clone(), Error::file(&path, "it is missing")));
+                continue;
+            }
+            let handed_over = self
+                .ledger(&file, SyncMode::Always)
+                .and_then(|ledger| ledger.rotate(&rotation.new));
+            match handed_over.map_err(Error::in_log(file.path())) {
+                Ok(()) => rotated.logs.push(path),
+                Err(error @ Error::NeedsRecovery { .. }) => rotated.skipped.push((path, error)),
+                Err(error) => {
+                    let next_step = "both keys are kept, so mend that and rotate again";
+                    return Err(Error::Request(format!("{error}; {next_step}")));
+                }
+            }
+        }
+        rotation.finish()?;
+        Ok(rotated)
+    }
+
+    /// Trusts logs that `key` signed. Returns the file to delete to take that back.
+    pub fn trust(&self, key: &VerifierKey) -> Result<PathBuf, Error> {
+        let folder = self.folder.join("trusted");
+        let path = folder.join(format!("{}.vkey", Hash::of(key.to_string().as_bytes()).short()));
+        let write = || -> io::Result<()> {
+            fs::create_dir_all(&folder)?;
+            let mut staged = tempfile::NamedTempFile::new_in(&folder)?;
+            writeln!(staged, "{key}")?;
+            staged.as_file().sync_all()?;
+            staged.persist(&path).map(drop).map_err(|failed| failed.error)
+        };
+        // Through the ring, which makes the home folder private if it is new.
+        self.keys().while_steady(|| Ok(write()))?.map_err(|error| Error::file(&path, error))?;
+        Ok(path)
+    }
+
+    /// The home's own key, if it has one, and those that it trusts.
+    pub(crate) fn trusted(&self) -> Result<Vec<VerifierKey>, Error> {
+        let mut keys: Vec<VerifierKey> = self.keys().existing()?.into_iter().collect();
+        let folder = self.folder.join("trusted");
+        if folder.is_dir() {
+            for entry in fs::read_dir(&folder).map_err(|error| Error::file(&folder, error))? {
+                let path = entry.map_err(|error| Error::file(&folder, error))?.path();
+                if path.extension().is_some_and(|extension| extension == "vkey") {
+                    keys.extend(saved::keys(&path)?);
+                }
+            }
+        }
+        Ok(keys)
+    }
+
+    pub(crate) fn locate(&self, log: &Path) -> Result<LogFile, Error> {
+        Ok(LogFile::locate(log, &self.memory())?)
+    }
+
+    fn ledger(&self, file: &LogFile, mode: SyncMode) -> Result<Ledger, mcp_receipt_ledger::Error> {
+        Ledger::open(file.store()?, Arc::new(self.keys()), Secret::at(&self.folder)?, mode)
+    }
+
+    fn keys(&self) -> KeyRing {
+        KeyRing::at(&self.folder)
+    }
+
+    fn memory(&self) -> PathBuf {
+        self.folder.join("logs")
+    }
+}

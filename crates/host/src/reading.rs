@@ -1,0 +1,131 @@
+//! Reads logs, live ones too, with the home's trust and memory.
+
+use std::{io::Read, num::NonZero, path::Path, thread};
+
+use mcp_receipt_core::{
+    Checkpoint, Ending, Held, MAX_ENTRY_BYTES, ReadError, ReadOptions, Report, State, Status,
+    Trust, VerifiedEntry, VerifierKey, verify,
+};
+use mcp_receipt_ledger::{LogFile, Snapshot};
+
+use crate::{Error, Home};
+
+/// How often a log is read again when it seemed faulty but changed meanwhile.
+const REREADS: usize = 2;
+
+/// What to verify a log against, beyond what the home knows.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct VerifyOptions {
+    /// If there are any, one of them must have signed, and the home's keys count for nothing.
+    pub signers: Vec<VerifierKey>,
+    /// Checkpoints that the log must agree with.
+    pub checkpoints: Vec<Checkpoint>,
+    /// Check every entry's signature, not only those that vouch for the rest.
+    pub every_signature: bool,
+}
+
+/// Reads a log's verified entries, and those that are added later. It doesn't judge the signer.
+#[derive(Debug)]
+pub struct Reader {
+    file: LogFile,
+    state: State,
+}
+
+impl Home {
+    /// Verifies a log. It writes nothing, and reads no cache.
+    ///
+    /// `watch` is told how many bytes are verified so far.
+    pub fn verify(
+        &self,
+        log: &Path,
+        options: &VerifyOptions,
+        mut watch: impl FnMut(u64),
+    ) -> Result<Report, Error> {
+        let file = self.locate(log)?;
+        let mut rereads = 0..REREADS;
+        loop {
+            let snapshot = file.snapshot().map_err(Error::in_log(log))?;
+            let trust = match options.signers.as_slice() {
+                [] => Trust::Known(self.trusted()?),
+                signers => Trust::Only(signers.to_vec()),
+            };
+            let mut read_options = against_memory(&snapshot);
+            read_options.held.extend(options.checkpoints.iter().cloned().map(Held::Given));
+            read_options.every_signature = options.every_signature;
+            let source = snapshot.read_from(0).map_err(|error| Error::file(log, error))?;
+            let report = verify(source, &trust, &read_options, |entry| watch(entry.offset()));
+            let report = report.map_err(|error| Error::file(log, error))?;
+            // A writer may have been mending the tail under our eyes.
+            if report.status == Status::Intact || !snapshot.is_stale() || rereads.next().is_none() {
+                return Ok(report);
+            }
+        }
+    }
+
+    /// The origin of the log in a regular file, if it starts with a sound genesis.
+    pub fn origin(&self, log: &Path) -> Option<String> {
+        let start = std::fs::File::open(Some(log).filter(|log| log.is_file())?).ok()?;
+        let mut state = State::default();
+        state.read(start.take(MAX_ENTRY_BYTES as u64), &ReadOptions::default(), |_| {}).ok()?;
+        (state.entries() > 0).then(|| state.origin().to_owned())
+    }
+
+    /// Starts to read a log from its first entry.
+    pub fn read(&self, log: &Path) -> Result<Reader, Error> {
+        Ok(Reader { file: self.locate(log)?, state: State::default() })
+    }
+
+    /// The latest checkpoint of a sound log, synced and so safe to hand out.
+    pub fn checkpoint(&self, log: &Path) -> Result<Checkpoint, Error> {
+        let mut reader = self.read(log)?;
+        reader.poll(|_| {})?;
+        reader
+            .state
+            .checkpoint()
+            .cloned()
+            .ok_or_else(|| Error::file(log, "it has no checkpoint yet"))
+    }
+}
+
+impl Reader {
+    /// Passes on the entries that are new since the last call, up to an unfinished tail or to
+    /// damage, which is an error. They are synced first, since they may hold notes.
+    pub fn poll(&mut self, visit: impl FnMut(&VerifiedEntry<'_>)) -> Result<(), Error> {
+        let log = self.file.path();
+        let snapshot = self.file.snapshot().map_err(Error::in_log(log))?;
+        let mut options = against_memory(&snapshot);
+        if self.state.entries() > 0 {
+            let [_, last] = self.state.landmarks();
+            let mut bytes = Vec::new();
+            let reread = snapshot
+                .read_from(last.offset)
+                .and_then(|source| source.take(last.length).read_to_end(&mut bytes));
+            if reread.is_err() || !last.matches(&bytes) {
+                return Err(Error::file(log, "it was cut or replaced while it was being read"));
+            }
+            if snapshot.length() == Some(self.state.length()) {
+                return Ok(());
+            }
+            // What is remembered may lag behind what was read already.
+            options.held.clear();
+        }
+        snapshot.make_durable().map_err(Error::in_log(log))?;
+        let source = snapshot.read_from(self.state.length()).map_err(ReadError::Io);
+        match source.and_then(|source| self.state.read(source, &options, visit)) {
+            Ok(Ending::Complete | Ending::Unfinished(_)) => Ok(()),
+            Ok(Ending::Hole(problem) | Ending::Damaged(problem)) => {
+                Err(Error::Damaged { log: log.to_owned(), problem })
+            }
+            Err(error) => Err(Error::file(log, error)),
+        }
+    }
+}
+
+fn against_memory(snapshot: &Snapshot) -> ReadOptions {
+    ReadOptions {
+        held: snapshot.remembered().cloned().map(Held::Remembered).into_iter().collect(),
+        every_signature: false,
+        threads: thread::available_parallelism().map_or(1, NonZero::get),
+    }
+}

@@ -1,0 +1,51 @@
+//! Runs a stdio MCP server behind a [`Session`], on this process's own stdin and stdout.
+//!
+//! It takes over the process's signals and standard streams, so it is for a program that does
+//! nothing else. A host with its own transport links `mcp-receipt-host` instead.
+//!
+//! ```no_run
+//! use mcp_receipt_host::{Home, SyncMode, identify};
+//!
+//! // First of all, since the program starts itself again to watch over the server.
+//! mcp_receipt_proxy::init()?;
+//! let (home, server) = (Home::from_env()?, identify(&["my-server".into()])?);
+//! let session = home.open(&home.default_log(), SyncMode::Always)?.session("mine", &server)?;
+//! mcp_receipt_proxy::exit_as(mcp_receipt_proxy::run(server.command, session)?);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod lines;
+mod pump;
+mod supervise;
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
+
+use std::io::{self, Write};
+
+pub use lines::MAX_MESSAGE_BYTES;
+#[cfg(doc)]
+use mcp_receipt_host::Session;
+use mcp_receipt_host::text::visible;
+pub use pump::refuse_all;
+pub use supervise::run;
+pub use system::{exit_as, init};
+
+/// Why a session ended other than by the server's own exit.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The system refused a process, a thread or a signal handler.
+    #[error("can't run the server: {0}")]
+    System(#[from] io::Error),
+    /// A line was longer than [`MAX_MESSAGE_BYTES`].
+    #[error("the {0} sent a message of over 256 MiB, so the session was ended")]
+    TooLong(&'static str),
+}
+
+/// Writes a line to stderr, as text. A host that closed stderr doesn't stop the session.
+fn say(text: &str) {
+    let _ = io::stderr().write_all(format!("{}\n", visible(text)).as_bytes());
+}

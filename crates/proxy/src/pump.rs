@@ -1,0 +1,116 @@
+//! Carries lines one way, through the session.
+
+use std::{
+    io::{self, Read, Write},
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use mcp_receipt_host::{Forward, Session, Side};
+use parking_lot::Mutex;
+
+use crate::{
+    lines::{Arrival, Lines},
+    say,
+};
+
+/// A stray line may be half of a huge message.
+const MAX_STRAY_BYTES: usize = 16 << 10;
+
+/// One side's input, which several threads write whole lines to.
+pub(crate) struct Outlet {
+    sink: Mutex<Option<Box<dyn Write + Send>>>,
+    closed: AtomicBool,
+}
+
+impl Outlet {
+    pub(crate) fn new(sink: impl Write + Send + 'static) -> Self {
+        Self { sink: Mutex::new(Some(Box::new(sink))), closed: false.into() }
+    }
+
+    /// A failure closes the outlet.
+    pub(crate) fn send(&self, framed: &[u8]) {
+        let mut sink = self.sink.lock();
+        if sink
+            .as_mut()
+            .is_none_or(|sink| sink.write_all(framed).and_then(|()| sink.flush()).is_err())
+        {
+            self.closed.store(true, Ordering::Release);
+        }
+    }
+
+    pub(crate) fn send_message(&self, mut message: Vec<u8>) {
+        message.push(b'\n');
+        self.send(&message);
+    }
+
+    /// Does nothing while a write is under way, since that may never end.
+    pub(crate) fn try_close(&self) {
+        if let Some(mut sink) = self.sink.try_lock() {
+            *sink = None;
+            self.closed.store(true, Ordering::Release);
+        }
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn is_busy(&self) -> bool {
+        self.sink.is_locked()
+    }
+}
+
+pub(crate) enum Stop {
+    End,
+    TooLong,
+}
+
+/// Runs until `source` ends.
+pub(crate) fn pump(
+    from: Side,
+    source: impl Read,
+    session: &Session,
+    receiver: &Outlet,
+    reply: impl Fn(Vec<u8>),
+) -> Stop {
+    let mut lines = Lines::new(source);
+    let mut last_complaint = None;
+    loop {
+        let arrived = match lines.next() {
+            Arrival::Lines(arrived) => arrived,
+            Arrival::TooLong => return Stop::TooLong,
+            Arrival::End => return Stop::End,
+        };
+        let messages: Vec<&[u8]> = arrived.iter().map(|line| line.message).collect();
+        for (line, action) in arrived.iter().zip(session.record_all(from, &messages)) {
+            if let Some(complaint) =
+                action.complaint.filter(|new| Some(new) != last_complaint.as_ref())
+            {
+                say(&format!("mcp-receipt: {complaint}"));
+                last_complaint = Some(complaint);
+            }
+            match action.forward {
+                Forward::Unchanged => receiver.send(line.framed),
+                Forward::Replaced(message) => receiver.send_message(message),
+                Forward::Nothing => {}
+                Forward::Stray => say(&String::from_utf8_lossy(
+                    &line.message[..line.message.len().min(MAX_STRAY_BYTES)],
+                )),
+            }
+            action.reply.into_iter().for_each(&reply);
+        }
+    }
+}
+
+/// Answers each of the host's requests with an error that gives `reason`, until stdin ends.
+///
+/// Hosts show their users errors, but bury stderr and exit codes.
+pub fn refuse_all(reason: &str) {
+    let (mut lines, host) = (Lines::new(io::stdin()), Outlet::new(io::stdout()));
+    while let Arrival::Lines(arrived) = lines.next() {
+        let replies = arrived
+            .iter()
+            .filter_map(|line| mcp_receipt_host::refuse_all(line.message, reason).reply);
+        replies.for_each(|reply| host.send_message(reply));
+    }
+}

@@ -1,0 +1,119 @@
+//! Processes and signals on Unix.
+
+mod guard;
+
+use std::{
+    io,
+    os::unix::process::{CommandExt, ExitStatusExt},
+    process::{self, ChildStdin, ChildStdout, Command, ExitStatus, Stdio},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+        mpsc::Sender,
+    },
+};
+
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit},
+};
+use signal_hook::iterator::Signals;
+
+use crate::{
+    Error,
+    supervise::{Event, spawn},
+};
+
+/// The signals that the server gets in our place.
+const RELAYED: [Signal; 6] =
+    [Signal::TERM, Signal::INT, Signal::QUIT, Signal::HUP, Signal::USR1, Signal::USR2];
+
+/// Call it first in `main`. In the copy of this program that guards a server, it never returns.
+pub fn init() -> Result<(), Error> {
+    guard::run_if_asked();
+    // A file size limit must give an error, which refuses a call, and not kill us.
+    // A handler, unlike ignoring, doesn't pass to the server.
+    signal_hook::flag::register(Signal::XFSZ.as_raw(), Arc::default())?;
+    Ok(())
+}
+
+/// Ends this process as the server ended: with its code, or by its signal.
+pub fn exit_as(status: ExitStatus) -> ! {
+    if let Some(signal) = status.signal() {
+        // Our core dump would hold the signing key.
+        let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+        let _ = signal_hook::low_level::emulate_default_handler(signal);
+    }
+    process::exit(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
+}
+
+/// Whether the host has closed our stdin, even if we have not read to its end.
+pub(crate) fn host_hung_up() -> bool {
+    let stdin = io::stdin();
+    let mut watched = [PollFd::new(&stdin, PollFlags::IN)];
+    poll(&mut watched, Some(&Timespec::default())).is_ok()
+        && watched[0].revents().contains(PollFlags::HUP)
+}
+
+/// A server, by way of its guard.
+#[derive(Clone)]
+pub(crate) struct Server {
+    guard: Pid,
+    /// From then on, the number may be another process's.
+    reaped: Arc<AtomicBool>,
+}
+
+impl Server {
+    pub(crate) fn start(
+        command: Command,
+        events: Sender<Event>,
+    ) -> io::Result<(Self, ChildStdin, ChildStdout)> {
+        let mut signals = Signals::new(RELAYED.map(Signal::as_raw))?;
+        guard::adopt_orphans();
+        // In a group of its own, the guard outlives a host that kills ours.
+        let mut child = guard::around(&command)?
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .process_group(0)
+            .spawn()?;
+        let (input, output) =
+            child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let server = Self { guard: Pid::from_child(&child), reaped: Arc::default() };
+
+        let (relay, interrupts) = (server.clone(), events.clone());
+        spawn(move || {
+            for signal in signals.forever().filter_map(Signal::from_named_raw) {
+                relay.signal(signal);
+                if [Signal::TERM, Signal::INT, Signal::QUIT].contains(&signal) {
+                    let _ = interrupts.send(Event::Interrupted);
+                }
+            }
+        })?;
+        let reaped = Arc::clone(&server.reaped);
+        spawn(move || {
+            let status = child.wait();
+            reaped.store(true, Ordering::Release);
+            // It may have been the guard itself that was killed.
+            if status.as_ref().is_ok_and(|status| status.signal() == Some(Signal::KILL.as_raw())) {
+                guard::kill_descendants();
+            }
+            let _ = events.send(Event::Exited(status));
+        })?;
+        Ok((server, input, output))
+    }
+
+    pub(crate) fn terminate(&self) {
+        self.signal(Signal::TERM);
+    }
+
+    pub(crate) fn kill(&self) {
+        self.signal(guard::KILL_ORDER);
+    }
+
+    fn signal(&self, signal: Signal) {
+        if !self.reaped.load(Ordering::Acquire) {
+            // It fails only if the guard has just exited.
+            let _ = kill_process(self.guard, signal);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Processes on Windows, where a job object ends the server's tree with this process.
+
+use std::{
+    io,
+    process::{self, Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio},
+    sync::{Arc, mpsc::Sender},
+    thread,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use win32job::{ExtendedLimitInfo, Job};
+
+use crate::{
+    Error,
+    supervise::{Event, spawn},
+};
+
+const EXIT_CHECK: Duration = Duration::from_millis(50);
+
+/// Call it first in `main`.
+pub fn init() -> Result<(), Error> {
+    Ok(())
+}
+
+/// Ends this process with the server's exit code.
+pub fn exit_as(status: ExitStatus) -> ! {
+    process::exit(status.code().unwrap_or(1))
+}
+
+/// Known here only once stdin has been read to its end.
+pub(crate) fn host_hung_up() -> bool {
+    false
+}
+
+pub(crate) struct Server(Arc<Mutex<Child>>);
+
+impl Server {
+    pub(crate) fn start(
+        mut command: Command,
+        events: Sender<Event>,
+    ) -> io::Result<(Self, ChildStdin, ChildStdout)> {
+        let job = Job::create_with_limit_info(ExtendedLimitInfo::new().limit_kill_on_job_close())?;
+        job.assign_current_process()?;
+        // The handle must stay open until this process ends, however it ends.
+        std::mem::forget(job);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let (input, output) =
+            child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let child = Arc::new(Mutex::new(child));
+        let watched = Arc::clone(&child);
+        spawn(move || {
+            loop {
+                thread::sleep(EXIT_CHECK);
+                if let Some(status) = watched.lock().try_wait().transpose() {
+                    let _ = events.send(Event::Exited(status));
+                    return;
+                }
+            }
+        })?;
+        Ok((Self(child), input, output))
+    }
+
+    /// Windows has no gentler way than closing stdin, which has been tried.
+    pub(crate) fn terminate(&self) {
+        self.kill();
+    }
+
+    pub(crate) fn kill(&self) {
+        // It fails only if the server has just exited.
+        let _ = self.0.lock().kill();
+    }
+}
