@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+
 from conftest import HERE, NODE_BIN, PYTHON_BIN, call
 
 CLIENTS = ["sdk", "node-legacy", "node-auto", "python-legacy", "python-auto"]

@@ -5,6 +5,7 @@ import re
 import shlex
 
 import pytest
+
 from conftest import NODE_BIN, RELEASE, ROOT, call
 
 PUPPET = RELEASE / "examples/puppet"

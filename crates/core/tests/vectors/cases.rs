@@ -160,7 +160,7 @@ fn chains() -> Vec<Case> {
         damaged("no-genesis", Log::empty().session(0xaa), 0, "genesis"),
         damaged("torn-genesis", start().edit(|entries| entries[0].truncate(100)), 0, "genesis"),
         damaged("second-genesis", basic().genesis(&[]), 5, "second genesis"),
-        damaged("edited", basic().edit(|entries| entries[2][64] ^= 1), 2, "signature"),
+        damaged("edited", basic().edit(|entries| entries[2][60] ^= 1), 2, "signature"),
         damaged(
             "edited-and-rechained",
             start().signer(Key(9)).session(0xab).receipt("call", &[]),
