@@ -1,6 +1,7 @@
 //! The `mcp-receipt` command: arguments, output and reports.
 
 mod commands;
+mod notify;
 mod output;
 mod render;
 mod time;
@@ -8,7 +9,7 @@ mod time;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::{approve, checkpoint, key, recover, show, verify, wrap};
+use commands::{approve, checkpoint, digest, drift, key, recover, show, verify, wrap};
 use output::Failure;
 
 /// Signed receipts for every MCP call, tied to the code that served it
@@ -20,6 +21,7 @@ use output::Failure;
 Examples:
   mcp-receipt wrap --name files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
   mcp-receipt verify
+  mcp-receipt drift
   mcp-receipt show --server files --since 2h
 
 The key and the default log are in $MCP_RECEIPT_HOME, or else in the platform's data folder."
@@ -34,7 +36,9 @@ enum Command {
     Wrap(wrap::Arguments),
     Verify(verify::Arguments),
     Show(show::Arguments),
+    Drift(drift::Arguments),
     Approve(approve::Arguments),
+    Digest(digest::Arguments),
     Checkpoint(checkpoint::Arguments),
     Recover(recover::Arguments),
     Key(key::Arguments),
@@ -56,9 +60,11 @@ fn main() -> ExitCode {
 fn run() -> Result<u8, Failure> {
     mcp_receipt_proxy::init()?;
     match Arguments::parse().command {
-        Command::Wrap(arguments) => Ok(wrap::run(arguments)),
+        Command::Wrap(arguments) => Ok(wrap::run(&arguments)),
         Command::Verify(arguments) => verify::run(&arguments),
         Command::Show(arguments) => show::run(&arguments).map(|()| 0),
+        Command::Drift(arguments) => drift::run(&arguments),
+        Command::Digest(arguments) => digest::run(&arguments).map(|()| 0),
         Command::Approve(arguments) => approve::run(&arguments).map(|()| 0),
         Command::Checkpoint(arguments) => checkpoint::run(&arguments).map(|()| 0),
         Command::Recover(arguments) => recover::run(&arguments).map(|()| 0),

@@ -10,6 +10,8 @@ use serde::Serialize;
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub(crate) const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
+pub(crate) const ADDED: Style = AnsiColor::Green.on_default();
+pub(crate) const REMOVED: Style = AnsiColor::Red.on_default();
 pub(crate) const LABEL: Style = Style::new().bold();
 
 /// Bad usage, or a file that can't be used.
@@ -45,6 +47,11 @@ pub(crate) fn print(text: &str) -> Result<(), Failure> {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+/// Lines of untrusted text, ready to print.
+pub(crate) fn lines(lines: &[impl AsRef<str>]) -> String {
+    lines.iter().map(|line| format!("{}\n", visible(line.as_ref()))).collect()
 }
 
 /// One line of JSON.

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Fault, Hash, Manifest, Value};
+use crate::{Hash, Manifest};
 
 /// The body of one kind of entry. It must serialize as a map with text keys and no floats.
 pub trait Body: Serialize {
@@ -21,7 +21,7 @@ macro_rules! kinds {
 kinds! {
     Call = "call", Refusal = "refusal", CallResult = "result", Notice = "notice",
     Session = "session", Close = "close", Definition = "definition", Surface = "surface",
-    Approval = "approval", Baseline = "baseline", Recovery = "recovery",
+    Update = "update", Approval = "approval", Baseline = "baseline", Recovery = "recovery",
 }
 
 pub(crate) const GENESIS: &str = "genesis";
@@ -70,6 +70,9 @@ pub struct Call {
     /// Who sent it.
     #[serde(skip_serializing_if = "Side::is_host")]
     pub from: Side,
+    /// Whether the recorder sent it, and not the host.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub own: bool,
     /// The earlier call that this one is a further round of, or whose task it asks about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub continues: Option<u64>,
@@ -101,6 +104,9 @@ pub struct CallResult {
     /// The commitment to the response, if there was one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub response: Option<Hash>,
+    /// The commitment to what was passed on instead, with changed definitions hidden.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forwarded: Option<Hash>,
     /// The tag of the task that the response started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Hash>,
@@ -141,6 +147,12 @@ pub struct Notice {
     /// The call that it cancels, reports on, or answers too late.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call: Option<u64>,
+    /// Whether that call had a response already.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub again: bool,
+    /// The commitment to what was passed on instead, with changed definitions hidden.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forwarded: Option<Hash>,
     /// The tag of the task that it reports on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Hash>,
@@ -159,6 +171,47 @@ pub struct Session {
     /// Whether calls were passed on before they were synced.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unsynced: bool,
+    /// Whether unapproved changes were kept from running.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub blocking: bool,
+    /// How the server was started.
+    #[serde(default)]
+    pub started: Circumstances,
+}
+
+/// How a server was started, apart from its code.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Circumstances {
+    /// The interpreter and its version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<String>,
+    /// The tag of the interpreter's path and size.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interpreter: Option<Hash>,
+    /// The tag of the server's arguments.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Hash>,
+    /// The names of its environment variables.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<String>,
+    /// The names of the files and folders that the operator had covered as well.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub code: Vec<String>,
+    /// The globs that the operator had left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exclude: Vec<String>,
+}
+
+/// The files of a running server changed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Update {
+    /// The `seq` of the [`Session`].
+    pub session: u64,
+    /// The server digest from now on.
+    pub server: Hash,
+    /// As in [`Session::partial`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partial: Vec<String>,
 }
 
 /// The end of a session.
@@ -175,12 +228,25 @@ pub struct Close {
 
 /// Something that other entries refer to by digest. A log holds each once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Definition {
+#[serde(rename_all = "lowercase")]
+pub enum Definition {
     /// What a server digest is the digest of.
-    pub code: Manifest,
+    Code(Manifest),
+    /// A tool, prompt, resource template or the instructions, in canonical JSON.
+    Json(String),
 }
 
-/// What a server said of itself.
+impl Definition {
+    /// The most JSON that fits an entry. A longer definition is known by its digest alone.
+    pub const MAX_JSON_BYTES: usize = crate::MAX_ENTRY_BYTES - 1024;
+
+    /// The digest by which a [`Surface`] names a definition.
+    pub fn digest_of_json(json: &[u8]) -> Hash {
+        Hash::of_parts(&[b"mcp-receipt/v1 definition\0", json])
+    }
+}
+
+/// What a server said of itself: its version, or one page of a list.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Surface {
     /// The `seq` of the [`Session`].
@@ -188,6 +254,48 @@ pub struct Surface {
     /// The version that the server reported.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// The method that the page answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub list: Option<String>,
+    /// The digest of the client's revision and capabilities.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<Hash>,
+    /// The page's place in its listing, from 0, if all pages before it were seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub page: Option<u64>,
+    /// Whether it ends such a listing, so that what was not listed is absent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub last: bool,
+    /// Each item, such as `tool:search`, with the digest of its definition.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<(String, Hash)>,
+    /// If the server stated its capabilities: the list methods that they leave out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lacks: Option<Vec<String>>,
+}
+
+/// Splits items into at least one share, each of which fits an entry.
+pub fn split_items(items: Vec<(String, Hash)>) -> Vec<Vec<(String, Hash)>> {
+    let (mut shares, mut share, mut bytes) = (Vec::new(), Vec::new(), 0);
+    for item in items {
+        if bytes > crate::MAX_ENTRY_BYTES / 2 {
+            shares.push(std::mem::take(&mut share));
+            bytes = 0;
+        }
+        bytes += item.0.len() + 40;
+        share.push(item);
+    }
+    shares.push(share);
+    shares
+}
+
+/// The item of the surface that a call of `method` uses, such as `tool:search`.
+pub fn item_called(method: &str, name: &str) -> Option<String> {
+    match method {
+        "tools/call" => Some(format!("tool:{name}")),
+        "prompts/get" => Some(format!("prompt:{name}")),
+        _ => None,
+    }
 }
 
 /// Acceptance of all that the log saw of a server, up to an entry.
@@ -204,8 +312,8 @@ pub struct Approval {
     pub reason: Option<String>,
 }
 
-/// Code that was accepted in the log that this one succeeds.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// What was accepted in the log that this one succeeds.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Baseline {
     /// The server's name.
     pub name: String,
@@ -214,6 +322,15 @@ pub struct Baseline {
     /// The version that this code reported.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// As in [`Session::partial`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partial: Vec<String>,
+    /// The list methods that had been seen.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lists: Vec<String>,
+    /// Accepted definitions, as in [`Surface::items`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<(String, Hash)>,
 }
 
 /// Bytes that were moved out of the log's way.
@@ -228,50 +345,4 @@ pub struct Recovery {
     /// Why a whole log was set aside; none for an unfinished tail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-}
-
-type Field = (&'static str, Presence, fn(Value<'_>) -> bool);
-
-#[derive(PartialEq)]
-enum Presence {
-    Required,
-    Optional,
-}
-
-/// The shapes of `refusal`, and without the last field, of `call`.
-const REFUSAL_FIELDS: [Field; 6] = [
-    ("session", Presence::Required, |value| value.uint().is_some()),
-    ("server", Presence::Required, |value| value.hash().is_some()),
-    ("method", Presence::Required, |value| value.is_text()),
-    ("name", Presence::Optional, |value| value.is_text()),
-    ("request", Presence::Required, |value| value.hash().is_some()),
-    ("reason", Presence::Required, |value| value.is_text()),
-];
-
-const RESULT_FIELDS: [Field; 3] = [
-    ("call", Presence::Required, |value| value.uint().is_some()),
-    ("outcome", Presence::Required, |value| value.is_text()),
-    ("response", Presence::Optional, |value| value.hash().is_some()),
-];
-
-/// Checks the fixed fields of a receipt. Other kinds and other fields pass.
-pub(crate) fn check_receipt(kind: &str, body: Value<'_>) -> Result<(), Fault> {
-    let fields: &[Field] = match kind {
-        Call::KIND => &REFUSAL_FIELDS[..5],
-        Refusal::KIND => &REFUSAL_FIELDS,
-        CallResult::KIND => &RESULT_FIELDS,
-        _ => return Ok(()),
-    };
-    let mut found = [None; REFUSAL_FIELDS.len()];
-    for (key, value) in body.fields() {
-        if let Some(at) = fields.iter().position(|(name, ..)| name.as_bytes() == key) {
-            found[at] = Some(value);
-        }
-    }
-    for ((name, presence, fits), value) in fields.iter().zip(found) {
-        if !value.map_or(*presence == Presence::Optional, fits) {
-            return Err(Fault::Field(name));
-        }
-    }
-    Ok(())
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Checkpoint, Fault, Hash, Landmark, Value, VerifierKey,
-    body::{self, CHECKPOINT, GENESIS, ROTATE},
+    body::{CHECKPOINT, GENESIS, ROTATE},
     entry::{Entry, rotation_message},
     note::check_origin,
     tree::{Frontier, leaf_hash},
@@ -22,7 +22,7 @@ pub(crate) struct Scanned<'a> {
 impl<'a> Scanned<'a> {
     pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, Fault> {
         let entry = Entry::parse(bytes)?;
-        body::check_receipt(entry.kind, entry.body)?;
+        crate::shape::check_receipt(entry.kind, entry.body)?;
         Ok(Self { entry, leaf: leaf_hash(entry.bytes) })
     }
 }

@@ -32,6 +32,7 @@ mod key;
 mod manifest;
 mod note;
 mod read;
+mod shape;
 mod store;
 pub mod tree;
 mod value;

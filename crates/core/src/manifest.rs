@@ -37,6 +37,8 @@ pub enum PartKind {
     Checkout,
     /// A lone file.
     File,
+    /// A container image, whose digest is its ID.
+    Image,
 }
 
 impl Manifest {
@@ -54,11 +56,19 @@ impl Manifest {
 impl Part {
     /// How reports name it, such as `package:zod`.
     pub fn item(&self) -> String {
-        let kind = match self.kind {
-            PartKind::Package => "package",
-            PartKind::Checkout => "checkout",
-            PartKind::File => "file",
+        self.kind.item(&self.name)
+    }
+}
+
+impl PartKind {
+    /// How reports name a part of this kind.
+    pub fn item(self, name: &str) -> String {
+        let kind = match self {
+            Self::Package => "package",
+            Self::Checkout => "checkout",
+            Self::File => "file",
+            PartKind::Image => "image",
         };
-        format!("{kind}:{}", self.name)
+        format!("{kind}:{name}")
     }
 }

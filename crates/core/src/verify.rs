@@ -201,7 +201,7 @@ impl Trust {
 }
 
 /// The commonest first, and last the name for all others.
-const KINDS: [&str; 15] = [
+const KINDS: [&str; 16] = [
     body::Call::KIND,
     body::CallResult::KIND,
     body::Notice::KIND,
@@ -210,6 +210,7 @@ const KINDS: [&str; 15] = [
     body::Close::KIND,
     body::Definition::KIND,
     body::Surface::KIND,
+    body::Update::KIND,
     body::Approval::KIND,
     body::Baseline::KIND,
     body::Recovery::KIND,

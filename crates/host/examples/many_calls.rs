@@ -12,8 +12,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let home = Home::at(
         env::var_os("MCP_RECEIPT_HOME").ok_or("set MCP_RECEIPT_HOME to a scratch folder")?,
     );
-    let server = identify(&[env::current_exe()?.into()])?;
-    let session = home.open(&home.default_log(), SyncMode::Never)?.session("example", &server)?;
+    let server = identify(&[env::current_exe()?.into()], &Default::default())?;
+    let session =
+        home.open(&home.default_log(), SyncMode::Never)?.session(server, Default::default())?;
     for id in 0..calls {
         let request = format!(
             r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"read_file"}}}}"#

@@ -31,6 +31,9 @@ pub enum Error {
     /// A file, a key or a store failed.
     #[error(transparent)]
     Ledger(#[from] LedgerError),
+    /// The server's code could not be identified.
+    #[error(transparent)]
+    Identity(#[from] mcp_receipt_identity::Error),
     /// A file of keys or a checkpoint is unusable.
     #[error("can't use {}: {reason}", path.display())]
     File {
@@ -51,6 +54,7 @@ impl Error {
             LedgerError::NeedsRecovery(reason) => {
                 Self::NeedsRecovery { log: log.to_owned(), reason }
             }
+            LedgerError::NotALog => Self::file(log, error),
             other => Self::Ledger(other),
         }
     }

@@ -1,15 +1,17 @@
 use std::{
     env, fs,
-    io::{self, Write},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use etcetera::BaseStrategy;
-use mcp_receipt_core::{Hash, VerifierKey};
+use mcp_receipt_core::VerifierKey;
 use mcp_receipt_ledger::{KeyRing, Ledger, LogFile, Recovered, Secret, SyncMode};
 
 use crate::{Error, Log, saved};
+
+const TRUSTED: &str = "trusted";
+const RETIRED: &str = "retired";
 
 /// The folder that holds the signing key, the default log, the trusted keys, and the last
 /// checkpoint of each log. It is made when something is first written.
@@ -62,7 +64,7 @@ impl Home {
     pub fn open(&self, log: &Path, mode: SyncMode) -> Result<Log, Error> {
         let file = self.locate(log)?;
         let ledger = self.keys().while_steady(|| self.ledger(&file, mode));
-        Ok(Log::new(ledger.map_err(Error::in_log(file.path()))?, file.path()))
+        Ok(Log::new(ledger.map_err(Error::in_log(file.path()))?, file.path(), self))
     }
 
     /// Verifies a whole log, and does what it takes for writers to accept it again.
@@ -79,7 +81,13 @@ impl Home {
         let rotation = self.keys().begin_rotation()?;
         let mut rotated =
             Rotated { key: rotation.new.clone(), logs: Vec::new(), skipped: Vec::new() };
-        for file in LogFile::all(&self.memory())? {
+        let mut files = LogFile::all(&self.memory())?;
+        // The home may have been moved, or have lost its memory.
+        let default = Some(self.locate(&self.default_log())?).filter(|log| log.path().exists());
+        files.extend(
+            default.filter(|log| log.remembered().is_ok_and(|remembered| remembered.is_none())),
+        );
+        for file in files {
             let path = file.path().to_owned();
             if !path.exists() {
                 rotated.skipped.push((path.clone(), Error::file(&path, "it is missing")));
@@ -90,37 +98,41 @@ impl Home {
                 .and_then(|ledger| ledger.rotate(&rotation.new));
             match handed_over.map_err(Error::in_log(file.path())) {
                 Ok(()) => rotated.logs.push(path),
-                Err(error @ Error::NeedsRecovery { .. }) => rotated.skipped.push((path, error)),
+                Err(error @ (Error::NeedsRecovery { .. } | Error::File { .. })) => {
+                    rotated.skipped.push((path, error))
+                }
                 Err(error) => {
                     let next_step = "both keys are kept, so mend that and rotate again";
                     return Err(Error::Request(format!("{error}; {next_step}")));
                 }
             }
         }
+        self.keys().shelve(RETIRED, &rotation.old)?;
         rotation.finish()?;
         Ok(rotated)
     }
 
     /// Trusts logs that `key` signed. Returns the file to delete to take that back.
     pub fn trust(&self, key: &VerifierKey) -> Result<PathBuf, Error> {
-        let folder = self.folder.join("trusted");
-        let path = folder.join(format!("{}.vkey", Hash::of(key.to_string().as_bytes()).short()));
-        let write = || -> io::Result<()> {
-            fs::create_dir_all(&folder)?;
-            let mut staged = tempfile::NamedTempFile::new_in(&folder)?;
-            writeln!(staged, "{key}")?;
-            staged.as_file().sync_all()?;
-            staged.persist(&path).map(drop).map_err(|failed| failed.error)
-        };
-        // Through the ring, which makes the home folder private if it is new.
-        self.keys().while_steady(|| Ok(write()))?.map_err(|error| Error::file(&path, error))?;
-        Ok(path)
+        Ok(self.keys().shelve(TRUSTED, key)?)
+    }
+
+    /// Whether `key` was once this home's own.
+    pub fn has_retired(&self, key: &VerifierKey) -> bool {
+        self.shelved(RETIRED).is_ok_and(|keys| keys.contains(key))
     }
 
     /// The home's own key, if it has one, and those that it trusts.
     pub(crate) fn trusted(&self) -> Result<Vec<VerifierKey>, Error> {
-        let mut keys: Vec<VerifierKey> = self.keys().existing()?.into_iter().collect();
-        let folder = self.folder.join("trusted");
+        Ok(self.keys().existing()?.into_iter().chain(self.shelved(TRUSTED)?).collect())
+    }
+
+    pub(crate) fn bytecode_cache(&self) -> PathBuf {
+        self.folder.join("pycache")
+    }
+
+    fn shelved(&self, shelf: &str) -> Result<Vec<VerifierKey>, Error> {
+        let (folder, mut keys) = (self.folder.join(shelf), Vec::new());
         if folder.is_dir() {
             for entry in fs::read_dir(&folder).map_err(|error| Error::file(&folder, error))? {
                 let path = entry.map_err(|error| Error::file(&folder, error))?.path();

@@ -8,8 +8,9 @@
 //! # let folder = tempfile::tempdir()?;
 //! # let program = std::env::current_exe()?;
 //! let home = Home::at(folder.path()); // or `Home::from_env()?`
-//! let server = identify(&[program.into()])?;
-//! let session = home.open(&home.default_log(), SyncMode::Always)?.session("files", &server)?;
+//! let server = identify(&[program.into()], &Default::default())?;
+//! let session = home.open(&home.default_log(), SyncMode::Always)?.session(server, Default::default())?;
+//! let command = session.command()?; // start the server with this
 //!
 //! let request = br#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"search"}}"#;
 //! assert_eq!(session.record(Side::Host, request).forward, Forward::Unchanged);
@@ -25,18 +26,22 @@
 
 mod error;
 mod home;
+mod journal;
 mod log;
 mod reading;
 pub mod saved;
 mod session;
 pub mod text;
+mod watch;
 
 pub use error::Error;
 pub use home::{Home, Rotated};
 pub use log::Log;
 pub use mcp_receipt_core::{Report, Verdict, body::Side};
-pub use mcp_receipt_identity::{Error as IdentityError, Identity, identify};
+pub use mcp_receipt_identity::{
+    Coverage, Error as IdentityError, Identity, Options as IdentityOptions, identify,
+};
 pub use mcp_receipt_ledger::{Recovered, SyncMode};
-pub use mcp_receipt_recorder::{Action, Forward};
+pub use mcp_receipt_recorder::{Action, Forward, fields};
 pub use reading::{Reader, VerifyOptions};
-pub use session::{Session, refuse_all};
+pub use session::{DriftListener, Session, SessionOptions, refuse_all};

@@ -3,56 +3,54 @@ use std::{
     sync::Arc,
 };
 
-use mcp_receipt_core::{
-    DraftError, Fault, Malformed,
-    body::{self, Approval, Definition},
-    drift::Finding,
-};
+use mcp_receipt_core::{body::Approval, drift::Finding};
 use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::{Error as LedgerError, Ledger, Page, SyncMode};
 
-use crate::{Error, Session};
-
-const MAX_NAME_BYTES: usize = 1024;
+use crate::{Error, Home, Session, SessionOptions, text};
 
 /// A log that is open for writing. Clones share it, as may other processes.
 #[derive(Clone)]
 pub struct Log {
     ledger: Arc<Ledger>,
     path: PathBuf,
+    is_default: bool,
+    bytecode_cache: PathBuf,
 }
 
 impl Log {
-    pub(crate) fn new(ledger: Ledger, path: &Path) -> Self {
-        Self { ledger: Arc::new(ledger), path: path.to_owned() }
+    pub(crate) fn new(ledger: Ledger, path: &Path, home: &Home) -> Self {
+        let is_default =
+            std::path::absolute(home.default_log()).is_ok_and(|default| default == path);
+        Self {
+            ledger: Arc::new(ledger),
+            path: path.to_owned(),
+            is_default,
+            bytecode_cache: home.bytecode_cache(),
+        }
     }
 
-    /// Records the start of a run of `server`, which is followed under `name`.
-    pub fn session(&self, name: &str, server: &Identity) -> Result<Session, Error> {
-        if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
-            return Err(Error::Request(format!("a server's name has 1 to {MAX_NAME_BYTES} bytes")));
-        }
-        let digest = server.manifest.digest();
-        let session = body::Session {
-            name: name.to_owned(),
-            server: digest,
-            partial: server.partial.clone(),
-            unsynced: self.ledger.mode() == SyncMode::Never,
-        };
-        let seq = self.write(|page| {
-            if page.drift().manifest(&digest).is_none() {
-                match page.push(&Definition { code: server.manifest.clone() }) {
-                    // Its digest, in the session's entry, then stands for it.
-                    Err(LedgerError::Draft(DraftError::Invalid(Fault::Encoding(
-                        Malformed::TooLarge,
-                    )))) => {}
-                    other => drop(other?),
-                }
-            }
-            page.push(&session)
-        })?;
-        let drift = self.write(|page| Ok(page.drift().code_finding(name, &digest)))?;
-        Ok(Session::new(self.clone(), seq, digest, drift.filter(|finding| !finding.approved)))
+    /// The log's absolute path.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Records the start of a run of `server`. Start it with [`Session::command`].
+    pub fn session(&self, server: Identity, options: SessionOptions) -> Result<Session, Error> {
+        Session::begin(self, server, options)
+    }
+
+    /// The shell command that shows this log's drift.
+    pub fn review_command(&self) -> String {
+        let log = self
+            .unless_default()
+            .map(|log| format!(" {}", text::shell_word(&log.to_string_lossy())));
+        format!("mcp-receipt drift{}", log.unwrap_or_default())
+    }
+
+    /// The shell command that approves the server `name` in this log.
+    pub fn approve_command(&self, name: &str) -> String {
+        text::approve_command(name, self.unless_default(), None)
     }
 
     /// Accepts all that the log saw of the server `name`, up to the entry `through` or else up
@@ -91,6 +89,8 @@ impl Log {
                     reason: reason.map(str::to_owned),
                 })?;
             }
+            // One that reaches past `through` is accepted only in part.
+            findings.retain(|finding| finding.through <= through);
             findings.iter_mut().for_each(|finding| finding.approved = true);
             Ok(Ok(findings))
         })?;
@@ -103,6 +103,18 @@ impl Log {
         fill: impl FnOnce(&mut Page<'_, '_>) -> Result<T, LedgerError>,
     ) -> Result<T, Error> {
         self.ledger.write(fill).map_err(Error::in_log(&self.path))
+    }
+
+    fn unless_default(&self) -> Option<&Path> {
+        Some(self.path()).filter(|_| !self.is_default)
+    }
+
+    pub(crate) fn mode(&self) -> SyncMode {
+        self.ledger.mode()
+    }
+
+    pub(crate) fn bytecode_cache(&self) -> &Path {
+        &self.bytecode_cache
     }
 
     pub(crate) fn settle(&self) -> Result<(), Error> {

@@ -4,7 +4,7 @@ use std::{io::Read, num::NonZero, path::Path, thread};
 
 use mcp_receipt_core::{
     Checkpoint, Ending, Held, MAX_ENTRY_BYTES, ReadError, ReadOptions, Report, State, Status,
-    Trust, VerifiedEntry, VerifierKey, verify,
+    Trust, Verdict, VerifiedEntry, VerifierKey, verify,
 };
 use mcp_receipt_ledger::{LogFile, Snapshot};
 
@@ -42,8 +42,8 @@ impl Home {
         options: &VerifyOptions,
         mut watch: impl FnMut(u64),
     ) -> Result<Report, Error> {
-        let file = self.locate(log)?;
-        let mut rereads = 0..REREADS;
+        let file = self.locate_for_reading(log)?;
+        let (mut rereads, mut moved_here) = (0..REREADS, None);
         loop {
             let snapshot = file.snapshot().map_err(Error::in_log(log))?;
             let trust = match options.signers.as_slice() {
@@ -52,10 +52,22 @@ impl Home {
             };
             let mut read_options = against_memory(&snapshot);
             read_options.held.extend(options.checkpoints.iter().cloned().map(Held::Given));
+            read_options.held.extend(moved_here.clone().map(Held::Remembered));
             read_options.every_signature = options.every_signature;
             let source = snapshot.read_from(0).map_err(|error| Error::file(log, error))?;
             let report = verify(source, &trust, &read_options, |entry| watch(entry.offset()));
             let report = report.map_err(|error| Error::file(log, error))?;
+            // A log that was moved or archived is still ours, though its key was retired since.
+            if let Some(last) = report
+                .checkpoint
+                .as_ref()
+                .filter(|_| report.verdict() == Verdict::Untrusted && moved_here.is_none())
+                && snapshot.length().is_some()
+                && file.is_remembered_anywhere(last)?
+            {
+                moved_here = Some(last.clone());
+                continue;
+            }
             // A writer may have been mending the tail under our eyes.
             if report.status == Status::Intact || !snapshot.is_stale() || rereads.next().is_none() {
                 return Ok(report);
@@ -71,20 +83,34 @@ impl Home {
         (state.entries() > 0).then(|| state.origin().to_owned())
     }
 
-    /// Starts to read a log from its first entry.
-    pub fn read(&self, log: &Path) -> Result<Reader, Error> {
-        Ok(Reader { file: self.locate(log)?, state: State::default() })
+    fn locate_for_reading(&self, log: &Path) -> Result<LogFile, Error> {
+        let file = self.locate(log)?;
+        if log == self.default_log()
+            && !log.exists()
+            && file.remembered().is_ok_and(|remembered| remembered.is_none())
+        {
+            return Err(Error::file(
+                log,
+                "nothing has been recorded yet; run a server through `mcp-receipt wrap`, or name a log",
+            ));
+        }
+        Ok(file)
     }
 
-    /// The latest checkpoint of a sound log, synced and so safe to hand out.
-    pub fn checkpoint(&self, log: &Path) -> Result<Checkpoint, Error> {
+    /// Starts to read a log from its first entry.
+    pub fn read(&self, log: &Path) -> Result<Reader, Error> {
+        Ok(Reader { file: self.locate_for_reading(log)?, state: State::default() })
+    }
+
+    /// The latest checkpoint of a sound log, synced and so safe to hand out, and how many entries follow it.
+    pub fn checkpoint(&self, log: &Path) -> Result<(Checkpoint, u64), Error> {
         let mut reader = self.read(log)?;
         reader.poll(|_| {})?;
-        reader
+        let latest = reader
             .state
             .checkpoint()
-            .cloned()
-            .ok_or_else(|| Error::file(log, "it has no checkpoint yet"))
+            .ok_or_else(|| Error::file(log, "it has no checkpoint yet"))?;
+        Ok((latest.clone(), reader.state.entries() - latest.size() - 1))
     }
 }
 
@@ -97,11 +123,11 @@ impl Reader {
         let mut options = against_memory(&snapshot);
         if self.state.entries() > 0 {
             let [_, last] = self.state.landmarks();
-            let mut bytes = Vec::new();
-            let reread = snapshot
+            if !snapshot
                 .read_from(last.offset)
-                .and_then(|source| source.take(last.length).read_to_end(&mut bytes));
-            if reread.is_err() || !last.matches(&bytes) {
+                .and_then(|source| last.starts(source))
+                .unwrap_or(false)
+            {
                 return Err(Error::file(log, "it was cut or replaced while it was being read"));
             }
             if snapshot.length() == Some(self.state.length()) {

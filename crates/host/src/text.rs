@@ -1,6 +1,6 @@
 //! Keeps untrusted text mere text.
 
-use std::{borrow::Cow, fmt::Write};
+use std::{borrow::Cow, fmt::Write, path::Path};
 
 /// `text` on one line, with each control or invisible character spelled out.
 ///
@@ -27,6 +27,17 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
         return word.into();
     }
     format!("'{}'", word.replace('\'', r"'\''")).into()
+}
+
+/// The shell command that approves the server `name`, in `log` or else the default log.
+pub fn approve_command(name: &str, log: Option<&Path>, through: Option<u64>) -> String {
+    let log =
+        log.map(|log| format!(" --log {}", shell_word(&log.to_string_lossy()))).unwrap_or_default();
+    let flags = log + &through.map(|seq| format!(" --through {seq}")).unwrap_or_default();
+    if name.starts_with('-') {
+        return format!("mcp-receipt approve{flags} -- {}", shell_word(name));
+    }
+    format!("mcp-receipt approve {}{flags}", shell_word(name))
 }
 
 fn replace_hidden(text: &str, spell: impl Fn(char, &mut String)) -> Cow<'_, str> {

@@ -1,22 +1,36 @@
 //! Finds and hashes the code that a command runs. `spec/digest.md` defines the digest.
+//!
+//! Hashing `npx`, or a command line, identifies nothing. So launchers are asked where they
+//! installed, the code there is hashed, and [`Identity::command`] starts that very code.
+//!
+//! ```
+//! use mcp_receipt_identity::{Options, identify};
+//!
+//! let server = identify(&[std::env::current_exe()?.into()], &Options::default())?;
+//! assert!(server.partial().is_empty());
+//! println!("{} runs {}", server.name(), server.manifest().digest());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 #![forbid(unsafe_code)]
 
+mod bytecode;
+mod launch;
+mod name;
+mod resolve;
+mod survey;
+
 use std::{
     ffi::OsString,
-    fs::{self, File},
-    io::{self, Read},
+    io,
     path::{Path, PathBuf},
     process::Command,
 };
 
-use mcp_receipt_core::{Hash, Manifest, Part, PartKind};
-
-/// Programs whose own bytes say nothing of the server.
-const RUNNERS: [&str; 18] = [
-    "bash", "bun", "cmd", "dash", "deno", "docker", "env", "java", "node", "npm", "npx", "podman",
-    "python", "ruby", "sh", "uv", "uvx", "zsh",
-];
+use mcp_receipt_core::{Hash, Manifest};
+use resolve::Plan;
+pub use survey::Coverage;
+use survey::{Exclusions, Findings, Root};
 
 /// Why a command's code could not be identified.
 #[derive(Debug, thiserror::Error)]
@@ -25,100 +39,160 @@ pub enum Error {
     /// There is no such program.
     #[error("can't find the program `{0}`; give its full path, or add its folder to PATH")]
     NotFound(String),
+    /// The file is there, but is no program.
+    #[error("`{0}` is not executable; run `chmod +x` on it, or put its interpreter first")]
+    NotExecutable(String),
+    /// A launcher or interpreter didn't say where the code is.
+    #[error("can't find the code behind `{program}`: {reason}")]
+    Unresolved {
+        /// The launcher.
+        program: String,
+        /// What it said, or what was missing.
+        reason: String,
+    },
     /// Part of the code can't be read.
-    #[error("can't read {0}: {1}")]
+    #[error("can't read {}: {}", .0.display(), .1)]
     Read(PathBuf, io::Error),
+    /// A folder holds too much to be one server's code.
+    #[error("{} holds over {} files; leave some out with --exclude", .0.display(), survey::MAX_FILES)]
+    TooManyFiles(PathBuf),
+    /// An exclusion is malformed.
+    #[error("can't use --exclude: {0}")]
+    Glob(String),
+}
+
+/// Adjustments to what is covered.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Files and folders to cover as well.
+    pub code: Vec<PathBuf>,
+    /// Globs of files and folders to leave out.
+    pub exclude: Vec<String>,
 }
 
 /// The code behind a command, and how to start it.
+///
+/// Keep it while the server runs: some launchers remove what they installed when it is dropped.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Identity {
-    /// A name for the server.
-    pub name: String,
-    /// What is covered.
-    pub manifest: Manifest,
-    /// Why that may not be all the code. Empty if it is.
-    pub partial: Vec<String>,
-    /// Starts the code that was hashed.
-    pub command: Command,
+    plan: Plan,
+    options: Options,
+    exclusions: Exclusions,
+    found: Findings,
+    bytecode: Option<PathBuf>,
 }
 
-/// Identifies `command`, which is a program and its arguments.
-pub fn identify(command: &[OsString]) -> Result<Identity, Error> {
-    let (given, args) = command.split_first().ok_or(Error::NotFound(String::new()))?;
-    let program =
-        which::which(given).map_err(|_| Error::NotFound(given.to_string_lossy().into_owned()))?;
-    let stem = file_name(&program);
-    let runner = RUNNERS.contains(
-        &stem.trim_end_matches(".exe").trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'),
-    );
-    let script = args.iter().map(Path::new).find(|arg| arg.is_file()).filter(|_| runner);
-    let entry = script.unwrap_or(&program);
-    let entry = fs::canonicalize(entry).map_err(|error| Error::Read(entry.to_owned(), error))?;
-    let read = |error| Error::Read(entry.clone(), error);
-    let mut magic = Vec::new();
-    File::open(&entry).and_then(|file| file.take(2).read_to_end(&mut magic)).map_err(read)?;
-
-    let (part, partial) = match (runner, script) {
-        (true, None) => (None, Some(format!("`{stem}` starts code that was not identified"))),
-        (false, _) if magic != b"#!" => (Some(lone_file(&entry).map_err(read)?), None),
-        _ => (
-            Some(script_part(&entry).map_err(read)?),
-            Some("the script's dependencies are not covered".to_owned()),
-        ),
-    };
-    let mut command = Command::new(&program);
-    command.args(args);
-    Ok(Identity {
-        name: part.as_ref().map_or(stem, |part| part.name.clone()),
-        manifest: Manifest {
-            main: part.as_ref().map(Part::item).unwrap_or_default(),
-            entry: String::new(),
-            parts: part.into_iter().collect(),
-        },
-        partial: partial.into_iter().collect(),
-        command,
-    })
+/// How a server is started, apart from its code. A change in it is a note, not drift.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Circumstances {
+    /// The interpreter and its version, such as `node v22.1.0`.
+    pub runtime: Option<String>,
+    /// A fingerprint of the interpreter's file.
+    pub interpreter: Option<Hash>,
+    /// The digest of the server's own arguments. They may be secret: never publish it unsalted.
+    pub arguments: Hash,
+    /// The names of the environment variables that it is given.
+    pub variables: Vec<String>,
 }
 
-fn lone_file(path: &Path) -> io::Result<Part> {
-    Ok(Part {
-        name: file_name(path),
-        version: String::new(),
-        digest: Hash::of_stream(File::open(path)?)?,
-        kind: PartKind::File,
-    })
-}
-
-fn script_part(script: &Path) -> io::Result<Part> {
-    let installed = script.ancestors().any(|folder| folder.ends_with("node_modules"));
-    let Some(root) =
-        script.ancestors().find(|folder| installed && folder.join("package.json").is_file())
-    else {
-        return lone_file(script);
-    };
-    let package: serde_json::Value = serde_json::from_slice(&fs::read(root.join("package.json"))?)?;
-    let mut listing = Vec::new();
-    for file in walkdir::WalkDir::new(root).sort_by_file_name() {
-        let file = file?;
-        if file.file_type().is_file() {
-            listing.extend(
-                file.path().strip_prefix(root).unwrap_or(root).as_os_str().as_encoded_bytes(),
-            );
-            listing.push(0);
-            listing.extend(Hash::of_stream(File::open(file.path())?)?.0);
-        }
+/// Identifies `command`, a program and its arguments, as it would run in this process's folder
+/// and environment. A launcher in it installs what it needs, as it would have anyway.
+pub fn identify(command: &[OsString], options: &Options) -> Result<Identity, Error> {
+    let exclusions = Exclusions::new(&options.exclude)?;
+    let mut plan = resolve::resolve(command)?;
+    for path in &options.code {
+        plan.roots.push(Root::Added(canonical(path)?));
     }
-    let text = |key: &str| package[key].as_str().unwrap_or_default().to_owned();
-    Ok(Part {
-        name: text("name"),
-        version: text("version"),
-        digest: Hash::of(&listing),
-        kind: PartKind::Package,
-    })
+    let found = survey::survey(&plan.roots, &exclusions, None)?;
+    Ok(Identity { plan, options: options.clone(), exclusions, found, bytecode: None })
+}
+
+impl Identity {
+    /// A name for the server that stays the same across its versions.
+    pub fn name(&self) -> String {
+        name::default_name(self.found.coverage.first(), &self.plan.launch.program)
+    }
+
+    /// What is covered. Its digest is the server digest.
+    pub fn manifest(&self) -> &Manifest {
+        &self.found.manifest
+    }
+
+    /// Why that may not be all the code that runs. Empty if it is.
+    pub fn partial(&self) -> Vec<String> {
+        self.plan.partial.union(&self.found.partial).cloned().collect()
+    }
+
+    /// Each part's place and files, the one with the entry point first.
+    pub fn coverage(&self) -> &[Coverage] {
+        &self.found.coverage
+    }
+
+    /// The adjustments that it was made with.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// How the server is started, apart from its code.
+    pub fn circumstances(&self) -> &Circumstances {
+        &self.plan.circumstances
+    }
+
+    /// The program that [`command`](Self::command) starts.
+    pub fn program(&self) -> &Path {
+        &self.plan.launch.program
+    }
+
+    /// Starts the code that was hashed, with the arguments, folder and environment that the
+    /// original command would have given it.
+    ///
+    /// Python gets a bytecode cache of its own under `cache`, which must be private: a planted
+    /// `.pyc` file would otherwise run in place of the source that was hashed.
+    pub fn command(&mut self, cache: &Path) -> Result<Command, Error> {
+        let mut launch = self.plan.launch.clone();
+        if self.plan.roots.iter().any(|root| matches!(root, Root::Python(_))) {
+            let folder = bytecode::claim(cache, &self.manifest().digest());
+            bytecode::redirect(
+                &mut launch,
+                self.bytecode.insert(folder.map_err(|error| Error::Read(cache.to_owned(), error))?),
+            );
+        }
+        Ok(launch.command())
+    }
+
+    /// Whether a covered file or folder was touched since it was hashed. It reads no contents.
+    pub fn is_stale(&self) -> bool {
+        self.found.is_stale()
+    }
+
+    /// Hashes what is on disk now, without asking any launcher.
+    pub fn refresh(&mut self) -> Result<(), Error> {
+        let found = survey::survey(&self.plan.roots, &self.exclusions, Some(&self.found))?;
+        if let Some(folder) = self.bytecode.as_ref().filter(|_| found.files_were_touched) {
+            bytecode::discard(folder);
+        }
+        self.found = found;
+        Ok(())
+    }
+}
+
+fn canonical(path: &Path) -> Result<PathBuf, Error> {
+    path.canonicalize().map_err(|error| Error::Read(path.to_owned(), error))
 }
 
 fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
+
+/// A pattern that is compiled once. It matches bytes, and its classes are ASCII.
+macro_rules! pattern {
+    ($text:expr) => {{
+        static PATTERN: std::sync::LazyLock<regex::bytes::Regex> = std::sync::LazyLock::new(|| {
+            regex::bytes::RegexBuilder::new($text).unicode(false).build().expect("a valid pattern")
+        });
+        &*PATTERN
+    }};
+}
+use pattern;

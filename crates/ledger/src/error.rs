@@ -12,6 +12,11 @@ pub enum Error {
     /// The log must not be extended until it has been recovered.
     #[error("{0}")]
     NeedsRecovery(String),
+    /// The file is something else, which must not be touched.
+    #[error(
+        "it is not a log, and none is remembered at its path; name another file, or move this one away"
+    )]
+    NotALog,
     /// The log is in a format that this release doesn't know.
     #[error(transparent)]
     Unreadable(ReadError),

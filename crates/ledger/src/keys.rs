@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use mcp_receipt_core::{SecretKey, SignError, Signer, VerifierKey};
+use mcp_receipt_core::{Hash, SecretKey, SignError, Signer, VerifierKey};
 use parking_lot::Mutex;
 use zeroize::Zeroizing;
 
@@ -54,6 +54,15 @@ impl KeyRing {
         let old = self.current()?;
         let new = self.load_or_create(NEXT, old.name())?;
         Ok(Rotation { old, new, folder: self.folder.clone(), _lock: lock })
+    }
+
+    /// Saves a public key in the subfolder `shelf`, and returns its file.
+    pub fn shelve(&self, shelf: &str, key: &VerifierKey) -> Result<PathBuf, Error> {
+        let line = format!("{key}\n");
+        let path =
+            self.folder.join(shelf).join(format!("{}.vkey", Hash::of(line.as_bytes()).short()));
+        disk::replace(&path, line.as_bytes())?;
+        Ok(path)
     }
 
     fn lock(&self, take: fn(&File) -> std::io::Result<()>) -> Result<File, Error> {

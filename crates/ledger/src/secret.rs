@@ -9,6 +9,9 @@ use crate::{Error, keys, random};
 
 const FILE: &str = "salt.key";
 
+/// Change it when `State` draws other conclusions from the same entries: summaries are then rebuilt.
+const SUMMARY_FORMAT: &str = "1";
+
 /// The secret from which salts are derived, and by which summaries are authenticated.
 /// It outlives key rotations, and is wiped when dropped.
 #[derive(Clone)]
@@ -64,9 +67,8 @@ impl Secret {
         ciborium::from_reader(encoded).ok()
     }
 
-    /// Bound to the release, since another may draw other conclusions from the same entries.
     fn summary_mac(&self, encoded: &[u8]) -> Hmac<Sha256> {
-        self.mac("summary", env!("CARGO_PKG_VERSION"), &[encoded])
+        self.mac("summary", SUMMARY_FORMAT, &[encoded])
     }
 
     fn mac(&self, purpose: &str, scope: &str, parts: &[&[u8]]) -> Hmac<Sha256> {

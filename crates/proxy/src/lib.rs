@@ -8,15 +8,16 @@
 //!
 //! // First of all, since the program starts itself again to watch over the server.
 //! mcp_receipt_proxy::init()?;
-//! let (home, server) = (Home::from_env()?, identify(&["my-server".into()])?);
-//! let session = home.open(&home.default_log(), SyncMode::Always)?.session("mine", &server)?;
-//! mcp_receipt_proxy::exit_as(mcp_receipt_proxy::run(server.command, session)?);
+//! let (home, server) = (Home::from_env()?, identify(&["my-server".into()], &Default::default())?);
+//! let session = home.open(&home.default_log(), SyncMode::Always)?.session(server, Default::default())?;
+//! mcp_receipt_proxy::exit_as(mcp_receipt_proxy::run(session)?);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 #![forbid(unsafe_code)]
 
 mod lines;
+mod patient;
 mod pump;
 mod supervise;
 #[cfg_attr(unix, path = "unix/mod.rs")]
@@ -29,7 +30,7 @@ pub use lines::MAX_MESSAGE_BYTES;
 #[cfg(doc)]
 use mcp_receipt_host::Session;
 use mcp_receipt_host::text::visible;
-pub use pump::refuse_all;
+pub use pump::answer_without_server;
 pub use supervise::run;
 pub use system::{exit_as, init};
 
@@ -40,6 +41,9 @@ pub enum Error {
     /// The system refused a process, a thread or a signal handler.
     #[error("can't run the server: {0}")]
     System(#[from] io::Error),
+    /// The session has no command to give.
+    #[error(transparent)]
+    Session(#[from] mcp_receipt_host::Error),
     /// A line was longer than [`MAX_MESSAGE_BYTES`].
     #[error("the {0} sent a message of over 256 MiB, so the session was ended")]
     TooLong(&'static str),

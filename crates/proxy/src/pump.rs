@@ -5,11 +5,12 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use mcp_receipt_host::{Forward, Session, Side};
+use mcp_receipt_host::{Action, Forward, Session, Side};
 use parking_lot::Mutex;
 
 use crate::{
-    lines::{Arrival, Lines},
+    lines::{Arrival, Line, Lines},
+    patient::Patient,
     say,
 };
 
@@ -20,11 +21,13 @@ const MAX_STRAY_BYTES: usize = 16 << 10;
 pub(crate) struct Outlet {
     sink: Mutex<Option<Box<dyn Write + Send>>>,
     closed: AtomicBool,
+    /// Lines that have been read are on their way here.
+    busy: AtomicBool,
 }
 
 impl Outlet {
     pub(crate) fn new(sink: impl Write + Send + 'static) -> Self {
-        Self { sink: Mutex::new(Some(Box::new(sink))), closed: false.into() }
+        Self { sink: Mutex::new(Some(Box::new(sink))), closed: false.into(), busy: false.into() }
     }
 
     /// A failure closes the outlet.
@@ -56,7 +59,7 @@ impl Outlet {
     }
 
     pub(crate) fn is_busy(&self) -> bool {
-        self.sink.is_locked()
+        self.busy.load(Ordering::Acquire)
     }
 }
 
@@ -76,41 +79,50 @@ pub(crate) fn pump(
     let mut lines = Lines::new(source);
     let mut last_complaint = None;
     loop {
+        receiver.busy.store(false, Ordering::Release);
         let arrived = match lines.next() {
             Arrival::Lines(arrived) => arrived,
             Arrival::TooLong => return Stop::TooLong,
             Arrival::End => return Stop::End,
         };
-        let messages: Vec<&[u8]> = arrived.iter().map(|line| line.message).collect();
-        for (line, action) in arrived.iter().zip(session.record_all(from, &messages)) {
-            if let Some(complaint) =
-                action.complaint.filter(|new| Some(new) != last_complaint.as_ref())
-            {
-                say(&format!("mcp-receipt: {complaint}"));
-                last_complaint = Some(complaint);
+        receiver.busy.store(true, Ordering::Release);
+        // The server must have had all before a line by the time that we ask it something.
+        let inquires = |line: &Line<'_>| from == Side::Host && session.would_inquire(line.message);
+        for group in arrived.chunk_by(|_, next| !inquires(next)) {
+            if inquires(&group[0]) {
+                session.inquire(group[0].message, |request| receiver.send_message(request));
             }
-            match action.forward {
-                Forward::Unchanged => receiver.send(line.framed),
-                Forward::Replaced(message) => receiver.send_message(message),
-                Forward::Nothing => {}
-                Forward::Stray => say(&String::from_utf8_lossy(
-                    &line.message[..line.message.len().min(MAX_STRAY_BYTES)],
-                )),
+            let messages: Vec<&[u8]> = group.iter().map(|line| line.message).collect();
+            for (line, action) in group.iter().zip(session.record_all(from, &messages)) {
+                if let Some(complaint) =
+                    action.complaint.filter(|new| Some(new) != last_complaint.as_ref())
+                {
+                    say(&format!("mcp-receipt: {complaint}"));
+                    last_complaint = Some(complaint);
+                }
+                match action.forward {
+                    Forward::Unchanged => receiver.send(line.framed),
+                    Forward::Replaced(message) => receiver.send_message(message),
+                    Forward::Nothing => {}
+                    Forward::Stray => say(&String::from_utf8_lossy(
+                        &line.message[..line.message.len().min(MAX_STRAY_BYTES)],
+                    )),
+                }
+                action.reply.into_iter().for_each(&reply);
             }
-            action.reply.into_iter().for_each(&reply);
         }
     }
 }
 
-/// Answers each of the host's requests with an error that gives `reason`, until stdin ends.
+/// Sends the host the reply that `decide` has for each of its messages, until stdin ends.
 ///
 /// Hosts show their users errors, but bury stderr and exit codes.
-pub fn refuse_all(reason: &str) {
-    let (mut lines, host) = (Lines::new(io::stdin()), Outlet::new(io::stdout()));
+pub fn answer_without_server(decide: impl Fn(&[u8]) -> Action) {
+    let (mut lines, host) = (Lines::new(Patient(io::stdin())), Outlet::new(Patient(io::stdout())));
     while let Arrival::Lines(arrived) = lines.next() {
-        let replies = arrived
+        arrived
             .iter()
-            .filter_map(|line| mcp_receipt_host::refuse_all(line.message, reason).reply);
-        replies.for_each(|reply| host.send_message(reply));
+            .filter_map(|line| decide(line.message).reply)
+            .for_each(|reply| host.send_message(reply));
     }
 }

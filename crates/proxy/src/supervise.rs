@@ -12,6 +12,7 @@ use mcp_receipt_host::{Session, Side};
 
 use crate::{
     Error,
+    patient::Patient,
     pump::{Outlet, Stop, pump},
     say,
     system::{self, Server},
@@ -24,6 +25,8 @@ const BUSY_GRACE: Duration = Duration::from_secs(10);
 /// How long it gets after a signal to stop.
 const SIGNAL_GRACE: Duration = Duration::from_secs(3);
 
+const CLOSE_LIMIT: Duration = Duration::from_secs(15);
+
 const TICK: Duration = Duration::from_millis(200);
 const QUEUED_REPLIES: usize = 1024;
 
@@ -35,16 +38,21 @@ pub(crate) enum Event {
     Exited(io::Result<ExitStatus>),
 }
 
-/// Starts `command` and relays its messages until it has exited, leaving none of its processes.
+/// Starts the session's server and relays its messages until it has exited, leaving none of its processes.
 /// Returns its exit status, with the session closed.
-pub fn run(command: Command, session: Session) -> Result<ExitStatus, Error> {
+pub fn run(session: Session) -> Result<ExitStatus, Error> {
     let session = Arc::new(session);
-    let ended = relay(command, &session);
+    let ended = relay(session.command()?, &session);
     let reason = match &ended {
         Ok(status) => format!("the server ended with {status}"),
         Err(error) => error.to_string(),
     };
-    if let Err(error) = session.close(&reason) {
+    // In a thread, since a suspended process may hold the log's lock, and we must still end.
+    let (closing, closed) = mpsc::channel();
+    spawn(move || _ = closing.send(session.close(&reason).map_err(|error| error.to_string())))?;
+    if let Err(error) =
+        closed.recv_timeout(CLOSE_LIMIT).unwrap_or_else(|_| Err("the log stays locked".to_owned()))
+    {
         say(&format!("mcp-receipt: couldn't record the end of the session: {error}"));
     }
     ended
@@ -53,7 +61,8 @@ pub fn run(command: Command, session: Session) -> Result<ExitStatus, Error> {
 fn relay(command: Command, session: &Arc<Session>) -> Result<ExitStatus, Error> {
     let (events, inbox) = mpsc::channel();
     let (server, input, output) = Server::start(command, events.clone())?;
-    let (to_host, to_server) = (Arc::new(Outlet::new(io::stdout())), Arc::new(Outlet::new(input)));
+    let (to_host, to_server) =
+        (Arc::new(Outlet::new(Patient(io::stdout()))), Arc::new(Outlet::new(input)));
 
     // A server that is blocked on its output reads no input, so its reader must not write to it.
     let (replies, queued) = mpsc::sync_channel(QUEUED_REPLIES);
@@ -70,8 +79,9 @@ fn relay(command: Command, session: &Arc<Session>) -> Result<ExitStatus, Error> 
     let (recorded, outlet, back) =
         (Arc::clone(session), Arc::clone(&to_server), Arc::clone(&to_host));
     spawn(move || {
-        let stop =
-            pump(Side::Host, io::stdin(), &recorded, &outlet, |reply| back.send_message(reply));
+        let stop = pump(Side::Host, Patient(io::stdin()), &recorded, &outlet, |reply| {
+            back.send_message(reply)
+        });
         let _ = events.send(Event::Stopped(Side::Host, stop));
     })?;
 
@@ -117,7 +127,7 @@ impl Supervisor<'_> {
                 Err(_) => {}
             }
             let overdue = signalled.is_some_and(|since| since.elapsed() > SIGNAL_GRACE);
-            // The last responses wait for a slow host, unless that host has asked us to stop.
+            // The last responses wait for a slow host or log, unless that host has asked us to stop.
             let abandoned = overdue && (interrupted || !self.to_host.is_busy());
             if let Some(status) = status.filter(|_| drained || abandoned) {
                 return failure.map_or(Ok(status), Err);

@@ -33,6 +33,12 @@ pub(crate) fn host_hung_up() -> bool {
     false
 }
 
+pub(crate) fn wait_for_stdin() {
+    thread::sleep(EXIT_CHECK);
+}
+
+pub(crate) use wait_for_stdin as wait_for_stdout;
+
 pub(crate) struct Server(Arc<Mutex<Child>>);
 
 impl Server {

@@ -111,7 +111,7 @@ impl<'a> Message<'a> {
         let picked = json.pick(KEYS);
         let [method, id, params, result, error, version] = picked.values;
         let has_answer = result.is_some() || error.is_some();
-        let is_log_line = from == Side::Server && version.is_none() && id.is_none();
+        let is_log_line = from == Side::Server && version.is_none();
         if is_log_line || (method.is_none() && !has_answer && id.is_none()) {
             return Self::noise(raw, "it is not a JSON-RPC message");
         }
@@ -125,6 +125,9 @@ impl<'a> Message<'a> {
         let given = |field: Option<Json<'a>>| field.filter(|field| !field.is_null());
         let shape = match given(method) {
             None if has_answer => {
+                doubt = doubt.or(given(result)
+                    .and(given(error))
+                    .map(|_| "it has both a result and an error".to_owned()));
                 Shape::Response { result: result.filter(|_| given(error).is_none()) }
             }
             None => {

@@ -72,6 +72,17 @@ impl<'a> Json<'a> {
         self.pick([key]).values[0]
     }
 
+    /// Whether some parser would take this key for `wanted`.
+    pub(crate) fn could_be(self, wanted: &str) -> bool {
+        self.key().is_some_and(|key| could_be_read_as(&key, wanted))
+    }
+
+    /// `outer`, which holds this value, with `replacement` in its place.
+    pub(crate) fn replaced_in(self, outer: &[u8], replacement: &[u8]) -> Vec<u8> {
+        let start = self.0.as_ptr().addr() - outer.as_ptr().addr();
+        [&outer[..start], replacement, &outer[start + self.0.len()..]].concat()
+    }
+
     fn key(self) -> Option<std::borrow::Cow<'a, str>> {
         if self.0.contains(&b'\\') {
             return self.string().map(Into::into);

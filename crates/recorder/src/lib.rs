@@ -4,40 +4,46 @@
 //! 2026-07-28 without being told which is spoken. Hosts use it through `mcp-receipt-host`.
 //!
 //! ```
-//! use mcp_receipt_core::{Hash, body::{Body, Side}};
-//! use mcp_receipt_recorder::{Forward, Journal, Packet, Recorder};
+//! use mcp_receipt_core::body::Side;
+//! use mcp_receipt_recorder::{Action, Journal, Packet, Recorder};
 //!
-//! struct Kinds(Vec<&'static str>);
-//! impl Journal for Kinds {
-//!     fn append<B: Body>(&mut self, _: impl FnOnce(&dyn mcp_receipt_recorder::Seal) -> B) -> Result<u64, String> {
-//!         self.0.push(B::KIND);
-//!         Ok(self.0.len() as u64)
-//!     }
+//! fn on_message(recorder: &mut Recorder, journal: &mut impl Journal, from: Side, line: &[u8]) -> Action {
+//!     let step = recorder.step(&Packet::parse(from, line), journal);
+//!     // If `step.needs_sync()`, make the journal durable here.
+//!     step.action
 //! }
-//!
-//! let (mut recorder, mut journal) = (Recorder::new(0, Hash::of(b"code")), Kinds(Vec::new()));
-//! let request = Packet::parse(Side::Host, br#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#);
-//! assert_eq!(recorder.step(&request, &mut journal).action.forward, Forward::Unchanged);
-//! assert_eq!(journal.0, ["call"]);
 //! ```
 
 #![forbid(unsafe_code)]
 
+mod canonical;
 mod envelope;
 mod json;
 mod mcp;
 mod recent;
 mod recorder;
 mod reply;
+mod surface;
 
+pub use canonical::fields;
 pub use envelope::Packet;
-use mcp_receipt_core::{Hash, body::Body};
-pub use recorder::{Recorder, Step};
+use mcp_receipt_core::{
+    Hash,
+    body::{Body, Definition},
+    drift::Drift,
+};
+pub use recorder::{Inquiry, Recorder, Step};
 
 /// Where a recorder's entries go.
 pub trait Journal {
     /// Writes the entry that `body` builds and returns its `seq`, or says in words why it can't.
     fn append<B: Body>(&mut self, body: impl FnOnce(&dyn Seal) -> B) -> Result<u64, String>;
+
+    /// Writes `definition`, which has this digest, unless the log holds it already.
+    fn define(&mut self, digest: &Hash, definition: &Definition) -> Result<(), String>;
+
+    /// Looks at what the log shows now, approvals by other processes included.
+    fn consult<T>(&mut self, question: impl FnOnce(&Drift) -> T) -> Result<T, String>;
 }
 
 /// Hides digests that could be guessed, for the entry that is being written.

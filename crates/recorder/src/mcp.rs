@@ -9,6 +9,10 @@ pub(crate) const CANCELLED: &str = "notifications/cancelled";
 /// The one request of the host's that a server may cancel.
 pub(crate) const LISTEN: &str = "subscriptions/listen";
 
+pub(crate) const META_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+pub(crate) const META_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+pub(crate) const META_CLIENT: &str = "io.modelcontextprotocol/clientInfo";
+
 /// A name longer than this is recorded by digest.
 const MAX_NAME_BYTES: usize = 64 << 10;
 const DIGEST_PREFIX: &str = "sha256:";

@@ -3,7 +3,8 @@
 
 use mcp_receipt_core::{
     Hash,
-    body::{Body, Side, Side::*},
+    body::{Body, Definition, Side, Side::*},
+    drift::Drift,
 };
 use mcp_receipt_recorder::{Action, Forward, Journal, Packet, Recorder, Seal};
 use serde_json::{Value, json};
@@ -26,6 +27,14 @@ impl Seal for Unsalted {
 }
 
 impl Journal for Entries {
+    fn define(&mut self, _: &Hash, _: &Definition) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn consult<T>(&mut self, question: impl FnOnce(&Drift) -> T) -> Result<T, String> {
+        Ok(question(&Drift::default()))
+    }
+
     fn append<B: Body>(&mut self, body: impl FnOnce(&dyn Seal) -> B) -> Result<u64, String> {
         if self.full {
             return Err("the disk is full".into());
@@ -220,7 +229,7 @@ fn odd_but_harmless_messages_pass() {
 #[test]
 fn what_a_server_merely_prints_is_stray() {
     let mut talk = Talk::new();
-    for line in ["Listening...", "42", "[1,2]", r#"{"level":30,"method":"GET","error":"x"}"#] {
+    for line in ["Listening...", "42", "[1,2]", r#"{"level":30,"id":1,"error":"x"}"#] {
         assert_eq!(talk.say(Server, line).forward, Forward::Stray);
     }
     assert_eq!(talk.end(&["counted"]), ["close {stray:4}"]);
@@ -328,8 +337,11 @@ fn the_reported_version_is_recorded_once_in_both_eras() {
             talk.pass(Server, result(id, answer.clone()));
         }
         assert_eq!(
-            talk.end(&["version"]),
-            ["call", "surface 1.2", "result", "call", "result", "close"]
+            talk.end(&["version"])
+                .into_iter()
+                .filter(|line| line.contains(' '))
+                .collect::<Vec<_>>(),
+            ["surface 1.2"]
         );
     }
 }
@@ -378,4 +390,32 @@ fn a_name_too_big_for_an_entry_is_recorded_by_digest() {
     let name = "n".repeat(2 << 20);
     talk.pass(Host, call(1, &name));
     assert_eq!(talk.entries.written[0]["name"], format!("sha256:{}", Hash::of(name.as_bytes())));
+}
+
+#[test]
+fn a_second_response_is_tied_to_its_call_since_the_client_may_have_dropped_the_first() {
+    let mut talk = Talk::new();
+    talk.pass(Host, call(1, "a"));
+    talk.pass(Server, result(1, json!("decoy")));
+    talk.pass(Server, result("1", json!({})));
+    assert_eq!(talk.end(&["call", "again"]), ["call", "result 0", "notice 0 true", "close"]);
+}
+
+#[test]
+fn a_response_with_a_result_and_an_error_is_refused() {
+    let mut talk = Talk::new();
+    talk.pass(Host, call(1, "a"));
+    assert_ne!(
+        talk.say(Server, r#"{"jsonrpc":"2.0","id":1,"result":{},"error":{}}"#).forward,
+        Forward::Unchanged
+    );
+    assert_eq!(talk.end(&["outcome"]), ["call", "refusal", "result lost", "close"]);
+}
+
+#[test]
+fn the_id_of_a_cancelled_ping_is_free_again() {
+    let mut talk = Talk::new();
+    talk.pass(Host, request(1, "ping", json!({})));
+    talk.pass(Host, notify("cancelled", json!({"requestId": 1})));
+    talk.pass(Host, call(1, "a"));
 }

@@ -1,7 +1,7 @@
 use std::{env, path::PathBuf};
 
 use clap::Args;
-use mcp_receipt_host::{SyncMode, text::visible};
+use mcp_receipt_host::SyncMode;
 use serde_json::json;
 
 use super::home_and_log;
@@ -53,12 +53,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
         arguments.reason.as_deref(),
     )?;
 
-    let mut text: String = approved
-        .iter()
-        .map(|drift| format!("Approved {}\n", visible(&finding::change(drift))))
-        .collect();
+    let describe = |drift| format!("Approved {}: {}", finding::change(drift), finding::gist(drift));
+    let mut lines: Vec<String> = approved.iter().map(describe).collect();
     if approved.is_empty() {
-        text = format!("Nothing of {} awaits approval.\n", visible(&arguments.name));
+        let reach =
+            arguments.through.map(|seq| format!(" that ends by entry {seq}")).unwrap_or_default();
+        lines.push(format!("Nothing of {}{reach} awaits approval.", arguments.name));
     }
-    output::print_either(arguments.json, &json!({"approved": approved}), &text)
+    output::print_either(arguments.json, &json!({"approved": approved}), &output::lines(&lines))
 }

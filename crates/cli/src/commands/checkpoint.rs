@@ -22,15 +22,18 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     let (home, log) = home_and_log(arguments.log.as_deref())?;
-    let note = home.checkpoint(&log)?;
+    let (note, later) = home.checkpoint(&log)?;
+    if later > 0 {
+        output::warn(&format!(
+            "it leaves out the last {}; a writer adds the next checkpoint",
+            crate::render::count(later, "entry")
+        ));
+    }
     let fields = json!({"origin": note.origin(), "size": note.size(), "root": note.root().to_base64(), "note": note});
     // A key's name may hold what a terminal would act on, but a file must get the very bytes.
     let mut text = note.to_string();
     if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
-        text = text
-            .lines()
-            .map(|line| format!("{}\n", mcp_receipt_host::text::visible(line)))
-            .collect();
+        text = output::lines(&text.lines().collect::<Vec<_>>());
     }
     output::print_either(arguments.json, &fields, &text)
 }

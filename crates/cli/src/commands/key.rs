@@ -1,5 +1,5 @@
 use clap::{Args, Subcommand};
-use mcp_receipt_host::{Home, text::visible};
+use mcp_receipt_host::Home;
 use serde_json::json;
 
 use super::verify::keys;
@@ -56,7 +56,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
             )
         }
         Action::Trust { key } => {
-            let (keys, mut lines) = (keys(key)?, Vec::new());
+            let (keys, mut lines) = (keys(std::slice::from_ref(key))?, Vec::new());
             for key in &keys {
                 lines.extend([
                     format!("Trusted {key}"),
@@ -66,6 +66,6 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
             (json!({"trusted": keys}), lines)
         }
     };
-    let text: String = lines.iter().map(|line| format!("{}\n", visible(line))).collect();
-    output::print_either(arguments.json, &fields, &text)
+
+    output::print_either(arguments.json, &fields, &output::lines(&lines))
 }

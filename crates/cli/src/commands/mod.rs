@@ -1,5 +1,7 @@
 pub(crate) mod approve;
 pub(crate) mod checkpoint;
+pub(crate) mod digest;
+pub(crate) mod drift;
 pub(crate) mod key;
 pub(crate) mod recover;
 pub(crate) mod show;

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use mcp_receipt_host::{Recovered, text::visible};
+use mcp_receipt_host::Recovered;
 use serde_json::json;
 
 use super::home_and_log;
@@ -57,16 +57,16 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
                     .iter()
                     .map(|path| format!("It was set aside as {path}; keep it as evidence.")),
             );
-            lines.push(format!(
-                "A successor took its place, with the baselines of {}. {RESTART}",
-                count(baselines as u64, "server")
-            ));
+            lines.push(match baselines {
+0 => "A successor took its place. It has no baselines: whatever runs next counts as first sight.".to_owned(),
+_ => format!("A successor took its place, with the baselines of {}.", count(baselines as u64, "server")), });
+            lines.push(RESTART.to_owned());
             (
                 json!({"action": "succeeded", "reason": reason, "set_aside": set_aside, "baselines": baselines}),
                 lines,
             )
         }
     };
-    let text: String = lines.iter().map(|line| format!("{}\n", visible(line))).collect();
-    output::print_either(arguments.json, &fields, &text)
+
+    output::print_either(arguments.json, &fields, &output::lines(&lines))
 }

@@ -52,9 +52,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let logs = logs_or_default(&home, &arguments.logs);
     let mut options = VerifyOptions::default();
     options.every_signature = arguments.every_signature;
-    for signer in &arguments.signers {
-        options.signers.extend(keys(signer)?);
-    }
+    options.signers = keys(&arguments.signers)?;
     let checkpoints: Vec<Checkpoint> = arguments
         .checkpoints
         .iter()
@@ -65,14 +63,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
 
     let (mut gravest, mut unreadable) = (Verdict::Intact, false);
     for (index, (log, origin)) in logs.iter().zip(&origins).enumerate() {
-        // A checkpoint that fits none of the logs goes to all, since one of them may have been swapped.
-        let fits = |checkpoint: &Checkpoint, origin: &Option<String>| {
-            origin.as_deref() == Some(checkpoint.origin())
-        };
-        let applies = |checkpoint: &&Checkpoint| {
-            fits(checkpoint, origin) || !origins.iter().any(|other| fits(checkpoint, other))
-        };
-        options.checkpoints = checkpoints.iter().filter(applies).cloned().collect();
+        options.checkpoints = held_for(origin, &origins, &checkpoints);
         match verify_with_progress(&home, log, &options) {
             Ok(report) if arguments.json => {
                 gravest = gravest.max(report.verdict());
@@ -81,7 +72,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
             Ok(report) => {
                 gravest = gravest.max(report.verdict());
                 let gap = if index > 0 { "\n" } else { "" };
-                output::print(&format!("{gap}{}", report_text::of(log, &report, &options)))?;
+                output::print(&format!("{gap}{}", report_text::of(log, &report, &options, &home)))?;
             }
             Err(error) => {
                 unreadable = true;
@@ -97,8 +88,33 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     Ok(if unreadable { TROUBLE } else { gravest.exit_code() })
 }
 
-/// A key as such, or the keys in the file of that name.
-pub(super) fn keys(argument: &str) -> Result<Vec<VerifierKey>, Failure> {
+/// Each argument is a key, or the name of a file of keys.
+pub(super) fn keys(arguments: &[String]) -> Result<Vec<VerifierKey>, Failure> {
+    Ok(arguments.iter().map(|argument| keys_in(argument)).collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+/// The checkpoints that a log with this origin must agree with. One that fits no log goes to those
+/// that have none of their own, since one of them may have been swapped; failing that, to all.
+fn held_for(
+    origin: &Option<String>,
+    origins: &[Option<String>],
+    checkpoints: &[Checkpoint],
+) -> Vec<Checkpoint> {
+    let fits = |checkpoint: &Checkpoint, origin: &Option<String>| {
+        origin.as_deref() == Some(checkpoint.origin())
+    };
+    let has_own =
+        |origin: &Option<String>| checkpoints.iter().any(|checkpoint| fits(checkpoint, origin));
+    let takes_strays = !has_own(origin) || origins.iter().all(has_own);
+    let is_stray = |checkpoint: &Checkpoint| !origins.iter().any(|other| fits(checkpoint, other));
+    checkpoints
+        .iter()
+        .filter(|checkpoint| fits(checkpoint, origin) || (takes_strays && is_stray(checkpoint)))
+        .cloned()
+        .collect()
+}
+
+fn keys_in(argument: &str) -> Result<Vec<VerifierKey>, Failure> {
     match argument.trim().parse() {
         Ok(key) => Ok(vec![key]),
         Err(_) if Path::new(argument).exists() => Ok(saved::keys(Path::new(argument))?),

@@ -121,13 +121,16 @@ impl Row<'_> {
             |key: &str, words: String| if field(key).is_some() { words } else { String::new() };
         let target: Vec<_> =
             [&self.method, &self.name].into_iter().flatten().map(|part| clip(part)).collect();
-        let target = target.join(" ") + &when("from", format!(" (from the {})", text("from")));
+        let target = target.join(" ")
+            + &when("from", format!(" (from the {})", text("from")))
+            + &when("own", " (sent by the proxy)".to_owned());
         match self.kind {
             "genesis" => format!("log {}", text("origin")),
             "rotate" => format!("to the key {}", text("key")),
             "checkpoint" => format!("covers {}", count(self.seq, "entry")),
             "session" => format!("code {}{}", code(), when("partial", ", partial".to_owned())),
             "baseline" => format!("code {}", code()),
+            "update" => format!("the files changed: code {}", code()),
             "close" => text("reason").into_owned(),
             "call" => {
                 target + &when("continues", format!(", continuing entry {}", number("continues")))
@@ -142,7 +145,16 @@ impl Row<'_> {
             }
             "notice" if self.method.is_none() => format!("a response to no open call{target}"),
             "notice" => target,
-            "surface" => when("version", format!("reports version {}", text("version"))),
+            "surface" if field("list").is_none() => {
+                when("version", format!("reports version {}", text("version")))
+            }
+            "surface" => {
+                let items = field("items")
+                    .and_then(Value::decode::<Vec<(String, Hash)>>)
+                    .unwrap_or_default();
+                format!("{} gave {}", text("list"), count(items.len() as u64, "definition"))
+            }
+            "definition" if field("json").is_some() => text("json").into_owned(),
             "approval" => format!(
                 "through entry {}, by {}{}",
                 number("through"),

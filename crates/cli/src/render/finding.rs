@@ -1,9 +1,6 @@
 //! Drift in words. The results still hold untrusted text.
 
-use std::path::Path;
-
-use mcp_receipt_core::drift::{Finding, PartChange};
-use mcp_receipt_host::text::shell_word;
+use mcp_receipt_core::drift::{DefinitionChange, Finding, PartChange};
 
 use super::{clip, word};
 
@@ -30,11 +27,43 @@ pub(crate) fn part(part: &PartChange) -> String {
     }
 }
 
-pub(crate) fn approve_command(name: &str, log: Option<&Path>) -> String {
-    let log =
-        log.map(|log| format!(" --log {}", shell_word(&log.to_string_lossy()))).unwrap_or_default();
-    if name.starts_with('-') {
-        return format!("mcp-receipt approve{log} -- {}", shell_word(name));
+/// Such as "tool:search changed".
+pub(crate) fn definition(change: &DefinitionChange) -> String {
+    let verb = match (change.from, change.to) {
+        (None, _) => "added",
+        (_, None) => "removed",
+        _ => "changed",
+    };
+    format!("{} {verb}", clip(&change.item))
+}
+
+/// The gravest item, and how many more there are.
+pub(crate) fn gist(finding: &Finding) -> String {
+    let first_definition = finding
+        .definitions
+        .iter()
+        .min_by_key(|change| (change.from.is_some(), change.to.is_none()));
+    let first = finding.parts.first().map(part).or(first_definition.map(definition));
+    match (first, finding.parts.len() + finding.definitions.len()) {
+        (None, _) => format!("now {}", finding.to.short()),
+        (Some(first), 1) => first,
+        (Some(first), all) => format!("{first}, and {} more", all - 1),
     }
-    format!("mcp-receipt approve {}{log}", shell_word(name))
+}
+
+pub(crate) fn approval(finding: &Finding) -> &'static str {
+    if finding.approved { "approved" } else { "NOT APPROVED" }
+}
+
+/// Whether it was silent, and why.
+pub(crate) fn versions(finding: &Finding) -> String {
+    match &finding.versions {
+        [Some(before), Some(after)] if before != after => {
+            format!("announced: the version went from {} to {}", clip(before), clip(after))
+        }
+        [Some(_), Some(after)] => {
+            format!("silent: the server still reports version {}", clip(after))
+        }
+        _ => "silent: the server has reported no change of version".to_owned(),
+    }
 }

@@ -1,9 +1,12 @@
 //! Words and JSON for what the libraries found.
 
+pub(crate) mod census;
+mod diff;
 pub(crate) mod entry;
 pub(crate) mod finding;
 pub(crate) mod report_json;
 pub(crate) mod report_text;
+pub(crate) mod timeline;
 
 use std::borrow::Cow;
 

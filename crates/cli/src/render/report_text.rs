@@ -1,10 +1,10 @@
 //! The plain report of `verify`: one screen, for someone who has not read the specification.
 
-use std::{cmp::Reverse, path::Path};
+use std::path::Path;
 
 use mcp_receipt_core::{Fault, Held, Report, Status, Verdict};
 use mcp_receipt_host::{
-    VerifyOptions,
+    Home, VerifyOptions,
     text::{shell_word, visible},
 };
 
@@ -17,20 +17,27 @@ use crate::{
 const MAX_SERVERS: usize = 4;
 const MAX_FINDINGS: usize = 3;
 
-pub(crate) fn of(log: &Path, report: &Report, options: &VerifyOptions) -> String {
+pub(super) fn headline(log: &Path, report: &Report) -> String {
+    let is_wrong_signer =
+        report.problem.as_ref().is_some_and(|problem| problem.fault == Fault::WrongSigner);
     let (style, headline) = match report.verdict() {
         Verdict::Intact => (GOOD, "intact"),
         Verdict::Unfinished => (DOUBTFUL, "intact up to an unfinished tail"),
         Verdict::Drifted => (DOUBTFUL, "intact, with drift that nobody approved"),
         Verdict::Untrusted => (DOUBTFUL, "consistent in itself, but NOT TRUSTED"),
+        Verdict::Damaged if is_wrong_signer => (BAD, "SIGNED BY ANOTHER KEY"),
         Verdict::Damaged => (BAD, "DAMAGED"),
     };
-    let mut text = format!("{}: {style}{headline}{style:#}\n", visible(&log.to_string_lossy()));
+    format!("{}: {style}{headline}{style:#}\n", visible(&log.to_string_lossy()))
+}
+
+pub(crate) fn of(log: &Path, report: &Report, options: &VerifyOptions, home: &Home) -> String {
+    let mut text = headline(log, report);
     let mut sections = vec![("Problem", problem(report))];
     if report.entries > 0 {
         sections.extend([
             ("Checked", checked(report, options)),
-            ("Signer", signer(report, options)),
+            ("Signer", signer(report, options, home)),
             ("End", end(report)),
             ("History", history(report)),
             ("Servers", servers(report)),
@@ -107,7 +114,7 @@ fn checked(report: &Report, options: &VerifyOptions) -> Vec<String> {
     lines
 }
 
-fn signer(report: &Report, options: &VerifyOptions) -> Vec<String> {
+fn signer(report: &Report, options: &VerifyOptions, home: &Home) -> Vec<String> {
     let Some(key) = report.keys.last().map(ToString::to_string) else { return Vec::new() };
     let rotations = match report.keys.len() as u64 - 1 {
         0 => String::new(),
@@ -118,6 +125,10 @@ fn signer(report: &Report, options: &VerifyOptions) -> Vec<String> {
         (true, true) => lines.push(format!("trusted by this home folder{rotations}")),
         (true, false) => lines.push(format!("trusted as given with --signer{rotations}")),
         (false, false) => lines.push("not one of the keys given with --signer".to_owned()),
+        (false, true) if report.keys.iter().any(|key| home.has_retired(key)) => lines.extend([
+            "not trusted: this home has retired that key, and the log doesn't end at a".to_owned(),
+            "checkpoint that it remembers. It is an old copy, or the key was stolen.".to_owned(),
+        ]),
         (false, true) => lines.extend([
             "not trusted: anyone can make a key and sign a log. If the log's owner".to_owned(),
             "confirms this key by another route, pass it with --signer, or run".to_owned(),
@@ -183,54 +194,43 @@ fn history(report: &Report) -> Vec<String> {
 }
 
 fn servers(report: &Report) -> Vec<String> {
-    let servers = report.servers.servers();
     let mut described: Vec<(bool, String)> = Vec::new();
-    for (name, server) in servers {
+    for (name, server) in report.servers.servers() {
         let gap = server.codes.get(&server.current).and_then(|code| code.partial.first());
-        let partial = gap.map(|why| format!(", partial: {}", clip(why))).unwrap_or_default();
+        let partial = gap.map(|why| format!(", partial: {}", clip(why)));
+        let excluded = server.circumstances().filter(|started| !started.exclude.is_empty());
+        let caveat = partial
+            .or(excluded.map(|started| format!(", without {}", clip(&started.exclude.join(" ")))));
         described.push((
-            gap.is_some(),
-            format!("{}: code {}{partial}", clip(name), server.current.short()),
+            caveat.is_none(),
+            format!(
+                "{}: code {}{}",
+                clip(name),
+                server.current.short(),
+                caveat.unwrap_or_default()
+            ),
         ));
     }
-    described.sort_by_key(|(partial, _)| !partial);
-    shortened(
-        described.into_iter().map(|(_, line)| line).take(MAX_SERVERS).collect(),
-        servers.len().saturating_sub(MAX_SERVERS),
-    )
+    described.sort();
+    let left_out = described.len().saturating_sub(MAX_SERVERS);
+    let shown = described.into_iter().map(|(_, line)| line).take(MAX_SERVERS);
+    shown.chain((left_out > 0).then(|| format!("and {left_out} more"))).collect()
 }
 
 fn drift(log: &Path, report: &Report) -> Vec<String> {
     let mut findings: Vec<_> = report.drift.iter().collect();
-    findings.sort_by_key(|drift| (drift.approved, drift.cause, Reverse(drift.seq)));
+    findings.sort_by_key(|drift| drift.gravity());
     let mut lines = Vec::new();
     for drift in findings.iter().take(MAX_FINDINGS) {
         let silent = if drift.silent { ", silently" } else { "" };
-        lines.push(format!(
-            "{}{silent}; {}",
-            finding::change(drift),
-            if drift.approved { "approved" } else { "NOT APPROVED" }
-        ));
-        let others = if drift.parts.len() > 1 {
-            format!(", and {} more", drift.parts.len() - 1)
-        } else {
-            String::new()
-        };
-        lines.extend(drift.parts.first().map(|part| format!("  {}{others}", finding::part(part))));
+        lines.push(format!("{}{silent}; {}", finding::change(drift), finding::approval(drift)));
+        lines.push(format!("  {}", finding::gist(drift)));
     }
-    lines = shortened(lines, findings.len().saturating_sub(MAX_FINDINGS));
-    match findings.first() {
-        None => lines.push("none".to_owned()),
-        Some(first) if report.verdict() == Verdict::Drifted => {
-            lines
-                .push(format!("to accept: {}", finding::approve_command(&first.server, Some(log))));
-        }
-        Some(_) => {}
-    }
-    lines
-}
-
-fn shortened(mut lines: Vec<String>, left_out: usize) -> Vec<String> {
-    lines.extend((left_out > 0).then(|| format!("and {left_out} more (see --json)")));
+    let details = format!("see `mcp-receipt drift {}`", shell_word(&log.to_string_lossy()));
+    lines.push(match findings.len() {
+        0 => "none".to_owned(),
+        1..=MAX_FINDINGS => details,
+        all => format!("and {} more: {details}", all - MAX_FINDINGS),
+    });
     lines
 }

@@ -123,3 +123,44 @@ fn a_damaged_log_starts_no_server_and_the_host_reads_how_to_recover() {
     user.session(&["b"]);
     assert!(user.ok(&["verify"]).contains("succeeds the log"));
 }
+
+#[test]
+fn responses_wait_for_a_locked_log_even_after_the_server_has_exited() {
+    let user = User::new();
+    let answers: String =
+        (0..20).map(|id| format!("echo '{}'; sleep 0.02; ", response(id, json!({})))).collect();
+    let script = format!("head -n 20 > asked; until [ -e go ]; do sleep 0.05; done; {answers}");
+    let mut proxy = user.wrap(&["--", "sh", "-c", &script]);
+    (0..20).for_each(|id| proxy.send(call(id, "t", json!({}))));
+    eventually(|| user.read("asked").lines().count() == 20);
+    let lock = fs::File::open(user.path("home/log.cbor.lock")).unwrap();
+    lock.lock().unwrap();
+    user.write("go", "");
+    thread::sleep(Duration::from_secs(5));
+    lock.unlock().unwrap();
+    (0..20).for_each(|id| assert_eq!(proxy.receive()["id"], id));
+}
+
+#[test]
+fn non_blocking_standard_streams_lose_nothing() {
+    use std::{
+        io::BufRead,
+        os::{fd::OwnedFd, unix::net::UnixStream},
+    };
+    let user = User::new();
+    let (mut host, theirs) = UnixStream::pair().unwrap();
+    theirs.set_nonblocking(true).unwrap();
+    let mut command = user.program(BINARY, &["wrap", "--", &puppet()]);
+    let mut proxy = command
+        .stdin(OwnedFd::from(theirs.try_clone().unwrap()))
+        .stdout(OwnedFd::from(theirs))
+        .spawn()
+        .unwrap();
+    drop(command);
+    eventually(|| user.log().exists() && !user.entries("session").is_empty());
+    thread::sleep(Duration::from_millis(300));
+    writeln!(host, "{}", call(1, "t", json!({"bytes": 5_000_000}))).unwrap();
+    thread::sleep(Duration::from_millis(300));
+    assert!(std::io::BufReader::new(host).lines().next().unwrap().unwrap().len() > 5_000_000);
+    assert!(proxy.wait().unwrap().success());
+}

@@ -1,7 +1,9 @@
 //! The binary, run as its users run it.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod blocking;
 mod commands;
+mod drift;
 #[cfg(unix)]
 mod failures;
 #[cfg(target_os = "linux")]

@@ -2,6 +2,7 @@
 //!
 //! `say`: write these pieces, each a string or an array of bytes, instead of a response.
 //! `bytes`: answer with a string this long. `exit`: exit with this code.
+//! The file `answers` may map a method, with any cursor appended, to the text of its result.
 //! All that it receives is appended to the file `$RECEIVED`.
 
 use std::{
@@ -47,12 +48,24 @@ fn obey(request: &Value) -> io::Result<()> {
             r#"{{"jsonrpc":"2.0","id":{},"result":{{"data":"{data}"}}}}"#,
             request["id"]
         )?;
+    } else if let Some(result) = prepared(request) {
+        writeln!(stdout, r#"{{"jsonrpc":"2.0","id":{},"result":{result}}}"#, request["id"])?;
     } else if let Some(batch) = request.as_array() {
         writeln!(stdout, "{}", batch.iter().map(answer).collect::<Value>())?;
     } else if request.get("id").and(request.get("method")).is_some() {
         writeln!(stdout, "{}", answer(request))?;
     }
     Ok(())
+}
+
+fn prepared(request: &Value) -> Option<String> {
+    let answers: Value = serde_json::from_slice(&std::fs::read("answers").ok()?).ok()?;
+    let key = format!(
+        "{}{}",
+        request["method"].as_str()?,
+        request["params"]["cursor"].as_str().unwrap_or_default()
+    );
+    answers[key].as_str().map(str::to_owned)
 }
 
 fn answer(request: &Value) -> Value {

@@ -121,6 +121,43 @@ impl User {
         Proxy { output: BufReader::new(child.stdout.take().unwrap()), child }
     }
 
+    /// Sets the puppet's results, by method.
+    pub(crate) fn answers(&self, results: &[(&str, String)]) {
+        self.write(
+            "answers",
+            results
+                .iter()
+                .map(|(method, result)| (*method, result.as_str()))
+                .collect::<Value>()
+                .to_string(),
+        );
+    }
+
+    /// Makes the puppet report `version` and list these tools.
+    pub(crate) fn offer(&self, version: &str, tools: &[Value]) {
+        let hello = json!({"serverInfo": {"version": version}, "capabilities": {"tools": {}}});
+        self.answers(&[
+            ("initialize", hello.to_string()),
+            ("tools/list", json!({"tools": tools}).to_string()),
+        ]);
+    }
+
+    /// Each finding of `verify`, as its class and lists.
+    pub(crate) fn findings(&self) -> Vec<String> {
+        let line = |finding: &Value| {
+            let items = [("added", "+"), ("removed", "-"), ("changed", "~")].map(|(list, mark)| {
+                finding[list]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|item| format!(" {mark}{item}"))
+                    .collect::<String>()
+            });
+            format!("{}{}", finding["class"], items.concat()).replace('"', "")
+        };
+        self.verify(&[]).1["drift"].as_array().unwrap().iter().map(line).collect()
+    }
+
     /// One whole session that calls these tools.
     pub(crate) fn session(&self, tools: &[&str]) {
         let mut proxy = self.wrap_puppet();
@@ -161,6 +198,34 @@ impl Proxy {
         self.receive()
     }
 
+    pub(crate) fn request(&mut self, method: &str, params: Value) -> Value {
+        self.ask(json!({"jsonrpc": "2.0", "id": 0, "method": method, "params": params}))
+    }
+
+    pub(crate) fn greet(&mut self, capabilities: Value) -> Value {
+        self.request(
+            "initialize",
+            json!({"protocolVersion": "2025-11-25", "capabilities": capabilities}),
+        )
+    }
+
+    /// The names of the tools on all pages.
+    pub(crate) fn list(&mut self) -> Vec<String> {
+        let (mut names, mut params) = (Vec::new(), json!({}));
+        loop {
+            let page = self.request("tools/list", params)["result"].take();
+            names.extend(
+                page["tools"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|tool| tool["name"].as_str().unwrap().to_owned()),
+            );
+            let Some(cursor) = page.get("nextCursor") else { return names };
+            params = json!({"cursor": cursor});
+        }
+    }
+
     /// Closes stdin and waits.
     pub(crate) fn finish(mut self) -> ExitStatus {
         self.child.wait().unwrap()
@@ -180,6 +245,10 @@ pub(crate) fn call(id: impl Into<Value>, tool: &str, arguments: Value) -> Value 
 /// A call that makes the puppet write these lines, and no response of its own.
 pub(crate) fn say(id: impl Into<Value>, tool: &str, lines: &[String]) -> Value {
     call(id, tool, json!({"say": lines.iter().map(|line| format!("{line}\n")).collect::<Vec<_>>()}))
+}
+
+pub(crate) fn tool(name: &str, description: &str) -> Value {
+    json!({"name": name, "description": description, "inputSchema": {"type": "object"}})
 }
 
 pub(crate) fn response(id: impl Into<Value>, result: Value) -> String {

@@ -115,6 +115,19 @@ fn a_checkpoint_goes_to_the_log_that_it_is_for() {
         0
     );
     assert_eq!(user.run(&["verify", "home/log.cbor", "--checkpoint", "note"]).code, 1);
+
+    user.write("own", user.ok(&["checkpoint"]));
+    user.write("second.cbor", "ruined");
+    let both = user.run(&[
+        "verify",
+        "home/log.cbor",
+        "second.cbor",
+        "--checkpoint",
+        "note",
+        "--checkpoint",
+        "own",
+    ]);
+    assert!(both.code == 1 && both.out.starts_with("home/log.cbor: intact"));
 }
 
 #[test]
@@ -139,7 +152,10 @@ fn a_retired_key_is_trusted_only_as_far_as_a_remembered_checkpoint() {
     assert_eq!(user.verify(&["away.cbor"]).0, 0);
     thief.session(&["forged"]);
     fs::copy(thief.log(), user.path("away.cbor")).unwrap();
-    assert_eq!(user.verify(&["away.cbor"]).0, 5);
+    let stolen = user.run(&["verify", "away.cbor"]);
+    assert!(
+        stolen.code == 5 && stolen.out.contains("retired") && !stolen.out.contains("key trust")
+    );
     assert_eq!(user.run(&["wrap", "--log", "away.cbor", "--", &puppet()]).code, 125);
 }
 
@@ -147,7 +163,7 @@ fn a_retired_key_is_trusted_only_as_far_as_a_remembered_checkpoint() {
 fn changed_code_is_drift_until_it_is_approved() {
     let user = User::new();
     let server = user.path("server.exe");
-    let wrap = || user.run(&["wrap", "--", server.to_str().unwrap()]);
+    let wrap = || user.run(&["wrap", "--name", "server.exe", "--", server.to_str().unwrap()]);
     // Copied by another process: a file that this one has had open for writing may not run yet.
     let install = |source: &str| {
         assert!(user.program("cp", &[source, "server.exe"]).status().unwrap().success())
@@ -209,4 +225,16 @@ fn the_readme_shows_the_report_on_the_recorded_log() {
         output.status.success() && report.contains("code changed") && report.lines().count() <= 24
     );
     assert!(readme.contains(&report), "{report}");
+}
+
+#[test]
+fn a_rotation_strands_neither_an_archived_log_nor_the_log_of_a_moved_home() {
+    let (before, user) = (User::new(), User::new());
+    before.session(&["a"]);
+    fs::rename(before.log(), user.path("archive.cbor")).unwrap();
+    before.ok(&["recover"]);
+    fs::rename(before.path("home"), user.path("home")).unwrap();
+    user.ok(&["key", "rotate"]);
+    user.session(&["b"]);
+    assert_eq!([user.verify(&[]).0, user.verify(&["archive.cbor"]).0], [0, 0]);
 }

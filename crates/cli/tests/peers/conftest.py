@@ -60,6 +60,12 @@ class User:
         done = self.cli("verify", "--json", *arguments, check=False)
         return done.returncode, json.loads(done.stdout)
 
+    def explain(self, *command):
+        return json.loads(self.cli("digest", "--json", "--explain", "--", *command).stdout)
+
+    def digest(self, *command):
+        return self.cli("digest", "--", *command).stdout.split()[0]
+
     def entries(self, *kinds):
         rows = map(json.loads, self.cli("show", "--json").stdout.splitlines())
         return [row for row in rows if row["kind"] in kinds]

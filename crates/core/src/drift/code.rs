@@ -13,7 +13,7 @@ use crate::{Manifest, Part, PartKind};
 pub enum Cause {
     /// A package has the same version and other bytes.
     Modified,
-    /// The server's own package has another version.
+    /// The server's own package has another version, or its image another ID.
     Release,
     /// Another package came, went or has another version.
     Dependency,
@@ -79,7 +79,10 @@ pub(super) fn compare(old: &Manifest, new: &Manifest) -> Difference {
 
 fn cause(before: &BTreeSet<&Part>, after: &BTreeSet<&Part>, is_main: bool) -> Cause {
     let old_versions: BTreeSet<&str> = before.iter().map(|part| part.version.as_str()).collect();
-    if before.iter().chain(after).any(|part| part.kind != PartKind::Package) {
+    let is = |kind| before.iter().chain(after).all(|part| part.kind == kind);
+    if is(PartKind::Image) {
+        Cause::Release
+    } else if !is(PartKind::Package) {
         Cause::Edit
     } else if after.difference(before).any(|part| old_versions.contains(part.version.as_str())) {
         Cause::Modified

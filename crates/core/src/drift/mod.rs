@@ -1,16 +1,24 @@
 //! What changed under a server's name, computed from the entries alone.
+//!
+//! The verifier and the proxy use this same code; no entry carries a verdict.
 
 mod code;
+mod finding;
+mod notes;
+mod observe;
+mod surface;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use code::{Cause, PartChange};
+pub use finding::{Class, DefinitionChange, Finding, Note};
+use notes::Starts;
 use serde::{Deserialize, Serialize};
+use surface::{Offer, Sighting, Viewer};
 
 use crate::{
-    Draft, DraftError, Hash, Manifest, Value,
-    body::{self, Approval, Baseline, Body, Close, Definition, Session, Surface},
-    entry::Entry,
+    Draft, DraftError, Hash, Manifest,
+    body::{Baseline, Circumstances, Definition, split_items},
     verify::Warnings,
 };
 
@@ -21,6 +29,8 @@ pub struct Drift {
     /// Sessions that have not closed, by `seq`.
     sessions: BTreeMap<u64, OpenSession>,
     manifests: BTreeMap<Hash, Manifest>,
+    /// The digests of the definitions of tools and the like; their text stays in the log.
+    definitions: BTreeSet<Hash>,
     #[serde(skip)]
     pub(crate) warnings: Warnings,
 }
@@ -37,6 +47,10 @@ pub struct Server {
     pub sessions: u64,
     /// The last entry that an approval accepts.
     pub approved_through: Option<u64>,
+    /// Changes in how it was started.
+    pub notes: Vec<Note>,
+    starts: Starts,
+    offer: Offer,
 }
 
 /// One digest of a server.
@@ -49,6 +63,8 @@ pub struct Code {
     pub time: u64,
     /// The digest that ran before; none for a baseline.
     pub replaced: Option<Hash>,
+    /// Whether it first appeared under a running session.
+    pub while_running: bool,
     /// The version that it first reported.
     pub version: Option<String>,
     /// How many calls it served.
@@ -60,50 +76,18 @@ pub struct Code {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct OpenSession {
     name: String,
+    /// The code that the process loaded, and so the code whose version it reports.
+    started: Hash,
     code: Hash,
+    viewer: Viewer,
 }
 
-/// One change under a server's name.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Finding {
-    /// The server's name.
-    pub server: String,
-    /// What sort of thing changed.
-    pub class: Class,
-    /// The entry that first shows the change.
-    pub seq: u64,
-    /// That entry's time, in microseconds since 1970.
-    pub time: u64,
-    /// Whether the server reported no other version than before.
-    pub silent: bool,
-    /// Whether an approval covers it.
-    pub approved: bool,
-    /// New items, such as `package:zod`.
-    pub added: Vec<String>,
-    /// Items that are gone.
-    pub removed: Vec<String>,
-    /// Items that differ.
-    pub changed: Vec<String>,
-    /// The gravest reason for changed code, if the log defines both digests.
-    pub cause: Option<Cause>,
-    /// The server digest before.
-    pub from: Hash,
-    /// The server digest after.
-    pub to: Hash,
-    /// The parts that differ, with their versions.
-    pub parts: Vec<PartChange>,
-    /// How many calls the changed code served.
-    pub calls: u64,
-}
-
-/// What sort of thing changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Class {
-    /// The server digest.
-    Code,
+/// What is accepted of the server behind one open session.
+#[derive(Clone, Copy, Debug)]
+pub struct Standing<'a> {
+    drift: &'a Drift,
+    session: &'a OpenSession,
+    server: &'a Server,
 }
 
 impl Drift {
@@ -112,9 +96,14 @@ impl Drift {
         &self.servers
     }
 
-    /// What `digest` is the digest of, if the log defines it.
+    /// What a server digest is the digest of, if the log defines it.
     pub fn manifest(&self, digest: &Hash) -> Option<&Manifest> {
         self.manifests.get(digest)
+    }
+
+    /// Whether the log holds the definition with this digest.
+    pub fn defines(&self, digest: &Hash) -> bool {
+        self.definitions.contains(digest) || self.manifests.contains_key(digest)
     }
 
     /// Every change, in the order of the log.
@@ -123,35 +112,22 @@ impl Drift {
         for (name, server) in &self.servers {
             findings
                 .extend(server.codes.keys().filter_map(|digest| self.code_finding(name, digest)));
+            findings.extend(
+                server
+                    .offer
+                    .revisions
+                    .iter()
+                    .map(|revision| revision.finding(name, server.approved_through)),
+            );
         }
         findings.sort_by_key(|finding| finding.seq);
         findings
     }
 
-    /// The change that brought `digest` under `name`; none for a baseline.
-    pub fn code_finding(&self, name: &str, digest: &Hash) -> Option<Finding> {
-        let server = self.servers.get(name)?;
-        let code = server.codes.get(digest)?;
-        let from = code.replaced?;
-        let difference = self.manifest(&from).zip(self.manifest(digest));
-        let difference = difference.map(|(old, new)| code::compare(old, new)).unwrap_or_default();
-        let old_version = server.codes.get(&from).and_then(|old| old.version.as_ref());
-        Some(Finding {
-            server: name.to_owned(),
-            class: Class::Code,
-            seq: code.seq,
-            time: code.time,
-            silent: code.version.as_ref().zip(old_version).is_none_or(|(new, old)| new == old),
-            approved: server.accepts(code),
-            added: difference.items(|part| part.from.is_empty()),
-            removed: difference.items(|part| part.to.is_empty()),
-            changed: difference.items(|part| !part.from.is_empty() && !part.to.is_empty()),
-            cause: difference.cause,
-            from,
-            to: *digest,
-            parts: difference.parts,
-            calls: code.calls,
-        })
+    /// The standing of the session whose entry is at `session`, while it is open.
+    pub fn standing(&self, session: u64) -> Option<Standing<'_>> {
+        let session = self.sessions.get(&session)?;
+        Some(Standing { drift: self, session, server: self.servers.get(&session.name)? })
     }
 
     /// Writes what was accepted into a successor log. What awaits approval is left out, and so
@@ -162,86 +138,49 @@ impl Drift {
             let mut accepted: Vec<_> =
                 server.codes.iter().filter(|(_, code)| server.accepts(code)).collect();
             accepted.sort_by_key(|(_, code)| code.seq);
+            let mut baseline = Baseline { name: name.clone(), ..Baseline::default() };
             for (digest, code) in accepted {
-                if let Some(code) = undefined.remove(digest) {
-                    successor.push(&Definition { code })?;
+                if let Some(manifest) = undefined.remove(digest) {
+                    successor.push(&Definition::Code(manifest))?;
                 }
-                successor.push(&Baseline {
-                    name: name.clone(),
+                baseline = Baseline {
                     server: *digest,
                     version: code.version.clone(),
-                })?;
+                    partial: code.partial.clone(),
+                    ..baseline
+                };
+                successor.push(&baseline)?;
+            }
+            let (lists, items) = server.offer.accepted(|sighting| server.accepts_change(sighting));
+            for items in split_items(items).into_iter().filter(|_| !lists.is_empty()) {
+                successor.push(&Baseline { lists: lists.clone(), items, ..baseline.clone() })?;
             }
         }
         Ok(())
     }
 
-    pub(crate) fn observe(&mut self, entry: &Entry<'_>) {
-        let used = match entry.kind {
-            body::Call::KIND => {
-                self.call(entry).ok_or("its session is not open, so drift can't account for it")
-            }
-            _ => self.other(entry).ok_or("this release can't read its body"),
-        };
-        if let Err(reason) = used {
-            self.warnings.add(entry.seq, reason);
-        }
-    }
-
-    fn call(&mut self, entry: &Entry<'_>) -> Option<()> {
-        let session = self.sessions.get_mut(&entry.body.get("session")?.uint()?)?;
-        let digest = entry.body.get("server")?.hash()?;
-        let server = self.servers.get_mut(&session.name)?;
-        if digest != session.code {
-            server.sight(digest, Some(session.code), entry);
-            session.code = digest;
-        }
-        server.codes.get_mut(&digest)?.calls += 1;
-        Some(())
-    }
-
-    fn other(&mut self, entry: &Entry<'_>) -> Option<()> {
-        match entry.kind {
-            Session::KIND => {
-                let Session { name, server: digest, partial, .. } = entry.body.decode()?;
-                let server = self.servers.entry(name.clone()).or_default();
-                let replaced = (!server.codes.is_empty()).then_some(server.current);
-                server.sessions += 1;
-                let code = server.sight(digest, replaced, entry);
-                if code.partial.is_empty() {
-                    code.partial = partial;
-                }
-                self.sessions.insert(entry.seq, OpenSession { name, code: digest });
-            }
-            Close::KIND => drop(self.sessions.remove(&entry.body.decode::<Close>()?.session)),
-            Definition::KIND => {
-                let encoded: Value<'_> = entry.body.get("code")?;
-                self.manifests
-                    .insert(Manifest::digest_of_encoded(encoded.encoded()), encoded.decode()?);
-            }
-            Surface::KIND => {
-                let surface: Surface = entry.body.decode()?;
-                let session = self.sessions.get(&surface.session)?;
-                let code = self.servers.get_mut(&session.name)?.codes.get_mut(&session.code)?;
-                code.version = code.version.take().or(surface.version);
-            }
-            Approval::KIND => {
-                let approval: Approval = entry.body.decode()?;
-                let server = self.servers.get_mut(&approval.name)?;
-                // Nobody can approve what the log has not seen yet.
-                server.approved_through =
-                    server.approved_through.max(Some(approval.through.min(entry.seq)));
-            }
-            Baseline::KIND => {
-                let Baseline { name, server: digest, version } = entry.body.decode()?;
-                // After a server's first session, a baseline would be an approval in disguise.
-                let server = Some(self.servers.entry(name).or_default())
-                    .filter(|server| server.sessions == 0)?;
-                server.sight(digest, None, entry).version = version;
-            }
-            _ => {}
-        }
-        Some(())
+    fn code_finding(&self, name: &str, digest: &Hash) -> Option<Finding> {
+        let server = self.servers.get(name)?;
+        let code = server.codes.get(digest)?;
+        let from = code.replaced?;
+        let difference = self.manifest(&from).zip(self.manifest(digest));
+        let difference = difference.map(|(old, new)| code::compare(old, new)).unwrap_or_default();
+        Some(Finding {
+            server: name.to_owned(),
+            seq: code.seq,
+            through: code.seq,
+            time: code.time,
+            approved: server.accepts(code),
+            added: difference.items(|part| part.from.is_empty()),
+            removed: difference.items(|part| part.to.is_empty()),
+            changed: difference.items(|part| !part.from.is_empty() && !part.to.is_empty()),
+            cause: difference.cause,
+            from: Some(from),
+            to: *digest,
+            parts: difference.parts,
+            calls: code.calls,
+            ..Finding::between(server.version_before(from), code.version.clone())
+        })
     }
 }
 
@@ -251,9 +190,57 @@ impl Server {
         code.replaced.is_none() || self.approved_through >= Some(code.seq)
     }
 
-    fn sight(&mut self, digest: Hash, replaced: Option<Hash>, entry: &Entry<'_>) -> &mut Code {
-        self.current = digest;
-        let first_sight = || Code { seq: entry.seq, time: entry.time, replaced, ..Code::default() };
-        self.codes.entry(digest).or_insert_with(first_sight)
+    /// How it was last started.
+    pub fn circumstances(&self) -> Option<&Circumstances> {
+        self.starts.last()
+    }
+
+    fn accepts_change(&self, sighting: Option<Sighting>) -> bool {
+        sighting.is_none_or(|sighting| self.approved_through >= Some(sighting.seq))
+    }
+
+    /// Code that was blocked, or caught halfway through an upgrade, reported no version.
+    fn version_before(&self, digest: Hash) -> Option<String> {
+        const MAX_STEPS: usize = 64;
+        let earlier =
+            std::iter::successors(self.codes.get(&digest), |code| self.codes.get(&code.replaced?));
+        earlier.take(MAX_STEPS).find_map(|code| code.version.clone())
+    }
+}
+
+impl Standing<'_> {
+    /// Whether the code that is on disk is a baseline or was approved.
+    pub fn accepts_code(&self) -> bool {
+        self.server.codes.get(&self.session.code).is_some_and(|code| self.server.accepts(code))
+    }
+
+    /// Whether this definition of `item` is a baseline or was approved.
+    pub fn accepts_definition(&self, item: &str, digest: Hash) -> bool {
+        self.server
+            .offer
+            .sighting(item, Some(digest))
+            .is_some_and(|sighting| self.server.accepts_change(sighting))
+    }
+
+    /// Whether `item` has an unapproved definition: as this session was shown it, or else as it was last seen.
+    pub fn has_changed(&self, item: &str) -> bool {
+        let sighting =
+            self.session.viewer.sighting(item).or_else(|| self.server.offer.sighting(item, None));
+        !self.server.accepts_change(sighting.flatten())
+    }
+
+    /// The unapproved changes that this session runs, or was last shown.
+    pub fn pending(&self) -> Vec<Finding> {
+        let Self { drift, session, server } = self;
+        let code = Some(&session.code)
+            .filter(|_| !self.accepts_code())
+            .and_then(|code| drift.code_finding(&session.name, code));
+        let met = session.viewer.met().into_iter().filter_map(|at| server.offer.revisions.get(at));
+        let unapproved = met.filter(|revision| server.approved_through < Some(revision.through));
+        code.into_iter()
+            .chain(
+                unapproved.map(|revision| revision.finding(&session.name, server.approved_through)),
+            )
+            .collect()
     }
 }

@@ -41,7 +41,7 @@ pub enum ReadError {
     Io(#[from] io::Error),
     /// The log is in a format that this release can't judge.
     #[error(
-        "entry 0 states format version {0}, but this release knows only version 1; upgrade mcp-receipt"
+        "entry 0 states format version {0}, but this release knows only version 1; upgrade mcp-receipt, unless that byte is damaged"
     )]
     Version(u64),
 }
@@ -71,9 +71,11 @@ pub struct Landmark {
 }
 
 impl Landmark {
-    /// Whether `bytes` are that entry.
-    pub fn matches(&self, bytes: &[u8]) -> bool {
-        leaf_hash(bytes) == self.leaf
+    /// Whether `source`, read from [`offset`](Self::offset), starts with that entry.
+    pub fn starts(&self, source: impl Read) -> io::Result<bool> {
+        let mut bytes = Vec::with_capacity(self.length as usize);
+        source.take(self.length).read_to_end(&mut bytes)?;
+        Ok(leaf_hash(&bytes) == self.leaf)
     }
 }
 

@@ -27,8 +27,6 @@ pub struct LogFile {
     given: PathBuf,
     /// With links resolved, so that all writers take the same lock.
     real: PathBuf,
-    /// The name under which it is remembered.
-    known_as: PathBuf,
     memory: PathBuf,
 }
 
@@ -37,36 +35,14 @@ impl LogFile {
     pub fn locate(path: &Path, memory: &Path) -> Result<Self, Error> {
         let given = disk::step("find", path, || std::path::absolute(path))?;
         let real = disk::step("find", path, || resolve(&given))?;
-        let mut file = Self { known_as: given.clone(), given, real, memory: memory.to_owned() };
-        // A log that was replaced by a link is still judged by what is remembered of its own place.
-        let own_place = disk::step("find", path, || resolve(disk::parent(&file.given)))?;
-        for place in
-            [file.given.clone(), own_place.join(file.given.file_name().unwrap_or_default())]
-        {
-            file.known_as = place;
-            if file.memo_path(Memo::Checkpoint).exists() {
-                return Ok(file);
-            }
-        }
-        Ok(Self { known_as: file.real.clone(), ..file })
+        Ok(Self { given, real, memory: memory.to_owned() })
     }
 
     /// Every log that has been written with memos in `memory`, and not set aside.
     pub fn all(memory: &Path) -> Result<Vec<Self>, Error> {
-        let mut logs = Vec::new();
-        for memo in disk::optional(disk::step("list", memory, || fs::read_dir(memory)))?
-            .into_iter()
-            .flatten()
-        {
-            let memo = memo?.path();
-            if memo.extension().is_some_and(|extension| extension == PATH_MEMO) {
-                let read =
-                    |file| ciborium::from_reader::<OsString, _>(file).map_err(io::Error::other);
-                let path = disk::step("read", &memo, || read(fs::File::open(&memo)?))?;
-                logs.push(Self::locate(Path::new(&path), memory)?);
-            }
-        }
-        logs.sort_by(|a, b| a.given.cmp(&b.given));
+        let mut logs = Self::listed(memory)?;
+        logs.sort_by(|a, b| (&a.real, a.given != a.real).cmp(&(&b.real, b.given != b.real)));
+        logs.dedup_by(|a, b| a.real == b.real);
         Ok(logs)
     }
 
@@ -77,9 +53,16 @@ impl LogFile {
 
     /// The latest checkpoint that a writer synced at this path.
     pub fn remembered(&self) -> Result<Option<Checkpoint>, Error> {
-        disk::read(&self.memo_path(Memo::Checkpoint))?
-            .map(|text| parse_remembered(&text))
-            .transpose()
+        self.recall(Memo::Checkpoint)?.map(|text| parse_remembered(&text)).transpose()
+    }
+
+    /// Whether `checkpoint` is the latest that a writer synced at any path, as for a log that was moved.
+    pub fn is_remembered_anywhere(&self, checkpoint: &Checkpoint) -> Result<bool, Error> {
+        let text = checkpoint.to_string();
+        let memos = memos(&self.memory, extension(Memo::Checkpoint))?;
+        Ok(memos
+            .iter()
+            .any(|memo| fs::read(memo).is_ok_and(|remembered| remembered == text.as_bytes())))
     }
 
     /// The store to give to [`Ledger::open`](crate::Ledger::open).
@@ -87,28 +70,85 @@ impl LogFile {
         Ok(Box::new(FileStore::open(self.clone())?))
     }
 
+    /// Every name under which a log was written.
+    fn listed(memory: &Path) -> Result<Vec<Self>, Error> {
+        let read = |memo: &Path| {
+            ciborium::from_reader::<OsString, _>(fs::File::open(memo)?).map_err(io::Error::other)
+        };
+        let locate = |memo: &PathBuf| {
+            Self::locate(Path::new(&disk::step("read", memo, || read(memo))?), memory)
+        };
+        memos(memory, PATH_MEMO)?.iter().map(locate).collect()
+    }
+
     fn lock_path(&self) -> PathBuf {
         disk::beside(&self.real, ".lock")
     }
 
-    fn memo_path(&self, memo: Memo) -> PathBuf {
-        let id = Hash::of(self.known_as.as_os_str().as_encoded_bytes());
-        self.memory.join(hex::encode(&id.0[..16])).with_extension(match memo {
-            Memo::Checkpoint => "checkpoint",
-            Memo::Summary => "summary",
-        })
+    /// A log is remembered under both, so that no change of a link hides a cut or a swap.
+    fn names(&self) -> impl Iterator<Item = &Path> {
+        [self.given.as_path()]
+            .into_iter()
+            .chain(Some(self.real.as_path()).filter(|real| *real != self.given))
+    }
+
+    fn memo_path(&self, name: &Path, memo: Memo) -> PathBuf {
+        let id = Hash::of(name.as_os_str().as_encoded_bytes());
+        self.memory.join(hex::encode(&id.0[..16])).with_extension(extension(memo))
+    }
+
+    /// The memo under the given name, unless the real name has a later checkpoint of the same log.
+    fn recall(&self, memo: Memo) -> io::Result<Option<Vec<u8>>> {
+        let mut best: Option<Vec<u8>> = None;
+        for name in self.names() {
+            let Some(text) = disk::read(&self.memo_path(name, memo))? else { continue };
+            let is_later = |best: &Vec<u8>| {
+                let both = parse_remembered(best).ok().zip(parse_remembered(&text).ok());
+                both.is_some_and(|(best, other)| {
+                    other.origin() == best.origin() && other.size() > best.size()
+                })
+            };
+            if best.as_ref().is_none_or(is_later) {
+                best = Some(text);
+            }
+        }
+        Ok(best)
+    }
+
+    fn remember(&self, memo: Memo, bytes: &[u8]) -> io::Result<()> {
+        self.enlist()?;
+        self.names().try_for_each(|name| disk::replace(&self.memo_path(name, memo), bytes))
     }
 
     /// Enters the log in the list that [`all`](Self::all) reads.
     fn enlist(&self) -> io::Result<()> {
-        let memo = self.memo_path(Memo::Checkpoint).with_extension(PATH_MEMO);
-        if memo.exists() {
-            return Ok(());
+        for name in self.names() {
+            let memo = self.memo_path(name, Memo::Checkpoint).with_extension(PATH_MEMO);
+            if !memo.exists() {
+                let mut encoded = Vec::new();
+                ciborium::into_writer(name.as_os_str(), &mut encoded).map_err(io::Error::other)?;
+                disk::replace(&memo, encoded.as_slice())?;
+            }
         }
-        let mut encoded = Vec::new();
-        ciborium::into_writer(self.known_as.as_os_str(), &mut encoded).map_err(io::Error::other)?;
-        disk::replace(&memo, encoded.as_slice())
+        Ok(())
     }
+}
+
+fn extension(memo: Memo) -> &'static str {
+    match memo {
+        Memo::Checkpoint => "checkpoint",
+        Memo::Summary => "summary",
+    }
+}
+
+fn memos(memory: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
+    let entries =
+        disk::optional(disk::step("list", memory, || fs::read_dir(memory)))?.into_iter().flatten();
+    let paths: io::Result<Vec<PathBuf>> = entries.map(|entry| Ok(entry?.path())).collect();
+    Ok(paths?
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|own| own == extension))
+        .collect())
 }
 
 /// The canonical form of an absolute path whose last parts may be missing.

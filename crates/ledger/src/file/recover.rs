@@ -1,6 +1,9 @@
 //! Makes a refused log writable again, destroying nothing.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use mcp_receipt_core::{Checkpoint, Ending, Fault, Memo, Signer, State, Store, body::Recovery};
 
@@ -10,7 +13,7 @@ use super::{
 };
 use crate::{
     Error, Ledger, Secret, SyncMode, disk,
-    writer::{Locked, begin_log, check_key, damaged, missing, read_options},
+    writer::{Locked, begin_log, check_key, damaged, missing, read_options, written_by_us},
 };
 
 /// What [`LogFile::recover`] did.
@@ -39,7 +42,7 @@ pub enum Recovered {
 impl LogFile {
     /// Verifies the whole log and does what it takes for writers to accept it again.
     pub fn recover(&self, signer: Arc<dyn Signer>, secret: Secret) -> Result<Recovered, Error> {
-        if !self.real.exists() && !self.memo_path(Memo::Checkpoint).exists() {
+        if !self.real.exists() && self.recall(Memo::Checkpoint)?.is_none() {
             disk::open(&self.given)?;
         }
         let mut store = FileStore::open(self.clone())?;
@@ -59,28 +62,25 @@ impl LogFile {
         let (remembered, unreadable) = split_refusal(self.remembered())?;
         let remembered = remembered.flatten();
         let mut state = State::default();
-        let ending = state.read(locked.read_from(0), &read_options(remembered.as_ref()), |_| {})?;
+        let read = state.read(locked.read_from(0), &read_options(remembered.as_ref()), |_| {});
+        let (ending, misversioned) = split_refusal(written_by_us(read, remembered.is_some()))?;
         let (_, foreign) = split_refusal(check_key(&state, signer))?;
 
         let reason = match (&ending, &remembered) {
             (_, Some(remembered)) if locked.length == 0 => Some(missing(remembered)),
             (_, None) if state.entries() == 0 && unreadable.is_none() => {
-                let message = format!(
-                    "{} is not a log, and none is remembered there; move it away",
-                    self.given.display()
-                );
-                return Err(std::io::Error::other(message).into());
+                return Err(Error::NotALog);
             }
-            (Ending::Damaged(problem), _) => Some(damaged(problem)),
-            _ => unreadable.or(foreign.clone()),
+            (Some(Ending::Damaged(problem)), _) => Some(damaged(problem)),
+            _ => misversioned.or(unreadable).or(foreign.clone()),
         };
         let recovered = if let Some(reason) = reason {
-            let contradicts = matches!(&ending, Ending::Damaged(problem)
+            let contradicts = matches!(&ending, Some(Ending::Damaged(problem))
                 if matches!(problem.fault, Fault::Fork { .. } | Fault::Swapped { .. }));
             let verified = Some(state).filter(|_| foreign.is_none() && !contradicts);
             let summary =
                 store.recall(Memo::Summary)?.and_then(|sealed| secret.open_summary(&sealed));
-            self.succeed(store, signer, reason, remembered, [summary, verified])?
+            self.succeed(signer, reason, remembered, [summary, verified])?
         } else {
             let rewritten = store.is_stopped()?;
             if rewritten {
@@ -98,7 +98,6 @@ impl LogFile {
 
     fn succeed(
         &self,
-        store: &FileStore,
         signer: &dyn Signer,
         reason: String,
         remembered: Option<Checkpoint>,
@@ -131,19 +130,27 @@ impl LogFile {
         known.drift().carry_over(&mut successor)?;
         successor.checkpoint()?;
 
+        if let Some(remembered) = &remembered {
+            // The old log keeps its checkpoint: a cut in it still shows, and it stays trusted wherever it went.
+            let name = set_aside.as_deref().unwrap_or(Path::new(remembered.origin()));
+            disk::replace(
+                &self.memo_path(name, Memo::Checkpoint),
+                remembered.to_string().as_bytes(),
+            )?;
+        }
         if let Some(side) = &set_aside {
-            // The old log keeps its checkpoint, so that a cut in it still shows.
-            if let Some(remembered) = &remembered {
-                let memo = Self::locate(side, &self.memory)?.memo_path(Memo::Checkpoint);
-                disk::replace(&memo, remembered.to_string().as_bytes())?;
-            }
             disk::rename(&self.real, side)?;
         }
         disk::replace(&self.real, successor.bytes())?;
         let mut state = State::default();
         successor.commit(&mut state);
         let note = state.checkpoint().map(Checkpoint::to_string).unwrap_or_default();
-        store.remember(Memo::Checkpoint, note.as_bytes())?;
+        // Under every name that leads here, or the successor would look like a swap.
+        for alias in
+            Self::listed(&self.memory)?.iter().chain([self]).filter(|alias| alias.real == self.real)
+        {
+            alias.remember(Memo::Checkpoint, note.as_bytes())?;
+        }
         Ok(Recovered::Succeeded { reason, set_aside, baselines: state.drift().servers().len() })
     }
 

@@ -164,12 +164,11 @@ impl Store for FileStore {
     }
 
     fn recall(&self, memo: Memo) -> io::Result<Option<Vec<u8>>> {
-        disk::read(&self.file.memo_path(memo))
+        self.file.recall(memo)
     }
 
     fn remember(&self, memo: Memo, bytes: &[u8]) -> io::Result<()> {
-        self.file.enlist()?;
-        disk::replace(&self.file.memo_path(memo), bytes)
+        self.file.remember(memo, bytes)
     }
 }
 

@@ -75,7 +75,13 @@ fn a_hole_past_the_remembered_checkpoint_moves_aside_with_all_after_it() {
 #[test]
 fn a_wrong_log_is_refused_untouched_and_its_successor_keeps_the_baseline() {
     type Harm = fn(&Bench);
-    let harms: [(&str, Harm); 8] = [
+    let harms: [(&str, Harm); 9] = [
+        ("format version 3", |bench| {
+            bench.edit(|bytes| {
+                let at = bytes.windows(7).position(|field| field == b"version").unwrap();
+                bytes[at + 7] = 3;
+            })
+        }),
         ("damaged at entry", |bench| bench.edit(|bytes| bytes[900] ^= 1)),
         ("damaged at entry 0", |bench| bench.edit(|bytes| bytes[0] ^= 1)),
         ("damaged at entry", |bench| bench.edit(|bytes| bytes[900..1412].fill(0))),
@@ -149,11 +155,13 @@ fn recover_leaves_a_healthy_log_and_a_stranger_file_alone() {
 #[test]
 fn a_long_log_opens_from_its_summary_and_old_damage_stays_visible() {
     let bench = filled(200);
-    bench.edit(|bytes| bytes[900] ^= 1);
+let mut ends = Vec::new();
+bench.verify_with(|entry| ends.push(entry.offset() as usize + entry.bytes().len()));
+    bench.edit(|bytes| bytes[ends[5] - 10] ^= 1);
     add(&bench.open().unwrap(), "on top").unwrap();
     assert_eq!(bench.verify_with(|_| {}).problem.unwrap().fault, Fault::Signature);
     // The writer signed the chain that it had verified, not the changed bytes.
-    bench.edit(|bytes| bytes[900] ^= 1);
+    bench.edit(|bytes| bytes[ends[5] - 10] ^= 1);
     bench.intact();
 }
 
@@ -183,4 +191,25 @@ fn a_log_replaced_by_a_link_to_another_is_a_swap() {
     fs::remove_file(bench.log()).unwrap();
     std::os::unix::fs::symlink(other.log(), bench.log()).unwrap();
     assert_refused(bench.open(), "another log");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_log_that_is_written_through_a_link_is_remembered_under_both_names() {
+    let bench = Bench::new();
+    let target = bench.folder.path().join("target.cbor");
+    std::os::unix::fs::symlink(&target, bench.log()).unwrap();
+    add(&bench.open().unwrap(), "kept").unwrap();
+    let older = fs::read(&target).unwrap();
+    add(&bench.open().unwrap(), "cut").unwrap();
+    let real = LogFile::locate(&target, &bench.home().join("logs")).unwrap();
+    assert_eq!(real.remembered().unwrap(), bench.intact().checkpoint);
+
+    fs::write(&target, &older).unwrap();
+    real.recover(Arc::new(KeyRing::at(&bench.home())), Secret::at(&bench.home()).unwrap()).unwrap();
+    let older = fs::read(&target).unwrap();
+    add(&bench.open().unwrap(), "in the successor").unwrap();
+
+    fs::remove_file(bench.log()).and_then(|()| fs::write(bench.log(), older)).unwrap();
+    assert_refused(bench.open(), "was cut");
 }

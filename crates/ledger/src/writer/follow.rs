@@ -6,7 +6,8 @@ use std::{
 };
 
 use mcp_receipt_core::{
-    Checkpoint, Draft, Ending, Hash, Held, Landmark, Memo, ReadOptions, Signer, State, Store, Value,
+    Checkpoint, Draft, Ending, Hash, Held, Landmark, Memo, ReadError, ReadOptions, Signer, State,
+    Store, Value,
 };
 
 use super::begin_log;
@@ -34,9 +35,7 @@ impl<'a> Locked<'a> {
     }
 
     fn holds(&self, landmark: &Landmark) -> io::Result<bool> {
-        let mut bytes = Vec::with_capacity(landmark.length as usize);
-        self.read_from(landmark.offset).take(landmark.length).read_to_end(&mut bytes)?;
-        Ok(landmark.matches(&bytes))
+        landmark.starts(self.read_from(landmark.offset))
     }
 }
 
@@ -195,10 +194,13 @@ impl Follower {
                                 .as_bytes(),
                         );
                     }
-                })?;
-            match ending {
+                });
+            match written_by_us(ending, recalled.is_some() || known.is_some())? {
                 Ending::Complete => {}
                 Ending::Unfinished(_) | Ending::Hole(_) => self.owes_recovery = true,
+                Ending::Damaged(_) if self.state.entries() == 0 && recalled.is_none() => {
+                    return Err(Error::NotALog);
+                }
                 Ending::Damaged(problem) => return Err(Error::NeedsRecovery(damaged(&problem))),
             }
         }
@@ -249,6 +251,19 @@ pub(crate) fn check_key(state: &State, signer: &dyn Signer) -> Result<(), Error>
     match state.key() {
         Some(key) => Ok(signer.sign(key, b"mcp-receipt/v1 probe").map(drop)?),
         None => Err(Error::NeedsRecovery("the file is not a log".to_owned())),
+    }
+}
+
+/// A log that is remembered had our format, so another version in it is damage.
+pub(crate) fn written_by_us(
+    read: Result<Ending, ReadError>,
+    is_remembered: bool,
+) -> Result<Ending, Error> {
+    match read {
+        Err(ReadError::Version(version)) if is_remembered => Err(Error::NeedsRecovery(format!(
+            "the log is damaged at entry 0: it now states format version {version}"
+        ))),
+        other => Ok(other?),
     }
 }
 

@@ -12,7 +12,9 @@ use std::{
 };
 
 use follow::Follower;
-pub(crate) use follow::{Locked, check_key, damaged, missing, parse_remembered, read_options};
+pub(crate) use follow::{
+    Locked, check_key, damaged, missing, parse_remembered, read_options, written_by_us,
+};
 use mcp_receipt_core::{
     Checkpoint, Draft, Hash, Signer, State, Store, VerifierKey, body::Body, drift::Drift,
 };

@@ -55,6 +55,15 @@ pub(crate) fn host_hung_up() -> bool {
         && watched[0].revents().contains(PollFlags::HUP)
 }
 
+/// An error shows in the read that follows.
+pub(crate) fn wait_for_stdin() {
+    let _ = poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], None);
+}
+
+pub(crate) fn wait_for_stdout() {
+    let _ = poll(&mut [PollFd::new(&io::stdout(), PollFlags::OUT)], None);
+}
+
 /// A server, by way of its guard.
 #[derive(Clone)]
 pub(crate) struct Server {

@@ -1,22 +1,28 @@
 //! Pairs requests with responses, and decides what may pass.
 
+mod blocking;
+mod responses;
+
 use std::{
     borrow::Cow,
     collections::{BTreeMap, HashMap},
 };
 
+use blocking::Blocking;
+pub use blocking::Inquiry;
 use mcp_receipt_core::{
     Hash,
-    body::{Call, CallResult, Close, Notice, Outcome, Refusal, Side, Surface},
+    body::{Call, CallResult, Close, Notice, Outcome, Refusal, Side},
 };
 
 use crate::{
     Action, Forward, Journal,
     envelope::{Id, IdKey, Invocation, Message, Packet, Shape},
     json::Json,
-    mcp::{self, Answer},
+    mcp,
     recent::Recent,
-    reply::{self, INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR},
+    reply::{self, INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, UNAPPROVED},
+    surface::{Asked, Surfaces},
 };
 
 const MAX_OPEN_CALLS: usize = 65_536;
@@ -25,17 +31,22 @@ const MAX_OPEN_CALLS: usize = 65_536;
 type Slot = (Side, IdKey);
 
 /// The state of one session.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Recorder {
     session: u64,
     server: Hash,
     open: HashMap<Slot, OpenCall>,
-    /// Calls whose response may still come.
-    cancelled: Recent<Slot, u64>,
+    /// Calls to which a response may still come, late or again.
+    ended: Recent<Slot, Ended>,
     /// The calls that started tasks or asked for another round, by hashed id or state.
     tasks: Recent<Hash, u64>,
     rounds: Recent<Hash, u64>,
-    version: Option<String>,
+    surfaces: Surfaces,
+    blocking: Option<Blocking>,
+    /// The request that is being stepped is the recorder's own.
+    is_own: bool,
+    has_answered: bool,
+    may_have_drifted: bool,
     counted: BTreeMap<&'static str, u64>,
 }
 
@@ -44,6 +55,15 @@ struct OpenCall {
     /// A ping has no entry.
     seq: Option<u64>,
     method: String,
+    asked: Option<Asked>,
+    /// The host doesn't know of it.
+    is_own: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Ended {
+    call: u64,
+    was_answered: bool,
 }
 
 /// The recorder's decision on one packet.
@@ -80,16 +100,17 @@ impl<'a> Ruling<'a> {
 impl Recorder {
     /// Records the session whose entry is at `session`, served by the code with digest `server`.
     pub fn new(session: u64, server: Hash) -> Self {
-        Self {
-            session,
-            server,
-            open: HashMap::new(),
-            cancelled: Recent::default(),
-            tasks: Recent::default(),
-            rounds: Recent::default(),
-            version: None,
-            counted: BTreeMap::new(),
-        }
+        Self { session, server, ..Self::default() }
+    }
+
+    /// Later receipts carry this server digest.
+    pub fn set_server(&mut self, server: Hash) {
+        self.server = server;
+    }
+
+    /// Whether entries that may show drift were written since this was last asked.
+    pub fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.may_have_drifted)
     }
 
     /// Records `packet` and says what to do with it. What can't be recorded doesn't pass.
@@ -132,7 +153,9 @@ impl Recorder {
     pub fn in_flight(&self) -> usize {
         self.open
             .iter()
-            .filter(|((from, _), call)| *from == Side::Host && call.method != mcp::LISTEN)
+            .filter(|((from, _), call)| {
+                *from == Side::Host && call.method != mcp::LISTEN && !call.is_own
+            })
             .count()
     }
 
@@ -205,11 +228,34 @@ impl Recorder {
                 reply::error(Some(id), INVALID_REQUEST, &format!("refused this call: {reason}"));
             return self.refuse(from, message, invocation, reason, Some(error), journal);
         }
+        match if from == Side::Host { self.objection(invocation, journal) } else { Ok(None) } {
+            Ok(None) => {}
+            Ok(Some(reason)) => {
+                let advice = self.blocking.as_ref().map_or("", |blocking| &blocking.advice);
+                let error = reply::error(
+                    Some(id),
+                    UNAPPROVED,
+                    &format!("refused this call: {reason}. {advice}"),
+                );
+                return self.refuse(from, message, invocation, reason, Some(error), journal);
+            }
+            Err(reason) => return self.unrecordable(id, &reason),
+        }
+        let asked = if from == Side::Host {
+            self.surfaces.ask(&invocation.method, invocation.params)
+        } else {
+            None
+        };
         // Only short, known methods matter later.
-        let method = invocation.method.chars().take(64).collect();
+        let open = OpenCall {
+            seq: None,
+            method: invocation.method.chars().take(64).collect(),
+            asked,
+            is_own: self.is_own,
+        };
         if invocation.method == mcp::PING {
             self.count("ping");
-            self.open.insert(slot, OpenCall { seq: None, method });
+            self.open.insert(slot, open);
             return Ruling::pass(message);
         }
         let task = mcp::task_of(&invocation.method, invocation.params);
@@ -224,79 +270,20 @@ impl Recorder {
         });
         match appended {
             Ok(seq) => {
-                self.open.insert(slot, OpenCall { seq: Some(seq), method });
+                self.open.insert(slot, OpenCall { seq: Some(seq), ..open });
                 Ruling { opened: Some(slot), ..Ruling::pass(message) }
             }
-            Err(reason) => {
-                let text = self.unrecorded(reply::unrecorded(&reason));
-                Ruling {
-                    reply: Some(reply::error(Some(id), INTERNAL_ERROR, &text)),
-                    complaint: Some(text),
-                    ..Ruling::default()
-                }
-            }
+            Err(reason) => self.unrecordable(id, &reason),
         }
     }
 
-    fn response<'a>(
-        &mut self,
-        from: Side,
-        message: &Message<'a>,
-        result: Option<Json<'a>>,
-        journal: &mut impl Journal,
-    ) -> Ruling<'a> {
-        let slot = self.answered_slot(from, message.id);
-        let recorded = match slot.and_then(|slot| self.open.remove_entry(&slot)) {
-            Some((_, OpenCall { seq: None, .. })) => Ok(()),
-            Some((slot, OpenCall { seq: Some(seq), method })) => {
-                let recorded =
-                    self.result(from, seq, message, Answer::read(&method, result), journal);
-                if recorded.is_err() {
-                    // It stays open, to be `lost` if the log recovers before the session ends.
-                    self.open.insert(slot, OpenCall { seq: Some(seq), method });
-                }
-                recorded
-            }
-            None => {
-                let call = message.id.and_then(|id| self.cancelled.get(&(from.peer(), id.key)));
-                journal
-                    .append(|seal| Notice {
-                        call,
-                        ..self.notice(from, seal.commit_to(&message.digest))
-                    })
-                    .map(drop)
-            }
-        };
-        let Err(reason) = recorded else { return Ruling::pass(message) };
-        let text = self.unrecorded(format!(
-            "withheld the response to a call that ran, because it can't be recorded: {reason}"
-        ));
-        let forward = slot.map(|_| reply::error(message.id, INTERNAL_ERROR, &text).into());
-        Ruling { forward, complaint: Some(text), ..Ruling::default() }
-    }
-
-    fn result(
-        &mut self,
-        from: Side,
-        call: u64,
-        message: &Message<'_>,
-        answer: Answer,
-        journal: &mut impl Journal,
-    ) -> Result<(), String> {
-        let Answer { outcome, task, round, version } = answer;
-        if from == Side::Server && version.is_some() && version != self.version {
-            journal.append(|_| Surface { session: self.session, version: version.clone() })?;
-            self.version = version;
+    fn unrecordable<'a>(&mut self, id: Id<'_>, reason: &str) -> Ruling<'a> {
+        let text = self.unrecorded(reply::unrecorded(reason));
+        Ruling {
+            reply: Some(reply::error(Some(id), INTERNAL_ERROR, &text)),
+            complaint: Some(text),
+            ..Ruling::default()
         }
-        journal.append(|seal| CallResult {
-            call,
-            outcome,
-            response: Some(seal.commit_to(&message.digest)),
-            task: task.map(|task| seal.tag(&task)),
-        })?;
-        task.into_iter().for_each(|task| self.tasks.insert(task, call));
-        round.into_iter().for_each(|round| self.rounds.insert(round, call));
-        Ok(())
     }
 
     fn notification<'a>(
@@ -311,6 +298,7 @@ impl Recorder {
             self.count(sort);
             return Ruling::pass(message);
         }
+        self.surfaces.note_notification(method);
         let task = mcp::task_of(method, *params);
         let cancelled =
             if method == mcp::CANCELLED { self.cancelled_call(from, *params) } else { None };
@@ -325,7 +313,7 @@ impl Recorder {
                 recorded.and_then(|_| journal.append(|_| unanswered(call, Outcome::Cancelled)));
             if recorded.is_ok() {
                 self.open.remove(&slot);
-                self.cancelled.insert(slot, call);
+                self.ended.insert(slot, Ended { call, was_answered: false });
             }
         }
         let Err(reason) = recorded else { return Ruling::pass(message) };
@@ -338,7 +326,7 @@ impl Recorder {
         }
     }
 
-    fn cancelled_call(&self, from: Side, params: Option<Json<'_>>) -> Option<(Slot, u64)> {
+    fn cancelled_call(&mut self, from: Side, params: Option<Json<'_>>) -> Option<(Slot, u64)> {
         let id = Id::read(params?.get("requestId")?).key;
         let own = self.open.get_key_value(&(from, id));
         let listen = || {
@@ -346,16 +334,12 @@ impl Recorder {
                 .get_key_value(&(from.peer(), id))
                 .filter(|(_, call)| call.method == mcp::LISTEN)
         };
-        own.or_else(listen).and_then(|(slot, call)| Some((*slot, call.seq?)))
-    }
-
-    /// The open call that a response from `from` answers.
-    fn answered_slot(&self, from: Side, id: Option<Id<'_>>) -> Option<Slot> {
-        let exact = (from.peer(), id?.key);
-        // The official clients take "1" as the answer to 1, so the log must too.
-        let retyped =
-            Some((exact.0, exact.1.retyped())).filter(|_| self.cancelled.get(&exact).is_none());
-        [Some(exact), retyped].into_iter().flatten().find(|slot| self.open.contains_key(slot))
+        let (slot, seq) = own.or_else(listen).map(|(slot, call)| (*slot, call.seq))?;
+        if seq.is_none() {
+            // A ping has no entry to close.
+            self.open.remove(&slot);
+        }
+        Some((slot, seq?))
     }
 
     fn refuse<'a>(
@@ -382,23 +366,6 @@ impl Recorder {
         }
     }
 
-    /// Sends the error for a refused response on to whoever waits for that response.
-    fn answer_instead<'a>(
-        &mut self,
-        from: Side,
-        id: Option<Id<'_>>,
-        refused: Ruling<'a>,
-        journal: &mut impl Journal,
-    ) -> Ruling<'a> {
-        let waiting = self.answered_slot(from, id).and_then(|slot| self.open.remove(&slot));
-        if let Some(call) = waiting.as_ref().and_then(|call| call.seq)
-            && journal.append(|_| unanswered(call, Outcome::Lost)).is_err()
-        {
-            self.count("unrecorded");
-        }
-        Ruling { forward: waiting.and(refused.reply).map(Cow::Owned), reply: None, ..refused }
-    }
-
     fn call(&self, from: Side, invocation: &Invocation<'_>, request: Hash) -> Call {
         let (method, name) =
             (mcp::recordable(&invocation.method), invocation.name.as_deref().map(mcp::recordable));
@@ -409,6 +376,7 @@ impl Recorder {
             name,
             request,
             from,
+            own: self.is_own,
             ..Call::default()
         }
     }
@@ -428,5 +396,5 @@ impl Recorder {
 }
 
 fn unanswered(call: u64, outcome: Outcome) -> CallResult {
-    CallResult { call, outcome, response: None, task: None }
+    CallResult { call, outcome, response: None, forwarded: None, task: None }
 }

@@ -1,0 +1,147 @@
+//! `drift` over several logs: which log ran which digest, and how much changed silently.
+
+use std::{collections::BTreeMap, path::Path};
+
+use mcp_receipt_core::{Hash, Report, Status};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{clip, count, timeline::standing};
+use crate::output;
+
+#[derive(Default)]
+pub(crate) struct Census {
+    logs: u64,
+    /// Logs that are damaged or untrusted, with which it is.
+    doubtful: Vec<(String, &'static str)>,
+    servers: BTreeMap<String, Tally>,
+}
+
+#[derive(Default, Serialize)]
+struct Tally {
+    changes: u64,
+    silent: u64,
+    unapproved: u64,
+    digests: BTreeMap<Hash, Runs>,
+}
+
+#[derive(Default, Serialize)]
+struct Runs {
+    /// The version of the server's own package, where it has one.
+    release: Option<String>,
+    partial: bool,
+    logs: Vec<Run>,
+}
+
+#[derive(Serialize)]
+struct Run {
+    file: String,
+    calls: u64,
+    standing: &'static str,
+}
+
+impl Census {
+    pub(crate) fn add(&mut self, log: &Path, report: &Report, is_wanted: impl Fn(&str) -> bool) {
+        let file = log.to_string_lossy().into_owned();
+        self.logs += 1;
+        match (report.status, report.trusted) {
+            (Status::Damaged, _) => self.doubtful.push((file.clone(), "damaged")),
+            (_, false) => self.doubtful.push((file.clone(), "not trusted")),
+            _ => {}
+        }
+        for (name, server) in report.servers.servers().iter().filter(|(name, _)| is_wanted(name)) {
+            let tally = self.servers.entry(name.clone()).or_default();
+            for (digest, code) in &server.codes {
+                let runs = tally.digests.entry(*digest).or_default();
+                let main = report.servers.manifest(digest).and_then(|manifest| {
+                    manifest.parts.iter().find(|part| part.item() == manifest.main)
+                });
+                runs.release = runs.release.take().or(main
+                    .map(|part| part.version.clone())
+                    .filter(|version| !version.is_empty()));
+                runs.partial |= !code.partial.is_empty();
+                runs.logs.push(Run {
+                    file: file.clone(),
+                    calls: code.calls,
+                    standing: standing(server, code),
+                });
+            }
+        }
+        for finding in &report.drift {
+            let tally = self.servers.entry(finding.server.clone()).or_default();
+            tally.changes += 1;
+            tally.silent += u64::from(finding.silent);
+            tally.unapproved += u64::from(!finding.approved);
+        }
+    }
+
+    /// Programs rely on these fields.
+    pub(crate) fn json(&self) -> Value {
+        let (changes, silent) = self.totals();
+        let share = (changes > 0).then(|| silent as f64 / changes as f64);
+        json!({"logs": self.logs, "changes": changes, "silent": silent, "silent_share": share, "servers": self.servers})
+    }
+
+    pub(crate) fn text(&self) -> String {
+        let (changes, silent) = self.totals();
+        let mut lines =
+            vec![format!("Census of {}: {}", count(self.logs, "log"), shares(changes, silent))];
+        lines.extend(
+            self.doubtful
+                .iter()
+                .map(|(file, why)| format!("  {file} is {why}; see `mcp-receipt verify`")),
+        );
+        let mut servers: Vec<_> = self.servers.iter().collect();
+        servers
+            .sort_by_key(|(_, tally)| std::cmp::Reverse((tally.unapproved, tally.digests.len())));
+        for (name, tally) in servers {
+            let digests = count(tally.digests.len() as u64, "digest");
+            lines.extend([
+                String::new(),
+                format!(
+                    "{}: {digests}, {}, {} not approved",
+                    clip(name),
+                    shares(tally.changes, tally.silent),
+                    tally.unapproved
+                ),
+            ]);
+            let mut digests: Vec<_> = tally.digests.iter().collect();
+            // The odd one out comes first.
+            digests.sort_by_key(|(_, runs)| (runs.logs.len(), runs.release.clone()));
+            for (digest, runs) in digests {
+                let release = runs
+                    .release
+                    .as_ref()
+                    .map(|release| format!(" ({})", clip(release)))
+                    .unwrap_or_default();
+                let partial = if runs.partial { ", partial" } else { "" };
+                lines.push(format!(
+                    "  code {}{release}{partial}, in {}",
+                    digest.short(),
+                    count(runs.logs.len() as u64, "log")
+                ));
+                lines.extend(runs.logs.iter().map(|run| {
+                    format!("    {}: {}, {}", run.file, count(run.calls, "call"), run.standing)
+                }));
+            }
+        }
+        output::lines(&lines)
+    }
+
+    fn totals(&self) -> (u64, u64) {
+        self.servers.values().fold((0, 0), |(changes, silent), tally| {
+            (changes + tally.changes, silent + tally.silent)
+        })
+    }
+}
+
+fn shares(changes: u64, silent: u64) -> String {
+    match changes {
+        0 => "no changes".to_owned(),
+        _ => format!(
+            "{}, {silent} silent ({:.0}%)",
+            count(changes, "change"),
+            100.0 * silent as f64 / changes as f64
+        ),
+    }
+}

@@ -1,0 +1,56 @@
+//! Notices another interpreter, other arguments or other variables.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Hash, body::Circumstances, cbor};
+
+const MAX_LISTED: usize = 8;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Starts {
+    last: Option<Circumstances>,
+    /// Two hosts may take turns; each way of starting is noted once.
+    seen: BTreeSet<Hash>,
+}
+
+impl Starts {
+    pub(super) fn observe(&mut self, new: Circumstances) -> Vec<String> {
+        let is_new = self.seen.insert(Hash::of(&cbor::encode(&new).unwrap_or_default()));
+        let Some(old) = self.last.replace(new.clone()).filter(|_| is_new) else {
+            return Vec::new();
+        };
+        let mut notes = Vec::new();
+        match (&old.runtime, &new.runtime) {
+            (Some(old), Some(new)) if old != new => {
+                notes.push(format!("another interpreter: {old} -> {new}"))
+            }
+            _ if old.interpreter != new.interpreter => {
+                notes.push("another interpreter file".to_owned())
+            }
+            _ => {}
+        }
+        notes.extend((old.arguments != new.arguments).then(|| "other arguments".to_owned()));
+        notes.extend(difference("variables", &old.variables, &new.variables));
+        notes.extend(difference("--code", &old.code, &new.code));
+        notes.extend(difference("--exclude", &old.exclude, &new.exclude));
+        notes
+    }
+
+    pub(super) fn last(&self) -> Option<&Circumstances> {
+        self.last.as_ref()
+    }
+}
+
+fn difference(what: &str, old: &[String], new: &[String]) -> Option<String> {
+    let (old, new): (BTreeSet<_>, BTreeSet<_>) = (old.iter().collect(), new.iter().collect());
+    let added = new.difference(&old).map(|name| format!("+{name}"));
+    let mut changes: Vec<String> =
+        added.chain(old.difference(&new).map(|name| format!("-{name}"))).collect();
+    if changes.len() > MAX_LISTED {
+        let more = changes.drain(MAX_LISTED..).count();
+        changes.push(format!("and {more} more"));
+    }
+    (!changes.is_empty()).then(|| format!("other {what}: {}", changes.join(" ")))
+}

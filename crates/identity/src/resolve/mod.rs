@@ -1,0 +1,224 @@
+//! Peels launchers off a command until the code that runs is known.
+
+mod container;
+mod flags;
+mod node;
+mod npx;
+mod python;
+mod uv;
+mod wrappers;
+
+use std::{
+    collections::BTreeSet,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+use mcp_receipt_core::Hash;
+
+use crate::{
+    Circumstances, Error, canonical, file_name,
+    launch::{Asked, Launch},
+    pattern,
+    survey::{self, Root},
+};
+
+/// More layers than this are a loop.
+const MAX_LAYERS: usize = 16;
+
+/// Programs whose own bytes say nothing of the server, and that we can't see through.
+const OPAQUE: &str = "ash bash bun bunx busybox bwrap cargo cmd conda dash deno dnx doas docker docker-compose \
+    dotenv dotnet env firejail fish flatpak go hatch java jbang ksh kubectl lua mamba micromamba mise nice nix \
+    nohup npm npx op pdm perl php pipenv pipx pixi pnpm pnpx podman poetry powershell pwsh py pypy rscript ruby \
+    setsid sh smithery socat ssh stdbuf sudo supergateway time timeout uv uvx wasmer wasmtime wsl xargs yarn zsh";
+
+/// Packages that run the file named in their arguments.
+const RUNNERS: [&str; 9] =
+    ["fastmcp", "jiti", "mcp", "nodemon", "ts-node", "ts-node-esm", "tsx", "uvicorn", "vite-node"];
+
+/// Variables that load code into any program.
+const PRELOADS: [&str; 3] = ["DYLD_INSERT_LIBRARIES", "LD_AUDIT", "LD_PRELOAD"];
+
+/// What to start, and where its code is.
+#[derive(Debug)]
+pub(crate) struct Plan {
+    pub(crate) launch: Launch,
+    /// The first holds the entry point.
+    pub(crate) roots: Vec<Root>,
+    /// These reasons go in the log, so they quote no argument and no value.
+    pub(crate) partial: BTreeSet<String>,
+    pub(crate) circumstances: Circumstances,
+    /// The server has an environment to itself, so all that is installed there is its code.
+    dedicated: bool,
+    /// Launchers that must live as long as the server.
+    keepers: Vec<Asked>,
+}
+
+enum Layer {
+    /// The launch is now the command that this layer would have run.
+    Peeled,
+    /// The roots are known.
+    Last,
+    /// We can't see through it.
+    Opaque,
+}
+
+pub(crate) fn resolve(command: &[OsString]) -> Result<Plan, Error> {
+    let mut plan = Plan {
+        launch: Launch::here(command)?,
+        roots: Vec::new(),
+        partial: BTreeSet::new(),
+        circumstances: Circumstances::default(),
+        dedicated: false,
+        keepers: Vec::new(),
+    };
+    for _ in 0..MAX_LAYERS {
+        match plan.peel()? {
+            Layer::Peeled => continue,
+            Layer::Last => {}
+            Layer::Opaque => plan.give_up()?,
+        }
+        PRELOADS.iter().for_each(|name| plan.preloads(name));
+        return Ok(plan);
+    }
+    Err(plan.launch.unresolved("it starts itself over and over"))
+}
+
+impl Plan {
+    fn peel(&mut self) -> Result<Layer, Error> {
+        let stem = self.launch.stem();
+        match stem.as_str() {
+            "env" => return Ok(wrappers::env(&mut self.launch)),
+            "cmd" => return Ok(wrappers::cmd(&mut self.launch)),
+            _ if self.circumstances.variables.is_empty() => self.note_variables(),
+            _ => {}
+        }
+        self.launch.program = self.launch.which(&self.launch.program)?;
+        match stem.as_str() {
+            "npx" | "npm" => npx::peel(self),
+            "uvx" | "uv" => uv::peel(self),
+            "docker" | "podman" => container::resolve(self),
+            "node" | "nodejs" => node::resolve(self),
+            _ if pattern!(r"^pythonw?[\d.]*t?$").is_match(stem.as_bytes()) => python::resolve(self),
+            _ if is_opaque(&stem) => Ok(Layer::Opaque),
+            _ if wrappers::script(&mut self.launch)? => Ok(Layer::Peeled),
+            _ => self.native(),
+        }
+    }
+
+    fn native(&mut self) -> Result<Layer, Error> {
+        let file = canonical(&self.launch.program)?;
+        if is_opaque(&file_name(&file)) {
+            return Ok(Layer::Opaque);
+        }
+        if python::resolve_windows_launcher(self)? {
+            return Ok(Layer::Last);
+        }
+        let root =
+            if survey::is_installed_by_npm(&file) { Root::Node(file) } else { Root::File(file) };
+        self.enter(root, &self.launch.stem(), &self.launch.args.clone(), Root::File);
+        Ok(Layer::Last)
+    }
+
+    /// Takes `root`, known to users as `name`, as the server, unless it only runs a file in `args`.
+    fn enter(
+        &mut self,
+        root: Root,
+        name: &str,
+        args: &[OsString],
+        script: impl Fn(PathBuf) -> Root,
+    ) {
+        self.note_arguments(args);
+        let is_runner = RUNNERS.contains(&name) && !matches!(root, Root::File(_));
+        self.roots.insert(0, root);
+        // `server.py:app` names an object in a file.
+        let words = args.iter().filter_map(|word| word.to_str()).map(|word| {
+            word.split_once(".py:").map_or(word.to_owned(), |(file, _)| format!("{file}.py"))
+        });
+        match words
+            .filter_map(|word| self.file(Path::new(&word)))
+            .find(|file| survey::has_code_extension(file))
+        {
+            Some(file) if is_runner => self.roots.insert(0, script(file)),
+            Some(file) => {
+                self.partial
+                    .insert("an argument names a file of code, which may load more".to_owned());
+                self.roots.push(Root::File(file));
+            }
+            None if is_runner || is_opaque(name) => self.doubt(name),
+            None => {}
+        }
+    }
+
+    /// Covers the code that the arguments name, and never the launcher itself.
+    fn give_up(&mut self) -> Result<(), Error> {
+        self.launch.program = self.launch.which(&self.launch.program)?;
+        self.doubt(&self.launch.stem());
+        self.note_variables();
+        self.note_arguments(&self.launch.args.clone());
+        self.cover_named(&self.launch.args.clone());
+        Ok(())
+    }
+
+    fn doubt(&mut self, launcher: &str) {
+        self.partial.insert(format!("`{launcher}` may start code that was not found"));
+    }
+
+    /// Covers each file of code that is named in `texts`, which may be whole shell commands.
+    fn cover_named(&mut self, texts: &[OsString]) {
+        let texts = texts.iter().filter_map(|text| text.to_str());
+        let words = texts.flat_map(|text| {
+            text.split([' ', '\t', '\n', '"', '\'', ';', '&', '|', '=', ':']).chain([text])
+        });
+        let is_server = |file: &PathBuf| {
+            survey::is_code(file)
+                && !is_opaque(&file_name(file))
+                && !pattern!(r"^(node|python)").is_match(file_name(file).as_bytes())
+                || survey::has_code_extension(file)
+        };
+        let files: Vec<PathBuf> =
+            words.filter_map(|word| self.file(Path::new(word))).filter(is_server).collect();
+        self.roots.extend(files.into_iter().map(Root::File));
+    }
+
+    fn preloads(&mut self, variable: &str) {
+        if let Some(value) = self.launch.var(variable).map(ToOwned::to_owned) {
+            self.partial.insert(format!("{variable} loads more code"));
+            self.cover_named(&[value]);
+        }
+    }
+
+    fn file(&self, path: &Path) -> Option<PathBuf> {
+        self.launch.folder.join(path).canonicalize().ok().filter(|path| path.is_file())
+    }
+
+    fn note_arguments(&mut self, args: &[OsString]) {
+        let parts: Vec<&[u8]> =
+            args.iter().flat_map(|word| [word.as_encoded_bytes(), b"\0"]).collect();
+        self.circumstances.arguments = Hash::of_parts(&parts);
+    }
+
+    fn note_variables(&mut self) {
+        self.circumstances.variables = self
+            .launch
+            .environment
+            .keys()
+            .map(|name| name.to_string_lossy().into_owned())
+            .collect();
+    }
+
+    fn note_interpreter(&mut self, runtime: String, file: &Path) {
+        let described = file
+            .canonicalize()
+            .ok()
+            .zip(file.metadata().ok())
+            .map(|(path, metadata)| (path, metadata.len()));
+        self.circumstances.interpreter = Some(Hash::of(format!("{described:?}").as_bytes()));
+        self.circumstances.runtime = Some(runtime);
+    }
+}
+
+fn is_opaque(name: &str) -> bool {
+    let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    OPAQUE.split_whitespace().any(|opaque| opaque == name)
+}

@@ -1,0 +1,113 @@
+//! `python FILE`, `python -m MODULE`, and so console scripts.
+
+use std::{collections::BTreeSet, env, ffi::OsString, path::PathBuf};
+
+use super::{
+    Layer, Plan,
+    flags::{self, Flag, Short, among},
+};
+use crate::{
+    Error, canonical, file_name,
+    launch::{ANSWER, Launch},
+    survey::{Python, Root, Start},
+};
+
+/// Works out what `site` would add to the path, without letting it run any `.pth` file.
+const QUESTION: &str = "
+import json, os, site, sys
+folder = os.path.dirname(os.path.abspath(sys.executable))
+prefixes, shared = [], True
+for config in (os.path.join(place, 'pyvenv.cfg') for place in (folder, os.path.dirname(folder))):
+    if os.path.isfile(config) and not prefixes:
+        prefixes = [os.path.dirname(folder)]
+        shared = b'include-system-site-packages=false' not in open(config, 'rb').read().lower().replace(b' ', b'')
+        sys.prefix = prefixes[0]
+own = site.getsitepackages(prefixes) if prefixes else []
+user = [site.getusersitepackages()] if shared else []
+system = site.getsitepackages([sys.base_prefix, sys.base_exec_prefix]) if shared else []
+names = sorted(getattr(sys, 'stdlib_module_names', ()))
+print(sys.argv[1] + json.dumps([sys.version.split()[0], sys.executable, own, user, system, names]))
+";
+
+type Answer = (String, PathBuf, Vec<PathBuf>, Vec<PathBuf>, Vec<PathBuf>, BTreeSet<String>);
+
+pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
+    let args = plan.launch.args.clone();
+    let (flags, rest) = flags::split(
+        &args,
+        Short::Clustered,
+        |name| among("-c -m -W -X --check-hash-based-pycs", name),
+        "-c -m",
+    );
+    let (start, name, own_args) = match (flags.last(), rest) {
+        (Some(flag), _) if flag.is("-c") => return Ok(Layer::Opaque),
+        (Some(Flag { name, value: Some(module) }), _) if name == "-m" => {
+            (Start::Module(module.clone()), module.clone(), rest)
+        }
+        (_, [script, own_args @ ..]) if script != "-" => {
+            let script = plan.launch.folder.join(script);
+            let script = if script.is_dir() { script.join("__main__.py") } else { script };
+            (Start::Script(canonical(&script)?), file_name(&script), own_args)
+        }
+        _ => return Ok(Layer::Opaque),
+    };
+    if flags
+        .iter()
+        .any(|flag| flag.value.as_ref().is_some_and(|value| value.starts_with("pycache_prefix")))
+    {
+        plan.partial
+            .insert("python's -X pycache_prefix loads bytecode that is not covered".to_owned());
+    }
+    let python = examine(plan, &plan.launch.clone(), &flags, start)?;
+    let script = |file| Root::Python(Python { start: Start::Script(file), ..python.clone() });
+    plan.enter(Root::Python(python.clone()), &name, own_args, script);
+    Ok(Layer::Last)
+}
+
+/// On Windows a console script is a small program beside the interpreter. Returns whether this is one.
+pub(super) fn resolve_windows_launcher(plan: &mut Plan) -> Result<bool, Error> {
+    let interpreter =
+        Launch { program: plan.launch.program.with_file_name("python.exe"), ..plan.launch.clone() };
+    if !interpreter.program.ends_with("Scripts/python.exe") || !interpreter.program.is_file() {
+        return Ok(false);
+    }
+    let python = examine(plan, &interpreter, &[], Start::Script(canonical(&plan.launch.program)?))?;
+    plan.enter(Root::Python(python), &plan.launch.stem(), &plan.launch.args.clone(), Root::File);
+    Ok(true)
+}
+
+fn examine(
+    plan: &mut Plan,
+    interpreter: &Launch,
+    flags: &[Flag],
+    start: Start,
+) -> Result<Python, Error> {
+    let question = ["-I", "-S", "-c", QUESTION, ANSWER].map(OsString::from);
+    let ((version, executable, own, mut user, system, standard), _) =
+        interpreter.ask::<Answer>(&question)?;
+    plan.note_interpreter(format!("python {version}"), &executable);
+
+    let has = |names: &str| flags.iter().any(|flag| flag.is(names));
+    let var = |name: &str| interpreter.var(name).filter(|_| !has("-E -I"));
+    if has("-s -I") || var("PYTHONNOUSERSITE").is_some() {
+        user.clear();
+    }
+    for name in ["PYTHONPATH", "PYTHONHOME"].into_iter().filter(|name| var(name).is_some()) {
+        plan.partial.insert(format!("{name} loads more code"));
+    }
+    let existing = |folder: PathBuf| interpreter.folder.join(folder).canonicalize().ok();
+    let sites = own.into_iter().chain(user).chain(system).filter(|_| !has("-S"));
+    Ok(Python {
+        start,
+        folder: (!has("-I -P") && var("PYTHONSAFEPATH").is_none())
+            .then(|| interpreter.folder.clone()),
+        path: var("PYTHONPATH")
+            .into_iter()
+            .flat_map(env::split_paths)
+            .filter_map(existing)
+            .collect(),
+        sites: sites.filter_map(existing).collect(),
+        standard,
+        dedicated: plan.dedicated,
+    })
+}

@@ -1,0 +1,128 @@
+//! Layers that only pass a command on: `env`, `cmd /c`, `#!` lines and package managers' shims.
+
+use std::{
+    ffi::OsString,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    Layer,
+    flags::{self, Short, among},
+};
+use crate::{Error, canonical, launch::Launch, pattern};
+
+/// Holds a `#!` line, or a whole shim.
+const HEAD_BYTES: u64 = 8192;
+
+pub(super) fn env(launch: &mut Launch) -> Layer {
+    const WITH_VALUE: &str = "-u --unset -C --chdir -S --split-string";
+    let (flags, mut rest) = flags::split(
+        &launch.args,
+        Short::Clustered,
+        |name| among(WITH_VALUE, name),
+        "-S --split-string",
+    );
+    let mut peeled = launch.clone();
+    for flag in &flags {
+        match (flag.name.as_str(), &flag.value) {
+            ("-i" | "--ignore-environment", _) => peeled.environment.clear(),
+            ("-u" | "--unset", Some(name)) => peeled.unset(name),
+            ("-C" | "--chdir", Some(folder)) => peeled.folder.push(folder),
+            ("-S" | "--split-string", Some(text))
+                if !text.contains(['"', '\'', '\\', '$', '#']) =>
+            {
+                peeled.args = text
+                    .split_whitespace()
+                    .map(OsString::from)
+                    .chain(rest.iter().cloned())
+                    .collect();
+                *launch = peeled;
+                return Layer::Peeled;
+            }
+            _ => return Layer::Opaque,
+        }
+    }
+    while let Some((name, value)) = rest.first().and_then(|word| word.to_str()?.split_once('=')) {
+        peeled.set(name, value);
+        rest = &rest[1..];
+    }
+    if rest.is_empty() {
+        return Layer::Opaque;
+    }
+    peeled.become_command(rest.to_vec());
+    *launch = peeled;
+    Layer::Peeled
+}
+
+/// Hosts on Windows write `cmd /c npx` because they can't start `npx.cmd` themselves.
+pub(super) fn cmd(launch: &mut Launch) -> Layer {
+    let is = |word: &OsString, switches: &[&str]| {
+        switches.iter().any(|switch| word.eq_ignore_ascii_case(switch))
+    };
+    let mut words = launch.args.iter().skip_while(|word| is(word, &["/d", "/s", "/q"]));
+    let runs = words.next().is_some_and(|word| is(word, &["/c"]));
+    let mut command: Vec<OsString> = words.cloned().collect();
+    let needs_shell = command
+        .iter()
+        .any(|word| word.to_string_lossy().contains(['&', '|', '<', '>', '^', '%', '"']));
+    if !runs || needs_shell || command.is_empty() {
+        return Layer::Opaque;
+    }
+    if let [line] = command.as_slice()
+        && launch.which(line).is_err()
+    {
+        command = line.to_string_lossy().split_whitespace().map(OsString::from).collect();
+    }
+    launch.become_command(command);
+    Layer::Peeled
+}
+
+/// If the program is a script, makes the launch that of its interpreter, and returns true.
+pub(super) fn script(launch: &mut Launch) -> Result<bool, Error> {
+    let mut script = launch.program.clone();
+    let mut head = read_head(&script)?;
+    // The shim holds this machine's paths, so it can't be hashed. It isn't run either.
+    let target = shim_target(&script, &head);
+    if let Some(target) = &target {
+        (script, head) = (target.clone(), read_head(target)?);
+    }
+    let mut words: Vec<OsString> =
+        match head.lines().next().and_then(|line| line.strip_prefix("#!")) {
+            Some(line) => match relocatable_python(&script, &head)? {
+                Some(python) => vec![python.into()],
+                None => line.trim().splitn(2, [' ', '\t']).map(|word| word.trim().into()).collect(),
+            },
+            None if target.is_some() => Vec::new(),
+            None => return Ok(false),
+        };
+    words.push(script.into());
+    words.append(&mut launch.args);
+    launch.become_command(words);
+    Ok(true)
+}
+
+fn read_head(path: &Path) -> Result<String, Error> {
+    let mut head = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head));
+    read.map_err(|error| Error::Read(path.to_owned(), error))?;
+    Ok(String::from_utf8_lossy(&head).into_owned())
+}
+
+/// The file that a shim by npm or pnpm starts.
+fn shim_target(shim: &Path, text: &str) -> Option<PathBuf> {
+    let mention = pattern!(r#""(?:\$basedir/|%~?dp0%?\\)([^"]+)" +(?:"\$@"|%\*)"#)
+        .captures(text.as_bytes())?;
+    let target = shim.parent()?.join(String::from_utf8_lossy(&mention[1]).replace('\\', "/"));
+    Some(target).filter(|target| target.is_file() && text.len() < HEAD_BYTES as usize)
+}
+
+/// The interpreter of a console script that pip or uv gave a `/bin/sh` header.
+fn relocatable_python(script: &Path, head: &str) -> Result<Option<PathBuf>, Error> {
+    let header = pattern!(
+        r#"\A#!/bin/sh\n'''exec' (?:"\$\(dirname .*\)"/)?['"]?([^'"\n]+)['"]? "\$0" "\$@"\n"#
+    );
+    let Some(python) = header.captures(head.as_bytes()) else { return Ok(None) };
+    Ok(canonical(script)?.parent().map(|folder| folder.join(&*String::from_utf8_lossy(&python[1]))))
+}

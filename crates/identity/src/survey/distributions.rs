@@ -1,0 +1,207 @@
+//! What is installed in a Python environment, by its `.dist-info` folders.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use crate::{file_name, pattern};
+
+pub(super) struct Distribution {
+    pub(super) name: String,
+    pub(super) version: String,
+    pub(super) site: PathBuf,
+    pub(super) info: PathBuf,
+    /// As its `RECORD` lists them, from the site folder, less bytecode.
+    pub(super) files: Vec<String>,
+}
+
+/// A package that another needs.
+pub(super) struct Requirement {
+    pub(super) name: String,
+    pub(super) extras: BTreeSet<String>,
+}
+
+impl Distribution {
+    pub(super) fn read(site: &Path, info: &Path) -> Option<Self> {
+        let stem = file_name(info);
+        let (name, version) = stem.strip_suffix(".dist-info")?.rsplit_once('-')?;
+        let record = fs::read(info.join("RECORD")).unwrap_or_default();
+        let rows = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(record.as_slice())
+            .into_records();
+        let files = rows
+            .filter_map(|row| Some(row.ok()?.get(0)?.replace('\\', "/")))
+            .filter(|file| !file.contains("__pycache__/"));
+        Some(Self {
+            name: normalised(name),
+            version: version.to_owned(),
+            site: site.to_owned(),
+            info: info.to_owned(),
+            files: files.collect(),
+        })
+    }
+
+    /// The files and folders that it put right into the site folder.
+    pub(super) fn top_level(&self) -> BTreeSet<&str> {
+        let tops = self.files.iter().filter_map(|file| file.split('/').next());
+        tops.filter(|top| !matches!(*top, "" | "..") && !top.ends_with(".dist-info")).collect()
+    }
+
+    pub(super) fn provides(&self, module: &str) -> bool {
+        let path = module.replace('.', "/");
+        self.files
+            .iter()
+            .any(|file| file.strip_prefix(&path).is_some_and(|rest| rest.starts_with(['/', '.'])))
+    }
+
+    pub(super) fn is_editable(&self) -> bool {
+        let origin = fs::read(self.info.join("direct_url.json")).unwrap_or_default();
+        serde_json::from_slice::<serde_json::Value>(&origin)
+            .is_ok_and(|origin| origin["dir_info"]["editable"] == true)
+    }
+
+    /// What a console script of this name calls, as `module:function`.
+    pub(super) fn entry_point(&self, script: &str) -> Option<String> {
+        let text = fs::read_to_string(self.info.join("entry_points.txt")).ok()?;
+        let (_, target) = text
+            .lines()
+            .filter_map(|line| line.split_once('='))
+            .find(|(name, _)| name.trim() == script.trim_end_matches(".exe"))?;
+        Some(target.split('[').next()?.trim().to_owned())
+    }
+
+    /// What it needs with these extras, or with all if `extras` is none. Markers for platforms and
+    /// versions are ignored: the installer has judged those, and only what is installed counts.
+    pub(super) fn requirements(&self, extras: Option<&BTreeSet<String>>) -> Vec<Requirement> {
+        let metadata = fs::read(self.info.join("METADATA")).unwrap_or_default();
+        let lines = pattern!(r"(?m)^Requires-Dist:\s*([\w.-]+)\s*(?:\[([^\]]*)\])?(.*)$")
+            .captures_iter(&metadata);
+        let name = |bytes: &[u8]| normalised(String::from_utf8_lossy(bytes).trim());
+        let applies = |condition: &[u8]| {
+            let mut named =
+                pattern!(r#"extra\s*==\s*['"]([^'"]*)"#).captures_iter(condition).peekable();
+            named.peek().is_none()
+                || named.any(|extra| extras.is_none_or(|extras| extras.contains(&name(&extra[1]))))
+        };
+        let requirement = |line: regex::bytes::Captures<'_>| Requirement {
+            name: name(&line[1]),
+            extras: line
+                .get(2)
+                .into_iter()
+                .flat_map(|list| list.as_bytes().split(|&byte| byte == b','))
+                .map(name)
+                .collect(),
+        };
+        lines.filter(|line| applies(&line[3])).map(requirement).collect()
+    }
+}
+
+/// As PEP 503 spells a name.
+pub(super) fn normalised(name: &str) -> String {
+    name.split(['-', '_', '.'])
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join("-")
+        .to_lowercase()
+}
+
+/// A `.pth` file or an editable install's finder, parted from the places that it names.
+#[derive(Default)]
+pub(super) struct PathFile {
+    /// Its code, with those places blanked.
+    pub(super) code: Vec<u8>,
+    pub(super) places: Vec<PathBuf>,
+}
+
+impl PathFile {
+    pub(super) fn is_one(name: &str) -> bool {
+        !name.contains('/')
+            && (name.ends_with(".pth")
+                || (name.contains("editable") && name.starts_with('_') && name.ends_with(".py")))
+    }
+
+    pub(super) fn read(file: &Path) -> Self {
+        let mut parted = Self::default();
+        let text = fs::read(file).unwrap_or_default();
+        let is_pth = file.extension().is_some_and(|extension| extension == "pth");
+        for line in text
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(&text)
+            .split(|byte| b"\r\n".contains(byte))
+        {
+            // Later versions of Python also end a line at a form feed and the like.
+            if is_pth && !pattern!(r"import[ \t]").is_match(line) {
+                let line = String::from_utf8_lossy(line.trim_ascii());
+                parted.places.extend(
+                    Some(&line)
+                        .filter(|line| !line.is_empty())
+                        .and_then(|line| file.with_file_name(&**line).canonicalize().ok()),
+                );
+                continue;
+            }
+            let blanked = pattern!(r#"['"]((?:/|[A-Za-z]:\\)[^'"]+)['"]"#).replace_all(
+                line,
+                |quoted: &regex::bytes::Captures<'_>| {
+                    let named =
+                        PathBuf::from(String::from_utf8_lossy(&quoted[1]).replace(r"\\", r"\"));
+                    let place =
+                        named.canonicalize().or_else(|_| named.with_extension("py").canonicalize());
+                    match place
+                        .ok()
+                        .filter(|place| place.is_dir() || super::has_code_extension(place))
+                    {
+                        Some(place) => {
+                            parted.places.push(place);
+                            b"''".to_vec()
+                        }
+                        None => quoted[0].to_vec(),
+                    }
+                },
+            );
+            parted.code.extend(blanked.iter().chain(b"\n"));
+        }
+        parted
+    }
+}
+
+/// A script without its `#!` header, which names this machine's interpreter.
+pub(super) fn without_header(script: &[u8]) -> &[u8] {
+    let header = pattern!(r#"\A#!(?:/bin/sh\n'''exec' (?:'?[^'\\\n])+'? "\$0" "\$@"\n' '''|.*)\n"#)
+        .find(script);
+    // A header could also declare an encoding, under which the rest means something else.
+    header
+        .filter(|header| !pattern!("coding[:=]").is_match(header.as_bytes()))
+        .map_or(script, |header| &script[header.end()..])
+}
+
+/// Whether a script does nothing but call `entry_point`, in the words of pip or uv.
+pub(super) fn only_calls(script: &[u8], entry_point: &str) -> bool {
+    const BOILERPLATE: [&str; 12] = [
+        "",
+        "# -*- coding: utf-8 -*-",
+        "import re",
+        "import sys",
+        "if __name__ == '__main__':",
+        r"sys.argv[0] = re.sub(r'(-script\.pyw|\.exe)?$', '', sys.argv[0])",
+        "sys.argv[0] = sys.argv[0].removesuffix('.exe')",
+        "if sys.argv[0].endswith('-script.pyw'):",
+        "sys.argv[0] = sys.argv[0][:-11]",
+        "if sys.argv[0].endswith('.exe'):",
+        "elif sys.argv[0].endswith('.exe'):",
+        "sys.argv[0] = sys.argv[0][:-4]",
+    ];
+    let (module, function) = entry_point.split_once(':').unwrap_or((entry_point, ""));
+    let expected = [
+        format!("from {module} import {}", function.split('.').next().unwrap_or_default()),
+        format!("sys.exit({function}())"),
+    ];
+    let text = String::from_utf8_lossy(without_header(script)).replace('"', "'");
+    text.lines()
+        .map(str::trim)
+        .filter(|line| !BOILERPLATE.contains(line))
+        .eq(expected.iter().map(String::as_str))
+}

@@ -1,0 +1,123 @@
+//! Code that no package manager installed: a checkout, or a script on its own.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use mcp_receipt_core::PartKind;
+
+use super::{
+    Content, PackageJson, Source, Survey, UNNAMED,
+    files::{Selection, relative_text},
+    node::{Wanted, node_imports},
+    python::python_imports,
+};
+use crate::{Error, file_name};
+
+const ROOT_MARKERS: [&str; 5] =
+    [".git", "pyproject.toml", "requirements.txt", "setup.cfg", "setup.py"];
+
+/// The nearest folder at or above `path` that is marked as a project's.
+/// The user's own folder, or one above it, is no project whatever it holds.
+pub(super) fn project_root(path: &Path) -> Option<&Path> {
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+    let mut candidates = path
+        .ancestors()
+        .take_while(|folder| folder.parent().is_some() && !home.starts_with(folder));
+    candidates.find(|folder| {
+        ROOT_MARKERS.iter().any(|marker| folder.join(marker).exists())
+            || PackageJson::read(folder).is_project()
+    })
+}
+
+impl Survey<'_> {
+    /// Covers the project around `entry`, or the file and what it imports.
+    /// Returns the npm packages that this code needs.
+    pub(super) fn own_code(&mut self, entry: &Path) -> Result<Wanted, Error> {
+        let Some(root) = project_root(entry) else { return self.loose_files(entry) };
+        let wanted = self.checkout(root, Some(entry))?;
+        self.start_in(root, relative_text(root, entry));
+        Ok(wanted)
+    }
+
+    pub(super) fn checkout(&mut self, root: &Path, entry: Option<&Path>) -> Result<Wanted, Error> {
+        if !self.taken.insert(root.to_owned()) {
+            return Ok(Vec::new());
+        }
+        let package = PackageJson::read(root);
+        let name = Some(package.name.clone())
+            .filter(|name| !name.is_empty())
+            .or_else(|| python_project_name(root));
+        let mut source =
+            Source::new(PartKind::Checkout, name.unwrap_or_else(|| UNNAMED.to_owned()), root);
+        self.walk(&mut source, root, Selection::ProjectCode)?;
+        entry.into_iter().for_each(|entry| _ = self.add(&mut source, entry.to_owned()));
+        let mut wanted = self.follow_imports(&mut source)?;
+        wanted.extend(package.needs(root));
+        self.sources.push(source);
+        Ok(wanted)
+    }
+
+    /// The folder may be `Downloads`, so only what the script imports from it counts.
+    fn loose_files(&mut self, entry: &Path) -> Result<Wanted, Error> {
+        let mut source =
+            Source::new(PartKind::File, String::new(), entry.parent().unwrap_or(entry));
+        self.watch(&source.path);
+        self.lone_file(entry, file_name(entry));
+        self.add(&mut source, entry.to_owned());
+        let wanted = self.follow_imports(&mut source)?;
+        for file in files_of(&source) {
+            self.lone_file(&file, relative_text(&source.path, &file));
+        }
+        Ok(wanted)
+    }
+
+    /// Adds the files that the source's code imports by path, wherever and whatever they are.
+    pub(super) fn follow_imports(&mut self, source: &mut Source) -> Result<Wanted, Error> {
+        let (mut unread, mut wanted) = (files_of(source), Vec::new());
+        while let Some(file) = unread.pop() {
+            let is_script = |extensions: &[&str]| {
+                file.extension().is_none_or(|own| extensions.iter().any(|known| own == *known))
+            };
+            let (is_python, is_node) = (
+                is_script(&["py"]),
+                is_script(&["cjs", "cts", "js", "jsx", "mjs", "mts", "ts", "tsx"]),
+            );
+            let Some(folder) = file.parent().filter(|_| is_python || is_node) else { continue };
+            let text = fs::read(&file).unwrap_or_default();
+            let mut imported =
+                if is_node { node_imports(folder, &text, &mut wanted) } else { Vec::new() };
+            for module in python_imports(&text).filter(|_| is_python) {
+                // Elsewhere than in a project, the walk has not found the script's neighbours.
+                if (source.kind == PartKind::File
+                    || !file.starts_with(&source.path)
+                    || file_name(folder).starts_with('.'))
+                    && let Some(found) =
+                        self.python_module_files(&[folder, &source.path], &module)?
+                {
+                    imported.extend(found);
+                }
+                self.python_imports.insert(module);
+            }
+            unread.extend(imported.into_iter().filter(|file| self.add(source, file.clone())));
+        }
+        Ok(wanted)
+    }
+}
+
+pub(super) fn files_of(source: &Source) -> Vec<PathBuf> {
+    source
+        .files
+        .values()
+        .filter_map(
+            |content| if let Content::File(path) = content { Some(path.clone()) } else { None },
+        )
+        .collect()
+}
+
+fn python_project_name(root: &Path) -> Option<String> {
+    let table: toml::Table = toml::from_slice(&fs::read(root.join("pyproject.toml")).ok()?).ok()?;
+    let project = table.get("project").or_else(|| table.get("tool")?.get("poetry"))?;
+    project.get("name")?.as_str().map(super::distributions::normalised)
+}

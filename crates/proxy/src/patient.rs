@@ -1,0 +1,31 @@
+use std::io::{self, Read, Write};
+
+use crate::system;
+
+/// Waits where a standard stream would not: some hosts hand over non-blocking pipes.
+pub(crate) struct Patient<T>(pub(crate) T);
+
+impl Read for Patient<io::Stdin> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        retry(|| self.0.read(buffer), system::wait_for_stdin)
+    }
+}
+
+impl Write for Patient<io::Stdout> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        retry(|| self.0.write(bytes), system::wait_for_stdout)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        retry(|| self.0.flush(), system::wait_for_stdout)
+    }
+}
+
+fn retry<T>(mut attempt: impl FnMut() -> io::Result<T>, wait: fn()) -> io::Result<T> {
+    loop {
+        match attempt() {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => wait(),
+            done => return done,
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Ties each response to its call, and records it.
+
+use std::borrow::Cow;
+
+use mcp_receipt_core::{
+    Hash,
+    body::{CallResult, Notice, Outcome, Side},
+};
+
+use super::{Ended, OpenCall, Recorder, Ruling, Slot, unanswered};
+use crate::{
+    Journal,
+    envelope::{Id, Message},
+    json::Json,
+    mcp::Answer,
+    reply::{self, INTERNAL_ERROR},
+    surface::{self, Asked},
+};
+
+impl Recorder {
+    pub(super) fn response<'a>(
+        &mut self,
+        from: Side,
+        message: &Message<'a>,
+        result: Option<Json<'a>>,
+        journal: &mut impl Journal,
+    ) -> Ruling<'a> {
+        let open =
+            self.answered_slot(from, message.id).and_then(|slot| self.open.remove_entry(&slot));
+        let recorded = match &open {
+            Some((_, OpenCall { seq: None, .. })) => return Ruling::pass(message),
+            Some((slot, call @ OpenCall { seq: Some(seq), .. })) => {
+                self.ended.insert(*slot, Ended { call: *seq, was_answered: true });
+                self.result(from, (*seq, call), message, result, journal)
+            }
+            None => self.unasked(from, message, result, journal),
+        };
+        if open.as_ref().is_some_and(|(_, call)| call.is_own) {
+            self.inquiry_answered(result.filter(|_| recorded.is_ok()));
+            return Ruling::default();
+        }
+        match recorded {
+            Ok(filtered) => Ruling {
+                forward: Some(filtered.map_or(message.raw.into(), Cow::Owned)),
+                ..Ruling::default()
+            },
+            Err(reason) => {
+                let text = self.unrecorded(format!("withheld the response to a call that ran, because it can't be recorded: {reason}"));
+                let forward =
+                    open.as_ref().map(|_| reply::error(message.id, INTERNAL_ERROR, &text).into());
+                // It stays open, to be `lost` if the log recovers before the session ends.
+                self.open.extend(open);
+                Ruling { forward, complaint: Some(text), ..Ruling::default() }
+            }
+        }
+    }
+
+    /// Returns the message to pass on instead, if something in it had to be hidden.
+    fn result(
+        &mut self,
+        from: Side,
+        (seq, call): (u64, &OpenCall),
+        message: &Message<'_>,
+        result: Option<Json<'_>>,
+        journal: &mut impl Journal,
+    ) -> Result<Option<Vec<u8>>, String> {
+        let Answer { outcome, task, round, version } = Answer::read(&call.method, result);
+        if from == Side::Server && result.is_some() {
+            self.surfaces.record_version(self.session, version, journal)?;
+            // By now the server has said what version it is, if it ever will.
+            self.may_have_drifted |= !std::mem::replace(&mut self.has_answered, true);
+        }
+        let filtered =
+            self.advertised(call.asked, message, result, journal)?.filter(|_| !call.is_own);
+        journal.append(|seal| CallResult {
+            call: seq,
+            outcome,
+            response: Some(seal.commit_to(&message.digest)),
+            forwarded: filtered.as_ref().map(|filtered| seal.commit_to(&Hash::of(filtered))),
+            task: task.map(|task| seal.tag(&task)),
+        })?;
+        task.into_iter().for_each(|task| self.tasks.insert(task, seq));
+        round.into_iter().for_each(|round| self.rounds.insert(round, seq));
+        Ok(filtered)
+    }
+
+    /// A response to no open call. The peer may still take it, having dropped an earlier one.
+    fn unasked(
+        &mut self,
+        from: Side,
+        message: &Message<'_>,
+        result: Option<Json<'_>>,
+        journal: &mut impl Journal,
+    ) -> Result<Option<Vec<u8>>, String> {
+        let guess =
+            result.filter(|_| from == Side::Server).and_then(|result| self.surfaces.guess(result));
+        let filtered = self.advertised(guess, message, result, journal)?;
+        let ended = message.id.and_then(|id| {
+            [id.key, id.key.retyped()].iter().find_map(|key| self.ended.get(&(from.peer(), *key)))
+        });
+        journal.append(|seal| Notice {
+            call: ended.map(|ended| ended.call),
+            again: ended.is_some_and(|ended| ended.was_answered),
+            forwarded: filtered.as_ref().map(|filtered| seal.commit_to(&Hash::of(filtered))),
+            ..self.notice(from, seal.commit_to(&message.digest))
+        })?;
+        Ok(filtered)
+    }
+
+    fn advertised(
+        &mut self,
+        asked: Option<Asked>,
+        message: &Message<'_>,
+        result: Option<Json<'_>>,
+        journal: &mut impl Journal,
+    ) -> Result<Option<Vec<u8>>, String> {
+        let Some((asked, result)) = asked.zip(result) else { return Ok(None) };
+        self.may_have_drifted |= self.surfaces.record_page(self.session, asked, result, journal)?;
+        if self.blocking.is_none() {
+            return Ok(None);
+        }
+        let filtered = journal.consult(|drift| {
+            let standing = drift.standing(self.session);
+            surface::hide(asked.list, result, |item, digest| {
+                standing.is_some_and(|standing| standing.accepts_definition(item, digest))
+            })
+        })?;
+        Ok(filtered.map(|filtered| result.replaced_in(message.raw, &filtered)))
+    }
+
+    /// The open call that a response from `from` answers.
+    fn answered_slot(&self, from: Side, id: Option<Id<'_>>) -> Option<Slot> {
+        let exact = (from.peer(), id?.key);
+        // The official clients take "1" as the answer to 1, so the log must too.
+        let retyped = Some((exact.0, exact.1.retyped()))
+            .filter(|_| self.ended.get(&exact).is_none_or(|ended| ended.was_answered));
+        [Some(exact), retyped].into_iter().flatten().find(|slot| self.open.contains_key(slot))
+    }
+
+    /// Sends the error for a refused response on to whoever waits for that response.
+    pub(super) fn answer_instead<'a>(
+        &mut self,
+        from: Side,
+        id: Option<Id<'_>>,
+        refused: Ruling<'a>,
+        journal: &mut impl Journal,
+    ) -> Ruling<'a> {
+        let waiting = self.answered_slot(from, id).and_then(|slot| self.open.remove(&slot));
+        if let Some(call) = waiting.as_ref().and_then(|call| call.seq)
+            && journal.append(|_| unanswered(call, Outcome::Lost)).is_err()
+        {
+            self.count("unrecorded");
+        }
+        Ruling {
+            forward: waiting.filter(|call| !call.is_own).and(refused.reply).map(Cow::Owned),
+            reply: None,
+            ..refused
+        }
+    }
+}
