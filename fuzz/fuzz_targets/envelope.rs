@@ -5,7 +5,8 @@
 
 use mcp_receipt_core::{
     Hash,
-    body::{Body, Definition, Side}, drift::Drift,
+    body::{Body, Definition, Side},
+    drift::Drift,
 };
 use mcp_receipt_recorder::{Forward, Journal, Packet, Recorder, Seal};
 use serde_json::Value;
@@ -27,12 +28,20 @@ impl Seal for Unsalted {
 
 impl Journal for Calls {
     fn define(&mut self, _: &Hash, definition: &Definition) -> Result<(), String> {
-if let Definition::Json(json) = definition { assert!(!mcp_receipt_recorder::fields(json).is_empty(), "a canonical definition is JSON"); }
-Ok(()) }
+        if let Definition::Json(json) = definition {
+            assert!(
+                !mcp_receipt_recorder::fields(json).is_empty(),
+                "a canonical definition is JSON"
+            );
+        }
+        Ok(())
+    }
 
-fn consult<T>(&mut self, question: impl FnOnce(&Drift) -> T) -> Result<T, String> { Ok(question(&Drift::default())) }
+    fn consult<T>(&mut self, question: impl FnOnce(&Drift) -> T) -> Result<T, String> {
+        Ok(question(&Drift::default()))
+    }
 
-fn append<B: Body>(&mut self, body: impl FnOnce(&dyn Seal) -> B) -> Result<u64, String> {
+    fn append<B: Body>(&mut self, body: impl FnOnce(&dyn Seal) -> B) -> Result<u64, String> {
         let body = serde_json::to_value(body(&Unsalted)).unwrap();
         self.0.extend((B::KIND == "call").then_some(body));
         Ok(self.0.len() as u64)

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// How long a server gets to exit by itself once its input is closed.
-const IDLE_GRACE: Duration = Duration::from_secs(3);
+const IDLE_GRACE: Duration = Duration::from_secs(5);
 /// The same while it owes responses. Each response starts this anew.
 const BUSY_GRACE: Duration = Duration::from_secs(10);
 /// How long it gets after a signal to stop.

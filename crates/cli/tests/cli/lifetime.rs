@@ -85,7 +85,7 @@ fn signals_reach_the_server() {
 #[test]
 fn a_call_in_flight_is_still_answered_after_stdin_closes() {
     let user = User::new();
-    let mut proxy = shell(&user, &format!("read line; sleep 4; echo '{}'", response(1, json!({}))));
+    let mut proxy = shell(&user, &format!("read line; sleep 6; echo '{}'", response(1, json!({}))));
     proxy.send(call(1, "slow", json!({})));
     drop(proxy.child.stdin.take());
     assert_eq!(proxy.receive()["id"], 1);

@@ -110,7 +110,7 @@ def test_a_python_checkout_under_uv_run(user, backend):
     user.env["UV_LINK_MODE"] = "copy"
     for words in [["serve"], ["server.py"], ["-m", "my_app"], ["--with", "idna", "serve"]]:
         command = ["uv", "--directory", "app", "run", "-q", *words, "a b"]
-        assert user.run(*user.wrapped(*command, name=words[-1])).stderr.endswith(user.run(*command).stderr)
+        assert user.run(*user.wrapped(*command, name=str(words))).stderr.endswith(user.run(*command).stderr)
         seen = user.explain(*command)
         assert (seen["name"], seen["partial"]) == ("my-app", [])
         assert ("idna" in words) == any(part["name"] == "idna" for part in seen["manifest"]["parts"])
@@ -189,6 +189,7 @@ def test_an_image_is_run_by_its_id(user):
         user.folder / "store",
         "--storage-driver",
         "vfs",
+        "--runtime=runc",
         "--cgroup-manager",
         "cgroupfs",
     ]
@@ -201,7 +202,7 @@ def test_an_image_is_run_by_its_id(user):
         write(user.folder, {"release": release})
         user.run("tar", "chf", "image.tar", "puppet", "release", *libraries)
         ids.append(user.run(*podman, "import", "-q", "image.tar", "localhost/puppet:latest").stdout.strip())
-        isolation = ["--network", "none", "--cgroups=disabled", "--ulimit", "host"]
+        isolation = ["--network", "none", "--ulimit=nofile=256", "--ulimit=nproc=256"]
         command = [
             *podman,
             "run",

@@ -153,7 +153,7 @@ def test_planted_python_code_is_drift_or_does_not_run(user):
     user.run(script)
     marker.unlink()
     for command in [[script], ["venv/bin/python", "-I", "-m", "mcp_server_time"]]:
-        user.run(*user.wrapped(*command))
+        user.drive(user.wrapped(*command))
         assert not marker.exists()
     assert user.digest(script) == clean
 

@@ -155,8 +155,8 @@ fn recover_leaves_a_healthy_log_and_a_stranger_file_alone() {
 #[test]
 fn a_long_log_opens_from_its_summary_and_old_damage_stays_visible() {
     let bench = filled(200);
-let mut ends = Vec::new();
-bench.verify_with(|entry| ends.push(entry.offset() as usize + entry.bytes().len()));
+    let mut ends = Vec::new();
+    bench.verify_with(|entry| ends.push(entry.offset() as usize + entry.bytes().len()));
     bench.edit(|bytes| bytes[ends[5] - 10] ^= 1);
     add(&bench.open().unwrap(), "on top").unwrap();
     assert_eq!(bench.verify_with(|_| {}).problem.unwrap().fault, Fault::Signature);
