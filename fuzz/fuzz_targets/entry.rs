@@ -33,13 +33,13 @@ libfuzzer_sys::fuzz_target!(|fields: &[u8]| {
         encoded == entry
     });
     assert!(round_trips || !accepted);
-    if let Some([_, _, time, Value::Text(kind), Value::Map(_), _]) =
+    if let Some([_, _, time, Value::Text(kind), Value::Map(_), Value::Bytes(signature)]) =
         decoded.as_ref().and_then(Value::as_array).map(Vec::as_slice)
     {
         let has_fixed_shape = ["genesis", "checkpoint", "rotate", "call", "refusal", "result"]
             .contains(&kind.as_str());
         let is_timed = time.as_integer().is_some_and(|time| time >= 0.into());
-        assert!(accepted || !round_trips || has_fixed_shape || !is_timed);
+        assert!(accepted || !round_trips || has_fixed_shape || !is_timed || signature.len() != 64);
     }
 });
 

@@ -42,15 +42,15 @@ impl Watch {
 
     /// Returns whether anything was touched since the last look.
     pub(crate) fn look(&mut self) -> bool {
-        let start = Instant::now();
+        let (start, before) = (Instant::now(), self.digest);
         let is_stale = self.is_blind || self.identity.is_stale();
         if is_stale {
             self.is_blind = self.identity.refresh().is_err();
             self.digest = self.on_disk().0.digest();
         }
         self.looked = Instant::now();
-        // Rehashing is rare, and must not buy the next change a long time unseen.
-        if !is_stale {
+        // A server that writes data at every call must not slow each one. A real change buys no rest.
+        if self.digest == before {
             self.cost = self.looked - start;
         }
         is_stale

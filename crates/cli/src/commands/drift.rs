@@ -8,11 +8,11 @@ use mcp_receipt_core::{
     Hash, Report, Status, Value, Verdict,
     body::{Body, Definition},
 };
-use mcp_receipt_host::{Error, Home, VerifyOptions};
+use mcp_receipt_host::{Error, Home};
 
 use super::{
     logs_or_default,
-    verify::{keys, verify_with_progress},
+    verify::{Signers, verify_with_progress},
 };
 use crate::{
     output::{self, Failure, TROUBLE},
@@ -36,9 +36,8 @@ pub(crate) struct Arguments {
     /// Only the server with this name; may be repeated
     #[arg(long = "server", value_name = "NAME")]
     servers: Vec<String>,
-    /// Trust only this key, or the keys in this file; may be repeated
-    #[arg(long = "signer", value_name = "VKEY|FILE")]
-    signers: Vec<String>,
+    #[command(flatten)]
+    signers: Signers,
     /// Over several logs, print each log's timelines as well as the census
     #[arg(long)]
     full: bool,
@@ -50,8 +49,7 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let home = Home::from_env()?;
     let logs = logs_or_default(&home, &arguments.logs);
-    let mut options = VerifyOptions::default();
-    options.signers = keys(&arguments.signers)?;
+    let options = arguments.signers.options()?;
     let is_wanted = |name: &str| {
         arguments.servers.is_empty() || arguments.servers.iter().any(|wanted| wanted == name)
     };

@@ -56,7 +56,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
             )
         }
         Action::Trust { key } => {
-            let (keys, mut lines) = (keys(std::slice::from_ref(key))?, Vec::new());
+            let (keys, mut lines) = (keys(key)?, Vec::new());
             for key in &keys {
                 lines.extend([
                     format!("Trusted {key}"),

@@ -33,9 +33,8 @@ pub(crate) struct Arguments {
     /// The logs [default: log.cbor in the home folder]
     #[arg(value_name = "LOG")]
     logs: Vec<PathBuf>,
-    /// Trust only this key, or the keys in this file; may be repeated
-    #[arg(long = "signer", value_name = "VKEY|FILE")]
-    signers: Vec<String>,
+    #[command(flatten)]
+    signers: Signers,
     /// A checkpoint that was saved earlier, to catch a cut or a rewrite; may be repeated
     #[arg(long = "checkpoint", value_name = "FILE")]
     checkpoints: Vec<PathBuf>,
@@ -47,12 +46,19 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
+#[derive(Args)]
+pub(super) struct Signers {
+    /// Trust only this key, or the keys in this file; may be repeated
+    #[arg(long = "signer", value_name = "VKEY|FILE")]
+    signers: Vec<String>,
+}
+
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let home = Home::from_env()?;
     let logs = logs_or_default(&home, &arguments.logs);
-    let mut options = VerifyOptions::default();
+    let mut options = arguments.signers.options()?;
     options.every_signature = arguments.every_signature;
-    options.signers = keys(&arguments.signers)?;
+
     let checkpoints: Vec<Checkpoint> = arguments
         .checkpoints
         .iter()
@@ -88,9 +94,14 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     Ok(if unreadable { TROUBLE } else { gravest.exit_code() })
 }
 
-/// Each argument is a key, or the name of a file of keys.
-pub(super) fn keys(arguments: &[String]) -> Result<Vec<VerifierKey>, Failure> {
-    Ok(arguments.iter().map(|argument| keys_in(argument)).collect::<Result<Vec<_>, _>>()?.concat())
+impl Signers {
+    pub(super) fn options(&self) -> Result<VerifyOptions, Failure> {
+        let mut options = VerifyOptions::default();
+        for signer in &self.signers {
+            options.signers.extend(keys(signer)?);
+        }
+        Ok(options)
+    }
 }
 
 /// The checkpoints that a log with this origin must agree with. One that fits no log goes to those
@@ -114,7 +125,8 @@ fn held_for(
         .collect()
 }
 
-fn keys_in(argument: &str) -> Result<Vec<VerifierKey>, Failure> {
+/// A key as such, or the keys in the file of that name.
+pub(super) fn keys(argument: &str) -> Result<Vec<VerifierKey>, Failure> {
     match argument.trim().parse() {
         Ok(key) => Ok(vec![key]),
         Err(_) if Path::new(argument).exists() => Ok(saved::keys(Path::new(argument))?),

@@ -170,10 +170,12 @@ def test_a_package_managers_shim_is_seen_through(user):
         (["env", "NODE_OPTIONS=--require ./b.js", "node", "a.js"], ["a.js", "b.js"]),
         (["node", "--import=./b.js", "a.js"], ["a.js", "b.js"]),
         (["./run"], ["run"]),
+        (["sh", "steps.txt"], ["steps.txt"]),
+        (["timeout", "9", sys.executable, "b.js"], ["b.js"]),
     ],
 )
 def test_what_cannot_be_seen_through_is_partial_and_never_the_launcher(user, command, covered):
-    write(user.folder, {"a.js": "", "b.js": "", "run": "#!/bin/sh\n"})
+    write(user.folder, {"a.js": "", "b.js": "", "steps.txt": "", "run": "#!/bin/sh\n"})
     (user.folder / "run").chmod(0o755)
     seen = user.explain(*command)
     assert seen["partial"] and "secret" not in str(seen["partial"])

@@ -99,7 +99,7 @@ impl Plan {
             "uvx" | "uv" => uv::peel(self),
             "docker" | "podman" => container::resolve(self),
             "node" | "nodejs" => node::resolve(self),
-            _ if pattern!(r"^pythonw?[\d.]*t?$").is_match(stem.as_bytes()) => python::resolve(self),
+            _ if is_python(&stem) => python::resolve(self),
             _ if is_opaque(&stem) => Ok(Layer::Opaque),
             _ if wrappers::script(&mut self.launch)? => Ok(Layer::Peeled),
             _ => self.native(),
@@ -156,6 +156,9 @@ impl Plan {
         self.doubt(&self.launch.stem());
         self.note_variables();
         self.note_arguments(&self.launch.args.clone());
+        // An interpreter's script need not look like code.
+        let script = self.launch.args.first().and_then(|first| self.file(Path::new(first)));
+        self.roots.extend(script.filter(|script| !is_launcher(script)).map(Root::File));
         self.cover_named(&self.launch.args.clone());
         Ok(())
     }
@@ -170,12 +173,7 @@ impl Plan {
         let words = texts.flat_map(|text| {
             text.split([' ', '\t', '\n', '"', '\'', ';', '&', '|', '=', ':']).chain([text])
         });
-        let is_server = |file: &PathBuf| {
-            survey::is_code(file)
-                && !is_opaque(&file_name(file))
-                && !pattern!(r"^(node|python)").is_match(file_name(file).as_bytes())
-                || survey::has_code_extension(file)
-        };
+        let is_server = |file: &PathBuf| survey::is_code(file) && !is_launcher(file);
         let files: Vec<PathBuf> =
             words.filter_map(|word| self.file(Path::new(word))).filter(is_server).collect();
         self.roots.extend(files.into_iter().map(Root::File));
@@ -216,6 +214,16 @@ impl Plan {
         self.circumstances.interpreter = Some(Hash::of(format!("{described:?}").as_bytes()));
         self.circumstances.runtime = Some(runtime);
     }
+}
+
+fn is_launcher(file: &Path) -> bool {
+    let name = file_name(file).to_ascii_lowercase();
+    let name = name.trim_end_matches(".exe");
+    is_opaque(name) || is_python(name) || ["node", "nodejs"].contains(&name)
+}
+
+fn is_python(name: &str) -> bool {
+    pattern!(r"^pythonw?[\d.]*t?$").is_match(name.as_bytes())
 }
 
 fn is_opaque(name: &str) -> bool {
