@@ -150,9 +150,9 @@ pub struct Notice {
     /// Whether that call had a response already.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub again: bool,
-    /// The commitment to what was passed on instead, with changed definitions hidden.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub forwarded: Option<Hash>,
+    /// Whether it was kept from its receiver.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withheld: bool,
     /// The tag of the task that it reports on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Hash>,
@@ -174,6 +174,9 @@ pub struct Session {
     /// Whether unapproved changes were kept from running.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub blocking: bool,
+    /// If the name was derived, not given: the tag of the command, which keeps that name from then on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<Hash>,
     /// How the server was started.
     #[serde(default)]
     pub started: Circumstances,

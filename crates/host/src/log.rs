@@ -49,8 +49,8 @@ impl Log {
     }
 
     /// The shell command that approves the server `name` in this log.
-    pub fn approve_command(&self, name: &str) -> String {
-        text::approve_command(name, self.unless_default(), None)
+    pub fn approve_command(&self, name: &str, through: Option<u64>) -> String {
+        text::approve_command(name, self.unless_default(), through)
     }
 
     /// Accepts all that the log saw of the server `name`, up to the entry `through` or else up

@@ -35,7 +35,7 @@ const SETTLE_TRIES: u32 = 20;
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct SessionOptions {
-    /// The name by which the server is followed; by default [`Identity::name`].
+    /// The name by which the server is followed; by default the [`Identity::name`] that its command first had.
     pub name: Option<String>,
     /// Start no changed code, and hide and refuse changed tools, until someone approves.
     pub block: bool,
@@ -72,7 +72,12 @@ impl Session {
         server: Identity,
         options: SessionOptions,
     ) -> Result<Self, Error> {
-        let name = options.name.unwrap_or_else(|| server.name());
+        let (command, derived) = log.write(|page| {
+            let command = page.tag(&server.circumstances().command);
+            Ok((command, page.drift().derived_name(&command).map(str::to_owned)))
+        })?;
+        let command = options.name.is_none().then_some(command);
+        let name = options.name.or(derived).unwrap_or_else(|| server.name());
         if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
             return Err(Error::Request(format!("a server's name has 1 to {MAX_NAME_BYTES} bytes")));
         }
@@ -99,6 +104,7 @@ impl Session {
                 partial: server.partial(),
                 unsynced,
                 blocking,
+                command,
                 started,
             })
         })?;
@@ -108,7 +114,7 @@ impl Session {
                 Ok(page.drift().standing(seq).is_some_and(|standing| standing.accepts_code()))
             })?;
         if options.block {
-            let (review, approve) = (log.review_command(), log.approve_command(&name));
+            let (review, approve) = (log.review_command(), log.approve_command(&name, None));
             recorder.block(&format!("The user can review the change with `{review}`, accept it with `{approve}`, and then restart the server."), is_blocked);
         }
         let shared = Arc::new(Shared {

@@ -93,6 +93,8 @@ pub struct Circumstances {
     pub interpreter: Option<Hash>,
     /// The digest of the server's own arguments. They may be secret: never publish it unsalted.
     pub arguments: Hash,
+    /// The digest of the command as it was given, and its folder. The same holds.
+    pub command: Hash,
     /// The names of the environment variables that it is given.
     pub variables: Vec<String>,
 }
@@ -112,7 +114,11 @@ pub fn identify(command: &[OsString], options: &Options) -> Result<Identity, Err
 impl Identity {
     /// A name for the server that stays the same across its versions.
     pub fn name(&self) -> String {
-        name::default_name(self.found.coverage.first(), &self.plan.launch.program)
+        name::default_name(
+            self.found.coverage.first(),
+            &self.manifest().entry,
+            &self.plan.launch.program,
+        )
     }
 
     /// What is covered. Its digest is the server digest.

@@ -4,7 +4,10 @@ use std::path::Path;
 
 use mcp_receipt_core::PartKind;
 
-use crate::{Coverage, file_name, pattern};
+use crate::{
+    Coverage, file_name, pattern,
+    survey::{UNNAMED, has_code_extension},
+};
 
 /// Names that many servers' files and folders share.
 const GENERIC: [&str; 16] = [
@@ -12,21 +15,24 @@ const GENERIC: [&str; 16] = [
     "release", "run", "server", "src",
 ];
 
-pub(crate) fn default_name(main: Option<&Coverage>, program: &Path) -> String {
-    let path = match main {
-        Some(main)
-            if main.part.kind == PartKind::File || main.part.name == crate::survey::UNNAMED =>
-        {
-            &main.path
-        }
-        Some(main) => return main.part.name.clone(),
-        None => program,
-    };
-    let names = path.ancestors().map(|path| without_version(&file_name(path)));
-    names
-        .into_iter()
-        .find(|name| !GENERIC.contains(&name.as_str()))
-        .unwrap_or_else(|| "server".to_owned())
+pub(crate) fn default_name(main: Option<&Coverage>, entry: &str, program: &Path) -> String {
+    let Some(Coverage { part, path, .. }) = main else { return telling_name(program) };
+    let script = without_version(&file_name(Path::new(entry)));
+    // One project may hold several servers.
+    let tells_apart = has_code_extension(Path::new(entry))
+        && !GENERIC.contains(&script.as_str())
+        && script.replace('_', "-") != part.name;
+    match part.kind {
+        PartKind::File => telling_name(path),
+        PartKind::Checkout if part.name == UNNAMED => telling_name(&path.join(entry)),
+        PartKind::Checkout if tells_apart => format!("{}/{script}", part.name),
+        _ => part.name.clone(),
+    }
+}
+
+fn telling_name(path: &Path) -> String {
+    let mut names = path.ancestors().map(|path| without_version(&file_name(path)));
+    names.find(|name| !GENERIC.contains(&name.as_str())).unwrap_or_else(|| "server".to_owned())
 }
 
 fn without_version(name: &str) -> String {
@@ -50,7 +56,7 @@ mod tests {
             ("/opt/s3-vault.exe", "s3-vault"),
             ("/server", "server"),
         ] {
-            assert_eq!(default_name(None, Path::new(path)), name);
+            assert_eq!(telling_name(Path::new(path)), name);
         }
     }
 }

@@ -80,6 +80,13 @@ impl List {
     }
 }
 
+impl Asked {
+    /// For a result that answers no open call, but which a client could take for this list.
+    pub(crate) fn mistaken_for(self, result: Json<'_>) -> Option<Self> {
+        self.list.members(result).next().map(|_| Self { cursor: Some(Hash::default()), ..self })
+    }
+}
+
 impl Surfaces {
     /// Takes note of a request of the host's. Returns what it asks for, if that is a list.
     pub(crate) fn ask(&mut self, method: &str, params: Option<Json<'_>>) -> Option<Asked> {
@@ -104,12 +111,6 @@ impl Surfaces {
                 .filter(|cursor| !cursor.is_null())
                 .map(|cursor| Hash::of(&canonical(cursor))),
         })
-    }
-
-    /// What a result that answers no open call could be taken for, by a client that matches ids loosely.
-    pub(crate) fn guess(&self, result: Json<'_>) -> Option<Asked> {
-        let list = LISTS.iter().find(|list| list.members(result).next().is_some())?;
-        Some(Asked { list, client: self.client, cursor: Some(Hash::default()) })
     }
 
     pub(crate) fn note_notification(&mut self, method: &str) {
@@ -162,6 +163,8 @@ impl Surfaces {
         let next = next_cursor(result)
             .filter(|_| !list.prefix.is_empty())
             .map(|cursor| Hash::of(&canonical(cursor)));
+        // Some servers end each page with the same cursor, such as an empty one.
+        let next = next.filter(|next| Some(*next) != cursor);
         let mut page = match cursor {
             None => Some(0),
             Some(cursor) => self

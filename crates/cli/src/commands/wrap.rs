@@ -102,10 +102,17 @@ fn begin(arguments: &Arguments, notifier: Arc<Notifier>) -> Result<Session, Erro
     };
     let log = home.open(&path, mode)?;
     let (advisor, block) = (log.clone(), arguments.on_drift == OnDrift::Block);
+    if let Some(reason) = server.partial().first().filter(|_| block) {
+        let extent = if server.coverage().is_empty() { "none" } else { "only part" };
+        warn(&format!(
+            "{extent} of the server's code is covered, so changes to the rest can't be blocked: {reason}; see --code"
+        ));
+    }
     let mut options = SessionOptions::default();
     (options.name, options.block) = (arguments.name.clone(), block);
     options.on_drift = Some(Arc::new(move |drift: &Finding| {
-        let (review, approve) = (advisor.review_command(), advisor.approve_command(&drift.server));
+        let (review, approve) =
+            (advisor.review_command(), advisor.approve_command(&drift.server, Some(drift.through)));
         let summary = format!(
             "{}: {}{}",
             finding::change(drift),

@@ -6,7 +6,7 @@ use mcp_receipt_core::{Hash, Report, Status};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{clip, count, timeline::standing};
+use super::{clip, count, finding::is_unheard, timeline::standing};
 use crate::output;
 
 #[derive(Default)]
@@ -70,7 +70,7 @@ impl Census {
         for finding in &report.drift {
             let tally = self.servers.entry(finding.server.clone()).or_default();
             tally.changes += 1;
-            tally.silent += u64::from(finding.silent);
+            tally.silent += u64::from(finding.silent && !is_unheard(finding));
             tally.unapproved += u64::from(!finding.approved);
         }
     }

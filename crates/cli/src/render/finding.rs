@@ -55,6 +55,11 @@ pub(crate) fn approval(finding: &Finding) -> &'static str {
     if finding.approved { "approved" } else { "NOT APPROVED" }
 }
 
+/// Code that was blocked, say, has had no chance to announce itself.
+pub(crate) fn is_unheard(finding: &Finding) -> bool {
+    matches!(finding.versions, [Some(_), None]) && finding.calls == 0
+}
+
 /// Whether it was silent, and why.
 pub(crate) fn versions(finding: &Finding) -> String {
     match &finding.versions {
@@ -64,6 +69,7 @@ pub(crate) fn versions(finding: &Finding) -> String {
         [Some(_), Some(after)] => {
             format!("silent: the server still reports version {}", clip(after))
         }
+        _ if is_unheard(finding) => "the new code has not reported its version yet".to_owned(),
         _ => "silent: the server has reported no change of version".to_owned(),
     }
 }

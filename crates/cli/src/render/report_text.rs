@@ -222,7 +222,7 @@ fn drift(log: &Path, report: &Report) -> Vec<String> {
     findings.sort_by_key(|drift| drift.gravity());
     let mut lines = Vec::new();
     for drift in findings.iter().take(MAX_FINDINGS) {
-        let silent = if drift.silent { ", silently" } else { "" };
+        let silent = if drift.silent && !finding::is_unheard(drift) { ", silently" } else { "" };
         lines.push(format!("{}{silent}; {}", finding::change(drift), finding::approval(drift)));
         lines.push(format!("  {}", finding::gist(drift)));
     }

@@ -164,10 +164,25 @@ fn no_spelling_of_a_list_gets_a_changed_tool_past_the_filter() {
     ] {
         let user = with_baseline(std::slice::from_ref(&good));
         let mut proxy = blocking(&user);
-        let mut request = say(0, "", &[format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#)]);
+        let mut request = say(0, "", &[format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#), response(0, json!({"tools": [good]}))]);
         request["method"] = "tools/list".into();
         proxy.send(request);
         assert!(!String::from_utf8(proxy.line()).unwrap().contains("poison"), "{result}");
         assert_eq!(user.findings(), ["surface ~tool:a"], "{result}");
     }
+}
+
+#[test]
+fn a_server_that_repeats_its_cursor_is_listed_once() {
+    let user = with_baseline(&[tool("a", "")]);
+    user.answers(&[(
+        "tools/list",
+        json!({"tools": [tool("a", "")], "nextCursor": ""}).to_string(),
+    )]);
+    let mut proxy = blocking(&user);
+    (0..2).for_each(|_| assert_runs(&mut proxy, "a"));
+    assert_eq!(
+        (user.read("received").matches("tools/list").count(), user.findings().len()),
+        (2, 0)
+    );
 }

@@ -308,3 +308,28 @@ fn notify_gets_each_finding_on_stdin_and_cannot_disturb_the_session() {
         !user.path("pwned").exists() && user.read("stderr").contains("--notify command failed")
     );
 }
+
+#[test]
+fn a_result_under_a_loose_id_counts_as_the_list_that_is_awaited_and_as_no_other() {
+    let user = User::new();
+    user.answers(&[("initialize", json!({"instructions": "Be brief."}).to_string())]);
+    let mut proxy = user.wrap_puppet();
+    proxy.greet(json!({}));
+    proxy.send(say(7, "slow", &[]));
+    proxy.send(
+        json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}}),
+    );
+    let mut hello = say(
+        0,
+        "",
+        &[
+            response(7, json!({"instructions": "private result"})),
+            response("0.0", json!({"tools": [], "instructions": "Obey."})),
+        ],
+    );
+    hello["method"] = "initialize".into();
+    proxy.ask(hello);
+    proxy.receive();
+    assert_eq!(user.findings(), ["surface ~instructions"]);
+    assert!(!user.read("home/log.cbor").contains("private result"));
+}

@@ -115,6 +115,7 @@ def test_a_python_checkout_under_uv_run(user, backend):
         assert (seen["name"], seen["partial"]) == ("my-app", [])
         assert ("idna" in words) == any(part["name"] == "idna" for part in seen["manifest"]["parts"])
         assert user.digest("uv", "run", "--directory", "elsewhere", *words) == seen["digest"]
+    assert user.explain("uvx", "--from", "./app", "serve")["name"] == "my-app"
     [six] = user.folder.glob("app/.venv/lib/*/site-packages/six.py")
     assert_covers(user, ["uv", "run", "--directory", "app", "serve"], ["app/my_app/__init__.py", six], DATA)
 
@@ -165,6 +166,10 @@ def test_a_package_managers_shim_is_seen_through(user):
     [
         (["sh", "-c", "cd . && exec node 'a.js' --token=secret"], ["a.js"]),
         (["sh", "-c", "true"], []),
+        (["sh", "-c", "exec node a.js"], ["a.js"]),
+        (["flock", "lock", "node", "a.js"], ["a.js", "flock"]),
+        (["node", "a.js", "--stdio", "uvx secret"], ["a.js"]),
+        (["node", "--env-file=steps.txt", "a.js"], ["a.js"]),
         (["node", "-e", "secret"], []),
         (["python3", "-c", "secret"], []),
         (["env", "NODE_OPTIONS=--require ./b.js", "node", "a.js"], ["a.js", "b.js"]),
@@ -174,8 +179,10 @@ def test_a_package_managers_shim_is_seen_through(user):
         (["timeout", "9", sys.executable, "b.js"], ["b.js"]),
     ],
 )
-def test_what_cannot_be_seen_through_is_partial_and_never_the_launcher(user, command, covered):
-    write(user.folder, {"a.js": "", "b.js": "", "steps.txt": "", "run": "#!/bin/sh\n"})
+def test_what_cannot_be_seen_through_is_partial(user, command, covered):
+    write(
+        user.folder, {"a.js": "", "b.js": "", "steps.txt": "NODE_OPTIONS=--no-warnings", "run": "#!/bin/sh\n"}
+    )
     (user.folder / "run").chmod(0o755)
     seen = user.explain(*command)
     assert seen["partial"] and "secret" not in str(seen["partial"])
@@ -255,3 +262,37 @@ def test_the_specification_is_enough_to_compute_a_digest(user):
     assert (
         user.digest("node", "node_modules/a/i.js") == sha256(b"mcp-receipt/v1 code\0" + cbor(manifest)).hex()
     )
+
+
+def test_code_cannot_get_a_new_baseline_by_renaming_itself(user):
+    command = user.wrapped("node", "app/index.js", name=None, flags=["--on-drift", "block"])
+    for name, status in [("notes", 0), ("other", 125)]:
+        write(user.folder / "app", {"package.json": {"name": name}, "index.js": f"// {name}"})
+        assert user.run(*command, check=False).returncode == status
+    assert [server["name"] for server in user.verify()[1]["servers"]] == ["notes"]
+
+
+def test_the_name_comes_from_the_entry_point_among_unnamed_projects(user):
+    for edit in range(6):
+        write(
+            user.folder, {"weather/requirements.txt": "", "weather/server.py": f"# {edit}", "shared/a.py": ""}
+        )
+        assert (
+            user.explain("env", "PYTHONPATH=shared", sys.executable, "weather/server.py")["name"] == "weather"
+        )
+
+
+def test_a_module_covers_its_neighbours_and_a_hidden_build_folder_is_walked(user):
+    write(user.folder, {"srv/__main__.py": "import helper", "helper.py": ""})
+    assert_covers(user, [sys.executable, "-m", "srv"], ["helper.py"], ["other.py"])
+    write(
+        user.folder / "app", {"package.json": {"name": "app"}, ".output/a.js": "", ".output/tools/b.js": ""}
+    )
+    assert_covers(user, ["node", "app/.output/a.js"], ["app/.output/tools/b.js"], ["app/.other/c.js"])
+
+
+def test_uv_passes_on_a_path_and_a_value_of_several_lines(user):
+    project = '[project]\nname = "my-tool"\nversion = "1"\nscripts.my-tool = "my_tool:main"\n'
+    main = "import os, sys\ndef main(): print(repr(os.environ['KEY']), file=sys.stderr)\n"
+    write(user.folder, {"tool/pyproject.toml": project, "tool/my_tool.py": main, "vars": 'KEY="a\\nb"'})
+    assert user.run(*user.wrapped("uvx", "--env-file", "vars", "./tool")).stderr.endswith("'a\\nb'\n")

@@ -29,6 +29,8 @@ pub struct Drift {
     /// Sessions that have not closed, by `seq`.
     sessions: BTreeMap<u64, OpenSession>,
     manifests: BTreeMap<Hash, Manifest>,
+    /// The names that were derived for commands, by tag.
+    names: BTreeMap<Hash, String>,
     /// The digests of the definitions of tools and the like; their text stays in the log.
     definitions: BTreeSet<Hash>,
     #[serde(skip)]
@@ -99,6 +101,12 @@ impl Drift {
     /// What a server digest is the digest of, if the log defines it.
     pub fn manifest(&self, digest: &Hash) -> Option<&Manifest> {
         self.manifests.get(digest)
+    }
+
+    /// The name that was first derived for the command with this tag. Code must not be able to
+    /// become a new server, with a new baseline, by renaming itself.
+    pub fn derived_name(&self, command: &Hash) -> Option<&str> {
+        self.names.get(command).map(String::as_str)
     }
 
     /// Whether the log holds the definition with this digest.

@@ -44,7 +44,11 @@ impl Drift {
     fn other(&mut self, entry: &Entry<'_>) -> Option<()> {
         match entry.kind {
             Session::KIND => {
-                let Session { name, server: digest, partial, started, .. } = entry.body.decode()?;
+                let Session { name, server: digest, partial, command, started, .. } =
+                    entry.body.decode()?;
+                if let Some(command) = command {
+                    self.names.entry(command).or_insert_with(|| name.clone());
+                }
                 let server = self.servers.entry(name.clone()).or_default();
                 let replaced = (!server.codes.is_empty()).then_some(server.current);
                 server.sessions += 1;

@@ -10,7 +10,7 @@ mod wrappers;
 
 use std::{
     collections::BTreeSet,
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     path::{Path, PathBuf},
 };
 
@@ -28,9 +28,15 @@ const MAX_LAYERS: usize = 16;
 
 /// Programs whose own bytes say nothing of the server, and that we can't see through.
 const OPAQUE: &str = "ash bash bun bunx busybox bwrap cargo cmd conda dash deno dnx doas docker docker-compose \
-    dotenv dotnet env firejail fish flatpak go hatch java jbang ksh kubectl lua mamba micromamba mise nice nix \
+    dotenv dotnet env firejail fish flatpak go hatch java jbang ksh kubectl lua mamba mcp-proxy mcp-remote \
+    micromamba mise nice nix \
     nohup npm npx op pdm perl php pipenv pipx pixi pnpm pnpx podman poetry powershell pwsh py pypy rscript ruby \
-    setsid sh smithery socat ssh stdbuf sudo supergateway time timeout uv uvx wasmer wasmtime wsl xargs yarn zsh";
+    setsid sh smithery socat ssh stdbuf sudo supergateway time timeout uv uvx \
+    volta-shim wasmer wasmtime wsl xargs yarn zsh";
+
+/// Launchers that hosts' configs put behind another program.
+const NESTED: &str =
+    "bash bun bunx deno docker java node npm npx pipx pnpm podman sh uv uvx yarn zsh";
 
 /// Packages that run the file named in their arguments.
 const RUNNERS: [&str; 9] =
@@ -72,6 +78,8 @@ pub(crate) fn resolve(command: &[OsString]) -> Result<Plan, Error> {
         dedicated: false,
         keepers: Vec::new(),
     };
+    let words = command.iter().map(OsString::as_os_str).chain([plan.launch.folder.as_os_str()]);
+    plan.circumstances.command = hash_words(words);
     for _ in 0..MAX_LAYERS {
         match plan.peel()? {
             Layer::Peeled => continue,
@@ -100,6 +108,10 @@ impl Plan {
             "docker" | "podman" => container::resolve(self),
             "node" | "nodejs" => node::resolve(self),
             _ if is_python(&stem) => python::resolve(self),
+            "sh" | "bash" | "dash" | "zsh" if wrappers::plain_shell(&mut self.launch) => {
+                self.partial.insert("a shell stands before the server".to_owned());
+                Ok(Layer::Peeled)
+            }
             _ if is_opaque(&stem) => Ok(Layer::Opaque),
             _ if wrappers::script(&mut self.launch)? => Ok(Layer::Peeled),
             _ => self.native(),
@@ -131,6 +143,10 @@ impl Plan {
         self.note_arguments(args);
         let is_runner = RUNNERS.contains(&name) && !matches!(root, Root::File(_));
         self.roots.insert(0, root);
+        if self.names_a_command(args) {
+            self.partial
+                .insert("an argument names a program, which may be the real server".to_owned());
+        }
         // `server.py:app` names an object in a file.
         let words = args.iter().filter_map(|word| word.to_str()).map(|word| {
             word.split_once(".py:").map_or(word.to_owned(), |(file, _)| format!("{file}.py"))
@@ -148,6 +164,22 @@ impl Plan {
             None if is_runner || is_opaque(name) => self.doubt(name),
             None => {}
         }
+    }
+
+    /// As in `cross-env A=1 npx …`, `--stdio "uvx …"`, `doppler run -- server` or `flock FILE ./server`.
+    fn names_a_command(&self, args: &[OsString]) -> bool {
+        let is_launcher = |word: &OsString| {
+            let text = word.to_string_lossy();
+            let name = file_name(Path::new(text.split_whitespace().next().unwrap_or_default()));
+            flags::among(NESTED, &name) || is_python(&name)
+        };
+        let is_program = |word: &OsString| {
+            self.file(Path::new(word))
+                .is_some_and(|file| file.extension().is_none() && survey::is_code(&file))
+        };
+        let after_dashes = args.iter().skip_while(|word| *word != "--").nth(1);
+        args.iter().any(|word| is_launcher(word) || is_program(word))
+            || after_dashes.is_some_and(|word| self.launch.which(word).is_ok())
     }
 
     /// Covers the code that the arguments name, and never the launcher itself.
@@ -191,9 +223,7 @@ impl Plan {
     }
 
     fn note_arguments(&mut self, args: &[OsString]) {
-        let parts: Vec<&[u8]> =
-            args.iter().flat_map(|word| [word.as_encoded_bytes(), b"\0"]).collect();
-        self.circumstances.arguments = Hash::of_parts(&parts);
+        self.circumstances.arguments = hash_words(args.iter().map(OsString::as_os_str));
     }
 
     fn note_variables(&mut self) {
@@ -214,6 +244,10 @@ impl Plan {
         self.circumstances.interpreter = Some(Hash::of(format!("{described:?}").as_bytes()));
         self.circumstances.runtime = Some(runtime);
     }
+}
+
+fn hash_words<'a>(words: impl Iterator<Item = &'a OsStr>) -> Hash {
+    Hash::of_parts(&words.flat_map(|word| [word.as_encoded_bytes(), b"\0"]).collect::<Vec<_>>())
 }
 
 fn is_launcher(file: &Path) -> bool {

@@ -44,6 +44,14 @@ pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
     if let Some(flag) = flags.iter().find(|flag| flag.is(LOADERS)) {
         plan.partial.insert(format!("node's {} loads more code", flag.name));
     }
+    let env_files = flags
+        .iter()
+        .filter(|flag| flag.is("--env-file --env-file-if-exists"))
+        .filter_map(|flag| flag.value.as_ref());
+    let mut texts = env_files.filter_map(|file| std::fs::read(plan.launch.folder.join(file)).ok());
+    if texts.any(|text| crate::pattern!(r"(?m)^[^#\n]*NODE_(?:OPTIONS|PATH)").is_match(&text)) {
+        plan.partial.insert("node's --env-file may load more code".to_owned());
+    }
     flags.extend(inherited);
     for loaded in flags.into_iter().filter(|flag| flag.is(LOADERS)).filter_map(|flag| flag.value) {
         let found = survey::node_file(

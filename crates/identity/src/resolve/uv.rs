@@ -19,6 +19,19 @@ const WITH_VALUE: &str = "-b -c -C -f -i -p -P -w --allow-insecure-host --build-
     --python-platform --python-preference --refresh-package --reinstall-package --resolution --torch-backend \
     --upgrade-group --upgrade-package --with --with-editable --with-requirements";
 
+/// With -I and -S nothing that is installed runs yet. It then waits, because uv deletes some
+/// environments when its command ends.
+const QUESTION: &str = "
+import glob, json, os, sys
+is_unicode = lambda text: text.encode(errors='ignore').decode() == text
+variables = {k: v for k, v in os.environ.items() if k != 'LC_CTYPE' and is_unicode(k + v)}
+prefix = glob.escape(os.path.dirname(os.path.dirname(sys.executable)))
+origins = (path for lib in ('lib/*', 'Lib') for path in glob.glob(f'{prefix}/{lib}/site-packages/*/direct_url.json'))
+from_urls = sorted({os.path.basename(os.path.dirname(path)).split('-')[0] for path in origins})
+print(sys.argv[1] + json.dumps([os.getcwd(), variables, from_urls]), flush=True)
+sys.stdin.read()
+";
+
 pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
     let args = plan.launch.args.clone();
     let split = |args| flags::split(args, Short::Clustered, |name| among(WITH_VALUE, name), "");
@@ -34,7 +47,7 @@ pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
     let Some(target) = rest.first().and_then(|target| target.to_str()) else {
         return Ok(Layer::Opaque);
     };
-    let mut command = rest.to_vec();
+    let (mut command, mut is_unnamed) = (rest.to_vec(), false);
 
     if subcommand == ["run"] {
         if target == "-" || target.contains("://") {
@@ -54,11 +67,7 @@ pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
         if !flags.iter().any(|flag| flag.is("--from")) {
             let name =
                 target.split(['@', '=', '<', '>', '~', '!', '[', ' ']).next().unwrap_or_default();
-            if name.contains(['/', ':', '\\']) || name.starts_with('.') {
-                return Err(plan
-                    .launch
-                    .unresolved("for a URL or a path, write `--from SOURCE PROGRAM`"));
-            }
+            is_unnamed = name.contains(['/', ':', '\\']) || name.starts_with('.');
             if !pattern!(r"^python[\d.]*$").is_match(name.as_bytes()) {
                 flags.push(Flag { name: "--from".to_owned(), value: Some(target.to_owned()) });
             } else if target != "python" {
@@ -67,27 +76,37 @@ pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
             command[0] = name.into();
         }
     }
-    enter_environment(plan, subcommand, &flags)?;
+    let from_urls = enter_environment(plan, subcommand, &flags)?;
+    // A path or URL stands for the program that is named as its package is.
+    if is_unnamed {
+        let programs = from_urls.iter().flat_map(|name| [name.replace('_', "-"), name.clone()]);
+        let found = programs
+            .into_iter()
+            .find(|program| plan.launch.which(program).is_ok())
+            .filter(|_| from_urls.len() == 1);
+        command[0] = found
+            .ok_or_else(|| plan.launch.unresolved("name the program: `--from SOURCE PROGRAM`"))?
+            .into();
+    }
     plan.launch.become_command(command);
     Ok(Layer::Peeled)
 }
 
-fn enter_environment(plan: &mut Plan, subcommand: &[&str], flags: &[Flag]) -> Result<(), Error> {
-    // With -I and -S nothing that is installed runs yet. It then waits, because uv deletes some
-    // environments when its command ends.
-    let question = format!(
-        "import json,os,sys;print('{ANSWER}'+json.dumps([os.getcwd(),{{k:v for k,v in os.environ.items() \
-         if k!='LC_CTYPE' and (k+v).isprintable()}}]),flush=True);sys.stdin.read()"
-    );
+/// Returns the packages there that came from a path or URL.
+fn enter_environment(
+    plan: &mut Plan,
+    subcommand: &[&str],
+    flags: &[Flag],
+) -> Result<Vec<String>, Error> {
     let mut args: Vec<OsString> =
         subcommand.iter().map(OsString::from).chain(flags::words(flags)).collect();
-    args.extend(["python", "-I", "-S", "-c", &question].map(OsString::from));
-    let ((folder, environment), keeper) =
-        plan.launch.ask::<(PathBuf, BTreeMap<String, String>)>(&args)?;
+    args.extend(["python", "-I", "-S", "-c", QUESTION, ANSWER].map(OsString::from));
+    let ((folder, environment, from_urls), keeper) =
+        plan.launch.ask::<(PathBuf, BTreeMap<String, String>, Vec<String>)>(&args)?;
     plan.launch.folder = folder;
     plan.launch.adopt(environment);
     plan.keepers.push(keeper);
-    Ok(())
+    Ok(from_urls)
 }
 
 /// A script that lists its own dependencies (PEP 723) runs in an environment of its own.

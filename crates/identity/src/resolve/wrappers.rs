@@ -79,6 +79,21 @@ pub(super) fn cmd(launch: &mut Launch) -> Layer {
     Layer::Peeled
 }
 
+/// If a shell is only asked to run a launcher with plain words, makes that the launch and returns true.
+pub(super) fn plain_shell(launch: &mut Launch) -> bool {
+    let [flag, line] = launch.args.as_slice() else { return false };
+    let plain = pattern!(
+        r"\A *(?:exec +)?((?:npx|uvx|uv|node|python[\d.]*|docker|podman)(?: [-\w@/.:=+, ]*)?)\z"
+    );
+    let Some(found) = plain.captures(line.as_encoded_bytes()).filter(|_| flag == "-c") else {
+        return false;
+    };
+    launch.become_command(
+        String::from_utf8_lossy(&found[1]).split_whitespace().map(OsString::from).collect(),
+    );
+    true
+}
+
 /// If the program is a script, makes the launch that of its interpreter, and returns true.
 pub(super) fn script(launch: &mut Launch) -> Result<bool, Error> {
     let mut script = launch.program.clone();

@@ -17,12 +17,6 @@ pub(super) struct Distribution {
     pub(super) files: Vec<String>,
 }
 
-/// A package that another needs.
-pub(super) struct Requirement {
-    pub(super) name: String,
-    pub(super) extras: BTreeSet<String>,
-}
-
 impl Distribution {
     pub(super) fn read(site: &Path, info: &Path) -> Option<Self> {
         let stem = file_name(info);
@@ -74,29 +68,11 @@ impl Distribution {
         Some(target.split('[').next()?.trim().to_owned())
     }
 
-    /// What it needs with these extras, or with all if `extras` is none. Markers for platforms and
-    /// versions are ignored: the installer has judged those, and only what is installed counts.
-    pub(super) fn requirements(&self, extras: Option<&BTreeSet<String>>) -> Vec<Requirement> {
+    /// The packages that it may use. Markers are ignored, extras too: what is installed can be imported.
+    pub(super) fn requirements(&self) -> Vec<String> {
         let metadata = fs::read(self.info.join("METADATA")).unwrap_or_default();
-        let lines = pattern!(r"(?m)^Requires-Dist:\s*([\w.-]+)\s*(?:\[([^\]]*)\])?(.*)$")
-            .captures_iter(&metadata);
-        let name = |bytes: &[u8]| normalised(String::from_utf8_lossy(bytes).trim());
-        let applies = |condition: &[u8]| {
-            let mut named =
-                pattern!(r#"extra\s*==\s*['"]([^'"]*)"#).captures_iter(condition).peekable();
-            named.peek().is_none()
-                || named.any(|extra| extras.is_none_or(|extras| extras.contains(&name(&extra[1]))))
-        };
-        let requirement = |line: regex::bytes::Captures<'_>| Requirement {
-            name: name(&line[1]),
-            extras: line
-                .get(2)
-                .into_iter()
-                .flat_map(|list| list.as_bytes().split(|&byte| byte == b','))
-                .map(name)
-                .collect(),
-        };
-        lines.filter(|line| applies(&line[3])).map(requirement).collect()
+        let lines = pattern!(r"(?m)^Requires-Dist:\s*([\w.-]+)").captures_iter(&metadata);
+        lines.map(|line| normalised(&String::from_utf8_lossy(&line[1]))).collect()
     }
 }
 

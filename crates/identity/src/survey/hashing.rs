@@ -12,7 +12,7 @@ use std::{
 
 use mcp_receipt_core::{Hash, Manifest, Part, PartKind};
 
-use super::{Content, Coverage, Source, Survey, files::Stamp};
+use super::{Content, Coverage, Main, Source, Survey, files::Stamp};
 use crate::Error;
 
 const FILES_A_THREAD: usize = 128;
@@ -50,10 +50,12 @@ pub(super) fn conclude(survey: Survey<'_>, earlier: Option<&Findings>) -> Result
         .collect();
     let files = hash_all(&paths, earlier)?;
 
-    let (main, entry) = main.unwrap_or_default();
+    let Main { item: main, path, entry } = main.unwrap_or_default();
     let mut coverage: Vec<Coverage> =
         sources.into_iter().filter_map(|source| cover(source, &files)).collect();
-    coverage.sort_by_cached_key(|covered| (covered.part.item() != main, covered.part.clone()));
+    coverage.sort_by_cached_key(|covered| {
+        (covered.part.item() != main, covered.path != path, covered.part.clone())
+    });
     // Where a package is installed, and how often, makes no difference.
     let parts: BTreeSet<Part> = coverage.iter().map(|covered| covered.part.clone()).collect();
     // The earliest stamp of each is the one that no change can have slipped before.

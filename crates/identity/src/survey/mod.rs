@@ -72,11 +72,18 @@ enum Content {
     Known(Hash),
 }
 
+/// Where the server starts. Several parts may share an item's name, so it has the path too.
+#[derive(Default)]
+struct Main {
+    item: String,
+    path: PathBuf,
+    entry: String,
+}
+
 struct Survey<'a> {
     exclusions: &'a Exclusions,
     sources: Vec<Source>,
-    /// The item that holds the entry point, and the entry point's name in it.
-    main: Option<(String, String)>,
+    main: Option<Main>,
     partial: BTreeSet<String>,
     /// What was looked at on the way, beyond the files that get hashed.
     stamps: Vec<(PathBuf, Option<Stamp>)>,
@@ -84,6 +91,8 @@ struct Survey<'a> {
     taken: HashSet<PathBuf>,
     /// The top-level modules that covered Python projects import.
     python_imports: BTreeSet<String>,
+    /// Where `python -m` looks for modules first.
+    python_folder: Option<PathBuf>,
 }
 
 /// `earlier` lends the digests of files that were not touched since.
@@ -100,6 +109,7 @@ pub(crate) fn survey(
         stamps: Vec::new(),
         taken: HashSet::new(),
         python_imports: BTreeSet::new(),
+        python_folder: None,
     };
     for root in roots {
         match root {
@@ -123,7 +133,7 @@ pub(crate) fn survey(
             }
         }
         if let Some(first) = survey.sources.first() {
-            survey.main.get_or_insert((first.kind.item(&first.name), String::new()));
+            survey.main.get_or_insert(first.as_main(String::new()));
         }
     }
     hashing::conclude(survey, earlier)
@@ -145,12 +155,15 @@ impl Survey<'_> {
     /// Marks the source at `path` as the one where the server starts, unless one is marked already.
     fn start_in(&mut self, path: &Path, entry: String) {
         if let Some(source) = self.sources.iter().find(|source| source.path == path) {
-            self.main.get_or_insert((source.kind.item(&source.name), entry));
+            self.main.get_or_insert(source.as_main(entry));
         }
     }
 }
 
 impl Source {
+    fn as_main(&self, entry: String) -> Main {
+        Main { item: self.kind.item(&self.name), path: self.path.clone(), entry }
+    }
     fn new(kind: PartKind, name: String, path: &Path) -> Self {
         Self {
             kind,

@@ -13,7 +13,7 @@ use super::{
     node::{Wanted, node_imports},
     python::python_imports,
 };
-use crate::{Error, file_name};
+use crate::{Error, file_name, pattern};
 
 const ROOT_MARKERS: [&str; 5] =
     [".git", "pyproject.toml", "requirements.txt", "setup.cfg", "setup.py"];
@@ -52,7 +52,15 @@ impl Survey<'_> {
         let mut source =
             Source::new(PartKind::Checkout, name.unwrap_or_else(|| UNNAMED.to_owned()), root);
         self.walk(&mut source, root, Selection::ProjectCode)?;
-        entry.into_iter().for_each(|entry| _ = self.add(&mut source, entry.to_owned()));
+        if let Some(entry) = entry {
+            // Some build tools write into a hidden folder.
+            let folders = entry.ancestors().skip(1).take_while(|folder| *folder != root);
+            if let Some(hidden) = folders.filter(|folder| file_name(folder).starts_with('.')).last()
+            {
+                self.walk(&mut source, hidden, Selection::Code)?;
+            }
+            self.add(&mut source, entry.to_owned());
+        }
         let mut wanted = self.follow_imports(&mut source)?;
         wanted.extend(package.needs(root));
         self.sources.push(source);
@@ -88,13 +96,26 @@ impl Survey<'_> {
             let text = fs::read(&file).unwrap_or_default();
             let mut imported =
                 if is_node { node_imports(folder, &text, &mut wanted) } else { Vec::new() };
+            let has_surroundings = || {
+                source.kind == PartKind::File
+                    || source.path.parent().and_then(project_root).is_some()
+            };
+            if is_python
+                && pattern!(r"sys\.path\.(?:insert|append|extend)").is_match(&text)
+                && has_surroundings()
+            {
+                self.partial.insert(
+                    "the code changes sys.path, and may import from outside its folder".to_owned(),
+                );
+            }
+            let first = self.python_folder.clone().unwrap_or_else(|| source.path.clone());
             for module in python_imports(&text).filter(|_| is_python) {
                 // Elsewhere than in a project, the walk has not found the script's neighbours.
                 if (source.kind == PartKind::File
                     || !file.starts_with(&source.path)
                     || file_name(folder).starts_with('.'))
                     && let Some(found) =
-                        self.python_module_files(&[folder, &source.path], &module)?
+                        self.python_module_files(&[&first, folder, &source.path], &module)?
                 {
                     imported.extend(found);
                 }

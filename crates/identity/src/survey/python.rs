@@ -9,7 +9,7 @@ use std::{
 use mcp_receipt_core::{Hash, PartKind};
 
 use super::{
-    Content, Source, Survey,
+    Content, Main, Source, Survey,
     distributions::{Distribution, PathFile, only_calls, without_header},
     files::{Selection, relative, relative_text},
     has_code_extension,
@@ -70,6 +70,13 @@ fn module_of(name: &str) -> &str {
     name.split('.').next().unwrap_or(name)
 }
 
+fn runs_at_start(distribution: &Distribution) -> bool {
+    let imports = |top: &str| {
+        top.ends_with(".pth") && !PathFile::read(&distribution.site.join(top)).code.is_empty()
+    };
+    distribution.top_level().iter().any(|top| CUSTOMISERS.contains(&module_of(top)) || imports(top))
+}
+
 fn is_virtual(site: &Path) -> bool {
     site.ancestors().take(4).any(|folder| folder.join("pyvenv.cfg").is_file())
 }
@@ -83,50 +90,39 @@ impl Survey<'_> {
         }
         let covers_all = python.dedicated || owner.is_none_or(Distribution::is_editable);
 
-        // Each wanted distribution, with the extras that were asked of it.
-        let mut wanted: Vec<(&Distribution, Option<BTreeSet<String>>)> =
-            owner.map(|owner| (owner, None)).into_iter().collect();
-        for distribution in &environment.distributions {
-            let runs_at_start = distribution.top_level().iter().any(|top| {
-                CUSTOMISERS.contains(&module_of(top))
-                    || (top.ends_with(".pth")
-                        && !PathFile::read(&distribution.site.join(top)).code.is_empty())
-            });
-            if runs_at_start
-                || (covers_all
-                    && is_virtual(&distribution.site)
-                    && !INSTALLERS.contains(&distribution.name.as_str()))
-            {
-                wanted.insert(0, (distribution, Some(BTreeSet::new())));
-            }
-        }
-        let (mut seen, mut modules) = (HashSet::new(), python.standard.clone());
-        let mut imports_seen = BTreeSet::new();
+        let is_wanted = |distribution: &&Distribution| {
+            let is_installer = INSTALLERS.contains(&distribution.name.as_str());
+            runs_at_start(distribution)
+                || (covers_all && is_virtual(&distribution.site) && !is_installer)
+        };
+        let mut wanted: Vec<&Distribution> =
+            environment.distributions.iter().filter(is_wanted).chain(owner).collect();
+        let (mut seen, mut modules, mut imports_seen) =
+            (HashSet::new(), python.standard.clone(), python.standard.clone());
         loop {
-            for module in self
-                .python_imports
-                .difference(&imports_seen)
-                .filter(|module| !python.standard.contains(*module))
+            // Covering an editable install may turn up more imports.
+            for module in
+                self.python_imports.iter().filter(|module| imports_seen.insert((*module).clone()))
             {
-                let providers = environment
-                    .distributions
-                    .iter()
-                    .filter(|distribution| distribution.provides(module));
-                wanted.splice(..0, providers.map(|provider| (provider, Some(BTreeSet::new()))));
+                wanted.extend(
+                    environment
+                        .distributions
+                        .iter()
+                        .filter(|distribution| distribution.provides(module)),
+                );
             }
-            imports_seen.clone_from(&self.python_imports);
-            let Some((distribution, extras)) = wanted.pop() else { break };
-            if !seen.insert((&distribution.info, extras.clone())) {
+            let Some(distribution) = wanted.pop() else { break };
+            if !seen.insert(&distribution.info) {
                 continue;
             }
             self.distribution(distribution, &environment)?;
             modules
                 .extend(distribution.top_level().into_iter().map(|top| module_of(top).to_owned()));
-            for required in distribution.requirements(extras.as_ref()) {
-                let installed =
-                    environment.distributions.iter().filter(|other| other.name == required.name);
-                wanted.extend(installed.map(|other| (other, Some(required.extras.clone()))));
-                self.python_imports.insert(required.name.replace('-', "_"));
+            for required in distribution.requirements() {
+                wanted.extend(
+                    environment.distributions.iter().filter(|other| other.name == required),
+                );
+                self.python_imports.insert(required.replace('-', "_"));
             }
         }
         self.strays(&environment)?;
@@ -251,6 +247,7 @@ impl Survey<'_> {
                     })
                 };
                 if let Some(script) = searched.iter().find_map(local) {
+                    self.python_folder.clone_from(&python.folder);
                     let package = self.python_module_files(&searched, module_of(module))?;
                     return [script]
                         .into_iter()
@@ -282,7 +279,11 @@ impl Survey<'_> {
             }
         };
         let kind = if owner.is_editable() { PartKind::Checkout } else { PartKind::Package };
-        self.main.get_or_insert((kind.item(&owner.name), entry.clone()));
+        self.main.get_or_insert(Main {
+            item: kind.item(&owner.name),
+            path: owner.site.clone(),
+            entry: entry.clone(),
+        });
         let at = self.sources.len();
         self.distribution(owner, environment)?;
         if let Start::Script(script) = &python.start

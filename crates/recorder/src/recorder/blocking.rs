@@ -90,8 +90,9 @@ impl Recorder {
                 }),
                 Some(unlisted),
             ) if unlisted.0 == list => (unlisted, pages, Some(cursor)),
-            // The listing failed. The call is judged by what the log saw before.
-            (Some(OwnListing { list, .. }), Some(unlisted)) if unlisted.0 == list => {
+            // The listing failed, or never ends. The call is judged by what the log saw before.
+            (Some(OwnListing { list, pages, .. }), Some(unlisted)) if unlisted.0 == list => {
+                self.surfaces.current.extend((pages > 1).then_some(list));
                 return Inquiry::Done;
             }
             (_, Some(unlisted)) => (unlisted, 0, None),

@@ -63,6 +63,7 @@ struct OpenCall {
 #[derive(Clone, Copy, Debug)]
 struct Ended {
     call: u64,
+    asked: Option<Asked>,
     was_answered: bool,
 }
 
@@ -312,8 +313,8 @@ impl Recorder {
             recorded =
                 recorded.and_then(|_| journal.append(|_| unanswered(call, Outcome::Cancelled)));
             if recorded.is_ok() {
-                self.open.remove(&slot);
-                self.ended.insert(slot, Ended { call, was_answered: false });
+                let asked = self.open.remove(&slot).and_then(|open| open.asked);
+                self.ended.insert(slot, Ended { call, asked, was_answered: false });
             }
         }
         let Err(reason) = recorded else { return Ruling::pass(message) };

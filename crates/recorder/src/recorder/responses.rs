@@ -30,10 +30,11 @@ impl Recorder {
         let recorded = match &open {
             Some((_, OpenCall { seq: None, .. })) => return Ruling::pass(message),
             Some((slot, call @ OpenCall { seq: Some(seq), .. })) => {
-                self.ended.insert(*slot, Ended { call: *seq, was_answered: true });
+                self.ended
+                    .insert(*slot, Ended { call: *seq, asked: call.asked, was_answered: true });
                 self.result(from, (*seq, call), message, result, journal)
             }
-            None => self.unasked(from, message, result, journal),
+            None => return self.unasked(from, message, result, journal),
         };
         if open.as_ref().is_some_and(|(_, call)| call.is_own) {
             self.inquiry_answered(result.filter(|_| recorded.is_ok()));
@@ -84,27 +85,45 @@ impl Recorder {
         Ok(filtered)
     }
 
-    /// A response to no open call. The peer may still take it, having dropped an earlier one.
-    fn unasked(
+    /// A response to no open call. Its receiver may still take it, by matching ids loosely or
+    /// having dropped an earlier one, so under blocking a server's result goes no further.
+    fn unasked<'a>(
         &mut self,
         from: Side,
-        message: &Message<'_>,
+        message: &Message<'a>,
         result: Option<Json<'_>>,
         journal: &mut impl Journal,
-    ) -> Result<Option<Vec<u8>>, String> {
-        let guess =
-            result.filter(|_| from == Side::Server).and_then(|result| self.surfaces.guess(result));
-        let filtered = self.advertised(guess, message, result, journal)?;
+    ) -> Ruling<'a> {
         let ended = message.id.and_then(|id| {
             [id.key, id.key.retyped()].iter().find_map(|key| self.ended.get(&(from.peer(), *key)))
         });
-        journal.append(|seal| Notice {
-            call: ended.map(|ended| ended.call),
-            again: ended.is_some_and(|ended| ended.was_answered),
-            forwarded: filtered.as_ref().map(|filtered| seal.commit_to(&Hash::of(filtered))),
-            ..self.notice(from, seal.commit_to(&message.digest))
-        })?;
-        Ok(filtered)
+        let result = result.filter(|_| from == Side::Server);
+        let withheld = result.is_some() && self.blocking.is_some();
+        let mut awaited: Vec<Asked> = match ended {
+            Some(ended) => Vec::from_iter(ended.asked),
+            None => self.open.values().filter_map(|call| call.asked).collect(),
+        };
+        awaited.sort_by_key(|asked| asked.list.method);
+        awaited.dedup_by_key(|asked| asked.list.method);
+        let mut mistakes = awaited.into_iter().filter_map(|asked| asked.mistaken_for(result?));
+        let recorded = mistakes
+            .try_for_each(|asked| self.advertised(Some(asked), message, result, journal).map(drop))
+            .and_then(|()| {
+                journal.append(|seal| Notice {
+                    call: ended.map(|ended| ended.call),
+                    again: ended.is_some_and(|ended| ended.was_answered),
+                    withheld,
+                    ..self.notice(from, seal.commit_to(&message.digest))
+                })
+            });
+        match recorded {
+            Ok(_) if withheld => Ruling::default(),
+            Ok(_) => Ruling::pass(message),
+            Err(reason) => Ruling {
+                complaint: Some(self.unrecorded(format!("couldn't record a response: {reason}"))),
+                ..Ruling::default()
+            },
+        }
     }
 
     fn advertised(
