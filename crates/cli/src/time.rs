@@ -2,7 +2,8 @@
 
 use jiff::{Span, Timestamp, civil, tz::TimeZone};
 
-const FORMS: &str = "give a date (2026-03-09), a time (2026-03-09T14:30, UTC unless it ends in an offset) or an age (2h, 7d)";
+const FORMS: &str = "give a date (2026-03-09), a time (2026-03-09T14:30, \
+    UTC unless it ends in an offset) or an age (2h, 7d)";
 
 /// Microseconds since 1970 at which `text` starts.
 pub(crate) fn parse_start(text: &str) -> Result<u64, &'static str> {

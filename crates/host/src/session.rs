@@ -12,6 +12,7 @@ use mcp_receipt_core::{
     drift::Finding,
 };
 use mcp_receipt_identity::Identity;
+use mcp_receipt_ledger::Page;
 use mcp_receipt_recorder::{Action, Inquiry, Journal, Packet, Recorder, Step};
 use parking_lot::{Condvar, Mutex};
 
@@ -82,21 +83,8 @@ impl Session {
             return Err(Error::Request(format!("a server's name has 1 to {MAX_NAME_BYTES} bytes")));
         }
         let digest = server.manifest().digest();
-        let (circumstances, adjusted) = (server.circumstances(), server.options());
         let seq = log.write(|page| {
             define(page, &digest, &Definition::Code(server.manifest().clone()))?;
-            let started = Circumstances {
-                runtime: circumstances.runtime.clone(),
-                interpreter: circumstances.interpreter.map(|interpreter| page.tag(&interpreter)),
-                arguments: Some(page.tag(&circumstances.arguments)),
-                variables: circumstances.variables.iter().take(MAX_VARIABLES).cloned().collect(),
-                code: adjusted
-                    .code
-                    .iter()
-                    .map(|path| path.file_name().unwrap_or(".".as_ref()).display().to_string())
-                    .collect(),
-                exclude: adjusted.exclude.clone(),
-            };
             let (unsynced, blocking) = (log.mode() == SyncMode::Never, options.block);
             page.push(&body::Session {
                 name: name.clone(),
@@ -105,7 +93,7 @@ impl Session {
                 unsynced,
                 blocking,
                 command,
-                started,
+                started: started(&server, page),
             })
         })?;
         let mut recorder = Recorder::new(seq, digest);
@@ -115,7 +103,11 @@ impl Session {
             })?;
         if options.block {
             let (review, approve) = (log.review_command(), log.approve_command(&name, None));
-            recorder.block(&format!("The user can review the change with `{review}`, accept it with `{approve}`, and then restart the server."), is_blocked);
+            let advice = format!(
+                "The user can review the change with `{review}`, \
+                 accept it with `{approve}`, and then restart the server."
+            );
+            recorder.block(&advice, is_blocked);
         }
         let shared = Arc::new(Shared {
             log: log.clone(),
@@ -131,18 +123,7 @@ impl Session {
         if is_blocked {
             shared.announce();
         }
-        let shared = Arc::downgrade(&shared);
-        let watcher = thread::Builder::new().name("receipt-watch".into()).spawn(move || {
-            let mut pause = SETTLE_PAUSE;
-            while ended.recv_timeout(pause) == Err(mpsc::RecvTimeoutError::Timeout) {
-                let Some(next) = shared.upgrade().and_then(|shared| shared.watch_while_idle())
-                else {
-                    break;
-                };
-                pause = next;
-            }
-        });
-        watcher.map_err(|error| Error::Request(format!("can't start a thread: {error}")))?;
+        shared.start_watching(ended)?;
         Ok(session)
     }
 
@@ -266,6 +247,23 @@ impl Session {
     }
 }
 
+/// How `server` is started, with what may be secret replaced by tags.
+fn started(server: &Identity, page: &Page<'_, '_>) -> Circumstances {
+    let (circumstances, adjusted) = (server.circumstances(), server.options());
+    Circumstances {
+        runtime: circumstances.runtime.clone(),
+        interpreter: circumstances.interpreter.map(|interpreter| page.tag(&interpreter)),
+        arguments: Some(page.tag(&circumstances.arguments)),
+        variables: circumstances.variables.iter().take(MAX_VARIABLES).cloned().collect(),
+        code: adjusted
+            .code
+            .iter()
+            .map(|path| path.file_name().unwrap_or(".".as_ref()).display().to_string())
+            .collect(),
+        exclude: adjusted.exclude.clone(),
+    }
+}
+
 impl Drop for Session {
     fn drop(&mut self) {
         // Whoever wants to hear of a failure calls `close`.
@@ -274,6 +272,21 @@ impl Drop for Session {
 }
 
 impl Shared {
+    /// Starts the thread that looks at the files between calls, until `ended` is disconnected.
+    fn start_watching(self: &Arc<Self>, ended: mpsc::Receiver<()>) -> Result<(), Error> {
+        let shared = Arc::downgrade(self);
+        let watch = move || {
+            let mut pause = Some(SETTLE_PAUSE);
+            while pause.is_some_and(|pause| {
+                ended.recv_timeout(pause) == Err(mpsc::RecvTimeoutError::Timeout)
+            }) {
+                pause = shared.upgrade().and_then(|shared| shared.watch_while_idle());
+            }
+        };
+        let started = thread::Builder::new().name("receipt-watch".into()).spawn(watch);
+        started.map(drop).map_err(|error| Error::Request(format!("can't start a thread: {error}")))
+    }
+
     /// Looks at the files if `is_due`, and records what is there if it is new.
     fn watch_files(&self, is_due: impl Fn(&Watch) -> bool) {
         let mut guard = self.watch.lock();

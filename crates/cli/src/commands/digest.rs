@@ -57,7 +57,12 @@ impl ServerCommand {
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     let server = arguments.server.identify().map_err(mcp_receipt_host::Error::from)?;
     let (digest, partial) = (server.manifest().digest(), server.partial());
-    let mut fields = json!({"digest": digest, "name": server.name(), "partial": partial, "manifest": server.manifest()});
+    let mut fields = json!({
+        "digest": digest,
+        "name": server.name(),
+        "partial": partial,
+        "manifest": server.manifest(),
+    });
     let mut lines = vec![format!(
         "{digest}  {}{}",
         server.name(),
@@ -70,7 +75,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
                 covered.files.iter().cloned().collect(),
                 covered.left_out.iter().cloned().collect(),
             );
-            json!({"item": covered.part.item(), "path": covered.path.to_string_lossy(), "files": files, "left_out": left_out})
+            json!({
+                "item": covered.part.item(),
+                "path": covered.path.to_string_lossy(),
+                "files": files,
+                "left_out": left_out,
+            })
         };
         fields["coverage"] = server.coverage().iter().map(describe).collect();
         lines.extend(explanation(&server));
@@ -130,6 +140,10 @@ fn explanation(server: &Identity) -> Vec<String> {
         "  only noted when they change: {}the arguments, the names of variables",
         runtime.unwrap_or_default()
     ));
-    lines.push("  beyond any digest: system libraries, install scripts, and code that is fetched at run time".to_owned());
+    lines.push(
+        "  beyond any digest: system libraries, install scripts, \
+         and code that is fetched at run time"
+            .to_owned(),
+    );
     lines
 }

@@ -14,6 +14,8 @@ use crate::{
     time,
 };
 
+const OUTCOMES: [&str; 7] =
+    ["ok", "tool-error", "error", "pending", "cancelled", "lost", "refused"];
 const FOLLOW_PAUSE: Duration = Duration::from_millis(200);
 
 /// List a log's entries, as far as they verify
@@ -36,7 +38,7 @@ pub(crate) struct Arguments {
     #[arg(long = "tool", value_name = "NAME")]
     tools: Vec<String>,
     /// Only results with this outcome, or refusals
-    #[arg(long = "outcome", value_name = "OUTCOME", value_parser = ["ok", "tool-error", "error", "pending", "cancelled", "lost", "refused"])]
+    #[arg(long = "outcome", value_name = "OUTCOME", value_parser = OUTCOMES)]
     outcomes: Vec<String>,
     /// From this date, time (UTC unless it has an offset) or age, such as 2h
     #[arg(long, value_name = "TIME", value_parser = time::parse_start)]

@@ -6,7 +6,13 @@ use mcp_receipt_core::{Checkpoint, Held, Report};
 use serde_json::{Value, json};
 
 pub(crate) fn of(log: &Path, report: &Report) -> Value {
-    let summary = |note: &Checkpoint| json!({"origin": note.origin(), "size": note.size(), "root": note.root().to_base64()});
+    let summary = |note: &Checkpoint| {
+        json!({
+            "origin": note.origin(),
+            "size": note.size(),
+            "root": note.root().to_base64(),
+        })
+    };
     let anchor = report.anchor.as_ref().map(|held| {
         let source = if matches!(held, Held::Remembered(_)) { "remembered" } else { "given" };
         json!({"size": held.checkpoint().size(), "source": source})

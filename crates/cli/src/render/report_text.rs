@@ -168,7 +168,8 @@ fn end(report: &Report) -> Vec<String> {
         };
     if report.unfinished_bytes > 0 {
         lines.push(format!(
-            "an unfinished write of {} follows; the next writer moves it aside",
+            "entry {} is unfinished ({}), as after a crash; the next writer moves it aside",
+            report.entries,
             count(report.unfinished_bytes, "byte")
         ));
     }

@@ -73,7 +73,12 @@ impl View<'_> {
             })
         };
         let servers: Value = self.histories(is_wanted).iter().map(server).collect();
-        json!({"file": self.log.to_string_lossy(), "status": self.report.status, "trusted": self.report.trusted, "servers": servers})
+        json!({
+            "file": self.log.to_string_lossy(),
+            "status": self.report.status,
+            "trusted": self.report.trusted,
+            "servers": servers,
+        })
     }
 
     fn histories(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<History<'_>> {

@@ -41,7 +41,8 @@ pub enum ReadError {
     Io(#[from] io::Error),
     /// The log is in a format that this release can't judge.
     #[error(
-        "entry 0 states format version {0}, but this release knows only version 1; upgrade mcp-receipt, unless that byte is damaged"
+        "entry 0 states format version {0}, but this release knows only version 1; \
+         upgrade mcp-receipt, unless that byte is damaged"
     )]
     Version(u64),
 }

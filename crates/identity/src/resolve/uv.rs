@@ -9,7 +9,8 @@ use super::{
 use crate::{Error, launch::ANSWER, pattern};
 
 /// What `uv run` takes and `uv sync` doesn't.
-const RUN_ONLY: &str = "-w --with --with-editable --with-requirements --env-file --no-env-file --no-project --isolated --no-sync";
+const RUN_ONLY: &str = "-w --with --with-editable --with-requirements \
+    --env-file --no-env-file --no-project --isolated --no-sync";
 const WITH_VALUE: &str = "-b -c -C -f -i -p -P -w --allow-insecure-host --build-constraints --cache-dir --color \
     --config-file --config-setting --config-settings-package --constraint --constraints --default-index --directory \
     --env-file --exclude-newer --exclude-newer-package --extra --extra-index-url --find-links --fork-strategy --from \

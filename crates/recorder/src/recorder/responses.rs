@@ -46,7 +46,10 @@ impl Recorder {
                 ..Ruling::default()
             },
             Err(reason) => {
-                let text = self.unrecorded(format!("withheld the response to a call that ran, because it can't be recorded: {reason}"));
+                let text = self.unrecorded(format!(
+                    "withheld the response to a call that ran, \
+                     because it can't be recorded: {reason}"
+                ));
                 let forward =
                     open.as_ref().map(|_| reply::error(message.id, INTERNAL_ERROR, &text).into());
                 // It stays open, to be `lost` if the log recovers before the session ends.
