@@ -28,11 +28,11 @@ class User:
         # Users have .pyc files.
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
 
-    def run(self, *command, check=True, stdin="", cwd=None):
+    def run(self, *command, check=True, stdin=""):
         words = [str(word) for word in command]
         done = subprocess.run(
             words,
-            cwd=cwd or self.folder,
+            cwd=self.folder,
             env=self.env,
             input=stdin,
             capture_output=True,
@@ -48,13 +48,13 @@ class User:
     def wrapped(self, *command, name="server", flags=()):
         return [self.binary, "wrap", *(["--name", name] if name else []), *flags, "--", *command]
 
-    def drive(self, command, calls=(), client="sdk", cwd=None):
+    def drive(self, command, calls=(), client="sdk"):
         """`client` is `sdk`, `sdk-sampling`, or `node-` or `python-` with `auto` or `legacy`."""
         program = (
             [sys.executable, HERE / "client.py"] if "python" in client else ["node", HERE / "client.mjs"]
         )
         mode = client.removeprefix("python-").removeprefix("node-")
-        return json.loads(self.run(*program, mode, json.dumps(calls), *command, cwd=cwd).stdout)
+        return json.loads(self.run(*program, mode, json.dumps(calls), *command).stdout)
 
     def verify(self, *arguments):
         done = self.cli("verify", "--json", *arguments, check=False)

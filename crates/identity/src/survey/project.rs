@@ -96,34 +96,45 @@ impl Survey<'_> {
             let text = fs::read(&file).unwrap_or_default();
             let mut imported =
                 if is_node { node_imports(folder, &text, &mut wanted) } else { Vec::new() };
-            let has_surroundings = || {
-                source.kind == PartKind::File
-                    || source.path.parent().and_then(project_root).is_some()
-            };
-            if is_python
-                && pattern!(r"sys\.path\.(?:insert|append|extend)").is_match(&text)
-                && has_surroundings()
-            {
-                self.partial.insert(
-                    "the code changes sys.path, and may import from outside its folder".to_owned(),
-                );
-            }
-            let first = self.python_folder.clone().unwrap_or_else(|| source.path.clone());
-            for module in python_imports(&text).filter(|_| is_python) {
-                // Elsewhere than in a project, the walk has not found the script's neighbours.
-                if (source.kind == PartKind::File
-                    || !file.starts_with(&source.path)
-                    || file_name(folder).starts_with('.'))
-                    && let Some(found) =
-                        self.python_module_files(&[&first, folder, &source.path], &module)?
-                {
-                    imported.extend(found);
-                }
-                self.python_imports.insert(module);
+            if is_python {
+                imported.extend(self.python_imports_of(source, &file, &text)?);
             }
             unread.extend(imported.into_iter().filter(|file| self.add(source, file.clone())));
         }
         Ok(wanted)
+    }
+
+    /// Notes the modules that a Python file imports, and returns their files where no walk has found them.
+    fn python_imports_of(
+        &mut self,
+        source: &Source,
+        file: &Path,
+        text: &[u8],
+    ) -> Result<Vec<PathBuf>, Error> {
+        let is_lone = source.kind == PartKind::File;
+        if pattern!(r"sys\.path\.(?:insert|append|extend)").is_match(text)
+            && (is_lone || source.path.parent().and_then(project_root).is_some())
+        {
+            self.partial.insert(
+                "the code changes sys.path, and may import from outside its folder".to_owned(),
+            );
+        }
+        let folder = file.parent().unwrap_or(file);
+        let was_walked =
+            !is_lone && file.starts_with(&source.path) && !file_name(folder).starts_with('.');
+        let first = self.python_folder.clone().unwrap_or_else(|| source.path.clone());
+        let mut files = Vec::new();
+        for module in python_imports(text) {
+            if !was_walked {
+                files.extend(
+                    self.python_module_files(&[&first, folder, &source.path], &module)?
+                        .into_iter()
+                        .flatten(),
+                );
+            }
+            self.python_imports.insert(module);
+        }
+        Ok(files)
     }
 }
 

@@ -27,16 +27,11 @@ impl Recorder {
     ) -> Ruling<'a> {
         let open =
             self.answered_slot(from, message.id).and_then(|slot| self.open.remove_entry(&slot));
-        let recorded = match &open {
-            Some((_, OpenCall { seq: None, .. })) => return Ruling::pass(message),
-            Some((slot, call @ OpenCall { seq: Some(seq), .. })) => {
-                self.ended
-                    .insert(*slot, Ended { call: *seq, asked: call.asked, was_answered: true });
-                self.result(from, (*seq, call), message, result, journal)
-            }
-            None => return self.unasked(from, message, result, journal),
-        };
-        if open.as_ref().is_some_and(|(_, call)| call.is_own) {
+        let Some((slot, call)) = open else { return self.unasked(from, message, result, journal) };
+        let Some(seq) = call.seq else { return Ruling::pass(message) };
+        self.ended.insert(slot, Ended { call: seq, asked: call.asked, was_answered: true });
+        let recorded = self.result(from, (seq, &call), message, result, journal);
+        if call.is_own {
             self.inquiry_answered(result.filter(|_| recorded.is_ok()));
             return Ruling::default();
         }
@@ -50,10 +45,9 @@ impl Recorder {
                     "withheld the response to a call that ran, \
                      because it can't be recorded: {reason}"
                 ));
-                let forward =
-                    open.as_ref().map(|_| reply::error(message.id, INTERNAL_ERROR, &text).into());
+                let forward = Some(reply::error(message.id, INTERNAL_ERROR, &text).into());
                 // It stays open, to be `lost` if the log recovers before the session ends.
-                self.open.extend(open);
+                self.open.insert(slot, call);
                 Ruling { forward, complaint: Some(text), ..Ruling::default() }
             }
         }
