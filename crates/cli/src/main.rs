@@ -9,7 +9,7 @@ mod time;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::{approve, checkpoint, digest, drift, key, recover, show, verify, wrap};
+use commands::{approve, checkpoint, digest, drift, grant, key, recover, show, verify, wrap};
 use output::Failure;
 
 /// Signed receipts for every MCP call, tied to the code that served it
@@ -38,6 +38,7 @@ enum Command {
     Show(show::Arguments),
     Drift(drift::Arguments),
     Approve(approve::Arguments),
+    Grant(Box<grant::Arguments>),
     Digest(digest::Arguments),
     Checkpoint(checkpoint::Arguments),
     Recover(recover::Arguments),
@@ -64,6 +65,7 @@ fn run() -> Result<u8, Failure> {
         Command::Verify(arguments) => verify::run(&arguments),
         Command::Show(arguments) => show::run(&arguments).map(|()| 0),
         Command::Drift(arguments) => drift::run(&arguments),
+        Command::Grant(arguments) => grant::run(&arguments),
         Command::Digest(arguments) => digest::run(&arguments).map(|()| 0),
         Command::Approve(arguments) => approve::run(&arguments).map(|()| 0),
         Command::Checkpoint(arguments) => checkpoint::run(&arguments).map(|()| 0),

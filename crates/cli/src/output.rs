@@ -29,6 +29,12 @@ pub(crate) enum Failure {
     Usage(String),
 }
 
+impl From<mcp_receipt_host::grant::Error> for Failure {
+    fn from(error: mcp_receipt_host::grant::Error) -> Self {
+        Self::Host(error.into())
+    }
+}
+
 impl Failure {
     /// Tells the user, and returns the exit code.
     pub(crate) fn report(&self) -> u8 {

@@ -21,14 +21,30 @@ pub(crate) fn parse_start(text: &str) -> Result<u64, &'static str> {
         let age = text.parse::<Span>().ok()?.abs();
         Some(Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(age).ok()?.timestamp())
     };
-    let time = exact().or_else(civil).or_else(age).ok_or(FORMS)?;
-    Ok(time.as_microsecond().try_into().unwrap_or(0))
+    exact().or_else(civil).or_else(age).map(microseconds).ok_or(FORMS)
 }
 
 /// The last microsecond that `text` takes in: a date means that whole day.
 pub(crate) fn parse_end(text: &str) -> Result<u64, &'static str> {
     let is_date = text.parse::<civil::Date>().is_ok() && !text.contains(['T', 't', ' ']);
     Ok(parse_start(text)? + if is_date { 86_400_000_000 - 1 } else { 0 })
+}
+
+/// When a span from now ends, or else as [`parse_end`].
+pub(crate) fn parse_deadline(text: &str) -> Result<u64, &'static str> {
+    let Ok(span) = text.parse::<Span>() else {
+        return parse_end(text).map_err(|_| "give a span (30m, 12h, 90d), a date or a time");
+    };
+    let end = Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_add(span);
+    Ok(microseconds(end.map_err(|_| "that span is too long")?.timestamp()))
+}
+
+pub(crate) fn now() -> u64 {
+    microseconds(Timestamp::now())
+}
+
+fn microseconds(time: Timestamp) -> u64 {
+    time.as_microsecond().try_into().unwrap_or(0)
 }
 
 /// To the second. A claim beyond the calendar stays a number.

@@ -22,11 +22,14 @@ kinds! {
     Call = "call", Refusal = "refusal", CallResult = "result", Notice = "notice",
     Session = "session", Close = "close", Definition = "definition", Surface = "surface",
     Update = "update", Approval = "approval", Baseline = "baseline", Recovery = "recovery",
+    Revocation = "revocation", Spent = "spent",
 }
 
 pub(crate) const GENESIS: &str = "genesis";
 pub(crate) const CHECKPOINT: &str = "checkpoint";
 pub(crate) const ROTATE: &str = "rotate";
+
+pub(crate) const TOOL_CALL: &str = "tools/call";
 
 /// One end of an MCP session.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -89,6 +92,9 @@ pub struct Refusal {
     pub call: Call,
     /// Why not.
     pub reason: String,
+    /// If the session's grant denied it: which of its bounds did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub denied: Option<String>,
     /// The commitment to the error that was sent instead.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub response: Option<Hash>,
@@ -104,12 +110,18 @@ pub struct CallResult {
     /// The commitment to the response, if there was one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub response: Option<Hash>,
-    /// The commitment to what was passed on instead, with changed definitions hidden.
+    /// The commitment to what was passed on instead, with items of a list hidden.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub forwarded: Option<Hash>,
     /// The tag of the task that the response started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Hash>,
+    /// With a task, the `seq` of the [`Session`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session: Option<u64>,
+    /// The methods of the requests that the response holds, such as `elicitation/create`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub asks: Vec<String>,
 }
 
 /// The outcomes that this release writes.
@@ -180,6 +192,52 @@ pub struct Session {
     /// How the server was started.
     #[serde(default)]
     pub started: Circumstances,
+    /// The grant that bounds it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grant: Option<GrantRecord>,
+    /// Why the server was not started, if it wasn't.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub barred: Option<String>,
+}
+
+/// All of a grant that deciding needs, and nothing that could be used as the token.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GrantRecord {
+    /// The key that issued it.
+    pub issuer: String,
+    /// The issuer's block, and then each narrowing.
+    pub blocks: Vec<GrantBlock>,
+}
+
+/// One block of a grant.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GrantBlock {
+    /// The SHA-256 of its signature.
+    pub id: Hash,
+    /// Each fact's name and values.
+    pub facts: Vec<Vec<String>>,
+}
+
+/// The end of every grant that has a certain block.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Revocation {
+    /// The block's ID.
+    pub grant: Hash,
+    /// Who revoked, by their own account; none if it was done in another log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// Why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// Tool calls that count against a grant, from the log that this one succeeds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Spent {
+    /// The block's ID.
+    pub grant: Hash,
+    /// How many.
+    pub calls: u64,
 }
 
 /// How a server was started, apart from its code.
@@ -295,7 +353,7 @@ pub fn split_items(items: Vec<(String, Hash)>) -> Vec<Vec<(String, Hash)>> {
 /// The item of the surface that a call of `method` uses, such as `tool:search`.
 pub fn item_called(method: &str, name: &str) -> Option<String> {
     match method {
-        "tools/call" => Some(format!("tool:{name}")),
+        TOOL_CALL => Some(format!("tool:{name}")),
         "prompts/get" => Some(format!("prompt:{name}")),
         _ => None,
     }

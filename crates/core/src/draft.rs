@@ -70,6 +70,11 @@ impl<'a> Draft<'a> {
         self.chain.tree.size()
     }
 
+    /// The time that its entries have.
+    pub fn time(&self) -> u64 {
+        self.time
+    }
+
     /// Adds an entry and returns its `seq`.
     pub fn push<B: Body>(&mut self, body: &B) -> Result<u64, DraftError> {
         let seq = self.next_seq();
@@ -109,7 +114,7 @@ impl<'a> Draft<'a> {
     pub fn commit(self, state: &mut State) {
         let mut rest = self.bytes.as_slice();
         while let Ok(entry) = Entry::parse(rest) {
-            state.drift.observe(&entry);
+            state.observe(&entry);
             rest = &rest[entry.bytes.len()..];
         }
         state.chain = self.chain;

@@ -80,6 +80,11 @@ impl VerifierKey {
         &self.name
     }
 
+    /// The raw Ed25519 public key.
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        self.point.as_bytes()
+    }
+
     pub(crate) fn id(&self) -> [u8; 4] {
         self.id
     }
@@ -153,6 +158,11 @@ impl SecretKey {
     /// The public half.
     pub fn public(&self) -> &VerifierKey {
         &self.public
+    }
+
+    /// The 32 bytes that it was derived from.
+    pub fn expose_seed(&self) -> &[u8; 32] {
+        self.secret.as_bytes()
     }
 
     /// The secret as `PRIVATE+KEY+NAME+ID+BASE64`, which `parse` reads back.

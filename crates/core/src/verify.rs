@@ -151,7 +151,7 @@ pub fn verify(
         tally.add(entry);
         visit(entry);
     })?;
-    let State { chain, drift } = state;
+    let State { chain, drift, .. } = state;
     let (mut problem, unfinished_bytes) = match ending {
         Ending::Complete => (None, 0),
         Ending::Unfinished(bytes) => (None, bytes),
@@ -201,7 +201,7 @@ impl Trust {
 }
 
 /// The commonest first, and last the name for all others.
-const KINDS: [&str; 16] = [
+const KINDS: [&str; 18] = [
     body::Call::KIND,
     body::CallResult::KIND,
     body::Notice::KIND,
@@ -214,6 +214,8 @@ const KINDS: [&str; 16] = [
     body::Approval::KIND,
     body::Baseline::KIND,
     body::Recovery::KIND,
+    body::Revocation::KIND,
+    body::Spent::KIND,
     body::CHECKPOINT,
     body::ROTATE,
     body::GENESIS,

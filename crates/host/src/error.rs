@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use mcp_receipt_core::Problem;
+use mcp_receipt_core::{Problem, drift::Drift};
 use mcp_receipt_ledger::Error as LedgerError;
 
 use crate::text::shell_word;
@@ -34,6 +34,9 @@ pub enum Error {
     /// The server's code could not be identified.
     #[error(transparent)]
     Identity(#[from] mcp_receipt_identity::Error),
+    /// A grant is unusable.
+    #[error(transparent)]
+    Grant(#[from] mcp_receipt_grant::Error),
     /// A file of keys or a checkpoint is unusable.
     #[error("can't use {}: {reason}", path.display())]
     File {
@@ -57,6 +60,14 @@ impl Error {
             LedgerError::NotALog => Self::file(log, error),
             other => Self::Ledger(other),
         }
+    }
+
+    pub(crate) fn unknown_server(name: &str, seen: &Drift) -> Self {
+        let known: Vec<&str> = seen.servers().keys().map(String::as_str).collect();
+        Self::Request(format!(
+            "the log has seen no server named `{name}`; it knows: {}",
+            known.join(", ")
+        ))
     }
 
     pub(crate) fn file(path: &Path, reason: impl ToString) -> Self {

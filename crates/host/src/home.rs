@@ -127,6 +127,10 @@ impl Home {
         Ok(self.keys().existing()?.into_iter().chain(self.shelved(TRUSTED)?).collect())
     }
 
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     pub(crate) fn bytecode_cache(&self) -> PathBuf {
         self.folder.join("pycache")
     }
@@ -152,7 +156,7 @@ impl Home {
         Ledger::open(file.store()?, Arc::new(self.keys()), Secret::at(&self.folder)?, mode)
     }
 
-    fn keys(&self) -> KeyRing {
+    pub(crate) fn keys(&self) -> KeyRing {
         KeyRing::at(&self.folder)
     }
 

@@ -25,6 +25,7 @@
 #![forbid(unsafe_code)]
 
 mod error;
+mod grants;
 mod home;
 mod journal;
 mod log;
@@ -35,9 +36,11 @@ pub mod text;
 mod watch;
 
 pub use error::Error;
+pub use grants::save_grant;
 pub use home::{Home, Rotated};
 pub use log::Log;
 pub use mcp_receipt_core::{Report, Verdict, body::Side};
+pub use mcp_receipt_grant as grant;
 pub use mcp_receipt_identity::{
     Coverage, Error as IdentityError, Identity, Options as IdentityOptions, identify,
 };

@@ -15,19 +15,14 @@ pub struct Log {
     ledger: Arc<Ledger>,
     path: PathBuf,
     is_default: bool,
-    bytecode_cache: PathBuf,
+    home: Home,
 }
 
 impl Log {
     pub(crate) fn new(ledger: Ledger, path: &Path, home: &Home) -> Self {
         let is_default =
             std::path::absolute(home.default_log()).is_ok_and(|default| default == path);
-        Self {
-            ledger: Arc::new(ledger),
-            path: path.to_owned(),
-            is_default,
-            bytecode_cache: home.bytecode_cache(),
-        }
+        Self { ledger: Arc::new(ledger), path: path.to_owned(), is_default, home: home.clone() }
     }
 
     /// The log's absolute path.
@@ -66,16 +61,12 @@ impl Log {
             let last = page.next_seq() - 1;
             let through = through.unwrap_or(last);
             if through > last {
-                return Ok(Err(format!(
+                return Ok(Err(Error::Request(format!(
                     "the log ends at entry {last}, so it can't be approved through {through}"
-                )));
+                ))));
             }
             if !page.drift().servers().contains_key(name) {
-                let known: Vec<&str> = page.drift().servers().keys().map(String::as_str).collect();
-                return Ok(Err(format!(
-                    "the log has seen no server named `{name}`; it knows: {}",
-                    known.join(", ")
-                )));
+                return Ok(Err(Error::unknown_server(name, page.drift())));
             }
             let mut findings = page.drift().findings();
             findings.retain(|finding| {
@@ -95,7 +86,7 @@ impl Log {
             Ok(Ok(findings))
         })?;
         self.checkpoint()?;
-        approved.map_err(Error::Request)
+        approved
     }
 
     pub(crate) fn write<T>(
@@ -113,8 +104,8 @@ impl Log {
         self.ledger.mode()
     }
 
-    pub(crate) fn bytecode_cache(&self) -> &Path {
-        &self.bytecode_cache
+    pub(crate) fn home(&self) -> &Home {
+        &self.home
     }
 
     pub(crate) fn settle(&self) -> Result<(), Error> {

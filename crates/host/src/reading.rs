@@ -4,7 +4,7 @@ use std::{io::Read, num::NonZero, path::Path, thread};
 
 use mcp_receipt_core::{
     Checkpoint, Ending, Held, MAX_ENTRY_BYTES, ReadError, ReadOptions, Report, State, Status,
-    Trust, Verdict, VerifiedEntry, VerifierKey, verify,
+    Trust, Verdict, VerifiedEntry, VerifierKey, drift::Drift, verify,
 };
 use mcp_receipt_ledger::{LogFile, Snapshot};
 
@@ -115,6 +115,10 @@ impl Home {
 }
 
 impl Reader {
+    pub(crate) fn drift(&self) -> &Drift {
+        self.state.drift()
+    }
+
     /// Passes on the entries that are new since the last call, up to an unfinished tail or to
     /// damage, which is an error. They are synced first, since they may hold notes.
     pub fn poll(&mut self, visit: impl FnMut(&VerifiedEntry<'_>)) -> Result<(), Error> {

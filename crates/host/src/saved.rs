@@ -1,4 +1,4 @@
-//! Reads keys and checkpoints from files as people save and mail them.
+//! Reads keys, checkpoints and grants from files as people save and mail them.
 //!
 //! Line ends, a byte order mark, white space around lines, blank lines and `#` comments make no
 //! difference.
@@ -43,6 +43,11 @@ pub fn checkpoint(path: &Path) -> Result<Checkpoint, Error> {
     })
 }
 
+/// The token in a file, still to be parsed. It may be folded over lines.
+pub fn grant(path: &Path) -> Result<String, Error> {
+    Ok(read(path)?.lines().map(str::trim).filter(|line| is_content(line)).collect())
+}
+
 fn is_content(line: &str) -> bool {
     !line.is_empty() && !line.starts_with('#')
 }
@@ -52,7 +57,10 @@ fn read(path: &Path) -> Result<String, Error> {
     let read =
         File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     if read.map_err(|error| Error::file(path, error))? as u64 > MAX_FILE_BYTES {
-        return Err(Error::file(path, "it is over 16 MiB, so it is no key file or checkpoint"));
+        return Err(Error::file(
+            path,
+            "it is over 16 MiB, so it is no key file, checkpoint or grant",
+        ));
     }
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

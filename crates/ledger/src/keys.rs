@@ -41,6 +41,12 @@ impl KeyRing {
         self.load_or_create(CURRENT, &format!("mcp-receipt-{}", hex::encode(*random::<4>()?)))
     }
 
+    /// The current key itself, to issue a grant with.
+    pub fn secret(&self) -> Result<SecretKey, Error> {
+        self.current()?;
+        self.load(CURRENT)?.ok_or_else(|| unusable(&self.folder.join(CURRENT), "it vanished"))
+    }
+
     /// Runs `open` while no rotation is under way, so that no log starts on a key that is about to go.
     pub fn while_steady<T>(&self, open: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
         let _lock = self.lock(File::lock_shared)?;

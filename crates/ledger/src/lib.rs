@@ -31,6 +31,11 @@ pub use keys::{KeyRing, Rotation};
 pub use secret::Secret;
 pub use writer::{Ledger, Page, SyncMode};
 
+/// Puts `contents` at `path`, durably, all at once, and for the owner alone.
+pub fn save_private(path: &std::path::Path, contents: impl std::io::Read) -> Result<(), Error> {
+    Ok(disk::replace(path, contents)?)
+}
+
 /// Microseconds since 1970.
 fn now() -> u64 {
     let elapsed = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();

@@ -9,7 +9,7 @@ use mcp_receipt_host::{Action, Forward, Session, Side};
 use parking_lot::Mutex;
 
 use crate::{
-    lines::{Arrival, Line, Lines},
+    lines::{Arrival, Lines},
     patient::Patient,
     say,
 };
@@ -86,14 +86,13 @@ pub(crate) fn pump(
             Arrival::End => return Stop::End,
         };
         receiver.busy.store(true, Ordering::Release);
-        // The server must have had all before a line by the time that we ask it something.
-        let inquires = |line: &Line<'_>| from == Side::Host && session.would_inquire(line.message);
-        for group in arrived.chunk_by(|_, next| !inquires(next)) {
-            if inquires(&group[0]) {
-                session.inquire(group[0].message, |request| receiver.send_message(request));
-            }
-            let messages: Vec<&[u8]> = group.iter().map(|line| line.message).collect();
-            for (line, action) in group.iter().zip(session.record_all(from, &messages)) {
+        let messages: Vec<&[u8]> = arrived.iter().map(|line| line.message).collect();
+        session.relay(
+            from,
+            &messages,
+            |request| receiver.send_message(request),
+            |index, action| {
+                let line = &arrived[index];
                 if let Some(complaint) =
                     action.complaint.filter(|new| Some(new) != last_complaint.as_ref())
                 {
@@ -109,8 +108,8 @@ pub(crate) fn pump(
                     )),
                 }
                 action.reply.into_iter().for_each(&reply);
-            }
-        }
+            },
+        );
     }
 }
 

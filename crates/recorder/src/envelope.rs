@@ -12,6 +12,8 @@ const MAX_BATCH_MESSAGES: usize = 10_000;
 #[derive(Debug)]
 pub struct Packet<'a> {
     pub(crate) from: Side,
+    /// The recorder sends it, and the host doesn't know of it.
+    pub(crate) is_own: bool,
     pub(crate) is_batch: bool,
     pub(crate) messages: Vec<Message<'a>>,
 }
@@ -29,7 +31,7 @@ pub(crate) enum Shape<'a> {
     /// A request if it has an id, and else a notification.
     Call(Invocation<'a>),
     /// With no result, it is an error.
-    Response { result: Option<Json<'a>> },
+    Response { result: Option<Json<'a>>, error: Option<Json<'a>> },
     /// Parsers could disagree on what it says.
     Ambiguous { invocation: Invocation<'a>, reason: String, is_response: bool },
     /// No message at all.
@@ -61,7 +63,8 @@ pub(crate) struct IdKey {
 impl<'a> Packet<'a> {
     /// Never fails: what is no message becomes something to refuse, or to set aside.
     pub fn parse(from: Side, bytes: &'a [u8]) -> Self {
-        let single = |message| Self { from, is_batch: false, messages: vec![message] };
+        let single =
+            |message| Self { from, is_own: false, is_batch: false, messages: vec![message] };
         let noise = |reason| single(Message::noise(bytes, reason));
         let Some(json) = Json::parse(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
         else {
@@ -86,6 +89,10 @@ impl<'a> Packet<'a> {
                 .for_each(|message| message.doubt("a carriage return sets part of it apart"));
         }
         packet
+    }
+
+    pub(crate) fn own(request: &'a [u8]) -> Self {
+        Self { is_own: true, ..Self::parse(Side::Host, request) }
     }
 
     pub(crate) fn is_noise(&self) -> bool {
@@ -128,7 +135,7 @@ impl<'a> Message<'a> {
                 doubt = doubt.or(given(result)
                     .and(given(error))
                     .map(|_| "it has both a result and an error".to_owned()));
-                Shape::Response { result: result.filter(|_| given(error).is_none()) }
+                Shape::Response { result: result.filter(|_| given(error).is_none()), error }
             }
             None => {
                 doubt.get_or_insert("it has neither a method nor a result".to_owned());

@@ -54,10 +54,13 @@ impl<'a> Json<'a> {
     }
 
     /// The values of `keys`, in one pass. As in most parsers, the last of a repeated key wins.
-    pub(crate) fn pick<const N: usize>(self, keys: [&'static str; N]) -> Picked<'a, N> {
+    pub(crate) fn pick<const N: usize>(self, keys: [&str; N]) -> Picked<'a, N> {
         let mut picked = Picked { values: [None; N], ambiguous: [false; N] };
         for (key, value) in self.members() {
-            let Some(key) = key.key() else { continue };
+            let Some(key) = key.key() else {
+                picked.ambiguous = [true; N];
+                continue;
+            };
             if let Some(at) = keys.iter().position(|wanted| could_be_read_as(&key, wanted)) {
                 picked.ambiguous[at] |= key != keys[at] || picked.values[at].is_some();
                 if key == keys[at] {
@@ -68,13 +71,24 @@ impl<'a> Json<'a> {
         picked
     }
 
-    pub(crate) fn get(self, key: &'static str) -> Option<Self> {
+    pub(crate) fn get(self, key: &str) -> Option<Self> {
         self.pick([key]).values[0]
+    }
+
+    /// The value of `key`, if all parsers would find the same.
+    pub(crate) fn only(self, key: &str) -> Option<Self> {
+        let Picked { values: [value], ambiguous: [is_ambiguous] } = self.pick([key]);
+        value.filter(|_| !is_ambiguous)
+    }
+
+    /// Each value that some parser would find under `key`.
+    pub(crate) fn all(self, key: &str) -> impl Iterator<Item = Self> {
+        self.members().filter(move |(own, _)| own.could_be(key)).map(|(_, value)| value)
     }
 
     /// Whether some parser would take this key for `wanted`.
     pub(crate) fn could_be(self, wanted: &str) -> bool {
-        self.key().is_some_and(|key| could_be_read_as(&key, wanted))
+        self.key().is_none_or(|key| could_be_read_as(&key, wanted))
     }
 
     /// `outer`, which holds this value, with `replacement` in its place.
@@ -83,6 +97,7 @@ impl<'a> Json<'a> {
         [&outer[..start], replacement, &outer[start + self.0.len()..]].concat()
     }
 
+    /// None if it has a broken escape, which a lenient parser could read as anything.
     fn key(self) -> Option<std::borrow::Cow<'a, str>> {
         if self.0.contains(&b'\\') {
             return self.string().map(Into::into);

@@ -20,6 +20,8 @@ mod canonical;
 mod envelope;
 mod json;
 mod mcp;
+mod page;
+mod permission;
 mod recent;
 mod recorder;
 mod reply;
@@ -28,31 +30,50 @@ mod surface;
 pub use canonical::fields;
 pub use envelope::Packet;
 use mcp_receipt_core::{
-    Hash,
+    GrantUse, Hash,
     body::{Body, Definition},
     drift::Drift,
 };
-pub use recorder::{Inquiry, Recorder, Step};
+pub use permission::term_for;
+pub use recorder::{Inquiry, Objection, Recorder, Rules, Step};
 
-/// Where a recorder's entries go.
+/// Where a recorder's entries go. Errors are in words.
 pub trait Journal {
-    /// Writes the entry that `body` builds and returns its `seq`, or says in words why it can't.
-    fn append<B: Body>(&mut self, body: impl FnOnce(&dyn Seal) -> B) -> Result<u64, String>;
+    /// Writes the entry that `body` builds, of one kind or the other, and returns its `seq`.
+    /// No other entry may come between what `body` is shown and its own.
+    fn append_either<A: Body, B: Body>(
+        &mut self,
+        body: impl FnOnce(&dyn View) -> Result<A, B>,
+    ) -> Result<u64, String>;
+
+    /// Writes the entry that `body` builds, and returns its `seq`.
+    fn append<B: Body>(&mut self, body: impl FnOnce(&dyn View) -> B) -> Result<u64, String> {
+        self.append_either::<B, B>(|view| Ok(body(view)))
+    }
 
     /// Writes `definition`, which has this digest, unless the log holds it already.
     fn define(&mut self, digest: &Hash, definition: &Definition) -> Result<(), String>;
 
-    /// Looks at what the log shows now, approvals by other processes included.
-    fn consult<T>(&mut self, question: impl FnOnce(&Drift) -> T) -> Result<T, String>;
+    /// Looks at the log as it is now.
+    fn consult<T>(&mut self, question: impl FnOnce(&dyn View) -> T) -> Result<T, String>;
 }
 
-/// Hides digests that could be guessed, for the entry that is being written.
-pub trait Seal {
-    /// The salted commitment to the message with this SHA-256.
+/// The log just before its next entry, with what other processes wrote.
+pub trait View {
+    /// That entry's salted commitment to the message with this SHA-256.
     fn commit_to(&self, message: &Hash) -> Hash;
 
     /// A stand-in for the value with this SHA-256, the same throughout the log.
     fn tag(&self, value: &Hash) -> Hash;
+
+    /// That entry's time, in microseconds since 1970.
+    fn time(&self) -> u64;
+
+    /// What the log shows of each server.
+    fn drift(&self) -> &Drift;
+
+    /// What it shows of grants.
+    fn grants(&self) -> &GrantUse;
 }
 
 /// What to do with a message.

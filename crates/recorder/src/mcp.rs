@@ -2,12 +2,16 @@
 
 use mcp_receipt_core::{Hash, body::Outcome};
 
-use crate::json::Json;
+use crate::{canonical::canonical, json::Json};
 
 pub(crate) const PING: &str = "ping";
 pub(crate) const CANCELLED: &str = "notifications/cancelled";
 /// The one request of the host's that a server may cancel.
 pub(crate) const LISTEN: &str = "subscriptions/listen";
+
+pub(crate) const ELICIT: &str = "elicitation/create";
+/// The error by which a server sends the user to a URL, in 2025-11-25.
+const URL_ELICITATION_REQUIRED: &[u8] = b"-32042";
 
 pub(crate) const META_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 pub(crate) const META_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
@@ -61,10 +65,46 @@ pub(crate) fn target_key(method: &str) -> Option<&'static str> {
 
 /// `name`, or its digest if it is too long or could pass for one.
 pub(crate) fn recordable(name: &str) -> String {
-    if name.len() > MAX_NAME_BYTES || name.starts_with(DIGEST_PREFIX) {
+    if name.len() > MAX_NAME_BYTES || is_digest(name) {
         return format!("{DIGEST_PREFIX}{}", Hash::of(name.as_bytes()));
     }
     name.to_owned()
+}
+
+/// Whether a recorded name is a digest.
+pub(crate) fn is_digest(name: &str) -> bool {
+    name.starts_with(DIGEST_PREFIX)
+}
+
+/// The member of a result that holds the list which `method` asks for, or the instructions.
+pub(crate) fn list_key(method: &str) -> Option<&'static str> {
+    Some(match method {
+        "tools/list" => "tools",
+        "prompts/list" => "prompts",
+        "resources/list" => "resources",
+        "resources/templates/list" => "resourceTemplates",
+        "tasks/list" => "tasks",
+        "initialize" | "server/discover" => "instructions",
+        _ => return None,
+    })
+}
+
+/// The methods of the requests inside a server's result, notification or error, each once.
+pub(crate) fn asks(body: Option<Json<'_>>, error: Option<Json<'_>>) -> Vec<String> {
+    let requests = body
+        .iter()
+        .flat_map(|body| body.all("inputRequests"))
+        .flat_map(|all| all.members().map(|(_, request)| request).chain(all.items()));
+    let methods = requests.flat_map(|request| request.all("method"));
+    let mut asks: Vec<String> =
+        methods.map(|method| recordable(&method.string().unwrap_or_default())).collect();
+    let mut codes = error.iter().flat_map(|error| error.all("code"));
+    asks.extend(
+        codes.any(|code| canonical(code) == URL_ELICITATION_REQUIRED).then(|| ELICIT.to_owned()),
+    );
+    asks.sort();
+    asks.dedup();
+    asks
 }
 
 /// The hashed id of the task that a request or notification is about.
@@ -140,6 +180,6 @@ impl Answer {
     }
 }
 
-fn hash_string(value: Json<'_>) -> Option<Hash> {
+pub(crate) fn hash_string(value: Json<'_>) -> Option<Hash> {
     Some(Hash::of(value.string()?.as_bytes()))
 }

@@ -10,6 +10,7 @@ pub(crate) const INVALID_REQUEST: i32 = -32600;
 pub(crate) const INTERNAL_ERROR: i32 = -32603;
 /// Outside the range that JSON-RPC and MCP reserve.
 pub(crate) const UNAPPROVED: i32 = -31000;
+pub(crate) const DENIED: i32 = -31001;
 
 impl Action {
     /// Passes nothing on, and answers each request in `packet` with an error: for when nothing can be recorded.

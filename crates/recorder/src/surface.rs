@@ -1,4 +1,4 @@
-//! Records what a server advertises, as it crosses the wire, and hides what has changed.
+//! Records what a server advertises, as it crosses the wire.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,24 +15,17 @@ const INSTRUCTIONS: &str = "instructions";
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct List {
     pub(crate) method: &'static str,
-    /// The member of the result that holds them.
-    key: &'static str,
     /// What their items' names start with; empty for the instructions.
     prefix: &'static str,
     capability: &'static str,
 }
 
 static LISTS: [List; 5] = [
-    List { method: "tools/list", key: "tools", prefix: "tool:", capability: "tools" },
-    List { method: "prompts/list", key: "prompts", prefix: "prompt:", capability: "prompts" },
-    List {
-        method: "resources/templates/list",
-        key: "resourceTemplates",
-        prefix: "template:",
-        capability: "resources",
-    },
-    List { method: "initialize", key: INSTRUCTIONS, prefix: "", capability: "" },
-    List { method: "server/discover", key: INSTRUCTIONS, prefix: "", capability: "" },
+    List { method: "tools/list", prefix: "tool:", capability: "tools" },
+    List { method: "prompts/list", prefix: "prompt:", capability: "prompts" },
+    List { method: "resources/templates/list", prefix: "template:", capability: "resources" },
+    List { method: "initialize", prefix: "", capability: "" },
+    List { method: "server/discover", prefix: "", capability: "" },
 ];
 
 /// A request for a list.
@@ -63,20 +56,30 @@ impl List {
         LISTS.iter().find(|list| !list.prefix.is_empty() && item.starts_with(list.prefix))
     }
 
-    /// Each definition in `member`, with its item's name.
-    fn definitions<'a>(&self, member: Json<'a>) -> Vec<(String, Json<'a>)> {
+    pub(crate) fn of_method(method: &str) -> Option<&'static Self> {
+        LISTS.iter().find(|list| list.method == method)
+    }
+
+    /// The item that a definition on this list is of, such as `tool:search`.
+    pub(crate) fn item(&self, definition: Json<'_>) -> String {
         if self.prefix.is_empty() {
-            return Vec::from_iter((!member.is_null()).then(|| (INSTRUCTIONS.to_owned(), member)));
+            return INSTRUCTIONS.to_owned();
         }
-        let name = |item: Json<'a>| {
-            mcp::recordable(&item.get("name").and_then(Json::string).unwrap_or_default())
-        };
-        member.items().map(|item| (format!("{}{}", self.prefix, name(item)), item)).collect()
+        let name = definition.get("name").and_then(Json::string).unwrap_or_default();
+        format!("{}{}", self.prefix, mcp::recordable(&name))
+    }
+
+    /// The definitions in `member`.
+    fn definitions<'a>(&self, member: Json<'a>) -> Vec<Json<'a>> {
+        match self.prefix {
+            "" => Vec::from_iter(Some(member).filter(|member| !member.is_null())),
+            _ => member.items().collect(),
+        }
     }
 
     /// Parsers differ on which of two such members they take, so all of them count.
     fn members<'a>(&self, result: Json<'a>) -> impl Iterator<Item = Json<'a>> {
-        result.members().filter(|(key, _)| key.could_be(self.key)).map(|(_, member)| member)
+        mcp::list_key(self.method).into_iter().flat_map(move |key| result.all(key))
     }
 }
 
@@ -90,7 +93,7 @@ impl Asked {
 impl Surfaces {
     /// Takes note of a request of the host's. Returns what it asks for, if that is a list.
     pub(crate) fn ask(&mut self, method: &str, params: Option<Json<'_>>) -> Option<Asked> {
-        let list = LISTS.iter().find(|list| list.method == method)?;
+        let list = List::of_method(method)?;
         let [meta, version, capabilities, cursor] = params.map_or([None; 4], |params| {
             params.pick(["_meta", "protocolVersion", "capabilities", "cursor"]).values
         });
@@ -148,10 +151,10 @@ impl Surfaces {
         let Asked { list, client, cursor } = asked;
         let mut items = Vec::new();
         let mut definitions = Vec::new();
-        for (item, json) in list.members(result).flat_map(|member| list.definitions(member)) {
+        for json in list.members(result).flat_map(|member| list.definitions(member)) {
             let text = canonical(json);
             let digest = Definition::digest_of_json(&text);
-            items.push((item, digest));
+            items.push((list.item(json), digest));
             definitions.extend(
                 String::from_utf8(text)
                     .ok()
@@ -217,39 +220,4 @@ impl Surfaces {
 
 pub(crate) fn next_cursor(result: Json<'_>) -> Option<Json<'_>> {
     result.get("nextCursor").filter(|cursor| !cursor.is_null())
-}
-
-/// `result` without the definitions that `accepts` turns down; none if it takes them all.
-pub(crate) fn hide(
-    list: &List,
-    result: Json<'_>,
-    accepts: impl Fn(&str, Hash) -> bool,
-) -> Option<Vec<u8>> {
-    let mut has_hidden = false;
-    let mut members: Vec<Vec<u8>> = Vec::new();
-    for (key, member) in result.members() {
-        let value = if key.could_be(list.key) {
-            let mut definitions = list.definitions(member);
-            let count = definitions.len();
-            definitions.retain(|(item, json)| {
-                accepts(item, Definition::digest_of_json(&canonical(*json)))
-            });
-            has_hidden |= definitions.len() < count;
-            let kept: Vec<&[u8]> = definitions.iter().map(|(_, json)| json.raw()).collect();
-            match kept.len() {
-                all if all == count => member.raw().to_vec(),
-                _ if list.prefix.is_empty() => continue,
-                _ => [b"[", kept.join(&b',').as_slice(), b"]"].concat(),
-            }
-        // A filtered list must not be shared, nor outlast an approval.
-        } else if key.could_be("cacheScope") {
-            br#""private""#.to_vec()
-        } else if key.could_be("ttlMs") {
-            b"0".to_vec()
-        } else {
-            member.raw().to_vec()
-        };
-        members.push([key.raw(), b":", &value].concat());
-    }
-    has_hidden.then(|| [b"{", members.join(&b',').as_slice(), b"}"].concat())
 }

@@ -2,11 +2,11 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 use mcp_receipt_core::{
-    Hash,
+    GrantUse, Hash, State,
     body::{Body, Definition, Side, Side::*},
     drift::Drift,
 };
-use mcp_receipt_recorder::{Action, Forward, Journal, Packet, Recorder, Seal};
+use mcp_receipt_recorder::{Action, Forward, Journal, Packet, Recorder, Rules, View};
 use serde_json::{Value, json};
 
 #[derive(Default)]
@@ -15,9 +15,22 @@ struct Entries {
     full: bool,
 }
 
-struct Unsalted;
+#[derive(Default)]
+struct Unsalted(State);
 
-impl Seal for Unsalted {
+impl View for Unsalted {
+    fn time(&self) -> u64 {
+        0
+    }
+
+    fn drift(&self) -> &Drift {
+        self.0.drift()
+    }
+
+    fn grants(&self) -> &GrantUse {
+        self.0.grants()
+    }
+
     fn commit_to(&self, message: &Hash) -> Hash {
         *message
     }
@@ -31,16 +44,22 @@ impl Journal for Entries {
         Ok(())
     }
 
-    fn consult<T>(&mut self, question: impl FnOnce(&Drift) -> T) -> Result<T, String> {
-        Ok(question(&Drift::default()))
+    fn consult<T>(&mut self, question: impl FnOnce(&dyn View) -> T) -> Result<T, String> {
+        Ok(question(&Unsalted::default()))
     }
 
-    fn append<B: Body>(&mut self, body: impl FnOnce(&dyn Seal) -> B) -> Result<u64, String> {
+    fn append_either<A: Body, B: Body>(
+        &mut self,
+        body: impl FnOnce(&dyn View) -> Result<A, B>,
+    ) -> Result<u64, String> {
         if self.full {
             return Err("the disk is full".into());
         }
-        let mut entry = serde_json::to_value(body(&Unsalted)).unwrap();
-        entry["kind"] = B::KIND.into();
+        let (kind, mut entry) = match body(&Unsalted::default()) {
+            Ok(first) => (A::KIND, json!(first)),
+            Err(second) => (B::KIND, json!(second)),
+        };
+        entry["kind"] = kind.into();
         self.written.push(entry);
         Ok(self.written.len() as u64 - 1)
     }
@@ -53,7 +72,10 @@ struct Talk {
 
 impl Talk {
     fn new() -> Self {
-        Self { recorder: Recorder::new(0, Hash::default()), entries: Entries::default() }
+        Self {
+            recorder: Recorder::new(0, Hash::default(), Rules::default()),
+            entries: Entries::default(),
+        }
     }
 
     fn say(&mut self, from: Side, text: impl ToString) -> Action {

@@ -1,10 +1,10 @@
-use std::{env, path::PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use mcp_receipt_host::SyncMode;
 use serde_json::json;
 
-use super::home_and_log;
+use super::{Attribution, home_and_log};
 use crate::{
     output::{self, Failure},
     render::finding,
@@ -25,12 +25,8 @@ pub(crate) struct Arguments {
     /// Accept only what was seen up to this entry [default: the last]
     #[arg(long, value_name = "SEQ")]
     through: Option<u64>,
-    /// Why, for the record
-    #[arg(long)]
-    reason: Option<String>,
-    /// Who approves, for the record [default: your user name]
-    #[arg(long, value_name = "WHO")]
-    by: Option<String>,
+    #[command(flatten)]
+    attribution: Attribution,
     /// Print a JSON object
     #[arg(long)]
     json: bool,
@@ -44,13 +40,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
             log.display()
         )));
     }
-    let user = || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| env::var(name).ok());
-    let by = arguments.by.clone().or_else(user).unwrap_or_else(|| "unknown".to_owned());
     let approved = home.open(&log, SyncMode::Always)?.approve(
         &arguments.name,
         arguments.through,
-        &by,
-        arguments.reason.as_deref(),
+        &arguments.attribution.by(),
+        arguments.attribution.reason.as_deref(),
     )?;
 
     let describe = |drift| format!("Approved {}: {}", finding::change(drift), finding::gist(drift));

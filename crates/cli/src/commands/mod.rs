@@ -2,13 +2,17 @@ pub(crate) mod approve;
 pub(crate) mod checkpoint;
 pub(crate) mod digest;
 pub(crate) mod drift;
+pub(crate) mod grant;
 pub(crate) mod key;
 pub(crate) mod recover;
 pub(crate) mod show;
 pub(crate) mod verify;
 pub(crate) mod wrap;
 
-use std::path::{Path, PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 use mcp_receipt_host::{Error, Home};
 
@@ -17,6 +21,25 @@ fn home_and_log(log: Option<&Path>) -> Result<(Home, PathBuf), Error> {
     let home = Home::from_env()?;
     let log = log.map_or_else(|| home.default_log(), Path::to_owned);
     Ok((home, log))
+}
+
+/// Who acts, and why.
+#[derive(clap::Args)]
+struct Attribution {
+    /// Why, for the record
+    #[arg(long)]
+    reason: Option<String>,
+    /// Who does this, for the record [default: your user name]
+    #[arg(long, value_name = "WHO")]
+    by: Option<String>,
+}
+
+impl Attribution {
+    fn by(&self) -> String {
+        let user =
+            || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| env::var(name).ok());
+        self.by.clone().or_else(user).unwrap_or_else(|| "unknown".to_owned())
+    }
 }
 
 /// The logs that were named, or else the home's own.

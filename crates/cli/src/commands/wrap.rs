@@ -7,7 +7,9 @@ use std::{
 
 use clap::{Args, ValueEnum};
 use mcp_receipt_core::drift::Finding;
-use mcp_receipt_host::{Action, Error, IdentityError, Session, SessionOptions, Side, SyncMode};
+use mcp_receipt_host::{
+    Action, Error, IdentityError, Session, SessionOptions, Side, SyncMode, saved,
+};
 
 use super::{digest::ServerCommand, home_and_log};
 use crate::{
@@ -27,6 +29,7 @@ const NOT_FOUND: u8 = 127;
 Examples:
   mcp-receipt wrap -- uvx mcp-server-time
   mcp-receipt wrap --name db --log ./db.cbor --on-drift block -- node server.js --read-only
+  mcp-receipt wrap --name docs --grant docs.grant -- npx -y some-server
   mcp-receipt wrap --notify 'cat >> ~/drift.jsonl' -- npx -y some-server@latest
 
 It exits as the server does; with 125 if it fails itself or blocks the server, 126 if the program
@@ -38,6 +41,9 @@ pub(crate) struct Arguments {
     /// The log to append to [default: log.cbor in the home folder]
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
+    /// Hide and refuse what this grant doesn't allow
+    #[arg(long, value_name = "FILE")]
+    grant: Option<PathBuf>,
     /// What to do about a change that nobody approved
     #[arg(long, value_name = "ACTION", default_value = "record")]
     on_drift: OnDrift,
@@ -94,6 +100,7 @@ pub(crate) fn run(arguments: &Arguments) -> u8 {
 }
 
 fn begin(arguments: &Arguments, notifier: Arc<Notifier>) -> Result<Session, Error> {
+    let grant = arguments.grant.as_deref().map(saved::grant).transpose()?;
     let server = arguments.server.identify()?;
     let (home, path) = home_and_log(arguments.log.as_deref())?;
     let mode = match arguments.sync {
@@ -109,7 +116,7 @@ fn begin(arguments: &Arguments, notifier: Arc<Notifier>) -> Result<Session, Erro
         ));
     }
     let mut options = SessionOptions::default();
-    (options.name, options.block) = (arguments.name.clone(), block);
+    (options.name, options.block, options.grant) = (arguments.name.clone(), block, grant);
     options.on_drift = Some(Arc::new(move |drift: &Finding| {
         let (review, approve) =
             (advisor.review_command(), advisor.approve_command(&drift.server, Some(drift.through)));
@@ -127,9 +134,10 @@ fn begin(arguments: &Arguments, notifier: Arc<Notifier>) -> Result<Session, Erro
 
 /// Returns how the server ended, if it ran.
 fn serve(session: Session) -> Result<Option<ExitStatus>, Failure> {
-    if !session.is_blocked() {
+    let Some(obstacle) = session.obstacle() else {
         return Ok(Some(mcp_receipt_proxy::run(session)?));
-    }
+    };
+    warn(&format!("the server was not started: {obstacle}"));
     answer_without_server(|message| session.record(Side::Host, message));
     session.close("the server was blocked")?;
     Ok(None)

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, rc::Rc};
 
-use mcp_receipt_core::{Hash, Manifest, Value, VerifiedEntry};
+use mcp_receipt_core::{Hash, Manifest, Value, VerifiedEntry, body::GrantRecord};
 use mcp_receipt_host::text::visible;
 use serde::Serialize;
 
@@ -115,8 +115,10 @@ impl Row<'_> {
         let field = |key: &str| self.body.get(key);
         let text = |key: &str| clip(field(key).and_then(Value::text).unwrap_or_default());
         let number = |key: &str| field(key).and_then(Value::uint).unwrap_or_default();
-        let code =
-            || field("server").and_then(Value::hash).as_ref().map(Hash::short).unwrap_or_default();
+        let short = |key: &str| {
+            field(key).and_then(Value::hash).as_ref().map(Hash::short).unwrap_or_default()
+        };
+        let code = || short("server");
         let when =
             |key: &str, words: String| if field(key).is_some() { words } else { String::new() };
         let target: Vec<_> =
@@ -128,7 +130,23 @@ impl Row<'_> {
             "genesis" => format!("log {}", text("origin")),
             "rotate" => format!("to the key {}", text("key")),
             "checkpoint" => format!("covers {}", count(self.seq, "entry")),
-            "session" => format!("code {}{}", code(), when("partial", ", partial".to_owned())),
+            "session" => {
+                let grant = field("grant")
+                    .and_then(Value::decode::<GrantRecord>)
+                    .and_then(|mut grant| grant.blocks.pop());
+                let grant = grant
+                    .map(|block| format!(", under grant {}", block.id.short()))
+                    .unwrap_or_default();
+                let barred = when("barred", format!(", not started: {}", text("barred")));
+                format!("code {}{}{grant}{barred}", code(), when("partial", ", partial".to_owned()))
+            }
+            "revocation" => format!(
+                "of grant {}{}{}",
+                short("grant"),
+                when("by", format!(", by {}", text("by"))),
+                when("reason", format!(": {}", text("reason")))
+            ),
+            "spent" => format!("{} under grant {}", count(number("calls"), "call"), short("grant")),
             "baseline" => format!("code {}", code()),
             "update" => format!("the files changed: code {}", code()),
             "close" => text("reason").into_owned(),

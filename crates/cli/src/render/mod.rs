@@ -4,11 +4,29 @@ pub(crate) mod census;
 mod diff;
 pub(crate) mod entry;
 pub(crate) mod finding;
+pub(crate) mod grant;
 pub(crate) mod report_json;
 pub(crate) mod report_text;
 pub(crate) mod timeline;
 
 use std::borrow::Cow;
+
+use mcp_receipt_host::text::visible;
+
+use crate::output::LABEL;
+
+/// Untrusted lines beside their labels. A section without lines is left out.
+pub(crate) fn sections(sections: &[(&str, Vec<String>)]) -> String {
+    let width = sections.iter().map(|(label, _)| label.len()).fold(8, usize::max);
+    let mut text = String::new();
+    for (label, lines) in sections {
+        for (index, line) in lines.iter().enumerate() {
+            let label = if index == 0 { label } else { "" };
+            text += &format!("  {LABEL}{label:width$}{LABEL:#} {}\n", visible(line));
+        }
+    }
+    text
+}
 
 /// Such as "1 call" or "2 entries".
 pub(crate) fn count(number: u64, noun: &str) -> String {

@@ -10,7 +10,7 @@ use mcp_receipt_host::{
 
 use super::{clip, count, finding};
 use crate::{
-    output::{BAD, DOUBTFUL, GOOD, LABEL},
+    output::{BAD, DOUBTFUL, GOOD},
     time,
 };
 
@@ -32,7 +32,6 @@ pub(super) fn headline(log: &Path, report: &Report) -> String {
 }
 
 pub(crate) fn of(log: &Path, report: &Report, options: &VerifyOptions, home: &Home) -> String {
-    let mut text = headline(log, report);
     let mut sections = vec![("Problem", problem(report))];
     if report.entries > 0 {
         sections.extend([
@@ -44,16 +43,7 @@ pub(crate) fn of(log: &Path, report: &Report, options: &VerifyOptions, home: &Ho
             ("Drift", drift(log, report)),
         ]);
     }
-    for (label, lines) in sections {
-        for (index, line) in lines.iter().enumerate() {
-            text += &format!(
-                "  {LABEL}{:8}{LABEL:#} {}\n",
-                if index == 0 { label } else { "" },
-                visible(line)
-            );
-        }
-    }
-    text
+    headline(log, report) + &super::sections(&sections)
 }
 
 fn problem(report: &Report) -> Vec<String> {

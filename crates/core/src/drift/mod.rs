@@ -140,7 +140,7 @@ impl Drift {
 
     /// Writes what was accepted into a successor log. What awaits approval is left out, and so
     /// is found again when it is next seen.
-    pub fn carry_over(&self, successor: &mut Draft<'_>) -> Result<(), DraftError> {
+    pub(crate) fn carry_over(&self, successor: &mut Draft<'_>) -> Result<(), DraftError> {
         let mut undefined = self.manifests.clone();
         for (name, server) in &self.servers {
             let mut accepted: Vec<_> =

@@ -11,10 +11,12 @@ pub use held::Held;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checkpoint, Fault, Hash, Malformed, Problem, VerifiedEntry, VerifierKey,
+    Checkpoint, Draft, DraftError, Fault, GrantUse, Hash, Malformed, Problem, VerifiedEntry,
+    VerifierKey,
     body::{GENESIS, ROTATE},
     chain::{Chain, Scanned},
     drift::Drift,
+    entry::Entry,
     tree::leaf_hash,
 };
 
@@ -88,6 +90,7 @@ impl Landmark {
 pub struct State {
     pub(crate) chain: Chain,
     pub(crate) drift: Drift,
+    grants: GrantUse,
 }
 
 impl State {
@@ -157,6 +160,22 @@ impl State {
         &self.drift
     }
 
+    /// What the entries show of grants.
+    pub fn grants(&self) -> &GrantUse {
+        &self.grants
+    }
+
+    /// Writes into a successor log what must outlast this one: baselines, revocations and counts.
+    pub fn carry_over(&self, successor: &mut Draft<'_>) -> Result<(), DraftError> {
+        self.drift.carry_over(successor)?;
+        self.grants.carry_over(successor)
+    }
+
+    pub(crate) fn observe(&mut self, entry: &Entry<'_>) {
+        self.drift.observe(entry);
+        self.grants.observe(entry);
+    }
+
     fn accept(
         &mut self,
         entries: &[Scanned<'_>],
@@ -169,7 +188,7 @@ impl State {
             let mut offset = self.length();
             let (vouched, verdict) = self.vouch(run, options.every_signature, comparison);
             for &Scanned { entry, leaf } in &run[..vouched] {
-                self.drift.observe(&entry);
+                self.observe(&entry);
                 visit(&VerifiedEntry { entry, leaf, offset });
                 offset += entry.bytes.len() as u64;
             }

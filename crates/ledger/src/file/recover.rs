@@ -127,7 +127,7 @@ impl LogFile {
                 ..describe(&self.real)?
             })?;
         }
-        known.drift().carry_over(&mut successor)?;
+        known.carry_over(&mut successor)?;
         successor.checkpoint()?;
 
         if let Some(remembered) = &remembered {

@@ -16,7 +16,7 @@ pub(crate) use follow::{
     Locked, check_key, damaged, missing, parse_remembered, read_options, written_by_us,
 };
 use mcp_receipt_core::{
-    Checkpoint, Draft, Hash, Signer, State, Store, VerifierKey, body::Body, drift::Drift,
+    Checkpoint, Draft, GrantUse, Hash, Signer, State, Store, VerifierKey, body::Body, drift::Drift,
 };
 use parking_lot::Mutex;
 use upkeep::{Chore, Upkeep};
@@ -85,6 +85,16 @@ impl Page<'_, '_> {
     /// What the log showed before this page, entries of other processes included.
     pub fn drift(&self) -> &Drift {
         self.state.drift()
+    }
+
+    /// The same, of grants.
+    pub fn grants(&self) -> &GrantUse {
+        self.state.grants()
+    }
+
+    /// The time that this page's entries have, in microseconds since 1970.
+    pub fn time(&self) -> u64 {
+        self.draft.time()
     }
 }
 

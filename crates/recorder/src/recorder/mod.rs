@@ -1,27 +1,30 @@
 //! Pairs requests with responses, and decides what may pass.
 
-mod blocking;
+mod inquiry;
+mod notifications;
 mod responses;
+mod rules;
 
 use std::{
     borrow::Cow,
     collections::{BTreeMap, HashMap},
 };
 
-use blocking::Blocking;
-pub use blocking::Inquiry;
+use inquiry::Inquirer;
+pub use inquiry::Inquiry;
 use mcp_receipt_core::{
     Hash,
     body::{Call, CallResult, Close, Notice, Outcome, Refusal, Side},
 };
+use rules::Unbounded;
+pub use rules::{Objection, Rules};
 
 use crate::{
-    Action, Forward, Journal,
+    Action, Forward, Journal, View,
     envelope::{Id, IdKey, Invocation, Message, Packet, Shape},
-    json::Json,
     mcp,
     recent::Recent,
-    reply::{self, INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, UNAPPROVED},
+    reply::{self, INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR},
     surface::{Asked, Surfaces},
 };
 
@@ -42,9 +45,9 @@ pub struct Recorder {
     tasks: Recent<Hash, u64>,
     rounds: Recent<Hash, u64>,
     surfaces: Surfaces,
-    blocking: Option<Blocking>,
-    /// The request that is being stepped is the recorder's own.
-    is_own: bool,
+    rules: Rules,
+    inquirer: Inquirer,
+    unbounded: Unbounded,
     has_answered: bool,
     may_have_drifted: bool,
     counted: BTreeMap<&'static str, u64>,
@@ -96,12 +99,21 @@ impl<'a> Ruling<'a> {
     fn pass(message: &Message<'a>) -> Self {
         Self { forward: Some(message.raw.into()), ..Self::default() }
     }
+
+    fn objecting(call: &Call, id: Option<Id<'_>>, objection: &Objection) -> Self {
+        let Objection { code, reason, advice, .. } = objection;
+        let what: String = call.name.as_ref().unwrap_or(&call.method).chars().take(128).collect();
+        let complaint = format!("refused `{what}`: {reason}");
+        let reply =
+            id.map(|id| reply::error(Some(id), *code, format!("{complaint}. {advice}").trim_end()));
+        Self { reply, complaint: Some(complaint), ..Self::default() }
+    }
 }
 
 impl Recorder {
     /// Records the session whose entry is at `session`, served by the code with digest `server`.
-    pub fn new(session: u64, server: Hash) -> Self {
-        Self { session, server, ..Self::default() }
+    pub fn new(session: u64, server: Hash, rules: Rules) -> Self {
+        Self { session, server, rules, ..Self::default() }
     }
 
     /// Later receipts carry this server digest.
@@ -123,11 +135,8 @@ impl Recorder {
                 opened: Vec::new(),
             };
         }
-        let rulings: Vec<Ruling<'_>> = packet
-            .messages
-            .iter()
-            .map(|message| self.rule(packet.from, message, journal))
-            .collect();
+        let rulings: Vec<Ruling<'_>> =
+            packet.messages.iter().map(|message| self.rule(packet, message, journal)).collect();
         let forward =
             if rulings.iter().all(|ruling| matches!(ruling.forward, Some(Cow::Borrowed(_)))) {
                 Forward::Unchanged
@@ -176,18 +185,21 @@ impl Recorder {
 
     fn rule<'a>(
         &mut self,
-        from: Side,
+        packet: &Packet<'_>,
         message: &Message<'a>,
         journal: &mut impl Journal,
     ) -> Ruling<'a> {
+        let from = packet.from;
         match (&message.shape, message.id) {
             (Shape::Call(invocation), Some(id)) => {
-                self.request(from, message, id, invocation, journal)
+                self.request(packet, message, id, invocation, journal)
             }
             (Shape::Call(invocation), None) => {
                 self.notification(from, message, invocation, journal)
             }
-            (Shape::Response { result }, _) => self.response(from, message, *result, journal),
+            (Shape::Response { result, error }, _) => {
+                self.response(from, message, *result, *error, journal)
+            }
             (Shape::Noise { reason }, _) => {
                 let error = reply::error(None, PARSE_ERROR, &format!("refused a line: {reason}"));
                 let ruling = self.refuse(
@@ -210,9 +222,10 @@ impl Recorder {
         }
     }
 
+    #[expect(clippy::result_large_err, reason = "both sides are entries, and neither travels")]
     fn request<'a>(
         &mut self,
-        from: Side,
+        &Packet { from, is_own, .. }: &Packet<'_>,
         message: &Message<'a>,
         id: Id<'a>,
         invocation: &Invocation<'a>,
@@ -229,118 +242,92 @@ impl Recorder {
                 reply::error(Some(id), INVALID_REQUEST, &format!("refused this call: {reason}"));
             return self.refuse(from, message, invocation, reason, Some(error), journal);
         }
-        match if from == Side::Host { self.objection(invocation, journal) } else { Ok(None) } {
-            Ok(None) => {}
-            Ok(Some(reason)) => {
-                let advice = self.blocking.as_ref().map_or("", |blocking| &blocking.advice);
-                let error = reply::error(
-                    Some(id),
-                    UNAPPROVED,
-                    &format!("refused this call: {reason}. {advice}"),
-                );
-                return self.refuse(from, message, invocation, reason, Some(error), journal);
-            }
-            Err(reason) => return self.unrecordable(id, &reason),
-        }
-        let asked = if from == Side::Host {
-            self.surfaces.ask(&invocation.method, invocation.params)
-        } else {
-            None
-        };
-        // Only short, known methods matter later.
-        let open = OpenCall {
+        let task = mcp::task_of(&invocation.method, invocation.params);
+        let mut open = OpenCall {
             seq: None,
+            // Only short, known methods matter later.
             method: invocation.method.chars().take(64).collect(),
-            asked,
-            is_own: self.is_own,
+            asked: None,
+            is_own,
         };
-        if invocation.method == mcp::PING {
+        if invocation.method == mcp::PING && self.rules.barred.is_none() {
             self.count("ping");
             self.open.insert(slot, open);
             return Ruling::pass(message);
         }
-        let task = mcp::task_of(&invocation.method, invocation.params);
         let continues = match task {
             Some(task) => self.tasks.get(&task),
             None => mcp::round_of(invocation.params).and_then(|round| self.rounds.get(&round)),
         };
-        let appended = journal.append(|seal| Call {
-            continues,
-            task: task.map(|task| seal.tag(&task)),
-            ..self.call(from, invocation, seal.commit_to(&message.digest))
+        // Decided under the log's lock, so that the decision fits the entry's time and place.
+        let mut refused = None;
+        let appended = journal.append_either(|view| {
+            let call = Call {
+                continues,
+                task: task.map(|task| view.tag(&task)),
+                own: is_own,
+                ..self.call(from, invocation, view.commit_to(&message.digest))
+            };
+            let Some(objection) = self.objection(&call, invocation.params, view) else {
+                return Ok(call);
+            };
+            let ruling = refused.insert(Ruling::objecting(&call, Some(id), &objection));
+            Err(refusal(call, objection, ruling.reply.as_deref(), view))
         });
-        match appended {
-            Ok(seq) => {
+        match (appended, refused) {
+            (Ok(seq), None) => {
+                if from == Side::Host {
+                    open.asked = self.surfaces.ask(&invocation.method, invocation.params);
+                }
                 self.open.insert(slot, OpenCall { seq: Some(seq), ..open });
                 Ruling { opened: Some(slot), ..Ruling::pass(message) }
             }
-            Err(reason) => self.unrecordable(id, &reason),
+            (Ok(_), Some(ruling)) => ruling,
+            (Err(reason), _) => self.unrecordable(Some(id), &reason),
         }
     }
 
-    fn unrecordable<'a>(&mut self, id: Id<'_>, reason: &str) -> Ruling<'a> {
+    fn unrecordable<'a>(&mut self, id: Option<Id<'_>>, reason: &str) -> Ruling<'a> {
         let text = self.unrecorded(reply::unrecorded(reason));
         Ruling {
-            reply: Some(reply::error(Some(id), INTERNAL_ERROR, &text)),
+            reply: id.map(|id| reply::error(Some(id), INTERNAL_ERROR, &text)),
             complaint: Some(text),
             ..Ruling::default()
         }
     }
 
-    fn notification<'a>(
+    /// Refuses a server's message if it holds a request that the grant denies.
+    fn deny_asks<'a>(
         &mut self,
-        from: Side,
         message: &Message<'a>,
-        invocation: &Invocation<'a>,
+        asks: &[String],
         journal: &mut impl Journal,
-    ) -> Ruling<'a> {
-        let Invocation { method, params, .. } = invocation;
-        if let Some(sort) = mcp::counted_as(method) {
-            self.count(sort);
-            return Ruling::pass(message);
-        }
-        self.surfaces.note_notification(method);
-        let task = mcp::task_of(method, *params);
-        let cancelled =
-            if method == mcp::CANCELLED { self.cancelled_call(from, *params) } else { None };
-        let mut recorded = journal.append(|seal| Notice {
-            method: Some(mcp::recordable(method)),
-            call: cancelled.map(|(_, call)| call).or_else(|| self.tasks.get(&task?)),
-            task: task.map(|task| seal.tag(&task)),
-            ..self.notice(from, seal.commit_to(&message.digest))
-        });
-        if let Some((slot, call)) = cancelled {
-            recorded =
-                recorded.and_then(|_| journal.append(|_| unanswered(call, Outcome::Cancelled)));
-            if recorded.is_ok() {
-                let asked = self.open.remove(&slot).and_then(|open| open.asked);
-                self.ended.insert(slot, Ended { call, asked, was_answered: false });
-            }
-        }
-        let Err(reason) = recorded else { return Ruling::pass(message) };
-        let complaint = Some(self.unrecorded(format!("couldn't record a notification: {reason}")));
-        // Work must be stoppable even when nothing can be recorded.
-        Ruling {
-            forward: (method == mcp::CANCELLED).then_some(message.raw.into()),
-            complaint,
-            ..Ruling::default()
-        }
+    ) -> Option<Ruling<'a>> {
+        self.rules.grant.as_ref().filter(|_| !asks.is_empty())?;
+        self.deny(message, journal, |recorder, view| {
+            let (method, objection) = recorder.denied_ask(asks, view)?;
+            let asked = Invocation { method: method.to_owned(), ..Invocation::default() };
+            Some((recorder.call(Side::Server, &asked, Hash::default()), objection))
+        })
     }
 
-    fn cancelled_call(&mut self, from: Side, params: Option<Json<'_>>) -> Option<(Slot, u64)> {
-        let id = Id::read(params?.get("requestId")?).key;
-        let own = self.open.get_key_value(&(from, id));
-        let listen = || {
-            self.open
-                .get_key_value(&(from.peer(), id))
-                .filter(|(_, call)| call.method == mcp::LISTEN)
-        };
-        let (slot, seq) = own.or_else(listen).map(|(slot, call)| (*slot, call.seq))?;
-        if seq.is_none() {
-            // A ping has no entry to close.
-            self.open.remove(&slot);
-        }
-        Some((slot, seq?))
+    /// Refuses a message that is no request, if `object` finds a reason. So does a failure to look.
+    fn deny<'a>(
+        &mut self,
+        message: &Message<'a>,
+        journal: &mut impl Journal,
+        object: impl FnOnce(&Self, &dyn View) -> Option<(Call, Objection)>,
+    ) -> Option<Ruling<'a>> {
+        let denied = journal.consult(|view| object(self, view)).transpose()?;
+        let recorded = denied.and_then(|(call, objection)| {
+            let ruling = Ruling::objecting(&call, message.id, &objection);
+            journal.append(|view| {
+                let call = Call { request: view.commit_to(&message.digest), ..call };
+                refusal(call, objection, ruling.reply.as_deref(), view)
+            })?;
+            Ok(ruling)
+        });
+        Some(recorded.unwrap_or_else(|reason| self.unrecordable(message.id, &reason)))
     }
 
     fn refuse<'a>(
@@ -352,10 +339,11 @@ impl Recorder {
         reply: Option<Vec<u8>>,
         journal: &mut impl Journal,
     ) -> Ruling<'a> {
-        let appended = journal.append(|seal| Refusal {
-            call: self.call(from, invocation, seal.commit_to(&message.digest)),
+        let appended = journal.append(|view| Refusal {
+            call: self.call(from, invocation, view.commit_to(&message.digest)),
             reason: reason.to_owned(),
-            response: reply.as_ref().map(|reply| seal.commit_to(&Hash::of(reply))),
+            denied: None,
+            response: reply.as_ref().map(|reply| view.commit_to(&Hash::of(reply))),
         });
         if appended.is_err() {
             self.count("unrecorded");
@@ -377,7 +365,6 @@ impl Recorder {
             name,
             request,
             from,
-            own: self.is_own,
             ..Call::default()
         }
     }
@@ -396,6 +383,19 @@ impl Recorder {
     }
 }
 
+fn refusal(call: Call, objection: Objection, reply: Option<&[u8]>, view: &dyn View) -> Refusal {
+    let response = reply.map(|reply| view.commit_to(&Hash::of(reply)));
+    Refusal { call, reason: objection.reason, denied: objection.denied, response }
+}
+
 fn unanswered(call: u64, outcome: Outcome) -> CallResult {
-    CallResult { call, outcome, response: None, forwarded: None, task: None }
+    CallResult {
+        call,
+        outcome,
+        response: None,
+        forwarded: None,
+        task: None,
+        session: None,
+        asks: Vec::new(),
+    }
 }

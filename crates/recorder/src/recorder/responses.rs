@@ -12,10 +12,13 @@ use crate::{
     Journal,
     envelope::{Id, Message},
     json::Json,
-    mcp::Answer,
+    mcp::{self, Answer},
     reply::{self, INTERNAL_ERROR},
-    surface::{self, Asked},
+    surface::Asked,
 };
+
+/// MCP has three such methods.
+const MAX_RECORDED_ASKS: usize = 8;
 
 impl Recorder {
     pub(super) fn response<'a>(
@@ -23,14 +26,19 @@ impl Recorder {
         from: Side,
         message: &Message<'a>,
         result: Option<Json<'a>>,
+        error: Option<Json<'a>>,
         journal: &mut impl Journal,
     ) -> Ruling<'a> {
+        let asks = if from == Side::Server { mcp::asks(result, error) } else { Vec::new() };
+        if let Some(refused) = self.deny_asks(message, &asks, journal) {
+            return self.answer_instead(from, message.id, refused, journal);
+        }
         let open =
             self.answered_slot(from, message.id).and_then(|slot| self.open.remove_entry(&slot));
         let Some((slot, call)) = open else { return self.unasked(from, message, result, journal) };
         let Some(seq) = call.seq else { return Ruling::pass(message) };
         self.ended.insert(slot, Ended { call: seq, asked: call.asked, was_answered: true });
-        let recorded = self.result(from, (seq, &call), message, result, journal);
+        let recorded = self.result(from, (seq, &call), message, result, asks, journal);
         if call.is_own {
             self.inquiry_answered(result.filter(|_| recorded.is_ok()));
             return Ruling::default();
@@ -60,6 +68,7 @@ impl Recorder {
         (seq, call): (u64, &OpenCall),
         message: &Message<'_>,
         result: Option<Json<'_>>,
+        mut asks: Vec<String>,
         journal: &mut impl Journal,
     ) -> Result<Option<Vec<u8>>, String> {
         let Answer { outcome, task, round, version } = Answer::read(&call.method, result);
@@ -68,14 +77,23 @@ impl Recorder {
             // By now the server has said what version it is, if it ever will.
             self.may_have_drifted |= !std::mem::replace(&mut self.has_answered, true);
         }
-        let filtered =
-            self.advertised(call.asked, message, result, journal)?.filter(|_| !call.is_own);
-        journal.append(|seal| CallResult {
+        self.advertised(call.asked, result, journal)?;
+        let is_page = from == Side::Server && !call.is_own && mcp::list_key(&call.method).is_some();
+        let filtered = match result.filter(|_| is_page && self.rules.filters()) {
+            Some(page) => journal
+                .consult(|view| self.hide(&call.method, page, view))?
+                .map(|filtered| page.replaced_in(message.raw, &filtered)),
+            None => None,
+        };
+        asks.truncate(MAX_RECORDED_ASKS);
+        journal.append(|view| CallResult {
             call: seq,
             outcome,
-            response: Some(seal.commit_to(&message.digest)),
-            forwarded: filtered.as_ref().map(|filtered| seal.commit_to(&Hash::of(filtered))),
-            task: task.map(|task| seal.tag(&task)),
+            response: Some(view.commit_to(&message.digest)),
+            forwarded: filtered.as_ref().map(|filtered| view.commit_to(&Hash::of(filtered))),
+            task: task.map(|task| view.tag(&task)),
+            session: task.filter(|_| from == Side::Server).map(|_| self.session),
+            asks,
         })?;
         task.into_iter().for_each(|task| self.tasks.insert(task, seq));
         round.into_iter().for_each(|round| self.rounds.insert(round, seq));
@@ -83,7 +101,7 @@ impl Recorder {
     }
 
     /// A response to no open call. Its receiver may still take it, by matching ids loosely or
-    /// having dropped an earlier one, so under blocking a server's result goes no further.
+    /// having dropped an earlier one, so under a grant or blocking a server's result goes no further.
     fn unasked<'a>(
         &mut self,
         from: Side,
@@ -95,7 +113,7 @@ impl Recorder {
             [id.key, id.key.retyped()].iter().find_map(|key| self.ended.get(&(from.peer(), *key)))
         });
         let result = result.filter(|_| from == Side::Server);
-        let withheld = result.is_some() && self.blocking.is_some();
+        let withheld = result.is_some() && self.rules.filters();
         let mut awaited: Vec<Asked> = match ended {
             Some(ended) => Vec::from_iter(ended.asked),
             None => self.open.values().filter_map(|call| call.asked).collect(),
@@ -104,13 +122,13 @@ impl Recorder {
         awaited.dedup_by_key(|asked| asked.list.method);
         let mut mistakes = awaited.into_iter().filter_map(|asked| asked.mistaken_for(result?));
         let recorded = mistakes
-            .try_for_each(|asked| self.advertised(Some(asked), message, result, journal).map(drop))
+            .try_for_each(|asked| self.advertised(Some(asked), result, journal))
             .and_then(|()| {
-                journal.append(|seal| Notice {
+                journal.append(|view| Notice {
                     call: ended.map(|ended| ended.call),
                     again: ended.is_some_and(|ended| ended.was_answered),
                     withheld,
-                    ..self.notice(from, seal.commit_to(&message.digest))
+                    ..self.notice(from, view.commit_to(&message.digest))
                 })
             });
         match recorded {
@@ -126,22 +144,13 @@ impl Recorder {
     fn advertised(
         &mut self,
         asked: Option<Asked>,
-        message: &Message<'_>,
         result: Option<Json<'_>>,
         journal: &mut impl Journal,
-    ) -> Result<Option<Vec<u8>>, String> {
-        let Some((asked, result)) = asked.zip(result) else { return Ok(None) };
+    ) -> Result<(), String> {
+        let Some((asked, result)) = asked.zip(result) else { return Ok(()) };
         self.may_have_drifted |= self.surfaces.record_page(self.session, asked, result, journal)?;
-        if self.blocking.is_none() {
-            return Ok(None);
-        }
-        let filtered = journal.consult(|drift| {
-            let standing = drift.standing(self.session);
-            surface::hide(asked.list, result, |item, digest| {
-                standing.is_some_and(|standing| standing.accepts_definition(item, digest))
-            })
-        })?;
-        Ok(filtered.map(|filtered| result.replaced_in(message.raw, &filtered)))
+        self.check_bounds(result);
+        Ok(())
     }
 
     /// The open call that a response from `from` answers.

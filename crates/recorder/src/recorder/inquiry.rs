@@ -1,10 +1,11 @@
-//! Keeps changes that nobody approved from running.
+//! Asks the server for a list, when a call can't be judged without it.
 
 use mcp_receipt_core::body::{Side, item_called};
+use mcp_receipt_grant::Kind;
 
-use super::Recorder;
+use super::{Recorder, Ruling};
 use crate::{
-    Forward, Journal,
+    Journal,
     envelope::{Invocation, Packet, Shape},
     json::Json,
     mcp,
@@ -14,14 +15,10 @@ use crate::{
 /// A listing with more pages than this never ends.
 const MAX_PAGES: u32 = 1000;
 
-#[derive(Debug)]
-pub(super) struct Blocking {
-    /// What the user can do about a refusal.
-    pub(super) advice: String,
-    /// The server was never started, so an approval can't help this session.
-    pub(super) is_barred: bool,
-    own_listing: Option<OwnListing>,
-    own_requests: u64,
+#[derive(Debug, Default)]
+pub(super) struct Inquirer {
+    listing: Option<OwnListing>,
+    requests: u64,
 }
 
 #[derive(Debug)]
@@ -51,35 +48,18 @@ pub enum Inquiry {
 }
 
 impl Recorder {
-    /// Hides and refuses changes that nobody approved. Refusals end in `advice`.
-    /// With `is_barred`, the code was kept from starting, and every request is refused.
-    pub fn block(&mut self, advice: &str, is_barred: bool) {
-        self.blocking = Some(Blocking {
-            advice: advice.to_owned(),
-            is_barred,
-            own_listing: None,
-            own_requests: 0,
-        });
-    }
-
-    /// Whether [`block`](Self::block) was called.
-    pub fn is_blocking(&self) -> bool {
-        self.blocking.is_some()
-    }
-
-    /// Whether [`inquire`](Self::inquire) might have something to do for this packet of the host's.
+    /// Whether [`inquire`](Self::inquire) might have something to do for this packet.
     pub fn would_inquire(&self, packet: &Packet<'_>) -> bool {
         self.unlisted(packet).is_some()
     }
 
-    /// A host may call a tool without listing first. When blocking, the recorder then asks for
-    /// the list itself, or it couldn't know that the tool has changed.
+    /// A host may call a tool without listing first. The recorder then asks for the list itself,
+    /// if it must know whether the tool has changed, or has the arguments that a grant bounds.
     pub fn inquire(&mut self, packet: &Packet<'_>, journal: &mut impl Journal) -> Inquiry {
         let unlisted = self.unlisted(packet);
-        let Some(blocking) = &mut self.blocking else { return Inquiry::Done };
-        let ((list, params), pages, cursor) = match (blocking.own_listing.take(), unlisted) {
+        let ((list, params), pages, cursor) = match (self.inquirer.listing.take(), unlisted) {
             (awaited @ Some(OwnListing { progress: Progress::Awaiting, .. }), _) => {
-                blocking.own_listing = awaited;
+                self.inquirer.listing = awaited;
                 return Inquiry::Waiting;
             }
             (
@@ -98,77 +78,52 @@ impl Recorder {
             (_, Some(unlisted)) => (unlisted, 0, None),
             (_, None) => return Inquiry::Done,
         };
-        blocking.own_requests += 1;
-        let request = list_request(blocking.own_requests, list, cursor, params);
-        self.is_own = true;
-        let step = self.step(&Packet::parse(Side::Host, &request), journal);
-        self.is_own = false;
-        if step.action.forward != Forward::Unchanged {
+        self.inquirer.requests += 1;
+        let request = list_request(self.inquirer.requests, list, cursor, params);
+        let own = Packet::own(&request);
+        let goes_on = |ruling: Ruling<'_>| ruling.forward.is_some();
+        if !own.messages.iter().all(|message| goes_on(self.rule(&own, message, journal))) {
             return Inquiry::Done;
         }
-        self.blocking.iter_mut().for_each(|blocking| {
-            blocking.own_listing =
-                Some(OwnListing { list, pages: pages + 1, progress: Progress::Awaiting })
-        });
+        self.inquirer.listing =
+            Some(OwnListing { list, pages: pages + 1, progress: Progress::Awaiting });
         Inquiry::Send(request)
     }
 
     /// Stops waiting for a server that doesn't answer, and doesn't ask it for that list again.
     pub fn abandon_inquiry(&mut self) {
-        self.surfaces.current.extend(
-            self.blocking
-                .as_mut()
-                .and_then(|blocking| blocking.own_listing.take())
-                .map(|own| own.list),
-        );
+        self.surfaces.current.extend(self.inquirer.listing.take().map(|own| own.list));
     }
 
     pub(super) fn inquiry_answered(&mut self, result: Option<Json<'_>>) {
-        if let Some(own) = self.blocking.as_mut().and_then(|blocking| blocking.own_listing.as_mut())
-        {
+        if let Some(own) = &mut self.inquirer.listing {
             own.progress = result
                 .and_then(surface::next_cursor)
                 .map_or(Progress::Over, |cursor| Progress::Continues(cursor.raw().to_vec()));
         }
     }
 
-    /// Why the host's request must not go on, if it mustn't.
-    pub(super) fn objection(
-        &self,
-        invocation: &Invocation<'_>,
-        journal: &mut impl Journal,
-    ) -> Result<Option<&'static str>, String> {
-        const CODE: &str = "the server's code has changed, and nobody approved that";
-        let Some(blocking) = &self.blocking else { return Ok(None) };
-        if blocking.is_barred || invocation.method == mcp::PING {
-            return Ok(blocking.is_barred.then_some(CODE));
-        }
-        journal.consult(|drift| {
-            match drift.standing(self.session).filter(|standing| standing.accepts_code()) {
-                None => Some(CODE),
-                Some(standing) => item_of(invocation)
-                    .filter(|item| standing.has_changed(item))
-                    .map(|_| "this tool or prompt is new or has changed, and nobody approved that"),
-            }
-        })
-    }
-
     /// A list that `packet` calls on and that this session has not seen as it is now, with the call's parameters.
     fn unlisted<'a>(&self, packet: &Packet<'a>) -> Option<(&'static List, Option<Json<'a>>)> {
-        self.blocking
-            .as_ref()
-            .filter(|blocking| !blocking.is_barred && packet.from == Side::Host)?;
+        if packet.from != Side::Host || self.rules.barred.is_some() {
+            return None;
+        }
         packet.messages.iter().find_map(|message| {
             let Shape::Call(invocation) = &message.shape else { return None };
-            let list = List::of_item(&item_of(invocation)?)
+            let name = invocation.name.as_deref().filter(|_| self.needs_definition(invocation))?;
+            let list = List::of_item(&item_called(&invocation.method, name)?)
                 .filter(|list| !self.surfaces.current.contains(list))?;
             Some((list, invocation.params))
         })
     }
-}
 
-fn item_of(invocation: &Invocation<'_>) -> Option<String> {
-    item_called(&invocation.method, &mcp::recordable(invocation.name.as_deref()?))
+    fn needs_definition(&self, invocation: &Invocation<'_>) -> bool {
+        let tool = invocation.name.as_deref().filter(|_| invocation.method == "tools/call");
+        self.rules.block.is_some()
+            || self.rules.grant.as_ref().zip(tool).is_some_and(|((policy, _), tool)| {
+                policy.bounded_arguments(tool).next().is_some() && policy.names(Kind::Tools, tool)
+            })
+    }
 }
 
 /// Speaks as the client of the call with these `params` does, so that it is shown the same list.

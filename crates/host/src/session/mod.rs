@@ -1,3 +1,5 @@
+mod begin;
+
 use std::{
     collections::HashSet,
     process::Command,
@@ -8,23 +10,21 @@ use std::{
 
 use mcp_receipt_core::{
     Hash,
-    body::{self, Circumstances, Definition, Side, Update},
+    body::{Definition, Side, Update},
     drift::Finding,
 };
+use mcp_receipt_grant::Policy;
 use mcp_receipt_identity::Identity;
-use mcp_receipt_ledger::Page;
 use mcp_receipt_recorder::{Action, Inquiry, Journal, Packet, Recorder, Step};
 use parking_lot::{Condvar, Mutex};
 
 use crate::{
-    Error, Log, SyncMode,
+    Error, Log,
     journal::{Pages, define},
     watch::Watch,
 };
 
 const CLOSED: &str = "the session has ended";
-const MAX_NAME_BYTES: usize = 1024;
-const MAX_VARIABLES: usize = 1000;
 
 /// How long a server gets to answer a listing of our own.
 const INQUIRY_LIMIT: Duration = Duration::from_secs(10);
@@ -32,7 +32,7 @@ const INQUIRY_LIMIT: Duration = Duration::from_secs(10);
 const SETTLE_PAUSE: Duration = Duration::from_millis(300);
 const SETTLE_TRIES: u32 = 20;
 
-/// What a session does about drift, beyond recording it.
+/// What a session does beyond recording.
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct SessionOptions {
@@ -40,6 +40,9 @@ pub struct SessionOptions {
     pub name: Option<String>,
     /// Start no changed code, and hide and refuse changed tools, until someone approves.
     pub block: bool,
+    /// The text of a grant. What it doesn't allow is hidden and refused. If it is altered, foreign,
+    /// expired or revoked, that is the session's [`obstacle`](Session::obstacle).
+    pub grant: Option<String>,
     /// Told once of each unapproved change that the session meets. It must not block for long.
     pub on_drift: Option<DriftListener>,
 }
@@ -50,7 +53,7 @@ pub type DriftListener = Arc<dyn Fn(&Finding) + Send + Sync>;
 /// One run of a server. Threads may share it; dropping it closes it.
 pub struct Session {
     shared: Arc<Shared>,
-    is_blocked: bool,
+    obstacle: Option<String>,
     /// The thread that watches the files ends when this is dropped.
     _watching: mpsc::Sender<()>,
 }
@@ -58,6 +61,7 @@ pub struct Session {
 struct Shared {
     log: Log,
     seq: u64,
+    grant: Option<Policy>,
     recorder: Mutex<Option<Recorder>>,
     server_spoke: Condvar,
     /// With the digest that the log has for it.
@@ -73,53 +77,22 @@ impl Session {
         server: Identity,
         options: SessionOptions,
     ) -> Result<Self, Error> {
-        let (command, derived) = log.write(|page| {
-            let command = page.tag(&server.circumstances().command);
-            Ok((command, page.drift().derived_name(&command).map(str::to_owned)))
-        })?;
-        let command = options.name.is_none().then_some(command);
-        let name = options.name.or(derived).unwrap_or_else(|| server.name());
-        if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
-            return Err(Error::Request(format!("a server's name has 1 to {MAX_NAME_BYTES} bytes")));
-        }
+        let (seq, rules) = begin::begin(log, &server, &options)?;
         let digest = server.manifest().digest();
-        let seq = log.write(|page| {
-            define(page, &digest, &Definition::Code(server.manifest().clone()))?;
-            let (unsynced, blocking) = (log.mode() == SyncMode::Never, options.block);
-            page.push(&body::Session {
-                name: name.clone(),
-                server: digest,
-                partial: server.partial(),
-                unsynced,
-                blocking,
-                command,
-                started: started(&server, page),
-            })
-        })?;
-        let mut recorder = Recorder::new(seq, digest);
-        let is_blocked = options.block
-            && !log.write(|page| {
-                Ok(page.drift().standing(seq).is_some_and(|standing| standing.accepts_code()))
-            })?;
-        if options.block {
-            let (review, approve) = (log.review_command(), log.approve_command(&name, None));
-            let advice = format!(
-                "The user can review the change with `{review}`, \
-                 accept it with `{approve}`, and then restart the server."
-            );
-            recorder.block(&advice, is_blocked);
-        }
+        let obstacle = rules.barred.as_ref().map(|objection| objection.reason().to_owned());
+        let is_blocked = obstacle.is_some();
         let shared = Arc::new(Shared {
             log: log.clone(),
             seq,
-            recorder: Mutex::new(Some(recorder)),
+            grant: rules.grant.as_ref().map(|(policy, _)| policy.clone()),
+            recorder: Mutex::new(Some(Recorder::new(seq, digest, rules))),
             server_spoke: Condvar::new(),
             watch: Mutex::new((!is_blocked).then(|| (Watch::new(server), digest))),
             on_drift: options.on_drift,
             announced: Mutex::default(),
         });
         let (watching, ended) = mpsc::channel();
-        let session = Self { shared: Arc::clone(&shared), is_blocked, _watching: watching };
+        let session = Self { shared: Arc::clone(&shared), obstacle, _watching: watching };
         if is_blocked {
             shared.announce();
         }
@@ -127,9 +100,10 @@ impl Session {
         Ok(session)
     }
 
-    /// Whether the server's code awaits approval and must not start. Every request is then refused.
-    pub fn is_blocked(&self) -> bool {
-        self.is_blocked
+    /// Why the server must not start, if it mustn't: its code awaits approval, or the grant can't
+    /// be used. Every request is then refused, and receipted.
+    pub fn obstacle(&self) -> Option<&str> {
+        self.obstacle.as_deref()
     }
 
     /// The command that starts the code which this session's receipts name.
@@ -137,92 +111,49 @@ impl Session {
         let mut watch = self.shared.watch.lock();
         let (watch, _) = watch
             .as_mut()
-            .ok_or_else(|| Error::Request("the session is blocked or has ended".to_owned()))?;
-        Ok(watch.identity.command(self.shared.log.bytecode_cache())?)
+            .ok_or_else(|| Error::Request(self.obstacle().unwrap_or(CLOSED).to_owned()))?;
+        Ok(watch.identity.command(&self.shared.log.home().bytecode_cache())?)
     }
 
     /// Records one JSON-RPC message or batch, without its framing, and says what to do with it.
     ///
     /// It blocks until a request's receipt is durable. If the log fails, the action refuses the
-    /// message and tells the peers why.
+    /// message and tells the peers why. A tool that the session has not listed is judged by the
+    /// definition that the log saw last; [`relay`](Self::relay) asks the server instead.
     pub fn record(&self, from: Side, message: &[u8]) -> Action {
-        self.record_all(from, &[message]).swap_remove(0)
+        self.shared.record(from, &[Packet::parse(from, message)]).swap_remove(0)
     }
 
     /// As [`record`](Self::record), for messages that arrived together and so can share a sync.
-    pub fn record_all(&self, from: Side, messages: &[&[u8]]) -> Vec<Action> {
+    /// `deliver` gets each one's index and action, in order.
+    ///
+    /// A host may call a tool without listing first. If the session must see the tool's definition,
+    /// to block drift or to check a grant's bounds, it sends the server a request through `ask`,
+    /// and waits while another thread records the server's messages.
+    pub fn relay(
+        &self,
+        from: Side,
+        messages: &[&[u8]],
+        mut ask: impl FnMut(Vec<u8>),
+        mut deliver: impl FnMut(usize, Action),
+    ) {
         let shared = &*self.shared;
-        if from == Side::Host {
-            shared.watch_files(Watch::is_due);
-        }
         let packets: Vec<Packet<'_>> =
             messages.iter().map(|message| Packet::parse(from, message)).collect();
-        let mut has_news = false;
-        let step = |packet| {
-            let mut recorder = shared.recorder.lock();
-            let step = recorder.as_mut()?.step(packet, &mut Pages(&shared.log));
-            has_news |= recorder.as_mut()?.take_news();
-            Some(step)
+        let inquires = |packet: &Packet<'_>| {
+            shared.recorder.lock().as_ref().is_some_and(|recorder| recorder.would_inquire(packet))
         };
-        let steps: Vec<Option<Step>> = packets.iter().map(step).collect();
-        shared.server_spoke.notify_all();
-        if has_news {
-            shared.announce();
-        }
-        let failure = if steps.iter().flatten().any(Step::needs_sync) {
-            shared.log.settle().err()
-        } else {
-            None
-        };
-
-        let conclude = |(packet, step): (&Packet<'_>, Option<Step>)| match (step, &failure) {
-            (Some(step), Some(error)) if step.needs_sync() => {
-                shared.recorder.lock().iter_mut().for_each(|recorder| recorder.withdraw(&step));
-                Action::refusing(packet, &error.to_string())
+        let mut indexes = 0..;
+        // The server must have had all before a message by the time that we ask it something.
+        for group in packets.chunk_by(|_, next| !inquires(next)) {
+            if inquires(&group[0]) {
+                shared.inquire(&group[0], &mut ask);
             }
-            (Some(step), _) => step.action,
-            (None, _) => Action::refusing(packet, CLOSED),
-        };
-        packets.iter().zip(steps).map(conclude).collect()
-    }
-
-    /// Whether [`inquire`](Self::inquire) has anything to do for this message of the host's.
-    pub fn would_inquire(&self, message: &[u8]) -> bool {
-        let is_blocking = self.shared.recorder.lock().as_ref().is_some_and(Recorder::is_blocking);
-        let packet = is_blocking.then(|| Packet::parse(Side::Host, message));
-        packet.is_some_and(|packet| {
-            self.shared
-                .recorder
-                .lock()
-                .as_ref()
-                .is_some_and(|recorder| recorder.would_inquire(&packet))
-        })
-    }
-
-    /// Call it before recording a message of the host's, if the session blocks drift.
-    ///
-    /// A host may call a tool without listing first. This then asks the server for the list,
-    /// through `send`, and waits while another thread records the server's messages. Without it,
-    /// such a call is judged by the definition that the log saw last.
-    pub fn inquire(&self, message: &[u8], mut send: impl FnMut(Vec<u8>)) {
-        let (shared, packet) = (&*self.shared, Packet::parse(Side::Host, message));
-        let deadline = Instant::now() + INQUIRY_LIMIT;
-        let mut recorder = shared.recorder.lock();
-        while let Some(inquiry) =
-            recorder.as_mut().map(|recorder| recorder.inquire(&packet, &mut Pages(&shared.log)))
-        {
-            let goes_on = match inquiry {
-                Inquiry::Done => return,
-                Inquiry::Send(request) => parking_lot::MutexGuard::unlocked(&mut recorder, || {
-                    shared.log.settle().map(|()| send(request)).is_ok()
-                }),
-                Inquiry::Waiting => {
-                    !shared.server_spoke.wait_until(&mut recorder, deadline).timed_out()
-                }
-            };
-            if !goes_on || Instant::now() > deadline {
-                return recorder.iter_mut().for_each(Recorder::abandon_inquiry);
-            }
+            shared
+                .record(from, group)
+                .into_iter()
+                .zip(&mut indexes)
+                .for_each(|(action, index)| deliver(index, action));
         }
     }
 
@@ -247,23 +178,6 @@ impl Session {
     }
 }
 
-/// How `server` is started, with what may be secret replaced by tags.
-fn started(server: &Identity, page: &Page<'_, '_>) -> Circumstances {
-    let (circumstances, adjusted) = (server.circumstances(), server.options());
-    Circumstances {
-        runtime: circumstances.runtime.clone(),
-        interpreter: circumstances.interpreter.map(|interpreter| page.tag(&interpreter)),
-        arguments: Some(page.tag(&circumstances.arguments)),
-        variables: circumstances.variables.iter().take(MAX_VARIABLES).cloned().collect(),
-        code: adjusted
-            .code
-            .iter()
-            .map(|path| path.file_name().unwrap_or(".".as_ref()).display().to_string())
-            .collect(),
-        exclude: adjusted.exclude.clone(),
-    }
-}
-
 impl Drop for Session {
     fn drop(&mut self) {
         // Whoever wants to hear of a failure calls `close`.
@@ -272,6 +186,66 @@ impl Drop for Session {
 }
 
 impl Shared {
+    fn record(&self, from: Side, packets: &[Packet<'_>]) -> Vec<Action> {
+        if from == Side::Host {
+            self.watch_files(Watch::is_due);
+        }
+        if let Some(Err(error)) = self.grant.as_ref().map(|grant| self.log.note_revocation(grant)) {
+            return packets
+                .iter()
+                .map(|packet| Action::refusing(packet, &error.to_string()))
+                .collect();
+        }
+        let mut has_news = false;
+        let step = |packet| {
+            let mut recorder = self.recorder.lock();
+            let step = recorder.as_mut()?.step(packet, &mut Pages(&self.log));
+            has_news |= recorder.as_mut()?.take_news();
+            Some(step)
+        };
+        let steps: Vec<Option<Step>> = packets.iter().map(step).collect();
+        self.server_spoke.notify_all();
+        if has_news {
+            self.announce();
+        }
+        let failure = if steps.iter().flatten().any(Step::needs_sync) {
+            self.log.settle().err()
+        } else {
+            None
+        };
+
+        let conclude = |(packet, step): (&Packet<'_>, Option<Step>)| match (step, &failure) {
+            (Some(step), Some(error)) if step.needs_sync() => {
+                self.recorder.lock().iter_mut().for_each(|recorder| recorder.withdraw(&step));
+                Action::refusing(packet, &error.to_string())
+            }
+            (Some(step), _) => step.action,
+            (None, _) => Action::refusing(packet, CLOSED),
+        };
+        packets.iter().zip(steps).map(conclude).collect()
+    }
+
+    fn inquire(&self, packet: &Packet<'_>, mut send: impl FnMut(Vec<u8>)) {
+        let deadline = Instant::now() + INQUIRY_LIMIT;
+        let mut recorder = self.recorder.lock();
+        while let Some(inquiry) =
+            recorder.as_mut().map(|recorder| recorder.inquire(packet, &mut Pages(&self.log)))
+        {
+            let goes_on = match inquiry {
+                Inquiry::Done => return,
+                Inquiry::Send(request) => parking_lot::MutexGuard::unlocked(&mut recorder, || {
+                    self.log.settle().map(|()| send(request)).is_ok()
+                }),
+                Inquiry::Waiting => {
+                    !self.server_spoke.wait_until(&mut recorder, deadline).timed_out()
+                }
+            };
+            if !goes_on || Instant::now() > deadline {
+                return recorder.iter_mut().for_each(Recorder::abandon_inquiry);
+            }
+        }
+    }
+
     /// Starts the thread that looks at the files between calls, until `ended` is disconnected.
     fn start_watching(self: &Arc<Self>, ended: mpsc::Receiver<()>) -> Result<(), Error> {
         let shared = Arc::downgrade(self);
@@ -330,7 +304,7 @@ impl Shared {
         let Some(on_drift) = &self.on_drift else { return };
         // If the log fails, the peers hear of that instead.
         let pending = Pages(&self.log)
-            .consult(|drift| drift.standing(self.seq).map(|standing| standing.pending()));
+            .consult(|view| view.drift().standing(self.seq).map(|standing| standing.pending()));
         let mut news = pending.ok().flatten().unwrap_or_default();
         news.retain(|finding| self.announced.lock().insert((finding.seq, finding.through)));
         news.iter().for_each(|finding| on_drift(finding));

@@ -1,0 +1,149 @@
+//! The flags that stand for a grant's terms, in both directions.
+
+use std::path::{self, Path, PathBuf};
+
+use clap::Args;
+use mcp_receipt_core::Hash;
+use mcp_receipt_host::grant::{Bound, Kind, Term, Test};
+
+use crate::{output::Failure, time};
+
+const SANDBOX: &str = "For a sandbox (`wrap` alone refuses a grant that has these)";
+
+#[derive(Args)]
+#[command(next_help_heading = "What is granted (each flag may be repeated)")]
+pub(super) struct Flags {
+    /// Tools with this name; `*`, `?`, `[a-z]` and `{a,b}` work as in a shell
+    #[arg(long, value_name = "GLOB")]
+    tool: Vec<String>,
+    /// Prompts with this name
+    #[arg(long, value_name = "GLOB")]
+    prompt: Vec<String>,
+    /// Resources with this URI
+    #[arg(long, value_name = "GLOB")]
+    resource: Vec<String>,
+    /// The server may have the host's model answer
+    #[arg(long)]
+    sampling: bool,
+    /// The server may ask the user
+    #[arg(long)]
+    elicitation: bool,
+    /// This method, which is no part of MCP
+    #[arg(long, value_name = "NAME")]
+    method: Vec<String>,
+
+    /// The argument must be this value, or that of another such flag
+    #[arg(long, value_name = "[TOOL:]ARG=VALUE", help_heading = "Bounds")]
+    arg: Vec<String>,
+    /// The argument must be an absolute path under this folder
+    #[arg(long, value_name = "[TOOL:]ARG=DIR", help_heading = "Bounds")]
+    arg_under: Vec<String>,
+    /// The argument must be a URL on this host, such as example.com or *.example.com
+    #[arg(long, value_name = "[TOOL:]ARG=HOST", help_heading = "Bounds")]
+    arg_host: Vec<String>,
+    /// Only the server with this name
+    #[arg(long, value_name = "NAME", help_heading = "Bounds")]
+    server: Vec<String>,
+    /// Only the code with this digest, as `mcp-receipt digest` prints it
+    #[arg(long, value_name = "HEX", help_heading = "Bounds")]
+    digest: Vec<Hash>,
+    /// End after this span (30m, 12h, 90d), or at this date or time
+    #[arg(long, value_name = "SPAN", value_parser = time::parse_deadline, help_heading = "Bounds")]
+    expires: Option<u64>,
+    /// At most this many tool calls
+    #[arg(long, value_name = "COUNT", help_heading = "Bounds")]
+    calls: Option<u64>,
+
+    /// A folder that the server may read
+    #[arg(long, value_name = "DIR", help_heading = SANDBOX)]
+    read: Vec<PathBuf>,
+    /// A folder that it may read and change
+    #[arg(long, value_name = "DIR", help_heading = SANDBOX)]
+    write: Vec<PathBuf>,
+    /// A host that it may contact
+    #[arg(long, help_heading = SANDBOX)]
+    host: Vec<String>,
+    /// An environment variable that it gets
+    #[arg(long, value_name = "NAME", help_heading = SANDBOX)]
+    env: Vec<String>,
+}
+
+impl Flags {
+    pub(super) fn terms(&self, without: &[Kind]) -> Result<Vec<Term>, Failure> {
+        let mut terms: Vec<Term> = without.iter().copied().map(Term::Without).collect();
+        for (values, term) in [
+            (&self.tool, Term::Tool as fn(String) -> Term),
+            (&self.prompt, Term::Prompt),
+            (&self.resource, Term::Resource),
+            (&self.method, Term::Method),
+            (&self.server, Term::Server),
+            (&self.host, Term::Host),
+            (&self.env, Term::Variable),
+        ] {
+            terms.extend(values.iter().cloned().map(term));
+        }
+        for (folders, term) in
+            [(&self.read, Term::Read as fn(String) -> Term), (&self.write, Term::Write)]
+        {
+            for folder in folders {
+                terms.push(term(absolute(folder)?));
+            }
+        }
+        for (bounds, test) in
+            [(&self.arg, Test::Is), (&self.arg_under, Test::Under), (&self.arg_host, Test::Host)]
+        {
+            for text in bounds {
+                terms.push(Term::Argument(bound(text, test)?));
+            }
+        }
+        terms.extend(self.sampling.then_some(Term::Sampling));
+        terms.extend(self.elicitation.then_some(Term::Elicitation));
+        terms.extend(self.digest.iter().copied().map(Term::Digest));
+        terms.extend(self.expires.map(Term::Expires));
+        terms.extend(self.calls.map(Term::Calls));
+        terms.sort();
+        terms.dedup();
+        Ok(terms)
+    }
+}
+
+/// The words that ask for a term which `suggest` can find.
+pub(super) fn words(term: &Term) -> Vec<String> {
+    let (flag, value) = match term {
+        Term::Sampling => return vec!["--sampling".to_owned()],
+        Term::Elicitation => return vec!["--elicitation".to_owned()],
+        Term::Server(name) => ("--server", name),
+        Term::Tool(glob) => ("--tool", glob),
+        Term::Prompt(glob) => ("--prompt", glob),
+        Term::Resource(glob) => ("--resource", glob),
+        Term::Method(name) => ("--method", name),
+        _ => return Vec::new(),
+    };
+    if value.starts_with('-') {
+        vec![format!("{flag}={value}")]
+    } else {
+        vec![flag.to_owned(), value.clone()]
+    }
+}
+
+fn bound(text: &str, test: Test) -> Result<Bound, Failure> {
+    let (target, value) = text.split_once('=').ok_or_else(|| {
+        Failure::Usage(format!("`{text}` is no bound; write ARG=VALUE, or TOOL:ARG=VALUE"))
+    })?;
+    let (tool, names) = target.rsplit_once(':').unwrap_or(("*", target));
+    let value = if test == Test::Under { absolute(Path::new(value))? } else { value.to_owned() };
+    Ok(Bound::new(tool, names, test, &value)?)
+}
+
+/// Links stay as they are, since calls spell the folder as the user does.
+fn absolute(folder: &Path) -> Result<String, Failure> {
+    let unusable =
+        |why: &str| Failure::Usage(format!("can't use the folder `{}`: {why}", folder.display()));
+    // A shell expands no `~` after `ARG=`, or not every shell does.
+    let home =
+        folder.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+    let absolute = path::absolute(home.as_deref().unwrap_or(folder))
+        .map_err(|error| unusable(&error.to_string()))?;
+    let tidy: PathBuf = absolute.components().collect();
+    tidy.into_os_string().into_string().map_err(|_| unusable("its name is not Unicode"))
+}

@@ -1,0 +1,221 @@
+mod flags;
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand};
+use flags::Flags;
+use mcp_receipt_core::Hash;
+use mcp_receipt_host::{
+    Error, Home,
+    grant::{Grant, Kind, Policy, Term},
+    save_grant, saved,
+    text::{shell_word, visible},
+};
+use serde_json::json;
+
+use super::{Attribution, home_and_log};
+use crate::{
+    output::{self, Failure, warn},
+    render::{self, clip},
+    time,
+};
+
+/// Of `inspect`, for a grant that `wrap` would not take.
+const UNUSABLE: u8 = 1;
+
+/// Bound what a server may do: issue, narrow, inspect and revoke tokens
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  mcp-receipt grant issue --tool search --expires 30d --out docs.grant
+  mcp-receipt wrap --name docs --grant docs.grant -- npx -y some-server
+  mcp-receipt grant suggest docs")]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+    /// Print a JSON object
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Make a grant; what it doesn't name is denied
+    #[command(after_help = "\
+Examples:
+  mcp-receipt grant issue --tool search --expires 30d --out docs.grant
+  mcp-receipt grant issue --tool 'read_*' --arg-under path,paths=~/notes --out notes.grant
+  mcp-receipt grant issue --tool fetch --arg-host 'fetch:url=*.example.com' --calls 100 --out web.grant
+
+A bound without TOOL applies to every tool. A call must have one of its ARGs, which commas part.
+The terms go into the log, so put no secret in them.")]
+    Issue {
+        /// The file to write
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Make a grant that allows less than another; it needs no key
+    #[command(after_help = "\
+Examples:
+  mcp-receipt grant narrow notes.grant --tool read_text_file --expires 1h --out today.grant
+  mcp-receipt grant narrow docs.grant --without sampling --out quiet.grant
+
+What the flags don't mention stays as it is.")]
+    Narrow {
+        /// The grant to start from
+        grant: PathBuf,
+        /// The file to write
+        #[arg(long, value_name = "FILE")]
+        out: PathBuf,
+        /// Drop all tools, prompts, resources, sampling, elicitation, methods, folders, hosts or variables
+        #[arg(long, value_name = "KIND")]
+        without: Vec<Kind>,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Say what a grant allows; exits 1 if it is altered, foreign, expired or revoked
+    Inspect {
+        /// The grant
+        grant: PathBuf,
+    },
+    /// End a grant and all that was narrowed from it, in running sessions too
+    Revoke {
+        /// The grant, or its ID
+        #[arg(value_name = "GRANT|ID")]
+        grant: PathBuf,
+        /// The log to record it in; it holds for all [default: log.cbor in the home folder]
+        #[arg(long, value_name = "FILE")]
+        log: Option<PathBuf>,
+        #[command(flatten)]
+        attribution: Attribution,
+    },
+    /// Print the smallest `grant issue` command that covers what the log saw a server do
+    Suggest {
+        /// The server's name
+        name: String,
+        /// The log [default: log.cbor in the home folder]
+        #[arg(long, value_name = "FILE")]
+        log: Option<PathBuf>,
+    },
+}
+
+pub(crate) fn run(Arguments { action, json }: &Arguments) -> Result<u8, Failure> {
+    match action {
+        Action::Issue { out, flags } => {
+            let terms = flags.terms(&[])?;
+            if terms.iter().all(|term| term.grants().is_none()) {
+                warn(&"this grant allows nothing; name tools with --tool");
+            }
+            save(&Home::from_env()?.issue(&terms)?, out, *json)?;
+        }
+        Action::Narrow { grant, out, without, flags } => {
+            let (parent, terms) = (load(grant)?, flags.terms(without)?);
+            if terms.is_empty() {
+                return Err(Failure::Usage(
+                    "say how to narrow it, as with --tool or --expires".to_owned(),
+                ));
+            }
+            warn_of_widening(parent.policy(), &terms);
+            save(&parent.narrow(&terms)?, out, *json)?;
+        }
+        Action::Inspect { grant } => return inspect(grant, *json),
+        Action::Revoke { grant, log, attribution } => {
+            let id = match grant.to_string_lossy().parse::<Hash>() {
+                Ok(id) if !grant.exists() => id,
+                _ => load(grant)?.policy().id(),
+            };
+            let (home, log) = home_and_log(log.as_deref())?;
+            home.revoke(id, &log, &attribution.by(), attribution.reason.as_deref())?;
+            let text =
+                format!("Revoked the grant {}, and all that was narrowed from it.\n", id.short());
+            output::print_either(*json, &json!({"revoked": id}), &text)?;
+        }
+        Action::Suggest { name, log } => suggest(name, log.as_deref(), *json)?,
+    }
+    Ok(0)
+}
+
+fn load(path: &Path) -> Result<Grant, Failure> {
+    let parsed = saved::grant(path)?.parse();
+    parsed.map_err(|error| Failure::Usage(format!("can't use {}: {error}", path.display())))
+}
+
+fn save(grant: &Grant, out: &Path, as_json: bool) -> Result<(), Failure> {
+    save_grant(grant, out)?;
+    let text = render::grant::text(out, "written; whoever has the file can use it", grant.policy());
+    output::print_either(as_json, &render::grant::json(out, grant.policy()), &text)
+}
+
+fn warn_of_widening(parent: &Policy, terms: &[Term]) {
+    for (kind, name) in terms.iter().filter_map(Term::grants) {
+        let is_exact = Term::glob_of(name) == name;
+        if is_exact && !parent.names(kind, name) {
+            let what = if name.is_empty() { kind.to_string() } else { format!("`{name}`") };
+            warn(&format!("the grant doesn't allow {what}, and narrowing can't add that"));
+        }
+    }
+}
+
+fn inspect(path: &Path, as_json: bool) -> Result<u8, Failure> {
+    let home = Home::from_env()?;
+    let grant: Grant = match saved::grant(path)?.parse() {
+        Ok(grant) => grant,
+        Err(error) => {
+            let problem = error.to_string();
+            let fields =
+                json!({"file": path.to_string_lossy(), "status": "unusable", "problem": problem});
+            let text = output::lines(&[format!("{}: {problem}", path.display())]);
+            return output::print_either(as_json, &fields, &text).map(|()| UNUSABLE);
+        }
+    };
+    let policy = grant.policy();
+    let (status, problem) = match home.check_issuer(&grant) {
+        _ if home.revoked(policy)?.is_some() => {
+            ("revoked", Some("the grant was revoked".to_owned()))
+        }
+        _ if policy.expires().is_some_and(|end| end <= time::now()) => {
+            ("expired", Some("the grant has expired".to_owned()))
+        }
+        Err(Error::Request(why)) => ("foreign", Some(why)),
+        other => other.map(|()| ("valid", None))?,
+    };
+    let mut fields = render::grant::json(path, policy);
+    (fields["status"], fields["problem"]) = (json!(status), json!(problem));
+    let text = render::grant::text(path, problem.as_deref().unwrap_or("valid"), policy);
+    output::print_either(as_json, &fields, &text)?;
+    Ok(if problem.is_some() { UNUSABLE } else { 0 })
+}
+
+fn suggest(name: &str, log: Option<&Path>, as_json: bool) -> Result<(), Failure> {
+    let (home, log) = home_and_log(log)?;
+    let terms = home.suggest(&log, name)?;
+    let mut arguments = ["grant", "issue"].map(str::to_owned).to_vec();
+    for words in terms.iter().map(flags::words) {
+        match words.iter().find(|word| visible(word) != **word || clip(word) != **word) {
+            Some(odd) => {
+                warn(&format!("left out `{}`, which is too odd to paste safely", clip(odd)))
+            }
+            None => arguments.extend(words),
+        }
+    }
+    if terms.contains(&Term::Resource("*".to_owned())) {
+        warn(&"the log doesn't say which resources were read; put their URIs in place of '*'");
+    }
+    let stem = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    arguments.extend([
+        "--out".to_owned(),
+        format!(
+            "{}.grant",
+            Some(stem.trim_matches('-')).filter(|stem| !stem.is_empty()).unwrap_or("server")
+        ),
+    ]);
+    let words: Vec<_> = arguments.iter().map(|word| shell_word(word)).collect();
+    let command = format!("mcp-receipt {}", words.join(" "));
+    output::print_either(
+        as_json,
+        &json!({"command": command, "arguments": arguments}),
+        &format!("{command}\n"),
+    )
+}

@@ -1,0 +1,77 @@
+//! A grant in plain words.
+
+use std::path::Path;
+
+use mcp_receipt_host::grant::{Policy, Term};
+use serde_json::{Value, json};
+
+use super::{count, sections};
+use crate::{output, time};
+
+/// Programs rely on these fields.
+pub(crate) fn json(file: &Path, policy: &Policy) -> Value {
+    let record = policy.record();
+    json!({
+        "file": file.to_string_lossy(),
+        "id": policy.id(),
+        "issuer": record.issuer,
+        "expires": policy.expires(),
+        "blocks": record.blocks,
+    })
+}
+
+pub(crate) fn text(file: &Path, status: &str, policy: &Policy) -> String {
+    let mut parts = vec![
+        ("ID", vec![policy.id().to_string()]),
+        ("Issuer", vec![policy.record().issuer.clone()]),
+    ];
+    for (at, (_, terms)) in policy.blocks().enumerate() {
+        let mut lines: Vec<String> =
+            terms.iter().filter_map(|term| describe(term, terms)).collect();
+        lines.dedup();
+        lines.extend(
+            lines.is_empty().then(|| "(by its arguments alone)".to_owned()).filter(|_| at > 0),
+        );
+        parts.push((if at == 0 { "Allows" } else { "Then only" }, lines));
+    }
+    let bound = |(tools, words): (&str, String)| match tools {
+        "*" => format!("for every tool, {words}"),
+        _ => format!("for `{tools}`, {words}"),
+    };
+    let mut bounds: Vec<String> = policy.describe_bounds().map(bound).collect();
+    bounds.extend((!bounds.is_empty()).then(|| "other arguments are free".to_owned()));
+    parts.push(("Arguments", bounds));
+    parts.push(("Denies", vec!["all else, apart from the protocol's housekeeping".to_owned()]));
+    parts.extend(policy.expires().is_none().then(|| ("Expires", vec!["never".to_owned()])));
+    let sandboxed = !policy.sandboxed().is_empty();
+    let caveat =
+        "only a sandbox can enforce folders, hosts and variables; `wrap` alone refuses this grant";
+    parts.extend(sandboxed.then(|| ("Note", vec![caveat.to_owned()])));
+    output::lines(&[format!("{}: {status}", file.display())]) + &sections(&parts)
+}
+
+/// The line for `term` and for those of its block that are alternatives to it.
+fn describe(term: &Term, block: &[Term]) -> Option<String> {
+    let alike =
+        block.iter().filter(|other| std::mem::discriminant(*other) == std::mem::discriminant(term));
+    let values =
+        || alike.clone().filter_map(|term| term.to_fact().pop()).collect::<Vec<_>>().join(", ");
+    Some(match term {
+        Term::Server(_) => format!("for a server named {}", values()),
+        Term::Digest(_) => format!("for the code {}", values()),
+        Term::Tool(_) => format!("the tools {}", values()),
+        Term::Prompt(_) => format!("the prompts {}", values()),
+        Term::Resource(_) => format!("the resources {}", values()),
+        Term::Sampling => "sampling: the server may have the host's model answer".to_owned(),
+        Term::Elicitation => "elicitation: the server may ask the user".to_owned(),
+        Term::Method(_) => format!("the methods {}", values()),
+        Term::Expires(end) => format!("until it expires at {}", time::format(*end)),
+        Term::Calls(limit) => format!("at most {} in a log", count(*limit, "tool call")),
+        Term::Read(_) => format!("the server's reading of {}", values()),
+        Term::Write(_) => format!("the server's reading and changing of {}", values()),
+        Term::Host(_) => format!("the server's contact with {}", values()),
+        Term::Variable(_) => format!("the server's variables {}", values()),
+        Term::Without(kind) => format!("without {kind}"),
+        _ => return None,
+    })
+}

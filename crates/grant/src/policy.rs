@@ -1,0 +1,241 @@
+//! The decision function. A request needs every block's consent, so a further block can only take away.
+
+use std::collections::BTreeMap;
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use mcp_receipt_core::{
+    Hash,
+    body::{GrantBlock, GrantRecord},
+};
+
+use crate::{
+    Argument, Decision, Denial, Error, Kind, Situation, Term, Use, argument::Choice, place,
+};
+
+pub(crate) const MAX_BLOCKS: usize = 32;
+
+/// A grant without its secret: all that deciding needs, and what a log records.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    record: GrantRecord,
+    blocks: Vec<Block>,
+}
+
+#[derive(Clone, Debug)]
+struct Block {
+    id: Hash,
+    terms: Vec<Term>,
+    /// What it leaves of each kind. A kind that is missing stays as the blocks before left it.
+    granted: BTreeMap<Kind, GlobSet>,
+    choices: Vec<Choice>,
+}
+
+impl Policy {
+    /// Reads a grant as a `session` entry records it.
+    pub fn from_record(record: GrantRecord) -> Result<Self, Error> {
+        match record.blocks.len() {
+            0 => return Err(Error::Malformed),
+            1..=MAX_BLOCKS => {}
+            _ => return Err(Error::TooLarge),
+        }
+        let blocks =
+            record.blocks.iter().enumerate().map(|(at, block)| Block::read(block, at == 0));
+        Ok(Self { blocks: blocks.collect::<Result<_, _>>()?, record })
+    }
+
+    /// The grant as a `session` entry records it.
+    pub fn record(&self) -> &GrantRecord {
+        &self.record
+    }
+
+    /// The ID of the last block, which stands for this grant and all that is narrowed from it.
+    pub fn id(&self) -> Hash {
+        self.blocks.last().map(|block| block.id).unwrap_or_default()
+    }
+
+    /// Each block's ID and terms, the issuer's first.
+    pub fn blocks(&self) -> impl Iterator<Item = (Hash, &[Term])> {
+        self.blocks.iter().map(|block| (block.id, block.terms.as_slice()))
+    }
+
+    /// When it ends, in microseconds since 1970.
+    pub fn expires(&self) -> Option<u64> {
+        self.blocks.iter().filter_map(Block::expires).min()
+    }
+
+    /// Whether the grant allows `request` in this situation.
+    pub fn decide(&self, request: &Use<'_>, now: &Situation<'_>) -> Decision {
+        let lapse = self.blocks.iter().find_map(|block| block.lapse(now));
+        if let Some(denial) = lapse.filter(|_| !matches!(request, Use::Cancellation(_))) {
+            return Decision::Denied(denial);
+        }
+        let named = |kind, name| demand(self.names(kind, name), Denial::Ungranted(kind));
+        match *request {
+            Use::Any => Decision::Allowed,
+            Use::Tool { name, arguments } => {
+                let rest = self.blocks.iter().map(|block| block.decide_call(name, arguments, now));
+                Decision::all([named(Kind::Tools, name)].into_iter().chain(rest))
+            }
+            Use::Prompt(name) => named(Kind::Prompts, name),
+            Use::Resource(Some(uri)) => named(Kind::Resources, uri),
+            Use::Resource(None) => {
+                Decision::all(self.blocks.iter().map(Block::decide_any_resource))
+            }
+            Use::Sampling => named(Kind::Sampling, ""),
+            Use::Elicitation => named(Kind::Elicitation, ""),
+            Use::Method(name) => named(Kind::Methods, name),
+            Use::Task(task) | Use::Cancellation(task) => {
+                demand(now.used.started(&task, &self.id(), now.server), Denial::Task)
+            }
+        }
+    }
+
+    /// Whether every block lets the tool, prompt, resource or method `name` be: what a list may show.
+    pub fn names(&self, kind: Kind, name: &str) -> bool {
+        let climbs = kind == Kind::Resources && place::climbs(name);
+        self.blocks.iter().all(|block| match block.granted.get(&kind) {
+            None => true,
+            Some(globs) => globs.is_match(name) && (!climbs || block.has_every_resource()),
+        })
+    }
+
+    /// For each bound on this tool: the arguments, one of which a call must have.
+    pub fn bounded_arguments<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a [String]> {
+        let choices = self.blocks.iter().flat_map(move |block| block.choices_for(tool));
+        choices.map(|choice| choice.names.as_slice())
+    }
+
+    /// Each bound on arguments: the glob of its tools, and what it asks in words.
+    pub fn describe_bounds(&self) -> impl Iterator<Item = (&str, String)> {
+        let choices = self.blocks.iter().flat_map(|block| &block.choices);
+        choices.map(|choice| (choice.glob.as_str(), choice.describe()))
+    }
+
+    /// The kinds that it speaks of and that only a sandbox can enforce.
+    pub fn sandboxed(&self) -> Vec<Kind> {
+        let speaks_of = |kind: Kind| {
+            self.blocks.iter().flat_map(|block| &block.terms).any(|term| {
+                *term == Term::Without(kind) || term.grants().is_some_and(|(own, _)| own == kind)
+            })
+        };
+        Kind::ALL.iter().copied().filter(|kind| kind.needs_sandbox() && speaks_of(*kind)).collect()
+    }
+}
+
+impl Block {
+    fn read(block: &GrantBlock, is_first: bool) -> Result<Self, Error> {
+        let terms: Vec<Term> =
+            block.facts.iter().map(|fact| Term::from_fact(fact)).collect::<Result<_, _>>()?;
+        let mut granted = BTreeMap::new();
+        for &kind in Kind::ALL.iter().filter(|kind| !kind.needs_sandbox()) {
+            let own = terms.iter().filter_map(Term::grants).filter(|(own, _)| *own == kind);
+            let globs: Vec<String> = own
+                .map(|(_, name)| match kind {
+                    Kind::Sampling | Kind::Elicitation => "*".to_owned(),
+                    Kind::Methods => Term::glob_of(name),
+                    _ => name.to_owned(),
+                })
+                .collect();
+            if terms.contains(&Term::Without(kind)) {
+                granted.insert(kind, GlobSet::empty());
+            } else if is_first || !globs.is_empty() {
+                granted.insert(kind, compile(&globs, false)?);
+            }
+        }
+        let mut bounds: Vec<_> = terms
+            .iter()
+            .filter_map(
+                |term| if let Term::Argument(bound) = term { Some(bound.clone()) } else { None },
+            )
+            .collect();
+        bounds.sort();
+        let choices =
+            bounds.chunk_by(|a, b| (&a.tool, &a.names) == (&b.tool, &b.names)).map(|same| {
+                let (glob, names) = (same[0].tool.clone(), same[0].names.clone());
+                // A server that ignores case must not be reached around a bound.
+                Ok(Choice {
+                    tools: compile(std::slice::from_ref(&glob), true)?,
+                    glob,
+                    names,
+                    bounds: same.to_vec(),
+                })
+            });
+        Ok(Self { id: block.id, choices: choices.collect::<Result<_, Error>>()?, terms, granted })
+    }
+
+    fn expires(&self) -> Option<u64> {
+        self.terms
+            .iter()
+            .filter_map(|term| if let Term::Expires(end) = term { Some(*end) } else { None })
+            .min()
+    }
+
+    /// Why it allows nothing at all now.
+    fn lapse(&self, now: &Situation<'_>) -> Option<Denial> {
+        let (mut servers, mut digests) = (Vec::new(), Vec::new());
+        for term in &self.terms {
+            match term {
+                Term::Server(name) => servers.push(name.as_str()),
+                Term::Digest(digest) => digests.push(*digest),
+                _ => {}
+            }
+        }
+        if now.used.is_revoked(&self.id) {
+            Some(Denial::Revoked)
+        } else if self.expires().is_some_and(|end| now.time >= end) {
+            Some(Denial::Expired)
+        } else if !servers.is_empty() && !servers.contains(&now.server) {
+            Some(Denial::Server(servers.into_iter().map(str::to_owned).collect()))
+        } else {
+            (!digests.is_empty() && !digests.contains(&now.digest)).then_some(Denial::Digest)
+        }
+    }
+
+    fn decide_call(
+        &self,
+        tool: &str,
+        arguments: Option<&dyn Fn(&str) -> Argument>,
+        now: &Situation<'_>,
+    ) -> Decision {
+        let limits = self.terms.iter().map(|term| match *term {
+            Term::Calls(limit) => demand(now.used.calls(&self.id) < limit, Denial::Spent(limit)),
+            _ => Decision::Allowed,
+        });
+        let bounds = self.choices_for(tool).map(|choice| match arguments {
+            None => Decision::Undecidable,
+            Some(arguments) if choice.holds(arguments) => Decision::Allowed,
+            Some(_) => Decision::Denied(Denial::Argument(choice.describe())),
+        });
+        Decision::all(limits.chain(bounds))
+    }
+
+    fn decide_any_resource(&self) -> Decision {
+        match self.granted.get(&Kind::Resources) {
+            Some(globs) if globs.is_empty() => Decision::Denied(Denial::Ungranted(Kind::Resources)),
+            Some(_) if !self.has_every_resource() => Decision::Undecidable,
+            _ => Decision::Allowed,
+        }
+    }
+
+    fn has_every_resource(&self) -> bool {
+        self.terms.iter().any(|term| matches!(term, Term::Resource(glob) if glob == "*"))
+    }
+
+    fn choices_for<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a Choice> {
+        self.choices.iter().filter(move |choice| choice.tools.is_match(tool))
+    }
+}
+
+fn demand(holds: bool, otherwise: Denial) -> Decision {
+    if holds { Decision::Allowed } else { Decision::Denied(otherwise) }
+}
+
+fn compile(globs: &[String], ignores_case: bool) -> Result<GlobSet, Error> {
+    let mut set = GlobSetBuilder::new();
+    for glob in globs {
+        let built =
+            GlobBuilder::new(glob).backslash_escape(true).case_insensitive(ignores_case).build();
+        set.add(built.map_err(|error| Error::term(glob, error.kind()))?);
+    }
+    set.build().map_err(|error| Error::term(&globs.join(" "), error.kind()))
+}

@@ -1,0 +1,109 @@
+//! Records the start of a session, and settles what it enforces.
+
+use mcp_receipt_core::body::{self, Circumstances, Definition};
+use mcp_receipt_grant::{Decision, Grant, Policy, Situation, Use};
+use mcp_receipt_identity::Identity;
+use mcp_receipt_ledger::Page;
+use mcp_receipt_recorder::{Objection, Rules};
+
+use super::SessionOptions;
+use crate::{Error, Log, SyncMode, journal::define};
+
+const MAX_NAME_BYTES: usize = 1024;
+const MAX_VARIABLES: usize = 1000;
+
+/// Writes the `session` entry, and returns its `seq`.
+pub(super) fn begin(
+    log: &Log,
+    server: &Identity,
+    options: &SessionOptions,
+) -> Result<(u64, Rules), Error> {
+    let (command, derived) = log.write(|page| {
+        let command = page.tag(&server.circumstances().command);
+        Ok((command, page.drift().derived_name(&command).map(str::to_owned)))
+    })?;
+    let command = options.name.is_none().then_some(command);
+    let name = options.name.clone().or(derived).unwrap_or_else(|| server.name());
+    if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+        return Err(Error::Request(format!("a server's name has 1 to {MAX_NAME_BYTES} bytes")));
+    }
+    let (policy, mut barred) =
+        match options.grant.as_deref().map(|token| admit(log, token)).transpose() {
+            Ok(policy) => (policy, None),
+            Err(error) => (None, Some(error.to_string())),
+        };
+    policy.iter().try_for_each(|policy| log.note_revocation(policy))?;
+
+    let digest = server.manifest().digest();
+    let seq = log.write(|page| {
+        let now = Situation { server: &name, digest, time: page.time(), used: page.grants() };
+        if let Some(Decision::Denied(lapse)) =
+            policy.as_ref().map(|policy| policy.decide(&Use::Any, &now))
+        {
+            barred = Some(format!("{lapse}; make another with `mcp-receipt grant issue`"));
+        }
+        define(page, &digest, &Definition::Code(server.manifest().clone()))?;
+        page.push(&body::Session {
+            name: name.clone(),
+            server: digest,
+            partial: server.partial(),
+            unsynced: log.mode() == SyncMode::Never,
+            blocking: options.block,
+            command,
+            started: started(server, page),
+            grant: policy.as_ref().map(|policy| policy.record().clone()),
+            barred: barred.clone(),
+        })
+    })?;
+
+    let mut rules = Rules::default();
+    rules.barred = barred.as_deref().map(Objection::unusable_grant);
+    if options.block {
+        let (review, approve) = (log.review_command(), log.approve_command(&name, None));
+        let advice = format!(
+            "The user can review the change with `{review}`, \
+             accept it with `{approve}`, and then restart the server."
+        );
+        if !log.write(|page| {
+            Ok(page.drift().standing(seq).is_some_and(|standing| standing.accepts_code()))
+        })? {
+            rules.barred.get_or_insert(Objection::unapproved_code(&advice));
+        }
+        rules.block = Some(advice);
+    }
+    rules.grant = policy.map(|policy| (policy, name));
+    Ok((seq, rules))
+}
+
+/// The policy of `token`, if it is sound and trusted, and all of it can be enforced.
+fn admit(log: &Log, token: &str) -> Result<Policy, Error> {
+    let grant: Grant = token.parse()?;
+    log.home().check_issuer(&grant)?;
+    let sandboxed: Vec<String> =
+        grant.policy().sandboxed().iter().map(ToString::to_string).collect();
+    if !sandboxed.is_empty() {
+        return Err(Error::Request(format!(
+            "the grant bounds the server's {}, which only a sandbox can enforce, and this session has none; \
+             issue a grant without --read, --write, --host and --env, and bound arguments with --arg-under or --arg-host",
+            sandboxed.join(" and ")
+        )));
+    }
+    Ok(grant.policy().clone())
+}
+
+/// How `server` is started, with what may be secret replaced by tags.
+fn started(server: &Identity, page: &Page<'_, '_>) -> Circumstances {
+    let (circumstances, adjusted) = (server.circumstances(), server.options());
+    Circumstances {
+        runtime: circumstances.runtime.clone(),
+        interpreter: circumstances.interpreter.map(|interpreter| page.tag(&interpreter)),
+        arguments: Some(page.tag(&circumstances.arguments)),
+        variables: circumstances.variables.iter().take(MAX_VARIABLES).cloned().collect(),
+        code: adjusted
+            .code
+            .iter()
+            .map(|path| path.file_name().unwrap_or(".".as_ref()).display().to_string())
+            .collect(),
+        exclude: adjusted.exclude.clone(),
+    }
+}
