@@ -6,6 +6,8 @@ mod commands;
 mod drift;
 #[cfg(unix)]
 mod failures;
+mod grant_commands;
+mod grants;
 #[cfg(target_os = "linux")]
 mod lifetime;
 mod messages;

@@ -112,6 +112,18 @@ impl User {
         self.wrap(&["--name", "puppet", "--", &puppet()])
     }
 
+    /// `flags` are parted by spaces.
+    pub(crate) fn issue(&self, file: &str, flags: &str) {
+        self.ok(&["grant", "issue", "--out", file]
+            .into_iter()
+            .chain(flags.split(' '))
+            .collect::<Vec<_>>());
+    }
+
+    pub(crate) fn wrap_under(&self, grant: &str) -> Proxy {
+        self.wrap(&["--name", "puppet", "--grant", grant, "--", &puppet()])
+    }
+
     /// Its stderr goes to the file `stderr`.
     pub(crate) fn start(&self, mut command: Command) -> Proxy {
         let stderr =
