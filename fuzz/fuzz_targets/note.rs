@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use mcp_receipt_core::{Checkpoint, SecretKey, VerifierKey};
+use mcp_receipt_core::{Checkpoint, SecretKey, VerifierKey, WitnessKey};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(text) = str::from_utf8(bytes) else { return };
@@ -10,6 +10,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert_eq!(checkpoint.to_string(), text);
     }
     if let Ok(key) = text.parse::<VerifierKey>() {
+        assert_eq!(key.to_string(), text);
+    }
+    if let Ok(key) = text.parse::<WitnessKey>() {
         assert_eq!(key.to_string(), text);
     }
     if let Ok(key) = text.parse::<SecretKey>() {

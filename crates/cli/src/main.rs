@@ -1,15 +1,20 @@
 //! The `mcp-receipt` command: arguments, output and reports.
 
 mod commands;
+mod http;
 mod notify;
 mod output;
 mod render;
+mod submitter;
 mod time;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::{approve, checkpoint, digest, drift, grant, key, recover, show, verify, wrap};
+use commands::{
+    approve, bundle, checkpoint, digest, drift, erase, export, grant, key, prove, recover, replay,
+    report, show, verify, witness, wrap,
+};
 use output::Failure;
 
 /// Signed receipts for every MCP call, tied to the code that served it
@@ -39,6 +44,13 @@ enum Command {
     Drift(drift::Arguments),
     Approve(approve::Arguments),
     Grant(Box<grant::Arguments>),
+    Report(report::Arguments),
+    Bundle(bundle::Arguments),
+    Prove(prove::Arguments),
+    Replay(replay::Arguments),
+    Export(export::Arguments),
+    Erase(erase::Arguments),
+    Witness(witness::Arguments),
     Digest(digest::Arguments),
     Checkpoint(checkpoint::Arguments),
     Recover(recover::Arguments),
@@ -63,7 +75,14 @@ fn run() -> Result<u8, Failure> {
     match Arguments::parse().command {
         Command::Wrap(arguments) => Ok(wrap::run(&arguments)),
         Command::Verify(arguments) => verify::run(&arguments),
-        Command::Show(arguments) => show::run(&arguments).map(|()| 0),
+        Command::Show(arguments) => show::run(&arguments),
+        Command::Report(arguments) => report::run(&arguments),
+        Command::Bundle(arguments) => bundle::run(&arguments).map(|()| 0),
+        Command::Prove(arguments) => prove::run(&arguments).map(|()| 0),
+        Command::Replay(arguments) => replay::run(&arguments),
+        Command::Export(arguments) => export::run(&arguments),
+        Command::Erase(arguments) => erase::run(&arguments).map(|()| 0),
+        Command::Witness(arguments) => witness::run(&arguments),
         Command::Drift(arguments) => drift::run(&arguments),
         Command::Grant(arguments) => grant::run(&arguments),
         Command::Digest(arguments) => digest::run(&arguments).map(|()| 0),

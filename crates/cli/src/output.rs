@@ -1,6 +1,11 @@
 //! Standard output and error: colour on a terminal only, and a closed pipe is no error.
 
-use std::io::{self, Write};
+use std::{
+    fs::File,
+    io::{self, BufWriter, Read, Write},
+    path::Path,
+    process,
+};
 
 use anstyle::{AnsiColor, Style};
 use mcp_receipt_core::Verdict;
@@ -53,6 +58,97 @@ pub(crate) fn print(text: &str) -> Result<(), Failure> {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+/// Buffered standard output for a long listing. Its bytes go out as they are.
+pub(crate) struct Stream {
+    sink: BufWriter<io::StdoutLock<'static>>,
+    keeps_on: bool,
+}
+
+impl Stream {
+    /// There is no point in reading on when nobody listens, so a closed pipe ends the process.
+    pub(crate) fn new() -> Self {
+        Self { sink: BufWriter::new(io::stdout().lock()), keeps_on: false }
+    }
+
+    /// For a command whose exit code is a verdict, which a closed pipe must not hide.
+    pub(crate) fn keeping_on() -> Self {
+        let mut stream = Self::new();
+        stream.keeps_on = true;
+        stream
+    }
+
+    pub(crate) fn put(&mut self, bytes: impl AsRef<[u8]>) {
+        let written = self.sink.write_all(bytes.as_ref());
+        self.stop_on(written);
+    }
+
+    pub(crate) fn send(&mut self) {
+        let flushed = self.sink.flush();
+        self.stop_on(flushed);
+    }
+
+    fn stop_on(&self, written: io::Result<()>) {
+        match written {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                process::exit(Failure::Output(error).report().into())
+            }
+            Err(_) if !self.keeps_on => process::exit(0),
+            _ => {}
+        }
+    }
+}
+
+impl Write for &mut Stream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.put(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.send();
+    }
+}
+
+/// Writes a file whole or not at all, for its owner alone. It replaces only one of its own sort,
+/// which is given as a name and the bytes that it starts with.
+pub(crate) fn save<T>(
+    path: &Path,
+    (sort, start): (&str, &[u8]),
+    write: impl FnOnce(&mut BufWriter<&File>) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let unwritten =
+        |error: io::Error| Failure::Usage(format!("can't write {}: {error}", path.display()));
+    let is_replaceable = || {
+        let mut found = Vec::new();
+        let read =
+            File::open(path).and_then(|file| file.take(start.len() as u64).read_to_end(&mut found));
+        read.is_ok() && (found.is_empty() || found == start)
+    };
+    if path.exists() && !(path.is_file() && is_replaceable()) {
+        return Err(Failure::Usage(format!(
+            "{} exists and is no {sort}; name another file",
+            path.display()
+        )));
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let staged =
+        tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new("."))).map_err(unwritten)?;
+    let mut file = BufWriter::new(staged.as_file());
+    let outcome = write(&mut file)?;
+    file.into_inner()
+        .map_err(io::IntoInnerError::into_error)
+        .and_then(File::sync_all)
+        .map_err(unwritten)?;
+    staged.persist(path).map_err(|failed| unwritten(failed.error))?;
+    Ok(outcome)
 }
 
 /// Lines of untrusted text, ready to print.

@@ -47,11 +47,20 @@ fn microseconds(time: Timestamp) -> u64 {
     time.as_microsecond().try_into().unwrap_or(0)
 }
 
-/// To the second. A claim beyond the calendar stays a number.
+/// To the second.
 pub(crate) fn format(microseconds: u64) -> String {
+    format_with(microseconds, 0)
+}
+
+pub(crate) fn format_exactly(microseconds: u64) -> String {
+    format_with(microseconds, 6)
+}
+
+/// A claim beyond the calendar stays a number.
+fn format_with(microseconds: u64, decimals: usize) -> String {
     let time =
         i64::try_from(microseconds).ok().and_then(|time| Timestamp::from_microsecond(time).ok());
-    time.map_or_else(|| microseconds.to_string(), |time| format!("{time:.0}"))
+    time.map_or_else(|| microseconds.to_string(), |time| format!("{time:.decimals$}"))
 }
 
 #[cfg(test)]

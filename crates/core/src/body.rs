@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Hash, Manifest};
+use crate::{Checkpoint, Hash, Manifest};
 
 /// The body of one kind of entry. It must serialize as a map with text keys and no floats.
 pub trait Body: Serialize {
@@ -22,7 +22,7 @@ kinds! {
     Call = "call", Refusal = "refusal", CallResult = "result", Notice = "notice",
     Session = "session", Close = "close", Definition = "definition", Surface = "surface",
     Update = "update", Approval = "approval", Baseline = "baseline", Recovery = "recovery",
-    Revocation = "revocation", Spent = "spent",
+    Revocation = "revocation", Spent = "spent", Cosignature = "cosignature", Erasure = "erasure",
 }
 
 pub(crate) const GENESIS: &str = "genesis";
@@ -57,7 +57,7 @@ impl Side {
 }
 
 /// A request that was passed on.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Call {
     /// The `seq` of its [`Session`].
     pub session: u64,
@@ -71,7 +71,7 @@ pub struct Call {
     /// The commitment to the request.
     pub request: Hash,
     /// Who sent it.
-    #[serde(skip_serializing_if = "Side::is_host")]
+    #[serde(default, skip_serializing_if = "Side::is_host")]
     pub from: Side,
     /// Whether the recorder sent it, and not the host.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -186,6 +186,9 @@ pub struct Session {
     /// Whether unapproved changes were kept from running.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub blocking: bool,
+    /// Whether its messages were kept beside the log.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub kept: bool,
     /// If the name was derived, not given: the tag of the command, which keeps that name from then on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<Hash>,
@@ -404,6 +407,27 @@ pub struct Recovery {
     /// Their SHA-256.
     pub digest: Hash,
     /// Why a whole log was set aside; none for an unfinished tail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// A witness's word on an earlier checkpoint.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cosignature {
+    /// The name of the witness's key.
+    pub witness: String,
+    /// The checkpoint, with the witness's line after the log's own.
+    pub note: Checkpoint,
+}
+
+/// Kept messages were destroyed on purpose.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Erasure {
+    /// The first and last entry of each run whose messages are gone.
+    pub entries: Vec<(u64, u64)>,
+    /// Who erased them, by their own account.
+    pub by: String,
+    /// Why.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }

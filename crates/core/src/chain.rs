@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Checkpoint, Fault, Hash, Landmark, Value, VerifierKey,
     body::{CHECKPOINT, GENESIS, ROTATE},
+    context::Context,
     entry::{Entry, rotation_message},
     note::check_origin,
     tree::{Frontier, leaf_hash},
@@ -25,6 +26,13 @@ impl<'a> Scanned<'a> {
         crate::shape::check_receipt(entry.kind, entry.body)?;
         Ok(Self { entry, leaf: leaf_hash(entry.bytes) })
     }
+
+    /// As [`parse`](Self::parse), with nothing after the entry.
+    pub(crate) fn whole(bytes: &'a [u8]) -> Result<Self, Fault> {
+        Some(Self::parse(bytes)?)
+            .filter(|whole| whole.entry.bytes == bytes)
+            .ok_or(Fault::Part("entry"))
+    }
 }
 
 /// All that must be known of a log to judge its next entry.
@@ -36,6 +44,7 @@ pub(crate) struct Chain {
     pub(crate) follows: Option<Checkpoint>,
     pub(crate) checkpoint: Option<Checkpoint>,
     pub(crate) tree: Frontier,
+    pub(crate) context: Context,
     pub(crate) first: Landmark,
     pub(crate) last: Landmark,
 }
@@ -64,11 +73,16 @@ impl Chain {
         match (current, entry.kind) {
             (None, _) => *self = Self::begin(entry, place)?,
             (Some(_), GENESIS) => return Err(Fault::SecondGenesis),
-            (Some(key), CHECKPOINT) => self.checkpoint = Some(self.check_note(entry.body, key)?),
+            (Some(_), CHECKPOINT) => {
+                let note = Checkpoint::parse_own(text(entry.body, "note")?)?;
+                self.check_note(&note)?;
+                self.checkpoint = Some(note);
+            }
             (Some(key), ROTATE) => self.keys.push(self.check_rotation(entry, key)?),
             _ => {}
         }
         self.tree.push(*leaf);
+        self.context.add(entry.kind, leaf);
         self.last = place;
         Ok(())
     }
@@ -87,18 +101,17 @@ impl Chain {
         Ok(Self { origin: origin.to_owned(), keys: vec![key], follows, first, ..Self::default() })
     }
 
-    fn check_note(&self, body: Value<'_>, key: &VerifierKey) -> Result<Checkpoint, Fault> {
-        let note = Checkpoint::parse_own(text(body, "note")?)?;
+    pub(crate) fn check_note(&self, note: &Checkpoint) -> Result<(), Fault> {
         let wrong = if note.origin() != self.origin {
             "origin"
         } else if note.size() != self.tree.size() {
             "size"
         } else if note.root() != self.tree.root() {
             "root"
-        } else if !note.is_signed_by(key) {
+        } else if !self.keys.last().is_some_and(|key| note.is_signed_by(key)) {
             "signature"
         } else {
-            return Ok(note);
+            return Ok(());
         };
         Err(Fault::Checkpoint(wrong))
     }

@@ -6,6 +6,7 @@ use crate::{
     body::{Body, CHECKPOINT, GENESIS, ROTATE},
     cbor,
     chain::{Chain, Scanned, VERSION},
+    context,
     entry::{self, Entry, FIRST_BYTE, SIGNATURE_HEAD},
 };
 
@@ -92,7 +93,9 @@ impl<'a> Draft<'a> {
         let key = self.key()?;
         let note =
             Checkpoint::sign(&self.chain.origin, size, self.chain.tree.root(), &key, self.signer)?;
-        self.seal(CHECKPOINT, &Cbor::Map(vec![("note".into(), note.to_string().into())]), &key)
+        let context = (context::FIELD.into(), self.chain.context.0.0[..].into());
+        let body = vec![("note".into(), note.to_string().into()), context];
+        self.seal(CHECKPOINT, &Cbor::Map(body), &key)
     }
 
     /// Hands the log to `new`, and adds a checkpoint. The signer must hold both keys.

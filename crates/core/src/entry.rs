@@ -2,6 +2,7 @@
 
 use crate::{
     Hash, Malformed, Value, VerifierKey,
+    body::{Body, Call, CallResult, Notice, Refusal},
     cbor::{Cursor, MAP, TEXT, UINT},
 };
 
@@ -12,7 +13,7 @@ pub(crate) const SIGNATURE_HEAD: [u8; 2] = [0x58, 64];
 const SIGNATURE_FIELD_BYTES: usize = 66;
 
 /// An entry that is well encoded, linked to all before it, and vouched for by a valid signature:
-/// its own or a later entry's. Only verification makes one.
+/// its own, a later entry's or a checkpoint's. Only verification makes one.
 ///
 /// Whether the key that signed deserves trust is the [`Report`](crate::Report)'s to say.
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +54,19 @@ impl<'a> VerifiedEntry<'a> {
         self.leaf
     }
 
-    /// Where it starts in the log, in bytes.
+    /// Each commitment to a message that it holds, with its field's name. The main one comes first.
+    pub fn commitments(&self) -> impl Iterator<Item = (&'static str, Hash)> + use<'a> {
+        let fields: &[&str] = match self.kind() {
+            Call::KIND | Refusal::KIND => &["request", "response"],
+            CallResult::KIND => &["response", "forwarded"],
+            Notice::KIND => &["message"],
+            _ => &[],
+        };
+        let body = self.body();
+        fields.iter().filter_map(move |field| Some((*field, body.get(field)?.hash()?)))
+    }
+
+    /// Where it starts in its file, in bytes.
     pub fn offset(&self) -> u64 {
         self.offset
     }

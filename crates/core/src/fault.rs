@@ -1,6 +1,6 @@
 use serde::{Serialize, ser::SerializeStruct};
 
-use crate::{KeyError, Malformed, NoteError};
+use crate::{KeyError, Malformed, NoteError, tree::ProofError};
 
 /// The first place at which a log can't be trusted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,7 +25,7 @@ impl Serialize for Problem {
     }
 }
 
-/// A way in which a log is damaged.
+/// A way in which a log, a bundle or a proof is damaged.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's message describes it")]
@@ -66,6 +66,25 @@ pub enum Fault {
     ForeignCheckpoint { size: u64 },
     #[error("the log was signed by none of the given keys")]
     WrongSigner,
+    #[error("the witness {witness} cosigned no checkpoint that covers these receipts")]
+    NotCosigned { witness: String },
+    #[error("the file's {0} is missing or malformed")]
+    Part(&'static str),
+    #[error("the bundle was cut short")]
+    Short,
+    #[error(transparent)]
+    Proof(#[from] ProofError),
+    #[error("the bundle has a gap: this entry of its range is left out")]
+    Gap,
+    #[error("the bundle leaves out earlier entries that its range depends on")]
+    Context,
+    #[error("the disclosed message is not the one that the receipt commits to")]
+    Payload,
+    #[error(
+        "the bundle ends before the held checkpoint of {size} entries, or skips it, \
+         so a cut or a rewrite can't be ruled out; ask for a new bundle"
+    )]
+    Unmet { size: u64 },
     #[error("the log has format version {0}, which this release doesn't know")]
     Version(u64),
 }

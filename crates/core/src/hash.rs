@@ -38,6 +38,11 @@ impl Hash {
         Ok(Self(sink.0.finalize().into()))
     }
 
+    /// The commitment, under `salt`, to the message with this digest.
+    pub fn salted(&self, salt: &[u8; 32]) -> Self {
+        Self::of_parts(&[salt, &self.0])
+    }
+
     /// The first twelve hex digits: enough for a person to tell digests apart, not to trust one.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..6])

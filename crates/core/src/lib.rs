@@ -21,8 +21,11 @@
 #![forbid(unsafe_code)]
 
 pub mod body;
+pub mod bundle;
 mod cbor;
 mod chain;
+mod context;
+mod disclosure;
 mod draft;
 pub mod drift;
 mod entry;
@@ -32,14 +35,19 @@ mod hash;
 mod key;
 mod manifest;
 mod note;
+mod period;
+mod proof;
 mod read;
+mod report;
 mod shape;
 mod store;
 pub mod tree;
 mod value;
 mod verify;
+mod witness;
 
 pub use cbor::{MAX_ENTRY_BYTES, Malformed};
+pub use disclosure::Disclosure;
 pub use draft::{Draft, DraftError};
 pub use entry::VerifiedEntry;
 pub use fault::{Fault, Problem};
@@ -48,7 +56,11 @@ pub use hash::Hash;
 pub use key::{KeyError, SecretKey, SignError, Signer, VerifierKey};
 pub use manifest::{Manifest, Part, PartKind};
 pub use note::{Checkpoint, NoteError};
+pub use period::Period;
+pub use proof::Proof;
 pub use read::{Ending, Held, Landmark, ReadError, ReadOptions, State};
+pub use report::{Form, Report, Status, Verdict, Warning};
 pub use store::{Memo, Store};
 pub use value::Value;
-pub use verify::{Report, Status, Trust, Verdict, Warning, verify};
+pub use verify::{Trust, verify};
+pub use witness::{WitnessKey, WitnessKeyError, Witnessed};

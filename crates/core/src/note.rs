@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use crate::{Hash, SignError, Signer, VerifierKey, key::is_key_name};
+use crate::{Hash, SignError, Signer, VerifierKey, WitnessKey, key::is_key_name};
 
 /// C2SP asks verifiers to take at least 16.
 const MAX_SIGNATURES: usize = 100;
@@ -72,10 +72,39 @@ impl Checkpoint {
     /// Whether `key` signed it. One bad signature in that key's name spoils the note.
     pub fn is_signed_by(&self, key: &VerifierKey) -> bool {
         let text = self.text();
-        let named = self.signatures.iter().filter(|signature| signature.name == key.name());
-        let mut own =
-            named.filter_map(|signature| signature.bytes.strip_prefix(&key.id())).peekable();
+        let mut own = self.signatures_of(key.name(), key.id()).peekable();
         own.peek().is_some() && own.all(|signature| key.verifies(text.as_bytes(), signature))
+    }
+
+    /// Adds the signature lines of `other` that it lacks, if the two say the same. With a
+    /// `witness`, only the lines of that key.
+    pub fn adopt(&mut self, other: &Self, witness: Option<&WitnessKey>) {
+        let is_wanted = |line: &&NoteSignature| {
+            witness.is_none_or(|key| line.name == key.name() && line.bytes.starts_with(&key.id()))
+        };
+        if self.text() == other.text() {
+            for line in other.signatures.iter().filter(is_wanted) {
+                if !self.signatures.contains(line) && self.signatures.len() < MAX_SIGNATURES {
+                    self.signatures.push(line.clone());
+                }
+            }
+        }
+    }
+
+    /// `key` under the name of the origin, and the note with its signature under that name too.
+    /// A signature doesn't cover its key's name, and some witnesses know a log by no other.
+    pub fn with_alias(&self, key: &VerifierKey) -> Option<(VerifierKey, Self)> {
+        let (alias, mut note) =
+            (VerifierKey::new(&self.origin, key.as_bytes()).ok()?, self.clone());
+        let bytes = [&alias.id(), self.signatures_of(key.name(), key.id()).next()?].concat();
+        note.signatures
+            .extend((alias != *key).then(|| NoteSignature { name: self.origin.clone(), bytes }));
+        Some((alias, note))
+    }
+
+    pub(crate) fn signatures_of(&self, name: &str, id: [u8; 4]) -> impl Iterator<Item = &[u8]> {
+        let named = self.signatures.iter().filter(move |signature| signature.name == name);
+        named.filter_map(move |signature| signature.bytes.strip_prefix(&id))
     }
 
     pub(crate) fn sign(
@@ -97,7 +126,7 @@ impl Checkpoint {
         if note.signatures.len() == 1 { Ok(note) } else { Err(NoteError::Form) }
     }
 
-    fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         format!("{}\n{}\n{}\n", self.origin, self.size, self.root.to_base64())
     }
 }
@@ -112,8 +141,7 @@ impl FromStr for Checkpoint {
             return Err(NoteError::Form);
         };
         check_origin(origin)?;
-        let size =
-            size.parse().ok().filter(|n: &u64| n.to_string() == size).ok_or(NoteError::Size)?;
+        let size = decimal(size).ok_or(NoteError::Size)?;
         let root = BASE64_STANDARD.decode(root).ok().and_then(|bytes| Hash::from_slice(&bytes));
         let root = root.ok_or(NoteError::Root)?;
         let signatures: Option<Vec<_>> =
@@ -153,6 +181,11 @@ impl From<Checkpoint> for String {
 pub(crate) fn check_origin(origin: &str) -> Result<(), NoteError> {
     let printable = origin.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'+');
     if printable && (1..=255).contains(&origin.len()) { Ok(()) } else { Err(NoteError::Origin) }
+}
+
+/// A number in its one spelling.
+pub(crate) fn decimal(text: &str) -> Option<u64> {
+    text.parse().ok().filter(|number: &u64| number.to_string() == text)
 }
 
 fn parse_signature(line: &str) -> Option<NoteSignature> {

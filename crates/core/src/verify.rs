@@ -1,19 +1,16 @@
-//! The verdict on a whole log: its integrity, who signed it, and what it shows.
+//! The verdict on a log: its integrity, who signed it, and what it shows.
 
-use std::{collections::BTreeMap, io::Read};
-
-use serde::Serialize;
+use std::io::Read;
 
 use crate::{
-    Checkpoint, Ending, Fault, Hash, Held, Problem, ReadError, ReadOptions, State, Value,
-    VerifiedEntry, VerifierKey,
+    Checkpoint, Ending, Fault, Form, Held, Problem, ReadError, ReadOptions, Report, State, Status,
+    Value, VerifiedEntry, VerifierKey,
     body::{self, Body},
     chain::Chain,
-    drift::{Drift, Finding},
+    context::Context,
+    drift::{Acceptance, Drift},
+    witness::Vouching,
 };
-
-/// A report lists this many warnings, and counts the rest.
-const MAX_WARNINGS: usize = 20;
 
 /// Whom to trust. It never comes from the log itself.
 #[derive(Clone, Debug)]
@@ -26,116 +23,6 @@ pub enum Trust {
     Known(Vec<VerifierKey>),
 }
 
-/// The state of a log's bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    /// Every check passed.
-    Intact,
-    /// Every check passed, up to an unfinished tail.
-    Incomplete,
-    /// A check failed.
-    Damaged,
-}
-
-/// The gravest thing to say of a log. Graver verdicts compare greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
-    /// Intact and trusted, with no drift that awaits approval.
-    Intact,
-    /// The same, up to an unfinished tail.
-    Unfinished,
-    /// Intact and trusted, with drift that nobody approved.
-    Drifted,
-    /// Consistent in itself, but no trusted key signed it.
-    Untrusted,
-    /// Damaged, signed by the wrong key, or at odds with a checkpoint.
-    Damaged,
-}
-
-impl Verdict {
-    /// The exit code of `mcp-receipt verify`.
-    pub fn exit_code(self) -> u8 {
-        match self {
-            Self::Intact => 0,
-            Self::Damaged => 1,
-            Self::Drifted => 3,
-            Self::Unfinished => 4,
-            Self::Untrusted => 5,
-        }
-    }
-}
-
-/// Something in an entry that this release couldn't use. It is not damage.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Warning {
-    /// The entry.
-    pub seq: u64,
-    /// What is the matter with it.
-    pub reason: &'static str,
-}
-
-/// What verification found. Its figures cover the verified entries alone.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Report {
-    /// The state of the log's bytes.
-    pub status: Status,
-    /// How many entries verified.
-    pub entries: u64,
-    /// The log's origin, if its genesis verified.
-    pub origin: Option<String>,
-    /// The Merkle root over the verified entries.
-    pub root: Hash,
-    /// The succession of keys; the last is current.
-    pub keys: Vec<VerifierKey>,
-    /// Whether a trusted key stands behind the entries.
-    pub trusted: bool,
-    /// Why the log is damaged.
-    pub problem: Option<Problem>,
-    /// The length of an unfinished tail.
-    pub unfinished_bytes: u64,
-    /// The log's latest checkpoint.
-    pub checkpoint: Option<Checkpoint>,
-    /// The furthest held checkpoint, up to which a cut is ruled out. None for a damaged log.
-    pub anchor: Option<Held>,
-    /// The last good checkpoint of the log that this one claims to succeed.
-    pub follows: Option<Checkpoint>,
-    /// The earliest and the latest time that an entry claims.
-    pub times: Option<(u64, u64)>,
-    /// How many entries there are of each kind. Kinds that this release doesn't know are `unknown`.
-    pub kinds: BTreeMap<&'static str, u64>,
-    /// How many calls have the outcome `lost`.
-    pub lost: u64,
-    /// What the entries show of each server.
-    pub servers: Drift,
-    /// The changes among that, in the order of the log.
-    pub drift: Vec<Finding>,
-    /// The first warnings.
-    pub warnings: Vec<Warning>,
-    /// How many warnings there are in all.
-    pub warning_count: u64,
-}
-
-impl Report {
-    /// The gravest thing to say of the log.
-    pub fn verdict(&self) -> Verdict {
-        match self.status {
-            Status::Damaged => Verdict::Damaged,
-            _ if !self.trusted => Verdict::Untrusted,
-            _ if self.drift.iter().any(|finding| !finding.approved) => Verdict::Drifted,
-            Status::Incomplete => Verdict::Unfinished,
-            Status::Intact => Verdict::Intact,
-        }
-    }
-
-    /// How many entries there are of `kind`.
-    pub fn count(&self, kind: &str) -> u64 {
-        self.kinds.get(kind).copied().unwrap_or(0)
-    }
-}
-
 /// Verifies a whole log in one pass, in memory that doesn't grow with the number of calls.
 ///
 /// `visit` gets each entry once a signature vouches for it, which is before the verdict is known.
@@ -145,63 +32,39 @@ pub fn verify(
     options: &ReadOptions,
     mut visit: impl FnMut(&VerifiedEntry<'_>),
 ) -> Result<Report, ReadError> {
-    let mut state = State::default();
-    let mut tally = Tally::default();
+    let (mut state, mut examiner) = (State::default(), Examiner::new(Form::Log, options));
+    state.drift.scope = Form::Log.scope(options.period);
     let ending = state.read(source, options, |entry| {
-        tally.add(entry);
+        examiner.add(entry);
         visit(entry);
     })?;
-    let State { chain, drift, .. } = state;
-    let (mut problem, unfinished_bytes) = match ending {
+    let (problem, unfinished_bytes) = match ending {
         Ending::Complete => (None, 0),
         Ending::Unfinished(bytes) => (None, bytes),
         Ending::Hole(problem) | Ending::Damaged(problem) => (Some(problem), 0),
     };
-    let trusted = trust.covers(&chain, &options.held);
-    if !trusted && matches!(trust, Trust::Only(_)) {
-        problem.get_or_insert(Problem { seq: 0, offset: 0, fault: Fault::WrongSigner });
-    }
-    let furthest = options.held.iter().max_by_key(|held| held.checkpoint().size());
-    Ok(Report {
-        status: match (&problem, unfinished_bytes) {
-            (Some(_), _) => Status::Damaged,
-            (None, 0) => Status::Intact,
-            (None, _) => Status::Incomplete,
-        },
-        entries: chain.tree.size(),
-        origin: (!chain.keys.is_empty()).then_some(chain.origin),
-        root: chain.tree.root(),
-        keys: chain.keys,
-        trusted,
-        anchor: furthest.filter(|_| problem.is_none()).cloned(),
-        problem,
-        unfinished_bytes,
-        checkpoint: chain.checkpoint,
-        follows: chain.follows,
-        times: tally.times,
-        kinds: KINDS.into_iter().zip(tally.kinds).filter(|(_, count)| *count > 0).collect(),
-        lost: tally.lost,
-        drift: drift.findings(),
-        warnings: drift.warnings.first.clone(),
-        warning_count: drift.warnings.count,
-        servers: drift,
-    })
+    let basis = Report::of_chain(&state.chain, trust, &options.held);
+    Ok(examiner.conclude(Report { problem, unfinished_bytes, ..basis }, state.drift, trust))
 }
 
 impl Trust {
-    fn covers(&self, chain: &Chain, held: &[Held]) -> bool {
+    pub(crate) fn keys(&self) -> &[VerifierKey] {
         let (Self::Only(keys) | Self::Known(keys)) = self;
+        keys
+    }
+
+    pub(crate) fn covers(&self, chain: &Chain, held: &[Held]) -> bool {
         // This is all that a retired key is still good for.
         let ends_as_remembered = chain.checkpoint.as_ref().is_some_and(|last| {
             last.size() + 1 == chain.tree.size() && held.contains(&Held::Remembered(last.clone()))
         });
-        chain.keys.iter().any(|key| keys.contains(key))
+        chain.keys.iter().any(|key| self.keys().contains(key))
             || (matches!(self, Self::Known(_)) && ends_as_remembered)
     }
 }
 
 /// The commonest first, and last the name for all others.
-const KINDS: [&str; 18] = [
+const KINDS: [&str; 20] = [
     body::Call::KIND,
     body::CallResult::KIND,
     body::Notice::KIND,
@@ -216,43 +79,132 @@ const KINDS: [&str; 18] = [
     body::Recovery::KIND,
     body::Revocation::KIND,
     body::Spent::KIND,
+    body::Cosignature::KIND,
+    body::Erasure::KIND,
     body::CHECKPOINT,
     body::ROTATE,
     body::GENESIS,
     "unknown",
 ];
 
-#[derive(Default)]
-struct Tally {
+/// Draws the same conclusions from the entries of a log, a bundle or a proof.
+pub(crate) struct Examiner<'a> {
+    form: Form,
+    options: &'a ReadOptions,
     kinds: [u64; KINDS.len()],
     times: Option<(u64, u64)>,
     lost: u64,
+    origin: String,
+    context: Context,
+    /// The first checkpoint that states another.
+    wrong_context: Option<u64>,
+    vouching: Vouching<'a>,
 }
 
-impl Tally {
-    fn add(&mut self, entry: &VerifiedEntry<'_>) {
-        self.kinds
-            [KINDS.iter().position(|kind| *kind == entry.kind()).unwrap_or(KINDS.len() - 1)] += 1;
-        let (earliest, latest) = self.times.unwrap_or((u64::MAX, 0));
-        self.times = Some((earliest.min(entry.time()), latest.max(entry.time())));
-        if entry.kind() == body::CallResult::KIND {
-            self.lost +=
-                u64::from(entry.body().get("outcome").and_then(Value::text) == Some("lost"));
+impl<'a> Examiner<'a> {
+    pub(crate) fn new(form: Form, options: &'a ReadOptions) -> Self {
+        Self {
+            form,
+            options,
+            kinds: Default::default(),
+            times: None,
+            lost: 0,
+            origin: String::new(),
+            context: Context::default(),
+            wrong_context: None,
+            vouching: Vouching::new(&options.witnesses),
         }
     }
-}
 
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Warnings {
-    first: Vec<Warning>,
-    count: u64,
-}
+    pub(crate) fn add(&mut self, entry: &VerifiedEntry<'_>) {
+        let (seq, time, kind, body) = (entry.seq(), entry.time(), entry.kind(), entry.body());
+        self.kinds[KINDS.iter().position(|own| *own == kind).unwrap_or(KINDS.len() - 1)] += 1;
+        let scope = self.form.scope(Default::default());
+        if scope.contains(seq, time) {
+            let (earliest, latest) = self.times.unwrap_or((u64::MAX, 0));
+            self.times = Some((earliest.min(time), latest.max(time)));
+        }
+        self.context.add(kind, &entry.leaf_hash());
+        let text = |key| body.get(key).and_then(Value::text);
+        let note = || text("note")?.parse::<Checkpoint>().ok();
+        match kind {
+            body::Call::KIND | body::CallResult::KIND | body::Refusal::KIND => {
+                self.lost +=
+                    u64::from(kind == body::CallResult::KIND && text("outcome") == Some("lost"));
+                if scope.contains(seq, time) && self.options.period.contains(time) {
+                    self.vouching.receipt(seq);
+                }
+            }
+            body::GENESIS => self.origin = text("origin").unwrap_or_default().to_owned(),
+            body::CHECKPOINT => {
+                if self.form == Form::Log && self.context.is_stated_by(body) == Some(false) {
+                    self.wrong_context.get_or_insert(seq);
+                }
+                note().iter().for_each(|note| self.vouching.checkpoint(note));
+            }
+            body::Cosignature::KIND => {
+                let own = note().filter(|note| note.origin() == self.origin);
+                own.iter().for_each(|note| self.vouching.entered(note, seq));
+            }
+            _ => {}
+        }
+    }
 
-impl Warnings {
-    pub(crate) fn add(&mut self, seq: u64, reason: &'static str) {
-        self.count += 1;
-        if self.first.len() < MAX_WARNINGS {
-            self.first.push(Warning { seq, reason });
+    pub(crate) fn doubt_context(&mut self) {
+        if let Form::Range { whole_context, .. } = &mut self.form {
+            *whole_context = false;
+        }
+    }
+
+    /// Completes `report`, which says what the chain and the held checkpoints do.
+    pub(crate) fn conclude(
+        mut self,
+        mut report: Report,
+        mut drift: Drift,
+        trust: &Trust,
+    ) -> Report {
+        let ReadOptions { held, period, expected, .. } = self.options;
+        if report.problem.is_none() {
+            let notes = held.iter().map(Held::checkpoint).chain(&report.checkpoint);
+            notes.for_each(|note| self.vouching.credit(note));
+            let is_stranger = !report.trusted && matches!(trust, Trust::Only(_));
+            match if is_stranger { Err(Fault::WrongSigner) } else { self.vouching.conclude() } {
+                Ok(witnessed) => report.witnessed = witnessed,
+                Err(fault) => report.problem = Some(Problem { seq: 0, offset: 0, fault }),
+            }
+        }
+        let mut served = drift.served();
+        for row in &mut served {
+            row.unexpected = !expected.is_empty() && !expected.contains(&row.digest);
+            if !self.form.shows_drift() {
+                row.standing = Acceptance::NotEvaluated;
+            }
+        }
+        let mut findings = drift.findings();
+        findings.retain(|finding| self.form.shows_drift() && finding.bears_on(*period, &served));
+        if let Some(seq) = self.wrong_context {
+            drift.warnings.add(seq, "its `context` is wrong, so bundles of this log can mislead");
+        }
+        let furthest = held.iter().max_by_key(|held| held.checkpoint().size());
+        Report {
+            form: self.form,
+            status: match (&report.problem, report.unfinished_bytes) {
+                (Some(_), _) => Status::Damaged,
+                (None, 0) => Status::Intact,
+                (None, _) => Status::Incomplete,
+            },
+            entries: self.kinds.iter().sum(),
+            anchor: furthest.filter(|_| report.problem.is_none()).cloned(),
+            times: self.times,
+            kinds: KINDS.into_iter().zip(self.kinds).filter(|(_, count)| *count > 0).collect(),
+            lost: self.lost,
+            drift: findings,
+            period: *period,
+            served,
+            warnings: drift.warnings.first.clone(),
+            warning_count: drift.warnings.count,
+            servers: drift,
+            ..report
         }
     }
 }

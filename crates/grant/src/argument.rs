@@ -50,6 +50,9 @@ impl Bound {
             let reason = "a bound names a tool, and arguments parted by commas alone";
             return Err(Error::term(&format!("{tool}:{names}"), reason));
         }
+        if tool.contains(',') && !tool.contains('{') {
+            return Err(Error::term(tool, "to bound several tools, write {one,other}"));
+        }
         split.sort();
         let value = match test {
             Test::Is => value.to_owned(),

@@ -233,8 +233,11 @@ fn demand(holds: bool, otherwise: Denial) -> Decision {
 fn compile(globs: &[String], ignores_case: bool) -> Result<GlobSet, Error> {
     let mut set = GlobSetBuilder::new();
     for glob in globs {
-        let built =
-            GlobBuilder::new(glob).backslash_escape(true).case_insensitive(ignores_case).build();
+        let built = GlobBuilder::new(glob)
+            .backslash_escape(true)
+            .empty_alternates(true)
+            .case_insensitive(ignores_case)
+            .build();
         set.add(built.map_err(|error| Error::term(glob, error.kind()))?);
     }
     set.build().map_err(|error| Error::term(&globs.join(" "), error.kind()))

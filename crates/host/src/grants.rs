@@ -7,7 +7,7 @@ use std::{
 
 use mcp_receipt_core::{
     Hash, Value,
-    body::{Body, Call, CallResult, Revocation, Session, Side},
+    body::{Body, Call, CallResult, Notice, Revocation, Session, Side},
 };
 use mcp_receipt_grant::{Grant, Policy, Term};
 use mcp_receipt_ledger::save_private;
@@ -96,6 +96,11 @@ impl Home {
                     let from = field("from").and_then(Value::decode).unwrap_or_default();
                     terms.extend(term_for(from, text("method").unwrap_or_default(), text("name")));
                     open.insert(entry.seq());
+                }
+                Notice::KIND if sessions.contains(&refers_to("session")) => {
+                    let custom =
+                        text("method").filter(|method| !method.starts_with("notifications/"));
+                    terms.extend(custom.map(|method| Term::Method(method.to_owned())));
                 }
                 CallResult::KIND if open.remove(&refers_to("call")) => {
                     let asks: Vec<String> =

@@ -136,16 +136,22 @@ impl Home {
     }
 
     fn shelved(&self, shelf: &str) -> Result<Vec<VerifierKey>, Error> {
-        let (folder, mut keys) = (self.folder.join(shelf), Vec::new());
-        if folder.is_dir() {
-            for entry in fs::read_dir(&folder).map_err(|error| Error::file(&folder, error))? {
-                let path = entry.map_err(|error| Error::file(&folder, error))?.path();
-                if path.extension().is_some_and(|extension| extension == "vkey") {
-                    keys.extend(saved::keys(&path)?);
-                }
-            }
+        let files = self.shelf(shelf, "vkey")?;
+        Ok(files.iter().map(|file| saved::keys(file)).collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    /// The files with this extension in one of the home's folders, sorted.
+    pub(crate) fn shelf(&self, shelf: &str, extension: &str) -> Result<Vec<PathBuf>, Error> {
+        let folder = self.folder.join(shelf);
+        if !folder.is_dir() {
+            return Ok(Vec::new());
         }
-        Ok(keys)
+        let listed =
+            fs::read_dir(&folder).and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
+        let mut files: Vec<PathBuf> = listed.map_err(|error| Error::file(&folder, error))?;
+        files.retain(|file| file.extension().is_some_and(|own| own == extension));
+        files.sort();
+        Ok(files)
     }
 
     pub(crate) fn locate(&self, log: &Path) -> Result<LogFile, Error> {

@@ -1,35 +1,55 @@
 //! The recorder's view of a log. Each entry gets a write of its own.
 
+use std::cell::RefCell;
+
 use mcp_receipt_core::{
     DraftError, Fault, GrantUse, Hash, Malformed,
     body::{Body, Definition},
     drift::Drift,
 };
-use mcp_receipt_ledger::{Error as LedgerError, Page};
+use mcp_receipt_ledger::{Error as LedgerError, Page, Payloads};
 use mcp_receipt_recorder::{Journal, View};
 
 use crate::Log;
 
-pub(crate) struct Pages<'a>(pub(crate) &'a Log);
+pub(crate) struct Pages<'a> {
+    pub(crate) log: &'a Log,
+    /// Where each message goes that an entry commits to, if they are kept.
+    pub(crate) payloads: Option<&'a Payloads>,
+}
 
 impl Journal for Pages<'_> {
     fn append_either<A: Body, B: Body>(
         &mut self,
         body: impl FnOnce(&dyn View) -> Result<A, B>,
     ) -> Result<u64, String> {
-        let written = self.0.write(|page| match body(&PageView(page)) {
-            Ok(first) => page.push(&first),
-            Err(second) => page.push(&second),
+        let kept = RefCell::default();
+        let written = self.log.write(|page| {
+            let body = body(&PageView { page, keeping: self.payloads.map(|store| (store, &kept)) });
+            kept.borrow_mut().failure.take().map_or(Ok(()), Err)?;
+            match body {
+                Ok(first) => page.push(&first),
+                Err(second) => page.push(&second),
+            }
         });
+        if let Some(store) = self.payloads.filter(|_| written.is_err()) {
+            // No `erase` could find a message that has no entry. The first error is the one to tell.
+            kept.take()
+                .files
+                .iter()
+                .for_each(|(seq, commitment)| drop(store.remove(*seq, commitment)));
+        }
         written.map_err(|error| error.to_string())
     }
 
     fn define(&mut self, digest: &Hash, definition: &Definition) -> Result<(), String> {
-        self.0.write(|page| define(page, digest, definition)).map_err(|error| error.to_string())
+        self.log.write(|page| define(page, digest, definition)).map_err(|error| error.to_string())
     }
 
     fn consult<T>(&mut self, question: impl FnOnce(&dyn View) -> T) -> Result<T, String> {
-        self.0.write(|page| Ok(question(&PageView(page)))).map_err(|error| error.to_string())
+        self.log
+            .write(|page| Ok(question(&PageView { page, keeping: None })))
+            .map_err(|error| error.to_string())
     }
 }
 
@@ -50,26 +70,41 @@ pub(crate) fn define(
     }
 }
 
-struct PageView<'p, 'a, 's>(&'p Page<'a, 's>);
+struct PageView<'p, 'a, 's> {
+    page: &'p Page<'a, 's>,
+    keeping: Option<(&'p Payloads, &'p RefCell<Kept>)>,
+}
+
+#[derive(Default)]
+struct Kept {
+    files: Vec<(u64, Hash)>,
+    failure: Option<LedgerError>,
+}
 
 impl View for PageView<'_, '_, '_> {
-    fn commit_to(&self, message: &Hash) -> Hash {
-        self.0.commit_to(message)
+    fn commit_to(&self, message: &[u8], digest: &Hash) -> Hash {
+        let (seq, commitment) = (self.page.next_seq(), self.page.commit_to(digest));
+        if let Some((store, kept)) = self.keeping {
+            let Kept { files, failure } = &mut *kept.borrow_mut();
+            files.push((seq, commitment));
+            *failure = failure.take().or(store.keep(seq, &commitment, message).err());
+        }
+        commitment
     }
 
     fn tag(&self, value: &Hash) -> Hash {
-        self.0.tag(value)
+        self.page.tag(value)
     }
 
     fn time(&self) -> u64 {
-        self.0.time()
+        self.page.time()
     }
 
     fn drift(&self) -> &Drift {
-        self.0.drift()
+        self.page.drift()
     }
 
     fn grants(&self) -> &GrantUse {
-        self.0.grants()
+        self.page.grants()
     }
 }

@@ -25,20 +25,25 @@
 #![forbid(unsafe_code)]
 
 mod error;
+mod evidence;
 mod grants;
 mod home;
 mod journal;
 mod log;
 mod reading;
+mod report_json;
+mod row;
 pub mod saved;
 mod session;
 pub mod text;
 mod watch;
+mod witnesses;
 
 pub use error::Error;
+pub use evidence::{Check, Choice, Evidence, Exhibit, Payload, PendingErasure, Replay, Replayed};
 pub use grants::save_grant;
 pub use home::{Home, Rotated};
-pub use log::Log;
+pub use log::{Approved, Log};
 pub use mcp_receipt_core::{Report, Verdict, body::Side};
 pub use mcp_receipt_grant as grant;
 pub use mcp_receipt_identity::{
@@ -47,4 +52,7 @@ pub use mcp_receipt_identity::{
 pub use mcp_receipt_ledger::{Recovered, SyncMode};
 pub use mcp_receipt_recorder::{Action, Forward, fields};
 pub use reading::{Reader, VerifyOptions};
-pub use session::{DriftListener, Session, SessionOptions, refuse_all};
+pub use report_json::report_json;
+pub use row::{Row, Rows};
+pub use session::{DriftListener, GrantSource, Session, SessionOptions, refuse_all};
+pub use witnesses::{Post, Submission, Witness};

@@ -3,7 +3,7 @@ use std::{
     sync::Arc,
 };
 
-use mcp_receipt_core::{body::Approval, drift::Finding};
+use mcp_receipt_core::{Hash, body::Approval, drift::Finding};
 use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::{Error as LedgerError, Ledger, Page, SyncMode};
 
@@ -16,6 +16,16 @@ pub struct Log {
     path: PathBuf,
     is_default: bool,
     home: Home,
+}
+
+/// What [`Log::approve`] accepted.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Approved {
+    /// The changes.
+    pub findings: Vec<Finding>,
+    /// The code that was first seen under the name, unless it had been approved before.
+    pub baselines: Vec<Hash>,
 }
 
 impl Log {
@@ -49,14 +59,14 @@ impl Log {
     }
 
     /// Accepts all that the log saw of the server `name`, up to the entry `through` or else up
-    /// to now. Returns the findings that this approves; if there are none, nothing is written.
+    /// to now, its first code included. If none of that awaits approval, nothing is written.
     pub fn approve(
         &self,
         name: &str,
         through: Option<u64>,
         by: &str,
         reason: Option<&str>,
-    ) -> Result<Vec<Finding>, Error> {
+    ) -> Result<Approved, Error> {
         let approved = self.write(|page| {
             let last = page.next_seq() - 1;
             let through = through.unwrap_or(last);
@@ -65,14 +75,18 @@ impl Log {
                     "the log ends at entry {last}, so it can't be approved through {through}"
                 ))));
             }
-            if !page.drift().servers().contains_key(name) {
+            let Some(server) = page.drift().servers().get(name) else {
                 return Ok(Err(Error::unknown_server(name, page.drift())));
-            }
+            };
+            let baselines = server.codes.iter().filter(|(_, code)| {
+                code.replaced.is_none() && code.seq <= through && !server.has_approved(code)
+            });
+            let baselines: Vec<Hash> = baselines.map(|(digest, _)| *digest).collect();
             let mut findings = page.drift().findings();
             findings.retain(|finding| {
                 finding.server == name && !finding.approved && finding.seq <= through
             });
-            if !findings.is_empty() {
+            if !(findings.is_empty() && baselines.is_empty()) {
                 page.push(&Approval {
                     name: name.to_owned(),
                     through,
@@ -83,7 +97,7 @@ impl Log {
             // One that reaches past `through` is accepted only in part.
             findings.retain(|finding| finding.through <= through);
             findings.iter_mut().for_each(|finding| finding.approved = true);
-            Ok(Ok(findings))
+            Ok(Ok(Approved { findings, baselines }))
         })?;
         self.checkpoint()?;
         approved

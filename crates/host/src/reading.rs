@@ -3,8 +3,8 @@
 use std::{io::Read, num::NonZero, path::Path, thread};
 
 use mcp_receipt_core::{
-    Checkpoint, Ending, Held, MAX_ENTRY_BYTES, ReadError, ReadOptions, Report, State, Status,
-    Trust, Verdict, VerifiedEntry, VerifierKey, drift::Drift, verify,
+    Checkpoint, Ending, Hash, Held, MAX_ENTRY_BYTES, Period, ReadError, ReadOptions, Report, State,
+    Status, Trust, Verdict, VerifiedEntry, VerifierKey, WitnessKey, drift::Drift, verify,
 };
 use mcp_receipt_ledger::{LogFile, Snapshot};
 
@@ -23,6 +23,12 @@ pub struct VerifyOptions {
     pub checkpoints: Vec<Checkpoint>,
     /// Check every entry's signature, not only those that vouch for the rest.
     pub every_signature: bool,
+    /// Report on the calls and the drift of this period alone.
+    pub period: Period,
+    /// If there are any, no other server digest may have served a call.
+    pub expected: Vec<Hash>,
+    /// Each of these must have cosigned.
+    pub witnesses: Vec<WitnessKey>,
 }
 
 /// Reads a log's verified entries, and those that are added later. It doesn't judge the signer.
@@ -33,29 +39,44 @@ pub struct Reader {
 }
 
 impl Home {
-    /// Verifies a log. It writes nothing, and reads no cache.
+    /// Verifies a log, a bundle or a proof. It writes nothing, and reads no cache.
     ///
-    /// `watch` is told how many bytes are verified so far.
+    /// `watch` is told how many bytes of a log are verified so far.
     pub fn verify(
         &self,
         log: &Path,
         options: &VerifyOptions,
         mut watch: impl FnMut(u64),
     ) -> Result<Report, Error> {
+        match self.verify_excerpt(log, options, None)? {
+            Some(report) => Ok(report),
+            None => self.verify_log(log, options, |entry| watch(entry.offset())),
+        }
+    }
+
+    pub(crate) fn trust_of(&self, options: &VerifyOptions) -> Result<Trust, Error> {
+        Ok(match options.signers.as_slice() {
+            [] => Trust::Known(self.trusted()?),
+            signers => Trust::Only(signers.to_vec()),
+        })
+    }
+
+    /// `visit` may see the log more than once.
+    pub(crate) fn verify_log(
+        &self,
+        log: &Path,
+        options: &VerifyOptions,
+        mut visit: impl FnMut(&VerifiedEntry<'_>),
+    ) -> Result<Report, Error> {
         let file = self.locate_for_reading(log)?;
         let (mut rereads, mut moved_here) = (0..REREADS, None);
         loop {
             let snapshot = file.snapshot().map_err(Error::in_log(log))?;
-            let trust = match options.signers.as_slice() {
-                [] => Trust::Known(self.trusted()?),
-                signers => Trust::Only(signers.to_vec()),
-            };
-            let mut read_options = against_memory(&snapshot);
-            read_options.held.extend(options.checkpoints.iter().cloned().map(Held::Given));
+            let (trust, mut read_options) =
+                (self.trust_of(options)?, against_memory(&snapshot, options));
             read_options.held.extend(moved_here.clone().map(Held::Remembered));
-            read_options.every_signature = options.every_signature;
             let source = snapshot.read_from(0).map_err(|error| Error::file(log, error))?;
-            let report = verify(source, &trust, &read_options, |entry| watch(entry.offset()));
+            let report = verify(source, &trust, &read_options, &mut visit);
             let report = report.map_err(|error| Error::file(log, error))?;
             // A log that was moved or archived is still ours, though its key was retired since.
             if let Some(last) = report
@@ -75,8 +96,11 @@ impl Home {
         }
     }
 
-    /// The origin of the log in a regular file, if it starts with a sound genesis.
+    /// The origin of the log, bundle or proof in a regular file, if that is sound.
     pub fn origin(&self, log: &Path) -> Option<String> {
+        if let Some(excerpt) = self.verify_excerpt(log, &VerifyOptions::default(), None).ok()? {
+            return excerpt.origin;
+        }
         let start = std::fs::File::open(Some(log).filter(|log| log.is_file())?).ok()?;
         let mut state = State::default();
         state.read(start.take(MAX_ENTRY_BYTES as u64), &ReadOptions::default(), |_| {}).ok()?;
@@ -124,7 +148,7 @@ impl Reader {
     pub fn poll(&mut self, visit: impl FnMut(&VerifiedEntry<'_>)) -> Result<(), Error> {
         let log = self.file.path();
         let snapshot = self.file.snapshot().map_err(Error::in_log(log))?;
-        let mut options = against_memory(&snapshot);
+        let mut options = against_memory(&snapshot, &VerifyOptions::default());
         if self.state.entries() > 0 {
             let [_, last] = self.state.landmarks();
             if !snapshot
@@ -152,10 +176,16 @@ impl Reader {
     }
 }
 
-fn against_memory(snapshot: &Snapshot) -> ReadOptions {
-    ReadOptions {
-        held: snapshot.remembered().cloned().map(Held::Remembered).into_iter().collect(),
-        every_signature: false,
-        threads: thread::available_parallelism().map_or(1, NonZero::get),
-    }
+fn against_memory(snapshot: &Snapshot, options: &VerifyOptions) -> ReadOptions {
+    let mut options = read_options(options);
+    options.held.splice(..0, snapshot.remembered().cloned().map(Held::Remembered));
+    options
+}
+
+pub(crate) fn read_options(options: &VerifyOptions) -> ReadOptions {
+    let VerifyOptions { checkpoints, every_signature, period, expected, witnesses, .. } =
+        options.clone();
+    let held = checkpoints.into_iter().map(Held::Given).collect();
+    let threads = thread::available_parallelism().map_or(1, NonZero::get);
+    ReadOptions { held, every_signature, threads, period, expected, witnesses }
 }

@@ -1,18 +1,20 @@
-//! Reads keys, checkpoints and grants from files as people save and mail them.
+//! Reads keys, checkpoints, proofs and grants from files as people save and mail them.
 //!
 //! Line ends, a byte order mark, white space around lines, blank lines and `#` comments make no
 //! difference.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{fmt::Display, fs::File, io::Read, path::Path, str::FromStr};
 
-use mcp_receipt_core::{Checkpoint, VerifierKey};
+use mcp_receipt_core::{Checkpoint, Proof};
 
-use crate::Error;
+use crate::{Error, Witness};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_MESSAGE_FILE_BYTES: u64 = 257 << 20;
+const NOTE_LINES: usize = 3;
 
-/// The public keys in a file, one a line.
-pub fn keys(path: &Path) -> Result<Vec<VerifierKey>, Error> {
+/// The public keys in a file, one a line: of logs, or of witnesses.
+pub fn keys<K: FromStr<Err: Display>>(path: &Path) -> Result<Vec<K>, Error> {
     let text = read(path)?;
     let lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| is_content(line));
     let parse = |(number, line): (u32, &str)| {
@@ -21,7 +23,7 @@ pub fn keys(path: &Path) -> Result<Vec<VerifierKey>, Error> {
         let parsed = if is_content(rest) { line.parse() } else { key.parse() };
         parsed.map_err(|error| Error::file(path, format!("line {number}: {error}")))
     };
-    let keys: Vec<VerifierKey> = lines.map(parse).collect::<Result<_, _>>()?;
+    let keys: Vec<K> = lines.map(parse).collect::<Result<_, _>>()?;
     if keys.is_empty() {
         return Err(Error::file(
             path,
@@ -33,19 +35,53 @@ pub fn keys(path: &Path) -> Result<Vec<VerifierKey>, Error> {
 
 /// The checkpoint in a file.
 pub fn checkpoint(path: &Path) -> Result<Checkpoint, Error> {
-    let text = read(path)?;
-    let mut lines: Vec<&str> =
-        text.lines().map(str::trim).filter(|line| is_content(line)).collect();
-    lines.insert(lines.len().min(3), "");
-    let parsed = (lines.join("\n") + "\n").parse();
-    parsed.map_err(|error| {
+    note(&content(&read(path)?)).parse().map_err(|error| {
         Error::file(path, format!("{error}; save the output of `mcp-receipt checkpoint` as it is"))
     })
 }
 
+/// The text of the proof in a file, if that is what the file starts as.
+pub(crate) fn proof(path: &Path) -> Option<String> {
+    let text = read(path).ok()?;
+    let lines = Some(content(&text)).filter(|lines| lines.first() == Some(&Proof::HEADER))?;
+    let signatures = lines.iter().position(|line| line.starts_with('\u{2014}'));
+    let (head, tail) = lines.split_at(signatures.unwrap_or(lines.len()).saturating_sub(NOTE_LINES));
+    Some(format!("{}\n\n{}", head.join("\n"), note(tail)))
+}
+
+pub(crate) fn witness(path: &Path) -> Result<Witness, Error> {
+    match content(&read(path)?)[..] {
+        [key, url] => Ok(Witness {
+            url: url.to_owned(),
+            key: key.parse().map_err(|why| Error::file(path, why))?,
+        }),
+        _ => Err(Error::file(
+            path,
+            "it is not a key and a URL; delete it, and add the witness again",
+        )),
+    }
+}
+
+/// The forms in which a file may hold one message: as it is, and as an editor or a shell left it.
+pub fn message(path: &Path) -> Result<[Vec<u8>; 3], Error> {
+    let bytes = read_bytes(path, MAX_MESSAGE_FILE_BYTES)?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let [line, trimmed] = [text.trim_end_matches(['\r', '\n']), text.trim()].map(Vec::from);
+    Ok([bytes, line, trimmed])
+}
+
 /// The token in a file, still to be parsed. It may be folded over lines.
 pub fn grant(path: &Path) -> Result<String, Error> {
-    Ok(read(path)?.lines().map(str::trim).filter(|line| is_content(line)).collect())
+    Ok(content(&read(path)?).concat())
+}
+
+fn note(lines: &[&str]) -> String {
+    let (text, signatures) = lines.split_at(lines.len().min(NOTE_LINES));
+    [text, &[""], signatures, &[""]].concat().join("\n")
+}
+
+fn content(text: &str) -> Vec<&str> {
+    text.lines().map(str::trim).filter(|line| is_content(line)).collect()
 }
 
 fn is_content(line: &str) -> bool {
@@ -53,14 +89,20 @@ fn is_content(line: &str) -> bool {
 }
 
 fn read(path: &Path) -> Result<String, Error> {
+    Ok(encoding_rs::UTF_8.decode(&read_bytes(path, MAX_FILE_BYTES)?).0.into_owned())
+}
+
+fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
-    let read =
-        File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| Error::file(path, error))? as u64 > MAX_FILE_BYTES {
+    let is_too_long = path.metadata().is_ok_and(|metadata| metadata.len() > limit) || {
+        let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
+        read.map_err(|error| Error::file(path, error))? as u64 > limit
+    };
+    if is_too_long {
         return Err(Error::file(
             path,
-            "it is over 16 MiB, so it is no key file, checkpoint or grant",
+            format!("it is over {} MiB, so it must be another file", limit >> 20),
         ));
     }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Ok(bytes)
 }

@@ -20,6 +20,7 @@ mod disk;
 mod error;
 mod file;
 mod keys;
+mod payloads;
 mod secret;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,7 @@ mod writer;
 pub use error::Error;
 pub use file::{LogFile, Recovered, Snapshot};
 pub use keys::{KeyRing, Rotation};
+pub use payloads::Payloads;
 pub use secret::Secret;
 pub use writer::{Ledger, Page, SyncMode};
 

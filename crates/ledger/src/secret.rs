@@ -10,7 +10,7 @@ use crate::{Error, keys, random};
 const FILE: &str = "salt.key";
 
 /// Change it when `State` draws other conclusions from the same entries: summaries are then rebuilt.
-const SUMMARY_FORMAT: &str = "2";
+const SUMMARY_FORMAT: &str = "3";
 
 /// The secret from which salts are derived, and by which summaries are authenticated.
 /// It outlives key rotations, and is wiped when dropped.
@@ -38,6 +38,11 @@ impl Secret {
         Ok(Self::new(&bytes))
     }
 
+    /// The secret in `folder`, if there is one.
+    pub fn existing(folder: &Path) -> Result<Option<Self>, Error> {
+        folder.join(FILE).exists().then(|| Self::at(folder)).transpose()
+    }
+
     /// The salt under which entry `seq` of a log commits to the message with this SHA-256.
     /// Handing it over lets someone check that one message, and no other.
     pub fn salt(&self, origin: &str, seq: u64, message: &Hash) -> [u8; 32] {
@@ -46,7 +51,7 @@ impl Secret {
 
     /// What entry `seq` of a log holds in place of the message with this SHA-256.
     pub fn commitment(&self, origin: &str, seq: u64, message: &Hash) -> Hash {
-        Hash::of_parts(&[&self.salt(origin, seq, message), &message.0])
+        message.salted(&self.salt(origin, seq, message))
     }
 
     /// A stand-in for a value, the same throughout one log, from which the value can't be guessed.

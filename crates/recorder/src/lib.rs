@@ -25,6 +25,7 @@ mod permission;
 mod recent;
 mod recorder;
 mod reply;
+mod review;
 mod surface;
 
 pub use canonical::fields;
@@ -36,6 +37,7 @@ use mcp_receipt_core::{
 };
 pub use permission::term_for;
 pub use recorder::{Inquiry, Objection, Recorder, Rules, Step};
+pub use review::{decide_again, describes};
 
 /// Where a recorder's entries go. Errors are in words.
 pub trait Journal {
@@ -60,8 +62,8 @@ pub trait Journal {
 
 /// The log just before its next entry, with what other processes wrote.
 pub trait View {
-    /// That entry's salted commitment to the message with this SHA-256.
-    fn commit_to(&self, message: &Hash) -> Hash;
+    /// That entry's salted commitment to `message`, whose SHA-256 is `digest`.
+    fn commit_to(&self, message: &[u8], digest: &Hash) -> Hash;
 
     /// A stand-in for the value with this SHA-256, the same throughout the log.
     fn tag(&self, value: &Hash) -> Hash;

@@ -215,12 +215,25 @@ fn argument(arguments: Option<Json<'_>>, name: &str) -> Argument {
     values.map_or(Argument::Unreadable, Argument::Values)
 }
 
-/// Whether `tool` is defined without an argument that the grant bounds. It would ignore that
-/// argument, and take the same thing under a name that nothing checks.
-pub(crate) fn escapes_bounds(policy: &Policy, name: &str, tool: Json<'_>) -> bool {
-    let properties = || tool.get("inputSchema")?.get("properties").filter(|json| json.is_object());
-    policy.bounded_arguments(name).any(|names| {
-        properties()
-            .is_some_and(|properties| names.iter().all(|name| properties.get(name).is_none()))
-    })
+/// The bounded arguments that the definition of the tool `name` declares.
+pub(crate) fn declared_arguments(policy: &Policy, name: &str, tool: Json<'_>) -> Vec<String> {
+    let properties = tool.only("inputSchema").and_then(|schema| schema.only("properties"));
+    let is_declared = |name: &&String| properties.is_some_and(|all| all.only(name).is_some());
+    policy.bounded_arguments(name).flatten().filter(is_declared).cloned().collect()
+}
+
+/// Whether each bound on the tool checks an argument that is `declared`, and in `params` if they
+/// are given. A server ignores any other, and takes the same thing by another name or by default.
+pub(crate) fn bounds_bite(
+    policy: &Policy,
+    name: &str,
+    declared: &[String],
+    params: Option<Json<'_>>,
+) -> bool {
+    let is_given = |name| {
+        params.is_none_or(|params| argument(params.get("arguments"), name) != Argument::Absent)
+    };
+    policy
+        .bounded_arguments(name)
+        .all(|names| names.iter().any(|name| declared.contains(name) && is_given(name)))
 }

@@ -31,7 +31,7 @@ impl View for Unsalted {
         self.0.grants()
     }
 
-    fn commit_to(&self, message: &Hash) -> Hash {
+    fn commit_to(&self, _: &[u8], message: &Hash) -> Hash {
         *message
     }
     fn tag(&self, value: &Hash) -> Hash {

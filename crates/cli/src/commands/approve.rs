@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use mcp_receipt_core::Hash;
 use mcp_receipt_host::SyncMode;
 use serde_json::json;
 
@@ -10,7 +11,7 @@ use crate::{
     render::finding,
 };
 
-/// Accept the changes that the log has seen of a server
+/// Accept the code and the changes that the log has seen of a server
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -48,11 +49,18 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     )?;
 
     let describe = |drift| format!("Approved {}: {}", finding::change(drift), finding::gist(drift));
-    let mut lines: Vec<String> = approved.iter().map(describe).collect();
-    if approved.is_empty() {
+    let mut lines: Vec<String> = approved.findings.iter().map(describe).collect();
+    let baseline =
+        |digest: &Hash| format!("Approved {}: its first code, {}", arguments.name, digest.short());
+    lines.extend(approved.baselines.iter().map(baseline));
+    if lines.is_empty() {
         let reach =
             arguments.through.map(|seq| format!(" that ends by entry {seq}")).unwrap_or_default();
         lines.push(format!("Nothing of {}{reach} awaits approval.", arguments.name));
     }
-    output::print_either(arguments.json, &json!({"approved": approved}), &output::lines(&lines))
+    output::print_either(
+        arguments.json,
+        &json!({"approved": approved.findings, "baselines": approved.baselines}),
+        &output::lines(&lines),
+    )
 }

@@ -1,22 +1,16 @@
-use std::{
-    collections::{HashMap, HashSet},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use mcp_receipt_core::{
-    Hash, Report, Status, Value, Verdict,
-    body::{Body, Definition},
-};
+use mcp_receipt_core::{Report, Status, Verdict};
 use mcp_receipt_host::{Error, Home};
 
-use super::{
-    logs_or_default,
-    verify::{Signers, verify_with_progress},
-};
+use super::{logs_or_default, trust::Signers, verify::verify_with_progress};
 use crate::{
     output::{self, Failure, TROUBLE},
-    render::{census::Census, timeline},
+    render::{
+        census::Census,
+        timeline::{self, Texts},
+    },
 };
 
 /// Show what changed under each server's name; over several logs, take a census
@@ -57,7 +51,15 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let (mut census, mut described, mut code) = (Census::default(), Vec::new(), 0);
     for log in &logs {
         let mut report = match verify_with_progress(&home, log, &options) {
-            Ok(report) => report,
+            Ok(report) if report.form.shows_drift() => report,
+            Ok(_) => {
+                output::warn(&format!(
+                    "{} has only chosen entries, which can't show drift; ask for a range",
+                    log.display()
+                ));
+                code = TROUBLE;
+                continue;
+            }
             Err(error) => {
                 output::warn(&error);
                 code = TROUBLE;
@@ -94,31 +96,14 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     Ok(code)
 }
 
-/// The text of the definitions that changed. A second pass, so that no other is held in memory.
-fn definitions(home: &Home, log: &Path, report: &Report) -> Result<HashMap<Hash, String>, Error> {
-    let changes = report.drift.iter().flat_map(|finding| &finding.definitions);
-    let wanted: HashSet<Hash> =
-        changes.flat_map(|change| [change.from, change.to]).flatten().collect();
-    let mut texts = HashMap::new();
-    if wanted.is_empty() || !log.is_file() {
-        return Ok(texts);
+/// A second pass, so that no other definition is held in memory.
+fn definitions(home: &Home, log: &Path, report: &Report) -> Result<Texts, Error> {
+    let mut texts = Texts::wanted_by(report);
+    if report.drift.iter().any(|finding| !finding.definitions.is_empty()) && log.is_file() {
+        home.examine(log, &Default::default())?.walk(|exhibit| {
+            texts.add(&exhibit.entry);
+            Ok::<(), Error>(())
+        })?;
     }
-    let read = home.read(log)?.poll(|entry| {
-        let json = Some(entry)
-            .filter(|entry| entry.kind() == Definition::KIND)
-            .and_then(|entry| entry.body().get("json"));
-        let digested = json
-            .and_then(Value::text)
-            .map(|json| (Definition::digest_of_json(json.as_bytes()), json));
-        texts.extend(
-            digested
-                .filter(|(digest, _)| wanted.contains(digest))
-                .map(|(digest, json)| (digest, json.to_owned())),
-        );
-    });
-    match read {
-        // The report says so already.
-        Ok(()) | Err(Error::Damaged { .. }) => Ok(texts),
-        Err(error) => Err(error),
-    }
+    Ok(texts)
 }

@@ -2,7 +2,7 @@ use clap::{Args, Subcommand};
 use mcp_receipt_host::Home;
 use serde_json::json;
 
-use super::verify::keys;
+use super::trust::keys;
 use crate::output::{self, Failure};
 
 /// Show or replace the signing key, or trust another

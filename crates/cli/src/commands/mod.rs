@@ -1,12 +1,21 @@
 pub(crate) mod approve;
+pub(crate) mod bundle;
 pub(crate) mod checkpoint;
 pub(crate) mod digest;
 pub(crate) mod drift;
+pub(crate) mod erase;
+pub(crate) mod export;
+mod filter;
 pub(crate) mod grant;
 pub(crate) mod key;
+pub(crate) mod prove;
 pub(crate) mod recover;
+pub(crate) mod replay;
+pub(crate) mod report;
 pub(crate) mod show;
+mod trust;
 pub(crate) mod verify;
+pub(crate) mod witness;
 pub(crate) mod wrap;
 
 use std::{

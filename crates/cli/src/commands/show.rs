@@ -1,51 +1,58 @@
 use std::{
-    io::{self, BufWriter, Write},
-    path::PathBuf,
-    process, thread,
+    io::{self, IsTerminal},
+    path::{Path, PathBuf},
+    thread,
     time::Duration,
 };
 
-use clap::Args;
+use clap::{ArgGroup, Args};
+use mcp_receipt_core::Hash;
+use mcp_receipt_host::{Error, Evidence, Exhibit, Home, Payload, Row, Rows, saved, text::visible};
+use serde_json::json;
 
-use super::home_and_log;
+use super::{filter::Filter, home_and_log};
 use crate::{
-    output::{self, Failure},
-    render::entry::{Context, Row},
-    time,
+    output::{self, Failure, Stream},
+    render::{entry, payload},
 };
 
-const OUTCOMES: [&str; 7] =
-    ["ok", "tool-error", "error", "pending", "cancelled", "lost", "refused"];
 const FOLLOW_PAUSE: Duration = Duration::from_millis(200);
+const FIELDS: [&str; 4] = ["request", "response", "forwarded", "message"];
+/// The message is not there, or is another.
+const NOT_SHOWN: u8 = 1;
 
-/// List a log's entries, as far as they verify
+/// List the entries of a log, bundle or proof, as far as they verify; show or match a message
 #[derive(Args)]
-#[command(after_help = "\
+#[command(
+    group(ArgGroup::new("message").args(["payload", "matching"]).requires("entries").conflicts_with("follow")),
+    after_help = "\
 Examples:
   mcp-receipt show --server files --tool write_file
   mcp-receipt show --outcome error --outcome lost --since 2026-03-03 --until 2026-03-09
   mcp-receipt show --follow --json
+  mcp-receipt show march.bundle --entry 412 --payload
+  mcp-receipt show --entry 412 --match request.json
 
 Filters of different kinds must all match; one that is repeated matches any of its values.
-`show` doesn't judge who signed the log: `verify` does.")]
+`show` doesn't judge who signed the log: `verify` does."
+)]
 pub(crate) struct Arguments {
-    /// The log [default: log.cbor in the home folder]
+    /// The log, bundle or proof [default: log.cbor in the home folder]
     log: Option<PathBuf>,
-    /// Only entries of the server with this name
-    #[arg(long = "server", value_name = "NAME")]
-    servers: Vec<String>,
-    /// Only receipts for this tool or prompt
-    #[arg(long = "tool", value_name = "NAME")]
-    tools: Vec<String>,
-    /// Only results with this outcome, or refusals
-    #[arg(long = "outcome", value_name = "OUTCOME", value_parser = OUTCOMES)]
-    outcomes: Vec<String>,
-    /// From this date, time (UTC unless it has an offset) or age, such as 2h
-    #[arg(long, value_name = "TIME", value_parser = time::parse_start)]
-    since: Option<u64>,
-    /// Up to this time; a date takes in that whole day
-    #[arg(long, value_name = "TIME", value_parser = time::parse_end)]
-    until: Option<u64>,
+    #[command(flatten)]
+    filter: Filter,
+    /// Print the entry's message, checked against its commitment; exit 1 if it isn't at hand
+    #[arg(long)]
+    payload: bool,
+    /// Check that the message in this file is the one that the entry commits to; exit 1 if not
+    #[arg(long = "match", value_name = "FILE")]
+    matching: Option<PathBuf>,
+    /// Which of an entry's two messages [default: its main one for --payload, either for --match]
+    #[arg(long, value_parser = FIELDS, requires = "message")]
+    field: Option<String>,
+    /// For --match on another's log: the salt that the same command gave its owner
+    #[arg(long, value_name = "HEX", requires = "matching")]
+    salt: Option<Hash>,
     /// Keep printing entries as they are added
     #[arg(long, short)]
     follow: bool,
@@ -54,45 +61,126 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
+pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let (home, log) = home_and_log(arguments.log.as_deref())?;
-    let mut reader = home.read(&log)?;
-    let mut context = Context::default();
-    let mut stdout = BufWriter::new(io::stdout().lock());
+    let mut stdout = Stream::new();
+    if arguments.payload || arguments.matching.is_some() {
+        return arguments.message(&log, &sound(&home, &log)?);
+    } else if home.is_excerpt(&log) {
+        sound(&home, &log)?.walk(|exhibit| arguments.list(&exhibit.row, &mut stdout))?;
+        return Ok(0);
+    }
+    let (mut reader, mut rows, mut listed) = (home.read(&log)?, Rows::default(), Ok(()));
     loop {
         let polled = reader.poll(|entry| {
-            let row = context.row(entry);
-            if arguments.admits(&row) {
-                let line = if arguments.json { output::json(&row) } else { Ok(format!("{row}\n")) };
-                stop_on_failure(line.and_then(|line| stdout.write_all(line.as_bytes())));
+            if listed.is_ok() {
+                listed = arguments.list(&rows.next(entry), &mut stdout);
             }
         });
-        stop_on_failure(stdout.flush());
+        stdout.send();
+        std::mem::replace(&mut listed, Ok(()))?;
         polled?;
         if !arguments.follow {
-            return Ok(());
+            return Ok(0);
         }
         thread::sleep(FOLLOW_PAUSE);
     }
 }
 
-/// There is no point in reading on when nobody listens.
-fn stop_on_failure(written: io::Result<()>) {
-    match written {
-        Ok(()) => {}
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => process::exit(0),
-        Err(error) => process::exit(Failure::Output(error).report().into()),
+fn sound(home: &Home, log: &Path) -> Result<Evidence, Error> {
+    let evidence = home.examine(log, &Default::default())?;
+    match evidence.report().problem.clone() {
+        Some(problem) => Err(Error::Damaged { log: log.to_owned(), problem }),
+        None => Ok(evidence),
     }
 }
 
 impl Arguments {
-    fn admits(&self, row: &Row<'_>) -> bool {
-        let among = |wanted: &[String], value: Option<&str>| {
-            wanted.is_empty() || wanted.iter().any(|wanted| Some(wanted.as_str()) == value)
+    fn list(&self, row: &Row<'_>, stdout: &mut Stream) -> Result<(), Failure> {
+        if self.filter.admits(row) {
+            stdout.put(if self.json { output::json(row)? } else { entry::line(row) + "\n" });
+        }
+        Ok(())
+    }
+
+    fn message(&self, log: &Path, evidence: &Evidence) -> Result<u8, Failure> {
+        let [seq] = self.filter.entries[..] else {
+            return Err(Failure::Usage(
+                "give --entry once; `replay` prints many messages".to_owned(),
+            ));
         };
-        (self.since.unwrap_or(0)..=self.until.unwrap_or(u64::MAX)).contains(&row.time)
-            && among(&self.servers, row.server.as_deref())
-            && among(&self.tools, row.name.as_deref())
-            && among(&self.outcomes, row.outcome)
+        let mut code = None;
+        evidence.walk(|exhibit| {
+            if exhibit.row.seq == seq {
+                code = Some(self.message_of(exhibit)?);
+            }
+            Ok::<(), Failure>(())
+        })?;
+        code.ok_or_else(|| Failure::Usage(format!("{} has no entry {seq}", log.display())))
+    }
+
+    fn message_of(&self, exhibit: &Exhibit<'_>) -> Result<u8, Failure> {
+        let is_wanted =
+            |(field, _): &(&str, Hash)| self.field.as_deref().is_none_or(|own| own == *field);
+        let (seq, commitments) =
+            (exhibit.row.seq, Vec::from_iter(exhibit.entry.commitments().filter(is_wanted)));
+        let Some((field, commitment)) = commitments.first() else {
+            let (kind, what) = (exhibit.row.kind, self.field.as_deref().unwrap_or("message"));
+            return Err(Failure::Usage(format!(
+                "entry {seq} ({kind}) commits to no {what}; name a call or a result"
+            )));
+        };
+        if let Some(file) = &self.matching {
+            return self.compare(exhibit, &commitments, file);
+        }
+        let found = exhibit.payload(commitment)?;
+        if self.json {
+            output::print(&output::json(
+                &json!({"seq": seq, "payload": payload::json(field, &found)}),
+            )?)?;
+        } else if let Payload::Disclosed(disclosure) = &found {
+            // A file gets the very bytes, and a terminal nothing that it would act on.
+            let mut stdout = Stream::new();
+            match io::stdout().is_terminal() {
+                true => stdout.put(&*visible(&String::from_utf8_lossy(&disclosure.message))),
+                false => stdout.put(&disclosure.message),
+            }
+            stdout.put("\n");
+        } else {
+            output::warn(&format!("the {field} of entry {seq} is {}", payload::explain(&found)));
+        }
+        Ok(if matches!(found, Payload::Disclosed(_)) { 0 } else { NOT_SHOWN })
+    }
+
+    fn compare(
+        &self,
+        exhibit: &Exhibit<'_>,
+        commitments: &[(&str, Hash)],
+        file: &Path,
+    ) -> Result<u8, Failure> {
+        let (seq, forms, given) =
+            (exhibit.row.seq, saved::message(file)?, self.salt.map(|salt| salt.0));
+        let found = commitments.iter().find_map(|(field, commitment)| {
+            Some((
+                *field,
+                Hash(forms.iter().find_map(|form| exhibit.open(commitment, form, given))?),
+            ))
+        });
+        let file = file.display();
+        let lines = match found {
+            Some((field, salt)) => [
+                format!("{file} is the {field} that entry {seq} commits to."),
+                format!("Anyone can check that with --salt {salt}"),
+            ],
+            None => [
+                format!("{file} does NOT match entry {seq}."),
+                "It must be the very bytes that were sent; on another's log, --salt is needed too."
+                    .to_owned(),
+            ],
+        };
+        let (field, salt) = found.unzip();
+        let fields = json!({"seq": seq, "matches": found.is_some(), "field": field, "salt": salt});
+        output::print_either(self.json, &fields, &output::lines(&lines))?;
+        Ok(if found.is_some() { 0 } else { NOT_SHOWN })
     }
 }

@@ -2,106 +2,123 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use mcp_receipt_core::{Checkpoint, KeyError, Report, Verdict, VerifierKey};
-use mcp_receipt_host::{Error, Home, VerifyOptions, saved};
+use mcp_receipt_core::{Checkpoint, Form, Hash, Report, Verdict};
+use mcp_receipt_host::{Error, Home, VerifyOptions, report_json};
 use serde_json::json;
 
-use super::logs_or_default;
+use super::{filter::When, logs_or_default, trust::Trust};
 use crate::{
     output::{self, Failure, TROUBLE},
-    render::{report_json, report_text},
+    render::report_text::{self, Predecessor},
 };
 
 /// The bar moves by this much at a time, so a short log shows none.
 const PROGRESS_STEP_BYTES: u64 = 8 << 20;
 
-/// Check that logs are intact, who signed them, and whether a server changed
+/// Check that logs, bundles or proofs are intact, who signed them, and what code served the calls
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   mcp-receipt verify
   mcp-receipt verify log.cbor --signer laptop.vkey --checkpoint march.note
+  mcp-receipt verify march.bundle --signer laptop.vkey --since 2026-03-03 --until 2026-03-09
 
-Exit codes; the first that applies to any log:
+Exit codes; the first that applies to any file:
   2  bad usage, a file that can't be read, or an unknown format version
-  1  damaged, signed by none of the --signer keys, or at odds with a checkpoint
+  1  damaged, signed by none of the --signer keys, at odds with a checkpoint, or not cosigned
   5  consistent in itself, but no trusted key signed it
-  3  intact, with drift that nobody approved
+  3  intact, with drift that nobody approved, or with code that was not expected
   4  intact up to an unfinished tail
   0  intact")]
 pub(crate) struct Arguments {
-    /// The logs [default: log.cbor in the home folder]
+    /// The logs, bundles or proofs [default: log.cbor in the home folder]
     #[arg(value_name = "LOG")]
     logs: Vec<PathBuf>,
     #[command(flatten)]
-    signers: Signers,
-    /// A checkpoint that was saved earlier, to catch a cut or a rewrite; may be repeated
-    #[arg(long = "checkpoint", value_name = "FILE")]
-    checkpoints: Vec<PathBuf>,
-    /// Check each entry's signature, not only those that vouch for the rest
-    #[arg(long)]
-    every_signature: bool,
-    /// Print one JSON object a log
+    trust: Trust,
+    #[command(flatten)]
+    when: When,
+    /// No code may have served a call but that with these digests
+    #[arg(long = "expect", value_name = "DIGEST", num_args = 1..)]
+    expected: Vec<Hash>,
+    /// Print one JSON object a file
     #[arg(long)]
     json: bool,
 }
 
-#[derive(Args)]
-pub(super) struct Signers {
-    /// Trust only this key, or the keys in this file; may be repeated
-    #[arg(long = "signer", value_name = "VKEY|FILE")]
-    signers: Vec<String>,
+struct Checked {
+    log: PathBuf,
+    options: VerifyOptions,
+    report: Result<Report, Error>,
+    predecessor: Predecessor,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
-    let home = Home::from_env()?;
+    arguments.when.check()?;
+    let (home, mut options) = (Home::from_env()?, arguments.trust.options()?);
+    (options.period, options.expected) = (arguments.when.period(), arguments.expected.clone());
     let logs = logs_or_default(&home, &arguments.logs);
-    let mut options = arguments.signers.options()?;
-    options.every_signature = arguments.every_signature;
-
-    let checkpoints: Vec<Checkpoint> = arguments
-        .checkpoints
-        .iter()
-        .map(|path| saved::checkpoint(path))
-        .collect::<Result<_, _>>()?;
+    let must_share = logs.len() > 1 && !options.checkpoints.is_empty();
     let origins: Vec<Option<String>> =
-        logs.iter().map(|log| checkpoints.first().and_then(|_| home.origin(log))).collect();
+        logs.iter().map(|log| must_share.then(|| home.origin(log))?).collect();
+
+    let check = |(log, origin): (PathBuf, &Option<String>)| {
+        let mut options = options.clone();
+        options.checkpoints = held_for(origin, &origins, &options.checkpoints);
+        let report = verify_with_progress(&home, &log, &options);
+        Checked { log, options, report, predecessor: Predecessor::Missing }
+    };
+    let mut all: Vec<Checked> = logs.into_iter().zip(&origins).map(check).collect();
+    (0..all.len()).for_each(|at| check_succession(&home, &mut all, at));
 
     let (mut gravest, mut unreadable) = (Verdict::Intact, false);
-    for (index, (log, origin)) in logs.iter().zip(&origins).enumerate() {
-        options.checkpoints = held_for(origin, &origins, &checkpoints);
-        match verify_with_progress(&home, log, &options) {
-            Ok(report) if arguments.json => {
-                gravest = gravest.max(report.verdict());
-                output::print(&output::json(&report_json::of(log, &report))?)?;
-            }
+    for (index, Checked { log, options, report, predecessor }) in all.iter().enumerate() {
+        match report {
             Ok(report) => {
                 gravest = gravest.max(report.verdict());
+                let mut fields = report_json(log, report);
+                if report.follows.is_some() {
+                    fields["follows"]["predecessor"] = json!(predecessor);
+                }
+                let text = report_text::of(log, report, options, &home, *predecessor);
                 let gap = if index > 0 { "\n" } else { "" };
-                output::print(&format!("{gap}{}", report_text::of(log, &report, &options, &home)))?;
+                output::print_either(arguments.json, &fields, &format!("{gap}{text}"))?;
             }
             Err(error) => {
                 unreadable = true;
-                output::warn(&error);
-                output::print_either(
-                    arguments.json,
-                    &json!({"file": log.to_string_lossy(), "error": error.to_string()}),
-                    "",
-                )?;
+                output::warn(error);
+                let fields = json!({"file": log.to_string_lossy(), "error": error.to_string()});
+                output::print_either(arguments.json, &fields, "")?;
             }
         }
     }
     Ok(if unreadable { TROUBLE } else { gravest.exit_code() })
 }
 
-impl Signers {
-    pub(super) fn options(&self) -> Result<VerifyOptions, Failure> {
-        let mut options = VerifyOptions::default();
-        for signer in &self.signers {
-            options.signers.extend(keys(signer)?);
+/// Holds the log that the one at `at` succeeds against the checkpoint which that one names.
+fn check_succession(home: &Home, all: &mut [Checked], at: usize) {
+    let Ok(Report { follows: Some(note), trusted, .. }) = &all[at].report else { return };
+    let (note, is_trusted, mut found) = (note.clone(), *trusted, Predecessor::Missing);
+    for earlier in all.iter_mut() {
+        let Ok(report) = &earlier.report else { continue };
+        if report.origin.as_deref() != Some(note.origin()) {
+            continue;
         }
-        Ok(options)
+        // A stranger's log must not be able to make a good one look cut, and a part of one proves no cut.
+        let is_credible = is_trusted || report.keys.iter().any(|key| note.is_signed_by(key));
+        let can_tell = is_credible && (report.form == Form::Log || report.size >= note.size());
+        if can_tell {
+            let mut options = earlier.options.clone();
+            options.checkpoints.push(note.clone());
+            earlier.report = verify_with_progress(home, &earlier.log, &options);
+        }
+        let agrees = |report: &Report| report.problem.is_none();
+        found = found.max(match can_tell && earlier.report.as_ref().is_ok_and(agrees) {
+            true => Predecessor::Confirmed,
+            false => Predecessor::Unconfirmed,
+        });
     }
+    all[at].predecessor = found;
 }
 
 /// The checkpoints that a log with this origin must agree with. One that fits no log goes to those
@@ -123,18 +140,6 @@ fn held_for(
         .filter(|checkpoint| fits(checkpoint, origin) || (takes_strays && is_stray(checkpoint)))
         .cloned()
         .collect()
-}
-
-/// A key as such, or the keys in the file of that name.
-pub(super) fn keys(argument: &str) -> Result<Vec<VerifierKey>, Failure> {
-    match argument.trim().parse() {
-        Ok(key) => Ok(vec![key]),
-        Err(_) if Path::new(argument).exists() => Ok(saved::keys(Path::new(argument))?),
-        Err(error @ KeyError::Secret) => Err(Failure::Usage(error.to_string())),
-        Err(error) => {
-            Err(Failure::Usage(format!("`{argument}` is neither a file nor a key: {error}")))
-        }
-    }
 }
 
 pub(super) fn verify_with_progress(

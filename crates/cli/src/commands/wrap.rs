@@ -8,7 +8,7 @@ use std::{
 use clap::{Args, ValueEnum};
 use mcp_receipt_core::drift::Finding;
 use mcp_receipt_host::{
-    Action, Error, IdentityError, Session, SessionOptions, Side, SyncMode, saved,
+    Action, Error, GrantSource, IdentityError, Session, SessionOptions, Side, SyncMode,
 };
 
 use super::{digest::ServerCommand, home_and_log};
@@ -16,6 +16,7 @@ use crate::{
     notify::Notifier,
     output::{Failure, warn},
     render::finding,
+    submitter::Submitter,
 };
 
 /// As `env` and `timeout` have them, apart from the codes that servers use.
@@ -50,6 +51,9 @@ pub(crate) struct Arguments {
     /// Run this shell command for each such change, with the finding as JSON on its stdin
     #[arg(long, value_name = "COMMAND")]
     notify: Option<String>,
+    /// Keep each message in the home folder, to show, disclose or erase later
+    #[arg(long)]
+    keep_payloads: bool,
     /// Whether a call waits until its receipt is on the disk
     #[arg(long, value_name = "WHEN", default_value = "always")]
     sync: SyncChoice,
@@ -76,7 +80,7 @@ enum SyncChoice {
 pub(crate) fn run(arguments: &Arguments) -> u8 {
     let notifier = Arc::new(Notifier::new(arguments.notify.clone()));
     let ended = match begin(arguments, Arc::clone(&notifier)) {
-        Ok(session) => serve(session),
+        Ok((session, _submitter)) => serve(session),
         Err(error) => {
             warn(&format!("the server was not started: {error}"));
             match error {
@@ -99,8 +103,8 @@ pub(crate) fn run(arguments: &Arguments) -> u8 {
     OWN_FAILURE
 }
 
-fn begin(arguments: &Arguments, notifier: Arc<Notifier>) -> Result<Session, Error> {
-    let grant = arguments.grant.as_deref().map(saved::grant).transpose()?;
+fn begin(arguments: &Arguments, notifier: Arc<Notifier>) -> Result<(Session, Submitter), Error> {
+    let grant = arguments.grant.clone().map(GrantSource::File);
     let server = arguments.server.identify()?;
     let (home, path) = home_and_log(arguments.log.as_deref())?;
     let mode = match arguments.sync {
@@ -117,6 +121,7 @@ fn begin(arguments: &Arguments, notifier: Arc<Notifier>) -> Result<Session, Erro
     }
     let mut options = SessionOptions::default();
     (options.name, options.block, options.grant) = (arguments.name.clone(), block, grant);
+    options.keep_payloads = arguments.keep_payloads;
     options.on_drift = Some(Arc::new(move |drift: &Finding| {
         let (review, approve) =
             (advisor.review_command(), advisor.approve_command(&drift.server, Some(drift.through)));
@@ -129,7 +134,7 @@ fn begin(arguments: &Arguments, notifier: Arc<Notifier>) -> Result<Session, Erro
         warn(&format!("{summary}. Review it with `{review}`, and accept it with `{approve}`"));
         notifier.send(drift, &summary, advisor.path(), block);
     }));
-    log.session(server, options)
+    Ok((log.session(server, options)?, Submitter::start(home, path)))
 }
 
 /// Returns how the server ended, if it ran.

@@ -5,8 +5,12 @@ mod diff;
 pub(crate) mod entry;
 pub(crate) mod finding;
 pub(crate) mod grant;
-pub(crate) mod report_json;
+pub(crate) mod html;
+pub(crate) mod ocsf;
+pub(crate) mod payload;
 pub(crate) mod report_text;
+pub(crate) mod served;
+pub(crate) mod spreadsheet;
 pub(crate) mod timeline;
 
 use std::borrow::Cow;

@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
-use mcp_receipt_core::{Fault, Held, Report, Status, Verdict};
+use mcp_receipt_core::{Fault, Form, Held, Report, Status, Verdict, Witnessed};
 use mcp_receipt_host::{
     Home, VerifyOptions,
     text::{shell_word, visible},
 };
 
-use super::{clip, count, finding};
+use serde::Serialize;
+
+use super::{clip, count, finding, served};
 use crate::{
     output::{BAD, DOUBTFUL, GOOD},
     time,
@@ -17,43 +19,119 @@ use crate::{
 const MAX_SERVERS: usize = 4;
 const MAX_FINDINGS: usize = 3;
 
-pub(super) fn headline(log: &Path, report: &Report) -> String {
-    let is_wrong_signer =
-        report.problem.as_ref().is_some_and(|problem| problem.fault == Fault::WrongSigner);
-    let (style, headline) = match report.verdict() {
-        Verdict::Intact => (GOOD, "intact"),
-        Verdict::Unfinished => (DOUBTFUL, "intact up to an unfinished tail"),
-        Verdict::Drifted => (DOUBTFUL, "intact, with drift that nobody approved"),
-        Verdict::Untrusted => (DOUBTFUL, "consistent in itself, but NOT TRUSTED"),
-        Verdict::Damaged if is_wrong_signer => (BAD, "SIGNED BY ANOTHER KEY"),
-        Verdict::Damaged => (BAD, "DAMAGED"),
-    };
-    format!("{}: {style}{headline}{style:#}\n", visible(&log.to_string_lossy()))
+/// Whether the log that a log succeeds was checked along with it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Predecessor {
+    Missing,
+    Confirmed,
+    Unconfirmed,
 }
 
-pub(crate) fn of(log: &Path, report: &Report, options: &VerifyOptions, home: &Home) -> String {
+pub(crate) fn verdict(report: &Report) -> String {
+    let verdict = match (report.verdict(), report.problem.as_ref().map(|problem| &problem.fault)) {
+        (Verdict::Intact, _) => "intact",
+        (Verdict::Unfinished, _) => "intact up to an unfinished tail",
+        (Verdict::Drifted, _) if report.served.iter().any(|served| served.unexpected) => {
+            "intact, but code that was NOT EXPECTED served calls"
+        }
+        (Verdict::Drifted, _) => "intact, with drift that nobody approved",
+        (Verdict::Untrusted, _) => "consistent in itself, but NOT TRUSTED",
+        (_, Some(Fault::WrongSigner)) => "SIGNED BY ANOTHER KEY",
+        (_, Some(Fault::NotCosigned { .. })) => "NOT COSIGNED",
+        (Verdict::Damaged, _) => "DAMAGED",
+    };
+    let part = match report.form {
+        _ if report.problem.is_some() => "",
+        Form::Log => "",
+        Form::Range { .. } => " (a range of a log)",
+        Form::Proof => " (one entry of a log)",
+        _ => " (a selection from a log)",
+    };
+    format!("{verdict}{part}")
+}
+
+pub(crate) fn headline(log: &Path, report: &Report) -> String {
+    let style = match report.verdict() {
+        Verdict::Intact => GOOD,
+        Verdict::Damaged => BAD,
+        _ => DOUBTFUL,
+    };
+    format!("{}: {style}{}{style:#}\n", visible(&log.to_string_lossy()), verdict(report))
+}
+
+pub(crate) fn of(
+    log: &Path,
+    report: &Report,
+    options: &VerifyOptions,
+    home: &Home,
+    predecessor: Predecessor,
+) -> String {
+    let mut sections = facts(report, options, home, predecessor);
+    if report.entries > 0 {
+        let is_asked =
+            report.period.is_bounded() || !options.expected.is_empty() || report.form != Form::Log;
+        let code =
+            if is_asked { ("Served", served::table(report)) } else { ("Servers", servers(report)) };
+        sections.extend([code, ("Drift", drift(log, report))]);
+    }
+    headline(log, report) + &super::sections(&sections)
+}
+
+/// What the verdict rests on. The lines still hold untrusted text.
+pub(crate) fn facts(
+    report: &Report,
+    options: &VerifyOptions,
+    home: &Home,
+    predecessor: Predecessor,
+) -> Vec<(&'static str, Vec<String>)> {
     let mut sections = vec![("Problem", problem(report))];
     if report.entries > 0 {
         sections.extend([
             ("Checked", checked(report, options)),
             ("Signer", signer(report, options, home)),
             ("End", end(report)),
-            ("History", history(report)),
-            ("Servers", servers(report)),
-            ("Drift", drift(log, report)),
+            ("Witness", report.witnessed.iter().flat_map(witnessed).collect()),
+            ("History", history(report, predecessor)),
         ]);
     }
-    headline(log, report) + &super::sections(&sections)
+    sections
+}
+
+/// How much of its log a bundle or proof holds.
+pub(crate) fn extent(report: &Report) -> String {
+    match report.form {
+        Form::Range { first, last, .. } => {
+            format!("every entry from {first} to {last} of {}", report.size)
+        }
+        Form::Proof => format!("one entry of {}", report.size),
+        _ => format!("a selection of {} from {}", count(report.entries, "entry"), report.size),
+    }
 }
 
 fn problem(report: &Report) -> Vec<String> {
     let Some(problem) = &report.problem else { return Vec::new() };
     let extent = match problem.fault {
-        _ if problem.seq == 0 => "No entry can be relied on.",
+        Fault::NotCosigned { .. } => return vec![problem.fault.to_string()],
+        _ if problem.seq == 0 || report.form != Form::Log => "No entry can be relied on.",
         Fault::Cut { .. } => "What follows describes the entries that are left.",
         _ => "Nothing from there on can be relied on; what follows describes the entries before.",
     };
     vec![problem.to_string(), extent.to_owned()]
+}
+
+fn witnessed(witnessed: &Witnessed) -> Vec<String> {
+    let Witnessed { key, size, time, complete, .. } = witnessed;
+    let seen = format!(
+        "{} saw the first {} by {}",
+        clip(key.name()),
+        count(*size, "entry"),
+        time::format(*time)
+    );
+    [seen]
+        .into_iter()
+        .chain((!complete).then(|| "it does NOT vouch for the later receipts".to_owned()))
+        .collect()
 }
 
 fn checked(report: &Report, options: &VerifyOptions) -> Vec<String> {
@@ -84,6 +162,23 @@ fn checked(report: &Report, options: &VerifyOptions) -> Vec<String> {
         ),
         receipts.join(", "),
     ];
+    match report.form {
+        Form::Log => {}
+        Form::Range { whole_context, .. } => {
+            lines[0] = format!("{}, against a signed checkpoint", extent(report));
+            lines[1] = match whole_context {
+                true => "and all the earlier entries that are needed to read them",
+                false => {
+                    "it can't show that no earlier entry is missing, so a baseline may be a change"
+                }
+            }
+            .to_owned();
+        }
+        _ => lines[..2].clone_from_slice(&[
+            format!("{}, against a checkpoint", extent(report)),
+            "it says nothing of the entries that are left out".to_owned(),
+        ]),
+    }
     lines.extend(report.times.map(|(first, last)| {
         format!("{} to {}, by the writer's clock", time::format(first), time::format(last))
     }));
@@ -105,7 +200,12 @@ fn checked(report: &Report, options: &VerifyOptions) -> Vec<String> {
 }
 
 fn signer(report: &Report, options: &VerifyOptions, home: &Home) -> Vec<String> {
-    let Some(key) = report.keys.last().map(ToString::to_string) else { return Vec::new() };
+    let Some(key) = report.keys.last().map(ToString::to_string) else {
+        return vec![
+            "no trusted key signed it, and a proof names none; give the log's key with --signer"
+                .to_owned(),
+        ];
+    };
     let rotations = match report.keys.len() as u64 - 1 {
         0 => String::new(),
         rotations => format!(", by way of {}", count(rotations, "key rotation")),
@@ -133,29 +233,33 @@ fn signer(report: &Report, options: &VerifyOptions, home: &Home) -> Vec<String> 
 }
 
 fn end(report: &Report) -> Vec<String> {
-    let mut lines =
-        match &report.anchor {
-            None if report.status == Status::Damaged => Vec::new(),
-            None => vec![
-                "a cut at the end can't be ruled out: no checkpoint is held (see --checkpoint)"
-                    .to_owned(),
-            ],
-            Some(held) => {
-                let size = held.checkpoint().size();
-                let source =
-                    if matches!(held, Held::Remembered(_)) { "remembered here" } else { "given" };
-                let mut lines = vec![format!(
-                    "a cut is ruled out for the first {}, by the checkpoint {source}",
-                    count(size, "entry")
-                )];
-                // The entry at `size` is the checkpoint itself.
-                let later = report.entries.saturating_sub(size + 1);
-                lines.extend((later > 0).then(|| {
+    let mut lines = match &report.anchor {
+        None if report.status == Status::Damaged || !report.form.shows_drift() => Vec::new(),
+        None if !report.witnessed.is_empty() => {
+            vec!["a cut below a later cosignature shows only with the witness's own latest checkpoint".to_owned()]
+        }
+        None => vec![
+            "a cut at the end can't be ruled out: no checkpoint is held (see --checkpoint)"
+                .to_owned(),
+        ],
+        Some(held) => {
+            let size = held.checkpoint().size();
+            let source =
+                if matches!(held, Held::Remembered(_)) { "remembered here" } else { "given" };
+            let mut lines = vec![format!(
+                "a cut is ruled out for the first {}, by the checkpoint {source}",
+                count(size, "entry")
+            )];
+            // The entry at `size` is the checkpoint itself.
+            let later = report.size.saturating_sub(size + 1);
+            lines.extend(
+                (later > 0).then(|| {
                     format!("no held checkpoint covers the last {}", count(later, "entry"))
-                }));
-                lines
-            }
-        };
+                }),
+            );
+            lines
+        }
+    };
     if report.unfinished_bytes > 0 {
         lines.push(format!(
             "entry {} is unfinished ({}), as after a crash; the next writer moves it aside",
@@ -166,12 +270,17 @@ fn end(report: &Report) -> Vec<String> {
     lines
 }
 
-fn history(report: &Report) -> Vec<String> {
+fn history(report: &Report, predecessor: Predecessor) -> Vec<String> {
     let follows = report.follows.iter().map(|note| {
         format!(
-            "succeeds the log {} ({}), which is not checked here",
+            "succeeds the log {} ({}), {}",
             note.origin(),
-            count(note.size(), "entry")
+            count(note.size(), "entry"),
+            match predecessor {
+                Predecessor::Missing => "which is MISSING here: earlier calls are not checked",
+                Predecessor::Confirmed => "which was checked too, and agrees",
+                Predecessor::Unconfirmed => "but the file given for it does NOT confirm that",
+            }
         )
     });
     let recoveries = Some(report.count("recovery")).filter(|&number| number > 0);
@@ -219,6 +328,7 @@ fn drift(log: &Path, report: &Report) -> Vec<String> {
     }
     let details = format!("see `mcp-receipt drift {}`", shell_word(&log.to_string_lossy()));
     lines.push(match findings.len() {
+        0 if !report.form.shows_drift() => "not evaluated".to_owned(),
         0 => "none".to_owned(),
         1..=MAX_FINDINGS => details,
         all => format!("and {} more: {details}", all - MAX_FINDINGS),

@@ -3,7 +3,8 @@
 use std::{collections::HashMap, path::Path};
 
 use mcp_receipt_core::{
-    Hash, Report, Verdict,
+    Hash, Report, Verdict, VerifiedEntry,
+    body::{Body, Definition},
     drift::{Class, Code, DefinitionChange, Finding, Server},
 };
 use mcp_receipt_host::text::{approve_command, visible};
@@ -19,9 +20,11 @@ pub(crate) struct View<'a> {
     pub(crate) log: &'a Path,
     pub(crate) is_default: bool,
     pub(crate) report: &'a Report,
-    /// The definitions that changed, by digest.
-    pub(crate) texts: &'a HashMap<Hash, String>,
+    pub(crate) texts: &'a Texts,
 }
+
+/// The definitions that changed, by digest, with the text of those that were seen.
+pub(crate) struct Texts(HashMap<Hash, Option<String>>);
 
 struct History<'a> {
     name: &'a str,
@@ -54,7 +57,7 @@ impl View<'_> {
         let with_diffs = |finding: &&Finding| {
             let mut fields = json!(finding);
             for (at, change) in finding.definitions.iter().enumerate() {
-                fields["definitions"][at]["diff"] = json!(self.diff(change));
+                fields["definitions"][at]["diff"] = json!(self.texts.diff(change));
             }
             fields
         };
@@ -173,7 +176,7 @@ impl View<'_> {
                 .for_each(|part| line(plain, &format!("    {}", finding::part(part))));
             for change in &drift.definitions {
                 line(plain, &format!("    {}", finding::definition(change)));
-                match self.diff(change) {
+                match self.texts.diff(change) {
                     None => line(
                         plain,
                         "      (its text is not in this log: too long, or recorded in an earlier one)",
@@ -199,12 +202,34 @@ impl View<'_> {
             );
         }
     }
+}
+
+impl Texts {
+    pub(crate) fn wanted_by(report: &Report) -> Self {
+        let changes = report.drift.iter().flat_map(|finding| &finding.definitions);
+        Self(
+            changes
+                .flat_map(|change| [change.from, change.to])
+                .flatten()
+                .map(|digest| (digest, None))
+                .collect(),
+        )
+    }
+
+    pub(crate) fn add(&mut self, entry: &VerifiedEntry<'_>) {
+        let json = (entry.kind() == Definition::KIND).then(|| entry.body().get("json")?.text());
+        if let Some(json) = json.flatten()
+            && let Some(text) = self.0.get_mut(&Definition::digest_of_json(json.as_bytes()))
+        {
+            *text = Some(json.to_owned());
+        }
+    }
 
     /// None if the new text is unknown. Without the old one, all of the new is shown.
-    fn diff(&self, change: &DefinitionChange) -> Option<Vec<String>> {
+    pub(crate) fn diff(&self, change: &DefinitionChange) -> Option<Vec<String>> {
         let Some(to) = change.to else { return Some(Vec::new()) };
-        let old = change.from.and_then(|from| self.texts.get(&from));
-        Some(diff::between(old.map_or("", String::as_str), self.texts.get(&to)?))
+        let text = |digest: Hash| self.0.get(&digest)?.as_deref();
+        Some(diff::between(change.from.and_then(text).unwrap_or_default(), text(to)?))
     }
 }
 

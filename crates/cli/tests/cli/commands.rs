@@ -67,13 +67,23 @@ fn a_rotation_reaches_a_running_session() {
 fn nothing_from_a_peer_reaches_the_terminal_as_a_control_character() {
     let user = User::new();
     let hostile = "\u{1b}]0;x\u{7}\u{9b}2J\u{202e}\r";
-    let mut proxy = user.wrap(&["--name", hostile, "--", &puppet()]);
+    let mut proxy = user.wrap(&["--keep-payloads", "--name", hostile, "--", &puppet()]);
     let info = json!({"_meta": {"io.modelcontextprotocol/serverInfo": {"version": hostile}}});
     proxy.ask(call(1, hostile, json!({"result": info})));
     proxy.finish();
-    for command in
-        [&["show"][..], &["show", "--json"], &["verify"], &["verify", "--json"], &["approve", "x"]]
-    {
+    for command in [
+        &["show"][..],
+        &["show", "--json"],
+        &["verify"],
+        &["verify", "--json"],
+        &["approve", "x"],
+        &["verify", "--since", "1h"],
+        &["replay"],
+        &["replay", "--json"],
+        &["export", "--format", "jsonl"],
+        &["export", "--format", "ocsf"],
+        &["grant", "suggest", "x"],
+    ] {
         let ran = user.run(command);
         let printed = ran.out + &ran.err;
         assert!(
@@ -96,6 +106,8 @@ fn a_closed_pipe_is_no_error_and_hides_no_verdict() {
         (&["show"][..], 0),
         (&["checkpoint"], 0),
         (&["completions", "zsh"], 0),
+        (&["export", "--format", "csv"], 0),
+        (&["replay", damaged.to_str().unwrap()], 1),
         (&["verify", damaged.to_str().unwrap()], 1),
     ] {
         let (reader, writer) = std::io::pipe().unwrap();

@@ -51,8 +51,7 @@ fn an_unusable_grant_fails_closed_and_says_why() {
         user.issue("boxed", &format!("--tool a {flag}"));
         assert_barred(&user, "boxed", "only a sandbox can enforce");
     }
-    let answer = user.wrap_under("missing").greet(json!({}));
-    assert!(answer["error"]["message"].as_str().unwrap().contains("can't use missing"));
+    assert_barred(&user, "missing", "file can't be read");
 
     user.ok(&["key", "trust", stranger.ok(&["key", "show"]).trim()]);
     assert_runs(&mut user.wrap_under("foreign"), "a", json!({}));
@@ -84,7 +83,7 @@ fn narrowing_needs_no_key_and_adds_nothing() {
     let mut proxy = user.wrap_under("less");
     assert_runs(&mut proxy, "read_a", json!({}));
     for tool in ["read_b", "shell"] {
-        assert_denied(proxy.ask(call(1, tool, json!({}))), "`mcp-receipt grant inspect`");
+        assert_denied(proxy.ask(call(1, tool, json!({}))), "`mcp-receipt grant inspect FILE`");
     }
 }
 
@@ -174,12 +173,31 @@ fn a_grant_that_went_through_mail_still_works_and_out_replaces_nothing_else() {
 }
 
 #[test]
+fn terms_that_would_not_do_what_they_seem_to_are_caught() {
+    let user = User::new();
+    let issue = |flag| user.run(&["grant", "issue", "--tool=read", flag, "--out=g"]);
+    for (flag, code, why) in [
+        ("--arg=raed:a=b", 2, "check its spelling"),
+        ("--arg=read,write:a=b", 2, "write {one,other}"),
+        ("--arg-under=a=~bob/b", 2, "spell out"),
+        ("--resource=demo://{id}", 0, "read as a glob"),
+        ("--expires=2020-01-01", 0, "expired already"),
+    ] {
+        let ran = issue(flag);
+        assert!(ran.code == code && ran.err.contains(why), "{flag}: {}", ran.err);
+    }
+    let old = inspect(&user, "g").1["id"].take();
+    assert!(issue("--calls=1").err.contains(&format!("grant revoke {}", old.as_str().unwrap())));
+}
+
+#[test]
 fn the_suggested_grant_covers_what_was_used_and_no_more() {
     let user = User::new();
     let mut proxy = user.wrap_puppet();
     let tools = ["read", "a*", "-x", "it's"];
     tools.iter().for_each(|tool| assert_runs(&mut proxy, tool, json!({})));
     proxy.request("prompts/get", json!({"name": "hello"}));
+    proxy.send(json!({"jsonrpc": "2.0", "method": "acme/hello"}));
     proxy.request("tools/list", json!({}));
     proxy.finish();
     assert_runs(&mut user.wrap(&["--name", "other", "--", &puppet()]), "shell", json!({}));
@@ -187,7 +205,7 @@ fn the_suggested_grant_covers_what_was_used_and_no_more() {
     assert_eq!(
         user.ok(&["grant", "suggest", "puppet"]),
         "mcp-receipt grant issue --server puppet --tool=-x --tool 'a[*]' --tool 'it'\\''s' \
-         --tool read --prompt hello --out puppet.grant\n"
+         --tool read --prompt hello --method acme/hello --out puppet.grant\n"
     );
     let suggestion = user.ok(&["grant", "suggest", "puppet", "--json"]);
     let suggestion: Value = serde_json::from_str(&suggestion).unwrap();

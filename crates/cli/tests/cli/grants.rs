@@ -83,7 +83,8 @@ fn no_spelling_reaches_an_ungranted_tool() {
 
 #[test]
 fn each_round_of_a_call_is_decided_anew() {
-    let (_user, mut proxy) = under("--tool search --arg q=a");
+    let (user, mut proxy) = under("--tool search --arg q=a");
+    user.offer("1", &[taking("search", &["q"])]);
     let more = json!({"resultType": "input_required", "requestState": "s"});
     assert_runs(&mut proxy, "search", json!({"q": "a", "result": more}));
     for (tool, q, why) in [("shell", "a", "doesn't allow"), ("search", "b", "`q` must be `a`")] {
@@ -178,8 +179,9 @@ fn a_server_may_sample_or_ask_only_if_that_is_granted() {
 
 #[test]
 fn arguments_are_bounded_however_they_are_spelled() {
-    let flags = "--tool * --arg q:mode=fast --arg q:mode=7 --arg-host get:url=example.com";
+    let flags = "--tool * --arg q{,x}:mode=fast --arg q{,x}:mode=7 --arg-host get:url=example.com";
     let (user, mut proxy) = under(flags);
+    user.offer("1", &[taking("q", &["mode"]), taking("get", &["url"])]);
     for mode in [json!("fast"), json!(7), json!(["fast", "7"])] {
         assert_runs(&mut proxy, "q", json!({"mode": mode, "other": "free"}));
     }
@@ -208,14 +210,21 @@ fn arguments_are_bounded_however_they_are_spelled() {
 }
 
 #[test]
-fn a_tool_that_lacks_the_bounded_argument_is_refused_even_unlisted() {
-    let (user, mut proxy) = under("--tool * --arg-under path=/data");
-    let taking = |name, key: &str| json!({"name": name, "inputSchema": {"properties": {key: {}}}});
-    user.offer("1", &[taking("read", "path"), taking("move", "source")]);
+fn a_bound_counts_only_for_an_argument_that_the_tool_was_listed_with() {
+    let (user, mut proxy) = under("--tool * --arg-under path,paths=/data");
+    user.offer("1", &[taking("read", &["path"]), taking("move", &["source"]), tool("vague", "")]);
     let decoy = json!({"path": "/data/a", "source": "/etc/a"});
-    assert_denied(proxy.ask(call(1, "move", decoy)), "doesn't have");
+    for name in ["move", "vague", "unlisted"] {
+        assert_denied(proxy.ask(call(1, name, decoy.clone())), "might check nothing");
+    }
+    // The server would take its own default for `path`.
+    assert_denied(proxy.ask(call(1, "read", json!({"paths": ["/data"]}))), "might check nothing");
     assert_runs(&mut proxy, "read", json!({"path": "/data/a"}));
     assert_eq!(proxy.list(), ["read"]);
+    assert_eq!(denials(&user), ["schema"; 4]);
+
+    user.answers(&[("tools/list", "null".to_owned())]);
+    assert_denied(user.wrap_under("g").ask(call(1, "read", decoy)), "might check nothing");
 }
 
 #[test]

@@ -4,6 +4,8 @@
 mod blocking;
 mod commands;
 mod drift;
+mod excerpts;
+mod export;
 #[cfg(unix)]
 mod failures;
 mod grant_commands;
@@ -11,5 +13,9 @@ mod grants;
 #[cfg(target_os = "linux")]
 mod lifetime;
 mod messages;
+mod payloads;
+mod periods;
+mod replay;
+mod scribe;
 mod support;
 mod verdicts;

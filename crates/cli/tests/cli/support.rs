@@ -263,6 +263,11 @@ pub(crate) fn tool(name: &str, description: &str) -> Value {
     json!({"name": name, "description": description, "inputSchema": {"type": "object"}})
 }
 
+pub(crate) fn taking(name: &str, arguments: &[&str]) -> Value {
+    let properties: Value = arguments.iter().map(|argument| (*argument, json!({}))).collect();
+    json!({"name": name, "inputSchema": {"type": "object", "properties": properties}})
+}
+
 pub(crate) fn response(id: impl Into<Value>, result: Value) -> String {
     json!({"jsonrpc": "2.0", "id": id.into(), "result": result}).to_string()
 }

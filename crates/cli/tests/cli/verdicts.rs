@@ -22,6 +22,7 @@ fn every_vector_gets_the_verdict_in_the_manifest() {
         arguments.extend(
             case["checkpoint"].as_str().map(|note| format!("--checkpoint={}", vector(note))),
         );
+        arguments.extend(case["witness"].as_str().map(|key| format!("--witness={key}")));
         arguments.extend((case["every_signature"] == true).then(|| "--every-signature".into()));
         let (code, report) = user.verify(&arguments.iter().map(String::as_str).collect::<Vec<_>>());
         let found = json!([code, report["status"], report["entries"], report["problem"]["seq"]]);
@@ -196,7 +197,7 @@ fn changed_code_is_drift_until_it_is_approved() {
         ])
     );
 
-    assert!(user.ok(&["approve", "server.exe", "--through", "3"]).contains("Nothing"));
+    assert!(user.ok(&["approve", "server.exe", "--through", "3"]).contains("its first code"));
     assert_eq!(
         [
             user.run(&["approve", "server.exe", "--through", "999"]).code,
@@ -206,7 +207,7 @@ fn changed_code_is_drift_until_it_is_approved() {
     );
     user.ok(&["approve", "server.exe", "--by", "ops", "--reason", "rebuilt"]);
     assert_eq!((user.verify(&[]).0, wrap().err.as_str()), (0, ""));
-    assert_eq!(user.entries("approval")[0]["body"]["reason"], "rebuilt");
+    assert_eq!(user.entries("approval")[1]["body"]["reason"], "rebuilt");
 }
 
 #[test]

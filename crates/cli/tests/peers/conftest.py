@@ -2,11 +2,13 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[3]
@@ -81,3 +83,29 @@ def call(name, how=None, **arguments):
 @pytest.fixture
 def user(tmp_path):
     return User(tmp_path)
+
+
+@pytest.fixture
+def auditor(tmp_path_factory):
+    """Someone else, with an empty home folder."""
+    return User(tmp_path_factory.mktemp("auditor"))
+
+
+@pytest.fixture
+def browse():
+    """Opens a file in headless Chromium. It must ask for nothing else, and raise no error or dialog."""
+    events = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+        def open_page(path):
+            page = browser.new_page()
+            page.on("request", lambda request: request.url == path.as_uri() or events.append(request.url))
+            page.on("console", lambda message: events.append(message.text))
+            page.on("pageerror", lambda error: events.append(error))
+            page.on("dialog", lambda dialog: (events.append(dialog.message), dialog.dismiss()))
+            page.goto(path.as_uri())
+            return page
+
+        yield open_page
+    assert events == []

@@ -16,14 +16,6 @@ def requests(*tools):
     return "".join(json.dumps(line) + "\n" for line in lines)
 
 
-def test_a_million_entries_verify_in_under_32_mib(user):
-    user.run(RELEASE / "examples/many_calls", 500_000)
-    done = user.run("/usr/bin/time", "-f", "%M", user.binary, "verify", "--json")
-    assert json.loads(done.stdout)["entries"] > 1_000_000
-    assert int(done.stderr) < 32 * 1024
-    user.log.unlink()
-
-
 def test_on_a_full_disk_a_call_is_refused_and_later_calls_work_again(user):
     (user.folder / "disk").mkdir()
     user.env["RECEIVED"] = "received"

@@ -6,6 +6,7 @@ mod code;
 mod finding;
 mod notes;
 mod observe;
+mod served;
 mod surface;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,12 +15,15 @@ pub use code::{Cause, PartChange};
 pub use finding::{Class, DefinitionChange, Finding, Note};
 use notes::Starts;
 use serde::{Deserialize, Serialize};
+pub(crate) use served::Scope;
+pub use served::{Acceptance, Served};
+use served::{Calls, Strays};
 use surface::{Offer, Sighting, Viewer};
 
 use crate::{
     Draft, DraftError, Hash, Manifest,
     body::{Baseline, Circumstances, Definition, split_items},
-    verify::Warnings,
+    report::Warnings,
 };
 
 /// What a log shows of each server. It grows with sessions and changes, not with calls.
@@ -35,6 +39,11 @@ pub struct Drift {
     definitions: BTreeSet<Hash>,
     #[serde(skip)]
     pub(crate) warnings: Warnings,
+    /// Only calls in this are tallied, in `strays` if their session is unknown.
+    #[serde(skip)]
+    pub(crate) scope: Scope,
+    #[serde(skip)]
+    strays: Strays,
 }
 
 /// All that was seen under one name.
@@ -73,6 +82,9 @@ pub struct Code {
     pub calls: u64,
     /// Why the digest may not cover all the code. Empty if it does.
     pub partial: Vec<String>,
+    /// The calls in scope that it served before it was approved, and after.
+    #[serde(skip)]
+    served: [Calls; 2],
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -195,7 +207,12 @@ impl Drift {
 impl Server {
     /// Whether `code` is a baseline or was approved.
     pub fn accepts(&self, code: &Code) -> bool {
-        code.replaced.is_none() || self.approved_through >= Some(code.seq)
+        code.replaced.is_none() || self.has_approved(code)
+    }
+
+    /// Whether an approval covers `code`.
+    pub fn has_approved(&self, code: &Code) -> bool {
+        self.approved_through >= Some(code.seq)
     }
 
     /// How it was last started.

@@ -24,9 +24,19 @@ impl Drift {
     }
 
     fn call(&mut self, entry: &Entry<'_>) -> Option<()> {
-        let session = self.sessions.get_mut(&entry.body.get("session")?.uint()?)?;
+        let (digest, counts) =
+            (entry.body.get("server")?.hash()?, self.scope.contains(entry.seq, entry.time));
+        let Some(session) = self.sessions.get_mut(&entry.body.get("session")?.uint()?) else {
+            counts.then(|| self.strays.entry(digest).or_default().add(entry.time));
+            return None;
+        };
         let server = self.servers.get_mut(&session.name)?;
-        server.run(session, entry.body.get("server")?.hash()?, entry).calls += 1;
+        let approved_through = server.approved_through;
+        let code = server.run(session, digest, entry);
+        code.calls += 1;
+        if counts {
+            code.served[usize::from(approved_through >= Some(code.seq))].add(entry.time);
+        }
         if session.viewer.has_met_any() {
             let text = |key: &str| entry.body.get(key).and_then(Value::text);
             let item = text("method")

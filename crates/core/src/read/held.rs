@@ -22,33 +22,42 @@ impl Held {
     }
 }
 
-pub(super) struct Comparison<'a> {
-    /// Each checkpoint, and whether the log had its root at its size.
-    held: Vec<(&'a Held, bool)>,
+pub(crate) struct Comparison<'a> {
+    /// Each checkpoint, and once the log had its size, whether it had its root.
+    held: Vec<(&'a Held, Option<bool>)>,
 }
 
 impl<'a> Comparison<'a> {
-    pub(super) fn new(held: &'a [Held], chain: &Chain) -> Self {
+    pub(crate) fn new(held: &'a [Held], chain: &Chain) -> Self {
         let is_latest = |held: &Held| chain.checkpoint.as_ref() == Some(held.checkpoint());
-        let mut comparison =
-            Self { held: held.iter().map(|held| (held, is_latest(held))).collect() };
+        let mut comparison = Self {
+            held: held.iter().map(|held| (held, is_latest(held).then_some(true))).collect(),
+        };
         comparison.observe(chain);
         comparison
     }
 
     #[inline]
-    pub(super) fn observe(&mut self, chain: &Chain) {
+    pub(crate) fn observe(&mut self, chain: &Chain) {
         for (held, matched) in &mut self.held {
             if held.checkpoint().size() == chain.tree.size() {
-                *matched = held.checkpoint().root() == chain.tree.root();
+                *matched = Some(held.checkpoint().root() == chain.tree.root());
             }
         }
     }
 
+    /// A checkpoint of this log whose size a bundle never had.
+    pub(crate) fn unmet(&self, chain: &Chain) -> Option<Fault> {
+        let mut unseen = self.held.iter().filter(|(_, matched)| matched.is_none());
+        let (held, _) = unseen.find(|(held, _)| held.checkpoint().origin() == chain.origin)?;
+        Some(Fault::Unmet { size: held.checkpoint().size() })
+    }
+
     /// Turns `ending` into damage if the log contradicts a checkpoint.
-    pub(super) fn conclude(&self, chain: &Chain, ending: Ending) -> Ending {
-        let contradiction =
-            |&(held, matched): &(&Held, bool)| contradiction(held, matched, chain, &ending);
+    pub(crate) fn conclude(&self, chain: &Chain, ending: Ending) -> Ending {
+        let contradiction = |&(held, matched): &(&Held, Option<bool>)| {
+            contradiction(held, matched == Some(true), chain, &ending)
+        };
         match (self.held.iter().find_map(contradiction), ending) {
             (None, ending) | (_, ending @ Ending::Damaged(_)) => ending,
             (Some(_), Ending::Hole(problem)) | (Some(problem), _) => Ending::Damaged(problem),

@@ -6,13 +6,13 @@ mod tail;
 
 use std::io::{self, Read};
 
-use held::Comparison;
+pub(crate) use held::Comparison;
 pub use held::Held;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checkpoint, Draft, DraftError, Fault, GrantUse, Hash, Malformed, Problem, VerifiedEntry,
-    VerifierKey,
+    Checkpoint, Draft, DraftError, Fault, GrantUse, Hash, Malformed, Period, Problem,
+    VerifiedEntry, VerifierKey, WitnessKey,
     body::{GENESIS, ROTATE},
     chain::{Chain, Scanned},
     drift::Drift,
@@ -32,6 +32,12 @@ pub struct ReadOptions {
     pub every_signature: bool,
     /// How many threads may scan and hash; 0 and 1 start none. It changes no result.
     pub threads: usize,
+    /// For a report: the period whose calls and drift it is about.
+    pub period: Period,
+    /// For a report: if there are any, no other server digest may have served a call.
+    pub expected: Vec<Hash>,
+    /// For a report: each of these must have cosigned.
+    pub witnesses: Vec<WitnessKey>,
 }
 
 /// Why a log got no verdict.
@@ -43,10 +49,19 @@ pub enum ReadError {
     Io(#[from] io::Error),
     /// The log is in a format that this release can't judge.
     #[error(
-        "entry 0 states format version {0}, but this release knows only version 1; \
+        "it states format version {0}, but this release knows only version 1; \
          upgrade mcp-receipt, unless that byte is damaged"
     )]
     Version(u64),
+    /// A period was asked about, and the file can't show that it has all of that.
+    #[error(
+        "it doesn't hold all the entries of that period; ask for a bundle that was made \
+         with only --since and --until, and reaches as far"
+    )]
+    Period,
+    /// A proof was held against a checkpoint of another size.
+    #[error("a proof can be compared only with its own checkpoint; ask for a bundle")]
+    Incomparable,
 }
 
 /// What follows the verified entries.

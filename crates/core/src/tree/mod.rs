@@ -30,7 +30,7 @@ use crate::Hash;
 #[non_exhaustive]
 pub enum ProofError {
     /// The index or the older size lies outside the tree.
-    #[error("the entry or the older tree lies outside the tree")]
+    #[error("an entry or hash is placed where the tree has none")]
     Range,
     /// The prover was given fewer leaves than the tree has.
     #[error("the log is shorter than the tree")]
@@ -48,7 +48,7 @@ pub fn leaf_hash(entry: &[u8]) -> Hash {
     Hash::of_parts(&[&[0], entry])
 }
 
-fn node_hash(left: &Hash, right: &Hash) -> Hash {
+pub(crate) fn node_hash(left: &Hash, right: &Hash) -> Hash {
     Hash::of_parts(&[&[1], &left.0, &right.0])
 }
 
@@ -63,10 +63,15 @@ pub struct Frontier {
 impl Frontier {
     /// Adds the next leaf.
     pub fn push(&mut self, leaf: Hash) {
-        let kept = self.peaks.len().saturating_sub(self.size.trailing_ones() as usize);
-        let peak = self.peaks.drain(kept..).rfold(leaf, |right, left| node_hash(&left, &right));
+        self.push_subtree(0, leaf);
+    }
+
+    /// Adds two to the power of `height` leaves, a number that must divide the size.
+    pub(crate) fn push_subtree(&mut self, height: u8, root: Hash) {
+        let kept = self.peaks.len().saturating_sub((self.size >> height).trailing_ones() as usize);
+        let peak = self.peaks.drain(kept..).rfold(root, |right, left| node_hash(&left, &right));
         self.peaks.push(peak);
-        self.size += 1;
+        self.size += 1 << height;
     }
 
     /// The number of leaves.

@@ -4,6 +4,7 @@ use crate::forge::*;
 
 pub(crate) struct Case {
     pub(crate) name: &'static str,
+    pub(crate) extension: &'static str,
     pub(crate) log: Vec<u8>,
     pub(crate) exit: u8,
     /// How many entries verify.
@@ -13,9 +14,11 @@ pub(crate) struct Case {
     pub(crate) signer: Option<Key>,
     pub(crate) checkpoint: Option<String>,
     pub(crate) every_signature: bool,
+    /// Whether the one witness must have cosigned.
+    pub(crate) witness: bool,
 }
 
-fn case(name: &'static str, log: Log, exit: u8, entries: u64) -> Case {
+pub(crate) fn case(name: &'static str, log: Log, exit: u8, entries: u64) -> Case {
     let log = log.entries.concat();
     Case {
         name,
@@ -26,6 +29,8 @@ fn case(name: &'static str, log: Log, exit: u8, entries: u64) -> Case {
         signer: Some(Key(1)),
         checkpoint: None,
         every_signature: false,
+        extension: "cbor",
+        witness: false,
     }
 }
 

@@ -74,6 +74,23 @@ impl Key {
         format!("{text}\n\u{2014} {KEY_NAME} {}\n", BASE64_STANDARD.encode(signature))
     }
 
+    /// `note` with this key's line as a witness.
+    pub(crate) fn cosign(self, note: &str) -> String {
+        let (time, text) = (TIME / 1_000_000 + 60, note.split_once("\n\n").unwrap().0);
+        let signature = self.sign(format!("cosignature/v1\ntime {time}\n{text}\n").as_bytes());
+        let line = [&self.witness_id()[..], &time.to_be_bytes(), &signature].concat();
+        format!("{note}\u{2014} {KEY_NAME} {}\n", BASE64_STANDARD.encode(line))
+    }
+
+    pub(crate) fn witness_vkey(self) -> String {
+        let typed = BASE64_STANDARD.encode([&[4], &self.public()[..]].concat());
+        format!("{KEY_NAME}+{}+{typed}", hex::encode(self.witness_id()))
+    }
+
+    fn witness_id(self) -> Vec<u8> {
+        sha256(&[KEY_NAME.as_bytes(), b"\n\x04", &self.public()])[..4].to_vec()
+    }
+
     fn public(self) -> [u8; 32] {
         SigningKey::from_bytes(&[self.0; 32]).verifying_key().to_bytes()
     }

@@ -2,25 +2,46 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod cases;
+mod excerpts;
 mod forge;
 mod tampering;
 
-use std::{collections::BTreeMap, env, fs, path::Path};
+use std::{collections::BTreeMap, env, fs, io::Cursor, path::Path};
 
-use mcp_receipt_core::{Held, ReadError, ReadOptions, Trust, verify};
+use mcp_receipt_core::{Held, Proof, ReadError, ReadOptions, Trust, bundle, verify};
 use serde_json::json;
 
 #[test]
 fn each_vector_gets_its_verdict() {
-    for case in cases::all() {
+    for case in cases::all().into_iter().chain(excerpts::all()) {
         let name = case.name;
         let trust = case
             .signer
             .map_or(Trust::Known(Vec::new()), |key| Trust::Only(vec![key.vkey().parse().unwrap()]));
         let held = case.checkpoint.iter().map(|note| Held::Given(note.parse().unwrap())).collect();
-        let options = ReadOptions { held, every_signature: case.every_signature, threads: 1 };
+        let witnesses = case.witness.then(|| excerpts::WITNESS.witness_vkey().parse().unwrap());
+        let options = ReadOptions {
+            held,
+            witnesses: Vec::from_iter(witnesses),
+            every_signature: case.every_signature,
+            ..ReadOptions::default()
+        };
         let mut visited = 0;
-        let report = match verify(case.log.as_slice(), &trust, &options, |_| visited += 1) {
+        let report = match case.extension {
+            "bundle" => bundle::verify(
+                Cursor::new(&case.log),
+                &trust,
+                &options,
+                Some(&mut |_, _| visited += 1),
+            ),
+            "tlog-proof" => {
+                Proof::verify(str::from_utf8(&case.log).unwrap(), &trust, &options, |_| {
+                    visited += 1
+                })
+            }
+            _ => verify(case.log.as_slice(), &trust, &options, |_| visited += 1),
+        };
+        let report = match report {
             Err(ReadError::Version(2)) if case.exit == 2 => continue,
             report => report.unwrap(),
         };
@@ -46,8 +67,9 @@ fn each_vector_gets_its_verdict() {
 fn the_files_are_what_the_generator_makes() {
     let mut files = BTreeMap::new();
     let mut manifest = Vec::new();
-    for case in cases::all() {
-        let (file, note) = (format!("{}.cbor", case.name), format!("{}.note", case.name));
+    for case in cases::all().into_iter().chain(excerpts::all()) {
+        let (file, note) =
+            (format!("{}.{}", case.name, case.extension), format!("{}.note", case.name));
         let status = match (case.exit, case.name) {
             (2, _) => None,
             (1, _) => Some("damaged"),
@@ -59,6 +81,7 @@ fn the_files_are_what_the_generator_makes() {
             "signer": case.signer.map(forge::Key::vkey),
             "checkpoint": case.checkpoint.as_ref().map(|_| &note),
             "every_signature": case.every_signature,
+            "witness": case.witness.then(|| excerpts::WITNESS.witness_vkey()),
             "exit": case.exit,
             "status": status,
             "entries": status.map(|_| case.entries),
@@ -78,6 +101,29 @@ fn the_files_are_what_the_generator_makes() {
     assert_eq!(fs::read_dir(&folder).unwrap().count(), files.len());
     for (name, bytes) in files {
         assert!(fs::read(folder.join(&name)).unwrap() == bytes, "{name} differs");
+    }
+}
+
+#[test]
+fn no_flipped_bit_leaves_a_bundle_or_proof_intact() {
+    let trust = Trust::Only(vec![forge::Key(1).vkey().parse().unwrap()]);
+    for case in
+        excerpts::all().into_iter().filter(|case| ["range-disclosed", "proof"].contains(&case.name))
+    {
+        let verdict = |bytes: &[u8]| match str::from_utf8(bytes) {
+            Ok(text) => Proof::verify(text, &trust, &ReadOptions::default(), |_| {}),
+            Err(_) => bundle::verify(Cursor::new(bytes), &trust, &ReadOptions::default(), None),
+        };
+        let sound = verdict(&case.log).unwrap();
+        for at in 0..case.log.len() {
+            let mut bytes = case.log.clone();
+            bytes[at] ^= 1 << (at % 8);
+            // The range isn't signed: a bundle may claim less than it holds.
+            let is_caught = |report: mcp_receipt_core::Report| {
+                report.problem.is_some() || report.form != sound.form
+            };
+            assert!(verdict(&bytes).map_or(true, is_caught), "{} at {at}", case.name);
+        }
     }
 }
 

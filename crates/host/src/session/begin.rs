@@ -6,8 +6,8 @@ use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::Page;
 use mcp_receipt_recorder::{Objection, Rules};
 
-use super::SessionOptions;
-use crate::{Error, Log, SyncMode, journal::define};
+use super::{GrantSource, SessionOptions};
+use crate::{Error, Log, SyncMode, journal::define, saved};
 
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_VARIABLES: usize = 1000;
@@ -28,7 +28,7 @@ pub(super) fn begin(
         return Err(Error::Request(format!("a server's name has 1 to {MAX_NAME_BYTES} bytes")));
     }
     let (policy, mut barred) =
-        match options.grant.as_deref().map(|token| admit(log, token)).transpose() {
+        match options.grant.as_ref().map(|source| admit(log, source)).transpose() {
             Ok(policy) => (policy, None),
             Err(error) => (None, Some(error.to_string())),
         };
@@ -49,6 +49,7 @@ pub(super) fn begin(
             partial: server.partial(),
             unsynced: log.mode() == SyncMode::Never,
             blocking: options.block,
+            kept: options.keep_payloads,
             command,
             started: started(server, page),
             grant: policy.as_ref().map(|policy| policy.record().clone()),
@@ -75,9 +76,20 @@ pub(super) fn begin(
     Ok((seq, rules))
 }
 
-/// The policy of `token`, if it is sound and trusted, and all of it can be enforced.
-fn admit(log: &Log, token: &str) -> Result<Policy, Error> {
-    let grant: Grant = token.parse()?;
+/// The policy of a grant, if it is sound and trusted, and all of it can be enforced.
+fn admit(log: &Log, source: &GrantSource) -> Result<Policy, Error> {
+    let grant: Grant = match source {
+        GrantSource::Text(token) => token.parse()?,
+        GrantSource::File(path) => match saved::grant(path) {
+            // Without the path, since this goes into the log.
+            Err(Error::File { reason, .. }) => {
+                return Err(Error::Request(format!(
+                    "the grant's file can't be read: {reason}; give its full path"
+                )));
+            }
+            other => other?.parse()?,
+        },
+    };
     log.home().check_issuer(&grant)?;
     let sandboxed: Vec<String> =
         grant.policy().sandboxed().iter().map(ToString::to_string).collect();

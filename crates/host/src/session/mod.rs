@@ -2,6 +2,7 @@ mod begin;
 
 use std::{
     collections::HashSet,
+    path::PathBuf,
     process::Command,
     sync::{Arc, mpsc},
     thread,
@@ -15,6 +16,7 @@ use mcp_receipt_core::{
 };
 use mcp_receipt_grant::Policy;
 use mcp_receipt_identity::Identity;
+use mcp_receipt_ledger::Payloads;
 use mcp_receipt_recorder::{Action, Inquiry, Journal, Packet, Recorder, Step};
 use parking_lot::{Condvar, Mutex};
 
@@ -40,11 +42,23 @@ pub struct SessionOptions {
     pub name: Option<String>,
     /// Start no changed code, and hide and refuse changed tools, until someone approves.
     pub block: bool,
-    /// The text of a grant. What it doesn't allow is hidden and refused. If it is altered, foreign,
+    /// What this grant doesn't allow is hidden and refused. If it is unreadable, altered, foreign,
     /// expired or revoked, that is the session's [`obstacle`](Session::obstacle).
-    pub grant: Option<String>,
+    pub grant: Option<GrantSource>,
+    /// Keep each message in the home folder, so that it can be shown, disclosed or erased later.
+    pub keep_payloads: bool,
     /// Told once of each unapproved change that the session meets. It must not block for long.
     pub on_drift: Option<DriftListener>,
+}
+
+/// Where a session's grant comes from.
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum GrantSource {
+    /// The token itself.
+    Text(String),
+    /// A file that holds it.
+    File(PathBuf),
 }
 
 /// See [`SessionOptions::on_drift`].
@@ -62,6 +76,7 @@ struct Shared {
     log: Log,
     seq: u64,
     grant: Option<Policy>,
+    payloads: Option<Payloads>,
     recorder: Mutex<Option<Recorder>>,
     server_spoke: Condvar,
     /// With the digest that the log has for it.
@@ -80,11 +95,14 @@ impl Session {
         let (seq, rules) = begin::begin(log, &server, &options)?;
         let digest = server.manifest().digest();
         let obstacle = rules.barred.as_ref().map(|objection| objection.reason().to_owned());
+        let store = || log.write(|page| Ok(Payloads::at(log.home().folder(), page.origin())));
+        let payloads = options.keep_payloads.then(store).transpose()?;
         let is_blocked = obstacle.is_some();
         let shared = Arc::new(Shared {
             log: log.clone(),
             seq,
             grant: rules.grant.as_ref().map(|(policy, _)| policy.clone()),
+            payloads,
             recorder: Mutex::new(Some(Recorder::new(seq, digest, rules))),
             server_spoke: Condvar::new(),
             watch: Mutex::new((!is_blocked).then(|| (Watch::new(server), digest))),
@@ -119,7 +137,8 @@ impl Session {
     ///
     /// It blocks until a request's receipt is durable. If the log fails, the action refuses the
     /// message and tells the peers why. A tool that the session has not listed is judged by the
-    /// definition that the log saw last; [`relay`](Self::relay) asks the server instead.
+    /// definition that the log saw last, or refused if a grant bounds its arguments;
+    /// [`relay`](Self::relay) asks the server instead.
     pub fn record(&self, from: Side, message: &[u8]) -> Action {
         self.shared.record(from, &[Packet::parse(from, message)]).swap_remove(0)
     }
@@ -173,7 +192,7 @@ impl Session {
         let Some(recorder) = shared.recorder.lock().take() else { return Ok(()) };
         shared.server_spoke.notify_all();
         shared.announce();
-        recorder.close(reason, &mut Pages(&shared.log)).map_err(Error::Request)?;
+        recorder.close(reason, &mut shared.pages()).map_err(Error::Request)?;
         shared.log.checkpoint()
     }
 }
@@ -186,6 +205,10 @@ impl Drop for Session {
 }
 
 impl Shared {
+    fn pages(&self) -> Pages<'_> {
+        Pages { log: &self.log, payloads: self.payloads.as_ref() }
+    }
+
     fn record(&self, from: Side, packets: &[Packet<'_>]) -> Vec<Action> {
         if from == Side::Host {
             self.watch_files(Watch::is_due);
@@ -199,7 +222,7 @@ impl Shared {
         let mut has_news = false;
         let step = |packet| {
             let mut recorder = self.recorder.lock();
-            let step = recorder.as_mut()?.step(packet, &mut Pages(&self.log));
+            let step = recorder.as_mut()?.step(packet, &mut self.pages());
             has_news |= recorder.as_mut()?.take_news();
             Some(step)
         };
@@ -229,7 +252,7 @@ impl Shared {
         let deadline = Instant::now() + INQUIRY_LIMIT;
         let mut recorder = self.recorder.lock();
         while let Some(inquiry) =
-            recorder.as_mut().map(|recorder| recorder.inquire(packet, &mut Pages(&self.log)))
+            recorder.as_mut().map(|recorder| recorder.inquire(packet, &mut self.pages()))
         {
             let goes_on = match inquiry {
                 Inquiry::Done => return,
@@ -303,7 +326,8 @@ impl Shared {
     fn announce(&self) {
         let Some(on_drift) = &self.on_drift else { return };
         // If the log fails, the peers hear of that instead.
-        let pending = Pages(&self.log)
+        let pending = self
+            .pages()
             .consult(|view| view.drift().standing(self.seq).map(|standing| standing.pending()));
         let mut news = pending.ok().flatten().unwrap_or_default();
         news.retain(|finding| self.announced.lock().insert((finding.seq, finding.through)));

@@ -72,6 +72,11 @@ impl Page<'_, '_> {
         self.draft.next_seq()
     }
 
+    /// The log's origin.
+    pub fn origin(&self) -> &str {
+        self.state.origin()
+    }
+
     /// The salted commitment that the next entry makes to the message with this SHA-256.
     pub fn commit_to(&self, message: &Hash) -> Hash {
         self.secret.commitment(self.state.origin(), self.next_seq(), message)

@@ -70,7 +70,7 @@ impl Recorder {
                 }),
                 Some(unlisted),
             ) if unlisted.0 == list => (unlisted, pages, Some(cursor)),
-            // The listing failed, or never ends. The call is judged by what the log saw before.
+            // The listing failed, or never ends. Drift is judged by what the log saw before.
             (Some(OwnListing { list, pages, .. }), Some(unlisted)) if unlisted.0 == list => {
                 self.surfaces.current.extend((pages > 1).then_some(list));
                 return Inquiry::Done;

@@ -16,7 +16,7 @@ use mcp_receipt_core::{
     Hash,
     body::{Call, CallResult, Close, Notice, Outcome, Refusal, Side},
 };
-use rules::Unbounded;
+use rules::Declared;
 pub use rules::{Objection, Rules};
 
 use crate::{
@@ -47,7 +47,7 @@ pub struct Recorder {
     surfaces: Surfaces,
     rules: Rules,
     inquirer: Inquirer,
-    unbounded: Unbounded,
+    declared: Declared,
     has_answered: bool,
     may_have_drifted: bool,
     counted: BTreeMap<&'static str, u64>,
@@ -266,7 +266,7 @@ impl Recorder {
                 continues,
                 task: task.map(|task| view.tag(&task)),
                 own: is_own,
-                ..self.call(from, invocation, view.commit_to(&message.digest))
+                ..self.call(from, invocation, view.commit_to(message.raw, &message.digest))
             };
             let Some(objection) = self.objection(&call, invocation.params, view) else {
                 return Ok(call);
@@ -322,7 +322,7 @@ impl Recorder {
         let recorded = denied.and_then(|(call, objection)| {
             let ruling = Ruling::objecting(&call, message.id, &objection);
             journal.append(|view| {
-                let call = Call { request: view.commit_to(&message.digest), ..call };
+                let call = Call { request: view.commit_to(message.raw, &message.digest), ..call };
                 refusal(call, objection, ruling.reply.as_deref(), view)
             })?;
             Ok(ruling)
@@ -340,10 +340,10 @@ impl Recorder {
         journal: &mut impl Journal,
     ) -> Ruling<'a> {
         let appended = journal.append(|view| Refusal {
-            call: self.call(from, invocation, view.commit_to(&message.digest)),
+            call: self.call(from, invocation, view.commit_to(message.raw, &message.digest)),
             reason: reason.to_owned(),
             denied: None,
-            response: reply.as_ref().map(|reply| view.commit_to(&Hash::of(reply))),
+            response: reply.as_ref().map(|reply| view.commit_to(reply, &Hash::of(reply))),
         });
         if appended.is_err() {
             self.count("unrecorded");
@@ -384,7 +384,7 @@ impl Recorder {
 }
 
 fn refusal(call: Call, objection: Objection, reply: Option<&[u8]>, view: &dyn View) -> Refusal {
-    let response = reply.map(|reply| view.commit_to(&Hash::of(reply)));
+    let response = reply.map(|reply| view.commit_to(reply, &Hash::of(reply)));
     Refusal { call, reason: objection.reason, denied: objection.denied, response }
 }
 

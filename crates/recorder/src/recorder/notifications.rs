@@ -37,7 +37,7 @@ impl Recorder {
             method: Some(mcp::recordable(method)),
             call: cancelled.map(|(_, call)| call).or_else(|| self.tasks.get(&task?)),
             task: task.map(|task| view.tag(&task)),
-            ..self.notice(from, view.commit_to(&message.digest))
+            ..self.notice(from, view.commit_to(message.raw, &message.digest))
         });
         if let Some((slot, call)) = cancelled {
             recorded =

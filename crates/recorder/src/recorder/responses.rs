@@ -89,8 +89,10 @@ impl Recorder {
         journal.append(|view| CallResult {
             call: seq,
             outcome,
-            response: Some(view.commit_to(&message.digest)),
-            forwarded: filtered.as_ref().map(|filtered| view.commit_to(&Hash::of(filtered))),
+            response: Some(view.commit_to(message.raw, &message.digest)),
+            forwarded: filtered
+                .as_ref()
+                .map(|filtered| view.commit_to(filtered, &Hash::of(filtered))),
             task: task.map(|task| view.tag(&task)),
             session: task.filter(|_| from == Side::Server).map(|_| self.session),
             asks,
@@ -128,7 +130,7 @@ impl Recorder {
                     call: ended.map(|ended| ended.call),
                     again: ended.is_some_and(|ended| ended.was_answered),
                     withheld,
-                    ..self.notice(from, view.commit_to(&message.digest))
+                    ..self.notice(from, view.commit_to(message.raw, &message.digest))
                 })
             });
         match recorded {

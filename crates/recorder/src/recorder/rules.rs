@@ -1,6 +1,6 @@
 //! What a session enforces: a grant, and that unapproved changes don't run.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use mcp_receipt_core::{
     Hash,
@@ -14,15 +14,14 @@ use crate::{
     canonical::canonical,
     json::Json,
     mcp, page,
-    permission::{Judge, Params, Request, escapes_bounds},
+    permission::{Judge, Params, Request, bounds_bite, declared_arguments},
     reply::{DENIED, UNAPPROVED},
     surface::List,
 };
 
 const CHANGED_ITEM: &str = "this tool or prompt is new or has changed, and nobody approved that";
-const UNBOUNDED: &str =
-    "the grant bounds an argument that this tool doesn't have, so the bound would check nothing";
-const GRANT_ADVICE: &str = "The user can see what is granted with `mcp-receipt grant inspect`, \
+const UNBOUNDED: &str = "the server's list of tools doesn't show that this tool takes the argument that the grant bounds, so the bound might check nothing";
+const GRANT_ADVICE: &str = "The user can see what is granted with `mcp-receipt grant inspect FILE`, \
     and make another grant with `mcp-receipt grant issue`.";
 
 /// What a session enforces. The default is nothing.
@@ -46,8 +45,8 @@ pub struct Objection {
     pub(super) denied: Option<String>,
 }
 
-/// The tools, by hashed name, that were last listed without an argument that the grant bounds.
-pub(super) type Unbounded = HashSet<Hash>;
+/// For each tool, by hashed name, the bounded arguments that it was last listed with.
+pub(super) type Declared = HashMap<Hash, Vec<String>>;
 
 impl Objection {
     /// The server's code awaits approval.
@@ -80,11 +79,15 @@ impl Objection {
             Decision::Denied(denial) => denial,
             Decision::Undecidable => Denial::Unclear,
         };
-        Some(Self { denied: Some(denial.code()), ..Self::by_grant(&denial.to_string()) })
+        Some(Self::by_grant(&denial.to_string(), denial.code()))
     }
 
-    fn by_grant(reason: &str) -> Self {
-        Self { advice: GRANT_ADVICE.to_owned(), ..Self::unusable_grant(reason) }
+    fn by_grant(reason: &str, denied: String) -> Self {
+        Self {
+            advice: GRANT_ADVICE.to_owned(),
+            denied: Some(denied),
+            ..Self::unusable_grant(reason)
+        }
     }
 }
 
@@ -105,15 +108,13 @@ impl Recorder {
         let (from, method, name) = (call.from, call.method.as_str(), call.name.as_deref());
         let request =
             Request { from, method, name, task: call.task, params: Params::Known(params) };
-        let is_unbounded = || {
-            method == "tools/call"
-                && name.is_some_and(|name| self.unbounded.contains(&Hash::of(name.as_bytes())))
-        };
+        let is_unbounded =
+            || method == "tools/call" && name.is_some_and(|name| !self.is_bounded(name, params));
         self.rules
             .barred
             .clone()
             .or_else(|| Objection::of(self.judge(view, |judge| judge.request(&request))?))
-            .or_else(|| is_unbounded().then(|| Objection::by_grant(UNBOUNDED)))
+            .or_else(|| is_unbounded().then(|| Objection::by_grant(UNBOUNDED, "schema".to_owned())))
             .or_else(|| self.unapproved(call, view))
     }
 
@@ -142,7 +143,7 @@ impl Recorder {
         let is_granted = |item: Json<'_>| {
             let escapes = || {
                 method == "tools/list"
-                    && tool_key(item).is_some_and(|key| self.unbounded.contains(&key))
+                    && tool_name(item).is_some_and(|name| !self.is_bounded(&name, None))
             };
             self.judge(view, |judge| judge.shows(method, item) && !escapes()).unwrap_or(true)
         };
@@ -152,18 +153,26 @@ impl Recorder {
         })
     }
 
-    /// Notes which of the tools on a page the grant's bounds would miss.
+    /// Notes which of the bounded arguments the tools on a page declare.
     pub(super) fn check_bounds(&mut self, page: Json<'_>) {
         let Some((policy, _)) = &self.rules.grant else { return };
         for tool in page.all("tools").flat_map(Json::items) {
-            let Some(name) = tool.get("name").and_then(Json::string) else { continue };
-            let key = Hash::of(name.as_bytes());
-            if escapes_bounds(policy, &name, tool) {
-                self.unbounded.insert(key);
+            let Some(name) = tool_name(tool) else { continue };
+            let (key, declared) =
+                (Hash::of(name.as_bytes()), declared_arguments(policy, &name, tool));
+            if declared.is_empty() {
+                self.declared.remove(&key);
             } else {
-                self.unbounded.remove(&key);
+                self.declared.insert(key, declared);
             }
         }
+    }
+
+    fn is_bounded(&self, tool: &str, params: Option<Json<'_>>) -> bool {
+        self.rules.grant.as_ref().is_none_or(|(policy, _)| {
+            let declared = self.declared.get(&Hash::of(tool.as_bytes()));
+            bounds_bite(policy, tool, declared.map_or(&[], Vec::as_slice), params)
+        })
     }
 
     fn judge<T>(&self, view: &dyn View, ask: impl FnOnce(&Judge<'_>) -> T) -> Option<T> {
@@ -183,6 +192,6 @@ impl Recorder {
     }
 }
 
-fn tool_key(tool: Json<'_>) -> Option<Hash> {
-    mcp::hash_string(tool.get("name")?)
+fn tool_name(tool: Json<'_>) -> Option<String> {
+    tool.get("name")?.string()
 }

@@ -139,6 +139,9 @@ fn bound(text: &str, test: Test) -> Result<Bound, Failure> {
 fn absolute(folder: &Path) -> Result<String, Failure> {
     let unusable =
         |why: &str| Failure::Usage(format!("can't use the folder `{}`: {why}", folder.display()));
+    if folder.to_string_lossy().starts_with('~') && !folder.starts_with("~") {
+        return Err(unusable("spell out another user's home folder"));
+    }
     // A shell expands no `~` after `ARG=`, or not every shell does.
     let home =
         folder.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));

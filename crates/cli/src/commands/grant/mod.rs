@@ -7,7 +7,7 @@ use flags::Flags;
 use mcp_receipt_core::Hash;
 use mcp_receipt_host::{
     Error, Home,
-    grant::{Grant, Kind, Policy, Term},
+    grant::{Bound, Grant, Kind, Policy, Term},
     save_grant, saved,
     text::{shell_word, visible},
 };
@@ -108,7 +108,7 @@ pub(crate) fn run(Arguments { action, json }: &Arguments) -> Result<u8, Failure>
             if terms.iter().all(|term| term.grants().is_none()) {
                 warn(&"this grant allows nothing; name tools with --tool");
             }
-            save(&Home::from_env()?.issue(&terms)?, out, *json)?;
+            save(&Home::from_env()?.issue(&terms)?, &terms, out, *json)?;
         }
         Action::Narrow { grant, out, without, flags } => {
             let (parent, terms) = (load(grant)?, flags.terms(without)?);
@@ -118,7 +118,7 @@ pub(crate) fn run(Arguments { action, json }: &Arguments) -> Result<u8, Failure>
                 ));
             }
             warn_of_widening(parent.policy(), &terms);
-            save(&parent.narrow(&terms)?, out, *json)?;
+            save(&parent.narrow(&terms)?, &terms, out, *json)?;
         }
         Action::Inspect { grant } => return inspect(grant, *json),
         Action::Revoke { grant, log, attribution } => {
@@ -128,8 +128,7 @@ pub(crate) fn run(Arguments { action, json }: &Arguments) -> Result<u8, Failure>
             };
             let (home, log) = home_and_log(log.as_deref())?;
             home.revoke(id, &log, &attribution.by(), attribution.reason.as_deref())?;
-            let text =
-                format!("Revoked the grant {}, and all that was narrowed from it.\n", id.short());
+            let text = format!("Revoked the grant {id}, and all that was narrowed from it.\n");
             output::print_either(*json, &json!({"revoked": id}), &text)?;
         }
         Action::Suggest { name, log } => suggest(name, log.as_deref(), *json)?,
@@ -142,10 +141,44 @@ fn load(path: &Path) -> Result<Grant, Failure> {
     parsed.map_err(|error| Failure::Usage(format!("can't use {}: {error}", path.display())))
 }
 
-fn save(grant: &Grant, out: &Path, as_json: bool) -> Result<(), Failure> {
+/// `terms` are the ones that were just added.
+fn save(grant: &Grant, terms: &[Term], out: &Path, as_json: bool) -> Result<(), Failure> {
+    terms.iter().try_for_each(|term| check_effect(grant.policy(), term))?;
+    let replaced = Some(out).filter(|out| out.is_file()).and_then(|out| load(out).ok());
     save_grant(grant, out)?;
+    if let Some(old) = replaced.map(|old| old.policy().id()) {
+        warn(&format!(
+            "the grant that was in {} still holds for its copies and running sessions; \
+             `mcp-receipt grant revoke {old}` ends it, and all that was narrowed from it",
+            out.display()
+        ));
+    }
     let text = render::grant::text(out, "written; whoever has the file can use it", grant.policy());
     output::print_either(as_json, &render::grant::json(out, grant.policy()), &text)
+}
+
+/// Catches terms that do nothing, or not what they seem to.
+fn check_effect(policy: &Policy, term: &Term) -> Result<(), Failure> {
+    match term {
+        Term::Argument(Bound { tool, .. })
+            if Term::glob_of(tool) == *tool && !policy.names(Kind::Tools, tool) =>
+        {
+            return Err(Failure::Usage(format!(
+                "the grant doesn't allow the tool `{tool}`, so a bound on it would check nothing; check its spelling"
+            )));
+        }
+        Term::Resource(glob) if glob.contains('{') && !glob.contains(',') => {
+            warn(&format!(
+                "`{glob}` is read as a glob; write `*` in place of a template's {{variable}}"
+            ));
+        }
+        Term::Expires(end) if *end <= time::now() => warn(&"this grant has expired already"),
+        Term::Expires(end) if policy.expires() < Some(*end) => {
+            warn(&"it still ends when its parent does")
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 fn warn_of_widening(parent: &Policy, terms: &[Term]) {

@@ -5,7 +5,8 @@ use std::path::Path;
 use mcp_receipt_core::{Checkpoint, Held, Report};
 use serde_json::{Value, json};
 
-pub(crate) fn of(log: &Path, report: &Report) -> Value {
+/// The object that `mcp-receipt verify --json` prints for the file `log`.
+pub fn report_json(log: &Path, report: &Report) -> Value {
     let summary = |note: &Checkpoint| {
         json!({
             "origin": note.origin(),
@@ -24,6 +25,12 @@ pub(crate) fn of(log: &Path, report: &Report) -> Value {
     json!({
         "file": log.to_string_lossy(),
         "status": report.status,
+        "form": report.form,
+        "size": report.size,
+        "period": report.period,
+        "served": report.served,
+        "witnessed": report.witnessed,
+        "drift_evaluated": report.form.shows_drift(),
         "entries": report.entries,
         "origin": report.origin,
         "root": report.root.to_base64(),

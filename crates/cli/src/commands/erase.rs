@@ -1,0 +1,69 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use mcp_receipt_host::Row;
+use serde_json::json;
+
+use super::{Attribution, filter::Filter, home_and_log};
+use crate::{
+    output::{self, Failure},
+    render::count,
+    time,
+};
+
+/// Destroy kept messages, and record that; the log still verifies
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  mcp-receipt erase --entry 412 --reason 'held a password'
+  mcp-receipt erase --server mail --dry-run
+  mcp-receipt erase --older-than 90d
+
+A call and its result go together. Filters of different kinds must all match.")]
+pub(crate) struct Arguments {
+    /// The log [default: log.cbor in the home folder]
+    log: Option<PathBuf>,
+    #[command(flatten)]
+    filter: Filter,
+    /// Only messages from before this age or date
+    #[arg(long, value_name = "AGE", value_parser = time::parse_start)]
+    older_than: Option<u64>,
+    /// Every kept message of the log
+    #[arg(long, conflicts_with_all = ["entries", "servers", "tools", "outcomes", "since", "until", "older_than"])]
+    all: bool,
+    /// Only say how many there are
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    attribution: Attribution,
+    /// Print a JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
+    let Arguments { filter, older_than, attribution, dry_run, .. } = arguments;
+    if !(arguments.all
+        || filter.is_selective()
+        || filter.when.period().is_bounded()
+        || older_than.is_some())
+    {
+        return Err(Failure::Usage(
+            "say what to erase, with --entry, --server, --older-than or --all".to_owned(),
+        ));
+    }
+    let (home, log) = home_and_log(arguments.log.as_deref())?;
+    let wanted =
+        |row: &Row<'_>| filter.admits(row) && older_than.is_none_or(|limit| row.time < limit);
+    let erasure = home.erase(&log, &wanted)?;
+    let number = erasure.count();
+    if !dry_run {
+        erasure.carry_out(&attribution.by(), attribution.reason.as_deref())?;
+    }
+    let text = match (number, dry_run) {
+        (0, _) => "No kept message matches.\n".to_owned(),
+        (_, true) => format!("That would erase {}.\n", count(number, "message")),
+        (_, false) => format!("Erased {}, and recorded that.\n", count(number, "message")),
+    };
+    output::print_either(arguments.json, &json!({"messages": number, "dry_run": dry_run}), &text)
+}

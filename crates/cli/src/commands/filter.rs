@@ -1,0 +1,74 @@
+//! The flags that pick entries.
+
+use clap::Args;
+use mcp_receipt_core::Period;
+use mcp_receipt_host::Row;
+
+use crate::{output::Failure, time};
+
+const OUTCOMES: [&str; 7] =
+    ["ok", "tool-error", "error", "pending", "cancelled", "lost", "refused"];
+
+#[derive(Args)]
+pub(super) struct When {
+    /// From this date, time (UTC unless it has an offset) or age, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = time::parse_start)]
+    since: Option<u64>,
+    /// Up to this time; a date takes in that whole day
+    #[arg(long, value_name = "TIME", value_parser = time::parse_end)]
+    until: Option<u64>,
+}
+
+#[derive(Args)]
+#[group(skip)]
+pub(super) struct Filter {
+    /// Only the entry with this number; may be repeated
+    #[arg(long = "entry", value_name = "SEQ")]
+    pub(super) entries: Vec<u64>,
+    /// Only entries of the server with this name
+    #[arg(long = "server", value_name = "NAME")]
+    servers: Vec<String>,
+    /// Only receipts for this tool or prompt
+    #[arg(long = "tool", value_name = "NAME")]
+    tools: Vec<String>,
+    /// Only results with this outcome, or refusals
+    #[arg(long = "outcome", value_name = "OUTCOME", value_parser = OUTCOMES)]
+    outcomes: Vec<String>,
+    #[command(flatten)]
+    pub(super) when: When,
+}
+
+impl When {
+    pub(super) fn period(&self) -> Period {
+        Period { since: self.since, until: self.until }
+    }
+
+    /// An empty period would clear any log.
+    pub(super) fn check(&self) -> Result<(), Failure> {
+        match self.since.zip(self.until) {
+            Some((since, until)) if since > until => {
+                Err(Failure::Usage("--since is later than --until; swap them".to_owned()))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Filter {
+    pub(super) fn admits(&self, row: &Row<'_>) -> bool {
+        let among = |wanted: &[String], value: Option<&str>| {
+            wanted.is_empty() || wanted.iter().any(|wanted| Some(wanted.as_str()) == value)
+        };
+        self.when.period().contains(row.time)
+            && (self.entries.is_empty() || self.entries.contains(&row.seq))
+            && among(&self.servers, row.server.as_deref())
+            && among(&self.tools, row.name.as_deref())
+            && among(&self.outcomes, row.outcome)
+    }
+
+    /// Whether it picks by more than time.
+    pub(super) fn is_selective(&self) -> bool {
+        !self.entries.is_empty()
+            || [&self.servers, &self.tools, &self.outcomes].iter().any(|wanted| !wanted.is_empty())
+    }
+}

@@ -1,0 +1,169 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use mcp_receipt_core::Verdict;
+use mcp_receipt_host::{Check, Payload, Replay, Replayed, Row, report_json, text::visible};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{filter::Filter, trust::Trust};
+use crate::{
+    output::{self, BAD, Failure, GOOD, Stream},
+    render::{self, count, entry, payload, report_text},
+};
+
+/// A transcript has this much of a message; `show --payload` has the rest.
+const MAX_MESSAGE_BYTES: usize = 2000;
+const INDENT: usize = 8;
+
+/// Read a log or bundle as a transcript, check its messages, and decide each call again; it runs nothing
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  mcp-receipt replay march.bundle --signer laptop.vkey
+  mcp-receipt replay --server files --since 1d
+
+Filters shorten the transcript; every entry is still checked, and every contradiction shown.
+It exits with 1 if a grant or a message contradicts a receipt, and otherwise as `verify` does.")]
+pub(crate) struct Arguments {
+    /// The log or bundle [default: log.cbor in the home folder]
+    log: Option<PathBuf>,
+    #[command(flatten)]
+    trust: Trust,
+    #[command(flatten)]
+    filter: Filter,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Summary {
+    confirmed: u64,
+    undecidable: u64,
+    contradicted: u64,
+    messages: std::collections::BTreeMap<&'static str, u64>,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
+    let (log, evidence) = arguments.trust.examine(arguments.log.as_deref(), Default::default())?;
+    let (mut replay, mut summary, mut stdout) =
+        (Replay::default(), Summary::default(), Stream::keeping_on());
+    let mut separator = "";
+    stdout.put(if arguments.json { r#"{"entries":["# } else { "" });
+    evidence.walk(|exhibit| {
+        let (row, replayed) = (&exhibit.row, replay.next(exhibit)?);
+        summary.add(&replayed);
+        if !(arguments.filter.admits(row) || matches!(replayed.check, Some(Check::Contradicted(_))))
+        {
+            return Ok(());
+        } else if arguments.json {
+            stdout.put(std::mem::replace(&mut separator, ","));
+            stdout.put(output::json(&fields(row, &replayed))?.trim_end());
+        } else if !matches!(row.kind, "definition" | "checkpoint") {
+            stdout.put(transcript(row, &replayed));
+        }
+        Ok::<(), Failure>(())
+    })?;
+
+    let report = evidence.report();
+    if arguments.json {
+        let rest = output::json(&json!({"summary": summary, "report": report_json(&log, report)}))?;
+        stdout.put(format!("],{}", &rest[1..]));
+    }
+    drop(stdout);
+    if !arguments.json {
+        let problem = report.problem.iter().map(ToString::to_string).collect();
+        let sections = render::sections(&[
+            ("Problem", problem),
+            ("Messages", vec![summary.messages()]),
+            ("Grants", vec![summary.decisions()]),
+        ]);
+        output::print(&format!(
+            "\n{}{sections}{}",
+            report_text::headline(&log, report),
+            summary.verdict(report.problem.is_none())
+        ))?;
+    }
+    Ok(if summary.contradicted > 0 { Verdict::Damaged } else { report.verdict() }.exit_code())
+}
+
+fn check(replayed: &Replayed) -> Option<(&'static str, Option<&str>)> {
+    Some(match replayed.check.as_ref()? {
+        Check::Confirmed => ("confirmed", None),
+        Check::Undecidable(why) => ("undecidable", Some(why)),
+        Check::Contradicted(why) => ("contradicted", Some(why)),
+    })
+}
+
+/// Programs rely on these fields.
+fn fields<'a>(row: &'a Row<'_>, replayed: &'a Replayed) -> impl Serialize + use<'a> {
+    #[derive(Serialize)]
+    struct Fields<'a> {
+        #[serde(flatten)]
+        row: &'a Row<'a>,
+        payloads: Vec<serde_json::Value>,
+        check: Option<&'a str>,
+        why: Option<&'a str>,
+    }
+    let payloads =
+        replayed.payloads.iter().map(|(field, found)| payload::json(field, found)).collect();
+    let (check, why) = check(replayed).unzip();
+    Fields { row, payloads, check, why: why.flatten() }
+}
+
+fn transcript(row: &Row<'_>, replayed: &Replayed) -> String {
+    let messages = replayed.payloads.iter().filter_map(|(field, found)| match found {
+        Payload::NeverKept => None,
+        Payload::Disclosed(own) => {
+            let (start, rest) = own.message.split_at(own.message.len().min(MAX_MESSAGE_BYTES));
+            let more = (!rest.is_empty())
+                .then(|| format!("... ({} more)", count(rest.len() as u64, "byte")));
+            Some(format!("{field}: {}{}", String::from_utf8_lossy(start), more.unwrap_or_default()))
+        }
+        other => Some(format!("{field}: ({})", payload::state(other))),
+    });
+    let check = check(replayed).map(|check| match check {
+        ("contradicted", Some(why)) => format!("CONTRADICTED: {why}"),
+        (word, Some(why)) => format!("grant: {word}; {why}"),
+        (word, None) => format!("grant: {word}"),
+    });
+    let details: String =
+        messages.chain(check).map(|line| format!("{:INDENT$}{}\n", "", visible(&line))).collect();
+    format!("{}\n{details}", entry::line(row))
+}
+
+impl Summary {
+    fn add(&mut self, replayed: &Replayed) {
+        for (_, found) in &replayed.payloads {
+            *self.messages.entry(payload::state(found)).or_default() += 1;
+        }
+        match replayed.check {
+            Some(Check::Confirmed) => self.confirmed += 1,
+            Some(Check::Undecidable(_)) => self.undecidable += 1,
+            Some(Check::Contradicted(_)) => self.contradicted += 1,
+            None => {}
+        }
+    }
+
+    fn messages(&self) -> String {
+        let counts: Vec<String> =
+            self.messages.iter().map(|(state, number)| format!("{number} {state}")).collect();
+        if counts.is_empty() { "none".to_owned() } else { counts.join(", ") }
+    }
+
+    fn decisions(&self) -> String {
+        format!("{} confirmed, {} undecidable", count(self.confirmed, "decision"), self.undecidable)
+    }
+
+    fn verdict(&self, is_sound: bool) -> String {
+        match self.contradicted {
+            0 if is_sound => format!("{GOOD}No receipt is contradicted.{GOOD:#}\n"),
+            0 => String::new(),
+            number => format!(
+                "{BAD}The replay FAILED: {} contradicted.{BAD:#}\n",
+                count(number, "receipt")
+            ),
+        }
+    }
+}

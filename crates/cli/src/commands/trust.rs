@@ -1,0 +1,103 @@
+//! The flags that say whom and what to trust.
+
+use std::{
+    fmt::Display,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use clap::Args;
+use mcp_receipt_core::{KeyError, Period, Report, Verdict, VerifierKey};
+use mcp_receipt_host::{Evidence, VerifyOptions, saved, text::shell_word};
+
+use super::home_and_log;
+use crate::output::{Failure, warn};
+
+#[derive(Args)]
+pub(super) struct Signers {
+    /// Trust only this key, or the keys in this file; may be repeated
+    #[arg(long = "signer", value_name = "VKEY|FILE")]
+    signers: Vec<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Trust {
+    #[command(flatten)]
+    signers: Signers,
+    /// A checkpoint that was saved earlier, to catch a cut or a rewrite; may be repeated
+    #[arg(long = "checkpoint", value_name = "FILE")]
+    checkpoints: Vec<PathBuf>,
+    /// This witness, or each in this file, must have cosigned; may be repeated
+    #[arg(long = "witness", value_name = "VKEY|FILE")]
+    witnesses: Vec<String>,
+    /// Check each entry's signature, not only those that vouch for the rest
+    #[arg(long)]
+    every_signature: bool,
+}
+
+impl Signers {
+    pub(super) fn options(&self) -> Result<VerifyOptions, Failure> {
+        let mut options = VerifyOptions::default();
+        for signer in &self.signers {
+            options.signers.extend(keys(signer)?);
+        }
+        Ok(options)
+    }
+}
+
+impl Trust {
+    pub(super) fn options(&self) -> Result<VerifyOptions, Failure> {
+        let mut options = self.signers.options()?;
+        options.every_signature = self.every_signature;
+        for path in &self.checkpoints {
+            options.checkpoints.push(saved::checkpoint(path)?);
+        }
+        for witness in &self.witnesses {
+            options.witnesses.extend(keys(witness)?);
+        }
+        Ok(options)
+    }
+
+    /// Verifies the file that was named, or else the home's log.
+    pub(super) fn examine(
+        &self,
+        log: Option<&Path>,
+        period: Period,
+    ) -> Result<(PathBuf, Evidence), Failure> {
+        let ((home, log), mut options) = (home_and_log(log)?, self.options()?);
+        options.period = period;
+        let evidence = home.examine(&log, &options)?;
+        Ok((log, evidence))
+    }
+}
+
+/// A key as such, or the keys in the file of that name.
+pub(super) fn keys<K: FromStr<Err: Display>>(argument: &str) -> Result<Vec<K>, Failure> {
+    match argument.trim().parse() {
+        Ok(key) => Ok(vec![key]),
+        Err(_) if Path::new(argument).exists() => Ok(saved::keys(Path::new(argument))?),
+        // It must not be echoed.
+        Err(_) if argument.trim().parse::<VerifierKey>() == Err(KeyError::Secret) => {
+            Err(Failure::Usage(KeyError::Secret.to_string()))
+        }
+        Err(error) => {
+            Err(Failure::Usage(format!("`{argument}` is neither a file nor a key: {error}")))
+        }
+    }
+}
+
+/// For a command that passes entries on: warns if they are in doubt, and gives the exit code.
+pub(super) fn warn_of_doubt(log: &Path, report: &Report) -> u8 {
+    let file = log.to_string_lossy();
+    match &report.problem {
+        Some(problem) => {
+            warn(&format!("{file} is damaged at {problem}; only what verified is included"))
+        }
+        None if !report.trusted => warn(&format!(
+            "no trusted key signed {file}; see `mcp-receipt verify {}`",
+            shell_word(&file)
+        )),
+        None => return Verdict::Intact.exit_code(),
+    }
+    report.verdict().exit_code()
+}

@@ -1,0 +1,118 @@
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand};
+use mcp_receipt_host::{Home, Witness};
+use serde_json::{Value, json};
+
+use super::{home_and_log, trust::keys};
+use crate::{
+    http,
+    output::{self, Failure},
+    render::count,
+    time,
+};
+
+/// Of `submit`, when a witness didn't cosign.
+const NOT_COSIGNED: u8 = 1;
+
+/// Have outside witnesses cosign checkpoints, so that nobody can cut, rewrite or back-date a log unseen
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  mcp-receipt witness add https://witness.example.com witness.vkey
+  mcp-receipt witness submit
+  mcp-receipt verify --witness witness.vkey
+
+Once a witness is added, `wrap` submits by itself: about once a minute, and when a session ends.")]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+    /// Print a JSON object
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Submit this home's logs to a C2SP tlog-witness from now on
+    Add {
+        /// Its submission prefix
+        url: String,
+        /// Its key, or a file with that key
+        #[arg(value_name = "VKEY|FILE")]
+        key: String,
+    },
+    /// Print the witnesses
+    List,
+    /// Stop submitting to one
+    Remove {
+        /// Its name: the part of its key before the first `+`
+        name: String,
+    },
+    /// Submit a log's latest checkpoint now; exits 1 if a witness doesn't cosign
+    Submit {
+        /// The log [default: log.cbor in the home folder]
+        log: Option<PathBuf>,
+    },
+}
+
+pub(crate) fn run(Arguments { action, json }: &Arguments) -> Result<u8, Failure> {
+    let home = Home::from_env()?;
+    let mut advice = None;
+    match action {
+        Action::Submit { log } => return submit(log.as_deref(), *json),
+        Action::List => {}
+        Action::Remove { name } => home.remove_witness(name)?,
+        Action::Add { url, key } => {
+            http::check_url(url).map_err(Failure::Usage)?;
+            let Ok([key]) = <[_; 1]>::try_from(keys(key)?) else {
+                return Err(Failure::Usage(format!(
+                    "{key} holds several keys; give this witness's own"
+                )));
+            };
+            home.add_witness(&Witness { url: url.clone(), key })?;
+            advice = Some(
+                "Its operator must know each log's origin and key; `mcp-receipt witness submit` says if they don't.",
+            );
+        }
+    }
+    let witnesses = home.witnesses()?;
+    let lines = witnesses.iter().map(|Witness { url, key }| format!("{}  {url}", key.name()));
+    let advice = advice.or(witnesses.is_empty().then_some("There are no witnesses."));
+    let fields: Value =
+        witnesses.iter().map(|Witness { url, key }| json!({"url": url, "key": key})).collect();
+    let text = output::lines(&Vec::from_iter(lines.chain(advice.map(str::to_owned))));
+    output::print_either(*json, &json!({"witnesses": fields}), &text).map(|()| 0)
+}
+
+fn submit(log: Option<&Path>, as_json: bool) -> Result<u8, Failure> {
+    let (home, log) = home_and_log(log)?;
+    let submissions = home.submit(&log, &http::post)?;
+    if submissions.is_empty() {
+        return Err(Failure::Usage(
+            "there are no witnesses; add one with `mcp-receipt witness add`".to_owned(),
+        ));
+    }
+    let (mut lines, mut fields, mut code) = (Vec::new(), Vec::new(), 0);
+    for (Witness { key, .. }, outcome) in submissions {
+        match outcome {
+            Ok(note) => {
+                let (size, time) = (note.size(), key.cosigned(&note).unwrap_or_default());
+                lines.push(format!(
+                    "{} cosigned {} at {}",
+                    key.name(),
+                    count(size, "entry"),
+                    time::format(time)
+                ));
+                fields.push(json!({"key": key, "size": size, "time": time, "note": note}));
+            }
+            Err(error) => {
+                code = NOT_COSIGNED;
+                output::warn(&error);
+                fields.push(json!({"key": key, "error": error.to_string()}));
+            }
+        }
+    }
+    output::print_either(as_json, &json!({"witnesses": fields}), &output::lines(&lines))
+        .map(|()| code)
+}

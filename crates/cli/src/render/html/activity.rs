@@ -1,0 +1,154 @@
+//! What a page shows of the receipts, in memory that doesn't grow with their number.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
+
+use mcp_receipt_core::{Form, Hash, Period, Report, Value};
+use mcp_receipt_host::Row;
+
+use crate::render::clip;
+
+pub(super) const BUCKETS: usize = 96;
+pub(super) const MAX_CALLS: usize = 10_000;
+pub(super) const MAX_REFUSALS: usize = 500;
+/// A server may make up names without end. Those past this share a row.
+const MAX_TOOLS: usize = 100;
+
+pub(crate) struct Activity {
+    period: Period,
+    seqs: (u64, u64),
+    /// The times at the ends of every timeline.
+    pub(super) span: (u64, u64),
+    pub(super) servers: BTreeMap<Option<Arc<str>>, Server>,
+    /// The latest, oldest first.
+    pub(super) calls: VecDeque<Receipt>,
+    pub(super) refusals: VecDeque<Receipt>,
+    pub(super) call_count: u64,
+    pub(super) refusal_count: u64,
+}
+
+pub(super) struct Server {
+    pub(super) buckets: [Tally; BUCKETS],
+    /// By tool, or else by method; none for all that found no room.
+    pub(super) tools: BTreeMap<Option<Arc<str>>, Tally>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tally {
+    pub(super) calls: u64,
+    pub(super) failed: u64,
+    pub(super) refused: u64,
+}
+
+pub(super) struct Receipt {
+    pub(super) seq: u64,
+    pub(super) time: u64,
+    /// The server, the method and the tool, clipped.
+    pub(super) names: [String; 3],
+    pub(super) digest: Option<Hash>,
+    /// A call's outcome, or a refusal's reason.
+    pub(super) outcome: Option<String>,
+    pub(super) took: Option<u64>,
+}
+
+impl Activity {
+    pub(crate) fn new(report: &Report) -> Self {
+        let ((first, last), period) = (report.times.unwrap_or_default(), report.period);
+        let span = (
+            period.since.unwrap_or(0).clamp(first, last),
+            period.until.unwrap_or(last).clamp(first, last),
+        );
+        Self {
+            period,
+            seqs: if let Form::Range { first, last, .. } = report.form {
+                (first, last)
+            } else {
+                (0, u64::MAX)
+            },
+            span,
+            servers: BTreeMap::new(),
+            calls: VecDeque::new(),
+            refusals: VecDeque::new(),
+            call_count: 0,
+            refusal_count: 0,
+        }
+    }
+
+    /// Where `time` lies on a timeline, from 0 to 1.
+    pub(super) fn place(&self, time: u64) -> f64 {
+        let (first, last) = self.span;
+        (time.saturating_sub(first) as f64 / last.saturating_sub(first).max(1) as f64).min(1.0)
+    }
+
+    pub(crate) fn add(&mut self, row: &Row<'_>) {
+        let called = row.time - row.took.unwrap_or(0);
+        let is_asked = self.period.contains(called)
+            && (self.seqs.0..=self.seqs.1).contains(&row.call.unwrap_or(row.seq));
+        let tally = match (row.kind, row.outcome) {
+            _ if !is_asked => return,
+            ("call", _) => {
+                self.call_count += 1;
+                keep(&mut self.calls, MAX_CALLS, Receipt::of(row));
+                Tally { calls: 1, ..Tally::default() }
+            }
+            ("refusal", _) => {
+                self.refusal_count += 1;
+                let reason = row
+                    .body
+                    .get("reason")
+                    .and_then(Value::text)
+                    .map(|reason| reason.chars().take(400).collect());
+                keep(
+                    &mut self.refusals,
+                    MAX_REFUSALS,
+                    Receipt { outcome: reason, ..Receipt::of(row) },
+                );
+                Tally { refused: 1, ..Tally::default() }
+            }
+            ("result", Some(outcome)) => {
+                if let Ok(at) = self.calls.binary_search_by_key(&row.call, |call| Some(call.seq)) {
+                    (self.calls[at].outcome, self.calls[at].took) =
+                        (Some(clip(outcome).into()), row.took);
+                }
+                Tally {
+                    failed: u64::from(!matches!(outcome, "ok" | "pending")),
+                    ..Tally::default()
+                }
+            }
+            _ => return,
+        };
+        let bucket = ((self.place(called) * BUCKETS as f64) as usize).min(BUCKETS - 1);
+        let server = self.servers.entry(row.server.clone());
+        let server = server.or_insert_with(|| Server {
+            buckets: [Tally::default(); BUCKETS],
+            tools: BTreeMap::new(),
+        });
+        let tool = row.name.clone().or(row.method.clone());
+        let has_room = server.tools.len() < MAX_TOOLS || server.tools.contains_key(&tool);
+        for total in [
+            &mut server.buckets[bucket],
+            server.tools.entry(tool.filter(|_| has_room)).or_default(),
+        ] {
+            total.calls += tally.calls;
+            total.failed += tally.failed;
+            total.refused += tally.refused;
+        }
+    }
+}
+
+impl Receipt {
+    fn of(row: &Row<'_>) -> Self {
+        let names = [&row.server, &row.method, &row.name]
+            .map(|name| clip(name.as_deref().unwrap_or_default()).into());
+        Self { seq: row.seq, time: row.time, names, digest: row.digest, outcome: None, took: None }
+    }
+}
+
+fn keep(latest: &mut VecDeque<Receipt>, most: usize, receipt: Receipt) {
+    if latest.len() == most {
+        latest.pop_front();
+    }
+    latest.push_back(receipt);
+}

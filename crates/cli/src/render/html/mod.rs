@@ -1,0 +1,189 @@
+//! The one-file report. `maud` escapes all that is spliced in, and the page's policy lets no
+//! script but ours run and nothing be fetched.
+
+mod activity;
+mod server;
+
+use std::{io, path::Path};
+
+pub(crate) use activity::Activity;
+use activity::Receipt;
+use maud::{Markup, PreEscaped, html};
+use mcp_receipt_core::{
+    Hash, Report, Verdict,
+    drift::{Acceptance, Served},
+};
+use mcp_receipt_host::text::visible;
+use serde_json::json;
+
+use super::{count, report_text, served, timeline::Texts};
+use crate::time;
+
+/// By which a file is known as an earlier report.
+pub(crate) const START: &str = r#"<!DOCTYPE html><html lang="en" data-generator="mcp-receipt">"#;
+const STYLE: &str = include_str!("style.css");
+const SCRIPT: &str = include_str!("calls.js");
+const MAX_SERVED: usize = 500;
+
+pub(crate) fn page(
+    log: &Path,
+    report: &Report,
+    facts: &[(&str, Vec<String>)],
+    activity: &Activity,
+    texts: &Texts,
+) -> io::Result<String> {
+    let file = log.file_name().unwrap_or_default().to_string_lossy();
+    let [script, style] = [SCRIPT, STYLE].map(|source| Hash::of(source.as_bytes()).to_base64());
+    let policy = format!(
+        "default-src 'none'; script-src 'sha256-{script}'; style-src 'sha256-{style}'; img-src data:; base-uri 'none'; form-action 'none'"
+    );
+    let tone = match report.verdict() {
+        Verdict::Intact => "good",
+        Verdict::Damaged => "bad",
+        _ => "doubtful",
+    };
+    let pending = report.drift.iter().filter(|finding| !finding.approved).count() as u64;
+    let is_shown =
+        report.entries > 0 && report.problem.as_ref().is_none_or(|problem| problem.seq > 0);
+    let page = html! {
+        head {
+            meta charset="utf-8";
+            meta http-equiv="Content-Security-Policy" content=(policy);
+            meta name="viewport" content="width=device-width, initial-scale=1";
+            link rel="icon" href="data:,";
+            title { (visible(&file)) ": " (report_text::verdict(report)) }
+            style { (PreEscaped(STYLE)) }
+        }
+        body { main {
+            header .(tone) {
+                p .kicker { "mcp-receipt report on " code { (visible(&file)) } }
+                h1 { (report_text::verdict(report)) }
+                @if report.period.is_bounded() { p { "Calls and drift " (served::period(report.period)) "." } }
+            }
+            @if is_shown {
+                nav .figures {
+                    a href="#calls" { b { (grouped(activity.call_count)) } "calls" }
+                    a href="#refusals" { b { (grouped(activity.refusal_count)) } "refused" }
+                    @if report.form.shows_drift() {
+                        a href="#servers" { b { (report.drift.len()) } "changes" }
+                        a href="#servers" .doubtful[pending > 0] { b { (pending) } "not approved" }
+                    }
+                }
+            }
+            dl .facts {
+                @for (label, lines) in facts.iter().filter(|(_, lines)| !lines.is_empty()) {
+                    dt { (label) }
+                    dd { @for line in lines { div { (visible(line)) } } }
+                }
+            }
+            @if is_shown {
+                (served_table(report))
+                h2 #servers { "Servers" }
+                (server::all(report, activity, texts))
+                (refusals(activity))
+                (calls(activity)?)
+            }
+            footer {
+                "This page is a summary, and proves nothing by itself: run " code { "mcp-receipt verify" }
+                " on the file. Times are UTC, by the writer's clock. No arguments or results are included."
+            }
+        } }
+    };
+    Ok(format!("{START}{}</html>\n", page.into_string()))
+}
+
+fn served_table(report: &Report) -> Markup {
+    let tone = |served: &Served| match served.standing {
+        Acceptance::ApprovedBeforehand => "good",
+        Acceptance::Unapproved | Acceptance::UnknownCode => "bad",
+        Acceptance::ApprovedAfterwards => "doubtful",
+        _ => "plain",
+    };
+    html! {
+        h2 { "Code that served calls" }
+        div .scroll { table #served {
+            thead { tr { th { "Server" } th { "Code" } th { "Standing" } th .number { "Calls" } th { "First and last" } } }
+            tbody { @for row in report.served.iter().take(MAX_SERVED) { tr {
+                td { (visible(&served::server(row))) }
+                td {
+                    div { (visible(&served::release(report, &row.digest).unwrap_or_default())) @if row.partial { " " span .tag.doubtful { "partial" } } }
+                    code .digest { (row.digest) }
+                }
+                td { span .tag.(tone(row)) { (served::standing(row).to_lowercase()) } }
+                td .number { (grouped(row.calls)) }
+                td .time { (time::format(row.first)) br; (time::format(row.last)) }
+            } } }
+        } }
+        (left_out(report.served.len(), MAX_SERVED, "verify --json"))
+    }
+}
+
+fn refusals(activity: &Activity) -> Markup {
+    html! {
+        h2 #refusals { "Refusals" }
+        @if activity.refusals.is_empty() { p .quiet { "Nothing was refused." } } @else {
+            div .scroll.tall { table {
+                thead { tr { th .number { "Entry" } th { "Time" } th { "Server" } th { "Request" } th { "Reason" } } }
+                tbody { @for Receipt { seq, time, names: [server, method, name], outcome, .. } in activity.refusals.iter().rev() { tr {
+                    td .number { (seq) }
+                    td .time { (time::format(*time)) }
+                    td { (visible(server)) }
+                    td { (visible(if name.is_empty() { method } else { name })) }
+                    td { (visible(outcome.as_deref().unwrap_or_default())) }
+                } } }
+            } }
+            (left_out(activity.refusal_count as usize, activity::MAX_REFUSALS, "show --outcome refused"))
+        }
+    }
+}
+
+fn calls(activity: &Activity) -> io::Result<Markup> {
+    let row = |call: &Receipt| {
+        let [server, method, name] = call.names.each_ref().map(|name| visible(name));
+        let outcome = visible(call.outcome.as_deref().unwrap_or("no result"));
+        let took = call.took.map(|micros| format!("{:.1} ms", micros as f64 / 1000.0));
+        let code = call.digest.as_ref().map(Hash::short);
+        json!([call.seq, time::format(call.time), server, method, name, outcome, took, code])
+    };
+    let rows = serde_json::to_string(&Vec::from_iter(activity.calls.iter().rev().map(row)))?;
+    Ok(html! {
+        h2 #calls { "Calls" }
+        @if activity.call_count > activity.calls.len() as u64 {
+            p .quiet {
+                "These are the latest " (grouped(activity.calls.len() as u64)) " of " (grouped(activity.call_count))
+                "; the figures above count all. For others, make a report with " code { "--since" } " and " code { "--until" } "."
+            }
+        }
+        div .search {
+            input #query type="search" aria-label="Search calls" placeholder="Search by server, tool, outcome, date or code";
+            span #found role="status" {}
+        }
+        noscript { p { "Listing the calls needs JavaScript." } }
+        div .scroll { table {
+            thead { tr {
+                th .number { "Entry" } th { "Time" } th { "Server" } th { "Method" } th { "Tool" }
+                th { "Outcome" } th .number { "Took" } th { "Code" }
+            } }
+            tbody #rows {}
+        } }
+        button #more hidden { "Show more" }
+        // Without a `<`, nothing in it can end the element.
+        script #data type="application/json" { (PreEscaped(rows.replace('<', "\\u003c"))) }
+        script { (PreEscaped(SCRIPT)) }
+    })
+}
+
+fn left_out(all: usize, shown: usize, command: &str) -> Markup {
+    html! { @if all > shown {
+        p .quiet { (count((all - shown) as u64, "other")) " not shown; see " code { "mcp-receipt " (command) } "." }
+    } }
+}
+
+/// Such as "1,000,000".
+fn grouped(number: u64) -> String {
+    if number < 1000 {
+        number.to_string()
+    } else {
+        format!("{},{:03}", grouped(number / 1000), number % 1000)
+    }
+}

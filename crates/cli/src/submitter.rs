@@ -1,0 +1,70 @@
+//! Submits a running session's log to the home's witnesses, on a thread that no call waits for.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    thread,
+    time::{Duration, Instant},
+};
+
+use mcp_receipt_host::Home;
+
+use crate::{http, output::warn};
+
+/// The server's start comes first.
+const FIRST_PAUSE: Duration = Duration::from_secs(5);
+const PAUSE: Duration = Duration::from_secs(60);
+/// A round reads the log, so a long one gets longer pauses.
+const REST_FACTOR: u32 = 20;
+/// Hosts don't wait long for a server to exit. What is missed goes out with the next session.
+const LAST_WAIT: Duration = Duration::from_millis(1500);
+
+/// Dropping it submits once more.
+pub(crate) struct Submitter {
+    running: Option<Sender<()>>,
+    done: Receiver<()>,
+}
+
+impl Submitter {
+    pub(crate) fn start(home: Home, log: PathBuf) -> Self {
+        let ((running, ended), (working, done)) = (mpsc::channel(), mpsc::channel());
+        let work = move || {
+            let _working: Sender<()> = working;
+            let (mut pause, mut settled, mut said) = (FIRST_PAUSE, None, Vec::new());
+            loop {
+                let is_last = ended.recv_timeout(pause) != Err(RecvTimeoutError::Timeout);
+                let (start, length) = (Instant::now(), log.metadata().ok().map(|log| log.len()));
+                if length != settled {
+                    let errors = submit(&home, &log);
+                    errors.iter().filter(|error| !said.contains(*error)).for_each(warn);
+                    (settled, said) = (length.filter(|_| errors.is_empty()), errors);
+                }
+                if is_last {
+                    return;
+                }
+                pause = PAUSE.max(start.elapsed() * REST_FACTOR);
+            }
+        };
+        if let Err(error) = thread::Builder::new().name("receipt-witness".into()).spawn(work) {
+            warn(&format!("can't submit to witnesses: {error}"));
+        }
+        Self { running: Some(running), done }
+    }
+}
+
+impl Drop for Submitter {
+    fn drop(&mut self) {
+        self.running = None;
+        let _ = self.done.recv_timeout(LAST_WAIT);
+    }
+}
+
+/// Returns what went wrong.
+fn submit(home: &Home, log: &Path) -> Vec<String> {
+    match home.submit(log, &http::post) {
+        Ok(all) => {
+            all.into_iter().filter_map(|(_, outcome)| Some(outcome.err()?.to_string())).collect()
+        }
+        Err(error) => vec![format!("can't submit to witnesses: {error}")],
+    }
+}

@@ -1,0 +1,120 @@
+//! Writes logs at chosen times, and with whatever a dishonest key holder might put in them.
+
+use mcp_receipt_core::{
+    Draft, Hash, Manifest, Part, PartKind, SecretKey, State,
+    body::{
+        Approval, Body, Call, CallResult, Definition, GrantBlock, GrantRecord, Outcome, Session,
+    },
+};
+
+use crate::support::User;
+
+/// 2026-03-01T12:00Z.
+const FIRST_NOON: u64 = 1_772_366_400_000_000;
+
+pub(crate) struct Scribe {
+    key: SecretKey,
+    state: State,
+    bytes: Vec<u8>,
+    time: u64,
+    /// A call in the session that began last.
+    pub(crate) template: Call,
+}
+
+pub(crate) fn code(version: u8) -> Manifest {
+    let part = Part {
+        name: "files".into(),
+        version: version.to_string(),
+        digest: Hash([version; 32]),
+        kind: PartKind::Package,
+    };
+    Manifest { main: part.item(), entry: String::new(), parts: vec![part] }
+}
+
+impl Scribe {
+    pub(crate) fn new() -> Self {
+        let (key, mut state) =
+            (SecretKey::from_seed("scribe", &[1; 32]).unwrap(), State::default());
+        let draft = Draft::genesis(&key, "scribe/log", None, FIRST_NOON).unwrap();
+        let bytes = draft.bytes().to_vec();
+        draft.commit(&mut state);
+        Self { key, state, bytes, time: FIRST_NOON, template: Call::default() }
+    }
+
+    /// Ends the day with a checkpoint, and goes to noon on this day of March 2026.
+    pub(crate) fn day(&mut self, day: u64) -> &mut Self {
+        self.write(|draft| draft.checkpoint().unwrap());
+        self.time = FIRST_NOON + (day - 1) * 86_400_000_000;
+        self
+    }
+
+    pub(crate) fn push(&mut self, body: &impl Body) -> u64 {
+        self.write(|draft| draft.push(body).unwrap())
+    }
+
+    /// `facts` are those of its grant, if it has any.
+    pub(crate) fn session(&mut self, version: u8, facts: &[&[&str]]) -> &mut Self {
+        let (server, facts) = (
+            code(version).digest(),
+            facts.iter().map(|fact| fact.iter().map(|word| word.to_string()).collect()),
+        );
+        let block = Some(GrantBlock { id: Hash::default(), facts: facts.collect() })
+            .filter(|block| !block.facts.is_empty());
+        let grant = block.map(|block| GrantRecord { issuer: String::new(), blocks: vec![block] });
+        self.push(&Definition::Code(code(version)));
+        let session =
+            self.push(&Session { name: "files".into(), server, grant, ..Session::default() });
+        self.template = Call { session, server, method: "tools/call".into(), ..Call::default() };
+        self
+    }
+
+    pub(crate) fn open_call(&mut self, tool: &str) -> u64 {
+        self.push(&Call { name: Some(tool.into()), ..self.template.clone() })
+    }
+
+    pub(crate) fn answer(&mut self, call: u64, asks: &[&str]) -> &mut Self {
+        let asks = asks.iter().map(|ask| ask.to_string()).collect();
+        self.push(&CallResult {
+            call,
+            outcome: Outcome::Ok,
+            response: None,
+            forwarded: None,
+            task: None,
+            session: None,
+            asks,
+        });
+        self
+    }
+
+    pub(crate) fn call(&mut self, tool: &str) -> &mut Self {
+        let call = self.open_call(tool);
+        self.answer(call, &[])
+    }
+
+    pub(crate) fn approve(&mut self) -> &mut Self {
+        self.push(&Approval {
+            name: "files".into(),
+            through: self.state.entries(),
+            by: "owner".into(),
+            reason: None,
+        });
+        self
+    }
+
+    /// As the file `log`, for a user who trusts the key.
+    pub(crate) fn hand_over(&mut self) -> User {
+        let user = User::new();
+        self.write(|draft| draft.checkpoint().unwrap());
+        user.write("log", &self.bytes);
+        user.ok(&["key", "trust", &self.key.public().to_string()]);
+        user
+    }
+
+    fn write<T>(&mut self, fill: impl FnOnce(&mut Draft<'_>) -> T) -> T {
+        let mut draft = Draft::after(&self.state, &self.key, self.time).unwrap();
+        let filled = fill(&mut draft);
+        self.bytes.extend(draft.bytes());
+        draft.commit(&mut self.state);
+        filled
+    }
+}

@@ -1,0 +1,141 @@
+//! Which code served calls in a period, and on whose word.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{Class, Drift, Finding};
+use crate::{Hash, Period};
+
+/// The calls that one digest served under one name, with one standing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Served {
+    /// The server's name; none if the calls belong to no known session.
+    pub server: Option<String>,
+    /// The server digest.
+    pub digest: Hash,
+    /// Whether anyone accepted that code.
+    pub standing: Acceptance,
+    /// How many calls it served.
+    pub calls: u64,
+    /// The earliest time that one of them claims.
+    pub first: u64,
+    /// The latest.
+    pub last: u64,
+    /// Whether the digest may not cover all the code.
+    pub partial: bool,
+    /// Whether digests were expected, and this is none of them.
+    pub unexpected: bool,
+}
+
+/// On whose word code served a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Acceptance {
+    /// An approval came before the call.
+    ApprovedBeforehand,
+    /// An approval came after it.
+    ApprovedAfterwards,
+    /// It was the first code under its name, and nobody approved it.
+    Baseline,
+    /// It replaced other code, and nobody approved that.
+    Unapproved,
+    /// The log doesn't say what files the digest stands for.
+    UnknownCode,
+    /// Only some entries are at hand, so there is no telling.
+    NotEvaluated,
+}
+
+/// The entries that are asked about.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Scope {
+    pub(crate) period: Period,
+    pub(crate) seqs: Option<(u64, u64)>,
+}
+
+impl Scope {
+    pub(crate) fn contains(&self, seq: u64, time: u64) -> bool {
+        self.period.contains(time)
+            && self.seqs.is_none_or(|(first, last)| (first..=last).contains(&seq))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Calls {
+    count: u64,
+    first: u64,
+    last: u64,
+}
+
+pub(super) type Strays = BTreeMap<Hash, Calls>;
+
+impl Calls {
+    pub(super) fn add(&mut self, time: u64) {
+        self.first = if self.count == 0 { time } else { self.first.min(time) };
+        self.last = self.last.max(time);
+        self.count += 1;
+    }
+
+    fn of(self, digest: Hash, standing: Acceptance) -> Served {
+        let Self { count: calls, first, last } = self;
+        Served {
+            server: None,
+            digest,
+            standing,
+            calls,
+            first,
+            last,
+            partial: false,
+            unexpected: false,
+        }
+    }
+}
+
+impl Drift {
+    /// By server, and then by time.
+    pub(crate) fn served(&self) -> Vec<Served> {
+        let strays =
+            self.strays.iter().map(|(digest, calls)| calls.of(*digest, Acceptance::UnknownCode));
+        let mut served: Vec<Served> = strays.collect();
+        for (name, server) in &self.servers {
+            for (digest, code) in &server.codes {
+                let is_known =
+                    self.manifest(digest).is_some_and(|manifest| !manifest.parts.is_empty());
+                let otherwise = match (server.has_approved(code), code.replaced) {
+                    (true, _) => Acceptance::ApprovedAfterwards,
+                    (false, None) => Acceptance::Baseline,
+                    (false, Some(_)) => Acceptance::Unapproved,
+                };
+                let rows = code.served.iter().zip([otherwise, Acceptance::ApprovedBeforehand]);
+                served.extend(rows.filter(|(calls, _)| calls.count > 0).map(
+                    |(calls, standing)| {
+                        Served {
+                            server: Some(name.clone()),
+                            partial: !code.partial.is_empty(),
+                            ..calls.of(
+                                *digest,
+                                if is_known { standing } else { Acceptance::UnknownCode },
+                            )
+                        }
+                    },
+                ));
+            }
+        }
+        served.sort_by(|a, b| (&a.server, a.first).cmp(&(&b.server, b.first)));
+        served
+    }
+}
+
+impl Finding {
+    /// Whether it was found in `period`, or may have shaped a call that was `served` in it.
+    pub(crate) fn bears_on(&self, period: Period, served: &[Served]) -> bool {
+        let shaped = |row: &Served| match self.class {
+            Class::Code => row.digest == self.to,
+            Class::Surface => self.time <= period.until.unwrap_or(u64::MAX),
+        };
+        period.contains(self.time)
+            || served.iter().any(|row| row.server.as_ref() == Some(&self.server) && shaped(row))
+    }
+}

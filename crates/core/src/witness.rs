@@ -1,0 +1,192 @@
+//! C2SP cosignatures: a witness's word that it saw a checkpoint, and no history at odds with it.
+
+use std::{collections::VecDeque, fmt, str::FromStr};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ml_dsa::MlDsa44;
+use serde::{Serialize, Serializer};
+
+use crate::{Checkpoint, Fault, Hash, VerifierKey, key::is_key_name};
+
+const ED25519: u8 = 4;
+const ML_DSA_44: u8 = 6;
+
+/// A cosignature counts if it is entered within this many checkpoints of its own.
+const RECENT_CHECKPOINTS: usize = 4096;
+
+/// Why text is not a witness's key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "a witness's key reads NAME+ID+BASE64, and is an Ed25519 or ML-DSA-44 cosigning key \
+     (type 4 or 6), not a log's; copy it again from the witness's operator"
+)]
+#[non_exhaustive]
+pub struct WitnessKeyError;
+
+/// A witness's public key, as a C2SP verifier key for Ed25519 or ML-DSA-44 cosignatures.
+#[derive(Clone, PartialEq, Eq)]
+pub struct WitnessKey {
+    name: String,
+    /// The algorithm's byte, and then the key.
+    typed: Vec<u8>,
+}
+
+/// How far a witness vouches for a log.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Witnessed {
+    /// The witness.
+    pub key: WitnessKey,
+    /// It saw this many entries.
+    pub size: u64,
+    /// They existed by this time on its own clock, in microseconds since 1970.
+    pub time: u64,
+    /// Whether they take in every receipt that was asked about.
+    pub complete: bool,
+}
+
+impl WitnessKey {
+    /// The name, which anyone can choose: trust only the whole key.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// When it cosigned `checkpoint`, in microseconds since 1970; none if it didn't.
+    /// One bad cosignature in its name spoils the note.
+    pub fn cosigned(&self, checkpoint: &Checkpoint) -> Option<u64> {
+        let times = checkpoint.signatures_of(&self.name, self.id()).map(|signature| {
+            let (time, signature) = signature.split_first_chunk()?;
+            let time = Some(u64::from_be_bytes(*time)).filter(|time| *time > 0)?;
+            self.verifies(checkpoint, time, signature)?.then_some(time.checked_mul(1_000_000)?)
+        });
+        times.collect::<Option<Vec<u64>>>()?.into_iter().min()
+    }
+
+    pub(crate) fn id(&self) -> [u8; 4] {
+        let [a, b, c, d, ..] = Hash::of_parts(&[self.name.as_bytes(), b"\n", &self.typed]).0;
+        [a, b, c, d]
+    }
+
+    fn ed25519(&self) -> Option<VerifierKey> {
+        VerifierKey::new(&self.name, self.typed.strip_prefix(&[ED25519])?.try_into().ok()?).ok()
+    }
+
+    fn ml_dsa(&self) -> Option<ml_dsa::VerifyingKey<MlDsa44>> {
+        Some(ml_dsa::VerifyingKey::decode(self.typed.strip_prefix(&[ML_DSA_44])?.try_into().ok()?))
+    }
+
+    fn verifies(&self, note: &Checkpoint, time: u64, signature: &[u8]) -> Option<bool> {
+        if let Some(key) = self.ed25519() {
+            let message = format!("cosignature/v1\ntime {time}\n{}", note.text());
+            return Some(key.verifies(message.as_bytes(), signature));
+        }
+        let counted = |text: &str| Some([&[text.len().try_into().ok()?], text.as_bytes()].concat());
+        let message: [&[u8]; 7] = [
+            b"subtree/v1\n\0",
+            &counted(&self.name)?,
+            &time.to_be_bytes(),
+            &counted(note.origin())?,
+            &0u64.to_be_bytes(),
+            &note.size().to_be_bytes(),
+            &note.root().0,
+        ];
+        let signature = ml_dsa::Signature::decode(signature.try_into().ok()?)?;
+        Some(self.ml_dsa()?.verify_with_context(&message.concat(), &[], &signature))
+    }
+}
+
+impl FromStr for WitnessKey {
+    type Err = WitnessKeyError;
+
+    fn from_str(text: &str) -> Result<Self, WitnessKeyError> {
+        let parse = || {
+            let (name, rest) = text.split_once('+')?;
+            let (id, encoded) = rest.split_once('+')?;
+            let key = Self { name: name.to_owned(), typed: BASE64_STANDARD.decode(encoded).ok()? };
+            let is_sound = key.ed25519().is_some() || key.ml_dsa().is_some();
+            (is_sound && is_key_name(name) && hex::encode(key.id()) == id).then_some(key)
+        };
+        parse().ok_or(WitnessKeyError)
+    }
+}
+
+impl fmt::Display for WitnessKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (id, encoded) = (hex::encode(self.id()), BASE64_STANDARD.encode(&self.typed));
+        write!(f, "{}+{id}+{encoded}", self.name)
+    }
+}
+
+impl fmt::Debug for WitnessKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Serialize for WitnessKey {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// Follows what some witnesses vouch for, as entries go by.
+pub(crate) struct Vouching<'a> {
+    /// With the size and time of the earliest cosignature that covers the most receipts.
+    witnesses: Vec<(&'a WitnessKey, Option<(u64, u64)>)>,
+    recent: VecDeque<(u64, Hash)>,
+    /// The first and last receipt that is asked about.
+    receipts: Option<(u64, u64)>,
+    contradiction: Option<Fault>,
+}
+
+impl<'a> Vouching<'a> {
+    pub(crate) fn new(keys: &'a [WitnessKey]) -> Self {
+        let witnesses = keys.iter().map(|key| (key, None)).collect();
+        Self { witnesses, recent: VecDeque::new(), receipts: None, contradiction: None }
+    }
+
+    pub(crate) fn receipt(&mut self, seq: u64) {
+        self.receipts.get_or_insert((seq, seq)).1 = seq;
+    }
+
+    /// A checkpoint that the entries agree with.
+    pub(crate) fn checkpoint(&mut self, note: &Checkpoint) {
+        self.recent.truncate(RECENT_CHECKPOINTS - 1);
+        self.recent.push_front((note.size(), note.root()));
+    }
+
+    /// The note in the `cosignature` entry at `seq`, which may be of another history.
+    pub(crate) fn entered(&mut self, note: &Checkpoint, seq: u64) {
+        let size = note.size();
+        let root = self.recent.iter().find(|(own, _)| *own == size).map(|(_, root)| *root);
+        if root == Some(note.root()) {
+            self.credit(note);
+        } else if (root.is_some() || size > seq)
+            && self.witnesses.iter().any(|(key, _)| key.cosigned(note).is_some())
+        {
+            self.contradiction.get_or_insert(Fault::Fork { size });
+        }
+    }
+
+    /// Takes the cosignatures on a checkpoint that the entries agree with.
+    pub(crate) fn credit(&mut self, note: &Checkpoint) {
+        let needed = self.receipts.map_or(0, |(_, last)| last + 1);
+        let rank = |(size, time): (u64, u64)| (size.min(needed), std::cmp::Reverse(time));
+        for (key, best) in &mut self.witnesses {
+            let new = key.cosigned(note).map(|time| (note.size(), time));
+            *best = new.into_iter().chain(*best).max_by_key(|cosigned| rank(*cosigned));
+        }
+    }
+
+    /// Each witness must cover at least the first receipt.
+    pub(crate) fn conclude(self) -> Result<Vec<Witnessed>, Fault> {
+        self.contradiction.map_or(Ok(()), Err)?;
+        let (first, last) = self.receipts.unwrap_or_default();
+        let witnessed = |(key, best): (&WitnessKey, Option<(u64, u64)>)| {
+            let missing = || Fault::NotCosigned { witness: key.name.clone() };
+            let (size, time) = best.filter(|(size, _)| *size > first).ok_or_else(missing)?;
+            Ok(Witnessed { key: key.clone(), size, time, complete: size > last })
+        };
+        self.witnesses.into_iter().map(witnessed).collect()
+    }
+}

@@ -1,0 +1,78 @@
+//! Destroys kept messages, on the record.
+
+use std::path::Path;
+
+use mcp_receipt_core::{Hash, body::Erasure};
+
+use super::{Exhibit, plan::Chosen};
+use crate::{Error, Home, Row, SyncMode};
+
+/// So many fit an entry.
+const MAX_RUNS: usize = 20_000;
+
+/// The messages that an erasure would destroy.
+#[derive(Debug)]
+#[must_use = "nothing is erased until `carry_out`"]
+pub struct PendingErasure {
+    evidence: super::Evidence,
+    files: Vec<(u64, Hash)>,
+    /// Those that no `erasure` entry covers yet.
+    runs: Vec<(u64, u64)>,
+}
+
+impl Home {
+    /// Finds the kept messages of the entries that `wanted` accepts. A call and its result go together.
+    pub fn erase(
+        &self,
+        log: &Path,
+        wanted: &dyn Fn(&Row<'_>) -> bool,
+    ) -> Result<PendingErasure, Error> {
+        let evidence = self.whole_log(log)?;
+        let chosen = Chosen::among(&evidence, wanted)?;
+        let (mut files, mut runs, mut is_in_run) = (Vec::new(), Vec::<(u64, u64)>::new(), false);
+        evidence.walk(|Exhibit { entry, row, was_never_kept, .. }| {
+            let kept = evidence.store.as_ref().filter(|_| !was_never_kept);
+            let Some(store) = kept.filter(|_| entry.commitments().next().is_some()) else {
+                return Ok(());
+            };
+            let is_new = chosen.has(row) && evidence.erasure_of(row.seq).is_none();
+            match runs.last_mut() {
+                Some((_, last)) if is_new && is_in_run => *last = row.seq,
+                _ => runs.extend(is_new.then_some((row.seq, row.seq))),
+            }
+            is_in_run = is_new;
+            // An erasure that was interrupted has its entry, and files still.
+            let doomed = entry
+                .commitments()
+                .filter(|(_, hash)| chosen.has(row) && (is_new || store.has(row.seq, hash)));
+            files.extend(doomed.map(|(_, hash)| (row.seq, hash)));
+            Ok::<(), Error>(())
+        })?;
+        Ok(PendingErasure { evidence, files, runs })
+    }
+}
+
+impl PendingErasure {
+    /// How many there are.
+    pub fn count(&self) -> u64 {
+        self.files.len() as u64
+    }
+
+    /// Records the erasure, and only then deletes the messages.
+    pub fn carry_out(self, by: &str, reason: Option<&str>) -> Result<(), Error> {
+        let Some(store) = self.evidence.store.as_ref().filter(|_| self.count() > 0) else {
+            return Ok(());
+        };
+        let log = self.evidence.home.open(&self.evidence.path, SyncMode::Always)?;
+        for runs in self.runs.chunks(MAX_RUNS) {
+            let erasure = Erasure {
+                entries: runs.to_vec(),
+                by: by.to_owned(),
+                reason: reason.map(str::to_owned),
+            };
+            log.write(|page| page.push(&erasure))?;
+        }
+        log.checkpoint()?;
+        Ok(self.files.iter().try_for_each(|(seq, commitment)| store.remove(*seq, commitment))?)
+    }
+}

@@ -1,0 +1,146 @@
+//! Checks each receipt against its messages and its grant. Nothing is executed.
+
+use std::collections::BTreeMap;
+
+use mcp_receipt_core::{
+    Form, GrantUse, Value,
+    body::{Body, Call, CallResult, Close, Refusal, Session, Side},
+};
+use mcp_receipt_grant::{Decision, Denial, Policy, Situation, Term};
+use mcp_receipt_recorder::{decide_again, describes};
+
+use super::{Exhibit, Payload};
+use crate::{Error, Row};
+
+/// Decides the calls of one [`walk`](super::Evidence::walk) again, from the grants that it records.
+#[derive(Debug, Default)]
+pub struct Replay {
+    used: GrantUse,
+    /// The open sessions that have a grant, or else why it can't be read.
+    grants: BTreeMap<u64, Result<Policy, String>>,
+}
+
+/// What replaying one entry showed.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Replayed {
+    /// Each message that it commits to, by the name of its field.
+    pub payloads: Vec<(&'static str, Payload)>,
+    /// None if there was nothing to decide.
+    pub check: Option<Check>,
+}
+
+/// Whether a receipt is borne out. The reasons quote no message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Check {
+    /// The grant gives the decision that was recorded.
+    Confirmed,
+    /// That depends on something which is not at hand.
+    Undecidable(String),
+    /// The grant or the message says otherwise.
+    Contradicted(String),
+}
+
+impl Replay {
+    /// Takes the next entry.
+    pub fn next(&mut self, exhibit: &Exhibit<'_>) -> Result<Replayed, Error> {
+        let look_up = |(field, commitment)| Ok((field, exhibit.payload(&commitment)?));
+        let payloads: Vec<_> =
+            exhibit.entry.commitments().map(look_up).collect::<Result<_, Error>>()?;
+        let (row, altered) =
+            (&exhibit.row, payloads.iter().find(|(_, own)| *own == Payload::Altered));
+        let check = match (altered, payloads.first()) {
+            (Some((field, _)), _) => Some(Check::Contradicted(format!(
+                "the kept {field} is not the one that was committed to"
+            ))),
+            (_, Some((_, Payload::Disclosed(own)))) => self.check(exhibit, Some(&own.message)),
+            _ => self.check(exhibit, None),
+        };
+        self.used.add(&exhibit.entry);
+        match (row.kind, row.body.get("grant")) {
+            (Session::KIND, Some(grant)) => {
+                let record = grant.decode().ok_or(mcp_receipt_grant::Error::Malformed);
+                let policy =
+                    record.and_then(Policy::from_record).map_err(|error| error.to_string());
+                self.grants.insert(row.seq, policy);
+            }
+            (Close::KIND, _) => drop(row.session.map(|session| self.grants.remove(&session))),
+            _ => {}
+        }
+        Ok(Replayed { payloads, check })
+    }
+
+    fn check(&self, exhibit: &Exhibit<'_>, message: Option<&[u8]>) -> Option<Check> {
+        let row = &exhibit.row;
+        let receipt = match row.kind {
+            Call::KIND => row.body.decode::<Call>()?,
+            Refusal::KIND => row.body.get("denied").and(row.body.decode())?,
+            CallResult::KIND => return self.check_asks(row),
+            _ => return None,
+        };
+        if row.kind == Call::KIND && message.is_some_and(|message| !describes(&receipt, message)) {
+            return Some(Check::Contradicted(
+                "the message is not the request that its receipt describes".to_owned(),
+            ));
+        }
+        let policy = match self.grants.get(&receipt.session)? {
+            Ok(policy) => policy,
+            Err(why) => return Some(Check::Undecidable(why.clone())),
+        };
+        let has_all_calls =
+            matches!(exhibit.evidence.report.form, Form::Log | Form::Range { first: 0, .. });
+        let counts_calls = || {
+            let mut terms = policy.blocks().flat_map(|(_, terms)| terms);
+            receipt.method == "tools/call" && terms.any(|term| matches!(term, Term::Calls(_)))
+        };
+        let undecidable = |what: &str| Check::Undecidable(format!("it depends on {what}"));
+        let (earlier, undisclosed) =
+            ("earlier entries that are left out", "a message that is not disclosed");
+        let denied =
+            row.body.get("denied").and_then(Value::text).filter(|_| row.kind == Refusal::KIND);
+        Some(match (decide_again(policy, self.situation(row)?, &receipt, message), denied) {
+            (Decision::Undecidable, _) if message.is_some() => undecidable("the writer's secret"),
+            (Decision::Undecidable, _) => undecidable(undisclosed),
+            (Decision::Denied(Denial::Task), _) if !has_all_calls => undecidable(earlier),
+            (Decision::Denied(_), Some(_)) => Check::Confirmed,
+            (Decision::Denied(denial), None) => {
+                Check::Contradicted(format!("the call went on, but {denial}"))
+            }
+            (Decision::Allowed, None | Some("calls")) if !has_all_calls && counts_calls() => {
+                undecidable(earlier)
+            }
+            (Decision::Allowed, None) => Check::Confirmed,
+            (Decision::Allowed, Some("unclear")) if message.is_none() => undecidable(undisclosed),
+            (Decision::Allowed, Some("schema")) => {
+                undecidable("how the server had listed the tool")
+            }
+            (Decision::Allowed, Some(_)) => {
+                Check::Contradicted("it was refused, but the grant allows it".to_owned())
+            }
+        })
+    }
+
+    /// The requests inside a response are decided a moment before its entry, so a lapse proves nothing.
+    fn check_asks(&self, row: &Row<'_>) -> Option<Check> {
+        let asks: Vec<String> = row.body.get("asks")?.decode()?;
+        let (policy, now) = (self.grants.get(&row.session?)?.as_ref().ok()?, self.situation(row)?);
+        let asked =
+            asks.into_iter().map(|method| Call { method, from: Side::Server, ..Call::default() });
+        match Decision::all(asked.map(|ask| decide_again(policy, now, &ask, None))) {
+            Decision::Allowed => Some(Check::Confirmed),
+            Decision::Denied(denial @ Denial::Ungranted(_)) => {
+                Some(Check::Contradicted(format!("the server's request went on, but {denial}")))
+            }
+            _ => None,
+        }
+    }
+
+    fn situation<'a>(&'a self, row: &'a Row<'_>) -> Option<Situation<'a>> {
+        Some(Situation {
+            server: row.server.as_deref()?,
+            digest: row.digest?,
+            time: row.time,
+            used: &self.used,
+        })
+    }
+}

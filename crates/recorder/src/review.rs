@@ -1,0 +1,42 @@
+//! Looks at a receipt again, long after the session.
+
+use mcp_receipt_core::body::Call;
+use mcp_receipt_grant::{Decision, Policy, Situation};
+
+use crate::{
+    envelope::{Packet, Shape},
+    json::Json,
+    mcp,
+    permission::{Judge, Params, Request},
+};
+
+/// What `policy` says to the request with this `receipt`, by the function that decided it at the
+/// time. Without its `message`, that may be undecidable.
+pub fn decide_again(
+    policy: &Policy,
+    now: Situation<'_>,
+    receipt: &Call,
+    message: Option<&[u8]>,
+) -> Decision {
+    let params = message.and_then(|message| params_of(receipt, message));
+    Judge { policy, now, tag: None }.request(&Request {
+        from: receipt.from,
+        method: &receipt.method,
+        name: receipt.name.as_deref(),
+        task: receipt.task,
+        params: params.map_or(Params::Undisclosed, Params::Known),
+    })
+}
+
+/// Whether `message` is one unambiguous request, with the method and name that `receipt` gives it.
+pub fn describes(receipt: &Call, message: &[u8]) -> bool {
+    params_of(receipt, message).is_some()
+}
+
+fn params_of<'a>(receipt: &Call, message: &'a [u8]) -> Option<Option<Json<'a>>> {
+    let mut packet = Packet::parse(receipt.from, message);
+    let Shape::Call(invocation) = packet.messages.pop()?.shape else { return None };
+    let is_same = mcp::recordable(&invocation.method) == receipt.method
+        && invocation.name.as_deref().map(mcp::recordable) == receipt.name;
+    (is_same && !packet.is_batch).then_some(invocation.params)
+}
