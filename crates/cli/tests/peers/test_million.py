@@ -37,10 +37,11 @@ def test_a_proof_is_under_2_kb_and_made_in_under_64_mib(owner):
     assert code == 0 and report["size"] > 1_000_000
 
 
-def test_a_bundle_of_one_call_stays_small(owner):
+def test_a_bundle_of_one_call_grows_only_with_the_checkpoints(owner):
     _, memory = peak(owner, "bundle", "--entry", 500_001, "--out", "b")
     assert memory < 64 * MIB
-    assert (owner.folder / "b").stat().st_size < 50_000
+    # Its hashes stop at each checkpoint, so that it can be held against any.
+    assert (owner.folder / "b").stat().st_size < 600 * owner.verify()[1]["kinds"]["checkpoint"]
     assert owner.verify("b")[1]["kinds"]["call"] == 1
 
 

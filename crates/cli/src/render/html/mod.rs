@@ -102,14 +102,14 @@ fn served_table(report: &Report) -> Markup {
     html! {
         h2 { "Code that served calls" }
         div .scroll { table #served {
-            thead { tr { th { "Server" } th { "Code" } th { "Standing" } th .number { "Calls" } th { "First and last" } } }
+            thead { tr { th { "Server" } th { "Standing" } th { "Code" } th .number { "Calls" } th { "First and last" } } }
             tbody { @for row in report.served.iter().take(MAX_SERVED) { tr {
                 td { (visible(&served::server(row))) }
+                td { span .tag.(tone(row)) { (served::standing(row).to_lowercase()) } }
                 td {
                     div { (visible(&served::release(report, &row.digest).unwrap_or_default())) @if row.partial { " " span .tag.doubtful { "partial" } } }
                     code .digest { (row.digest) }
                 }
-                td { span .tag.(tone(row)) { (served::standing(row).to_lowercase()) } }
                 td .number { (grouped(row.calls)) }
                 td .time { (time::format(row.first)) br; (time::format(row.last)) }
             } } }
