@@ -55,7 +55,11 @@ impl Submitter {
 impl Drop for Submitter {
     fn drop(&mut self) {
         self.running = None;
-        let _ = self.done.recv_timeout(LAST_WAIT);
+        if self.done.recv_timeout(LAST_WAIT) == Err(RecvTimeoutError::Timeout) {
+            warn(
+                &"not every witness has cosigned yet; run `mcp-receipt witness submit`, or leave it to the next session",
+            );
+        }
     }
 }
 

@@ -22,7 +22,7 @@ kinds! {
     Call = "call", Refusal = "refusal", CallResult = "result", Notice = "notice",
     Session = "session", Close = "close", Definition = "definition", Surface = "surface",
     Update = "update", Approval = "approval", Baseline = "baseline", Recovery = "recovery",
-    Revocation = "revocation", Spent = "spent", Cosignature = "cosignature", Erasure = "erasure",
+    Revocation = "revocation", Spent = "spent", Cosignature = "cosignature", Erasure = "erasure", Mark = "mark",
 }
 
 pub(crate) const GENESIS: &str = "genesis";
@@ -79,6 +79,12 @@ pub struct Call {
     /// The earlier call that this one is a further round of, or whose task it asks about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub continues: Option<u64>,
+    /// Whom it was made for, by the host's account.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub principal: Option<String>,
+    /// The host's own id for the work that it is part of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<String>,
     /// The tag of the task that it asks about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Hash>,
@@ -186,6 +192,12 @@ pub struct Session {
     /// Whether unapproved changes were kept from running.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub blocking: bool,
+    /// Whether the host stated the digest, and nothing was hashed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub asserted: bool,
+    /// Whether commitments are to messages that were parsed and encoded anew.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reencoded: bool,
     /// Whether its messages were kept beside the log.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub kept: bool,
@@ -431,3 +443,7 @@ pub struct Erasure {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
+
+/// Shows only that the log had nothing more by its time, so that a bundle can hold a quiet period.
+#[derive(Clone, Debug, Serialize)]
+pub struct Mark {}

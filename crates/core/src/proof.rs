@@ -44,7 +44,7 @@ impl Proof {
             Err(fault) => return Ok(refuted(0, fault)),
         };
         let (note, mut held) = (&proof.checkpoint, options.held.iter().map(Held::checkpoint));
-        if options.period.is_bounded() {
+        if options.needs_all_calls() {
             return Err(ReadError::Period);
         }
         if held.any(|held| held.origin() == note.origin() && held.size() != note.size()) {

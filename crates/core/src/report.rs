@@ -165,6 +165,13 @@ impl Report {
         }
     }
 
+    /// The time of the last entry, if the period that was asked about goes on after it.
+    pub fn ends_early(&self) -> Option<u64> {
+        self.times
+            .map(|(_, last)| last)
+            .filter(|last| self.period.until.or(self.period.since) > Some(*last))
+    }
+
     /// How many entries there are of `kind`.
     pub fn count(&self, kind: &str) -> u64 {
         self.kinds.get(kind).copied().unwrap_or(0)

@@ -64,7 +64,7 @@ impl Trust {
 }
 
 /// The commonest first, and last the name for all others.
-const KINDS: [&str; 20] = [
+const KINDS: [&str; 21] = [
     body::Call::KIND,
     body::CallResult::KIND,
     body::Notice::KIND,
@@ -81,6 +81,7 @@ const KINDS: [&str; 20] = [
     body::Spent::KIND,
     body::Cosignature::KIND,
     body::Erasure::KIND,
+    body::Mark::KIND,
     body::CHECKPOINT,
     body::ROTATE,
     body::GENESIS,
@@ -112,7 +113,7 @@ impl<'a> Examiner<'a> {
             origin: String::new(),
             context: Context::default(),
             wrong_context: None,
-            vouching: Vouching::new(&options.witnesses),
+            vouching: Vouching::new(&options.witnesses, options.period.until),
         }
     }
 

@@ -41,7 +41,7 @@ pub struct Witnessed {
     pub size: u64,
     /// They existed by this time on its own clock, in microseconds since 1970.
     pub time: u64,
-    /// Whether they take in every receipt that was asked about.
+    /// Whether they take in every receipt that was asked about, and that time is after the period.
     pub complete: bool,
 }
 
@@ -136,13 +136,15 @@ pub(crate) struct Vouching<'a> {
     recent: VecDeque<(u64, Hash)>,
     /// The first and last receipt that is asked about.
     receipts: Option<(u64, u64)>,
+    /// The end of the period that is asked about.
+    until: Option<u64>,
     contradiction: Option<Fault>,
 }
 
 impl<'a> Vouching<'a> {
-    pub(crate) fn new(keys: &'a [WitnessKey]) -> Self {
+    pub(crate) fn new(keys: &'a [WitnessKey], until: Option<u64>) -> Self {
         let witnesses = keys.iter().map(|key| (key, None)).collect();
-        Self { witnesses, recent: VecDeque::new(), receipts: None, contradiction: None }
+        Self { witnesses, recent: VecDeque::new(), receipts: None, until, contradiction: None }
     }
 
     pub(crate) fn receipt(&mut self, seq: u64) {
@@ -171,7 +173,10 @@ impl<'a> Vouching<'a> {
     /// Takes the cosignatures on a checkpoint that the entries agree with.
     pub(crate) fn credit(&mut self, note: &Checkpoint) {
         let needed = self.receipts.map_or(0, |(_, last)| last + 1);
-        let rank = |(size, time): (u64, u64)| (size.min(needed), std::cmp::Reverse(time));
+        let until = self.until;
+        let rank = |(size, time): (u64, u64)| {
+            (size.min(needed), Some(time) > until, std::cmp::Reverse(time))
+        };
         for (key, best) in &mut self.witnesses {
             let new = key.cosigned(note).map(|time| (note.size(), time));
             *best = new.into_iter().chain(*best).max_by_key(|cosigned| rank(*cosigned));
@@ -185,7 +190,12 @@ impl<'a> Vouching<'a> {
         let witnessed = |(key, best): (&WitnessKey, Option<(u64, u64)>)| {
             let missing = || Fault::NotCosigned { witness: key.name.clone() };
             let (size, time) = best.filter(|(size, _)| *size > first).ok_or_else(missing)?;
-            Ok(Witnessed { key: key.clone(), size, time, complete: size > last })
+            Ok(Witnessed {
+                key: key.clone(),
+                size,
+                time,
+                complete: size > last && Some(time) > self.until,
+            })
         };
         self.witnesses.into_iter().map(witnessed).collect()
     }

@@ -4,17 +4,14 @@
 
 use std::{env, error::Error};
 
-use mcp_receipt_host::{Home, Side, SyncMode, identify};
+use mcp_receipt_host::{Config, Side, SyncMode};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let calls: u64 = env::args().nth(1).ok_or("say how many calls")?.parse()?;
     // Never the user's real home.
-    let home = Home::at(
-        env::var_os("MCP_RECEIPT_HOME").ok_or("set MCP_RECEIPT_HOME to a scratch folder")?,
-    );
-    let server = identify(&[env::current_exe()?.into()], &Default::default())?;
+    let home = env::var_os("MCP_RECEIPT_HOME").ok_or("set MCP_RECEIPT_HOME to a scratch folder")?;
     let session =
-        home.open(&home.default_log(), SyncMode::Never)?.session(server, Default::default())?;
+        Config::command([env::current_exe()?]).home(home).sync(SyncMode::Never).start()?;
     for id in 0..calls {
         let request = format!(
             r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"read_file"}}}}"#

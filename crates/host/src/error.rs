@@ -70,6 +70,14 @@ impl Error {
         ))
     }
 
+    pub(crate) fn no_thread(error: std::io::Error) -> Self {
+        Self::Request(format!("can't start a thread: {error}"))
+    }
+
+    pub(crate) fn only_part(path: &Path) -> Self {
+        Self::file(path, "it is only part of a log; name the log itself")
+    }
+
     pub(crate) fn file(path: &Path, reason: impl ToString) -> Self {
         Self::File { path: path.to_owned(), reason: reason.to_string() }
     }

@@ -5,7 +5,7 @@ use std::{
 };
 
 use etcetera::BaseStrategy;
-use mcp_receipt_core::VerifierKey;
+use mcp_receipt_core::{SignError, Signer, Store, VerifierKey};
 use mcp_receipt_ledger::{KeyRing, Ledger, LogFile, Recovered, Secret, SyncMode};
 
 use crate::{Error, Log, saved};
@@ -50,6 +50,10 @@ impl Home {
         Self { folder: folder.into() }
     }
 
+    pub(crate) fn at_or_from_env(folder: Option<PathBuf>) -> Result<Self, Error> {
+        folder.map_or_else(Self::from_env, |folder| Ok(Self::at(folder)))
+    }
+
     /// The log that is used when none is named.
     pub fn default_log(&self) -> PathBuf {
         self.folder.join("log.cbor")
@@ -64,7 +68,27 @@ impl Home {
     pub fn open(&self, log: &Path, mode: SyncMode) -> Result<Log, Error> {
         let file = self.locate(log)?;
         let ledger = self.keys().while_steady(|| self.ledger(&file, mode));
-        Ok(Log::new(ledger.map_err(Error::in_log(file.path()))?, file.path(), self))
+        Ok(Log::new(ledger.map_err(Error::in_log(file.path()))?, Some(file.path()), self))
+    }
+
+    /// Opens a log in your own store, signed by your own signer, or starts it. The home still has
+    /// the salts' secret, the trusted issuers and the revocations. `examples/gateway.rs` shows both.
+    ///
+    /// Each signature is checked, so a faulty signer refuses a call and can't damage the log.
+    pub fn open_with(
+        &self,
+        store: Box<dyn Store>,
+        signer: Arc<dyn Signer>,
+        mode: SyncMode,
+    ) -> Result<Log, Error> {
+        let ledger =
+            Ledger::open(store, Arc::new(Checked(signer)), Secret::at(&self.folder)?, mode)?;
+        Ok(Log::new(ledger, None, self))
+    }
+
+    /// The store behind [`open`](Self::open), to use a file with a signer of your own.
+    pub fn file_store(&self, log: &Path) -> Result<Box<dyn Store>, Error> {
+        Ok(self.locate(log)?.store()?)
     }
 
     /// Verifies a whole log, and does what it takes for writers to accept it again.
@@ -154,6 +178,18 @@ impl Home {
         Ok(files)
     }
 
+    /// Whether this home wrote a log at that very path. To write to a copy would fork it.
+    pub(crate) fn has_written(&self, log: &Path) -> Result<bool, Error> {
+        Ok(self.locate(log)?.remembered().map_err(Error::in_log(log))?.is_some())
+    }
+
+    pub(crate) fn insist_on_own(&self, log: &Path) -> Result<(), Error> {
+        let foreign = || {
+            Error::file(log, "this home has written no log there; name the log itself, not a copy")
+        };
+        self.has_written(log)?.then_some(()).ok_or_else(foreign)
+    }
+
     pub(crate) fn locate(&self, log: &Path) -> Result<LogFile, Error> {
         Ok(LogFile::locate(log, &self.memory())?)
     }
@@ -168,5 +204,20 @@ impl Home {
 
     fn memory(&self) -> PathBuf {
         self.folder.join("logs")
+    }
+}
+
+struct Checked(Arc<dyn Signer>);
+
+impl Signer for Checked {
+    fn key(&self) -> Result<VerifierKey, SignError> {
+        self.0.key()
+    }
+
+    fn sign(&self, key: &VerifierKey, message: &[u8]) -> Result<[u8; 64], SignError> {
+        let signature = Some(self.0.sign(key, message)?).filter(|own| key.verifies(message, own));
+        signature.ok_or_else(|| {
+            SignError::Failed(format!("the signer's answer is no signature by {key}").into())
+        })
     }
 }

@@ -1,33 +1,58 @@
-//! Signed receipts for MCP calls: what hosts and proxies link.
+//! Signed receipts for MCP calls: what hosts and proxies link. With the official SDK, use
+//! `mcp-receipt-rmcp`, which does the following for you.
 //!
-//! Show each message to a [`Session`] before passing it on, and do as its [`Action`] says.
+//! # Recording
+//!
+//! Describe the server in a [`Config`], and start a [`Session`]. Show it each message before
+//! passing that on, and do as its [`Action`] says.
 //!
 //! ```
-//! use mcp_receipt_host::{Forward, Home, Side, SyncMode, Verdict, VerifyOptions, identify};
+//! use mcp_receipt_host::{Config, Forward, Home, Side, Verdict, grant::Term};
 //!
 //! # let folder = tempfile::tempdir()?;
-//! # let program = std::env::current_exe()?;
-//! let home = Home::at(folder.path()); // or `Home::from_env()?`
-//! let server = identify(&[program.into()], &Default::default())?;
-//! let session = home.open(&home.default_log(), SyncMode::Always)?.session(server, Default::default())?;
-//! let command = session.command()?; // start the server with this
+//! # let (folder, program) = (folder.path(), std::env::current_exe()?);
+//! let home = Home::at(folder); // or `Home::from_env()?`, which is a config's default
+//! let grant = home.issue(&[Term::Tool("search".into())])?;
+//! let session = Config::command([program]).home(folder).token(grant.expose()).start()?;
+//! let command = session.command()?; // start the server with this: it is the code that was hashed
 //!
-//! let request = br#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"search"}}"#;
-//! assert_eq!(session.record(Side::Host, request).forward, Forward::Unchanged);
-//! session.record(Side::Server, br#"{"jsonrpc":"2.0","id":1,"result":{"content":[]}}"#);
+//! let search = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"search"}}"#;
+//! assert_eq!(session.record(Side::Host, search).forward, Forward::Unchanged);
+//! session.record(Side::Server, r#"{"jsonrpc":"2.0","id":1,"result":{"content":[]}}"#);
+//!
+//! let refused = session.record(Side::Host, &search.replace("search", "run_shell"));
+//! assert!(refused.forward == Forward::Nothing && refused.reply.is_some()); // send that reply back
 //! session.close("the example is over")?;
 //!
-//! let report = home.verify(&home.default_log(), &VerifyOptions::default(), |_| {})?;
-//! assert_eq!((report.verdict(), report.count("call")), (Verdict::Intact, 1));
+//! let report = home.verify(&home.default_log(), &Default::default(), |_| {})?;
+//! assert_eq!((report.verdict(), report.count("call"), report.count("refusal")), (Verdict::Intact, 1, 1));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! A request waits until its receipt is on the disk, so in async code record on a blocking thread.
+//! Any number of threads, sessions and processes may share a log.
+//!
+//! # Where to go from there
+//!
+//! | To | Use |
+//! |---|---|
+//! | Share a sync among messages, and check tools that were not listed | [`Session::advance`] |
+//! | Name a principal and a trace in a receipt | [`Message`] |
+//! | Record a server that you can't hash | [`Config::asserted`] |
+//! | Sign with a key service, or keep the log in a database | [`Home::open_with`], and the `gateway` example |
+//! | Approve drift | [`Log::approve`] |
+//! | Read entries and their messages, or decide calls again | [`Home::examine`], [`Replay`] |
+//! | Hand over evidence | [`Home::bundle`], [`Home::prove`] |
 
 #![forbid(unsafe_code)]
 
+mod config;
 mod error;
 mod evidence;
 mod grants;
 mod home;
+#[doc(hidden)]
+pub mod interop;
 mod journal;
 mod log;
 mod reading;
@@ -39,11 +64,13 @@ pub mod text;
 mod watch;
 mod witnesses;
 
+pub use config::Config;
 pub use error::Error;
 pub use evidence::{Check, Choice, Evidence, Exhibit, Payload, PendingErasure, Replay, Replayed};
 pub use grants::save_grant;
 pub use home::{Home, Rotated};
 pub use log::{Approved, Log};
+pub use mcp_receipt_core as format;
 pub use mcp_receipt_core::{Report, Verdict, body::Side};
 pub use mcp_receipt_grant as grant;
 pub use mcp_receipt_identity::{
@@ -54,5 +81,7 @@ pub use mcp_receipt_recorder::{Action, Forward, fields};
 pub use reading::{Reader, VerifyOptions};
 pub use report_json::report_json;
 pub use row::{Row, Rows};
-pub use session::{DriftListener, GrantSource, Session, SessionOptions, refuse_all};
+pub use session::{
+    DriftListener, GrantSource, Message, Progress, Server, Session, SessionOptions, refuse_all,
+};
 pub use witnesses::{Post, Submission, Witness};

@@ -4,16 +4,16 @@ use std::{
 };
 
 use mcp_receipt_core::{Hash, body::Approval, drift::Finding};
-use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::{Error as LedgerError, Ledger, Page, SyncMode};
 
-use crate::{Error, Home, Session, SessionOptions, text};
+use crate::{Error, Home, Server, Session, SessionOptions, text};
 
 /// A log that is open for writing. Clones share it, as may other processes.
 #[derive(Clone)]
 pub struct Log {
     ledger: Arc<Ledger>,
-    path: PathBuf,
+    /// None in a store of the host's own.
+    path: Option<PathBuf>,
     is_default: bool,
     home: Home,
 }
@@ -29,20 +29,29 @@ pub struct Approved {
 }
 
 impl Log {
-    pub(crate) fn new(ledger: Ledger, path: &Path, home: &Home) -> Self {
+    pub(crate) fn new(ledger: Ledger, path: Option<&Path>, home: &Home) -> Self {
         let is_default =
-            std::path::absolute(home.default_log()).is_ok_and(|default| default == path);
-        Self { ledger: Arc::new(ledger), path: path.to_owned(), is_default, home: home.clone() }
+            std::path::absolute(home.default_log()).is_ok_and(|default| Some(&*default) == path);
+        Self {
+            ledger: Arc::new(ledger),
+            path: path.map(Path::to_owned),
+            is_default,
+            home: home.clone(),
+        }
     }
 
-    /// The log's absolute path.
-    pub fn path(&self) -> &Path {
-        &self.path
+    /// The log's absolute path, if it is a file.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
     }
 
     /// Records the start of a run of `server`. Start it with [`Session::command`].
-    pub fn session(&self, server: Identity, options: SessionOptions) -> Result<Session, Error> {
-        Session::begin(self, server, options)
+    pub fn session(
+        &self,
+        server: impl Into<Server>,
+        options: SessionOptions,
+    ) -> Result<Session, Error> {
+        Session::begin(self, server.into(), options)
     }
 
     /// The shell command that shows this log's drift.
@@ -107,11 +116,29 @@ impl Log {
         &self,
         fill: impl FnOnce(&mut Page<'_, '_>) -> Result<T, LedgerError>,
     ) -> Result<T, Error> {
-        self.ledger.write(fill).map_err(Error::in_log(&self.path))
+        self.ledger.write(fill).map_err(|error| self.explain(error))
+    }
+
+    /// What a refusal says about approving the server `name`.
+    pub(crate) fn advice(&self, name: &str) -> String {
+        let (review, approve) = (self.review_command(), self.approve_command(name, None));
+        match self.path {
+            Some(_) => format!(
+                "The user can review the change with `{review}`, accept it with `{approve}`, and then restart the server."
+            ),
+            None => "The operator can approve the change, and then start a new session.".to_owned(),
+        }
+    }
+
+    fn explain(&self, error: LedgerError) -> Error {
+        match &self.path {
+            Some(path) => Error::in_log(path)(error),
+            None => error.into(),
+        }
     }
 
     fn unless_default(&self) -> Option<&Path> {
-        Some(self.path()).filter(|_| !self.is_default)
+        self.path().filter(|_| !self.is_default)
     }
 
     pub(crate) fn mode(&self) -> SyncMode {
@@ -123,10 +150,10 @@ impl Log {
     }
 
     pub(crate) fn settle(&self) -> Result<(), Error> {
-        self.ledger.settle().map_err(Error::in_log(&self.path))
+        self.ledger.settle().map_err(|error| self.explain(error))
     }
 
     pub(crate) fn checkpoint(&self) -> Result<(), Error> {
-        self.ledger.checkpoint().map_err(Error::in_log(&self.path))
+        self.ledger.checkpoint().map_err(|error| self.explain(error))
     }
 }

@@ -123,6 +123,9 @@ impl Home {
 
     /// Starts to read a log from its first entry.
     pub fn read(&self, log: &Path) -> Result<Reader, Error> {
+        if self.is_excerpt(log) {
+            return Err(Error::only_part(log));
+        }
         Ok(Reader { file: self.locate_for_reading(log)?, state: State::default() })
     }
 

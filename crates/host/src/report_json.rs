@@ -19,15 +19,17 @@ pub fn report_json(log: &Path, report: &Report) -> Value {
         json!({"size": held.checkpoint().size(), "source": source})
     });
     let servers = report.servers.servers().iter().map(|(name, server)| {
-        let partial = server.codes.get(&server.current).map(|code| &code.partial);
-        json!({"name": name, "digest": server.current, "partial": partial, "sessions": server.sessions})
+        let (partial, asserted) = server.codes.get(&server.current).map(|code| (&code.partial, code.asserted)).unzip();
+        json!({"name": name, "digest": server.current, "partial": partial, "asserted": asserted, "sessions": server.sessions})
     });
     json!({
         "file": log.to_string_lossy(),
         "status": report.status,
+        "exit_code": report.verdict().exit_code(),
         "form": report.form,
         "size": report.size,
         "period": report.period,
+        "ends_early": report.ends_early(),
         "served": report.served,
         "witnessed": report.witnessed,
         "drift_evaluated": report.form.shows_drift(),

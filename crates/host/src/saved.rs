@@ -5,7 +5,7 @@
 
 use std::{fmt::Display, fs::File, io::Read, path::Path, str::FromStr};
 
-use mcp_receipt_core::{Checkpoint, Proof};
+use mcp_receipt_core::{Checkpoint, KeyError, Proof, VerifierKey};
 
 use crate::{Error, Witness};
 
@@ -27,10 +27,33 @@ pub fn keys<K: FromStr<Err: Display>>(path: &Path) -> Result<Vec<K>, Error> {
     if keys.is_empty() {
         return Err(Error::file(
             path,
-            "it holds no key; save the output of `mcp-receipt key show` in it",
+            "it holds no key; save the key that the log's owner or the witness gave you in it",
         ));
     }
     Ok(keys)
+}
+
+/// The keys that `arguments` give: each is a key as such, or the name of a file of [`keys`].
+pub fn keys_or_files<K: FromStr<Err: Display>>(
+    arguments: &[impl AsRef<str>],
+) -> Result<Vec<K>, Error> {
+    let mut all = Vec::new();
+    for argument in arguments.iter().map(AsRef::as_ref) {
+        match argument.trim().parse() {
+            Ok(key) => all.push(key),
+            Err(_) if Path::new(argument).exists() => all.extend(keys(Path::new(argument))?),
+            // It must not be echoed.
+            Err(_) if argument.trim().parse::<VerifierKey>() == Err(KeyError::Secret) => {
+                return Err(Error::Request(KeyError::Secret.to_string()));
+            }
+            Err(error) => {
+                return Err(Error::Request(format!(
+                    "`{argument}` is neither a file nor a key: {error}"
+                )));
+            }
+        }
+    }
+    Ok(all)
 }
 
 /// The checkpoint in a file.

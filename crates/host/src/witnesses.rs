@@ -4,6 +4,7 @@ use std::{
     collections::HashMap,
     fs::{self, File},
     path::{Path, PathBuf},
+    thread,
 };
 
 use mcp_receipt_core::{
@@ -30,7 +31,7 @@ pub struct Witness {
 }
 
 /// Posts a body to a URL, and returns the status and the body of the answer, or why there is none.
-pub type Post<'a> = &'a dyn Fn(&str, &str) -> Result<(u16, String), String>;
+pub type Post<'a> = &'a (dyn Fn(&str, &str) -> Result<(u16, String), String> + Sync);
 
 /// What came of asking one witness: the checkpoint with its cosignature, or why there is none.
 pub type Submission = (Witness, Result<Checkpoint, Error>);
@@ -62,19 +63,14 @@ impl Home {
         if witnesses.is_empty() {
             return Ok(Vec::new());
         }
-        if self.locate(log)?.remembered()?.is_none() {
-            return Err(Error::file(
-                log,
-                "this home has written no such log; name one that it has",
-            ));
-        }
+        self.insist_on_own(log)?;
         // One at a time, or a checkpoint that arrives late would look like a cut.
         let lock = self.folder().join(FOLDER).join("lock");
         let _turn = File::create(&lock)
             .and_then(|file| file.lock().map(|()| file))
             .map_err(|error| Error::file(&lock, error))?;
 
-        let (evidence, latest) = self.sealed(log)?;
+        let (evidence, latest) = self.sealed(log, None)?;
         let (mut news, mut cosigned) = (0, HashMap::new());
         evidence.walk(|Exhibit { row, .. }| {
             match row.kind {
@@ -103,7 +99,15 @@ impl Home {
             })?;
             log.checkpoint().map(|()| note)
         };
-        Ok(witnesses.iter().map(|witness| (witness.clone(), submit(witness))).collect())
+        // Side by side, so that one that hangs holds up no other.
+        let (submit, mut outcomes) = (&submit, Vec::from_iter(witnesses.iter().map(|_| None)));
+        thread::scope(|scope| {
+            witnesses.iter().zip(&mut outcomes).try_for_each(|(witness, outcome)| {
+                let work = move || *outcome = Some((witness.clone(), submit(witness)));
+                thread::Builder::new().spawn_scoped(scope, work).map(drop).map_err(Error::no_thread)
+            })
+        })?;
+        Ok(outcomes.into_iter().flatten().collect())
     }
 
     fn witness_file(&self, name: &str) -> PathBuf {

@@ -12,7 +12,7 @@ use std::{
 
 use serde::de::DeserializeOwned;
 
-use crate::{Error, file_name};
+use crate::{Error, Options, canonical, file_name};
 
 /// Starts the line that answers a question, since launchers print other things too.
 pub(crate) const ANSWER: &str = "mcp-receipt-answer:";
@@ -31,15 +31,19 @@ pub(crate) struct Launch {
 pub(crate) struct Asked(Child);
 
 impl Launch {
-    pub(crate) fn here(command: &[OsString]) -> Result<Self, Error> {
-        let folder = env::current_dir().map_err(|error| Error::Read(".".into(), error))?;
+    pub(crate) fn new(command: &[OsString], options: &Options) -> Result<Self, Error> {
+        let folder = match &options.folder {
+            Some(folder) => canonical(folder)?,
+            None => env::current_dir().map_err(|error| Error::Read(".".into(), error))?,
+        };
         let mut launch = Self {
             program: PathBuf::new(),
             args: Vec::new(),
             folder,
             environment: BTreeMap::new(),
         };
-        env::vars_os().for_each(|(name, value)| launch.set(name, value));
+        let environment = options.environment.clone().unwrap_or_else(|| env::vars_os().collect());
+        environment.into_iter().for_each(|(name, value)| launch.set(name, value));
         launch.become_command(command.to_vec());
         Ok(launch)
     }

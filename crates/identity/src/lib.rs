@@ -21,6 +21,7 @@ mod resolve;
 mod survey;
 
 use std::{
+    collections::BTreeMap,
     ffi::OsString,
     io,
     path::{Path, PathBuf},
@@ -69,6 +70,10 @@ pub struct Options {
     pub code: Vec<PathBuf>,
     /// Globs of files and folders to leave out.
     pub exclude: Vec<String>,
+    /// The folder that the command runs in, if not this process's.
+    pub folder: Option<PathBuf>,
+    /// Its whole environment, if not this process's.
+    pub environment: Option<BTreeMap<OsString, OsString>>,
 }
 
 /// The code behind a command, and how to start it.
@@ -99,11 +104,11 @@ pub struct Circumstances {
     pub variables: Vec<String>,
 }
 
-/// Identifies `command`, a program and its arguments, as it would run in this process's folder
-/// and environment. A launcher in it installs what it needs, as it would have anyway.
+/// Identifies `command`, a program and its arguments, as it would run.
+/// A launcher in it installs what it needs, as it would have anyway.
 pub fn identify(command: &[OsString], options: &Options) -> Result<Identity, Error> {
     let exclusions = Exclusions::new(&options.exclude)?;
-    let mut plan = resolve::resolve(command)?;
+    let mut plan = resolve::resolve(command, options)?;
     for path in &options.code {
         plan.roots.push(Root::Added(canonical(path)?));
     }

@@ -25,6 +25,11 @@ impl Payloads {
         Self { folder: home.join("payloads").join(name) }
     }
 
+    /// Its folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     /// Whether anything was ever kept in it.
     pub fn exists(&self) -> bool {
         self.folder.is_dir()

@@ -4,12 +4,9 @@
 //! nothing else. A host with its own transport links `mcp-receipt-host` instead.
 //!
 //! ```no_run
-//! use mcp_receipt_host::{Home, SyncMode, identify};
-//!
 //! // First of all, since the program starts itself again to watch over the server.
 //! mcp_receipt_proxy::init()?;
-//! let (home, server) = (Home::from_env()?, identify(&["my-server".into()], &Default::default())?);
-//! let session = home.open(&home.default_log(), SyncMode::Always)?.session(server, Default::default())?;
+//! let session = mcp_receipt_host::Config::command(["my-server"]).start()?;
 //! mcp_receipt_proxy::exit_as(mcp_receipt_proxy::run(session)?);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

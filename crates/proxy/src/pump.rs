@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use mcp_receipt_host::{Action, Forward, Session, Side};
+use mcp_receipt_host::{Action, Forward, Progress, Session, Side};
 use parking_lot::Mutex;
 
 use crate::{
@@ -86,13 +86,17 @@ pub(crate) fn pump(
             Arrival::End => return Stop::End,
         };
         receiver.busy.store(true, Ordering::Release);
-        let messages: Vec<&[u8]> = arrived.iter().map(|line| line.message).collect();
-        session.relay(
-            from,
-            &messages,
-            |request| receiver.send_message(request),
-            |index, action| {
-                let line = &arrived[index];
+        let mut rest = arrived.as_slice();
+        while !rest.is_empty() {
+            let actions = match session.advance(from, rest.iter().map(|line| line.message.into())) {
+                Progress::Done(actions) => actions,
+                Progress::Ask(request) => {
+                    receiver.send_message(request);
+                    continue;
+                }
+            };
+            for (line, action) in rest.split_off(..actions.len()).into_iter().flatten().zip(actions)
+            {
                 if let Some(complaint) =
                     action.complaint.filter(|new| Some(new) != last_complaint.as_ref())
                 {
@@ -108,8 +112,8 @@ pub(crate) fn pump(
                     )),
                 }
                 action.reply.into_iter().for_each(&reply);
-            },
-        );
+            }
+        }
     }
 }
 

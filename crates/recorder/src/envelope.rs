@@ -15,6 +15,8 @@ pub struct Packet<'a> {
     /// The recorder sends it, and the host doesn't know of it.
     pub(crate) is_own: bool,
     pub(crate) is_batch: bool,
+    /// The principal and the trace, for its receipts.
+    pub(crate) labels: [Option<String>; 2],
     pub(crate) messages: Vec<Message<'a>>,
 }
 
@@ -63,8 +65,13 @@ pub(crate) struct IdKey {
 impl<'a> Packet<'a> {
     /// Never fails: what is no message becomes something to refuse, or to set aside.
     pub fn parse(from: Side, bytes: &'a [u8]) -> Self {
-        let single =
-            |message| Self { from, is_own: false, is_batch: false, messages: vec![message] };
+        let single = |message| Self {
+            from,
+            is_own: false,
+            is_batch: false,
+            labels: [None, None],
+            messages: vec![message],
+        };
         let noise = |reason| single(Message::noise(bytes, reason));
         let Some(json) = Json::parse(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
         else {
@@ -89,6 +96,11 @@ impl<'a> Packet<'a> {
                 .for_each(|message| message.doubt("a carriage return sets part of it apart"));
         }
         packet
+    }
+
+    /// Its receipts will name this principal and this trace.
+    pub fn labelled(self, principal: Option<&str>, trace: Option<&str>) -> Self {
+        Self { labels: [principal, trace].map(|label| label.map(mcp::recordable)), ..self }
     }
 
     pub(crate) fn own(request: &'a [u8]) -> Self {

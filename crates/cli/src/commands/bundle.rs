@@ -57,6 +57,15 @@ pub(crate) fn run(
     if let Some(problem) = report.problem {
         return Err(mcp_receipt_host::Error::Damaged { log: out.clone(), problem }.into());
     }
+    if let Some((_, last)) = report
+        .times
+        .filter(|(_, last)| !filter.is_selective() && filter.when.period().until > Some(*last))
+    {
+        output::warn(&format!(
+            "it reaches only to {}, the last entry under a checkpoint",
+            crate::time::format(last)
+        ));
+    }
     let line = format!(
         "{}: {}, with {} and {} disclosed",
         out.display(),

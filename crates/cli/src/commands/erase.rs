@@ -52,10 +52,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
             "say what to erase, with --entry, --server, --older-than or --all".to_owned(),
         ));
     }
+    filter.when.check()?;
     let (home, log) = home_and_log(arguments.log.as_deref())?;
     let wanted =
         |row: &Row<'_>| filter.admits(row) && older_than.is_none_or(|limit| row.time < limit);
     let erasure = home.erase(&log, &wanted)?;
+    erasure.caveats().iter().for_each(output::warn);
     let number = erasure.count();
     if !dry_run {
         erasure.carry_out(&attribution.by(), attribution.reason.as_deref())?;

@@ -54,7 +54,7 @@ struct Line<'a> {
 }
 
 pub(crate) fn run(Arguments { log, format, trust, filter }: &Arguments) -> Result<u8, Failure> {
-    let (log, evidence) = trust.examine(log.as_deref(), Default::default())?;
+    let (log, evidence) = trust.examine(log.as_deref(), &filter.when)?;
     let (report, mut stdout) = (evidence.report(), Stream::new());
     let (code, origin) =
         (warn_of_doubt(&log, report), report.origin.as_deref().unwrap_or_default());

@@ -1,8 +1,7 @@
 use clap::{Args, Subcommand};
-use mcp_receipt_host::Home;
+use mcp_receipt_host::{Home, saved};
 use serde_json::json;
 
-use super::trust::keys;
 use crate::output::{self, Failure};
 
 /// Show or replace the signing key, or trust another
@@ -56,7 +55,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
             )
         }
         Action::Trust { key } => {
-            let (keys, mut lines) = (keys(key)?, Vec::new());
+            let (keys, mut lines) = (saved::keys_or_files(&[key])?, Vec::new());
             for key in &keys {
                 lines.extend([
                     format!("Trusted {key}"),

@@ -46,7 +46,8 @@ struct Summary {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
-    let (log, evidence) = arguments.trust.examine(arguments.log.as_deref(), Default::default())?;
+    let (log, evidence) =
+        arguments.trust.examine(arguments.log.as_deref(), &arguments.filter.when)?;
     let (mut replay, mut summary, mut stdout) =
         (Replay::default(), Summary::default(), Stream::keeping_on());
     let mut separator = "";
@@ -76,6 +77,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         let problem = report.problem.iter().map(ToString::to_string).collect();
         let sections = render::sections(&[
             ("Problem", problem),
+            ("End", Vec::from_iter(report_text::early_end(report))),
             ("Messages", vec![summary.messages()]),
             ("Grants", vec![summary.decisions()]),
         ]);

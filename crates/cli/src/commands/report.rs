@@ -40,8 +40,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(Arguments { log, out, trust, when, json }: &Arguments) -> Result<u8, Failure> {
-    when.check()?;
-    let (log, evidence) = trust.examine(log.as_deref(), when.period())?;
+    let (log, evidence) = trust.examine(log.as_deref(), when)?;
     let report = evidence.report();
     let (mut activity, mut texts) = (Activity::new(report), Texts::wanted_by(report));
     evidence.walk(|exhibit| {

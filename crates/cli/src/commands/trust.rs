@@ -1,17 +1,16 @@
 //! The flags that say whom and what to trust.
 
-use std::{
-    fmt::Display,
-    path::{Path, PathBuf},
-    str::FromStr,
-};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use mcp_receipt_core::{KeyError, Period, Report, Verdict, VerifierKey};
+use mcp_receipt_core::{Report, Verdict};
 use mcp_receipt_host::{Evidence, VerifyOptions, saved, text::shell_word};
 
-use super::home_and_log;
-use crate::output::{Failure, warn};
+use super::{filter::When, home_and_log};
+use crate::{
+    output::{Failure, warn},
+    render::report_text::early_end,
+};
 
 #[derive(Args)]
 pub(super) struct Signers {
@@ -38,9 +37,7 @@ pub(super) struct Trust {
 impl Signers {
     pub(super) fn options(&self) -> Result<VerifyOptions, Failure> {
         let mut options = VerifyOptions::default();
-        for signer in &self.signers {
-            options.signers.extend(keys(signer)?);
-        }
+        options.signers = saved::keys_or_files(&self.signers)?;
         Ok(options)
     }
 }
@@ -52,9 +49,7 @@ impl Trust {
         for path in &self.checkpoints {
             options.checkpoints.push(saved::checkpoint(path)?);
         }
-        for witness in &self.witnesses {
-            options.witnesses.extend(keys(witness)?);
-        }
+        options.witnesses = saved::keys_or_files(&self.witnesses)?;
         Ok(options)
     }
 
@@ -62,33 +57,20 @@ impl Trust {
     pub(super) fn examine(
         &self,
         log: Option<&Path>,
-        period: Period,
+        when: &When,
     ) -> Result<(PathBuf, Evidence), Failure> {
+        when.check()?;
         let ((home, log), mut options) = (home_and_log(log)?, self.options()?);
-        options.period = period;
+        options.period = when.period();
         let evidence = home.examine(&log, &options)?;
         Ok((log, evidence))
-    }
-}
-
-/// A key as such, or the keys in the file of that name.
-pub(super) fn keys<K: FromStr<Err: Display>>(argument: &str) -> Result<Vec<K>, Failure> {
-    match argument.trim().parse() {
-        Ok(key) => Ok(vec![key]),
-        Err(_) if Path::new(argument).exists() => Ok(saved::keys(Path::new(argument))?),
-        // It must not be echoed.
-        Err(_) if argument.trim().parse::<VerifierKey>() == Err(KeyError::Secret) => {
-            Err(Failure::Usage(KeyError::Secret.to_string()))
-        }
-        Err(error) => {
-            Err(Failure::Usage(format!("`{argument}` is neither a file nor a key: {error}")))
-        }
     }
 }
 
 /// For a command that passes entries on: warns if they are in doubt, and gives the exit code.
 pub(super) fn warn_of_doubt(log: &Path, report: &Report) -> u8 {
     let file = log.to_string_lossy();
+    early_end(report).iter().for_each(warn);
     match &report.problem {
         Some(problem) => {
             warn(&format!("{file} is damaged at {problem}; only what verified is included"))

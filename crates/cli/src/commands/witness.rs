@@ -1,10 +1,10 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use mcp_receipt_host::{Home, Witness};
+use mcp_receipt_host::{Home, Witness, saved};
 use serde_json::{Value, json};
 
-use super::{home_and_log, trust::keys};
+use super::home_and_log;
 use crate::{
     http,
     output::{self, Failure},
@@ -65,7 +65,7 @@ pub(crate) fn run(Arguments { action, json }: &Arguments) -> Result<u8, Failure>
         Action::Remove { name } => home.remove_witness(name)?,
         Action::Add { url, key } => {
             http::check_url(url).map_err(Failure::Usage)?;
-            let Ok([key]) = <[_; 1]>::try_from(keys(key)?) else {
+            let Ok([key]) = <[_; 1]>::try_from(saved::keys_or_files(&[key])?) else {
                 return Err(Failure::Usage(format!(
                     "{key} holds several keys; give this witness's own"
                 )));

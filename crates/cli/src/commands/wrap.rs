@@ -1,6 +1,6 @@
 use std::{
     io::{self, IsTerminal},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitStatus,
     sync::Arc,
 };
@@ -132,7 +132,7 @@ fn begin(arguments: &Arguments, notifier: Arc<Notifier>) -> Result<(Session, Sub
             if block { "; blocked" } else { "" }
         );
         warn(&format!("{summary}. Review it with `{review}`, and accept it with `{approve}`"));
-        notifier.send(drift, &summary, advisor.path(), block);
+        notifier.send(drift, &summary, advisor.path().unwrap_or(Path::new("")), block);
     }));
     Ok((log.session(server, options)?, Submitter::start(home, path)))
 }

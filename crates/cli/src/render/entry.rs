@@ -27,7 +27,8 @@ pub(crate) fn detail(row: &Row<'_>) -> String {
         [&row.method, &row.name].into_iter().flatten().map(|part| clip(part)).collect();
     let target = target.join(" ")
         + &when("from", format!(" (from the {})", text("from")))
-        + &when("own", " (sent by the proxy)".to_owned());
+        + &when("own", " (sent by the proxy)".to_owned())
+        + &when("principal", format!(" (for {})", text("principal")));
     match row.kind {
         "genesis" => format!("log {}", text("origin")),
         "rotate" => format!("to the key {}", text("key")),
@@ -40,7 +41,9 @@ pub(crate) fn detail(row: &Row<'_>) -> String {
                 .map(|block| format!(", under grant {}", block.id.short()))
                 .unwrap_or_default();
             let barred = when("barred", format!(", not started: {}", text("barred")));
-            format!("code {}{}{grant}{barred}", code(), when("partial", ", partial".to_owned()))
+            let marks =
+                ["partial", "asserted", "reencoded"].map(|mark| when(mark, format!(", {mark}")));
+            format!("code {}{}{grant}{barred}", code(), marks.concat())
         }
         "revocation" => format!(
             "of grant {}{}{}",

@@ -39,6 +39,7 @@ pub(crate) fn verdict(report: &Report) -> String {
         (Verdict::Untrusted, _) => "consistent in itself, but NOT TRUSTED",
         (_, Some(Fault::WrongSigner)) => "SIGNED BY ANOTHER KEY",
         (_, Some(Fault::NotCosigned { .. })) => "NOT COSIGNED",
+        (_, Some(Fault::Unmet { .. })) => "DOES NOT REACH THE HELD CHECKPOINT",
         (Verdict::Damaged, _) => "DAMAGED",
     };
     let part = match report.form {
@@ -90,7 +91,7 @@ pub(crate) fn facts(
         sections.extend([
             ("Checked", checked(report, options)),
             ("Signer", signer(report, options, home)),
-            ("End", end(report)),
+            ("End", early_end(report).into_iter().chain(end(report)).collect()),
             ("Witness", report.witnessed.iter().flat_map(witnessed).collect()),
             ("History", history(report, predecessor)),
         ]);
@@ -107,6 +108,13 @@ pub(crate) fn extent(report: &Report) -> String {
         Form::Proof => format!("one entry of {}", report.size),
         _ => format!("a selection of {} from {}", count(report.entries, "entry"), report.size),
     }
+}
+
+pub(crate) fn early_end(report: &Report) -> Option<String> {
+    let last = time::format(report.ends_early()?);
+    Some(format!(
+        "this file ends at {last}, BEFORE THE PERIOD DOES, and says nothing of later calls"
+    ))
 }
 
 fn problem(report: &Report) -> Vec<String> {
@@ -130,7 +138,7 @@ fn witnessed(witnessed: &Witnessed) -> Vec<String> {
     );
     [seen]
         .into_iter()
-        .chain((!complete).then(|| "it does NOT vouch for the later receipts".to_owned()))
+        .chain((!complete).then(|| "it does NOT vouch for what came after that".to_owned()))
         .collect()
 }
 
@@ -296,8 +304,12 @@ fn history(report: &Report, predecessor: Predecessor) -> Vec<String> {
 fn servers(report: &Report) -> Vec<String> {
     let mut described: Vec<(bool, String)> = Vec::new();
     for (name, server) in report.servers.servers() {
-        let gap = server.codes.get(&server.current).and_then(|code| code.partial.first());
-        let partial = gap.map(|why| format!(", partial: {}", clip(why)));
+        let code = server.codes.get(&server.current);
+        let partial = code
+            .and_then(|code| code.partial.first())
+            .map(|why| format!(", partial: {}", clip(why)));
+        let partial = partial
+            .or(code.filter(|code| code.asserted).map(|_| ", asserted by the host".to_owned()));
         let excluded = server.circumstances().filter(|started| !started.exclude.is_empty());
         let caveat = partial
             .or(excluded.map(|started| format!(", without {}", clip(&started.exclude.join(" ")))));

@@ -1,7 +1,7 @@
 //! Which code served calls, in words. The results still hold untrusted text.
 
 use mcp_receipt_core::{
-    Hash, Period, Report,
+    Form, Hash, Period, Report,
     drift::{Acceptance, Served},
 };
 
@@ -39,13 +39,17 @@ pub(crate) fn release(report: &Report, digest: &Hash) -> Option<String> {
 /// Two lines a row, so that each digest is there in full.
 pub(crate) fn table(report: &Report) -> Vec<String> {
     let calls = report.served.iter().map(|served| served.calls).sum();
-    let mut lines = vec![format!("{} {}", count(calls, "call"), period(report.period))];
+    let (Period { since, until }, own) =
+        (report.period, report.times.filter(|_| report.form != Form::Log).unzip());
+    let span = Period { since: since.or(own.0), until: until.or(own.1) };
+    let mut lines = vec![format!("{} {}", count(calls, "call"), period(span))];
     let width =
         report.served.iter().map(|served| server(served).chars().count()).max().unwrap_or(0);
     for served in &report.served {
         let notes = release(report, &served.digest)
             .into_iter()
             .chain(served.partial.then(|| "partial".to_owned()))
+            .chain(served.asserted.then(|| "asserted by the host".to_owned()))
             .chain(served.unexpected.then(|| "NOT EXPECTED".to_owned()));
         lines.push(format!(
             "{:width$}  {:19}  {} to {}  {}",

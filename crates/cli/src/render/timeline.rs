@@ -3,7 +3,7 @@
 use std::{collections::HashMap, path::Path};
 
 use mcp_receipt_core::{
-    Hash, Report, Verdict, VerifiedEntry,
+    Form, Hash, Report, Verdict, VerifiedEntry,
     body::{Body, Definition},
     drift::{Class, Code, DefinitionChange, Finding, Server},
 };
@@ -65,7 +65,7 @@ impl View<'_> {
             let code = |(digest, code): &(&Hash, &Code)| {
                 json!({
                     "digest": digest, "seq": code.seq, "time": code.time, "version": code.version,
-                    "calls": code.calls, "partial": code.partial, "standing": standing(history.server, code),
+                    "calls": code.calls, "partial": code.partial, "asserted": code.asserted, "standing": standing(history.server, code),
                 })
             };
             json!({
@@ -136,6 +136,9 @@ impl View<'_> {
                     standing(server, code)
                 ),
             );
+            if code.asserted {
+                line(plain, &format!("{:24}asserted by the host", ""));
+            }
             code.partial
                 .iter()
                 .for_each(|reason| line(plain, &format!("{:24}partial: {}", "", clip(reason))));
@@ -190,7 +193,8 @@ impl View<'_> {
                 }
             }
         }
-        if pending > 0 && self.report.verdict() == Verdict::Drifted {
+        if pending > 0 && self.report.form == Form::Log && self.report.verdict() == Verdict::Drifted
+        {
             let through = findings.iter().map(|finding| finding.through).max();
             line(plain, "");
             line(

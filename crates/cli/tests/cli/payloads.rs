@@ -156,6 +156,30 @@ fn erasing_goes_by_server_or_age_and_finishes_what_was_interrupted() {
 }
 
 #[test]
+fn an_erasure_takes_a_calls_cancellation_spares_copies_and_stays_out_of_other_bundles() {
+    let user = User::new();
+    let other = &kept(&user, "s", &["other"])[0];
+    let mut proxy = user.wrap(&["--keep-payloads", "--", &puppet()]);
+    proxy.send(say(1, "slow", &[]));
+    eventually(|| user.entries("call").len() == 2);
+    assert!(user.run(&["erase", "--tool", "slow", "--dry-run"]).err.contains("has no result yet"));
+    proxy.send(
+        json!({"method": "notifications/cancelled", "params": {"requestId": 1, "reason": "why"}}),
+    );
+    proxy.finish();
+
+    user.write("copy", fs::read(user.log()).unwrap());
+    assert!(user.run(&["erase", "copy", "--all"]).err.contains("not a copy"));
+    user.ok(&["erase", "--tool", "slow", "--reason", "a diagnosis"]);
+    assert_eq!(files(&user).len(), 2);
+    user.ok(&["bundle", "--entry", other, "--out", "b"]);
+    assert!(!user.read("b").contains("diagnosis"));
+
+    fs::remove_dir_all(user.path("home/payloads")).unwrap();
+    assert_eq!(state(&user, "home/log.cbor", other), "missing");
+}
+
+#[test]
 fn a_changed_message_fails_wherever_it_is_read() {
     let user = User::new();
     let seq = &kept(&user, "s", &["a"])[0];

@@ -42,7 +42,7 @@ fn a_log_and_a_range_of_it_give_the_same_table_for_every_period() {
     assert_eq!(served(&user, "log", &days(3, 9), &[]), (0, rows.map(str::to_owned).into()));
     assert_eq!(served(&user, "log", &days(13, 20), &[]), (3, vec!["3 unapproved 1".to_owned()]));
     assert_eq!(served(&user, "log", &days(9, 11), &[]), (0, vec![]));
-    for since in [1, 2, 4, 7, 9, 13, 20] {
+    for since in [1, 2, 4, 7, 9, 13, 14] {
         for until in [1, 3, 5, 9, 12, 25].into_iter().filter(|until| *until >= since) {
             let period = days(since, until);
             user.ok(&["bundle", "log", &period[0], &period[1], "--out", "b"]);
@@ -106,8 +106,27 @@ fn part_of_a_log_does_not_answer_for_a_period_that_it_lacks() {
     ] {
         let ran = user.run(&["verify", file, &since, &until]);
         assert!(
-            ran.code == 2 && ran.err.contains("all the entries of that period"),
+            ran.code == 2 && ran.err.contains("doesn't hold all the entries"),
             "{file} {since}"
+        );
+        for command in [&["replay"][..], &["export", "--format=csv"]] {
+            assert_eq!(user.run(&[command, &[file, &since, &until]].concat()).code, 2);
+        }
+    }
+    for file in ["selection", "proof"] {
+        assert_eq!(user.run(&["verify", file, "--expect", &code(1).digest().to_string()]).code, 2);
+    }
+    user.ok(&["bundle", "log", "--out", "all"]);
+    assert_eq!(
+        served(&user, "all", &days(15, 20), &[]).0,
+        2,
+        "last month's bundle says nothing of this month"
+    );
+    for file in ["log", "all"] {
+        assert!(
+            user.run(&["verify", file, "--until=2026-03-20"])
+                .out
+                .contains("BEFORE THE PERIOD DOES")
         );
     }
     let ran = user.run(&["verify", "selection"]);
@@ -134,6 +153,16 @@ fn a_range_takes_in_a_clock_that_steps_back_and_calls_that_straddle_its_ends() {
         ["early", "between", "boundary", "late"]
     );
     assert_eq!(served(&user, "b", &days(4, 9), &[]).1, ["1 baseline 1"]);
+}
+
+#[test]
+fn the_owners_bundle_holds_a_period_in_which_nothing_happened() {
+    let user = User::new();
+    user.session(&["a"]);
+    let period = ["since", "until"].map(|flag| format!("--{flag}={}", jiff::Timestamp::now()));
+    user.ok(&["bundle", &period[0], &period[1], "--out", "b"]);
+    let (code, report) = user.verify(&["b", &period[0], &period[1]]);
+    assert_eq!((code, &report["served"], &report["ends_early"]), (0, &json!([]), &Value::Null));
 }
 
 #[test]

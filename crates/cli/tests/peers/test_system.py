@@ -74,10 +74,11 @@ def test_cargo_install_gives_a_binary_that_works_on_its_own(user, source):
         "cargo",
         "install",
         "--locked",
+        "--debug",
         "--root",
         "installed",
         "--target-dir",
-        ROOT / "target/install",
+        ROOT / "target",
         *source,
     )
     [user.binary] = (user.folder / "installed/bin").iterdir()

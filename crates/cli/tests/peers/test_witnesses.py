@@ -33,7 +33,7 @@ def added(user, algorithm="ed25519", name="example.com/witness"):
 
 def test_an_independent_witness_cosigns_a_growing_log(user):
     session(user)
-    manifest, target = HERE / "witness/Cargo.toml", ROOT / "target/witness"
+    manifest, target = HERE / "witness/Cargo.toml", ROOT / "target"
     user.run("cargo", "build", "--quiet", "--locked", "--manifest-path", manifest, "--target-dir", target)
     # The refusal names the key for the operator.
     user.cli("witness", "add", serve(lambda _: (404, "")), Witness("a", "ed25519", "").vkey)
@@ -117,12 +117,16 @@ def test_a_cut_or_a_fork_is_caught_by_the_witness_and_against_its_checkpoint(use
 def test_a_witness_that_hangs_fails_or_lies_stops_no_call_and_gets_nothing_into_the_log(user):
     witness, asked, released = added(user), threading.Event(), threading.Event()
     user.cli("witness", "add", serve(lambda _: (asked.set(), released.wait(), (500, ""))[2]), witness.vkey)
-    session(user)
+    assert "not every witness has cosigned" in session(user)
+    healthy = added(user, name="example.org/healthy")
+    asked.clear()
     with subprocess.Popen([user.binary, "witness", "submit"], env=user.env) as waiting:
         assert asked.wait(90)
         session(user)
+        assert healthy.latest
         released.set()
     assert waiting.returncode == 1
+    user.cli("witness", "remove", healthy.name)
 
     impostor = Witness(witness.name, "ed25519", key(user))
     for url, why in [
@@ -135,6 +139,6 @@ def test_a_witness_that_hangs_fails_or_lies_stops_no_call_and_gets_nothing_into_
         session(user)
         done = user.cli("witness", "submit", check=False)
         assert done.returncode == 1 and why in done.stderr
-    assert user.entries("cosignature") == []
+    assert [row["body"]["witness"] for row in user.entries("cosignature")] == [healthy.name]
     user.cli("witness", "remove", witness.name)
     assert (session(user), user.verify()[0]) == ("", 0)

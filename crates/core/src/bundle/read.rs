@@ -51,7 +51,7 @@ fn pass(
         Reader::new(&mut state, form, options).read(&mut items, &head, trust, visit)
     });
     match read {
-        Ok((report, covered)) if report.problem.is_some() || covers(covered, options.period) => {
+        Ok((report, covered)) if report.problem.is_some() || covers(covered, &report, options) => {
             Ok(report)
         }
         Ok(_) => Err(ReadError::Period),
@@ -65,10 +65,12 @@ fn pass(
     }
 }
 
-/// Whether each end that is asked for lies strictly inside what a range spans.
-fn covers(range: Option<Period>, asked: Period) -> bool {
-    let Some(range) = range else { return !asked.is_bounded() };
-    range.since.zip(asked.since).is_none_or(|(first, since)| first < since)
+/// Whether each end that is asked for lies strictly inside what a range spans. One that ends with
+/// its tree must at least reach the period.
+fn covers(range: Option<Period>, report: &Report, options: &ReadOptions) -> bool {
+    let (Some(range), asked) = (range, options.period) else { return !options.needs_all_calls() };
+    report.times.map(|(_, last)| last) >= asked.since
+        && range.since.zip(asked.since).is_none_or(|(first, since)| first < since)
         && range.until.zip(asked.until).is_none_or(|(last, until)| last > until)
 }
 

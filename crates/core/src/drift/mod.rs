@@ -82,6 +82,8 @@ pub struct Code {
     pub calls: u64,
     /// Why the digest may not cover all the code. Empty if it does.
     pub partial: Vec<String>,
+    /// Whether a host stated it in some session, and hashed nothing.
+    pub asserted: bool,
     /// The calls in scope that it served before it was approved, and after.
     #[serde(skip)]
     served: [Calls; 2],

@@ -54,7 +54,7 @@ impl Drift {
     fn other(&mut self, entry: &Entry<'_>) -> Option<()> {
         match entry.kind {
             Session::KIND => {
-                let Session { name, server: digest, partial, command, started, .. } =
+                let Session { name, server: digest, partial, command, started, asserted, .. } =
                     entry.body.decode()?;
                 if let Some(command) = command {
                     self.names.entry(command).or_insert_with(|| name.clone());
@@ -62,7 +62,9 @@ impl Drift {
                 let server = self.servers.entry(name.clone()).or_default();
                 let replaced = (!server.codes.is_empty()).then_some(server.current);
                 server.sessions += 1;
-                server.sight(digest, replaced, entry).doubt(partial);
+                let code = server.sight(digest, replaced, entry);
+                code.asserted |= asserted;
+                code.doubt(partial);
                 let notes = server.starts.observe(started).into_iter();
                 server.notes.extend(notes.map(|text| Note {
                     seq: entry.seq,

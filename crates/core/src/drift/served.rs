@@ -25,6 +25,8 @@ pub struct Served {
     pub last: u64,
     /// Whether the digest may not cover all the code.
     pub partial: bool,
+    /// Whether a host stated the digest, and hashed nothing.
+    pub asserted: bool,
     /// Whether digests were expected, and this is none of them.
     pub unexpected: bool,
 }
@@ -88,6 +90,7 @@ impl Calls {
             first,
             last,
             partial: false,
+            asserted: false,
             unexpected: false,
         }
     }
@@ -101,8 +104,8 @@ impl Drift {
         let mut served: Vec<Served> = strays.collect();
         for (name, server) in &self.servers {
             for (digest, code) in &server.codes {
-                let is_known =
-                    self.manifest(digest).is_some_and(|manifest| !manifest.parts.is_empty());
+                let is_known = code.asserted
+                    || self.manifest(digest).is_some_and(|manifest| !manifest.parts.is_empty());
                 let otherwise = match (server.has_approved(code), code.replaced) {
                     (true, _) => Acceptance::ApprovedAfterwards,
                     (false, None) => Acceptance::Baseline,
@@ -114,6 +117,7 @@ impl Drift {
                         Served {
                             server: Some(name.clone()),
                             partial: !code.partial.is_empty(),
+                            asserted: code.asserted,
                             ..calls.of(
                                 *digest,
                                 if is_known { standing } else { Acceptance::UnknownCode },

@@ -40,6 +40,12 @@ pub struct ReadOptions {
     pub witnesses: Vec<WitnessKey>,
 }
 
+impl ReadOptions {
+    pub(crate) fn needs_all_calls(&self) -> bool {
+        self.period.is_bounded() || !self.expected.is_empty()
+    }
+}
+
 /// Why a log got no verdict.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -53,9 +59,9 @@ pub enum ReadError {
          upgrade mcp-receipt, unless that byte is damaged"
     )]
     Version(u64),
-    /// A period was asked about, and the file can't show that it has all of that.
+    /// A period or its code was asked about, and the file can't show that it has all of that.
     #[error(
-        "it doesn't hold all the entries of that period; ask for a bundle that was made \
+        "it doesn't hold all the entries that this asks about; ask for a bundle that was made \
          with only --since and --until, and reaches as far"
     )]
     Period,

@@ -1,6 +1,8 @@
 //! Destroys kept messages, on the record.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
+
+use mcp_receipt_ledger::Payloads;
 
 use mcp_receipt_core::{Hash, body::Erasure};
 
@@ -18,6 +20,7 @@ pub struct PendingErasure {
     files: Vec<(u64, Hash)>,
     /// Those that no `erasure` entry covers yet.
     runs: Vec<(u64, u64)>,
+    unanswered: BTreeSet<u64>,
 }
 
 impl Home {
@@ -28,9 +31,18 @@ impl Home {
         wanted: &dyn Fn(&Row<'_>) -> bool,
     ) -> Result<PendingErasure, Error> {
         let evidence = self.whole_log(log)?;
+        self.insist_on_own(log)?;
+        let mut unanswered = BTreeSet::new();
         let chosen = Chosen::among(&evidence, wanted)?;
         let (mut files, mut runs, mut is_in_run) = (Vec::new(), Vec::<(u64, u64)>::new(), false);
         evidence.walk(|Exhibit { entry, row, was_never_kept, .. }| {
+            match (row.call, row.outcome) {
+                (Some(call), None) if chosen.has(row) && !was_never_kept => {
+                    _ = unanswered.insert(call)
+                }
+                (Some(call), _) => _ = unanswered.remove(&call),
+                _ => {}
+            }
             let kept = evidence.store.as_ref().filter(|_| !was_never_kept);
             let Some(store) = kept.filter(|_| entry.commitments().next().is_some()) else {
                 return Ok(());
@@ -48,7 +60,7 @@ impl Home {
             files.extend(doomed.map(|(_, hash)| (row.seq, hash)));
             Ok::<(), Error>(())
         })?;
-        Ok(PendingErasure { evidence, files, runs })
+        Ok(PendingErasure { evidence, files, runs, unanswered })
     }
 }
 
@@ -56,6 +68,20 @@ impl PendingErasure {
     /// How many there are.
     pub fn count(&self) -> u64 {
         self.files.len() as u64
+    }
+
+    /// What it won't reach, in words.
+    pub fn caveats(&self) -> Vec<String> {
+        let super::Evidence { home, report, .. } = &self.evidence;
+        let open = self.unanswered.first().map(|seq| {
+            format!("the call at entry {seq} has no result yet; if one comes, it is kept until you erase again")
+        });
+        let earlier =
+            report.follows.as_ref().map(|note| Payloads::at(home.folder(), note.origin()));
+        let earlier = earlier.filter(Payloads::exists).map(|store| {
+            format!("the messages of the log that this one succeeds stay in {}; to be rid of them, delete that folder", store.folder().display())
+        });
+        open.into_iter().chain(earlier).collect()
     }
 
     /// Records the erasure, and only then deletes the messages.

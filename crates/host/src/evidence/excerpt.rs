@@ -4,7 +4,7 @@ use std::{collections::HashSet, io::Write, path::Path};
 
 use mcp_receipt_core::{
     Checkpoint, Disclosure, Form, Manifest, Period, Proof, Value,
-    body::{Approval, Body, Definition, Erasure, Revocation},
+    body::{Approval, Body, Definition, Erasure, Mark, Revocation},
     bundle::Writer,
     tree::{ProofError, Prover},
 };
@@ -29,7 +29,7 @@ impl Home {
     /// Proves that entry `seq` is in `log`: under a cosigned checkpoint if there is one, and
     /// else under the latest.
     pub fn prove(&self, log: &Path, seq: u64) -> Result<Proof, Error> {
-        let (evidence, latest) = self.sealed(log)?;
+        let (evidence, latest) = self.sealed(log, None)?;
         if seq >= latest.size() {
             return Err(Error::Request(format!(
                 "the log's checkpoints cover only entries 0 to {}; `mcp-receipt show` lists them",
@@ -56,7 +56,9 @@ impl Home {
         disclose: bool,
         sink: impl Write,
     ) -> Result<u64, Error> {
-        let (evidence, checkpoint) = self.sealed(log)?;
+        let reach =
+            if let Choice::Period(period) = choice { period.until.or(period.since) } else { None };
+        let (evidence, checkpoint) = self.sealed(log, reach)?;
         let size = checkpoint.size();
         let (run, chosen) = match choice {
             Choice::Period(period) => {
@@ -84,10 +86,10 @@ impl Home {
         let unwritten = |error| Error::Request(format!("can't write the bundle: {error}"));
         let range = run.as_ref().map(|run| run.range.clone());
         let mut writer = Writer::new(sink, &checkpoint, range).map_err(unwritten)?;
-        let (mut servers, mut count) = (HashSet::new(), 0);
+        let (mut servers, mut erasures, mut count) = (HashSet::new(), HashSet::new(), 0);
         evidence.walk(|exhibit @ Exhibit { entry, row, .. }| {
             let explains = match (&run, row.kind) {
-                (_, Erasure::KIND) => true,
+                (_, Erasure::KIND) => erasures.contains(&row.seq),
                 (Some(_), Approval::KIND) => servers.contains(&row.server),
                 (Some(run), _) => run.partners.contains(&row.seq),
                 (None, Revocation::KIND) => row.seq < last,
@@ -102,6 +104,8 @@ impl Home {
                 || explains
                 || cosignatures.contains(&row.seq);
             servers.extend(include.then(|| row.server.clone()));
+            let has_messages = include && entry.commitments().next().is_some();
+            erasures.extend(evidence.erasure_of(row.seq).filter(|_| has_messages));
             let is_disclosed = disclose && chosen.has(row) && row.seq < size;
             let disclosed = if is_disclosed { exhibit.disclosures()? } else { Vec::new() };
             count += disclosed.len() as u64;
@@ -112,11 +116,19 @@ impl Home {
     }
 
     /// A sound log and its latest checkpoint, which is added first if the log is ours and needs one.
-    pub(crate) fn sealed(&self, log: &Path) -> Result<(Evidence, Checkpoint), Error> {
+    /// If it has no entry after the time `reach`, it gets a mark too.
+    pub(crate) fn sealed(
+        &self,
+        log: &Path,
+        reach: Option<u64>,
+    ) -> Result<(Evidence, Checkpoint), Error> {
         let mut evidence = self.whole_log(log)?;
         let covered = evidence.report.checkpoint.as_ref().map(|latest| latest.size() + 1);
-        if covered != Some(evidence.report.entries) && self.locate(log)?.remembered()?.is_some() {
-            self.open(log, SyncMode::Always)?.checkpoint()?;
+        let is_quiet = reach.is_some() && evidence.last_news <= reach;
+        if (is_quiet || covered != Some(evidence.report.entries)) && self.has_written(log)? {
+            let writer = self.open(log, SyncMode::Always)?;
+            writer.write(|page| is_quiet.then(|| page.push(&Mark {})).transpose())?;
+            writer.checkpoint()?;
             evidence = self.whole_log(log)?;
         }
         let latest = evidence.report.checkpoint.clone();
@@ -128,7 +140,7 @@ impl Home {
         match (evidence.report.form, evidence.report.problem.clone()) {
             (Form::Log, None) => Ok(evidence),
             (Form::Log, Some(problem)) => Err(Error::Damaged { log: log.to_owned(), problem }),
-            _ => Err(Error::file(log, "it is only part of a log; name the log itself")),
+            _ => Err(Error::only_part(log)),
         }
     }
 }

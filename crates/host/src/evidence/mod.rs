@@ -32,6 +32,8 @@ pub struct Evidence {
     report: Report,
     /// How many bytes of a log verified.
     length: u64,
+    /// The time of the last entry that is no checkpoint.
+    last_news: Option<u64>,
     /// The runs of entries whose messages were erased, sorted, with the entry that says so.
     erased: Vec<(u64, u64, u64)>,
     store: Option<Payloads>,
@@ -76,9 +78,10 @@ impl Home {
         if path.exists() && !path.is_file() {
             return Err(Error::file(path, "it is read twice, so it must be a regular file"));
         }
-        let (mut length, mut erased) = (0, Vec::new());
+        let (mut length, mut last_news, mut erased) = (0, None, Vec::new());
         let mut note = |entry: &VerifiedEntry<'_>| {
             length = entry.offset() + entry.bytes().len() as u64;
+            last_news = Some(entry.time()).filter(|_| entry.kind() != "checkpoint").or(last_news);
             let erasure = (entry.kind() == Erasure::KIND).then(|| entry.body().decode::<Erasure>());
             let runs = erasure.flatten().into_iter().flat_map(|erasure| erasure.entries);
             erased.extend(runs.map(|(first, last)| (first, last.min(entry.seq()), entry.seq())));
@@ -96,14 +99,16 @@ impl Home {
             first <= last
         });
         let store = report.origin.as_deref().map(|origin| Payloads::at(self.folder(), origin));
+        let is_ours = self.has_written(path)?;
         Ok(Evidence {
             home: self.clone(),
             path: path.to_owned(),
             // What a bundle discloses must not depend on where it is read.
-            store: store.filter(|store| report.form == Form::Log && store.exists()),
+            store: store.filter(|store| report.form == Form::Log && (is_ours || store.exists())),
             secret: Secret::existing(self.folder())?,
             report,
             length,
+            last_news,
             erased,
         })
     }
@@ -115,8 +120,7 @@ impl Home {
 
     /// Where a log is remembered, only a log will do.
     fn excerpt(&self, path: &Path) -> Option<Excerpt> {
-        Excerpt::at(path)
-            .filter(|_| matches!(self.locate(path).map(|log| log.remembered()), Ok(Ok(None))))
+        Excerpt::at(path).filter(|_| matches!(self.has_written(path), Ok(false)))
     }
 
     /// Verifies the file if it is a bundle or a proof.

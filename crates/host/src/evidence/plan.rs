@@ -44,7 +44,9 @@ impl Chosen {
     }
 
     pub(super) fn has(&self, row: &Row<'_>) -> bool {
-        self.entries.contains(&row.call.unwrap_or(row.seq))
+        // A notice may cancel a call, or answer it late.
+        let call = row.body.get("call").and_then(Value::uint);
+        self.entries.contains(&row.seq) || call.is_some_and(|call| self.entries.contains(&call))
     }
 }
 

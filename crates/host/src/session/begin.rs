@@ -1,6 +1,9 @@
 //! Records the start of a session, and settles what it enforces.
 
-use mcp_receipt_core::body::{self, Circumstances, Definition};
+use mcp_receipt_core::{
+    Hash,
+    body::{self, Circumstances, Definition},
+};
 use mcp_receipt_grant::{Decision, Grant, Policy, Situation, Use};
 use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::Page;
@@ -15,15 +18,25 @@ const MAX_VARIABLES: usize = 1000;
 /// Writes the `session` entry, and returns its `seq`.
 pub(super) fn begin(
     log: &Log,
-    server: &Identity,
+    digest: Hash,
+    server: Option<&Identity>,
     options: &SessionOptions,
 ) -> Result<(u64, Rules), Error> {
-    let (command, derived) = log.write(|page| {
-        let command = page.tag(&server.circumstances().command);
-        Ok((command, page.drift().derived_name(&command).map(str::to_owned)))
-    })?;
-    let command = options.name.is_none().then_some(command);
-    let name = options.name.clone().or(derived).unwrap_or_else(|| server.name());
+    let (name, command) = match (&options.name, server) {
+        (Some(name), _) => (name.clone(), None),
+        (None, None) => {
+            return Err(Error::Request(
+                "a server whose digest is asserted needs a name".to_owned(),
+            ));
+        }
+        (None, Some(server)) => log.write(|page| {
+            let command = page.tag(&server.circumstances().command);
+            Ok((
+                page.drift().derived_name(&command).map_or_else(|| server.name(), str::to_owned),
+                Some(command),
+            ))
+        })?,
+    };
     if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
         return Err(Error::Request(format!("a server's name has 1 to {MAX_NAME_BYTES} bytes")));
     }
@@ -34,7 +47,6 @@ pub(super) fn begin(
         };
     policy.iter().try_for_each(|policy| log.note_revocation(policy))?;
 
-    let digest = server.manifest().digest();
     let seq = log.write(|page| {
         let now = Situation { server: &name, digest, time: page.time(), used: page.grants() };
         if let Some(Decision::Denied(lapse)) =
@@ -42,16 +54,20 @@ pub(super) fn begin(
         {
             barred = Some(format!("{lapse}; make another with `mcp-receipt grant issue`"));
         }
-        define(page, &digest, &Definition::Code(server.manifest().clone()))?;
+        if let Some(server) = server {
+            define(page, &digest, &Definition::Code(server.manifest().clone()))?;
+        }
         page.push(&body::Session {
             name: name.clone(),
             server: digest,
-            partial: server.partial(),
+            partial: server.map(Identity::partial).unwrap_or_default(),
+            asserted: server.is_none(),
+            reencoded: options.reencoded,
             unsynced: log.mode() == SyncMode::Never,
             blocking: options.block,
             kept: options.keep_payloads,
             command,
-            started: started(server, page),
+            started: server.map(|server| started(server, page)).unwrap_or_default(),
             grant: policy.as_ref().map(|policy| policy.record().clone()),
             barred: barred.clone(),
         })
@@ -60,11 +76,7 @@ pub(super) fn begin(
     let mut rules = Rules::default();
     rules.barred = barred.as_deref().map(Objection::unusable_grant);
     if options.block {
-        let (review, approve) = (log.review_command(), log.approve_command(&name, None));
-        let advice = format!(
-            "The user can review the change with `{review}`, \
-             accept it with `{approve}`, and then restart the server."
-        );
+        let advice = log.advice(&name);
         if !log.write(|page| {
             Ok(page.drift().standing(seq).is_some_and(|standing| standing.accepts_code()))
         })? {

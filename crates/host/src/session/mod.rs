@@ -1,4 +1,5 @@
 mod begin;
+mod message;
 
 use std::{
     collections::HashSet,
@@ -18,7 +19,8 @@ use mcp_receipt_grant::Policy;
 use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::Payloads;
 use mcp_receipt_recorder::{Action, Inquiry, Journal, Packet, Recorder, Step};
-use parking_lot::{Condvar, Mutex};
+pub use message::{Message, Progress};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::{
     Error, Log,
@@ -47,8 +49,28 @@ pub struct SessionOptions {
     pub grant: Option<GrantSource>,
     /// Keep each message in the home folder, so that it can be shown, disclosed or erased later.
     pub keep_payloads: bool,
+    /// Whom the host's requests are made for, unless a [`Message`] names another.
+    pub principal: Option<String>,
+    /// The session sees messages that were parsed and encoded anew, not the bytes on the wire.
+    pub reencoded: bool,
     /// Told once of each unapproved change that the session meets. It must not block for long.
     pub on_drift: Option<DriftListener>,
+}
+
+/// The code that a session's receipts name.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Server {
+    /// It was found and hashed here, and is watched for changes.
+    Identified(Box<Identity>),
+    /// The host states its digest. The session needs a name.
+    Asserted(Hash),
+}
+
+impl From<Identity> for Server {
+    fn from(identity: Identity) -> Self {
+        Self::Identified(Box::new(identity))
+    }
 }
 
 /// Where a session's grant comes from.
@@ -77,6 +99,7 @@ struct Shared {
     seq: u64,
     grant: Option<Policy>,
     payloads: Option<Payloads>,
+    principal: Option<String>,
     recorder: Mutex<Option<Recorder>>,
     server_spoke: Condvar,
     /// With the digest that the log has for it.
@@ -87,13 +110,12 @@ struct Shared {
 }
 
 impl Session {
-    pub(crate) fn begin(
-        log: &Log,
-        server: Identity,
-        options: SessionOptions,
-    ) -> Result<Self, Error> {
-        let (seq, rules) = begin::begin(log, &server, &options)?;
-        let digest = server.manifest().digest();
+    pub(crate) fn begin(log: &Log, server: Server, options: SessionOptions) -> Result<Self, Error> {
+        let (digest, server) = match server {
+            Server::Identified(identity) => (identity.manifest().digest(), Some(*identity)),
+            Server::Asserted(digest) => (digest, None),
+        };
+        let (seq, rules) = begin::begin(log, digest, server.as_ref(), &options)?;
         let obstacle = rules.barred.as_ref().map(|objection| objection.reason().to_owned());
         let store = || log.write(|page| Ok(Payloads::at(log.home().folder(), page.origin())));
         let payloads = options.keep_payloads.then(store).transpose()?;
@@ -103,9 +125,12 @@ impl Session {
             seq,
             grant: rules.grant.as_ref().map(|(policy, _)| policy.clone()),
             payloads,
+            principal: options.principal,
             recorder: Mutex::new(Some(Recorder::new(seq, digest, rules))),
             server_spoke: Condvar::new(),
-            watch: Mutex::new((!is_blocked).then(|| (Watch::new(server), digest))),
+            watch: Mutex::new(
+                server.filter(|_| !is_blocked).map(|server| (Watch::new(server), digest)),
+            ),
             on_drift: options.on_drift,
             announced: Mutex::default(),
         });
@@ -127,9 +152,15 @@ impl Session {
     /// The command that starts the code which this session's receipts name.
     pub fn command(&self) -> Result<Command, Error> {
         let mut watch = self.shared.watch.lock();
-        let (watch, _) = watch
-            .as_mut()
-            .ok_or_else(|| Error::Request(self.obstacle().unwrap_or(CLOSED).to_owned()))?;
+        let (watch, _) = watch.as_mut().ok_or_else(|| {
+            Error::Request(
+                self.obstacle()
+                    .unwrap_or(
+                        "there is no command: the session has ended, or its digest is asserted",
+                    )
+                    .to_owned(),
+            )
+        })?;
         Ok(watch.identity.command(&self.shared.log.home().bytecode_cache())?)
     }
 
@@ -138,42 +169,38 @@ impl Session {
     /// It blocks until a request's receipt is durable. If the log fails, the action refuses the
     /// message and tells the peers why. A tool that the session has not listed is judged by the
     /// definition that the log saw last, or refused if a grant bounds its arguments;
-    /// [`relay`](Self::relay) asks the server instead.
-    pub fn record(&self, from: Side, message: &[u8]) -> Action {
-        self.shared.record(from, &[Packet::parse(from, message)]).swap_remove(0)
+    /// [`advance`](Self::advance) asks the server instead.
+    pub fn record<'a>(&self, from: Side, message: impl Into<Message<'a>>) -> Action {
+        let packet = message.into().parse(from, self.shared.principal.as_deref());
+        self.shared.record(from, &[packet]).swap_remove(0)
     }
 
     /// As [`record`](Self::record), for messages that arrived together and so can share a sync.
-    /// `deliver` gets each one's index and action, in order.
     ///
     /// A host may call a tool without listing first. If the session must see the tool's definition,
-    /// to block drift or to check a grant's bounds, it sends the server a request through `ask`,
-    /// and waits while another thread records the server's messages.
-    pub fn relay(
+    /// to block drift or to check a grant's bounds, it has a request sent to the server. The next
+    /// call then waits, for up to 10 s, while another thread records the server's messages.
+    pub fn advance<'a>(
         &self,
         from: Side,
-        messages: &[&[u8]],
-        mut ask: impl FnMut(Vec<u8>),
-        mut deliver: impl FnMut(usize, Action),
-    ) {
+        messages: impl IntoIterator<Item = Message<'a>>,
+    ) -> Progress {
         let shared = &*self.shared;
-        let packets: Vec<Packet<'_>> =
-            messages.iter().map(|message| Packet::parse(from, message)).collect();
+        let mut packets =
+            messages.into_iter().map(|message| message.parse(from, shared.principal.as_deref()));
         let inquires = |packet: &Packet<'_>| {
             shared.recorder.lock().as_ref().is_some_and(|recorder| recorder.would_inquire(packet))
         };
-        let mut indexes = 0..;
-        // The server must have had all before a message by the time that we ask it something.
-        for group in packets.chunk_by(|_, next| !inquires(next)) {
-            if inquires(&group[0]) {
-                shared.inquire(&group[0], &mut ask);
-            }
-            shared
-                .record(from, group)
-                .into_iter()
-                .zip(&mut indexes)
-                .for_each(|(action, index)| deliver(index, action));
+        let first = packets.next();
+        if let Some(request) =
+            first.iter().filter(|first| inquires(first)).find_map(|first| shared.inquire(first))
+        {
+            return Progress::Ask(request);
         }
+        // The server must have had all before a message by the time that we ask it something.
+        let group: Vec<Packet<'_>> =
+            first.into_iter().chain(packets.take_while(|next| !inquires(next))).collect();
+        Progress::Done(shared.record(from, &group))
     }
 
     /// How many of the host's requests await a response. If another thread is stuck on the log,
@@ -248,25 +275,25 @@ impl Shared {
         packets.iter().zip(steps).map(conclude).collect()
     }
 
-    fn inquire(&self, packet: &Packet<'_>, mut send: impl FnMut(Vec<u8>)) {
+    /// The next request of our own, once the last one is answered.
+    fn inquire(&self, packet: &Packet<'_>) -> Option<Vec<u8>> {
         let deadline = Instant::now() + INQUIRY_LIMIT;
         let mut recorder = self.recorder.lock();
-        while let Some(inquiry) =
-            recorder.as_mut().map(|recorder| recorder.inquire(packet, &mut self.pages()))
-        {
-            let goes_on = match inquiry {
-                Inquiry::Done => return,
-                Inquiry::Send(request) => parking_lot::MutexGuard::unlocked(&mut recorder, || {
-                    self.log.settle().map(|()| send(request)).is_ok()
-                }),
-                Inquiry::Waiting => {
-                    !self.server_spoke.wait_until(&mut recorder, deadline).timed_out()
+        loop {
+            match recorder.as_mut()?.inquire(packet, &mut self.pages()) {
+                Inquiry::Done => return None,
+                Inquiry::Send(request) => {
+                    match MutexGuard::unlocked(&mut recorder, || self.log.settle()) {
+                        Ok(()) => return Some(request),
+                        Err(_) => break,
+                    }
                 }
-            };
-            if !goes_on || Instant::now() > deadline {
-                return recorder.iter_mut().for_each(Recorder::abandon_inquiry);
+                Inquiry::Waiting if Instant::now() > deadline => break,
+                Inquiry::Waiting => _ = self.server_spoke.wait_until(&mut recorder, deadline),
             }
         }
+        recorder.as_mut()?.abandon_inquiry();
+        None
     }
 
     /// Starts the thread that looks at the files between calls, until `ended` is disconnected.
@@ -281,7 +308,7 @@ impl Shared {
             }
         };
         let started = thread::Builder::new().name("receipt-watch".into()).spawn(watch);
-        started.map(drop).map_err(|error| Error::Request(format!("can't start a thread: {error}")))
+        started.map(drop).map_err(Error::no_thread)
     }
 
     /// Looks at the files if `is_due`, and records what is there if it is new.

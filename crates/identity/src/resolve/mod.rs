@@ -69,9 +69,9 @@ enum Layer {
     Opaque,
 }
 
-pub(crate) fn resolve(command: &[OsString]) -> Result<Plan, Error> {
+pub(crate) fn resolve(command: &[OsString], options: &crate::Options) -> Result<Plan, Error> {
     let mut plan = Plan {
-        launch: Launch::here(command)?,
+        launch: Launch::new(command, options)?,
         roots: Vec::new(),
         partial: BTreeSet::new(),
         circumstances: Circumstances::default(),

@@ -14,11 +14,15 @@ use crate::{
 
 /// A listing with more pages than this never ends.
 const MAX_PAGES: u32 = 1000;
+/// A server may say that its list changed each time that it gives it.
+const MAX_LISTINGS_A_CALL: u32 = 3;
 
 #[derive(Debug, Default)]
 pub(super) struct Inquirer {
     listing: Option<OwnListing>,
     requests: u64,
+    /// The listings that were begun since the host's last request was judged.
+    pub(super) begun: u32,
 }
 
 #[derive(Debug)]
@@ -75,8 +79,11 @@ impl Recorder {
                 self.surfaces.current.extend((pages > 1).then_some(list));
                 return Inquiry::Done;
             }
-            (_, Some(unlisted)) => (unlisted, 0, None),
-            (_, None) => return Inquiry::Done,
+            (_, Some(unlisted)) if self.inquirer.begun < MAX_LISTINGS_A_CALL => {
+                self.inquirer.begun += 1;
+                (unlisted, 0, None)
+            }
+            _ => return Inquiry::Done,
         };
         self.inquirer.requests += 1;
         let request = list_request(self.inquirer.requests, list, cursor, params);
@@ -96,6 +103,8 @@ impl Recorder {
     }
 
     pub(super) fn inquiry_answered(&mut self, result: Option<Json<'_>>) {
+        // Left in place, a finished listing would pass for a failed one after the next change.
+        self.inquirer.listing.take_if(|own| self.surfaces.current.contains(own.list));
         if let Some(own) = &mut self.inquirer.listing {
             own.progress = result
                 .and_then(surface::next_cursor)

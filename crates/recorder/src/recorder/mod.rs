@@ -48,6 +48,8 @@ pub struct Recorder {
     rules: Rules,
     inquirer: Inquirer,
     declared: Declared,
+    /// Those of the packet in hand.
+    labels: [Option<String>; 2],
     has_answered: bool,
     may_have_drifted: bool,
     counted: BTreeMap<&'static str, u64>,
@@ -190,6 +192,7 @@ impl Recorder {
         journal: &mut impl Journal,
     ) -> Ruling<'a> {
         let from = packet.from;
+        self.labels.clone_from(&packet.labels);
         match (&message.shape, message.id) {
             (Shape::Call(invocation), Some(id)) => {
                 self.request(packet, message, id, invocation, journal)
@@ -232,6 +235,9 @@ impl Recorder {
         journal: &mut impl Journal,
     ) -> Ruling<'a> {
         let slot = (from, id.key);
+        if from == Side::Host && !is_own {
+            self.inquirer.begun = 0;
+        }
         let obstacle = if self.open.contains_key(&slot) {
             Some("its id belongs to a call that is still open")
         } else {
@@ -365,6 +371,8 @@ impl Recorder {
             name,
             request,
             from,
+            principal: self.labels[0].clone(),
+            trace: self.labels[1].clone(),
             ..Call::default()
         }
     }

@@ -107,7 +107,7 @@ fn served_table(report: &Report) -> Markup {
                 td { (visible(&served::server(row))) }
                 td { span .tag.(tone(row)) { (served::standing(row).to_lowercase()) } }
                 td {
-                    div { (visible(&served::release(report, &row.digest).unwrap_or_default())) @if row.partial { " " span .tag.doubtful { "partial" } } }
+                    div { (visible(&served::release(report, &row.digest).unwrap_or_default())) @if row.asserted { span .tag.doubtful { "asserted by the host" } } @if row.partial { " " span .tag.doubtful { "partial" } } }
                     code .digest { (row.digest) }
                 }
                 td .number { (grouped(row.calls)) }

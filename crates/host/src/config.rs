@@ -1,0 +1,155 @@
+//! The short way to a session: say what the server is, and start.
+
+use std::{collections::BTreeMap, ffi::OsString, path::PathBuf};
+
+use mcp_receipt_core::{Hash, drift::Finding};
+use mcp_receipt_identity::identify;
+
+use crate::{
+    Error, GrantSource, Home, IdentityOptions, Log, Server, Session, SessionOptions, SyncMode,
+};
+
+/// What to record, and where. The defaults are those of `mcp-receipt wrap`.
+///
+/// ```no_run
+/// use mcp_receipt_host::Config;
+///
+/// let session = Config::command(["uvx", "mcp-server-time"]).name("time").grant("time.grant").start()?;
+/// let server = session.command()?.spawn()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Config {
+    pub(crate) command: Vec<OsString>,
+    pub(crate) digest: Option<Hash>,
+    pub(crate) identity: IdentityOptions,
+    pub(crate) session: SessionOptions,
+    pub(crate) home: Option<PathBuf>,
+    pub(crate) log: Option<PathBuf>,
+    pub(crate) sync: SyncMode,
+}
+
+impl Config {
+    /// For the server that this program and these arguments start. Its code is found and hashed.
+    pub fn command(words: impl IntoIterator<Item: Into<OsString>>) -> Self {
+        Self { command: words.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// For a server whose digest the host knows by other means, such as an image's ID.
+    /// The log marks it as asserted.
+    pub fn asserted(name: impl Into<String>, digest: Hash) -> Self {
+        Self { digest: Some(digest), ..Self::default() }.name(name)
+    }
+
+    /// The name by which the server is followed; by default its package's, project's or file's.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.session.name = Some(name.into());
+        self
+    }
+
+    /// The folder and the whole environment that the command runs in, instead of this process's.
+    pub fn running_in(
+        mut self,
+        folder: impl Into<PathBuf>,
+        environment: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        let environment = environment.into_iter().map(|(name, value)| (name.into(), value.into()));
+        self.identity.folder = Some(folder.into());
+        self.identity.environment = Some(BTreeMap::from_iter(environment));
+        self
+    }
+
+    /// Covers this file or folder as well.
+    pub fn code(mut self, path: impl Into<PathBuf>) -> Self {
+        self.identity.code.push(path.into());
+        self
+    }
+
+    /// Leaves what matches this glob out of the digest.
+    pub fn exclude(mut self, glob: impl Into<String>) -> Self {
+        self.identity.exclude.push(glob.into());
+        self
+    }
+
+    /// Hides and refuses what the grant in this file doesn't allow.
+    pub fn grant(mut self, file: impl Into<PathBuf>) -> Self {
+        self.session.grant = Some(GrantSource::File(file.into()));
+        self
+    }
+
+    /// The same, given the grant's own text.
+    pub fn token(mut self, token: impl Into<String>) -> Self {
+        self.session.grant = Some(GrantSource::Text(token.into()));
+        self
+    }
+
+    /// Starts no changed code, and hides and refuses changed tools, until someone approves.
+    pub fn block_drift(mut self) -> Self {
+        self.session.block = true;
+        self
+    }
+
+    /// Calls `listener` once for each unapproved change that the session meets, on any thread.
+    pub fn on_drift(mut self, listener: impl Fn(&Finding) + Send + Sync + 'static) -> Self {
+        self.session.on_drift = Some(std::sync::Arc::new(listener));
+        self
+    }
+
+    /// Keeps each message in the home folder.
+    pub fn keep_payloads(mut self) -> Self {
+        self.session.keep_payloads = true;
+        self
+    }
+
+    /// Whom the host's requests are made for, unless a [`Message`](crate::Message) names another.
+    pub fn principal(mut self, principal: impl Into<String>) -> Self {
+        self.session.principal = Some(principal.into());
+        self
+    }
+
+    /// Says in the log that the session sees messages encoded anew, not the bytes on the wire.
+    pub fn reencoded(mut self) -> Self {
+        self.session.reencoded = true;
+        self
+    }
+
+    /// The [`Home`] folder; by default [`Home::from_env`].
+    pub fn home(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.home = Some(folder.into());
+        self
+    }
+
+    /// The log; by default the home's own.
+    pub fn log(mut self, file: impl Into<PathBuf>) -> Self {
+        self.log = Some(file.into());
+        self
+    }
+
+    /// Whether a call waits until its receipt is on the disk. By default it does.
+    pub fn sync(mut self, mode: SyncMode) -> Self {
+        self.sync = mode;
+        self
+    }
+
+    /// Identifies the server, opens the log and records the session's start. It blocks, for as long
+    /// as a launcher takes to install.
+    pub fn start(self) -> Result<Session, Error> {
+        let (server, home) = (self.server()?, Home::at_or_from_env(self.home)?);
+        let log = home.open(&self.log.unwrap_or_else(|| home.default_log()), self.sync)?;
+        log.session(server, self.session)
+    }
+
+    /// The same in a log that is open already, whose home and mode of syncing then hold.
+    pub fn start_in(self, log: &Log) -> Result<Session, Error> {
+        log.session(self.server()?, self.session)
+    }
+
+    fn server(&self) -> Result<Server, Error> {
+        match (self.digest, self.command.is_empty()) {
+            (Some(digest), true) => Ok(Server::Asserted(digest)),
+            (None, false) => Ok(identify(&self.command, &self.identity)?.into()),
+            _ => Err(Error::Request("give either the server's command or its digest".to_owned())),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+import { native, type NativeRecorder } from "./native.js";
+import type { Finding } from "./reading.js";
+
+export type Side = "host" | "server";
+
+/** The flags of `mcp-receipt wrap`. */
+export interface SessionOptions {
+  name?: string;
+  log?: string;
+  home?: string;
+  /** A grant's file. */
+  grant?: string;
+  /** Or its text. */
+  token?: string;
+  blockDrift?: boolean;
+  /** Called for each unapproved change. By default the process emits a warning. */
+  onDrift?: (finding: Finding) => void;
+  keepPayloads?: boolean;
+  unsynced?: boolean;
+  code?: string[];
+  exclude?: string[];
+  /** Whom the host's requests are made for. */
+  principal?: string;
+}
+
+/** With what the server is: the `command` that runs it, or a `digest` that you assert. */
+export interface Options extends SessionOptions {
+  command?: string[];
+  cwd?: string;
+  env?: Record<string, string | undefined>;
+  digest?: string;
+  /** Say so if you pass messages that were parsed and encoded anew. */
+  reencoded?: boolean;
+}
+
+/** What a request's receipt has in the clear. */
+export interface Labels {
+  principal?: string;
+  trace?: string;
+}
+
+/** How to start the code that was hashed. `env` is the whole environment. */
+export interface Launch {
+  command: string;
+  args: string[];
+  cwd: string;
+  env: Record<string, string>;
+}
+
+/** What to do with a message. */
+export interface Action {
+  /** What its receiver gets, if anything. */
+  forward?: Buffer;
+  /** Whether that differs from what was sent. */
+  changed: boolean;
+  /** What its sender gets back. */
+  reply?: Buffer;
+  /** Why something was held back. It may quote the peers. */
+  complaint?: string;
+}
+
+type Ask = (request: Buffer) => unknown;
+
+interface Waiting extends Labels {
+  bytes: Buffer;
+  ask?: Ask;
+  resolve(action: Action): void;
+  reject(error: unknown): void;
+}
+
+/** So many messages that wait together share a sync. */
+const BATCH = 64;
+
+/** One run of a server. Show it each message before passing that on. Nothing here blocks the event loop. */
+export class Recorder {
+  readonly #native: NativeRecorder;
+  readonly #onDrift: (finding: Finding) => void;
+  readonly #waiting: Record<Side, Waiting[]> = { host: [], server: [] };
+  readonly #drained: Partial<Record<Side, Promise<void>>> = {};
+
+  private constructor(recorder: NativeRecorder, onDrift: (finding: Finding) => void) {
+    this.#native = recorder;
+    this.#onDrift = onDrift;
+    this.#announce();
+  }
+
+  /** Identifies the server, opens the log and records the session's start. */
+  static async start({ onDrift = warn, ...options }: Options): Promise<Recorder> {
+    return new Recorder(await native.start(JSON.stringify(options)), onDrift);
+  }
+
+  /** Why the server must not start, if it mustn't. Every request is then refused. */
+  get obstacle(): string | undefined {
+    return this.#native.obstacle() ?? undefined;
+  }
+
+  /** Start the server with this, so that a launcher can't resolve to other code. */
+  async launch(): Promise<Launch> {
+    return JSON.parse(await this.#native.launch());
+  }
+
+  /**
+   * Records one JSON-RPC message or batch, without its framing. Each side's resolve in order.
+   *
+   * To enforce something on a tool that was not listed, the recorder needs a listing of its own.
+   * `ask` then sends that request to the server, whose answer you record as any other.
+   */
+  record(sender: Side, message: string | Uint8Array, more: Labels & { ask?: Ask } = {}): Promise<Action> {
+    return new Promise((resolve, reject) => {
+      const waiting = this.#waiting[sender];
+      if (!waiting) throw new TypeError('the sender is "host" or "server"');
+      if (waiting.push({ ...more, bytes: Buffer.from(message), resolve, reject }) === 1) {
+        this.#drained[sender] = this.#drain(sender);
+      }
+    });
+  }
+
+  /** Gives each open call a `lost` result, and ends with a synced checkpoint. */
+  async close(reason = "the recorder was closed"): Promise<void> {
+    await Promise.all(Object.values(this.#drained));
+    await this.#native.close(reason);
+    this.#announce();
+  }
+
+  async #drain(sender: Side): Promise<void> {
+    const waiting = this.#waiting[sender];
+    while (waiting.length > 0) {
+      const { ask } = waiting[0];
+      const end = waiting.slice(0, BATCH).findIndex((other) => !other.ask !== !ask);
+      try {
+        const { request, verdicts } = await this.#native.advance(sender, waiting.slice(0, end < 0 ? BATCH : end), !!ask);
+        if (request) await ask?.(request);
+        this.#announce();
+        waiting.splice(0, verdicts.length).forEach(({ bytes, resolve }, at) => {
+          const { forward, replacement, reply, complaint } = verdicts[at];
+          const changed = forward !== "unchanged";
+          resolve({ forward: changed ? replacement : bytes, changed, reply, complaint });
+        });
+      } catch (error) {
+        waiting.shift()?.reject(error);
+      }
+    }
+  }
+
+  #announce(): void {
+    // Apart from the caller, so that a message that has its receipt still goes on.
+    for (const finding of JSON.parse(this.#native.takeFindings())) queueMicrotask(() => this.#onDrift(finding));
+  }
+}
+
+function warn({ server, class: sort, seq }: Finding): void {
+  process.emitWarning(`${encodeURI(server)}: ${sort} changed at entry ${seq}; see \`mcp-receipt drift\``, "McpReceiptDrift");
+}

@@ -1,0 +1,133 @@
+//! The addon behind the `mcp-receipt` npm package. Whatever touches a file runs on a thread of its
+//! own: in libuv's small pool, calls that wait for a listing could starve the answers.
+
+#![allow(unsafe_code, missing_docs, reason = "`napi` generates the foreign interface")]
+
+use std::{path::PathBuf, sync::Arc, thread};
+
+use mcp_receipt_host::interop;
+use napi::bindgen_prelude::{Buffer, Env, Error, Object, Result, ToNapiValue};
+use napi_derive::napi;
+
+fn promise<'env, T: Send + 'static, Js: ToNapiValue + 'static>(
+    env: &'env Env,
+    work: impl FnOnce() -> std::result::Result<T, mcp_receipt_host::Error> + Send + 'static,
+    convert: fn(T) -> Js,
+) -> Result<Object<'env>> {
+    let (deferred, promise) =
+        env.create_deferred::<Js, Box<dyn FnOnce(Env) -> Result<Js> + Send>>()?;
+    thread::Builder::new().spawn(move || match work() {
+        Ok(value) => deferred.resolve(Box::new(move |_| Ok(convert(value)))),
+        Err(error) => deferred.reject(Error::from_reason(error.to_string())),
+    })?;
+    Ok(promise)
+}
+
+#[napi(object)]
+pub struct Message {
+    pub bytes: Buffer,
+    pub principal: Option<String>,
+    pub trace: Option<String>,
+}
+
+#[napi(object)]
+pub struct Verdict {
+    pub forward: String,
+    pub replacement: Option<Buffer>,
+    pub reply: Option<Buffer>,
+    pub complaint: Option<String>,
+}
+
+#[napi(object)]
+pub struct Progress {
+    pub request: Option<Buffer>,
+    pub verdicts: Vec<Verdict>,
+}
+
+#[napi]
+pub struct Recorder(Arc<interop::Recorder>);
+
+#[napi]
+pub fn start(env: &Env, options: String) -> Result<Object<'_>> {
+    promise(env, move || interop::Recorder::start(&options), |started| Recorder(Arc::new(started)))
+}
+
+#[napi]
+impl Recorder {
+    #[napi]
+    pub fn obstacle(&self) -> Option<&str> {
+        self.0.session.obstacle()
+    }
+
+    #[napi]
+    pub fn launch<'env>(&self, env: &'env Env) -> Result<Object<'env>> {
+        let recorder = Arc::clone(&self.0);
+        promise(env, move || recorder.launch(), |launch| launch)
+    }
+
+    #[napi]
+    pub fn advance<'env>(
+        &self,
+        env: &'env Env,
+        sender: String,
+        messages: Vec<Message>,
+        may_ask: bool,
+    ) -> Result<Object<'env>> {
+        let own = |Message { bytes, principal, trace }| (bytes.to_vec(), principal, trace);
+        let (recorder, messages) =
+            (Arc::clone(&self.0), Vec::from_iter(messages.into_iter().map(own)));
+        promise(
+            env,
+            move || recorder.advance(&sender, &messages, may_ask),
+            |(request, verdicts)| {
+                let verdict = |own: interop::Verdict| Verdict {
+                    forward: own.forward.to_owned(),
+                    replacement: own.replacement.map(Buffer::from),
+                    reply: own.reply.map(Buffer::from),
+                    complaint: own.complaint,
+                };
+                Progress {
+                    request: request.map(Buffer::from),
+                    verdicts: verdicts.into_iter().map(verdict).collect(),
+                }
+            },
+        )
+    }
+
+    #[napi]
+    pub fn take_findings(&self) -> String {
+        self.0.take_findings()
+    }
+
+    #[napi]
+    pub fn close<'env>(&self, env: &'env Env, reason: String) -> Result<Object<'env>> {
+        let recorder = Arc::clone(&self.0);
+        promise(env, move || recorder.session.close(&reason), |()| ())
+    }
+}
+
+#[napi]
+pub struct Entries(Arc<interop::Entries>);
+
+#[napi]
+pub fn entries(env: &Env, file: Option<String>, questions: String) -> Result<Object<'_>> {
+    promise(
+        env,
+        move || interop::Entries::open(file.map(PathBuf::from), &questions),
+        |open| Entries(Arc::new(open)),
+    )
+}
+
+#[napi]
+impl Entries {
+    #[napi]
+    pub fn next_batch<'env>(&self, env: &'env Env) -> Result<Object<'env>> {
+        let entries = Arc::clone(&self.0);
+        promise(env, move || entries.next_batch(), |batch| batch)
+    }
+}
+
+#[napi]
+pub fn verify(env: &Env, file: Option<String>, questions: String) -> Result<Object<'_>> {
+    promise(env, move || interop::verify(file.map(PathBuf::from), &questions), |report| report)
+}

@@ -1,0 +1,39 @@
+"""Signed receipts for every MCP call, tied to the code that served it.
+
+`stdio` and `wrap` are for the official `mcp` SDK, which only they need. `Recorder` is for any other
+host or proxy. `verify` and `entries` read a log, a bundle or a proof.
+"""
+
+from typing import TYPE_CHECKING
+
+from ._fields import Entry, Finding, Report
+from ._native import ReceiptError
+from ._reading import Questions, entries, verify
+from ._recorder import Action, Launch, Options, Recorder
+
+if TYPE_CHECKING:
+    from ._transport import stdio as stdio
+    from ._transport import wrap as wrap
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in ("stdio", "wrap"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from . import _transport
+
+        return getattr(_transport, name)
+
+
+__all__ = [
+    "Action",
+    "Entry",
+    "Finding",
+    "Launch",
+    "Options",
+    "Questions",
+    "ReceiptError",
+    "Recorder",
+    "Report",
+    "entries",
+    "verify",
+]

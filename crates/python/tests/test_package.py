@@ -1,0 +1,190 @@
+"""The installed wheel, with the real SDK."""
+
+import fcntl
+import json
+import sys
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from subprocess import run
+
+import anyio
+import pytest
+from mcp import Client, MCPError, StdioServerParameters
+from mcp.server.mcpserver import MCPServer
+from mcp.shared.memory import create_client_server_memory_streams
+
+import mcp_receipt
+
+ROOT = Path(__file__).parents[3]
+VECTORS = ROOT / "test-vectors/generated"
+ASSERTED = {"name": "tools", "digest": "ab" * 32}
+CALL = '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"search"}}'
+SERVER = """
+import os
+from mcp.server.mcpserver import MCPServer
+
+server = MCPServer("s")
+server.add_tool(lambda: f"{os.getcwd()} {os.getenv('GIVEN')} {os.getenv('SECRET')}", name="where")
+open("started", "w").close()
+server.run()
+"""
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MCP_RECEIPT_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+def cli(*arguments):
+    return run([ROOT / "target/debug/mcp-receipt", *arguments], capture_output=True, check=True).stdout
+
+
+def bodies(kind):
+    return [entry.body for entry in mcp_receipt.entries() if entry.kind == kind]
+
+
+@asynccontextmanager
+async def connected(side, mode="auto", **options):
+    server = MCPServer("tools")
+
+    @server.tool()
+    def search(q: str) -> str:
+        return q
+
+    server.add_tool(lambda: "ran", name="shell")
+
+    @asynccontextmanager
+    async def end(streams):
+        yield streams
+
+    def transport(streams, own):
+        return (
+            mcp_receipt.wrap(end(streams), side=side, **ASSERTED, **options) if own == side else end(streams)
+        )
+
+    async def serve(streams):
+        async with transport(streams, "server") as (read, write):
+            inner = server._lowlevel_server
+            await inner.run(read, write, inner.create_initialization_options())
+
+    async with create_client_server_memory_streams() as (near, far), anyio.create_task_group() as tasks:
+        tasks.start_soon(serve, far)
+        async with Client(transport(near, "host"), mode=mode) as client:
+            yield client
+        await near[1].aclose()
+
+
+def test_every_vector_gets_its_verdict():
+    recorded = {"file": "../recorded/filesystem.cbor", "signer": VECTORS / "../recorded/filesystem.vkey"}
+    recorded |= {"checkpoint": "../recorded/filesystem.note", "exit": 0, "status": "intact", "entries": 30}
+    for case in [*json.loads((VECTORS / "manifest.json").read_text()), recorded]:
+        questions = {
+            "signers": case["signer"] and [case["signer"]],
+            "checkpoints": case["checkpoint"] and [VECTORS / case["checkpoint"]],
+            "witnesses": case.get("witness") and [case["witness"]],
+            "every_signature": case.get("every_signature"),
+        }
+        if case["exit"] == 2:
+            with pytest.raises(mcp_receipt.ReceiptError, match="version"):
+                mcp_receipt.verify(VECTORS / case["file"], **questions)
+            continue
+        report = mcp_receipt.verify(VECTORS / case["file"], **questions)
+        found = [report.exit_code, report.status, report.entries, report.problem and report.problem.seq]
+        assert found == [case["exit"], case["status"], case["entries"], case.get("problem_seq")], case
+
+
+def test_reports_and_entries_are_the_clis():
+    with mcp_receipt.Recorder(**ASSERTED, principal="service") as recorder:
+        assert recorder.record("host", CALL, trace="t") == mcp_receipt.Action(CALL.encode(), None, None)
+        assert recorder.record("host", b"{").forward is None
+    report = mcp_receipt.verify()
+    assert report == json.loads(cli("verify", "--json")) and report.signer.trusted
+    assert list(mcp_receipt.entries()) == [json.loads(line) for line in cli("show", "--json").splitlines()]
+    assert (bodies("call")[0]["principal"], bodies("call")[0]["trace"]) == ("service", "t")
+    assert "reencoded" not in bodies("session")[0]
+    assert (len(report.served), mcp_receipt.verify(since=datetime.now(UTC)).served) == (1, [])
+
+
+def test_bad_input_is_a_clear_error():
+    for options, why in [
+        ({}, "command or its digest"),
+        ({"digest": "ab" * 32}, "needs a name"),
+        ({"digest": "short"}, "64 hex digits"),
+        ({"command": ["no-such-program"]}, "can't find the program"),
+        ({**ASSERTED, "grants": "g"}, "unknown field `grants`"),
+    ]:
+        with pytest.raises(mcp_receipt.ReceiptError, match=why):
+            mcp_receipt.Recorder(**options)
+    assert "no grant at all" in mcp_receipt.Recorder(**ASSERTED, token="").obstacle
+    with pytest.raises(mcp_receipt.ReceiptError, match="is empty"):
+        mcp_receipt.verify(signers=[])
+    seen = []
+    with pytest.raises(mcp_receipt.ReceiptError, match="damaged"):
+        seen.extend(mcp_receipt.entries(VECTORS / "edited.cbor"))
+    assert len(seen) == mcp_receipt.verify(VECTORS / "edited.cbor").entries
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+@pytest.mark.parametrize("side", ["host", "server"])
+async def test_a_grant_holds_at_either_end_even_for_a_tool_that_was_not_listed(side, mode):
+    cli("grant", "issue", "--tool", "search", "--arg", "q=yes", "--out", "g")
+    async with connected(side, mode, grant=Path("g"), labels=lambda _: ("tenant-7", "t")) as client:
+        async with anyio.create_task_group() as tasks:
+            for _ in range(20):
+                tasks.start_soon(client.call_tool, "search", {"q": "yes"})
+        for tool, why in [("search", "must be `yes`"), ("shell", "doesn't allow")]:
+            with pytest.raises(MCPError, match=why):
+                await client.call_tool(tool, {"q": "no"})
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["search"]
+    report = mcp_receipt.verify()
+    assert (report.exit_code, report.kinds["refusal"], report.kinds["close"]) == (0, 2, 1)
+    assert {result["outcome"] for result in bodies("result")} == {"ok"}
+    assert bodies("session")[0]["reencoded"] and bodies("refusal")[0]["principal"] == "tenant-7"
+
+
+@pytest.mark.anyio
+async def test_a_write_that_waits_holds_neither_the_gil_nor_the_event_loop():
+    async with connected("host") as client, anyio.create_task_group() as tasks:
+        async with await anyio.open_file("home/log.cbor.lock") as lock:
+            fcntl.flock(lock.wrapped, fcntl.LOCK_EX)
+            tasks.start_soon(client.call_tool, "shell")
+            await anyio.sleep(0.3)
+            assert b"tools/call" not in Path("home/log.cbor").read_bytes()
+    assert [call.get("name") for call in bodies("call")].count("shell") == 1
+
+
+@pytest.mark.anyio
+async def test_stdio_runs_the_hashed_code_as_the_sdk_would_and_blocks_a_change(tmp_path, monkeypatch):
+    monkeypatch.setenv("SECRET", "the host's own")
+    folder, found = tmp_path / "server", []
+    folder.mkdir()
+    (folder / "s.py").write_text(SERVER)
+    server = StdioServerParameters(command=sys.executable, args=["s.py"], cwd=folder, env={"GIVEN": "yes"})
+
+    async def where():
+        async with Client(
+            mcp_receipt.stdio(server, name="s", block_drift=True, on_drift=found.append)
+        ) as client:
+            return (await client.call_tool("where")).content[0].text
+
+    assert await where() == f"{folder} yes None"
+    assert (
+        bodies("session")[0]["server"] == cli("digest", "--", sys.executable, folder / "s.py").decode()[:64]
+    )
+    (folder / "started").unlink()
+    (folder / "s.py").write_text(SERVER + "# changed")
+    with pytest.RaisesGroup(
+        pytest.RaisesExc(MCPError, match="approve s"), allow_unwrapped=True, flatten_subgroups=True
+    ):
+        await where()
+    assert not (folder / "started").exists() and [finding["class"] for finding in found] == ["code"]
+    cli("approve", "s")
+    assert await where()
