@@ -1,7 +1,11 @@
 //! The `mcp-receipt` command: arguments, output and reports.
 
+// The flags of commands that need the network stay in the help, so that they can say what is missing.
+#![cfg_attr(not(feature = "net"), allow(dead_code))]
+
 mod commands;
-mod http;
+mod configs;
+mod net;
 mod notify;
 mod output;
 mod render;
@@ -12,8 +16,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    approve, bundle, checkpoint, digest, drift, erase, export, grant, key, prove, recover, replay,
-    report, show, verify, witness, wrap,
+    approve, bundle, checkpoint, digest, drift, erase, export, grant, install, key, login, prove,
+    recover, replay, report, show, status, verify, witness, wrap,
 };
 use output::Failure;
 
@@ -24,6 +28,7 @@ use output::Failure;
     version,
     after_help = "\
 Examples:
+  mcp-receipt install
   mcp-receipt wrap --name files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
   mcp-receipt verify
   mcp-receipt drift
@@ -38,7 +43,11 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    Wrap(wrap::Arguments),
+    Install(install::Install),
+    Uninstall(install::Uninstall),
+    Status(status::Arguments),
+    Wrap(Box<wrap::Arguments>),
+    Login(login::Arguments),
     Verify(verify::Arguments),
     Show(show::Arguments),
     Drift(drift::Arguments),
@@ -74,6 +83,10 @@ fn run() -> Result<u8, Failure> {
     mcp_receipt_proxy::init()?;
     match Arguments::parse().command {
         Command::Wrap(arguments) => Ok(wrap::run(&arguments)),
+        Command::Install(arguments) => install::install(&arguments),
+        Command::Uninstall(arguments) => install::uninstall(&arguments),
+        Command::Status(arguments) => status::run(&arguments),
+        Command::Login(arguments) => login::run(&arguments).map(|()| 0),
         Command::Verify(arguments) => verify::run(&arguments),
         Command::Show(arguments) => show::run(&arguments),
         Command::Report(arguments) => report::run(&arguments),

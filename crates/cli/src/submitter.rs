@@ -9,7 +9,7 @@ use std::{
 
 use mcp_receipt_host::Home;
 
-use crate::{http, output::warn};
+use crate::{net, output::warn};
 
 /// The server's start comes first.
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
@@ -65,7 +65,7 @@ impl Drop for Submitter {
 
 /// Returns what went wrong.
 fn submit(home: &Home, log: &Path) -> Vec<String> {
-    match home.submit(log, &http::post) {
+    match home.submit(log, &net::post) {
         Ok(all) => {
             all.into_iter().filter_map(|(_, outcome)| Some(outcome.err()?.to_string())).collect()
         }

@@ -39,6 +39,11 @@ pub(crate) fn parse_deadline(text: &str) -> Result<u64, &'static str> {
     Ok(microseconds(end.map_err(|_| "that span is too long")?.timestamp()))
 }
 
+pub(crate) fn parse_duration(text: &str) -> Result<std::time::Duration, &'static str> {
+    let span = text.parse::<jiff::SignedDuration>().ok().filter(jiff::SignedDuration::is_positive);
+    span.map(jiff::SignedDuration::unsigned_abs).ok_or("give a span such as 30s, 10m or 2h")
+}
+
 pub(crate) fn now() -> u64 {
     microseconds(Timestamp::now())
 }

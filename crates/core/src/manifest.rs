@@ -39,6 +39,8 @@ pub enum PartKind {
     File,
     /// A container image, whose digest is its ID.
     Image,
+    /// A URL, behind which the code is unknown.
+    Endpoint,
 }
 
 impl Manifest {
@@ -46,6 +48,11 @@ impl Manifest {
     pub fn digest(&self) -> Hash {
         // Text, hashes and arrays always encode.
         Self::digest_of_encoded(&cbor::encode(self).unwrap_or_default())
+    }
+
+    /// Whether it stands for a remote server.
+    pub fn is_remote(&self) -> bool {
+        self.parts.iter().any(|part| part.kind == PartKind::Endpoint)
     }
 
     pub(crate) fn digest_of_encoded(encoded: &[u8]) -> Hash {
@@ -67,7 +74,8 @@ impl PartKind {
             Self::Package => "package",
             Self::Checkout => "checkout",
             Self::File => "file",
-            PartKind::Image => "image",
+            Self::Image => "image",
+            Self::Endpoint => "endpoint",
         };
         format!("{kind}:{name}")
     }

@@ -151,6 +151,13 @@ impl Home {
         Ok(self.keys().existing()?.into_iter().chain(self.shelved(TRUSTED)?).collect())
     }
 
+    /// Where a program keeps its own state about `key`, in the home's folder `shelf`.
+    /// Write it with [`save_private`](crate::save_private).
+    pub fn private_file(&self, shelf: &str, key: &str) -> PathBuf {
+        let name = &mcp_receipt_core::Hash::of(key.as_bytes()).to_string()[..32];
+        self.folder.join(shelf).join(name).with_extension("json")
+    }
+
     pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }

@@ -76,8 +76,8 @@ pub use mcp_receipt_grant as grant;
 pub use mcp_receipt_identity::{
     Coverage, Error as IdentityError, Identity, Options as IdentityOptions, identify,
 };
-pub use mcp_receipt_ledger::{Recovered, SyncMode};
-pub use mcp_receipt_recorder::{Action, Forward, fields};
+pub use mcp_receipt_ledger::{Recovered, SyncMode, save_private};
+pub use mcp_receipt_recorder::{Action, Forward, Ticket, fields};
 pub use reading::{Reader, VerifyOptions};
 pub use report_json::report_json;
 pub use row::{Row, Rows};

@@ -1,4 +1,5 @@
 //! Runs a stdio MCP server behind a [`Session`], on this process's own stdin and stdout.
+//! The `http` feature does the same for a remote one.
 //!
 //! It takes over the process's signals and standard streams, so it is for a program that does
 //! nothing else. A host with its own transport links `mcp-receipt-host` instead.
@@ -13,6 +14,8 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "http")]
+pub mod http;
 mod lines;
 mod patient;
 mod pump;
@@ -41,6 +44,9 @@ pub enum Error {
     /// The session has no command to give.
     #[error(transparent)]
     Session(#[from] mcp_receipt_host::Error),
+    /// A remote server, its URL or a login to it is unusable.
+    #[error("{0}")]
+    Remote(String),
     /// A line was longer than [`MAX_MESSAGE_BYTES`].
     #[error("the {0} sent a message of over 256 MiB, so the session was ended")]
     TooLong(&'static str),

@@ -13,7 +13,11 @@ const MAX_BATCH_MESSAGES: usize = 10_000;
 pub struct Packet<'a> {
     pub(crate) from: Side,
     /// The recorder sends it, and the host doesn't know of it.
-    pub(crate) is_own: bool,
+    pub is_own: bool,
+    /// The host's ids are its own only within this: HTTP clients that share a session each have one.
+    pub scope: u64,
+    /// Its HTTP headers name another request, so it must be refused.
+    pub is_misrouted: bool,
     pub(crate) is_batch: bool,
     /// The principal and the trace, for its receipts.
     pub(crate) labels: [Option<String>; 2],
@@ -60,6 +64,7 @@ pub(crate) struct IdKey {
     pub(crate) is_string: bool,
     /// Hashed, so that a long id costs no memory.
     value: Hash,
+    pub(crate) scope: u64,
 }
 
 impl<'a> Packet<'a> {
@@ -68,6 +73,8 @@ impl<'a> Packet<'a> {
         let single = |message| Self {
             from,
             is_own: false,
+            scope: 0,
+            is_misrouted: false,
             is_batch: false,
             labels: [None, None],
             messages: vec![message],
@@ -103,8 +110,8 @@ impl<'a> Packet<'a> {
         Self { labels: [principal, trace].map(|label| label.map(mcp::recordable)), ..self }
     }
 
-    pub(crate) fn own(request: &'a [u8]) -> Self {
-        Self { is_own: true, ..Self::parse(Side::Host, request) }
+    pub(crate) fn own(request: &'a [u8], scope: u64) -> Self {
+        Self { is_own: true, scope, ..Self::parse(Side::Host, request) }
     }
 
     pub(crate) fn is_noise(&self) -> bool {
@@ -229,7 +236,7 @@ impl<'a> Id<'a> {
                 .map(|n| n.to_string()),
         };
         let value = Hash::of(text.as_ref().map_or(raw, String::as_bytes));
-        Self { raw, key: IdKey { is_string, value } }
+        Self { raw, key: IdKey { is_string, value, scope: 0 } }
     }
 }
 

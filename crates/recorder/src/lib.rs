@@ -36,7 +36,7 @@ use mcp_receipt_core::{
     drift::Drift,
 };
 pub use permission::term_for;
-pub use recorder::{Inquiry, Objection, Recorder, Rules, Step};
+pub use recorder::{Inquiry, Objection, Recorder, Rules, Step, Ticket};
 pub use review::{decide_again, describes};
 
 /// Where a recorder's entries go. Errors are in words.
@@ -88,6 +88,8 @@ pub struct Action {
     pub reply: Option<Vec<u8>>,
     /// Why something was held back, for the operator. It may quote the peers: treat it as untrusted.
     pub complaint: Option<String>,
+    /// Stands for the requests that go on, should their responses fail to come.
+    pub ticket: Ticket,
 }
 
 /// What the receiver of a message gets.

@@ -8,6 +8,7 @@ use crate::{
 pub(crate) const PARSE_ERROR: i32 = -32700;
 pub(crate) const INVALID_REQUEST: i32 = -32600;
 pub(crate) const INTERNAL_ERROR: i32 = -32603;
+pub(crate) const HEADER_MISMATCH: i32 = -32020;
 /// Outside the range that JSON-RPC and MCP reserve.
 pub(crate) const UNAPPROVED: i32 = -31000;
 pub(crate) const DENIED: i32 = -31001;
@@ -29,6 +30,7 @@ impl Action {
             forward: Forward::Nothing,
             reply: join(packet.is_batch, &errors),
             complaint: Some(unrecorded(reason)),
+            ticket: Default::default(),
         }
     }
 }
@@ -39,12 +41,13 @@ pub(crate) fn unrecorded(reason: &str) -> String {
 
 /// Echoes the id byte for byte.
 pub(crate) fn error(id: Option<Id<'_>>, code: i32, message: &str) -> Vec<u8> {
+    error_for(id.map(|id| id.raw), code, message)
+}
+
+pub(crate) fn error_for(id: Option<&[u8]>, code: i32, message: &str) -> Vec<u8> {
     let error = serde_json::json!({ "code": code, "message": format!("mcp-receipt {message}") });
     // An array or object as id could hold a whole message.
-    let id = id
-        .map(|id| id.raw)
-        .filter(|raw| !matches!(raw.first(), Some(b'[' | b'{')))
-        .unwrap_or(b"null");
+    let id = id.filter(|raw| !matches!(raw.first(), Some(b'[' | b'{'))).unwrap_or(b"null");
     [br#"{"jsonrpc":"2.0","id":"#, id, br#","error":"#, error.to_string().as_bytes(), b"}"].concat()
 }
 

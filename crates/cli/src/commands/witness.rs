@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::home_and_log;
 use crate::{
-    http,
+    net,
     output::{self, Failure},
     render::count,
     time,
@@ -64,7 +64,7 @@ pub(crate) fn run(Arguments { action, json }: &Arguments) -> Result<u8, Failure>
         Action::List => {}
         Action::Remove { name } => home.remove_witness(name)?,
         Action::Add { url, key } => {
-            http::check_url(url).map_err(Failure::Usage)?;
+            net::check_url(url, &home)?;
             let Ok([key]) = <[_; 1]>::try_from(saved::keys_or_files(&[key])?) else {
                 return Err(Failure::Usage(format!(
                     "{key} holds several keys; give this witness's own"
@@ -87,7 +87,7 @@ pub(crate) fn run(Arguments { action, json }: &Arguments) -> Result<u8, Failure>
 
 fn submit(log: Option<&Path>, as_json: bool) -> Result<u8, Failure> {
     let (home, log) = home_and_log(log)?;
-    let submissions = home.submit(&log, &http::post)?;
+    let submissions = home.submit(&log, &net::post)?;
     if submissions.is_empty() {
         return Err(Failure::Usage(
             "there are no witnesses; add one with `mcp-receipt witness add`".to_owned(),

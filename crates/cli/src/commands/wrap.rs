@@ -1,22 +1,26 @@
 use std::{
     io::{self, IsTerminal},
+    net::{Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
     process::ExitStatus,
     sync::Arc,
+    time::Duration,
 };
 
 use clap::{Args, ValueEnum};
 use mcp_receipt_core::drift::Finding;
 use mcp_receipt_host::{
-    Action, Error, GrantSource, IdentityError, Session, SessionOptions, Side, SyncMode,
+    Action, Error, GrantSource, Home, IdentityError, Log, Session, SessionOptions, Side, SyncMode,
 };
 
-use super::{digest::ServerCommand, home_and_log};
+use super::digest::ServerCommand;
 use crate::{
+    configs, net,
     notify::Notifier,
     output::{Failure, warn},
     render::finding,
     submitter::Submitter,
+    time,
 };
 
 /// As `env` and `timeout` have them, apart from the codes that servers use.
@@ -24,21 +28,40 @@ const OWN_FAILURE: u8 = 125;
 const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
-/// Run a stdio MCP server, and record a receipt for every call
+/// Run or reach an MCP server, and record a receipt for every call
 #[derive(Args)]
-#[command(after_help = "\
+#[command(
+    mut_arg("command", |command| command.required(false).required_unless_present("url")),
+    after_help = "\
 Examples:
   mcp-receipt wrap -- uvx mcp-server-time
   mcp-receipt wrap --name db --log ./db.cbor --on-drift block -- node server.js --read-only
   mcp-receipt wrap --name docs --grant docs.grant -- npx -y some-server
   mcp-receipt wrap --notify 'cat >> ~/drift.jsonl' -- npx -y some-server@latest
+  mcp-receipt wrap --name tracker --url https://mcp.example.com/mcp --header-env X-Api-Key=TRACKER_KEY
+  mcp-receipt wrap --url https://mcp.example.com/mcp --listen 8808
 
 It exits as the server does; with 125 if it fails itself or blocks the server, 126 if the program
-can't be started, and 127 if there is no such program.")]
+can't be started, and 127 if there is no such program."
+)]
 pub(crate) struct Arguments {
-    /// The name by which the server is followed [default: its package's, project's or file's name]
-    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    /// The name by which the server is followed [default: its package's, project's, file's or host's name]
+    #[arg(long, allow_hyphen_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: Option<String>,
+    /// The home folder [default: $MCP_RECEIPT_HOME, or else in the platform's data folder]
+    #[arg(long, value_name = "DIR")]
+    home: Option<PathBuf>,
+    #[command(flatten)]
+    recording: Recording,
+    #[command(flatten)]
+    server: ServerCommand,
+    #[command(flatten, next_help_heading = "A remote server")]
+    pub(crate) remote: RemoteFlags,
+}
+
+/// The flags that `install` passes on.
+#[derive(Args)]
+pub(super) struct Recording {
     /// The log to append to [default: log.cbor in the home folder]
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
@@ -57,8 +80,36 @@ pub(crate) struct Arguments {
     /// Whether a call waits until its receipt is on the disk
     #[arg(long, value_name = "WHEN", default_value = "always")]
     sync: SyncChoice,
-    #[command(flatten)]
-    server: ServerCommand,
+}
+
+#[derive(Args)]
+pub(crate) struct RemoteFlags {
+    /// Reach the server at this Streamable HTTP URL, instead of running a command
+    #[arg(long, conflicts_with_all = ["command", "code", "exclude"])]
+    url: Option<String>,
+    /// Send this header, with the value of this environment variable; may be repeated
+    #[arg(long, value_name = "HEADER=VAR", value_parser = parse_header, conflicts_with = "command")]
+    pub(crate) header_env: Vec<(String, String)>,
+    /// Send the bearer token in this environment variable
+    #[arg(long, value_name = "VAR", conflicts_with = "command")]
+    pub(crate) bearer_env: Option<String>,
+    /// Face hosts on HTTP instead of stdio: at this loopback port, or at IP:PORT
+    #[arg(long, value_name = "ADDR", value_parser = parse_address, conflicts_with = "command")]
+    pub(crate) listen: Option<SocketAddr>,
+    /// Accept this name in a request's Host and Origin, besides loopback; may be repeated
+    #[arg(long, value_name = "NAME", requires = "listen")]
+    pub(crate) allow_host: Vec<String>,
+    /// Give up on a call after the server has been silent this long [default: 10m]
+    #[arg(long, value_name = "SPAN", value_parser = time::parse_duration, conflicts_with = "command")]
+    pub(crate) timeout: Option<Duration>,
+}
+
+/// All that sessions are started from.
+pub(crate) struct Opened {
+    pub(crate) home: Home,
+    pub(crate) log: Log,
+    pub(crate) options: SessionOptions,
+    _submitter: Submitter,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -78,50 +129,68 @@ enum SyncChoice {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> u8 {
-    let notifier = Arc::new(Notifier::new(arguments.notify.clone()));
-    let ended = match begin(arguments, Arc::clone(&notifier)) {
-        Ok((session, _submitter)) => serve(session),
-        Err(error) => {
-            warn(&format!("the server was not started: {error}"));
-            match error {
-                // The host sees what it would see without us: a command that doesn't start.
-                Error::Identity(IdentityError::NotFound(_)) => return NOT_FOUND,
-                Error::Identity(IdentityError::NotExecutable(_)) => return NOT_EXECUTABLE,
-                _ => answer_without_server(|message| {
-                    mcp_receipt_host::refuse_all(message, &error.to_string())
-                }),
-            }
-            Ok(None)
-        }
-    };
+    let notifier = Arc::new(Notifier::new(arguments.recording.notify.clone()));
+    let ended = serve(arguments, Arc::clone(&notifier));
     notifier.finish();
-    match ended {
-        Ok(Some(status)) => mcp_receipt_proxy::exit_as(status),
-        Ok(None) => {}
-        Err(failure) => warn(&failure),
+    let failure = match ended {
+        Ok(Ok(Some(status))) => mcp_receipt_proxy::exit_as(status),
+        Ok(Ok(None)) => return 0,
+        Ok(Err(failure)) => {
+            warn(&failure);
+            return OWN_FAILURE;
+        }
+        Err(failure) => failure,
+    };
+    warn(&format!("the server was not started: {failure}"));
+    match failure {
+        // The host sees what it would see without us: a command that doesn't start.
+        Failure::Host(Error::Identity(IdentityError::NotFound(_))) => return NOT_FOUND,
+        Failure::Host(Error::Identity(IdentityError::NotExecutable(_))) => return NOT_EXECUTABLE,
+        _ if arguments.remote.listen.is_some() => {}
+        _ => answer_without_server(|message| {
+            mcp_receipt_host::refuse_all(message, &failure.to_string())
+        }),
     }
     OWN_FAILURE
 }
 
-fn begin(arguments: &Arguments, notifier: Arc<Notifier>) -> Result<(Session, Submitter), Error> {
-    let grant = arguments.grant.clone().map(GrantSource::File);
-    let server = arguments.server.identify()?;
-    let (home, path) = home_and_log(arguments.log.as_deref())?;
-    let mode = match arguments.sync {
-        SyncChoice::Always => SyncMode::Always,
-        SyncChoice::Never => SyncMode::Never,
-    };
-    let log = home.open(&path, mode)?;
-    let (advisor, block) = (log.clone(), arguments.on_drift == OnDrift::Block);
-    if let Some(reason) = server.partial().first().filter(|_| block) {
+/// The outer error is from before there was a session, and the status is a local server's.
+fn serve(
+    arguments: &Arguments,
+    notifier: Arc<Notifier>,
+) -> Result<Result<Option<ExitStatus>, Failure>, Failure> {
+    if let Some(url) = &arguments.remote.url {
+        return Ok(net::wrap(url, arguments, &open(arguments, notifier)?)?.map(|()| None));
+    }
+    let server = arguments.server.identify().map_err(Error::from)?;
+    let opened = open(arguments, notifier)?;
+    if let Some(reason) = server.partial().first().filter(|_| opened.options.block) {
         let extent = if server.coverage().is_empty() { "none" } else { "only part" };
         warn(&format!(
             "{extent} of the server's code is covered, so changes to the rest can't be blocked: {reason}; see --code"
         ));
     }
+    let session = opened.log.session(server, opened.options.clone())?;
+    Ok(refuse_if_blocked(&session).and_then(|()| Ok(Some(mcp_receipt_proxy::run(session)?))))
+}
+
+fn open(
+    Arguments { name, home, recording, .. }: &Arguments,
+    notifier: Arc<Notifier>,
+) -> Result<Opened, Error> {
+    let home = home.as_ref().map_or_else(Home::from_env, |folder| Ok(Home::at(folder)))?;
+    let mode = match recording.sync {
+        SyncChoice::Always => SyncMode::Always,
+        SyncChoice::Never => SyncMode::Never,
+    };
+    let log = home.open(&recording.log.clone().unwrap_or_else(|| home.default_log()), mode)?;
+    let path = log.path().map(Path::to_owned).unwrap_or_default();
+    let (advisor, block) = (log.clone(), recording.on_drift == OnDrift::Block);
+    let submitter = Submitter::start(home.clone(), path.clone());
     let mut options = SessionOptions::default();
-    (options.name, options.block, options.grant) = (arguments.name.clone(), block, grant);
-    options.keep_payloads = arguments.keep_payloads;
+    (options.name, options.block, options.keep_payloads) =
+        (name.clone(), block, recording.keep_payloads);
+    options.grant = recording.grant.clone().map(GrantSource::File);
     options.on_drift = Some(Arc::new(move |drift: &Finding| {
         let (review, approve) =
             (advisor.review_command(), advisor.approve_command(&drift.server, Some(drift.through)));
@@ -132,20 +201,50 @@ fn begin(arguments: &Arguments, notifier: Arc<Notifier>) -> Result<(Session, Sub
             if block { "; blocked" } else { "" }
         );
         warn(&format!("{summary}. Review it with `{review}`, and accept it with `{approve}`"));
-        notifier.send(drift, &summary, advisor.path().unwrap_or(Path::new("")), block);
+        notifier.send(drift, &summary, &path, block);
     }));
-    Ok((log.session(server, options)?, Submitter::start(home, path)))
+    Ok(Opened { home, log, options, _submitter: submitter })
 }
 
-/// Returns how the server ended, if it ran.
-fn serve(session: Session) -> Result<Option<ExitStatus>, Failure> {
-    let Some(obstacle) = session.obstacle() else {
-        return Ok(Some(mcp_receipt_proxy::run(session)?));
-    };
+/// If the server must not start, answers the host with receipted refusals until it leaves, and fails.
+pub(crate) fn refuse_if_blocked(session: &Session) -> Result<(), Failure> {
+    let Some(obstacle) = session.obstacle() else { return Ok(()) };
     warn(&format!("the server was not started: {obstacle}"));
     answer_without_server(|message| session.record(Side::Host, message));
     session.close("the server was blocked")?;
-    Ok(None)
+    Err(Failure::Usage("every request was refused".to_owned()))
+}
+
+impl Recording {
+    /// These flags as they go into a host's config.
+    pub(super) fn words(&self) -> Result<Vec<String>, Failure> {
+        let path = |path: &Option<PathBuf>| path.as_deref().map(configs::absolute).transpose();
+        let valued = [
+            ("--log", path(&self.log)?),
+            ("--grant", path(&self.grant)?),
+            ("--notify", self.notify.clone()),
+            ("--on-drift", (self.on_drift == OnDrift::Block).then(|| "block".to_owned())),
+            ("--sync", matches!(self.sync, SyncChoice::Never).then(|| "never".to_owned())),
+        ];
+        let words = valued.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
+        Ok(words
+            .flatten()
+            .chain(self.keep_payloads.then(|| "--keep-payloads".to_owned()))
+            .collect())
+    }
+}
+
+fn parse_header(text: &str) -> Result<(String, String), &'static str> {
+    let (header, variable) =
+        text.split_once('=').ok_or("write HEADER=VAR, with the name of a variable")?;
+    Ok((header.trim().to_owned(), variable.trim().to_owned()))
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.trim_start_matches("localhost").trim_start_matches(':').parse();
+    let address =
+        port.map(|port: u16| (Ipv4Addr::LOCALHOST, port).into()).or_else(|_| text.parse());
+    address.map_err(|_| "give a port, or IP:PORT")
 }
 
 /// Someone at a terminal has read the reason already.

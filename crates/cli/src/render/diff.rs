@@ -9,14 +9,17 @@ const TIME_LIMIT: Duration = Duration::from_secs(1);
 
 /// Lines that start with `-` or `+`. Either side may be empty.
 pub(crate) fn between(old: &str, new: &str) -> Vec<String> {
-    let (old, new) = (lines(old), lines(new));
+    of_lines(&lines(old), &lines(new))
+}
+
+pub(super) fn of_lines(old: &[String], new: &[String]) -> Vec<String> {
     let steps = similar::capture_diff_slices_deadline(
         Algorithm::Myers,
-        &old,
-        &new,
+        old,
+        new,
         Some(Instant::now() + TIME_LIMIT),
     );
-    let changes = steps.iter().flat_map(|step| step.iter_changes(&old, &new));
+    let changes = steps.iter().flat_map(|step| step.iter_changes(old, new));
     changes
         .filter(|change| change.tag() != ChangeTag::Equal)
         .map(|change| format!("{} {}", change.tag(), change.value_ref()))

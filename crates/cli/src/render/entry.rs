@@ -53,7 +53,7 @@ pub(crate) fn detail(row: &Row<'_>) -> String {
         ),
         "spent" => format!("{} under grant {}", count(number("calls"), "call"), short("grant")),
         "baseline" => format!("code {}", code()),
-        "update" => format!("the files changed: code {}", code()),
+        "update" => format!("the files or the endpoint changed: code {}", code()),
         "close" => text("reason").into_owned(),
         "call" => {
             target + &when("continues", format!(", continuing entry {}", number("continues")))

@@ -20,6 +20,9 @@ pub(crate) fn part(part: &PartChange) -> String {
     let name = clip(part.item.strip_prefix("package:").unwrap_or(&part.item));
     let (from, to) = (part.from.join(", "), part.to.join(", "));
     match (clip(&from), clip(&to)) {
+        _ if part.item.starts_with("endpoint:") => {
+            format!("{name} {}", if part.to.is_empty() { "removed" } else { "added" })
+        }
         (from, to) if from.is_empty() => format!("{name} {to} added"),
         (from, to) if to.is_empty() => format!("{name} {from} removed"),
         (from, to) if from == to => format!("{name} {to}: same version, other bytes"),

@@ -1,6 +1,7 @@
 //! Words and JSON for what the libraries found.
 
 pub(crate) mod census;
+pub(crate) mod config;
 mod diff;
 pub(crate) mod entry;
 pub(crate) mod finding;

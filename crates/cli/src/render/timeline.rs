@@ -156,7 +156,7 @@ impl View<'_> {
                 .for_each(|glob| line(plain, &format!("  left out, by --exclude: {}", clip(glob))));
         }
         for drift in findings {
-            let while_running = drift.class == Class::Code
+            let while_running = drift.class != Class::Surface
                 && server.codes.get(&drift.to).is_some_and(|code| code.while_running);
             line(plain, "");
             line(

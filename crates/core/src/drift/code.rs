@@ -29,7 +29,7 @@ pub struct PartChange {
     pub item: String,
     /// Why it counts.
     pub cause: Cause,
-    /// Its versions before; a short digest stands in where it has none. Empty if it is new.
+    /// Its versions before; a short digest stands in where code has none. Empty if it is new.
     pub from: Vec<String>,
     /// The same, after. Empty if it is gone.
     pub to: Vec<String>,
@@ -95,7 +95,11 @@ fn cause(before: &BTreeSet<&Part>, after: &BTreeSet<&Part>, is_main: bool) -> Ca
 
 fn labels(parts: &BTreeSet<&Part>) -> Vec<String> {
     let label = |part: &&Part| {
-        if part.version.is_empty() { part.digest.short() } else { part.version.clone() }
+        if part.version.is_empty() && part.kind != PartKind::Endpoint {
+            part.digest.short()
+        } else {
+            part.version.clone()
+        }
     };
     parts.iter().map(label).collect()
 }

@@ -55,6 +55,8 @@ pub enum Class {
     Code,
     /// A tool, a prompt, a resource template or the instructions.
     Surface,
+    /// The URL, or where it redirects.
+    Endpoint,
 }
 
 /// One item of the surface that differs.
@@ -82,11 +84,11 @@ pub struct Note {
 }
 
 impl Finding {
-    /// Sorts the gravest first: what awaits approval; then modified packages, the surface,
+    /// Sorts the gravest first: what awaits approval; then endpoints and modified packages, the surface,
     /// releases, dependencies and edits; then what was silent; then the latest.
     pub fn gravity(&self) -> impl Ord + use<> {
         let rank = match (self.class, self.cause) {
-            (Class::Code, Some(Cause::Modified)) => None,
+            (Class::Code, Some(Cause::Modified)) | (Class::Endpoint, _) => None,
             (_, cause) => Some(cause),
         };
         (self.approved, rank, !self.silent, std::cmp::Reverse(self.seq))

@@ -186,6 +186,7 @@ impl Drift {
         let code = server.codes.get(digest)?;
         let from = code.replaced?;
         let difference = self.manifest(&from).zip(self.manifest(digest));
+        let is_remote = self.manifest(digest).is_some_and(Manifest::is_remote);
         let difference = difference.map(|(old, new)| code::compare(old, new)).unwrap_or_default();
         Some(Finding {
             server: name.to_owned(),
@@ -196,7 +197,8 @@ impl Drift {
             added: difference.items(|part| part.from.is_empty()),
             removed: difference.items(|part| part.to.is_empty()),
             changed: difference.items(|part| !part.from.is_empty() && !part.to.is_empty()),
-            cause: difference.cause,
+            class: if is_remote { Class::Endpoint } else { Class::Code },
+            cause: difference.cause.filter(|_| !is_remote),
             from: Some(from),
             to: *digest,
             parts: difference.parts,

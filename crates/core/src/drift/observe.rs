@@ -79,10 +79,18 @@ impl Drift {
             Update::KIND => {
                 let update: Update = entry.body.decode()?;
                 let session = self.sessions.get_mut(&update.session)?;
-                self.servers
-                    .get_mut(&session.name)?
-                    .run(session, update.server, entry)
-                    .doubt(update.partial);
+                let server = self.servers.get_mut(&session.name)?;
+                // Where the very first call is redirected is part of the first sight.
+                let is_first_sight = server.sessions == 1
+                    && server
+                        .codes
+                        .values()
+                        .all(|code| code.replaced.is_none() && code.seq >= update.session)
+                    && server.codes.values().map(|code| code.calls).sum::<u64>() <= 1
+                    && self.manifests.get(&update.server).is_some_and(Manifest::is_remote);
+                let code = server.run(session, update.server, entry);
+                code.replaced = code.replaced.filter(|_| !is_first_sight);
+                code.doubt(update.partial);
             }
             Close::KIND => drop(self.sessions.remove(&entry.body.decode::<Close>()?.session)),
             Definition::KIND => match entry.body.get("code") {

@@ -105,7 +105,9 @@ impl Drift {
         for (name, server) in &self.servers {
             for (digest, code) in &server.codes {
                 let is_known = code.asserted
-                    || self.manifest(digest).is_some_and(|manifest| !manifest.parts.is_empty());
+                    || self.manifest(digest).is_some_and(|manifest| {
+                        !manifest.parts.is_empty() && !manifest.is_remote()
+                    });
                 let otherwise = match (server.has_approved(code), code.replaced) {
                     (true, _) => Acceptance::ApprovedAfterwards,
                     (false, None) => Acceptance::Baseline,
@@ -136,7 +138,7 @@ impl Finding {
     /// Whether it was found in `period`, or may have shaped a call that was `served` in it.
     pub(crate) fn bears_on(&self, period: Period, served: &[Served]) -> bool {
         let shaped = |row: &Served| match self.class {
-            Class::Code => row.digest == self.to,
+            Class::Code | Class::Endpoint => row.digest == self.to,
             Class::Surface => self.time <= period.until.unwrap_or(u64::MAX),
         };
         period.contains(self.time)

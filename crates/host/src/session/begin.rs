@@ -1,7 +1,7 @@
 //! Records the start of a session, and settles what it enforces.
 
 use mcp_receipt_core::{
-    Hash,
+    Hash, Manifest,
     body::{self, Circumstances, Definition},
 };
 use mcp_receipt_grant::{Decision, Grant, Policy, Situation, Use};
@@ -15,18 +15,19 @@ use crate::{Error, Log, SyncMode, journal::define, saved};
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_VARIABLES: usize = 1000;
 
-/// Writes the `session` entry, and returns its `seq`.
+/// Writes the `session` entry, and returns its `seq` and the server's name. `code` is what the
+/// digest stands for and why that is partial, unless it is asserted.
 pub(super) fn begin(
     log: &Log,
-    digest: Hash,
+    (digest, code): (Hash, Option<(&Manifest, Vec<String>)>),
     server: Option<&Identity>,
     options: &SessionOptions,
-) -> Result<(u64, Rules), Error> {
+) -> Result<(u64, String, Rules), Error> {
     let (name, command) = match (&options.name, server) {
         (Some(name), _) => (name.clone(), None),
         (None, None) => {
             return Err(Error::Request(
-                "a server whose digest is asserted needs a name".to_owned(),
+                "a server that is remote or asserted needs a name".to_owned(),
             ));
         }
         (None, Some(server)) => log.write(|page| {
@@ -54,14 +55,15 @@ pub(super) fn begin(
         {
             barred = Some(format!("{lapse}; make another with `mcp-receipt grant issue`"));
         }
-        if let Some(server) = server {
-            define(page, &digest, &Definition::Code(server.manifest().clone()))?;
+        let (manifest, partial) = code.unzip();
+        if let Some(manifest) = manifest {
+            define(page, &digest, &Definition::Code(manifest.clone()))?;
         }
         page.push(&body::Session {
             name: name.clone(),
             server: digest,
-            partial: server.map(Identity::partial).unwrap_or_default(),
-            asserted: server.is_none(),
+            partial: partial.unwrap_or_default(),
+            asserted: manifest.is_none(),
             reencoded: options.reencoded,
             unsynced: log.mode() == SyncMode::Never,
             blocking: options.block,
@@ -84,8 +86,8 @@ pub(super) fn begin(
         }
         rules.block = Some(advice);
     }
-    rules.grant = policy.map(|policy| (policy, name));
-    Ok((seq, rules))
+    rules.grant = policy.map(|policy| (policy, name.clone()));
+    Ok((seq, name, rules))
 }
 
 /// The policy of a grant, if it is sound and trusted, and all of it can be enforced.

@@ -12,6 +12,9 @@ pub struct Message<'a> {
     bytes: &'a [u8],
     principal: Option<&'a str>,
     trace: Option<&'a str>,
+    scope: u64,
+    is_own: bool,
+    is_misrouted: bool,
 }
 
 /// How far [`Session::advance`](super::Session::advance) got.
@@ -26,7 +29,14 @@ pub enum Progress {
 
 impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Message<'a> {
     fn from(bytes: &'a T) -> Self {
-        Self { bytes: bytes.as_ref(), principal: None, trace: None }
+        Self {
+            bytes: bytes.as_ref(),
+            principal: None,
+            trace: None,
+            scope: 0,
+            is_own: false,
+            is_misrouted: false,
+        }
     }
 }
 
@@ -41,9 +51,28 @@ impl<'a> Message<'a> {
         Self { trace: trace.into(), ..self }
     }
 
+    /// For clients that share a session and each number their own requests: a request and what
+    /// answers or cancels it must have the same scope.
+    pub fn scope(self, scope: u64) -> Self {
+        Self { scope, ..self }
+    }
+
+    /// The proxy sends it for itself, so its receipt says so and its response goes no further.
+    pub fn own(self) -> Self {
+        Self { is_own: true, ..self }
+    }
+
+    /// Its HTTP headers name another method or tool than it does, so it is refused.
+    pub fn misrouted(self) -> Self {
+        Self { is_misrouted: true, ..self }
+    }
+
     /// `principal` is the session's own.
     pub(super) fn parse(&self, from: Side, principal: Option<&str>) -> Packet<'a> {
         let principal = self.principal.or(principal.filter(|_| from == Side::Host));
-        Packet::parse(from, self.bytes).labelled(principal, self.trace)
+        let mut packet = Packet::parse(from, self.bytes).labelled(principal, self.trace);
+        (packet.scope, packet.is_own, packet.is_misrouted) =
+            (self.scope, self.is_own, self.is_misrouted);
+        packet
     }
 }

@@ -1,5 +1,6 @@
 mod begin;
 mod message;
+mod remote;
 
 use std::{
     collections::HashSet,
@@ -11,7 +12,7 @@ use std::{
 };
 
 use mcp_receipt_core::{
-    Hash,
+    Hash, Manifest,
     body::{Definition, Side, Update},
     drift::Finding,
 };
@@ -65,6 +66,8 @@ pub enum Server {
     Identified(Box<Identity>),
     /// The host states its digest. The session needs a name.
     Asserted(Hash),
+    /// It is remote, at this URL without credentials or a query. The session needs a name.
+    Endpoint(String),
 }
 
 impl From<Identity> for Server {
@@ -97,6 +100,10 @@ pub struct Session {
 struct Shared {
     log: Log,
     seq: u64,
+    name: String,
+    blocks: bool,
+    /// For a remote server: its URL, and where redirects have led.
+    endpoint: Mutex<Option<Manifest>>,
     grant: Option<Policy>,
     payloads: Option<Payloads>,
     principal: Option<String>,
@@ -111,11 +118,18 @@ struct Shared {
 
 impl Session {
     pub(crate) fn begin(log: &Log, server: Server, options: SessionOptions) -> Result<Self, Error> {
-        let (digest, server) = match server {
-            Server::Identified(identity) => (identity.manifest().digest(), Some(*identity)),
-            Server::Asserted(digest) => (digest, None),
+        let (digest, identity, endpoint) = match server {
+            Server::Identified(identity) => (identity.manifest().digest(), Some(*identity), None),
+            Server::Asserted(digest) => (digest, None, None),
+            Server::Endpoint(url) => {
+                (remote::manifest(&url).digest(), None, Some(remote::manifest(&url)))
+            }
         };
-        let (seq, rules) = begin::begin(log, digest, server.as_ref(), &options)?;
+        let code = identity.as_ref().map(|identity| (identity.manifest(), identity.partial()));
+        let code = code.or(endpoint
+            .as_ref()
+            .map(|manifest| (manifest, vec![remote::UNKNOWN_CODE.to_owned()])));
+        let (seq, name, rules) = begin::begin(log, (digest, code), identity.as_ref(), &options)?;
         let obstacle = rules.barred.as_ref().map(|objection| objection.reason().to_owned());
         let store = || log.write(|page| Ok(Payloads::at(log.home().folder(), page.origin())));
         let payloads = options.keep_payloads.then(store).transpose()?;
@@ -123,13 +137,16 @@ impl Session {
         let shared = Arc::new(Shared {
             log: log.clone(),
             seq,
+            name,
+            blocks: options.block,
+            endpoint: Mutex::new(endpoint),
             grant: rules.grant.as_ref().map(|(policy, _)| policy.clone()),
             payloads,
             principal: options.principal,
             recorder: Mutex::new(Some(Recorder::new(seq, digest, rules))),
             server_spoke: Condvar::new(),
             watch: Mutex::new(
-                server.filter(|_| !is_blocked).map(|server| (Watch::new(server), digest)),
+                identity.filter(|_| !is_blocked).map(|server| (Watch::new(server), digest)),
             ),
             on_drift: options.on_drift,
             announced: Mutex::default(),
@@ -156,7 +173,7 @@ impl Session {
             Error::Request(
                 self.obstacle()
                     .unwrap_or(
-                        "there is no command: the session has ended, or its digest is asserted",
+                        "there is no command: the session has ended, or its server is not a local one",
                     )
                     .to_owned(),
             )
@@ -321,21 +338,24 @@ impl Shared {
         if watch.digest() == *recorded {
             return;
         }
-        let (server, (manifest, partial)) = (watch.digest(), watch.on_disk());
-        // Under the recorder's lock, so that no call with the old digest follows the entry.
-        let mut recorder = self.recorder.lock();
-        recorder.iter_mut().for_each(|recorder| recorder.set_server(server));
-        let written = self.log.write(|page| {
-            define(page, &server, &Definition::Code(manifest))?;
-            page.push(&Update { session: self.seq, server, partial })
-        });
-        drop(recorder);
+        let (manifest, partial) = watch.on_disk();
         // If the log failed, it is tried again before the next call.
-        if written.is_ok() {
-            *recorded = server;
+        if self.update(manifest, partial).is_ok() {
+            *recorded = watch.digest();
             drop(guard);
             self.announce();
         }
+    }
+
+    /// Later receipts name this code.
+    fn update(&self, manifest: Manifest, partial: Vec<String>) -> Result<(), Error> {
+        // Under the recorder's lock, so that no call with the old digest follows the entry.
+        let (server, mut recorder) = (manifest.digest(), self.recorder.lock());
+        recorder.iter_mut().for_each(|recorder| recorder.set_server(server));
+        self.log.write(|page| {
+            define(page, &server, &Definition::Code(manifest))?;
+            page.push(&Update { session: self.seq, server, partial }).map(drop)
+        })
     }
 
     /// Returns how long to pause, or `None` when there is nothing more to watch.

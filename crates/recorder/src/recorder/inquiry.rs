@@ -87,7 +87,7 @@ impl Recorder {
         };
         self.inquirer.requests += 1;
         let request = list_request(self.inquirer.requests, list, cursor, params);
-        let own = Packet::own(&request);
+        let own = Packet::own(&request, packet.scope);
         let goes_on = |ruling: Ruling<'_>| ruling.forward.is_some();
         if !own.messages.iter().all(|message| goes_on(self.rule(&own, message, journal))) {
             return Inquiry::Done;

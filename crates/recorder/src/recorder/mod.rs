@@ -4,6 +4,7 @@ mod inquiry;
 mod notifications;
 mod responses;
 mod rules;
+mod tickets;
 
 use std::{
     borrow::Cow,
@@ -18,6 +19,7 @@ use mcp_receipt_core::{
 };
 use rules::Declared;
 pub use rules::{Objection, Rules};
+pub use tickets::Ticket;
 
 use crate::{
     Action, Forward, Journal, View,
@@ -48,8 +50,10 @@ pub struct Recorder {
     rules: Rules,
     inquirer: Inquirer,
     declared: Declared,
-    /// Those of the packet in hand.
+    /// Those of the packet in hand, and its number.
     labels: [Option<String>; 2],
+    scope: u64,
+    packets: u64,
     has_answered: bool,
     may_have_drifted: bool,
     counted: BTreeMap<&'static str, u64>,
@@ -63,6 +67,7 @@ struct OpenCall {
     asked: Option<Asked>,
     /// The host doesn't know of it.
     is_own: bool,
+    packet: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -133,10 +138,16 @@ impl Recorder {
         if packet.from == Side::Server && packet.is_noise() {
             self.count("stray");
             return Step {
-                action: Action { forward: Forward::Stray, reply: None, complaint: None },
+                action: Action {
+                    forward: Forward::Stray,
+                    reply: None,
+                    complaint: None,
+                    ticket: Ticket::default(),
+                },
                 opened: Vec::new(),
             };
         }
+        self.packets += 1;
         let rulings: Vec<Ruling<'_>> =
             packet.messages.iter().map(|message| self.rule(packet, message, journal)).collect();
         let forward =
@@ -150,8 +161,24 @@ impl Recorder {
         let replies: Vec<_> = rulings.iter().filter_map(|ruling| ruling.reply.as_ref()).collect();
         let complaint = rulings.iter().find_map(|ruling| ruling.complaint.clone());
         let opened = rulings.iter().filter_map(|ruling| ruling.opened).collect();
+        let passed = packet.messages.iter().zip(&rulings).filter(|(message, ruling)| {
+            matches!(message.shape, Shape::Call(_)) && ruling.forward.is_some()
+        });
+        let requests = passed
+            .filter_map(|(message, _)| message.id)
+            .map(|id| (self.slot(packet.from, id.key), id.raw.to_vec()));
+        let ticket = Ticket {
+            packet: self.packets,
+            is_batch: packet.is_batch,
+            requests: requests.collect(),
+        };
         Step {
-            action: Action { forward, reply: reply::join(packet.is_batch, &replies), complaint },
+            action: Action {
+                forward,
+                reply: reply::join(packet.is_batch, &replies),
+                complaint,
+                ticket,
+            },
             opened,
         }
     }
@@ -193,7 +220,17 @@ impl Recorder {
     ) -> Ruling<'a> {
         let from = packet.from;
         self.labels.clone_from(&packet.labels);
+        self.scope = packet.scope;
         match (&message.shape, message.id) {
+            (Shape::Call(invocation), id) if packet.is_misrouted => {
+                const REASON: &str = "its Mcp-Method or Mcp-Name header doesn't match its body";
+                let error = reply::error(
+                    id,
+                    reply::HEADER_MISMATCH,
+                    &format!("refused this request: {REASON}"),
+                );
+                self.refuse(from, message, invocation, REASON, Some(error), journal)
+            }
             (Shape::Call(invocation), Some(id)) => {
                 self.request(packet, message, id, invocation, journal)
             }
@@ -234,7 +271,7 @@ impl Recorder {
         invocation: &Invocation<'a>,
         journal: &mut impl Journal,
     ) -> Ruling<'a> {
-        let slot = (from, id.key);
+        let slot = self.slot(from, id.key);
         if from == Side::Host && !is_own {
             self.inquirer.begun = 0;
         }
@@ -255,6 +292,7 @@ impl Recorder {
             method: invocation.method.chars().take(64).collect(),
             asked: None,
             is_own,
+            packet: self.packets,
         };
         if invocation.method == mcp::PING && self.rules.barred.is_none() {
             self.count("ping");
@@ -375,6 +413,12 @@ impl Recorder {
             trace: self.labels[1].clone(),
             ..Call::default()
         }
+    }
+
+    /// Where the request is kept that `side` sent with this id.
+    fn slot(&self, side: Side, mut key: IdKey) -> Slot {
+        key.scope = if side == Side::Host { self.scope } else { 0 };
+        (side, key)
     }
 
     fn notice(&self, from: Side, message: Hash) -> Notice {

@@ -80,10 +80,10 @@ impl Recorder {
 
     fn cancelled_call(&mut self, from: Side, params: Option<Json<'_>>) -> Option<(Slot, u64)> {
         let id = Id::read(params?.get("requestId")?).key;
-        let own = self.open.get_key_value(&(from, id));
+        let own = self.open.get_key_value(&self.slot(from, id));
         let listen = || {
             self.open
-                .get_key_value(&(from.peer(), id))
+                .get_key_value(&self.slot(from.peer(), id))
                 .filter(|(_, call)| call.method == mcp::LISTEN)
         };
         let (slot, seq) = own.or_else(listen).map(|(slot, call)| (*slot, call.seq))?;

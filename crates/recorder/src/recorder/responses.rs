@@ -40,7 +40,9 @@ impl Recorder {
         self.ended.insert(slot, Ended { call: seq, asked: call.asked, was_answered: true });
         let recorded = self.result(from, (seq, &call), message, result, asks, journal);
         if call.is_own {
-            self.inquiry_answered(result.filter(|_| recorded.is_ok()));
+            if call.method.ends_with("/list") {
+                self.inquiry_answered(result.filter(|_| recorded.is_ok()));
+            }
             return Ruling::default();
         }
         match recorded {
@@ -112,7 +114,9 @@ impl Recorder {
         journal: &mut impl Journal,
     ) -> Ruling<'a> {
         let ended = message.id.and_then(|id| {
-            [id.key, id.key.retyped()].iter().find_map(|key| self.ended.get(&(from.peer(), *key)))
+            [id.key, id.key.retyped()]
+                .iter()
+                .find_map(|key| self.ended.get(&self.slot(from.peer(), *key)))
         });
         let result = result.filter(|_| from == Side::Server);
         let withheld = result.is_some() && self.rules.filters();
@@ -157,7 +161,7 @@ impl Recorder {
 
     /// The open call that a response from `from` answers.
     fn answered_slot(&self, from: Side, id: Option<Id<'_>>) -> Option<Slot> {
-        let exact = (from.peer(), id?.key);
+        let exact = self.slot(from.peer(), id?.key);
         // The official clients take "1" as the answer to 1, so the log must too.
         let retyped = Some((exact.0, exact.1.retyped()))
             .filter(|_| self.ended.get(&exact).is_none_or(|ended| ended.was_answered));

@@ -51,7 +51,10 @@ pub(super) type Declared = HashMap<Hash, Vec<String>>;
 impl Objection {
     /// The server's code awaits approval.
     pub fn unapproved_code(advice: &str) -> Self {
-        Self::unapproved("the server's code has changed, and nobody approved that", advice)
+        Self::unapproved(
+            "the server's endpoint or code has changed, and nobody approved that",
+            advice,
+        )
     }
 
     /// The grant can't be used at all. `reason` includes what to do about it.

@@ -1,0 +1,166 @@
+//! One request to the server and all that comes back on it, through a session.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use mcp_receipt_host::{Action, Forward, Message, Progress, Session, Side, Ticket};
+use reqwest::{
+    Method, StatusCode,
+    header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
+};
+
+use super::{
+    blocking,
+    mirror::{Outline, Parameters, SESSION, VERSION},
+    upstream::{Answer, Upstream},
+};
+use crate::say;
+
+pub(super) const JSON: &str = "application/json";
+pub(super) const CLOSED_EARLY: &str =
+    "got no response: the server closed the stream first; the call may have run";
+const QUOTED_BYTES: usize = 300;
+
+#[derive(Clone)]
+pub(super) struct Exchange {
+    pub(super) upstream: Arc<Upstream>,
+    pub(super) session: Arc<Session>,
+    /// Tells this client's ids from those of others in the same session.
+    pub(super) scope: u64,
+    /// The MCP session's id and revision, for requests of our own.
+    pub(super) base: HeaderMap,
+}
+
+/// What became of something that the server sent.
+pub(super) enum Received {
+    Pass(Vec<u8>),
+    Withheld,
+    /// It is no JSON-RPC message.
+    Stray(Vec<u8>),
+}
+
+impl Exchange {
+    /// `headers` are a client's own, or those that it should have.
+    pub(super) fn new(
+        upstream: &Arc<Upstream>,
+        session: &Arc<Session>,
+        scope: u64,
+        headers: &HeaderMap,
+    ) -> Self {
+        let kept = [SESSION, VERSION]
+            .into_iter()
+            .filter_map(|name| Some((HeaderName::from_static(name), headers.get(name)?.clone())));
+        let usual = [(ACCEPT, "application/json, text/event-stream"), (CONTENT_TYPE, JSON)];
+        let base = kept
+            .chain(usual.map(|(name, value)| (name, HeaderValue::from_static(value))))
+            .collect();
+        Self { upstream: Arc::clone(upstream), session: Arc::clone(session), scope, base }
+    }
+
+    /// Records a message of the host's, having listed first if the session must. `mark` may add to it.
+    pub(super) async fn admit(
+        &self,
+        body: &Bytes,
+        mark: fn(Message<'_>) -> Message<'_>,
+        mut listed: impl FnMut(&[u8]),
+    ) -> Option<Action> {
+        loop {
+            let (session, scope, body) = (Arc::clone(&self.session), self.scope, body.clone());
+            match blocking(move || {
+                session.advance(Side::Host, [mark(Message::from(&body).scope(scope))])
+            })
+            .await
+            {
+                Progress::Done(mut actions) => return actions.pop().inspect(complain),
+                Progress::Ask(request) => {
+                    if let Err(why) = self.converse(request.into(), &mut listed).await {
+                        say(&format!("mcp-receipt {why}"));
+                    }
+                    self.with_session(Session::give_up_asking).await;
+                }
+            }
+        }
+    }
+
+    pub(super) async fn post(
+        &self,
+        headers: &HeaderMap,
+        body: Bytes,
+        is_endless: bool,
+    ) -> Result<Answer, String> {
+        self.upstream.send(&self.session, (Method::POST, headers, body), is_endless).await
+    }
+
+    /// Records something that the server sent, and answers it if it is a request that is refused.
+    pub(super) async fn receive(&self, message: Vec<u8>) -> Received {
+        if message.trim_ascii().is_empty() {
+            return Received::Stray(message);
+        }
+        let scope = self.scope;
+        let record = move |session: &Session| {
+            (session.record(Side::Server, Message::from(&message).scope(scope)), message)
+        };
+        let (action, message) = self.with_session(record).await;
+        complain(&action);
+        if let Some(reply) = action.reply
+            && let Err(why) = self.post(&self.base, reply.into(), false).await
+        {
+            say(&format!("mcp-receipt {why}"));
+        }
+        match action.forward {
+            Forward::Unchanged => Received::Pass(message),
+            Forward::Replaced(message) => Received::Pass(message),
+            Forward::Nothing => Received::Withheld,
+            Forward::Stray => Received::Stray(message),
+        }
+    }
+
+    /// The error for the requests that still await their responses, if any do.
+    pub(super) async fn give_up(&self, ticket: &Ticket, reason: &str) -> Option<Vec<u8>> {
+        let (ticket, reason) = (ticket.clone(), reason.to_owned());
+        self.with_session(move |session| {
+            session.give_up(&ticket, &reason).inspect(|_| say(&format!("mcp-receipt {reason}")))
+        })
+        .await
+    }
+
+    pub(super) async fn awaits(&self, ticket: &Ticket) -> bool {
+        let ticket = ticket.clone();
+        self.with_session(move |session| session.awaits(&ticket)).await
+    }
+
+    pub(super) async fn with_session<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Session) -> T + Send + 'static,
+    ) -> T {
+        let session = Arc::clone(&self.session);
+        blocking(move || work(&session)).await
+    }
+
+    /// Sends a request of the recorder's own, and reads up to its response, which is withheld.
+    async fn converse(&self, request: Bytes, mut listed: impl FnMut(&[u8])) -> Result<(), String> {
+        let mut headers = self.base.clone();
+        Outline::of(&request).mirror(&Parameters::default(), &mut headers);
+        let mut answer = self.post(&headers, request, false).await?;
+        while let Some(event) = answer.next().await? {
+            let message = event.data.unwrap_or_default();
+            listed(&message);
+            if let Received::Withheld = self.receive(message).await {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Why a request has no response, given what came instead.
+pub(super) fn unanswered(status: StatusCode, body: &[u8]) -> String {
+    let start = String::from_utf8_lossy(&body[..body.len().min(QUOTED_BYTES)]);
+    format!("got HTTP {status} from the server, and no response to this request: {}", start.trim())
+        .trim_end_matches([':', ' '])
+        .to_owned()
+}
+
+fn complain(action: &Action) {
+    action.complaint.iter().for_each(|complaint| say(&format!("mcp-receipt: {complaint}")));
+}

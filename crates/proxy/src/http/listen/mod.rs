@@ -1,0 +1,160 @@
+//! Faces any number of hosts on HTTP. Their requests and the server's answers keep their shape.
+
+mod guard;
+mod relay;
+
+use std::{
+    collections::HashMap,
+    convert::Infallible,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use hyper::{
+    Request,
+    body::Incoming,
+    header::{HeaderMap, HeaderValue},
+    server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use mcp_receipt_host::{Session, format::Hash};
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+
+use super::{
+    Sessions, blocking, exchange::Exchange, mirror::SESSION, stop_signal, upstream::Upstream,
+};
+use crate::{Error, say};
+
+/// Past this, the client that was quiet longest goes on in the session that all share.
+const MAX_CLIENTS: usize = 256;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+struct Listener {
+    upstream: Arc<Upstream>,
+    hosts: Vec<String>,
+    start: Sessions,
+    /// For requests without an MCP session that we saw begin: each modern one, for instance.
+    shared: Arc<Session>,
+    clients: Mutex<HashMap<HeaderValue, (Arc<Session>, Instant)>>,
+    exchanges: AtomicU64,
+}
+
+pub(super) async fn run(
+    upstream: Upstream,
+    address: SocketAddr,
+    mut hosts: Vec<String>,
+    start: Sessions,
+) -> Result<(), Error> {
+    let socket = TcpListener::bind(address).await;
+    let socket = socket.map_err(|error| {
+        Error::Remote(format!("can't listen on {address}: {error}; try another port"))
+    })?;
+    hosts.push(address.ip().to_string());
+    let (upstream, shared) = (Arc::new(upstream), Arc::new(start()?));
+    shared
+        .obstacle()
+        .inspect(|why| say(&format!("mcp-receipt: every request will be refused: {why}")));
+    let listener = Arc::new(Listener {
+        upstream,
+        hosts,
+        start,
+        shared,
+        clients: Mutex::default(),
+        exchanges: 0.into(),
+    });
+    if !address.ip().is_loopback() {
+        say(
+            "mcp-receipt: whoever can reach this address can use the server, with your credentials",
+        );
+    }
+    let accept = async {
+        say(&format!(
+            "mcp-receipt: listening on http://{}/mcp",
+            socket.local_addr().unwrap_or(address)
+        ));
+        loop {
+            // As when there are no file descriptors left.
+            let Ok((stream, _)) = socket.accept().await else {
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+                continue;
+            };
+            drop(stream.set_nodelay(true));
+            let listener = Arc::clone(&listener);
+            let service = service_fn(move |request: Request<Incoming>| {
+                let listener = Arc::clone(&listener);
+                async move { Ok::<_, Infallible>(relay::respond(listener, request).await) }
+            });
+            tokio::spawn(
+                http1::Builder::new()
+                    .timer(TokioTimer::new())
+                    .serve_connection(TokioIo::new(stream), service),
+            );
+        }
+    };
+    tokio::select! { biased; () = stop_signal() => {}, () = accept => {} }
+    let mut sessions: Vec<_> =
+        listener.clients.lock().drain().map(|(_, (session, _))| session).collect();
+    sessions.push(Arc::clone(&listener.shared));
+    blocking(move || {
+        sessions.iter().try_for_each(|session| {
+            session.close("the proxy was asked to stop").map_err(Error::from)
+        })
+    })
+    .await
+}
+
+impl Listener {
+    /// A greeting starts a session of its own, since the client's capabilities shape what it is shown.
+    async fn exchange(&self, headers: &HeaderMap, is_greeting: bool) -> Result<Exchange, String> {
+        let id = headers.get(SESSION);
+        let known = id.and_then(|id| {
+            let mut clients = self.clients.lock();
+            let (session, used) = clients.get_mut(id)?;
+            *used = Instant::now();
+            Some(Arc::clone(session))
+        });
+        let (session, scope) = match (known, id) {
+            (Some(session), _) => (session, 0),
+            (None, None) if is_greeting => {
+                let start = Arc::clone(&self.start);
+                (Arc::new(blocking(move || start().map_err(|error| error.to_string())).await?), 0)
+            }
+            (None, None) => {
+                (Arc::clone(&self.shared), self.exchanges.fetch_add(1, Ordering::Relaxed))
+            }
+            (None, Some(id)) => {
+                let digest = Hash::of(id.as_bytes()).0;
+                (
+                    Arc::clone(&self.shared),
+                    u64::from_be_bytes(*digest.first_chunk().unwrap_or(&[0; 8])),
+                )
+            }
+        };
+        Ok(Exchange::new(&self.upstream, &session, scope, headers))
+    }
+
+    fn enrol(&self, id: HeaderValue, session: &Arc<Session>) {
+        let mut clients = self.clients.lock();
+        let quietest = clients.iter().min_by_key(|(_, (_, used))| *used).map(|(id, _)| id.clone());
+        let evicted =
+            quietest.filter(|_| clients.len() >= MAX_CLIENTS).and_then(|id| clients.remove(&id));
+        let replaced = clients.insert(id, (Arc::clone(session), Instant::now()));
+        // Each closes once its last stream has ended.
+        tokio::task::spawn_blocking(move || drop((evicted, replaced)));
+    }
+
+    async fn dismiss(&self, id: &HeaderValue, reason: &'static str) {
+        let Some((session, _)) = self.clients.lock().remove(id) else { return };
+        if let Err(error) =
+            blocking(move || session.close(reason).map_err(|error| error.to_string())).await
+        {
+            say(&format!("mcp-receipt: couldn't record the end of a session: {error}"));
+        }
+    }
+}
