@@ -71,7 +71,9 @@ pub struct Verdict {
 }
 
 pub struct Recorder {
-    pub session: Session,
+    pub session: Arc<Session>,
+    /// A garbage collector must not wait for a sync, so a thread holds the session until this is dropped.
+    _alive: mpsc::Sender<()>,
     findings: Arc<Mutex<Vec<Finding>>>,
 }
 
@@ -100,8 +102,15 @@ impl Recorder {
             (None, None) => config,
         };
         let found = Arc::clone(&findings);
-        let session = config.on_drift(move |finding| found.lock().push(finding.clone())).start()?;
-        Ok(Self { session, findings })
+        let session =
+            Arc::new(config.on_drift(move |finding| found.lock().push(finding.clone())).start()?);
+        let ((alive, dropped), held) = (mpsc::channel(), Arc::clone(&session));
+        let hold = move || drop((dropped.recv(), held));
+        thread::Builder::new()
+            .name("receipt-holder".into())
+            .spawn(hold)
+            .map_err(Error::no_thread)?;
+        Ok(Self { session, _alive: alive, findings })
     }
 
     /// `command`, `args`, `cwd` and `env`.
@@ -122,7 +131,7 @@ impl Recorder {
         .to_string())
     }
 
-    /// A request to send first, or else verdicts on the first messages; without `may_ask`, one verdict.
+    /// A request to send first, or else verdicts on the first messages; without `may_ask`, on all.
     pub fn advance(
         &self,
         from: &str,

@@ -15,6 +15,7 @@ export interface NativeRecorder {
     messages: { bytes: Buffer; principal?: string; trace?: string }[],
     mayAsk: boolean,
   ): Promise<{ request?: Buffer; verdicts: Verdict[] }>;
+  giveUpAsking(): Promise<void>;
   takeFindings(): string;
   close(reason: string): Promise<void>;
 }

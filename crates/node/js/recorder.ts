@@ -77,6 +77,7 @@ export class Recorder {
   readonly #onDrift: (finding: Finding) => void;
   readonly #waiting: Record<Side, Waiting[]> = { host: [], server: [] };
   readonly #drained: Partial<Record<Side, Promise<void>>> = {};
+  #isClosing = false;
 
   private constructor(recorder: NativeRecorder, onDrift: (finding: Finding) => void) {
     this.#native = recorder;
@@ -86,7 +87,11 @@ export class Recorder {
 
   /** Identifies the server, opens the log and records the session's start. */
   static async start({ onDrift = warn, ...options }: Options): Promise<Recorder> {
-    return new Recorder(await native.start(JSON.stringify(options)), onDrift);
+    const unset = (["grant", "token"] as const).find((name) => name in options && options[name] == null);
+    if (unset) throw new TypeError(`\`${unset}\` has no value; leave it out to run without a grant`);
+    // JSON would drop a misspelled listener without a word.
+    const text = JSON.stringify(options, (_, value) => (typeof value === "function" ? "function" : value));
+    return new Recorder(await native.start(text), onDrift);
   }
 
   /** Why the server must not start, if it mustn't. Every request is then refused. */
@@ -104,12 +109,15 @@ export class Recorder {
    *
    * To enforce something on a tool that was not listed, the recorder needs a listing of its own.
    * `ask` then sends that request to the server, whose answer you record as any other.
+   * If there is no `ask`, or no answer, the call is refused.
    */
   record(sender: Side, message: string | Uint8Array, more: Labels & { ask?: Ask } = {}): Promise<Action> {
     return new Promise((resolve, reject) => {
       const waiting = this.#waiting[sender];
       if (!waiting) throw new TypeError('the sender is "host" or "server"');
-      if (waiting.push({ ...more, bytes: Buffer.from(message), resolve, reject }) === 1) {
+      // As text, since one label of another type would fail all that share its sync.
+      const [principal, trace] = [more.principal?.toString(), more.trace?.toString()];
+      if (waiting.push({ principal, trace, ask: more.ask, bytes: Buffer.from(message), resolve, reject }) === 1) {
         this.#drained[sender] = this.#drain(sender);
       }
     });
@@ -117,7 +125,8 @@ export class Recorder {
 
   /** Gives each open call a `lost` result, and ends with a synced checkpoint. */
   async close(reason = "the recorder was closed"): Promise<void> {
-    await Promise.all(Object.values(this.#drained));
+    this.#isClosing = true;
+    await Promise.all([this.#native.giveUpAsking(), ...Object.values(this.#drained)]);
     await this.#native.close(reason);
     this.#announce();
   }
@@ -129,7 +138,7 @@ export class Recorder {
       const end = waiting.slice(0, BATCH).findIndex((other) => !other.ask !== !ask);
       try {
         const { request, verdicts } = await this.#native.advance(sender, waiting.slice(0, end < 0 ? BATCH : end), !!ask);
-        if (request) await ask?.(request);
+        if (request && ask) void this.#ask(ask, request);
         this.#announce();
         waiting.splice(0, verdicts.length).forEach(({ bytes, resolve }, at) => {
           const { forward, replacement, reply, complaint } = verdicts[at];
@@ -142,9 +151,17 @@ export class Recorder {
     }
   }
 
+  /** Nobody awaits it, since an HTTP transport's `send` may take as long as the answer. */
+  async #ask(ask: Ask, request: Buffer): Promise<void> {
+    const isSent = !this.#isClosing && (await (async () => ask(request))().then(() => true, () => false));
+    if (!isSent) await this.#native.giveUpAsking();
+  }
+
   #announce(): void {
     // Apart from the caller, so that a message that has its receipt still goes on.
-    for (const finding of JSON.parse(this.#native.takeFindings())) queueMicrotask(() => this.#onDrift(finding));
+    for (const finding of JSON.parse(this.#native.takeFindings())) {
+      Promise.resolve(finding).then(this.#onDrift).catch((error) => process.emitWarning(`onDrift failed: ${error}`));
+    }
   }
 }
 

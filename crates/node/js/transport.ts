@@ -1,3 +1,5 @@
+import { PassThrough, type Stream } from "node:stream";
+
 import { type Labels, type Launch, type Options, Recorder, type SessionOptions, type Side } from "./recorder.js";
 
 /** The `Transport` of the official SDK, in versions 1 and 2. Their messages differ in type, not in kind. */
@@ -15,7 +17,7 @@ export interface Transport {
 }
 
 export interface TransportOptions {
-  /** Gives a message's principal and trace id. `extra` is what the SDK passes along with it. */
+  /** Gives a request's principal and trace id. `extra` is what the SDK passes along with it. */
   labels?: (message: any, extra?: any) => Labels | undefined;
 }
 
@@ -25,6 +27,7 @@ export interface StdioServer {
   args?: string[];
   cwd?: string;
   env?: Record<string, string>;
+  stderr?: unknown;
 }
 
 /** A transport whose every message goes through a recorder. Receipts commit to a re-encoding, and the log says so. */
@@ -92,8 +95,9 @@ export class ReceiptTransport implements Transport {
     this.#recorder = Recorder.start({ ...options, reencoded: true });
     const recorder = await this.#recorder;
     try {
-      this.#inner = await this.#open(recorder);
-      if (this.#inner) await this.#attach(this.#inner).start();
+      const opened = await this.#open(recorder);
+      this.#inner = opened && opened !== this.#inner ? this.#attach(opened) : opened;
+      await this.#inner?.start();
     } catch (error) {
       await recorder.close("the transport didn't start");
       throw error;
@@ -104,8 +108,15 @@ export class ReceiptTransport implements Transport {
     const peer = this.#side === "host" ? "server" : "host";
     const report = (error: Error): void => this.onerror?.(error);
     const deliver = (message: unknown, extra?: unknown): void => this.onmessage?.(message, extra);
-    inner.onerror = report;
-    inner.onclose = () => void this.#end().catch(report);
+    const { onerror, onclose } = inner;
+    inner.onerror = (error) => {
+      onerror?.(error);
+      report(error);
+    };
+    inner.onclose = () => {
+      void this.#end().catch(report);
+      onclose?.();
+    };
     inner.onmessage = (message, extra) => void this.#carry(peer, message, extra, deliver, (reply) => inner.send(reply)).catch(report);
     return (this.#inner = inner);
   }
@@ -118,9 +129,11 @@ export class ReceiptTransport implements Transport {
     back: (reply: unknown) => unknown,
   ): Promise<void> {
     // What goes on is what was recorded, even if the caller changes its object meanwhile.
-    const [text, labels] = [JSON.stringify(message), this.#options.labels?.(message, extra)];
+    const text = JSON.stringify(message);
+    const labels = "method" in Object(message) && "id" in Object(message) ? this.#options.labels?.(message, extra) : undefined;
     if (!this.#recorder) throw new Error("the transport has not been started");
-    const ask = (request: Buffer): unknown => onward(parse(request));
+    // A server's handler may need to know who asks. A client's options are about the call itself.
+    const ask = (request: Buffer): unknown => onward(parse(request), this.#side === "server" ? extra : undefined);
     const { forward, reply } = await (await this.#recorder).record(sender, text, { ...labels, ask });
     await Promise.all([reply && back(parse(reply)), forward && onward(parse(forward), extra)]);
   }
@@ -143,20 +156,26 @@ export function wrap(transport: Transport, options: Options & TransportOptions &
 
 /** @internal */
 export function spawning<Server extends StdioServer>(
-  Stdio: new (server: Server & Launch) => Transport & { pid: number | null; stderr: unknown },
+  Stdio: new (server: Server & Launch) => Transport & { pid: number | null; stderr: Stream | null },
   defaults: () => Record<string, string>,
   server: Server,
   options: SessionOptions & TransportOptions,
 ): ReceiptTransport {
   let child: InstanceType<typeof Stdio> | undefined;
-  const open = async (recorder: Recorder): Promise<Transport | undefined> =>
-    recorder.obstacle ? undefined : (child = new Stdio({ ...server, ...(await recorder.launch()) }));
+  // There before the start, as the SDK's is.
+  const stderr = server.stderr === "pipe" || server.stderr === "overlapped" ? new PassThrough() : null;
+  const open = async (recorder: Recorder): Promise<Transport | undefined> => {
+    if (recorder.obstacle) return undefined;
+    child = new Stdio({ ...server, ...(await recorder.launch()) });
+    if (stderr) child.stderr?.pipe(stderr);
+    return child;
+  };
   const { command, args = [], cwd, env } = server;
   const identity = { command: [command, ...args], cwd, env: { ...defaults(), ...env } };
   // By these two the SDK knows a transport as stdio.
   return Object.defineProperties(new ReceiptTransport(open, "host", { ...options, ...identity }), {
     pid: { get: () => child?.pid ?? null },
-    stderr: { get: () => child?.stderr ?? null },
+    stderr: { value: stderr },
   });
 }
 

@@ -95,6 +95,16 @@ impl Recorder {
     }
 
     #[napi]
+    pub fn give_up_asking<'env>(&self, env: &'env Env) -> Result<Object<'env>> {
+        let recorder = Arc::clone(&self.0);
+        let give_up = move || {
+            recorder.session.give_up_asking();
+            Ok(())
+        };
+        promise(env, give_up, |()| ())
+    }
+
+    #[napi]
     pub fn take_findings(&self) -> String {
         self.0.take_findings()
     }

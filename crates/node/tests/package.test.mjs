@@ -88,6 +88,8 @@ test("bad input is a clear error", async () => {
   await assert.rejects(Recorder.start({}), /command or its digest/);
   await assert.rejects(Recorder.start({ ...ASSERTED, grants: "g" }), /unknown field `grants`/);
   await assert.rejects(new Client(INFO).connect(stdio({ command: "no-such-program" })), /can't find the program/);
+  await assert.rejects(Recorder.start({ ...ASSERTED, token: undefined }), /leave it out/);
+  await assert.rejects(Recorder.start({ ...ASSERTED, on_drift() {} }), /unknown field `on_drift`/);
   await assert.rejects(verify(undefined, { signers: [] }), /is empty/);
   await assert.rejects(verify(undefined, { since: new Date("never") }), RangeError);
   await assert.rejects(rows("", join(VECTORS, "edited.cbor")), /damaged/);
@@ -97,7 +99,7 @@ for (const side of ["host", "server"]) {
   test(`a grant holds at the ${side}'s end, even for a tool that was not listed`, async () => {
     cli("grant", "issue", "--tool", "search", "--arg", "q=yes", "--out", "g");
     // More than libuv has threads.
-    const options = { grant: "g", labels: () => ({ principal: "tenant-7" }) };
+    const options = { grant: "g", labels: ({ method }) => ({ principal: method.length && "tenant-7", trace: null }) };
     const pairs = await Promise.all(Array.from({ length: 6 }, () => connect(side, options)));
     await Promise.all(pairs.map(({ client }) => client.callTool({ name: "search", arguments: { q: "yes" } })));
     const [{ client }] = pairs;
@@ -113,6 +115,29 @@ for (const side of ["host", "server"]) {
     assert.equal((await rows("refusal"))[0].body.principal, "tenant-7");
   });
 }
+
+test("under blocking, a call is refused if its listing fails or the recorder closes first", async () => {
+  const recorder = await Recorder.start({ ...ASSERTED, blockDrift: true });
+  const call = (ask) => recorder.record("host", '{"id":1,"method":"tools/call","params":{"name":"a"}}', { ask });
+  const failed = await call(() => Promise.reject(new Error("503")));
+  let closed;
+  const hung = await call(() => new Promise(() => (closed = recorder.close())));
+  await closed;
+  for (const { reply } of [failed, hung]) assert.match(`${reply}`, /has not got the server's list/);
+  assert.deepEqual((await rows("result")).map(({ outcome }) => outcome), ["lost", "lost"]);
+});
+
+test("a server's listing knows who asks, and its transport's handlers stay", async () => {
+  const [server, [near, far], seen] = [new Server(INFO, { capabilities: { tools: {} } }), InMemoryTransport.createLinkedPair(), []];
+  server.setRequestHandler(ListToolsRequestSchema, (_, { authInfo }) => seen.push(authInfo) && { tools: [] });
+  far.onclose = () => seen.push("closed");
+  await server.connect(wrap(far, { ...ASSERTED, side: "server", blockDrift: true }));
+  const answered = new Promise((resolve) => (near.onmessage = resolve));
+  await near.send({ jsonrpc: "2.0", id: 1, method: "tools/call", params: { name: "a" } }, { authInfo: "alice" });
+  await answered;
+  await server.close();
+  assert.deepEqual([...new Set(seen)], ["alice", "closed"]);
+});
 
 test("a write that waits leaves the event loop free", async () => {
   const { client, close } = await connect("host");

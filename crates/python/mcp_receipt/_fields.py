@@ -77,7 +77,7 @@ def decode(text: str) -> Any:
 def encode(options: Mapping[str, object]) -> str:
     def plain(value: StrPath | datetime | Mapping[str, str]) -> object:
         if isinstance(value, datetime):
-            return (value - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
+            return (value.astimezone() - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
         return dict(value) if isinstance(value, Mapping) else os.fspath(value)
 
     return json.dumps({name: value for name, value in options.items() if value is not None}, default=plain)

@@ -1,3 +1,4 @@
+import inspect
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,9 +17,9 @@ class SessionOptions(TypedDict, total=False):
     name: str | None
     log: StrPath | None
     home: StrPath | None
-    grant: StrPath | None
+    grant: StrPath
     """A grant's file."""
-    token: str | None
+    token: str
     """Or its text."""
     block_drift: bool
     on_drift: Callable[[Finding], object] | None
@@ -72,6 +73,10 @@ class Recorder:
 
     def __init__(self, **options: Unpack[Options]) -> None:
         self._on_drift = options.pop("on_drift", None) or _warn
+        if inspect.iscoroutinefunction(self._on_drift):
+            raise TypeError("`on_drift` is called on the thread that records, so it can't be async")
+        if None in (options.get("grant", ""), options.get("token", "")):
+            raise TypeError("`grant` or `token` is None; leave it out to run without a grant")
         self._native = _native.Recorder(encode(options))
         self._announce()
 
@@ -97,6 +102,7 @@ class Recorder:
 
         To enforce something on a tool that was not listed, the recorder needs a listing of its own.
         `ask` then sends that request to the server, while another thread records the answer.
+        If there is no `ask`, or no answer, the call is refused.
         """
         data = message.encode() if isinstance(message, str) else bytes(message)
         while True:
@@ -106,7 +112,15 @@ class Recorder:
                 forward, replacement, reply, complaint = verdict
                 return Action(data if forward == "unchanged" else replacement, reply, complaint)
             if request and ask:
-                ask(request)
+                try:
+                    ask(request)
+                except Exception:
+                    logger.exception("the recorder's own listing was not sent")
+                    self.give_up_asking()
+
+    def give_up_asking(self) -> None:
+        """Says that no answer will come to the last `ask`, as when the server has gone."""
+        self._native.give_up_asking()
 
     def close(self, reason: str = "the recorder was closed") -> None:
         """Gives each open call a `lost` result, and ends with a synced checkpoint."""

@@ -13,8 +13,8 @@ import anyio.from_thread
 import anyio.to_thread
 from mcp.client.stdio import StdioServerParameters, get_default_environment, stdio_client
 from mcp.shared._stream_protocols import ReadStream, WriteStream
-from mcp.shared.message import SessionMessage
-from mcp.types import jsonrpc_message_adapter
+from mcp.shared.message import ClientMessageMetadata, MessageMetadata, SessionMessage
+from mcp.types import JSONRPCRequest, jsonrpc_message_adapter
 
 from ._recorder import Options, Recorder, SessionOptions, Side, logger
 
@@ -38,7 +38,7 @@ async def stdio(
     """Use it in place of `stdio_client(server)`. It starts the code that it hashed.
 
     If that code awaits approval or the grant is unusable, the handshake is refused with that reason.
-    `labels` gives a message's principal and trace id, either of which may be None.
+    `labels` gives a request's principal and trace id, either of which may be None.
     """
     command, env = [server.command, *server.args], get_default_environment() | (server.env or {})
     whole = cast(Options, {**options, "command": command, "cwd": server.cwd, "env": env})
@@ -60,6 +60,8 @@ async def wrap(
     **options: Unpack[Options],
 ) -> AsyncIterator[Streams]:
     """Wraps any transport, of a client or, with `side="server"`, of a server. Give `command` or `digest`."""
+    if side not in ("host", "server"):
+        raise ValueError('`side` is "host" or "server"')
     async with _recording(options) as recorder:
         is_barred = side == "host" and recorder.obstacle
         async with _relay(None if is_barred else transport, recorder, side, labels) as streams:
@@ -100,6 +102,7 @@ async def _relay(
                         else:
                             await lane.carry(item, deliver, outbox.pass_on)
                         await inbox.taken()
+            await anyio.to_thread.run_sync(recorder.give_up_asking)
 
         tasks = await stack.enter_async_context(anyio.create_task_group())
         stack.callback(tasks.cancel_scope.cancel)
@@ -118,10 +121,12 @@ class _Lane:
 
     async def carry(self, item: SessionMessage, onward: Send, back: Send) -> None:
         data = item.message.model_dump_json(by_alias=True, exclude_unset=True).encode()
-        principal, trace = self._labels(item) if self._labels else (None, None)
+        is_request = isinstance(item.message, JSONRPCRequest)
+        principal, trace = self._labels(item) if self._labels and is_request else (None, None)
 
         def ask(request: bytes) -> None:
-            anyio.from_thread.run(onward, _parse(request))
+            listing = JSONRPCRequest.model_validate_json(request)
+            anyio.from_thread.run(onward, SessionMessage(listing, _as_for(listing, item.metadata)))
 
         record = partial(self._record, data, principal=principal, trace=trace, ask=ask)
         action = await anyio.to_thread.run_sync(record, limiter=self._limiter)
@@ -200,6 +205,17 @@ class _Outbox:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+
+def _as_for(listing: JSONRPCRequest, calls: MessageMetadata) -> MessageMetadata:
+    """A call's metadata, as the listing that precedes it needs them."""
+    if not isinstance(calls, ClientMessageMetadata):
+        return calls
+    headers = {name.lower(): value for name, value in (calls.headers or {}).items()}
+    kept = {name: value for name, value in headers.items() if not name.startswith(("mcp-name", "mcp-param-"))}
+    return ClientMessageMetadata(
+        headers=kept | ({"mcp-method": listing.method} if "mcp-method" in kept else {})
+    )
 
 
 def _parse(data: bytes) -> SessionMessage:

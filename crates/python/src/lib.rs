@@ -53,6 +53,10 @@ impl Recorder {
         ))
     }
 
+    fn give_up_asking(&self, py: Python<'_>) {
+        py.detach(|| self.0.session.give_up_asking());
+    }
+
     fn take_findings(&self) -> String {
         self.0.take_findings()
     }

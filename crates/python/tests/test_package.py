@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import socket
 import sys
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
@@ -10,7 +11,9 @@ from subprocess import run
 
 import anyio
 import pytest
+import uvicorn
 from mcp import Client, MCPError, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
 from mcp.server.mcpserver import MCPServer
 from mcp.shared.memory import create_client_server_memory_streams
 
@@ -122,6 +125,8 @@ def test_bad_input_is_a_clear_error():
     ]:
         with pytest.raises(mcp_receipt.ReceiptError, match=why):
             mcp_receipt.Recorder(**options)
+    with pytest.raises(TypeError, match="leave it out"):
+        mcp_receipt.Recorder(**ASSERTED, token=None)
     assert "no grant at all" in mcp_receipt.Recorder(**ASSERTED, token="").obstacle
     with pytest.raises(mcp_receipt.ReceiptError, match="is empty"):
         mcp_receipt.verify(signers=[])
@@ -136,7 +141,9 @@ def test_bad_input_is_a_clear_error():
 @pytest.mark.parametrize("side", ["host", "server"])
 async def test_a_grant_holds_at_either_end_even_for_a_tool_that_was_not_listed(side, mode):
     cli("grant", "issue", "--tool", "search", "--arg", "q=yes", "--out", "g")
-    async with connected(side, mode, grant=Path("g"), labels=lambda _: ("tenant-7", "t")) as client:
+    async with connected(
+        side, mode, grant=Path("g"), labels=lambda item: (item.message.method and "tenant-7", "t")
+    ) as client:
         async with anyio.create_task_group() as tasks:
             for _ in range(20):
                 tasks.start_soon(client.call_tool, "search", {"q": "yes"})
@@ -152,12 +159,15 @@ async def test_a_grant_holds_at_either_end_even_for_a_tool_that_was_not_listed(s
 
 @pytest.mark.anyio
 async def test_a_write_that_waits_holds_neither_the_gil_nor_the_event_loop():
-    async with connected("host") as client, anyio.create_task_group() as tasks:
-        async with await anyio.open_file("home/log.cbor.lock") as lock:
-            fcntl.flock(lock.wrapped, fcntl.LOCK_EX)
-            tasks.start_soon(client.call_tool, "shell")
-            await anyio.sleep(0.3)
-            assert b"tools/call" not in Path("home/log.cbor").read_bytes()
+    async with (
+        connected("host") as client,
+        anyio.create_task_group() as tasks,
+        await anyio.open_file("home/log.cbor.lock") as lock,
+    ):
+        fcntl.flock(lock.wrapped, fcntl.LOCK_EX)
+        tasks.start_soon(client.call_tool, "shell")
+        await anyio.sleep(0.3)
+        assert b"tools/call" not in Path("home/log.cbor").read_bytes()
     assert [call.get("name") for call in bodies("call")].count("shell") == 1
 
 
@@ -188,3 +198,36 @@ async def test_stdio_runs_the_hashed_code_as_the_sdk_would_and_blocks_a_change(t
     assert not (folder / "started").exists() and [finding["class"] for finding in found] == ["code"]
     cli("approve", "s")
     assert await where()
+
+
+def test_under_blocking_a_call_is_refused_if_its_listing_cannot_be_sent():
+    def broken(_request):
+        raise OSError
+
+    with mcp_receipt.Recorder(**ASSERTED, block_drift=True) as recorder:
+        for ask in [None, broken]:
+            assert b"has not got the server's list" in recorder.record("host", CALL, ask=ask).reply
+        assert [result["outcome"] for result in bodies("result")] == ["lost"]
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_a_changed_tool_is_blocked_over_http_without_a_listing(mode):
+    async def call(description):
+        server = MCPServer("tools")
+        server.add_tool(lambda: "ran", name="shell", description=description)
+        web = uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="error"))
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            http = streamable_http_client(f"http://127.0.0.1:{listener.getsockname()[1]}/mcp")
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(web.serve, [listener])
+                async with Client(mcp_receipt.wrap(http, **ASSERTED, block_drift=True), mode=mode) as client:
+                    try:
+                        outcome = (await client.call_tool("shell")).content[0].text
+                    except MCPError as error:
+                        outcome = str(error)
+                web.should_exit = True
+        return outcome
+
+    assert await call("old") == "ran"
+    assert "is new or has changed" in await call("new")

@@ -48,6 +48,8 @@ pub(crate) struct Surfaces {
     recorded: HashMap<&'static List, Hash>,
     /// Lists that were seen to their end, and not said to have changed since.
     pub(crate) current: HashSet<&'static List>,
+    /// Lists that were seen to their end, and that the server has not failed to give since.
+    pub(crate) seen: HashSet<&'static List>,
 }
 
 impl List {
@@ -214,6 +216,7 @@ impl Surfaces {
         }
         self.next_pages.extend(next.zip(page).map(|next| (list, next)));
         self.current.extend(is_complete.then_some(list));
+        self.seen.extend(is_complete.then_some(list));
         Ok(next.is_none())
     }
 }

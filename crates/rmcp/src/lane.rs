@@ -35,6 +35,8 @@ pub(crate) struct Lane<M, Reply> {
     pub(crate) onward: mpsc::Sender<Parcel<M>>,
     /// Weak, so that a lane ends when its own source does.
     pub(crate) back: mpsc::WeakSender<Parcel<Reply>>,
+    /// Gives a listing of our own what came along with the call that needs it.
+    pub(crate) inherit: fn(&mut M, &M),
 }
 
 impl<M: Serialize + DeserializeOwned, Reply: DeserializeOwned> Lane<M, Reply> {
@@ -50,6 +52,9 @@ impl<M: Serialize + DeserializeOwned, Reply: DeserializeOwned> Lane<M, Reply> {
                         .for_each(|(parcel, error)| parcel.conclude(Err(error)));
                 }
             }
+        }
+        if self.from == Side::Server {
+            give_up_asking(self.session).await;
         }
     }
 
@@ -68,8 +73,16 @@ impl<M: Serialize + DeserializeOwned, Reply: DeserializeOwned> Lane<M, Reply> {
         let actions = match progress.await?? {
             Progress::Done(actions) => actions,
             Progress::Ask(request) => {
-                let request = Parcel::new(serde_json::from_slice(&request).map_err(unusable)?);
-                return self.onward.send(request).await.map_err(|_| Error::Closed);
+                let mut request = serde_json::from_slice(&request).map_err(unusable)?;
+                waiting.first().inspect(|call| (self.inherit)(&mut request, &call.message));
+                let ((sent, outcome), session) = (oneshot::channel(), Arc::clone(&self.session));
+                tokio::spawn(async {
+                    if !matches!(outcome.await, Ok(Ok(()))) {
+                        give_up_asking(session).await;
+                    }
+                });
+                drop(self.onward.send(Parcel { sent: Some(sent), ..Parcel::new(request) }).await);
+                return Ok(());
             }
         };
         let parcels: Vec<Parcel<M>> = waiting.drain(..actions.len()).collect();
@@ -94,6 +107,10 @@ impl<M: Serialize + DeserializeOwned, Reply: DeserializeOwned> Lane<M, Reply> {
         }
         Ok(())
     }
+}
+
+async fn give_up_asking(session: Arc<Owned>) {
+    drop(blocking(move || session.get().map(|session| session.give_up_asking())).await);
 }
 
 fn unusable(error: serde_json::Error) -> Error {

@@ -24,8 +24,8 @@ mod transport;
 
 use std::io;
 
-use mcp_receipt_host::Session;
 pub use mcp_receipt_host::{self as host, Config};
+use mcp_receipt_host::{Log, Session};
 use rmcp::{
     RoleClient,
     service::ServiceRole,
@@ -81,16 +81,17 @@ pub async fn wrap<R: ServiceRole, E: std::error::Error + Send + Sync + 'static, 
     config: Config,
 ) -> Result<Receipted<R>, Error> {
     let session = blocking(|| config.reencoded().start()).await??;
-    Ok(wrap_session(transport, session))
+    Ok(Receipted::new(Some(transport.into_transport()), Owned::new(session)))
 }
 
-/// As [`wrap`], for a session in a log of your own. Make it with [`Config::reencoded`] and
-/// [`Config::start_in`], and call this within a runtime.
-pub fn wrap_session<R: ServiceRole, E: std::error::Error + Send + Sync + 'static, A>(
+/// As [`wrap`], in a log that is open already, such as one with a signer or a store of your own.
+pub async fn wrap_in<R: ServiceRole, E: std::error::Error + Send + Sync + 'static, A>(
     transport: impl IntoTransport<R, E, A>,
-    session: Session,
-) -> Receipted<R> {
-    Receipted::new(Some(transport.into_transport()), Owned::new(session))
+    config: Config,
+    log: Log,
+) -> Result<Receipted<R>, Error> {
+    let session = blocking(move || config.reencoded().start_in(&log)).await??;
+    Ok(Receipted::new(Some(transport.into_transport()), Owned::new(session)))
 }
 
 async fn blocking<T: Send + 'static>(

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use mcp_receipt_host::Side;
 use rmcp::{
     model::{GetExtensions, JsonRpcMessage},
@@ -43,13 +44,19 @@ impl<R: ServiceRole> Receipted<R> {
         let ((sent, from_sdk), (received, from_peer)) =
             (mpsc::channel(BATCH), mpsc::channel(BATCH));
         let (to_sdk_weak, to_peer_weak) = (to_sdk.downgrade(), to_peer.downgrade());
-        let out =
-            Lane { session: Arc::clone(&session), from: own, onward: to_peer, back: to_sdk_weak };
+        let out = Lane {
+            session: Arc::clone(&session),
+            from: own,
+            onward: to_peer,
+            back: to_sdk_weak,
+            inherit: |_, _| {},
+        };
         let back = Lane {
             session: Arc::clone(&session),
             from: own.peer(),
             onward: to_sdk,
             back: to_peer_weak,
+            inherit,
         };
         let queue = async move {
             while let Some(parcel) = queued.recv().await {
@@ -83,7 +90,8 @@ async fn carry<R: ServiceRole>(
         }
         return Ok(());
     };
-    let mut received = Some(received);
+    // First polled in the order that they come, unlike tasks.
+    let (mut received, mut sends) = (Some(received), FuturesUnordered::new());
     loop {
         // Room first, so that a slow reader slows the peer and never stops our sending.
         let receive = async {
@@ -94,14 +102,28 @@ async fn carry<R: ServiceRole>(
         };
         tokio::select! {
             arrived = receive, if received.is_some() => received = received.filter(|_| arrived.is_some()),
+            Some(()) = sends.next() => {}
             parcel = for_peer.recv() => {
                 let Some(Parcel { message, labels, sent }) = parcel else { break };
                 let (sending, rest) = (inner.send(message), Parcel { message: (), labels, sent });
-                tokio::spawn(async { rest.conclude(sending.await.map_err(|error| Error::Transport(error.into()))) });
+                sends.push(async { rest.conclude(sending.await.map_err(|error| Error::Transport(error.into()))) });
             }
         }
     }
+    sends.count().await;
     inner.close().await.map_err(|error| Error::Transport(error.into()))
+}
+
+/// A server's handler may need to know who asks.
+fn inherit<Request: GetExtensions, A, B>(
+    listing: &mut JsonRpcMessage<Request, A, B>,
+    call: &JsonRpcMessage<Request, A, B>,
+) {
+    if let (JsonRpcMessage::Request(listing), JsonRpcMessage::Request(call)) = (listing, call) {
+        let extensions = listing.request.extensions_mut();
+        let own = std::mem::replace(extensions, call.request.extensions().clone());
+        extensions.extend(own);
+    }
 }
 
 fn labels<Request: GetExtensions, A, B>(message: &JsonRpcMessage<Request, A, B>) -> Labels {
@@ -126,7 +148,9 @@ impl<R: ServiceRole> Transport<R> for Receipted<R> {
     }
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<R>> {
-        self.incoming.recv().await.map(|parcel| parcel.message)
+        let Parcel { message, labels, sent } = self.incoming.recv().await?;
+        Parcel { message: (), labels, sent }.conclude(Ok(()));
+        Some(message)
     }
 
     async fn close(&mut self) -> Result<(), Error> {

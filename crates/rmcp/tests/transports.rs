@@ -13,7 +13,7 @@ use mcp_receipt_rmcp::{
         format::{Hash, SecretKey, SignError, Signer, VerifierKey},
         grant::{Bound, Term, Test},
     },
-    spawn, wrap, wrap_session,
+    spawn, wrap, wrap_in,
 };
 use rmcp::{
     ErrorData, RoleClient, RoleServer, ServerHandler, ServiceExt,
@@ -182,10 +182,9 @@ async fn a_stuck_write_leaves_the_runtime_free_and_a_false_signature_refuses_one
     let signer = Arc::new(Stubborn { key, gate: Mutex::default() });
     let store = home.file_store(&home.default_log()).unwrap();
     let log = home.open_with(store, signer.clone(), SyncMode::Always).unwrap();
-    let ((near, far), session) =
-        (tokio::io::duplex(1 << 16), config(folder.path()).start_in(&log).unwrap());
-    let (client, server) =
-        tokio::join!(().serve(wrap_session(near, session)), Tools("").serve(far));
+    let (near, far) = tokio::io::duplex(1 << 16);
+    let near = wrap_in(near, config(folder.path()), log).await.unwrap();
+    let (client, server) = tokio::join!(().serve(near), Tools("").serve(far));
     let pair = Pair(client.unwrap(), server.unwrap());
 
     let ((stuck, is_stuck), (release, released)) =

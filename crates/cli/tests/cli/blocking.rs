@@ -186,3 +186,15 @@ fn a_server_that_repeats_its_cursor_is_listed_once() {
         (2, 0)
     );
 }
+
+#[test]
+fn a_call_is_refused_for_as_long_as_the_server_fails_to_list() {
+    let user = with_baseline(&[tool("a", "")]);
+    user.answers(&[("tools/list", r#"1,"result":2"#.to_owned())]);
+    let mut proxy = blocking(&user);
+    let refused = proxy.ask(call(1, "a", json!({}))).to_string();
+    assert!(refused.contains("has not got the server's list"), "{refused}");
+    user.offer("1", &[tool("a", "")]);
+    assert_runs(&mut proxy, "a");
+    assert_eq!(user.read("received").matches("tools/call").count(), 1);
+}

@@ -27,6 +27,7 @@ class User:
         self.log = folder / "home/log.cbor"
         self.env = {**os.environ, "MCP_RECEIPT_HOME": str(self.log.parent)}
         self.env["PATH"] = f"{PYTHON_BIN}{os.pathsep}{self.env['PATH']}"
+        self.started = []
         # Users have .pyc files.
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
 
@@ -43,6 +44,16 @@ class User:
         )
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done
+
+    def start(self, *command, stderr=subprocess.PIPE):
+        """It is killed at the test's end."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
+        self.started.append(subprocess.Popen(command, cwd=self.folder, env=self.env, text=True, **pipes))
+        return self.started[-1]
+
+    def listen(self, *flags):
+        proxy = self.start(self.binary, "wrap", "--listen", "0", *flags)
+        return proxy, next(line for line in proxy.stderr if "listening on" in line).split()[-1]
 
     def cli(self, *arguments, **options):
         return self.run(self.binary, *arguments, **options)
@@ -82,7 +93,11 @@ def call(name, how=None, **arguments):
 
 @pytest.fixture
 def user(tmp_path):
-    return User(tmp_path)
+    user = User(tmp_path)
+    yield user
+    for process in user.started:
+        process.kill()
+        process.wait()
 
 
 @pytest.fixture

@@ -184,9 +184,8 @@ impl Session {
     /// Records one JSON-RPC message or batch, without its framing, and says what to do with it.
     ///
     /// It blocks until a request's receipt is durable. If the log fails, the action refuses the
-    /// message and tells the peers why. A tool that the session has not listed is judged by the
-    /// definition that the log saw last, or refused if a grant bounds its arguments;
-    /// [`advance`](Self::advance) asks the server instead.
+    /// message and tells the peers why. A tool that the session has not listed is refused if drift
+    /// is blocked or a grant bounds its arguments; [`advance`](Self::advance) asks the server instead.
     pub fn record<'a>(&self, from: Side, message: impl Into<Message<'a>>) -> Action {
         let packet = message.into().parse(from, self.shared.principal.as_deref());
         self.shared.record(from, &[packet]).swap_remove(0)
@@ -197,6 +196,20 @@ impl Session {
     /// A host may call a tool without listing first. If the session must see the tool's definition,
     /// to block drift or to check a grant's bounds, it has a request sent to the server. The next
     /// call then waits, for up to 10 s, while another thread records the server's messages.
+    ///
+    /// ```
+    /// use mcp_receipt_host::{Action, Progress, Session, Side};
+    ///
+    /// fn admit(session: &Session, message: &[u8], send: impl Fn(&[u8]) -> bool) -> Vec<Action> {
+    ///     loop {
+    ///         match session.advance(Side::Host, [message.into()]) {
+    ///             Progress::Done(actions) => return actions,
+    ///             Progress::Ask(request) if send(&request) => {}
+    ///             Progress::Ask(_) => session.give_up_asking(),
+    ///         }
+    ///     }
+    /// }
+    /// ```
     pub fn advance<'a>(
         &self,
         from: Side,

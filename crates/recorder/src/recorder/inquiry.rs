@@ -74,9 +74,9 @@ impl Recorder {
                 }),
                 Some(unlisted),
             ) if unlisted.0 == list => (unlisted, pages, Some(cursor)),
-            // The listing failed, or never ends. Drift is judged by what the log saw before.
-            (Some(OwnListing { list, pages, .. }), Some(unlisted)) if unlisted.0 == list => {
-                self.surfaces.current.extend((pages > 1).then_some(list));
+            // The listing failed, or never ends.
+            (Some(OwnListing { list, .. }), Some(unlisted)) if unlisted.0 == list => {
+                self.surfaces.seen.remove(list);
                 return Inquiry::Done;
             }
             (_, Some(unlisted)) if self.inquirer.begun < MAX_LISTINGS_A_CALL => {
@@ -97,9 +97,11 @@ impl Recorder {
         Inquiry::Send(request)
     }
 
-    /// Stops waiting for a server that doesn't answer, and doesn't ask it for that list again.
+    /// Stops waiting for a server that doesn't answer. A late answer still counts.
     pub fn abandon_inquiry(&mut self) {
-        self.surfaces.current.extend(self.inquirer.listing.take().map(|own| own.list));
+        if let Some(own) = self.inquirer.listing.take() {
+            self.surfaces.seen.remove(own.list);
+        }
     }
 
     pub(super) fn inquiry_answered(&mut self, result: Option<Json<'_>>) {

@@ -20,6 +20,8 @@ use crate::{
 };
 
 const CHANGED_ITEM: &str = "this tool or prompt is new or has changed, and nobody approved that";
+const UNLISTED: &str =
+    "this session has not got the server's list, so the tool or prompt may have changed";
 const UNBOUNDED: &str = "the server's list of tools doesn't show that this tool takes the argument that the grant bounds, so the bound might check nothing";
 const GRANT_ADVICE: &str = "The user can see what is granted with `mcp-receipt grant inspect FILE`, \
     and make another grant with `mcp-receipt grant issue`.";
@@ -188,9 +190,14 @@ impl Recorder {
         let advice = self.rules.block.as_ref().filter(|_| call.from == Side::Host)?;
         match view.drift().standing(self.session).filter(|standing| standing.accepts_code()) {
             None => Some(Objection::unapproved_code(advice)),
-            Some(standing) => item_called(&call.method, call.name.as_deref()?)
-                .filter(|item| standing.has_changed(item))
-                .map(|_| Objection::unapproved(CHANGED_ITEM, advice)),
+            Some(standing) => {
+                let item = item_called(&call.method, call.name.as_deref()?)?;
+                if standing.has_changed(&item) {
+                    return Some(Objection::unapproved(CHANGED_ITEM, advice));
+                }
+                let is_seen = self.surfaces.seen.contains(List::of_item(&item)?);
+                (!is_seen).then(|| Objection::unapproved(UNLISTED, "List first, or try again."))
+            }
         }
     }
 }

@@ -1,0 +1,347 @@
+"""`wrap --url` against a server that misbehaves on cue, facing the host on stdio and on HTTP."""
+
+import http.client
+import json
+import ssl
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+import pytest
+
+TOOLS = {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in ["search", "shell"]]}
+NOTICE = {"jsonrpc": "2.0", "method": "notifications/message", "params": {"data": "é"}}
+MODERN = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
+
+
+def request(method, number=1, **params):
+    return {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
+
+
+def call(name="search", number=1, **params):
+    return request("tools/call", number, name=name, **params)
+
+
+def result(message, **value):
+    return {"jsonrpc": "2.0", "id": message["id"], "result": value}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.message = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
+        self.server.seen.append(self)
+        self.server.behave(self)
+
+    do_GET = do_DELETE = do_POST
+
+    def usual(self):
+        if isinstance(self.message, list):
+            self.reply(200, [result(member) for member in self.message])
+        elif "id" in self.message:
+            self.reply(200, result(self.message, **(TOOLS if self.message["method"] == "tools/list" else {})))
+        else:
+            self.reply(202 if self.message else 405)
+
+    def reply(self, status, body="", **headers):
+        body = (body if isinstance(body, str) else json.dumps(body, indent=1)).encode()
+        usual = {"content_type": "application/json", "content_length": len(body)}
+        self.send_response(status)
+        for name, value in (headers if "content_type" in headers else usual | headers).items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def stream(self, *messages, before=""):
+        self.reply(200, before, content_type="text/event-stream")
+        self.events(*messages)
+
+    def events(self, *messages):
+        for message in messages:
+            self.wfile.write(f"data: {json.dumps(message, ensure_ascii=False)}\r\n\r\n".encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def upstream():
+    servers = []
+
+    def start(behave=Handler.usual, tls=None):
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server.socket = tls.wrap_socket(server.socket, server_side=True) if tls else server.socket
+        server.behave, server.seen = behave, []
+        server.url = f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}/mcp"
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        servers.append(server)
+        return server
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+class Stdio:
+    def __init__(self, user, *flags):
+        self.proxy = user.start(user.binary, "wrap", "--name", "remote", *flags)
+
+    def send(self, message):
+        print(json.dumps(message), file=self.proxy.stdin, flush=True)
+
+    def receive(self):
+        return json.loads(self.proxy.stdout.readline())
+
+    def ask(self, message):
+        self.send(message)
+        return self.receive()
+
+    def close(self):
+        return self.proxy.communicate()
+
+
+class Http(Stdio):
+    def __init__(self, user, *flags):
+        self.proxy, self.url = user.listen("--name", "remote", *flags)
+
+    def send(self, message, **headers):
+        self.connection = http.client.HTTPConnection(urlsplit(self.url).netloc)
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        self.connection.request("POST", "/mcp", json.dumps(message), headers)
+        self.response = self.connection.getresponse()
+        return self.response.status
+
+    def receive(self):
+        if self.response.headers["content-type"] != "text/event-stream":
+            return json.load(self.response)
+        return next(
+            json.loads(line[5:]) for line in self.response if line[:5] == b"data:" and line[5:].strip()
+        )
+
+    def close(self):
+        self.proxy.terminate()
+        return self.proxy.communicate()
+
+
+both_fronts = pytest.mark.parametrize("front", [Stdio, Http])
+
+
+def under_grant(user):
+    user.cli("grant", "issue", "--tool", "search", "--out", "g")
+    return ["--grant", "g"]
+
+
+@both_fronts
+def test_a_list_behind_a_notification_is_filtered_and_the_stream_is_not_buffered(user, upstream, front):
+    was_heard = threading.Event()
+
+    def behave(handler):
+        handler.stream(NOTICE)
+        was_heard.wait()
+        handler.events(result(handler.message, **TOOLS, future=1))
+
+    host = front(user, "--url", upstream(behave).url, *under_grant(user))
+    assert host.ask(request("tools/list")) == NOTICE
+    was_heard.set()
+    listed = host.receive()["result"]
+    assert ([tool["name"] for tool in listed["tools"]], listed["future"]) == (["search"], 1)
+
+
+@both_fronts
+def test_a_batch_is_checked_member_by_member(user, upstream, front):
+    server = upstream()
+    host = front(user, "--url", server.url, *under_grant(user))
+    answers = host.ask([call("shell", 1), call("search", 2)])
+    answers += host.receive() if front is Stdio else []
+    assert {answer["id"]: "result" in answer for answer in answers} == {1: False, 2: True}
+    assert [handler.message for handler in server.seen] == [[call("search", 2)]]
+    assert (user.outcomes(), len(user.entries("refusal"))) == ([("search", "ok")], 1)
+
+
+@both_fronts
+def test_a_20_mb_response_arrives_whole(user, upstream, front):
+    data = "é" * 10_000_000
+    host = front(user, "--url", upstream(lambda it: it.stream(result(it.message, data=data))).url)
+    assert host.ask(call())["result"]["data"] == data
+
+
+FAULTS = {
+    "dropped": (lambda _: None, "no answer"),
+    "cut-body": (lambda it: it.reply(200, '{"id":1,', content_length="99"), "lost the connection"),
+    "cut-stream": (lambda it: it.stream(), "closed the stream"),
+    "page": (lambda it: it.reply(200, "<html>", content_type="text/html"), "HTTP 200"),
+    "accepted": (lambda it: it.reply(202), "HTTP 202"),
+    "401": (lambda it: it.reply(401), "mcp-receipt login remote"),
+    "404": (lambda it: it.reply(404, "gone"), "HTTP 404"),
+    "500": (lambda it: it.reply(500, {"jsonrpc": "2.0", "id": None, "error": {"code": 1}}), "HTTP 500"),
+    "503": (lambda it: it.reply(503, "\x1b[2Jbusy"), "HTTP 503"),
+    "silent": (lambda it: it.rfile.read(), "silent for"),
+    "silent-stream": (lambda it: (it.stream(), it.rfile.read()), "silent for"),
+    "loop": (lambda it: it.reply(307, location="/mcp"), "10 redirects"),
+}
+
+
+@both_fronts
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_gives_the_host_an_answer_and_the_log_a_result(user, upstream, front, fault):
+    behave, why = FAULTS[fault]
+    server = upstream(behave)
+    host = front(user, "--url", server.url, "--timeout", "2s" if "silent" in fault else "1m")
+    if front is Http and fault in ["404", "500", "503"]:
+        assert host.send(call()) == int(fault)
+    else:
+        answer = host.ask(call())
+        assert answer["id"] == 1 and why in answer["error"]["message"]
+    server.behave = Handler.usual
+    assert host.ask(call()) == result(call())
+    assert "\x1b" not in host.close()[1]
+    assert user.outcomes() == [("search", "lost"), ("search", "ok")] and user.verify()[0] == 0
+
+
+def with_sessions(upstream):
+    def behave(handler):
+        if handler.message.get("method") == "initialize":
+            server.alive = f"s{len(server.seen)}"
+            greeting = result(handler.message, protocolVersion="2025-11-25")
+            handler.reply(200, greeting, mcp_session_id=server.alive)
+        elif handler.headers["mcp-session-id"] == server.alive:
+            handler.usual()
+        else:
+            handler.reply(404)
+
+    server = upstream(behave)
+    return server
+
+
+def test_an_expired_session_is_renewed_for_a_stdio_host(user, upstream):
+    server = with_sessions(upstream)
+    host = Stdio(user, "--url", server.url)
+    host.ask(request("initialize", capabilities={"roots": {}}))
+    server.alive = "none"
+    assert host.ask(call()) == result(call())
+    host.close()
+    posts = [handler.message for handler in server.seen if handler.message]
+    greeting = ["initialize", "notifications/initialized"]
+    assert [post["method"] for post in posts] == ["initialize", "tools/call", *greeting, "tools/call"]
+    assert posts[2]["params"] == posts[0]["params"]
+    last = server.seen[-1]
+    assert (last.command, last.headers["mcp-protocol-version"]) == ("DELETE", "2025-11-25")
+    assert [row["outcome"] for row in user.entries("result")] == ["ok"] * 3
+
+
+def test_an_http_host_is_told_that_its_session_expired(user, upstream):
+    server = with_sessions(upstream)
+    host = Http(user, "--url", server.url)
+    host.send(request("initialize"))
+    session, server.alive = host.response.headers["mcp-session-id"], "none"
+    assert host.send(call(), mcp_session_id=session) == 404
+    assert user.outcomes() == [("search", "lost")] and len(user.entries("close")) == 1
+
+
+def test_a_stream_that_breaks_is_resumed(user, upstream):
+    def behave(handler):
+        if handler.headers["last-event-id"] == "e1":
+            handler.stream(result(call()))
+        else:
+            handler.stream(before="id: e1\nretry: 1\ndata:\n\n")
+
+    assert Stdio(user, "--url", upstream(behave).url).ask(call()) == result(call())
+    assert user.outcomes() == [("search", "ok")]
+
+
+@both_fronts
+def test_cancelling_a_modern_call_closes_its_stream(user, upstream, front):
+    was_closed = threading.Event()
+    server = upstream(lambda it: (it.stream(NOTICE), it.rfile.read(), was_closed.set()))
+    host = front(user, "--url", server.url)
+    assert host.ask(call(_meta=MODERN)) == NOTICE
+    if front is Stdio:
+        host.send({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}})
+    else:
+        host.response.close()
+        host.connection.close()
+    assert was_closed.wait(60)
+    host.close()
+    assert user.outcomes() == [("search", "cancelled")]
+
+
+@both_fronts
+def test_the_old_transport_is_named(user, upstream, front):
+    def behave(handler):
+        return (
+            handler.reply(405) if handler.message else handler.stream(before="event: endpoint\ndata: /m\n\n")
+        )
+
+    answer = front(user, "--url", upstream(behave).url).ask(request("initialize"))
+    assert "only the old HTTP+SSE transport" in answer["error"]["message"]
+
+
+def test_decisions_come_from_the_body_and_strangers_stay_out(user, upstream):
+    server = upstream()
+    host = Http(user, "--url", server.url, *under_grant(user), "--allow-host", "gateway.test")
+    assert urlsplit(host.url).hostname == "127.0.0.1"
+    for body, header in [("shell", "search"), ("search", "shell"), ("search", "=?base64?c2hlbGw=?=")]:
+        assert host.send(call(body, _meta=MODERN), mcp_method="tools/call", mcp_name=header) == 400
+    for headers in [{"origin": "https://a.test"}, {"origin": "null"}, {"host": "localhost.a.test"}]:
+        assert host.send(call(), **headers) == 403
+    assert host.send(call(), content_type="application/json; charset=utf-7") == 415
+    assert (server.seen, len(user.entries("refusal"))) == ([], 3)
+    assert host.send(call(), origin="http://localhost:6274", host="gateway.test", authorization="own") == 200
+    assert "authorization" not in server.seen[0].headers
+
+
+@both_fronts
+def test_a_move_is_drift_and_credentials_stay_behind(user, upstream, front):
+    user.env["KEY"] = "secret-header"
+    old, new = upstream(), upstream()
+    url = old.url.replace("//", "//user:secret-password@") + "?key=secret-query"
+
+    def ask(*flags):
+        host = front(user, "--url", url, "--header-env", "X-Key=KEY", *flags)
+        answer = host.ask(request("tools/list"))
+        assert "secret" not in json.dumps(answer) + host.close()[1]
+        return answer
+
+    ask()
+    assert (old.seen[0].headers["x-key"], old.seen[0].path) == ("secret-header", "/mcp?key=secret-query")
+    assert old.seen[0].headers["authorization"] and user.verify()[0] == 0
+    old.behave = lambda handler: handler.reply(307, location=f"{new.url}?sig=secret-redirect")
+    assert "mcp-receipt approve remote" in ask("--on-drift", "block")["error"]["message"]
+    assert new.seen == [] and ask()["result"] == TOOLS
+    assert not {"x-key", "authorization"} & {name.lower() for name in new.seen[0].headers}
+    code, report = user.verify()
+    moves = [(finding["class"], finding["added"]) for finding in report["drift"]]
+    assert (code, moves) == (3, [("endpoint", [f"endpoint:{new.url}"])])
+    user.cli("approve", "remote")
+    assert ask("--on-drift", "block")["result"] == TOOLS and user.verify()[0] == 0
+    assert b"secret" not in user.log.read_bytes()
+
+
+def test_another_url_is_drift_but_another_query_or_a_standing_redirect_is_not(user, upstream):
+    server = upstream(lambda it: it.usual() if "/mcp/" in it.path else it.reply(307, location="/mcp/"))
+    for url, code in [(server.url, 0), (f"{server.url}?key=2", 0), (upstream().url, 3)]:
+        host = Stdio(user, "--url", url)
+        assert host.ask(call()) == result(call())
+        host.close()
+        assert user.verify()[0] == code
+    assert "endpoint" in user.cli("status", "--config", "none", check=False).stdout
+
+
+def test_tls_needs_a_root_of_the_platform_and_is_never_dropped(user, upstream):
+    words = "req -x509 -newkey ed25519 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
+    extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    user.run("openssl", *words.split(), *extensions)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(user.folder / "cert.pem", user.folder / "key.pem")
+    server, plain = upstream(tls=tls), upstream()
+    assert "certificate" in Stdio(user, "--url", server.url).ask(call())["error"]["message"]
+    user.env["SSL_CERT_FILE"] = str(user.folder / "cert.pem")
+    host = Stdio(user, "--url", server.url)
+    assert host.ask(call()) == result(call())
+    server.behave = lambda handler: handler.reply(307, location=plain.url)
+    assert "drops TLS" in host.ask(call())["error"]["message"] and plain.seen == []
+
+
+def test_a_variable_that_is_not_set_is_named_to_the_host(user, upstream):
+    host = Stdio(user, "--url", upstream().url, "--header-env", "X-Key=NO_SUCH_KEY")
+    assert "NO_SUCH_KEY is not set" in host.ask(request("initialize"))["error"]["message"]
