@@ -11,6 +11,8 @@ mod failures;
 mod grant_commands;
 mod grants;
 #[cfg(target_os = "linux")]
+mod install;
+#[cfg(target_os = "linux")]
 mod lifetime;
 mod messages;
 mod payloads;
