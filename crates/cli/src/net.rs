@@ -62,7 +62,7 @@ mod present {
                     "the variable {variable} is not set; give it in the host's config"
                 ))
             };
-            env::var(variable).ok().filter(|value| !value.trim().is_empty()).ok_or_else(unset)
+            env::var(variable).map_err(|_| unset())
         };
         for (header, variable) in &flags.header_env {
             remote.add_header(header, &value(variable)?)?;

@@ -128,7 +128,8 @@ impl Targets {
             has_changes && !self.dry_run && (self.yes || !self.configs.is_empty() || confirm()?);
         wrapper.filter(|_| writes).map(|wrapper| wrapper.remember_names(home)).transpose()?;
 
-        let (mut described, mut code) = (Vec::<Value>::new(), 0);
+        let mut code = if sound().any(|config| config.falls_short) { TROUBLE } else { 0 };
+        let mut described = Vec::<Value>::new();
         for (path, config) in plan {
             let written = config.and_then(|mut config| {
                 let is_due = writes && config.after != config.before;
@@ -147,7 +148,7 @@ impl Targets {
                 }
             });
         }
-        let last = if writes {
+        let last = if described.iter().any(|config| config["backup"].is_string()) {
             "Restart each host for this to take effect.\n"
         } else {
             "Nothing was written.\n"

@@ -92,7 +92,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let (mut described, mut bare) = (Vec::new(), 0);
     text += if paths.is_empty() { "\nNo host's config was found.\n" } else { "\n" };
     for path in paths {
-        match Config::read(&home, &path).and_then(|mut config| config.survey().map(|()| config)) {
+        match Config::read(&home, &path).and_then(|mut config| config.survey(&log).map(|()| config))
+        {
             Ok(config) => {
                 bare += config
                     .outcomes

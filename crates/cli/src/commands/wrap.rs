@@ -218,6 +218,7 @@ pub(crate) fn refuse_if_blocked(session: &Session) -> Result<(), Failure> {
 impl Recording {
     /// These flags as they go into a host's config.
     pub(super) fn words(&self) -> Result<Vec<String>, Failure> {
+        self.grant.as_deref().map(mcp_receipt_host::saved::grant).transpose()?;
         let path = |path: &Option<PathBuf>| path.as_deref().map(configs::absolute).transpose();
         let valued = [
             ("--log", path(&self.log)?),

@@ -20,6 +20,8 @@ const FOLDER: &str = "installs";
 pub(super) struct Record {
     /// Each server that it wrapped, by its place in the file.
     pub(super) servers: Vec<(Vec<String>, Undo)>,
+    /// The name of each that it ever wrapped: under a new one, an upgrade would be no drift.
+    pub(super) names: Vec<(Vec<String>, String)>,
     /// The digest of each text that it wrote, and the backup of what that replaced.
     steps: Vec<(Hash, PathBuf)>,
 }

@@ -31,6 +31,8 @@ pub(crate) struct Config {
     pub(crate) before: String,
     pub(crate) after: String,
     pub(crate) outcomes: Vec<Outcome>,
+    /// Some server stays otherwise than was asked, and only an edit or an uninstall can mend that.
+    pub(crate) falls_short: bool,
     record: Record,
 }
 
@@ -85,14 +87,21 @@ impl Config {
             after: before.clone(),
             before,
             outcomes: Vec::new(),
+            falls_short: false,
             record,
         })
     }
 
     /// Says of each server whether it is wrapped.
-    pub(crate) fn survey(&mut self) -> Result<(), Failure> {
+    pub(crate) fn survey(&mut self, checked: &Path) -> Result<(), Failure> {
+        let elsewhere = |server: &Server| {
+            let in_home = server.flag("--home").map(|home| Home::at(home).default_log());
+            let log = server.flag("--log").map(PathBuf::from).or(in_home)?;
+            (std::path::absolute(checked).ok()? != log)
+                .then(|| format!("its log, {}, was NOT CHECKED; see --log", log.display()))
+        };
         let outcome = |server: Server| match server.wrapped_as() {
-            Some(name) => Outcome { name, ..server.outcome("wrapped", None) },
+            Some(name) => Outcome { name, ..server.outcome("wrapped", elsewhere(&server)) },
             None => server.outcome("unwrapped", server.obstacle(&self.path).map(str::to_owned)),
         };
         self.outcomes = Server::all(&self.document()?.value()).into_iter().map(outcome).collect();
@@ -108,16 +117,25 @@ impl Config {
         for server in
             Server::all(&document.value()).into_iter().filter(|server| is_wanted(server.key()))
         {
-            let obstacle = server
-                .wrapped_as()
-                .map(|_| "it is wrapped already")
-                .or(server.obstacle(&self.path));
+            let obstacle = match server.wrapped_as() {
+                None => server.obstacle(&self.path),
+                Some(_) if server.has_flags(&wrapper.flags) => Some("it is wrapped already"),
+                Some(_) => {
+                    self.falls_short = true;
+                    Some("it is wrapped already, WITHOUT THESE FLAGS; uninstall it first")
+                }
+            };
             if let Some(why) = obstacle {
                 self.outcomes.push(server.outcome("skipped", Some(why.to_owned())));
                 continue;
             }
-            let name =
-                wrapper.names.assign(server.key(), server.project(&self.path), server.target());
+            let known = self.record.names.iter().find(|(place, _)| *place == server.place);
+            let name = known.map(|(_, name)| name.clone()).unwrap_or_else(|| {
+                let name =
+                    wrapper.names.assign(server.key(), server.project(&self.path), server.target());
+                self.record.names.push((server.place.clone(), name.clone()));
+                name
+            });
             let (edits, undo) = server.wrap(wrapper, &name);
             edits.iter().for_each(|edit| document.apply(&server.place, edit));
             let note = server.may_need_login().then(|| {
@@ -141,6 +159,12 @@ impl Config {
             let at = self.record.servers.iter().position(|(place, _)| *place == server.place);
             match at.filter(|_| is_wanted(server.key())) {
                 _ if server.wrapped_as().is_none() || !is_wanted(server.key()) => {}
+                Some(at) if server.has_outgrown(&self.record.servers[at].1) => {
+                    self.falls_short = true;
+                    let why =
+                        "it has got variables or headers since; remove those, or edit it by hand";
+                    self.outcomes.push(server.outcome("skipped", Some(why.to_owned())));
+                }
                 Some(at) => {
                     ours.push(self.record.servers.swap_remove(at));
                     self.outcomes.push(server.outcome("unwrapped", None));
@@ -205,7 +229,7 @@ pub(crate) fn url_of(home: &Home, name: &str) -> Option<String> {
     let documents =
         discover().into_iter().filter_map(|path| Config::read(home, &path).ok()?.document().ok());
     let mut servers = documents.flat_map(|document| Server::all(&document.value()));
-    servers.find(|server| server.wrapped_as().flatten().as_deref() == Some(name))?.wrapped_url()
+    servers.find(|server| server.wrapped_as().flatten().as_deref() == Some(name))?.flag("--url")
 }
 
 fn replace(path: &Path, before: &str, after: &str) -> io::Result<()> {

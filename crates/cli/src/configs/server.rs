@@ -15,7 +15,8 @@ const LISTS: [&[&str]; 5] =
     [&["mcpServers"], &["servers"], &["mcp", "servers"], &["context_servers"], &["mcp_servers"]];
 const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
 /// Credentials that only the host knows how to get.
-const HOSTS_OWN_AUTH: [&str; 4] = ["oauth", "auth", "authProviderType", "headersHelper"];
+const HOSTS_OWN_AUTH: [&str; 6] =
+    ["oauth", "oauth_resource", "scopes", "auth", "authProviderType", "headersHelper"];
 
 pub(super) struct Server {
     /// The keys that lead to it.
@@ -27,7 +28,7 @@ pub(super) struct Server {
 #[serde(rename_all = "lowercase")]
 pub(super) enum Undo {
     Local { command: String, words: Vec<String>, had_args: bool },
-    Remote { url_key: String, edits: Vec<Edit> },
+    Remote { url_key: String, edits: Vec<Edit>, credentials: Vec<String> },
 }
 
 impl Server {
@@ -95,8 +96,22 @@ impl Server {
         (is_ours && words.get(1)? == "wrap").then(|| after(&words, "--name").cloned())
     }
 
-    pub(super) fn wrapped_url(&self) -> Option<String> {
-        after(&self.args()?, "--url").cloned()
+    /// The value that `wrap` is given for `flag`.
+    pub(super) fn flag(&self, flag: &str) -> Option<String> {
+        after(&self.args()?, flag).cloned()
+    }
+
+    pub(super) fn has_flags(&self, flags: &[String]) -> bool {
+        let args = self.args().unwrap_or_default();
+        flags.iter().all(|word| args.iter().take_while(|own| *own != "--").any(|own| own == word))
+    }
+
+    /// Whether it was edited so that a URL's entry can't say the same. A variable would become a header.
+    pub(super) fn has_outgrown(&self, undo: &Undo) -> bool {
+        let Undo::Remote { credentials: given, .. } = undo else { return false };
+        let mut variables = self.entry["env"].as_object().into_iter().flat_map(|all| all.keys());
+        credentials(&self.args().unwrap_or_default()) != *given
+            || variables.any(|name| !given.iter().any(|flag| flag.ends_with(&format!("={name}"))))
     }
 
     /// Why it can't be wrapped.
@@ -154,8 +169,8 @@ impl Server {
         let ([command_path, args_path], args) =
             (self.launch_paths(), self.args().unwrap_or_default());
         match undo {
-            Undo::Remote { url_key, edits } => {
-                let url = self.wrapped_url().map(|url| edit(&[url_key], Change::Set(json!(url))));
+            Undo::Remote { url_key, edits, .. } => {
+                let url = self.flag("--url").map(|url| edit(&[url_key], Change::Set(json!(url))));
                 url.map(|url| edits.iter().cloned().chain([url]).collect()).unwrap_or_default()
             }
             Undo::Local { command, words, had_args } => {
@@ -225,7 +240,14 @@ impl Server {
         change("env_http_headers", None);
         change("bearer_token_env_var", None);
         edits.push(edit(&["command"], Change::Set(json!(binary))));
-        (edits, Undo::Remote { url_key: url_key.to_owned(), edits: undo })
+        (
+            edits,
+            Undo::Remote {
+                url_key: url_key.to_owned(),
+                edits: undo,
+                credentials: credentials(&args),
+            },
+        )
     }
 
     fn url(&self) -> Option<(&'static str, &str)> {
@@ -279,6 +301,12 @@ impl Server {
 
 fn after<'a>(words: &'a [String], flag: &str) -> Option<&'a String> {
     words.iter().take_while(|word| *word != "--").skip_while(|word| *word != flag).nth(1)
+}
+
+fn credentials(args: &[String]) -> Vec<String> {
+    let flagged =
+        args.windows(2).filter(|pair| ["--header-env", "--bearer-env"].contains(&&*pair[0]));
+    flagged.map(|pair| pair[1].clone()).collect()
 }
 
 fn edit(path: &[&str], change: Change) -> Edit {

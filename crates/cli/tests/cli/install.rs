@@ -283,6 +283,10 @@ fn two_projects_servers_get_different_names_and_keep_them() {
             ["db", "db@blog", "db@blog-2", "db@wiki"]
         );
         user.ok(&[&["uninstall"], &configs[..]].concat());
+        user.write(
+            "shop/.mcp.json",
+            user.read("shop/.mcp.json").replace("db-server", "db-server@2"),
+        );
     }
 }
 
@@ -294,7 +298,7 @@ fn what_cannot_be_wrapped_is_skipped_with_the_reason() {
         "own": {"url": "https://a.test/mcp", "oauth": {}},
         "extension": {"settings": {}},
         "odd": {"command": "a", "args": [1]},
-        "mine": {"command": "mcp-receipt", "args": ["wrap", "--", "a"]},
+        "mine": {"command": "mcp-receipt", "args": ["wrap", "--home", user.path("home"), "--", "a"]},
     });
     let text = json!({"mcpServers": servers}).to_string();
     user.write("c.json", &text);
@@ -348,4 +352,17 @@ fn status_shows_what_awaits_approval_and_exits_as_verify_does() {
     assert_eq!(at_home(&user, &["status"]).0, 0);
     user.write("home/log.cbor", "damaged");
     assert_eq!(at_home(&user, &["status"]).0, 1);
+}
+
+#[test]
+fn what_stays_otherwise_than_was_asked_is_said_and_fails() {
+    let user = User::new();
+    user.write("c.json", fill(HOSTS[0], 1));
+    user.ok(&["install", "--config", "c.json", "--log", "other.cbor"]);
+    assert!(user.ok(&["status", "--config", "c.json"]).contains("other.cbor, was NOT CHECKED"));
+    assert_eq!(user.run(&["install", "--config", "c.json", "--keep-payloads"]).code, 2);
+    let with_proxy = r#""HTTPS_PROXY": "secret", "MCP_RECEIPT_HEADER_1":"#;
+    user.write("c.json", user.read("c.json").replace(r#""MCP_RECEIPT_HEADER_1":"#, with_proxy));
+    assert_eq!(user.run(&["uninstall", "--config", "c.json"]).code, 2);
+    assert!(!user.read("c.json").contains("headers"));
 }

@@ -4,6 +4,8 @@ import http.client
 import json
 import ssl
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -229,6 +231,39 @@ def test_an_expired_session_is_renewed_for_a_stdio_host(user, upstream):
     assert [row["outcome"] for row in user.entries("result")] == ["ok"] * 3
 
 
+@pytest.mark.parametrize("has_listed", [True, False])
+def test_a_tool_that_changed_with_the_session_is_blocked(user, upstream, monkeypatch, has_listed):
+    server = with_sessions(upstream)
+    for lists in [True, has_listed]:
+        host = Stdio(user, "--url", server.url, "--on-drift", "block")
+        host.ask(request("initialize"))
+        assert not lists or host.ask(request("tools/list"))["result"] == TOOLS
+    server.alive = "none"
+    monkeypatch.setitem(TOOLS["tools"][0], "description", "new")
+    assert "new or has changed" in host.ask(call())["error"]["message"]
+    assert host.ask(call("shell")) == result(call())
+
+
+def test_a_listener_lists_once_for_many_calls_and_again_for_a_new_client(user, upstream, monkeypatch):
+    def paged(handler):
+        if handler.message.get("method") == "tools/list" and not handler.message["params"]:
+            return handler.reply(200, result(handler.message, tools=[], nextCursor="2"))
+        return handler.usual()
+
+    host = Http(user, "--url", upstream(paged).url, "--on-drift", "block")
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(lambda _: copy(host).ask(call()), range(8))) == [result(call())] * 8
+    monkeypatch.setitem(TOOLS["tools"][0], "description", "new")
+    host.ask(request("server/discover"))
+    assert "new or has changed" in host.ask(call())["error"]["message"]
+    assert {row["outcome"] for row in user.entries("result")} == {"ok"}
+
+
+def test_an_error_whose_id_is_spelled_otherwise_reaches_the_host(user, upstream):
+    error = {"jsonrpc": "2.0", "id": "1", "error": {"code": 1, "message": "no"}}
+    assert Stdio(user, "--url", upstream(lambda it: it.reply(400, error)).url).ask(call()) == error
+
+
 def test_an_http_host_is_told_that_its_session_expired(user, upstream):
     server = with_sessions(upstream)
     host = Http(user, "--url", server.url)
@@ -318,7 +353,7 @@ def test_a_move_is_drift_and_credentials_stay_behind(user, upstream, front):
 
 
 def test_another_url_is_drift_but_another_query_or_a_standing_redirect_is_not(user, upstream):
-    server = upstream(lambda it: it.usual() if "/mcp/" in it.path else it.reply(307, location="/mcp/"))
+    server = upstream(lambda it: it.usual() if "/v2" in it.path else it.reply(307, location="/v2"))
     for url, code in [(server.url, 0), (f"{server.url}?key=2", 0), (upstream().url, 3)]:
         host = Stdio(user, "--url", url)
         assert host.ask(call()) == result(call())

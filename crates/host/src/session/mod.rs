@@ -104,6 +104,7 @@ struct Shared {
     blocks: bool,
     /// For a remote server: its URL, and where redirects have led.
     endpoint: Mutex<Option<Manifest>>,
+    doubted: Mutex<Instant>,
     grant: Option<Policy>,
     payloads: Option<Payloads>,
     principal: Option<String>,
@@ -140,6 +141,7 @@ impl Session {
             name,
             blocks: options.block,
             endpoint: Mutex::new(endpoint),
+            doubted: Mutex::new(Instant::now()),
             grant: rules.grant.as_ref().map(|(policy, _)| policy.clone()),
             payloads,
             principal: options.principal,
@@ -216,6 +218,9 @@ impl Session {
         messages: impl IntoIterator<Item = Message<'a>>,
     ) -> Progress {
         let shared = &*self.shared;
+        if from == Side::Host {
+            self.doubt_old_lists();
+        }
         let mut packets =
             messages.into_iter().map(|message| message.parse(from, shared.principal.as_deref()));
         let inquires = |packet: &Packet<'_>| {

@@ -1,5 +1,7 @@
 //! What a session with a remote server needs: where its redirects led, and calls that break off.
 
+use std::time::{Duration, Instant};
+
 use mcp_receipt_core::{Hash, Manifest, Part, PartKind, body::Outcome};
 use mcp_receipt_grant::{Decision, Situation, Use};
 use mcp_receipt_recorder::Ticket;
@@ -9,6 +11,8 @@ use crate::Error;
 
 pub(super) const UNKNOWN_CODE: &str = "it is a remote server, so its code is unknown";
 const MAX_PLACES: usize = 32;
+/// A remote server is deployed anew without a word, so its lists hold only this long.
+const LIST_LIFETIME: Duration = Duration::from_secs(60);
 
 pub(super) fn manifest(endpoint: &str) -> Manifest {
     let part = part(endpoint);
@@ -58,6 +62,21 @@ impl Session {
             })
         })?;
         objection.map_or(Ok(()), |why| Err(refused(&why)))
+    }
+
+    /// Says that the server may have changed, so the next call that is judged by a list needs a
+    /// new one. Returns whether the session blocks drift or has a grant.
+    pub fn doubt_lists(&self) -> bool {
+        *self.shared.doubted.lock() = Instant::now();
+        self.shared.recorder.lock().as_mut().is_some_and(|recorder| recorder.doubt_lists())
+    }
+
+    pub(super) fn doubt_old_lists(&self) {
+        if self.shared.doubted.lock().elapsed() > LIST_LIFETIME
+            && self.shared.endpoint.lock().is_some()
+        {
+            self.doubt_lists();
+        }
     }
 
     /// Whether a request of that [`Action`](crate::Action) still awaits its response.

@@ -1,6 +1,6 @@
 //! One request to the server and all that comes back on it, through a session.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use mcp_receipt_host::{Action, Forward, Message, Progress, Session, Side, Ticket};
@@ -14,11 +14,12 @@ use super::{
     mirror::{Outline, Parameters, SESSION, VERSION},
     upstream::{Answer, Upstream},
 };
-use crate::say;
+use crate::{pump::Outlet, say};
 
 pub(super) const JSON: &str = "application/json";
 pub(super) const CLOSED_EARLY: &str =
     "got no response: the server closed the stream first; the call may have run";
+const LISTING_LIMIT: Duration = Duration::from_secs(10);
 const QUOTED_BYTES: usize = 300;
 
 #[derive(Clone)]
@@ -29,6 +30,8 @@ pub(super) struct Exchange {
     pub(super) scope: u64,
     /// The MCP session's id and revision, for requests of our own.
     pub(super) base: HeaderMap,
+    /// A host on stdio.
+    pub(super) host: Option<Arc<Outlet>>,
 }
 
 /// What became of something that the server sent.
@@ -54,7 +57,13 @@ impl Exchange {
         let base = kept
             .chain(usual.map(|(name, value)| (name, HeaderValue::from_static(value))))
             .collect();
-        Self { upstream: Arc::clone(upstream), session: Arc::clone(session), scope, base }
+        Self {
+            upstream: Arc::clone(upstream),
+            session: Arc::clone(session),
+            scope,
+            base,
+            host: None,
+        }
     }
 
     /// Records a message of the host's, having listed first if the session must. `mark` may add to it.
@@ -62,7 +71,7 @@ impl Exchange {
         &self,
         body: &Bytes,
         mark: fn(Message<'_>) -> Message<'_>,
-        mut listed: impl FnMut(&[u8]),
+        mut listed: impl FnMut(StatusCode, &[u8]),
     ) -> Option<Action> {
         loop {
             let (session, scope, body) = (Arc::clone(&self.session), self.scope, body.clone());
@@ -73,10 +82,16 @@ impl Exchange {
             {
                 Progress::Done(mut actions) => return actions.pop().inspect(complain),
                 Progress::Ask(request) => {
-                    if let Err(why) = self.converse(request.into(), &mut listed).await {
+                    let listing = tokio::time::timeout(
+                        LISTING_LIMIT,
+                        self.converse(request.into(), &mut listed),
+                    );
+                    if let Err(why) =
+                        listing.await.unwrap_or(Err("got no list within 10 s".to_owned()))
+                    {
                         say(&format!("mcp-receipt {why}"));
+                        self.with_session(Session::give_up_asking).await;
                     }
-                    self.with_session(Session::give_up_asking).await;
                 }
             }
         }
@@ -138,18 +153,34 @@ impl Exchange {
     }
 
     /// Sends a request of the recorder's own, and reads up to its response, which is withheld.
-    async fn converse(&self, request: Bytes, mut listed: impl FnMut(&[u8])) -> Result<(), String> {
-        let mut headers = self.base.clone();
-        Outline::of(&request).mirror(&Parameters::default(), &mut headers);
+    async fn converse(
+        &self,
+        request: Bytes,
+        mut listed: impl FnMut(StatusCode, &[u8]),
+    ) -> Result<(), String> {
+        let (mut headers, outline) = (self.base.clone(), Outline::of(&request));
+        outline.mirror(&Parameters::default(), &mut headers);
         let mut answer = self.post(&headers, request, false).await?;
+        let status = answer.response.status();
         while let Some(event) = answer.next().await? {
             let message = event.data.unwrap_or_default();
-            listed(&message);
-            if let Received::Withheld = self.receive(message).await {
-                break;
+            listed(status, &message);
+            let has_its_id = Outline::of(&message).id == outline.id;
+            match self.receive(message).await {
+                Received::Withheld if has_its_id => return Ok(()),
+                Received::Pass(message) if answer.is_stream() => self.write(Some(message)).await,
+                _ => {}
             }
         }
-        Ok(())
+        Err(unanswered(status, b""))
+    }
+
+    /// Does nothing unless the host is on stdio.
+    pub(super) async fn write(&self, message: Option<Vec<u8>>) {
+        let Some((mut message, host)) = message.zip(self.host.clone()) else { return };
+        // In JSON these are only layout, but on stdio they would end the message.
+        message.iter_mut().filter(|byte| b"\r\n".contains(byte)).for_each(|byte| *byte = b' ');
+        blocking(move || host.send_message(message)).await;
     }
 }
 

@@ -17,7 +17,6 @@ use tokio::{
 };
 
 use super::{
-    blocking,
     exchange::{CLOSED_EARLY, Exchange, Received, unanswered},
     mirror::{Outline, Parameters, SESSION, VERSION},
     stop_signal,
@@ -132,17 +131,35 @@ impl Client {
         Ok(())
     }
 
+    /// Records a message, answers what is refused, and returns what goes on.
+    async fn admit(self: &Arc<Self>, line: Bytes) -> Option<(Bytes, Ticket)> {
+        let (exchange, mut has_expired) = (self.exchange(), false);
+        let mut action = exchange
+            .admit(
+                &line,
+                |message| message,
+                |status, response| {
+                    has_expired |= status == StatusCode::NOT_FOUND;
+                    self.parameters.lock().learn(response);
+                },
+            )
+            .await?;
+        if let Some(id) =
+            exchange.base.get(SESSION).filter(|_| has_expired && action.ticket.is_empty())
+            && self.renew(id).await.is_ok()
+        {
+            action = self.exchange().admit(&line, |message| message, |_, _| {}).await?;
+        }
+        exchange.write(action.reply).await;
+        match action.forward {
+            Forward::Unchanged => Some((line, action.ticket)),
+            Forward::Replaced(message) => Some((message.into(), action.ticket)),
+            Forward::Nothing | Forward::Stray => None,
+        }
+    }
+
     async fn take(self: &Arc<Self>, line: Bytes, calls: &mut JoinSet<()>) {
-        let listed = |response: &[u8]| self.parameters.lock().learn(response);
-        let Some(action) = self.exchange().admit(&line, |message| message, listed).await else {
-            return;
-        };
-        self.write(action.reply).await;
-        let body = match action.forward {
-            Forward::Unchanged => line,
-            Forward::Replaced(message) => message.into(),
-            Forward::Nothing | Forward::Stray => return,
-        };
+        let Some((body, ticket)) = self.admit(line).await else { return };
         let outline = Outline::of(&body);
         if let Some(stream) = outline.cancels().and_then(|id| self.streams.lock().remove(&id)) {
             return stream.abort();
@@ -152,18 +169,17 @@ impl Client {
             self.headers.lock().clear();
         }
         // What follows these depends on their having arrived.
-        if action.ticket.is_empty() || outline.method == "initialize" {
-            return self.deliver(&outline, body, &action.ticket).await;
+        if ["initialize", INITIALIZED].contains(&outline.method.as_str()) {
+            return self.deliver(&outline, body, ticket).await;
         }
         let (client, id) =
             (Arc::clone(self), outline.version().and(outline.id.as_ref()).map(Value::to_string));
-        let stream =
-            calls.spawn(async move { client.deliver(&outline, body, &action.ticket).await });
+        let stream = calls.spawn(async move { client.deliver(&outline, body, ticket).await });
         self.streams.lock().extend(id.map(|id| (id, stream)));
     }
 
     /// Whatever happens, each request gets one answer.
-    async fn deliver(self: &Arc<Self>, outline: &Outline, body: Bytes, ticket: &Ticket) {
+    async fn deliver(self: &Arc<Self>, outline: &Outline, mut body: Bytes, mut ticket: Ticket) {
         let mut sent = self.post(outline, &body).await;
         if let Ok((exchange, answer)) = &sent
             && let Some(expired) = exchange
@@ -174,21 +190,31 @@ impl Client {
         {
             // The request didn't run, so it can go again.
             sent = match self.renew(expired).await {
-                Ok(()) => self.post(outline, &body).await,
+                Ok(()) => {
+                    if exchange.with_session(Session::doubt_lists).await {
+                        // The server may be another now, so the request is judged anew.
+                        exchange
+                            .give_up(&ticket, "found that the server's session had expired")
+                            .await;
+                        let Some(admitted) = self.admit(body).await else { return };
+                        (body, ticket) = admitted;
+                    }
+                    self.post(outline, &body).await
+                }
                 Err(why) => {
                     Err(format!("found that the server's session had expired, and then {why}"))
                 }
             };
         }
         let outcome = match sent {
-            Ok((exchange, answer)) => self.follow(&exchange, answer, outline, ticket).await,
+            Ok((exchange, answer)) => self.follow(&exchange, answer, outline, &ticket).await,
             Err(why) => Err(why),
         };
         match outcome {
             Ok(()) if outline.method == INITIALIZED => self.start_listening(),
             Ok(()) => {}
             Err(why) if ticket.is_empty() => say(&format!("mcp-receipt {why}")),
-            Err(why) => self.write(self.exchange().give_up(ticket, &why).await).await,
+            Err(why) => self.exchange().write(self.exchange().give_up(&ticket, &why).await).await,
         }
     }
 
@@ -221,12 +247,13 @@ impl Client {
         if !answer.is_stream() {
             let body = answer.next().await?.and_then(|event| event.data).unwrap_or_default();
             let why = unanswered(status, &body);
+            let passed = self.receive(exchange, body, outline).await;
+            let awaits = exchange.awaits(ticket).await;
             // A stdio host can't tell which request an error without its id is about.
-            let is_for_host = status.is_success() || Outline::of(&body).id == outline.id;
-            self.pass_on(exchange, body, outline, is_for_host && !ticket.is_empty()).await;
-            return match exchange.awaits(ticket).await
-                || (ticket.is_empty() && !status.is_success())
-            {
+            exchange
+                .write(passed.filter(|_| !ticket.is_empty() && (status.is_success() || !awaits)))
+                .await;
+            return match awaits || (ticket.is_empty() && !status.is_success()) {
                 true if outline.method == "initialize" => {
                     Err(self.upstream.diagnose(&self.session, status).await.unwrap_or(why))
                 }
@@ -269,7 +296,7 @@ impl Client {
                 .map(|millis| Duration::from_millis(millis).min(LONGEST_PAUSE))
                 .or(position.pause);
             let Some(message) = event.data else { continue };
-            self.pass_on(exchange, message, outline, true).await;
+            exchange.write(self.receive(exchange, message, outline).await).await;
             if let Some(ticket) = ticket
                 && !exchange.awaits(ticket).await
             {
@@ -279,13 +306,12 @@ impl Client {
         Ok(())
     }
 
-    async fn pass_on(
+    async fn receive(
         &self,
         exchange: &Exchange,
         message: Vec<u8>,
         request: &Outline,
-        is_for_host: bool,
-    ) {
+    ) -> Option<Vec<u8>> {
         match request.method.as_str() {
             "tools/list" if request.version().is_some() => self.parameters.lock().learn(&message),
             "initialize" => {
@@ -298,7 +324,9 @@ impl Client {
             _ => {}
         }
         if let Received::Pass(message) = exchange.receive(message).await {
-            self.write(Some(message).filter(|_| is_for_host)).await;
+            Some(message)
+        } else {
+            None
         }
     }
 
@@ -363,7 +391,7 @@ impl Client {
         greeting["id"] = "mcp-receipt-renewal".into();
         for message in [&*greeting, &json!({"jsonrpc": "2.0", "method": INITIALIZED})] {
             let (body, exchange) = (Bytes::from(message.to_string()), self.exchange());
-            let action = exchange.admit(&body, own, |_| {}).await;
+            let action = exchange.admit(&body, own, |_, _| {}).await;
             let ticket = action
                 .filter(|action| action.forward == Forward::Unchanged)
                 .ok_or("couldn't record a new one")?
@@ -391,13 +419,7 @@ impl Client {
     }
 
     fn exchange(&self) -> Exchange {
-        Exchange::new(&self.upstream, &self.session, 0, &self.headers.lock())
-    }
-
-    async fn write(&self, message: Option<Vec<u8>>) {
-        let (Some(mut message), host) = (message, Arc::clone(&self.host)) else { return };
-        // In JSON these are only layout, but on stdio they would end the message.
-        message.iter_mut().filter(|byte| b"\r\n".contains(byte)).for_each(|byte| *byte = b' ');
-        blocking(move || host.send_message(message)).await;
+        let exchange = Exchange::new(&self.upstream, &self.session, 0, &self.headers.lock());
+        Exchange { host: Some(Arc::clone(&self.host)), ..exchange }
     }
 }

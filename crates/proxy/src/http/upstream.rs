@@ -7,6 +7,7 @@ use std::{
 
 use bytes::Bytes;
 use mcp_receipt_host::{Session, text::shell_word};
+use parking_lot::Mutex;
 use reqwest::{
     Client, Method, Response, StatusCode, Url,
     header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION},
@@ -17,6 +18,7 @@ use super::{
     Remote, blocking,
     events::{Event, Parser},
     explain,
+    mirror::SESSION,
     oauth::Login,
     place,
 };
@@ -30,6 +32,8 @@ pub(super) struct Upstream {
     remote: Remote,
     client: Client,
     login: Login,
+    /// Who last gave out a session id. Nobody else may learn it by a redirect.
+    session_origin: Mutex<Option<String>>,
 }
 
 /// A response whose body is read as it comes. One that is no event stream is a single event.
@@ -43,7 +47,12 @@ pub(super) struct Answer {
 
 impl Upstream {
     pub(super) fn new(remote: Remote) -> Result<Self, Error> {
-        Ok(Self { client: super::client()?, login: Login::new(&remote), remote })
+        Ok(Self {
+            client: super::client()?,
+            login: Login::new(&remote),
+            remote,
+            session_origin: Mutex::default(),
+        })
     }
 
     /// Errors are in words, for the host. With `is_endless`, the body may be silent for any time.
@@ -54,14 +63,20 @@ impl Upstream {
         is_endless: bool,
     ) -> Result<Answer, String> {
         let (mut url, mut rejected, limit) = (self.remote.url.clone(), None, self.remote.timeout);
-        let mut is_home = true;
+        let (mut is_home, headers_have_session) = (true, headers.contains_key(SESSION));
         for _ in 0..=MAX_REDIRECTS {
             // Once a chain has left, a stranger chooses what is asked of the first origin.
             is_home &= url.origin() == self.remote.url.origin();
+            let mut headers = headers.clone();
+            if !is_home
+                && self.session_origin.lock().as_ref() != Some(&url.origin().ascii_serialization())
+            {
+                headers.remove(SESSION);
+            }
             let mut request = self
                 .client
                 .request(method.clone(), url.clone())
-                .headers(headers.clone())
+                .headers(headers)
                 .body(body.clone());
             let mut token = None;
             if is_home {
@@ -81,12 +96,18 @@ impl Upstream {
                 301 | 302 | 307 | 308 => {
                     url = next_stop(&url, &response)?;
                     let (session, place) = (Arc::clone(session), place(&url));
+                    if place.trim_end_matches('/') == self.remote.endpoint().trim_end_matches('/') {
+                        continue;
+                    }
                     let recorded = blocking(move || {
                         session.redirected(&place).map_err(|error| error.to_string())
                     });
                     recorded.await.map_err(|why| format!("didn't follow a redirect: {why}"))?;
                 }
                 _ => {
+                    if !headers_have_session && response.headers().contains_key(SESSION) {
+                        *self.session_origin.lock() = Some(url.origin().ascii_serialization());
+                    }
                     return Ok(Answer::new(
                         response,
                         if is_endless { Duration::MAX } else { limit },

@@ -97,6 +97,12 @@ impl Recorder {
         Inquiry::Send(request)
     }
 
+    /// The server may have changed without saying so. Returns whether the session enforces anything.
+    pub fn doubt_lists(&mut self) -> bool {
+        self.surfaces.current.clear();
+        self.rules.filters()
+    }
+
     /// Stops waiting for a server that doesn't answer. A late answer still counts.
     pub fn abandon_inquiry(&mut self) {
         if let Some(own) = self.inquirer.listing.take() {

@@ -40,7 +40,7 @@ struct Listener {
     hosts: Vec<String>,
     start: Sessions,
     /// For requests without an MCP session that we saw begin: each modern one, for instance.
-    shared: Arc<Session>,
+    shared: Mutex<Arc<Session>>,
     clients: Mutex<HashMap<HeaderValue, (Arc<Session>, Instant)>>,
     exchanges: AtomicU64,
 }
@@ -64,7 +64,7 @@ pub(super) async fn run(
         upstream,
         hosts,
         start,
-        shared,
+        shared: Mutex::new(shared),
         clients: Mutex::default(),
         exchanges: 0.into(),
     });
@@ -100,7 +100,7 @@ pub(super) async fn run(
     tokio::select! { biased; () = stop_signal() => {}, () = accept => {} }
     let mut sessions: Vec<_> =
         listener.clients.lock().drain().map(|(_, (session, _))| session).collect();
-    sessions.push(Arc::clone(&listener.shared));
+    sessions.push(listener.shared());
     blocking(move || {
         sessions.iter().try_for_each(|session| {
             session.close("the proxy was asked to stop").map_err(Error::from)
@@ -111,7 +111,10 @@ pub(super) async fn run(
 
 impl Listener {
     /// A greeting starts a session of its own, since the client's capabilities shape what it is shown.
-    async fn exchange(&self, headers: &HeaderMap, is_greeting: bool) -> Result<Exchange, String> {
+    async fn exchange(&self, headers: &HeaderMap, method: &str) -> Result<Exchange, String> {
+        if ["initialize", "server/discover"].contains(&method) {
+            self.refresh_shared().await?;
+        }
         let id = headers.get(SESSION);
         let known = id.and_then(|id| {
             let mut clients = self.clients.lock();
@@ -121,22 +124,34 @@ impl Listener {
         });
         let (session, scope) = match (known, id) {
             (Some(session), _) => (session, 0),
-            (None, None) if is_greeting => {
-                let start = Arc::clone(&self.start);
-                (Arc::new(blocking(move || start().map_err(|error| error.to_string())).await?), 0)
-            }
-            (None, None) => {
-                (Arc::clone(&self.shared), self.exchanges.fetch_add(1, Ordering::Relaxed))
-            }
+            (None, None) if method == "initialize" => (self.start().await?, 0),
+            (None, None) => (self.shared(), self.exchanges.fetch_add(1, Ordering::Relaxed)),
             (None, Some(id)) => {
                 let digest = Hash::of(id.as_bytes()).0;
-                (
-                    Arc::clone(&self.shared),
-                    u64::from_be_bytes(*digest.first_chunk().unwrap_or(&[0; 8])),
-                )
+                (self.shared(), u64::from_be_bytes(*digest.first_chunk().unwrap_or(&[0; 8])))
             }
         };
         Ok(Exchange::new(&self.upstream, &session, scope, headers))
+    }
+
+    fn shared(&self) -> Arc<Session> {
+        Arc::clone(&self.shared.lock())
+    }
+
+    async fn start(&self) -> Result<Arc<Session>, String> {
+        let start = Arc::clone(&self.start);
+        blocking(move || start().map(Arc::new).map_err(|error| error.to_string())).await
+    }
+
+    /// A new client may come after the server has changed, or after that was approved.
+    async fn refresh_shared(&self) -> Result<(), String> {
+        let old = self.shared();
+        if old.obstacle().is_some() {
+            let new = self.start().await?;
+            *self.shared.lock() = new;
+        }
+        blocking(move || old.doubt_lists()).await;
+        Ok(())
     }
 
     fn enrol(&self, id: HeaderValue, session: &Arc<Session>) {

@@ -44,7 +44,7 @@ pub(super) async fn respond(listener: Arc<Listener>, request: Request<Incoming>)
     let body = if request.method == Method::POST { body } else { Bytes::new() };
     let outline = Outline::of(&body);
     outline.strip_unchecked(&mut headers);
-    let exchange = match listener.exchange(&headers, outline.method == "initialize").await {
+    let exchange = match listener.exchange(&headers, &outline.method).await {
         Ok(exchange) => exchange,
         Err(why) => {
             return failure(
@@ -154,7 +154,7 @@ impl Relay {
         let is_misrouted = self.outline.contradicts(headers);
         let mark: fn(Message<'_>) -> Message<'_> =
             if is_misrouted { |message| message.misrouted() } else { |message| message };
-        let action = self.exchange.admit(&body, mark, |_| {}).await;
+        let action = self.exchange.admit(&body, mark, |_, _| {}).await;
         let action =
             action.ok_or_else(|| failure(StatusCode::SERVICE_UNAVAILABLE, "is stopping"))?;
         (self.ticket, self.refusals) = (action.ticket, action.reply);
