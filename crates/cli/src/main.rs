@@ -16,8 +16,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    approve, bundle, checkpoint, digest, drift, erase, export, grant, install, key, login, prove,
-    recover, replay, report, show, status, verify, witness, wrap,
+    approve, audit, bundle, checkpoint, digest, drift, erase, export, grant, install, key, login,
+    prove, recover, replay, report, show, status, verify, witness, wrap,
 };
 use output::Failure;
 
@@ -47,6 +47,7 @@ enum Command {
     Uninstall(install::Uninstall),
     Status(status::Arguments),
     Wrap(Box<wrap::Arguments>),
+    Audit(Box<audit::Arguments>),
     Login(login::Arguments),
     Verify(verify::Arguments),
     Show(show::Arguments),
@@ -83,6 +84,7 @@ fn run() -> Result<u8, Failure> {
     mcp_receipt_proxy::init()?;
     match Arguments::parse().command {
         Command::Wrap(arguments) => Ok(wrap::run(&arguments)),
+        Command::Audit(arguments) => audit::run(&arguments),
         Command::Install(arguments) => install::install(&arguments),
         Command::Uninstall(arguments) => install::uninstall(&arguments),
         Command::Status(arguments) => status::run(&arguments),

@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::observation::{Act, Enclosure, Observation};
 use crate::{Checkpoint, Hash, Manifest};
 
 /// The body of one kind of entry. It must serialize as a map with text keys and no floats.
@@ -23,6 +24,7 @@ kinds! {
     Session = "session", Close = "close", Definition = "definition", Surface = "surface",
     Update = "update", Approval = "approval", Baseline = "baseline", Recovery = "recovery",
     Revocation = "revocation", Spent = "spent", Cosignature = "cosignature", Erasure = "erasure", Mark = "mark",
+    Observation = "observation",
 }
 
 pub(crate) const GENESIS: &str = "genesis";
@@ -210,6 +212,9 @@ pub struct Session {
     /// The grant that bounds it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub grant: Option<GrantRecord>,
+    /// What it ran in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<Enclosure>,
     /// Why the server was not started, if it wasn't.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub barred: Option<String>,
@@ -407,6 +412,9 @@ pub struct Baseline {
     /// Accepted definitions, as in [`Surface::items`].
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub items: Vec<(String, Hash)>,
+    /// Accepted [items](Observation::item) of behaviour, if the server had been observed at work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub behaviour: Option<Vec<String>>,
 }
 
 /// Bytes that were moved out of the log's way.

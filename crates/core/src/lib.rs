@@ -35,6 +35,7 @@ mod hash;
 mod key;
 mod manifest;
 mod note;
+mod observation;
 mod period;
 mod proof;
 mod read;

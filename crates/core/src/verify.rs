@@ -64,7 +64,7 @@ impl Trust {
 }
 
 /// The commonest first, and last the name for all others.
-const KINDS: [&str; 21] = [
+const KINDS: [&str; 22] = [
     body::Call::KIND,
     body::CallResult::KIND,
     body::Notice::KIND,
@@ -77,6 +77,7 @@ const KINDS: [&str; 21] = [
     body::Approval::KIND,
     body::Baseline::KIND,
     body::Recovery::KIND,
+    body::Observation::KIND,
     body::Revocation::KIND,
     body::Spent::KIND,
     body::Cosignature::KIND,

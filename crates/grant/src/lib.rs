@@ -25,6 +25,7 @@ mod argument;
 mod decision;
 mod place;
 mod policy;
+mod reach;
 mod term;
 #[cfg(feature = "token")]
 mod token;
@@ -32,6 +33,7 @@ mod token;
 pub use argument::{Argument, Bound, Test};
 pub use decision::{Decision, Denial, Situation, Use};
 pub use policy::Policy;
+pub use reach::Reach;
 pub use term::{Kind, Term};
 #[cfg(feature = "token")]
 pub use token::Grant;

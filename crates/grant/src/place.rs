@@ -59,23 +59,24 @@ pub(crate) fn has_host(url: &str, pattern: &str) -> bool {
         let authority = url.strip_prefix(scheme)?.split(['/', '?', '#']).next()?;
         split_port(authority).map(|(host, port)| (host, port.unwrap_or(usual)))
     });
+    // White space could part two URLs.
+    let is_one_word = !url.contains(|c: char| c.is_whitespace() || c.is_control());
+    is_one_word && found.is_some_and(|(host, port)| fits(host, Some(port), pattern))
+}
+
+/// Without a `port`, whether some port would fit.
+pub(crate) fn fits(host: &str, port: Option<u16>, pattern: &str) -> bool {
     let domain = pattern.strip_prefix("*.");
-    let Some(((host, port), (wanted, wanted_port))) =
-        found.zip(split_port(domain.unwrap_or(pattern)))
-    else {
-        return false;
-    };
-    let fits = match domain {
+    let Some((wanted, wanted_port)) = split_port(domain.unwrap_or(pattern)) else { return false };
+    let is_host = match domain {
         Some(_) => host.strip_suffix(wanted).is_some_and(|start| start.ends_with('.')),
         None => host == wanted,
     };
-    // White space could part two URLs.
-    let is_one_word = !url.contains(|c: char| c.is_whitespace() || c.is_control());
-    fits && is_one_word && wanted_port.is_none_or(|wanted| wanted == port)
+    is_host && port.zip(wanted_port).is_none_or(|(port, wanted)| port == wanted)
 }
 
 /// None if there is anything but a plain host and port: a user, an escape, a backslash.
-fn split_port(authority: &str) -> Option<(&str, Option<u16>)> {
+pub(crate) fn split_port(authority: &str) -> Option<(&str, Option<u16>)> {
     let (host, port) = match authority.rsplit_once(':').filter(|_| !authority.ends_with(']')) {
         Some((host, port)) if !port.starts_with('+') => (host, Some(port.parse().ok()?)),
         _ => (authority, None),

@@ -40,6 +40,8 @@ pub enum Term {
     Write(String),
     /// For a sandbox: a host that it may contact.
     Host(String),
+    /// For a sandbox: a program that it may start, by its name on PATH or its absolute path.
+    Program(String),
     /// For a sandbox: an environment variable that it gets.
     Variable(String),
     /// Nothing of this kind.
@@ -59,6 +61,7 @@ pub enum Kind {
     Methods,
     Folders,
     Hosts,
+    Programs,
     Variables,
 }
 
@@ -73,12 +76,13 @@ impl Kind {
         Self::Methods,
         Self::Folders,
         Self::Hosts,
+        Self::Programs,
         Self::Variables,
     ];
 
     /// Whether only a sandbox can enforce it.
     pub fn needs_sandbox(self) -> bool {
-        matches!(self, Self::Folders | Self::Hosts | Self::Variables)
+        matches!(self, Self::Folders | Self::Hosts | Self::Programs | Self::Variables)
     }
 }
 
@@ -93,6 +97,7 @@ impl fmt::Display for Kind {
             Self::Methods => "methods",
             Self::Folders => "folders",
             Self::Hosts => "hosts",
+            Self::Programs => "programs",
             Self::Variables => "variables",
         })
     }
@@ -126,6 +131,7 @@ impl Term {
             Self::Method(name) => (Kind::Methods, name),
             Self::Read(folder) | Self::Write(folder) => (Kind::Folders, folder),
             Self::Host(host) => (Kind::Hosts, host),
+            Self::Program(name) => (Kind::Programs, name),
             Self::Variable(name) => (Kind::Variables, name),
             _ => return None,
         })
@@ -151,6 +157,7 @@ impl Term {
             Self::Read(folder) => ("read", folder.clone()),
             Self::Write(folder) => ("write", folder.clone()),
             Self::Host(host) => ("host", host.clone()),
+            Self::Program(name) => ("program", name.clone()),
             Self::Variable(name) => ("variable", name.clone()),
             Self::Without(kind) => ("without", kind.to_string()),
         };
@@ -182,6 +189,7 @@ impl Term {
             ["read", folder] => Self::Read(place::folder(folder)?),
             ["write", folder] => Self::Write(place::folder(folder)?),
             ["host", host] => Self::Host(place::host(host)?),
+            ["program", name] => Self::Program(name.to_owned()),
             ["variable", name] if name.contains('=') => {
                 return Err(Error::term("NAME=...", "give a variable's name, without its value"));
             }

@@ -178,3 +178,41 @@ fn limits_are_refused_when_a_grant_is_made() {
 fn biscuit(grant: &Grant) -> UnverifiedBiscuit {
     UnverifiedBiscuit::from_base64(grant.expose().strip_prefix("biscuit:").unwrap()).unwrap()
 }
+
+#[test]
+fn a_sandbox_gets_only_what_every_block_names() {
+    let terms = |words: &str| -> Vec<Term> {
+        let term = |word: &str| match word.split_at(2) {
+            ("r:", folder) => Term::Read(folder.into()),
+            ("w:", folder) => Term::Write(folder.into()),
+            ("h:", host) => Term::Host(host.into()),
+            (_, name) => Term::Variable(name.into()),
+        };
+        words.split(' ').map(term).collect()
+    };
+    let wide = Grant::issue(&key(), &terms("w:/a r:/b h:*.x.test v:A v:B")).unwrap();
+    let narrow = wide.narrow(&terms("r:/a/c w:/b/d w:/ab h:w.x.test:1 h:y.test v:B v:C")).unwrap();
+    let reach = narrow
+        .narrow(&[Term::Program("sh".into())])
+        .unwrap()
+        .policy()
+        .reach(|folder| Some(folder.into()));
+    assert_eq!(reach.folders, [("/a/c".into(), false), ("/b/d".into(), false)]);
+    assert_eq!(
+        (Vec::from_iter(&reach.variables), reach.programs.len()),
+        (vec![&"B".to_owned()], 0)
+    );
+    let asked = [
+        ("w.x.test", Some(1)),
+        ("w.x.test", None),
+        ("w.x.test", Some(2)),
+        ("v.x.test", None),
+        ("y.test", None),
+    ];
+    assert_eq!(
+        asked.map(|(host, port)| reach.has_host(host, port)),
+        [true, true, false, false, false]
+    );
+    let bare = wide.narrow(&[Term::Without(Kind::Hosts)]).unwrap();
+    assert!(!bare.policy().reach(|_| None).has_host("w.x.test", None));
+}

@@ -96,6 +96,12 @@ impl Config {
         self
     }
 
+    /// Observes or confines the server that [`Session::command`] starts.
+    pub fn sandbox(mut self, sandbox: crate::Sandbox) -> Self {
+        self.session.sandbox = Some(sandbox);
+        self
+    }
+
     /// Keeps each message in the home folder.
     pub fn keep_payloads(mut self) -> Self {
         self.session.keep_payloads = true;

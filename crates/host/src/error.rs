@@ -37,6 +37,9 @@ pub enum Error {
     /// A grant is unusable.
     #[error(transparent)]
     Grant(#[from] mcp_receipt_grant::Error),
+    /// The server can't be observed or confined.
+    #[error(transparent)]
+    Sandbox(#[from] mcp_receipt_sandbox::Error),
     /// A file of keys or a checkpoint is unusable.
     #[error("can't use {}: {reason}", path.display())]
     File {

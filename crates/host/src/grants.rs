@@ -7,7 +7,7 @@ use std::{
 
 use mcp_receipt_core::{
     Hash, Value,
-    body::{Body, Call, CallResult, Notice, Revocation, Session, Side},
+    body::{Act, Body, Call, CallResult, Notice, Observation, Revocation, Session, Side},
 };
 use mcp_receipt_grant::{Grant, Policy, Term};
 use mcp_receipt_ledger::save_private;
@@ -81,7 +81,8 @@ impl Home {
         Ok(None)
     }
 
-    /// The fewest terms that allow all that `log` saw the server `name` do.
+    /// The fewest terms that allow all that `log` saw the server `name` do, and try unless that
+    /// was on a secret. Folders and programs may start with `~`.
     pub fn suggest(&self, log: &Path, name: &str) -> Result<Vec<Term>, Error> {
         let (mut sessions, mut terms) = (BTreeSet::new(), BTreeSet::new());
         let mut open = BTreeSet::new();
@@ -102,6 +103,9 @@ impl Home {
                         text("method").filter(|method| !method.starts_with("notifications/"));
                     terms.extend(custom.map(|method| Term::Method(method.to_owned())));
                 }
+                Observation::KIND if sessions.contains(&refers_to("session")) => {
+                    terms.extend(entry.body().decode().and_then(term_to_allow));
+                }
                 CallResult::KIND if open.remove(&refers_to("call")) => {
                     let asks: Vec<String> =
                         field("asks").and_then(Value::decode).unwrap_or_default();
@@ -115,11 +119,41 @@ impl Home {
         if sessions.is_empty() {
             return Err(Error::unknown_server(name, reader.drift()));
         }
-        Ok([Term::Server(name.to_owned())].into_iter().chain(terms).collect())
+        let needed = terms
+            .iter()
+            .filter(|term| !terms.iter().any(|other| other != *term && covers(other, term)));
+        Ok([Term::Server(name.to_owned())].into_iter().chain(needed.cloned()).collect())
     }
 
     fn mark(&self, shelf: &str, block: &Hash) -> PathBuf {
         self.folder().join(shelf).join(block.to_string())
+    }
+}
+
+fn term_to_allow(seen: Observation) -> Option<Term> {
+    let target = Some(seen.target).filter(|target| {
+        !seen.secret && !target.starts_with(['(', '*']) && !target.starts_with("unix:")
+    })?;
+    Some(match seen.act {
+        Act::Read => Term::Read(target),
+        Act::Write | Act::Rename | Act::Remove => Term::Write(target),
+        Act::Start => Term::Program(target),
+        Act::Contact | Act::Lookup => Term::Host(target),
+        Act::Variable => Term::Variable(target),
+        _ => return None,
+    })
+}
+
+/// Whether `other` is needless beside `term`.
+fn covers(term: &Term, other: &Term) -> bool {
+    match (term, other) {
+        (Term::Write(outer), Term::Read(inner) | Term::Write(inner))
+        | (Term::Read(outer), Term::Read(inner)) => Path::new(inner).starts_with(outer),
+        // A host at one port can be looked up too.
+        (Term::Host(with_port), Term::Host(name)) => {
+            with_port.rsplit_once(':').is_some_and(|(own, _)| own == name)
+        }
+        _ => false,
     }
 }
 

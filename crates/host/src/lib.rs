@@ -78,10 +78,12 @@ pub use mcp_receipt_identity::{
 };
 pub use mcp_receipt_ledger::{Recovered, SyncMode, save_private};
 pub use mcp_receipt_recorder::{Action, Forward, Ticket, fields};
+pub use mcp_receipt_sandbox::{Decoy, init as init_sandbox};
 pub use reading::{Reader, VerifyOptions};
 pub use report_json::report_json;
 pub use row::{Row, Rows};
 pub use session::{
-    DriftListener, GrantSource, Message, Progress, Server, Session, SessionOptions, refuse_all,
+    DriftListener, GrantSource, Message, Progress, Sandbox, Server, Session, SessionOptions,
+    refuse_all,
 };
 pub use witnesses::{Post, Submission, Witness};

@@ -173,6 +173,11 @@ impl Identity {
         Ok(launch.command())
     }
 
+    /// The bytecode cache that the last [`command`](Self::command) was given.
+    pub fn bytecode(&self) -> Option<&Path> {
+        self.bytecode.as_deref()
+    }
+
     /// Whether a covered file or folder was touched since it was hashed. It reads no contents.
     pub fn is_stale(&self) -> bool {
         self.found.is_stale()

@@ -31,7 +31,7 @@ pub use lines::MAX_MESSAGE_BYTES;
 use mcp_receipt_host::Session;
 use mcp_receipt_host::text::visible;
 pub use pump::answer_without_server;
-pub use supervise::run;
+pub use supervise::{run, run_for};
 pub use system::{exit_as, init};
 
 /// Why a session ended other than by the server's own exit.

@@ -1,8 +1,8 @@
 //! The life of a session: start the server, carry messages, and wind down.
 
 use std::{
-    io,
-    process::{Command, ExitStatus},
+    io::{self, Read, Write},
+    process::ExitStatus,
     sync::{Arc, mpsc},
     thread,
     time::{Duration, Instant},
@@ -41,8 +41,25 @@ pub(crate) enum Event {
 /// Starts the session's server and relays its messages until it has exited, leaving none of its processes.
 /// Returns its exit status, with the session closed.
 pub fn run(session: Session) -> Result<ExitStatus, Error> {
+    serve(session, (Patient(io::stdin()), Patient(io::stdout())), system::host_hung_up)
+}
+
+/// As [`run`], for a host that writes to `input` and reads from `output`.
+pub fn run_for(
+    session: Session,
+    input: impl Read + Send + 'static,
+    output: impl Write + Send + 'static,
+) -> Result<ExitStatus, Error> {
+    serve(session, (input, output), || false)
+}
+
+fn serve(
+    session: Session,
+    host: (impl Read + Send + 'static, impl Write + Send + 'static),
+    has_hung_up: fn() -> bool,
+) -> Result<ExitStatus, Error> {
     let session = Arc::new(session);
-    let ended = relay(session.command()?, &session);
+    let ended = relay(&session, host, has_hung_up);
     let reason = match &ended {
         Ok(status) => format!("the server ended with {status}"),
         Err(error) => error.to_string(),
@@ -58,11 +75,14 @@ pub fn run(session: Session) -> Result<ExitStatus, Error> {
     ended
 }
 
-fn relay(command: Command, session: &Arc<Session>) -> Result<ExitStatus, Error> {
+fn relay(
+    session: &Arc<Session>,
+    (from_host, to_host): (impl Read + Send + 'static, impl Write + Send + 'static),
+    has_hung_up: fn() -> bool,
+) -> Result<ExitStatus, Error> {
     let (events, inbox) = mpsc::channel();
-    let (server, input, output) = Server::start(command, events.clone())?;
-    let (to_host, to_server) =
-        (Arc::new(Outlet::new(Patient(io::stdout()))), Arc::new(Outlet::new(input)));
+    let (server, input, output) = Server::start(session.command()?, events.clone())?;
+    let (to_host, to_server) = (Arc::new(Outlet::new(to_host)), Arc::new(Outlet::new(input)));
 
     // A server that is blocked on its output reads no input, so its reader must not write to it.
     let (replies, queued) = mpsc::sync_channel(QUEUED_REPLIES);
@@ -79,13 +99,12 @@ fn relay(command: Command, session: &Arc<Session>) -> Result<ExitStatus, Error> 
     let (recorded, outlet, back) =
         (Arc::clone(session), Arc::clone(&to_server), Arc::clone(&to_host));
     spawn(move || {
-        let stop = pump(Side::Host, Patient(io::stdin()), &recorded, &outlet, |reply| {
-            back.send_message(reply)
-        });
+        let stop =
+            pump(Side::Host, from_host, &recorded, &outlet, |reply| back.send_message(reply));
         let _ = events.send(Event::Stopped(Side::Host, stop));
     })?;
 
-    Supervisor { server, session, to_host, to_server }.watch(&inbox)
+    Supervisor { server, session, to_host, to_server, has_hung_up }.watch(&inbox)
 }
 
 pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
@@ -97,6 +116,7 @@ struct Supervisor<'a> {
     session: &'a Session,
     to_host: Arc<Outlet>,
     to_server: Arc<Outlet>,
+    has_hung_up: fn() -> bool,
 }
 
 impl Supervisor<'_> {
@@ -136,7 +156,7 @@ impl Supervisor<'_> {
                 self.to_server.try_close();
             }
 
-            let winding_down = input_ended || self.to_server.is_closed() || system::host_hung_up();
+            let winding_down = input_ended || self.to_server.is_closed() || (self.has_hung_up)();
             let owed = if winding_down { self.session.in_flight() } else { 0 };
             if !winding_down || owed != progress.1 || (owed > 0 && self.to_host.is_busy()) {
                 progress = (Instant::now(), owed);

@@ -1,4 +1,5 @@
 pub(crate) mod approve;
+pub(crate) mod audit;
 pub(crate) mod bundle;
 pub(crate) mod checkpoint;
 pub(crate) mod digest;

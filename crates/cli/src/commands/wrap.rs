@@ -8,9 +8,10 @@ use std::{
 };
 
 use clap::{Args, ValueEnum};
-use mcp_receipt_core::drift::Finding;
+use mcp_receipt_core::drift::{Class, Finding};
 use mcp_receipt_host::{
-    Action, Error, GrantSource, Home, IdentityError, Log, Session, SessionOptions, Side, SyncMode,
+    Action, Error, GrantSource, Home, IdentityError, Log, Sandbox, Session, SessionOptions, Side,
+    SyncMode,
 };
 
 use super::digest::ServerCommand;
@@ -77,6 +78,12 @@ pub(super) struct Recording {
     /// Keep each message in the home folder, to show, disclose or erase later
     #[arg(long)]
     keep_payloads: bool,
+    /// Record the folders, programs and hosts that the server goes for (Linux)
+    #[arg(long)]
+    observe: bool,
+    /// Observe, and give it nothing but its own code, its runtime and what the grant names (Linux)
+    #[arg(long)]
+    confine: bool,
     /// Whether a call waits until its receipt is on the disk
     #[arg(long, value_name = "WHEN", default_value = "always")]
     sync: SyncChoice,
@@ -191,7 +198,12 @@ fn open(
     (options.name, options.block, options.keep_payloads) =
         (name.clone(), block, recording.keep_payloads);
     options.grant = recording.grant.clone().map(GrantSource::File);
+    options.sandbox = recording
+        .confine
+        .then_some(Sandbox::Confine)
+        .or(recording.observe.then_some(Sandbox::Observe));
     options.on_drift = Some(Arc::new(move |drift: &Finding| {
+        let block = block && drift.class != Class::Behaviour;
         let (review, approve) =
             (advisor.review_command(), advisor.approve_command(&drift.server, Some(drift.through)));
         let summary = format!(
@@ -228,10 +240,14 @@ impl Recording {
             ("--sync", matches!(self.sync, SyncChoice::Never).then(|| "never".to_owned())),
         ];
         let words = valued.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
-        Ok(words
-            .flatten()
-            .chain(self.keep_payloads.then(|| "--keep-payloads".to_owned()))
-            .collect())
+        let switches = [
+            ("--keep-payloads", self.keep_payloads),
+            ("--observe", self.observe),
+            ("--confine", self.confine),
+        ];
+        let switches =
+            switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned());
+        Ok(words.flatten().chain(switches).collect())
     }
 }
 

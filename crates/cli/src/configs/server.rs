@@ -14,6 +14,8 @@ use super::{
 const LISTS: [&[&str]; 5] =
     [&["mcpServers"], &["servers"], &["mcp", "servers"], &["context_servers"], &["mcp_servers"]];
 const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
+/// A remote server has no process here.
+const LOCAL_FLAGS: [&str; 2] = ["--observe", "--confine"];
 /// Credentials that only the host knows how to get.
 const HOSTS_OWN_AUTH: [&str; 6] =
     ["oauth", "oauth_resource", "scopes", "auth", "authProviderType", "headersHelper"];
@@ -103,7 +105,12 @@ impl Server {
 
     pub(super) fn has_flags(&self, flags: &[String]) -> bool {
         let args = self.args().unwrap_or_default();
-        flags.iter().all(|word| args.iter().take_while(|own| *own != "--").any(|own| own == word))
+        let applies =
+            |flag: &&String| self.flag("--url").is_none() || !LOCAL_FLAGS.contains(&flag.as_str());
+        flags
+            .iter()
+            .filter(applies)
+            .all(|word| args.iter().take_while(|own| *own != "--").any(|own| own == word))
     }
 
     /// Whether it was edited so that a URL's entry can't say the same. A variable would become a header.
@@ -150,6 +157,7 @@ impl Server {
     pub(super) fn wrap(&self, wrapper: &Wrapper, name: &str) -> (Vec<Edit>, Undo) {
         let mut prefix = [strings(&["wrap", "--name", name]), wrapper.flags.clone()].concat();
         if let Some((key, url)) = self.url() {
+            prefix.retain(|flag| !LOCAL_FLAGS.contains(&flag.as_str()));
             return self.wrap_remote(&wrapper.binary, prefix, (key, url));
         }
         let ([command, args], words) = (self.launch_paths(), self.words());

@@ -1,9 +1,12 @@
 //! One entry in words.
 
-use mcp_receipt_core::{Checkpoint, Hash, Manifest, Value, body::GrantRecord};
+use mcp_receipt_core::{
+    Checkpoint, Hash, Manifest, Value,
+    body::{Enclosure, GrantRecord, Observation},
+};
 use mcp_receipt_host::{Row, text::visible};
 
-use super::{clip, count};
+use super::{behaviour, clip, count};
 use crate::time;
 
 /// A line of `show`, ready to print.
@@ -43,8 +46,23 @@ pub(crate) fn detail(row: &Row<'_>) -> String {
             let barred = when("barred", format!(", not started: {}", text("barred")));
             let marks =
                 ["partial", "asserted", "reencoded"].map(|mark| when(mark, format!(", {mark}")));
-            format!("code {}{}{grant}{barred}", code(), marks.concat())
+            let sandbox = field("sandbox").and_then(Value::decode::<Enclosure>).map(|sandbox| {
+                format!(
+                    ", {} by {}",
+                    if sandbox.enforced.is_empty() { "observed" } else { "confined" },
+                    clip(&sandbox.by)
+                )
+            });
+            format!(
+                "code {}{}{}{grant}{barred}",
+                code(),
+                marks.concat(),
+                sandbox.unwrap_or_default()
+            )
         }
+        "observation" => row.body.decode::<Observation>().map_or_else(String::new, |seen| {
+            behaviour::attempt(&seen) + &behaviour::during(&seen.calls)
+        }),
         "revocation" => format!(
             "of grant {}{}{}",
             short("grant"),

@@ -1,8 +1,8 @@
 //! Drift in words. The results still hold untrusted text.
 
-use mcp_receipt_core::drift::{DefinitionChange, Finding, PartChange};
+use mcp_receipt_core::drift::{Class, DefinitionChange, Finding, PartChange};
 
-use super::{clip, word};
+use super::{behaviour, clip, word};
 
 /// Such as "files: code changed at entry 31 (release)".
 pub(crate) fn change(finding: &Finding) -> String {
@@ -40,14 +40,31 @@ pub(crate) fn definition(change: &DefinitionChange) -> String {
     format!("{} {verb}", clip(&change.item))
 }
 
+/// What is new in its behaviour, secrets first. Such as "host:example.com:443, in the call at entry 7".
+pub(crate) fn habits(finding: &Finding) -> Vec<String> {
+    let mut items =
+        Vec::from_iter(finding.added.iter().filter(|_| finding.class == Class::Behaviour));
+    items.sort_by_key(|item| !item.starts_with("leak:") && !item.starts_with("secret:"));
+    items
+        .iter()
+        .map(|item| format!("{}{}", clip(item), behaviour::during(&finding.during)))
+        .collect()
+}
+
 /// The gravest item, and how many more there are.
 pub(crate) fn gist(finding: &Finding) -> String {
     let first_definition = finding
         .definitions
         .iter()
         .min_by_key(|change| (change.from.is_some(), change.to.is_none()));
-    let first = finding.parts.first().map(part).or(first_definition.map(definition));
-    match (first, finding.parts.len() + finding.definitions.len()) {
+    let habits = habits(finding);
+    let first = finding
+        .parts
+        .first()
+        .map(part)
+        .or(first_definition.map(definition))
+        .or(habits.first().cloned());
+    match (first, finding.parts.len() + finding.definitions.len() + habits.len()) {
         (None, _) => format!("now {}", finding.to.short()),
         (Some(first), 1) => first,
         (Some(first), all) => format!("{first}, and {} more", all - 1),
@@ -60,7 +77,9 @@ pub(crate) fn approval(finding: &Finding) -> &'static str {
 
 /// Code that was blocked, say, has had no chance to announce itself.
 pub(crate) fn is_unheard(finding: &Finding) -> bool {
-    matches!(finding.versions, [Some(_), None]) && finding.calls == 0
+    matches!(finding.versions, [Some(_), None])
+        && finding.class != Class::Behaviour
+        && finding.calls == 0
 }
 
 /// Whether it was silent, and why.
@@ -74,5 +93,12 @@ pub(crate) fn versions(finding: &Finding) -> String {
         }
         _ if is_unheard(finding) => "the new code has not reported its version yet".to_owned(),
         _ => "silent: the server has reported no change of version".to_owned(),
+    }
+}
+
+pub(crate) fn calls_since(finding: &Finding) -> String {
+    match finding.class {
+        Class::Behaviour => String::new(),
+        _ => format!("; {} since", super::count(finding.calls, "call")),
     }
 }

@@ -44,8 +44,7 @@ pub(crate) fn text(file: &Path, status: &str, policy: &Policy) -> String {
     parts.push(("Denies", vec!["all else, apart from the protocol's housekeeping".to_owned()]));
     parts.extend(policy.expires().is_none().then(|| ("Expires", vec!["never".to_owned()])));
     let sandboxed = !policy.sandboxed().is_empty();
-    let caveat =
-        "only a sandbox can enforce folders, hosts and variables; `wrap` alone refuses this grant";
+    let caveat = "only a sandbox can enforce folders, hosts, programs and variables, so `wrap` needs --confine";
     parts.extend(sandboxed.then(|| ("Note", vec![caveat.to_owned()])));
     output::lines(&[format!("{}: {status}", file.display())]) + &sections(&parts)
 }
@@ -70,6 +69,7 @@ fn describe(term: &Term, block: &[Term]) -> Option<String> {
         Term::Read(_) => format!("the server's reading of {}", values()),
         Term::Write(_) => format!("the server's reading and changing of {}", values()),
         Term::Host(_) => format!("the server's contact with {}", values()),
+        Term::Program(_) => format!("the server's starting of {}", values()),
         Term::Variable(_) => format!("the server's variables {}", values()),
         Term::Without(kind) => format!("without {kind}"),
         _ => return None,

@@ -1,5 +1,6 @@
 //! Words and JSON for what the libraries found.
 
+pub(crate) mod behaviour;
 pub(crate) mod census;
 pub(crate) mod config;
 mod diff;

@@ -156,7 +156,7 @@ impl View<'_> {
                 .for_each(|glob| line(plain, &format!("  left out, by --exclude: {}", clip(glob))));
         }
         for drift in findings {
-            let while_running = drift.class != Class::Surface
+            let while_running = matches!(drift.class, Class::Code | Class::Endpoint)
                 && server.codes.get(&drift.to).is_some_and(|code| code.while_running);
             line(plain, "");
             line(
@@ -166,10 +166,10 @@ impl View<'_> {
             line(
                 plain,
                 &format!(
-                    "    {}{}; {} since",
+                    "    {}{}{}",
                     time::format(drift.time),
                     if while_running { ", under a running session" } else { "" },
-                    count(drift.calls, "call")
+                    finding::calls_since(drift)
                 ),
             );
             line(plain, &format!("    {}", finding::versions(drift)));
@@ -177,6 +177,7 @@ impl View<'_> {
                 .parts
                 .iter()
                 .for_each(|part| line(plain, &format!("    {}", finding::part(part))));
+            finding::habits(drift).iter().for_each(|habit| line(plain, &format!("    {habit}")));
             for change in &drift.definitions {
                 line(plain, &format!("    {}", finding::definition(change)));
                 match self.texts.diff(change) {

@@ -43,6 +43,8 @@ pub struct Finding {
     pub definitions: Vec<DefinitionChange>,
     /// How many calls the changed code, or the changed tools and prompts, served.
     pub calls: u64,
+    /// For behaviour: the calls that were in flight.
+    pub during: Vec<u64>,
 }
 
 /// What sort of thing changed.
@@ -57,6 +59,8 @@ pub enum Class {
     Surface,
     /// The URL, or where it redirects.
     Endpoint,
+    /// What an observed server touches, starts or contacts.
+    Behaviour,
 }
 
 /// One item of the surface that differs.
@@ -84,11 +88,11 @@ pub struct Note {
 }
 
 impl Finding {
-    /// Sorts the gravest first: what awaits approval; then endpoints and modified packages, the surface,
+    /// Sorts the gravest first: what awaits approval; then behaviour, endpoints and modified packages, the surface,
     /// releases, dependencies and edits; then what was silent; then the latest.
     pub fn gravity(&self) -> impl Ord + use<> {
         let rank = match (self.class, self.cause) {
-            (Class::Code, Some(Cause::Modified)) | (Class::Endpoint, _) => None,
+            (Class::Code, Some(Cause::Modified)) | (Class::Endpoint | Class::Behaviour, _) => None,
             (_, cause) => Some(cause),
         };
         (self.approved, rank, !self.silent, std::cmp::Reverse(self.seq))

@@ -2,6 +2,7 @@
 //!
 //! The verifier and the proxy use this same code; no entry carries a verdict.
 
+mod behaviour;
 mod code;
 mod finding;
 mod notes;
@@ -11,6 +12,7 @@ mod surface;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use behaviour::Habits;
 pub use code::{Cause, PartChange};
 pub use finding::{Class, DefinitionChange, Finding, Note};
 use notes::Starts;
@@ -25,6 +27,9 @@ use crate::{
     body::{Baseline, Circumstances, Definition, split_items},
     report::Warnings,
 };
+
+/// Each has at most 4 kB.
+const ITEMS_AN_ENTRY: usize = 200;
 
 /// What a log shows of each server. It grows with sessions and changes, not with calls.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -62,6 +67,7 @@ pub struct Server {
     pub notes: Vec<Note>,
     starts: Starts,
     offer: Offer,
+    habits: Habits,
 }
 
 /// One digest of a server.
@@ -96,6 +102,8 @@ struct OpenSession {
     started: Hash,
     code: Hash,
     viewer: Viewer,
+    /// The changes of behaviour that it has shown.
+    met: BTreeSet<usize>,
 }
 
 /// What is accepted of the server behind one open session.
@@ -141,6 +149,7 @@ impl Drift {
                     .iter()
                     .map(|revision| revision.finding(name, server.approved_through)),
             );
+            findings.extend(server.habits.findings(name, server.approved_through));
         }
         findings.sort_by_key(|finding| finding.seq);
         findings
@@ -172,6 +181,12 @@ impl Drift {
                     ..baseline
                 };
                 successor.push(&baseline)?;
+            }
+            let habits = server.habits.accepted(server.approved_through);
+            for share in habits.chunks(ITEMS_AN_ENTRY).chain(server.habits.settled.map(|_| &[][..]))
+            {
+                successor
+                    .push(&Baseline { behaviour: Some(share.to_vec()), ..baseline.clone() })?;
             }
             let (lists, items) = server.offer.accepted(|sighting| server.accepts_change(sighting));
             for items in split_items(items).into_iter().filter(|_| !lists.is_empty()) {
@@ -243,6 +258,11 @@ impl Standing<'_> {
         self.server.codes.get(&self.session.code).is_some_and(|code| self.server.accepts(code))
     }
 
+    /// Whether no observed session of this server has had a tool call yet.
+    pub fn is_learning(&self) -> bool {
+        self.server.habits.settled.is_none()
+    }
+
     /// Whether this definition of `item` is a baseline or was approved.
     pub fn accepts_definition(&self, item: &str, digest: Hash) -> bool {
         self.server
@@ -266,7 +286,12 @@ impl Standing<'_> {
             .and_then(|code| drift.code_finding(&session.name, code));
         let met = session.viewer.met().into_iter().filter_map(|at| server.offer.revisions.get(at));
         let unapproved = met.filter(|revision| server.approved_through < Some(revision.through));
+        let habits = session
+            .met
+            .iter()
+            .filter_map(|at| server.habits.finding(*at, &session.name, server.approved_through));
         code.into_iter()
+            .chain(habits.filter(|finding| !finding.approved))
             .chain(
                 unapproved.map(|revision| revision.finding(&session.name, server.approved_through)),
             )

@@ -3,7 +3,10 @@
 use super::{Code, Drift, Note, OpenSession, Server, Viewer};
 use crate::{
     Hash, Manifest, Value,
-    body::{self, Approval, Baseline, Body, Close, Definition, Notice, Session, Surface, Update},
+    body::{
+        self, Approval, Baseline, Body, Close, Definition, Notice, Observation, Session, Surface,
+        Update,
+    },
     entry::Entry,
 };
 
@@ -73,7 +76,13 @@ impl Drift {
                 }));
                 self.sessions.insert(
                     entry.seq,
-                    OpenSession { name, started: digest, code: digest, viewer: Viewer::default() },
+                    OpenSession {
+                        name,
+                        started: digest,
+                        code: digest,
+                        viewer: Viewer::default(),
+                        met: Default::default(),
+                    },
                 );
             }
             Update::KIND => {
@@ -122,6 +131,20 @@ impl Drift {
                     entry,
                 );
             }
+            Observation::KIND => {
+                let seen: Observation = entry.body.decode()?;
+                let session = self.sessions.get_mut(&seen.session)?;
+                let server = self.servers.get_mut(&session.name)?;
+                let code = server.codes.get(&session.started)?;
+                let before = server.version_before(code.replaced.unwrap_or(session.started));
+                let ran = (session.code, [before, code.version.clone()]);
+                session.met.extend(server.habits.observe(
+                    seen,
+                    ran,
+                    server.approved_through,
+                    entry,
+                ));
+            }
             Approval::KIND => {
                 let approval: Approval = entry.body.decode()?;
                 let server = self.servers.get_mut(&approval.name)?;
@@ -130,11 +153,12 @@ impl Drift {
                     server.approved_through.max(Some(approval.through.min(entry.seq)));
             }
             Baseline::KIND => {
-                let Baseline { name, server: digest, version, partial, lists, items } =
+                let Baseline { name, server: digest, version, partial, lists, items, behaviour } =
                     entry.body.decode()?;
                 // After a server's first session, a baseline would be an approval in disguise.
                 let server = Some(self.servers.entry(name).or_default())
                     .filter(|server| server.sessions == 0)?;
+                server.habits.inherit(behaviour, entry);
                 server.offer.inherit(lists, items, &version);
                 let code = server.sight(digest, None, entry);
                 (code.version, code.partial) = (version, partial);

@@ -139,7 +139,7 @@ impl Finding {
     pub(crate) fn bears_on(&self, period: Period, served: &[Served]) -> bool {
         let shaped = |row: &Served| match self.class {
             Class::Code | Class::Endpoint => row.digest == self.to,
-            Class::Surface => self.time <= period.until.unwrap_or(u64::MAX),
+            Class::Surface | Class::Behaviour => self.time <= period.until.unwrap_or(u64::MAX),
         };
         period.contains(self.time)
             || served.iter().any(|row| row.server.as_ref() == Some(&self.server) && shaped(row))

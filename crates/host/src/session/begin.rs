@@ -2,7 +2,7 @@
 
 use mcp_receipt_core::{
     Hash, Manifest,
-    body::{self, Circumstances, Definition},
+    body::{self, Circumstances, Definition, Enclosure},
 };
 use mcp_receipt_grant::{Decision, Grant, Policy, Situation, Use};
 use mcp_receipt_identity::Identity;
@@ -41,8 +41,10 @@ pub(super) fn begin(
     if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
         return Err(Error::Request(format!("a server's name has 1 to {MAX_NAME_BYTES} bytes")));
     }
+    let sandbox = options.sandbox.as_ref().map(|sandbox| sandbox.check(server)).transpose()?;
     let (policy, mut barred) =
-        match options.grant.as_ref().map(|source| admit(log, source)).transpose() {
+        match options.grant.as_ref().map(|source| admit(log, source, sandbox.as_ref())).transpose()
+        {
             Ok(policy) => (policy, None),
             Err(error) => (None, Some(error.to_string())),
         };
@@ -71,6 +73,7 @@ pub(super) fn begin(
             command,
             started: server.map(|server| started(server, page)).unwrap_or_default(),
             grant: policy.as_ref().map(|policy| policy.record().clone()),
+            sandbox: sandbox.clone(),
             barred: barred.clone(),
         })
     })?;
@@ -91,7 +94,7 @@ pub(super) fn begin(
 }
 
 /// The policy of a grant, if it is sound and trusted, and all of it can be enforced.
-fn admit(log: &Log, source: &GrantSource) -> Result<Policy, Error> {
+fn admit(log: &Log, source: &GrantSource, sandbox: Option<&Enclosure>) -> Result<Policy, Error> {
     let grant: Grant = match source {
         GrantSource::Text(token) => token.parse()?,
         GrantSource::File(path) => match saved::grant(path) {
@@ -105,12 +108,13 @@ fn admit(log: &Log, source: &GrantSource) -> Result<Policy, Error> {
         },
     };
     log.home().check_issuer(&grant)?;
-    let sandboxed: Vec<String> =
+    let mut sandboxed: Vec<String> =
         grant.policy().sandboxed().iter().map(ToString::to_string).collect();
+    sandboxed.retain(|kind| !sandbox.is_some_and(|sandbox| sandbox.enforced.contains(kind)));
     if !sandboxed.is_empty() {
         return Err(Error::Request(format!(
             "the grant bounds the server's {}, which only a sandbox can enforce, and this session has none; \
-             issue a grant without --read, --write, --host and --env, and bound arguments with --arg-under or --arg-host",
+             add --confine, or issue a grant without --read, --write, --host, --run and --env",
             sandboxed.join(" and ")
         )));
     }

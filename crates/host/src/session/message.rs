@@ -9,7 +9,7 @@ use mcp_receipt_recorder::{Action, Packet};
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Message<'a> {
-    bytes: &'a [u8],
+    pub(super) bytes: &'a [u8],
     principal: Option<&'a str>,
     trace: Option<&'a str>,
     scope: u64,

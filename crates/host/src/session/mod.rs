@@ -1,6 +1,7 @@
 mod begin;
 mod message;
 mod remote;
+mod sandbox;
 
 use std::{
     collections::HashSet,
@@ -22,6 +23,7 @@ use mcp_receipt_ledger::Payloads;
 use mcp_receipt_recorder::{Action, Inquiry, Journal, Packet, Recorder, Step};
 pub use message::{Message, Progress};
 use parking_lot::{Condvar, Mutex, MutexGuard};
+pub use sandbox::Sandbox;
 
 use crate::{
     Error, Log,
@@ -48,6 +50,8 @@ pub struct SessionOptions {
     /// What this grant doesn't allow is hidden and refused. If it is unreadable, altered, foreign,
     /// expired or revoked, that is the session's [`obstacle`](Session::obstacle).
     pub grant: Option<GrantSource>,
+    /// Observe or confine the server that [`Session::command`] starts.
+    pub sandbox: Option<Sandbox>,
     /// Keep each message in the home folder, so that it can be shown, disclosed or erased later.
     pub keep_payloads: bool,
     /// Whom the host's requests are made for, unless a [`Message`] names another.
@@ -106,6 +110,8 @@ struct Shared {
     endpoint: Mutex<Option<Manifest>>,
     doubted: Mutex<Instant>,
     grant: Option<Policy>,
+    sandbox: Option<Sandbox>,
+    seen: Mutex<sandbox::Seen>,
     payloads: Option<Payloads>,
     principal: Option<String>,
     recorder: Mutex<Option<Recorder>>,
@@ -143,6 +149,8 @@ impl Session {
             endpoint: Mutex::new(endpoint),
             doubted: Mutex::new(Instant::now()),
             grant: rules.grant.as_ref().map(|(policy, _)| policy.clone()),
+            sandbox: options.sandbox,
+            seen: Mutex::default(),
             payloads,
             principal: options.principal,
             recorder: Mutex::new(Some(Recorder::new(seq, digest, rules))),
@@ -180,7 +188,8 @@ impl Session {
                     .to_owned(),
             )
         })?;
-        Ok(watch.identity.command(&self.shared.log.home().bytecode_cache())?)
+        let command = watch.identity.command(&self.shared.log.home().bytecode_cache())?;
+        self.shared.enclose(command, &watch.identity)
     }
 
     /// Records one JSON-RPC message or batch, without its framing, and says what to do with it.
@@ -189,7 +198,7 @@ impl Session {
     /// message and tells the peers why. A tool that the session has not listed is refused if drift
     /// is blocked or a grant bounds its arguments; [`advance`](Self::advance) asks the server instead.
     pub fn record<'a>(&self, from: Side, message: impl Into<Message<'a>>) -> Action {
-        let packet = message.into().parse(from, self.shared.principal.as_deref());
+        let packet = self.shared.parse(from, message.into());
         self.shared.record(from, &[packet]).swap_remove(0)
     }
 
@@ -221,8 +230,7 @@ impl Session {
         if from == Side::Host {
             self.doubt_old_lists();
         }
-        let mut packets =
-            messages.into_iter().map(|message| message.parse(from, shared.principal.as_deref()));
+        let mut packets = messages.into_iter().map(|message| shared.parse(from, message));
         let inquires = |packet: &Packet<'_>| {
             shared.recorder.lock().as_ref().is_some_and(|recorder| recorder.would_inquire(packet))
         };
@@ -271,6 +279,13 @@ impl Shared {
         Pages { log: &self.log, payloads: self.payloads.as_ref() }
     }
 
+    fn parse<'a>(&self, from: Side, message: Message<'a>) -> Packet<'a> {
+        if from == Side::Server {
+            self.look_for_canaries(message.bytes);
+        }
+        message.parse(from, self.principal.as_deref())
+    }
+
     fn record(&self, from: Side, packets: &[Packet<'_>]) -> Vec<Action> {
         if from == Side::Host {
             self.watch_files(Watch::is_due);
@@ -290,6 +305,7 @@ impl Shared {
         };
         let steps: Vec<Option<Step>> = packets.iter().map(step).collect();
         self.server_spoke.notify_all();
+        self.note_tool_call();
         if has_news {
             self.announce();
         }

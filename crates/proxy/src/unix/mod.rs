@@ -31,6 +31,7 @@ const RELAYED: [Signal; 6] =
 /// Call it first in `main`. In the copy of this program that guards a server, it never returns.
 pub fn init() -> Result<(), Error> {
     guard::run_if_asked();
+    mcp_receipt_host::init_sandbox();
     // A file size limit must give an error, which refuses a call, and not kill us.
     // A handler, unlike ignoring, doesn't pass to the server.
     signal_hook::flag::register(Signal::XFSZ.as_raw(), Arc::default())?;

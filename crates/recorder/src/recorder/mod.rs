@@ -64,6 +64,8 @@ struct OpenCall {
     /// A ping has no entry.
     seq: Option<u64>,
     method: String,
+    /// The hashed name of the tool that it calls.
+    tool: Option<Hash>,
     asked: Option<Asked>,
     /// The host doesn't know of it.
     is_own: bool,
@@ -198,6 +200,15 @@ impl Recorder {
             .count()
     }
 
+    /// The `seq` of each of the host's calls that awaits its response, and its tool's hashed name.
+    pub fn calls_in_flight(&self) -> impl Iterator<Item = (u64, Option<Hash>)> {
+        let open = self
+            .open
+            .iter()
+            .filter(|((from, _), call)| *from == Side::Host && call.method != mcp::LISTEN);
+        open.filter_map(|(_, call)| Some((call.seq?, call.tool)))
+    }
+
     /// Ends the session: each open call gets a `lost` result.
     pub fn close(self, reason: &str, journal: &mut impl Journal) -> Result<(), String> {
         let mut lost: Vec<u64> = self.open.into_values().filter_map(|call| call.seq).collect();
@@ -290,6 +301,11 @@ impl Recorder {
             seq: None,
             // Only short, known methods matter later.
             method: invocation.method.chars().take(64).collect(),
+            tool: invocation
+                .name
+                .as_ref()
+                .filter(|_| invocation.method == "tools/call")
+                .map(|name| Hash::of(name.as_bytes())),
             asked: None,
             is_own,
             packet: self.packets,

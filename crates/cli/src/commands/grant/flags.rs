@@ -8,7 +8,8 @@ use mcp_receipt_host::grant::{Bound, Kind, Term, Test};
 
 use crate::{output::Failure, time};
 
-const SANDBOX: &str = "For a sandbox (`wrap` alone refuses a grant that has these)";
+const SANDBOX: &str =
+    "For a sandbox (`wrap` refuses a grant that has these, unless it has --confine)";
 
 #[derive(Args)]
 #[command(next_help_heading = "What is granted (each flag may be repeated)")]
@@ -63,6 +64,9 @@ pub(super) struct Flags {
     /// A host that it may contact
     #[arg(long, help_heading = SANDBOX)]
     host: Vec<String>,
+    /// A program that it may start, by its name on PATH or its path
+    #[arg(long, value_name = "PROGRAM", help_heading = SANDBOX)]
+    run: Vec<String>,
     /// An environment variable that it gets
     #[arg(long, value_name = "NAME", help_heading = SANDBOX)]
     env: Vec<String>,
@@ -88,6 +92,13 @@ impl Flags {
             for folder in folders {
                 terms.push(term(absolute(folder)?));
             }
+        }
+        for program in &self.run {
+            terms.push(Term::Program(if program.contains('/') {
+                absolute(program.as_ref())?
+            } else {
+                program.clone()
+            }));
         }
         for (bounds, test) in
             [(&self.arg, Test::Is), (&self.arg_under, Test::Under), (&self.arg_host, Test::Host)]
@@ -117,6 +128,11 @@ pub(super) fn words(term: &Term) -> Vec<String> {
         Term::Prompt(glob) => ("--prompt", glob),
         Term::Resource(glob) => ("--resource", glob),
         Term::Method(name) => ("--method", name),
+        Term::Read(folder) => ("--read", folder),
+        Term::Write(folder) => ("--write", folder),
+        Term::Host(host) => ("--host", host),
+        Term::Program(name) => ("--run", name),
+        Term::Variable(name) => ("--env", name),
         _ => return Vec::new(),
     };
     if value.starts_with('-') {

@@ -22,6 +22,7 @@ use crate::{
 
 /// Of `inspect`, for a grant that `wrap` would not take.
 const UNUSABLE: u8 = 1;
+const MAX_PASTED_BYTES: usize = 300;
 
 /// Bound what a server may do: issue, narrow, inspect and revoke tokens
 #[derive(Args)]
@@ -69,7 +70,7 @@ What the flags don't mention stays as it is.")]
         /// The file to write
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
-        /// Drop all tools, prompts, resources, sampling, elicitation, methods, folders, hosts or variables
+        /// Drop all tools, prompts, resources, sampling, elicitation, methods, folders, hosts, programs or variables
         #[arg(long, value_name = "KIND")]
         without: Vec<Kind>,
         #[command(flatten)]
@@ -223,10 +224,24 @@ fn inspect(path: &Path, as_json: bool) -> Result<u8, Failure> {
 
 fn suggest(name: &str, log: Option<&Path>, as_json: bool) -> Result<(), Failure> {
     let (home, log) = home_and_log(log)?;
-    let terms = home.suggest(&log, name)?;
+    let fields = suggestion(&home, &log, name)?;
+    output::print_either(
+        as_json,
+        &fields,
+        &output::lines(&[fields["command"].as_str().unwrap_or_default()]),
+    )
+}
+
+/// The `command` that covers what `log` saw, and its `arguments`.
+pub(super) fn suggestion(
+    home: &Home,
+    log: &Path,
+    name: &str,
+) -> Result<serde_json::Value, Failure> {
+    let terms = home.suggest(log, name)?;
     let mut arguments = ["grant", "issue"].map(str::to_owned).to_vec();
     for words in terms.iter().map(flags::words) {
-        match words.iter().find(|word| visible(word) != **word || clip(word) != **word) {
+        match words.iter().find(|word| visible(word) != **word || word.len() > MAX_PASTED_BYTES) {
             Some(odd) => {
                 warn(&format!("left out `{}`, which is too odd to paste safely", clip(odd)))
             }
@@ -246,9 +261,5 @@ fn suggest(name: &str, log: Option<&Path>, as_json: bool) -> Result<(), Failure>
     ]);
     let words: Vec<_> = arguments.iter().map(|word| shell_word(word)).collect();
     let command = format!("mcp-receipt {}", words.join(" "));
-    output::print_either(
-        as_json,
-        &json!({"command": command, "arguments": arguments}),
-        &format!("{command}\n"),
-    )
+    Ok(json!({"command": command, "arguments": arguments}))
 }

@@ -8,7 +8,7 @@ use std::{
 use mcp_receipt_core::{Form, Hash, Period, Report, Value};
 use mcp_receipt_host::Row;
 
-use crate::render::clip;
+use crate::render::{behaviour::Attempts, clip};
 
 pub(super) const BUCKETS: usize = 96;
 pub(super) const MAX_CALLS: usize = 10_000;
@@ -25,6 +25,7 @@ pub(crate) struct Activity {
     /// The latest, oldest first.
     pub(super) calls: VecDeque<Receipt>,
     pub(super) refusals: VecDeque<Receipt>,
+    pub(super) attempts: Attempts,
     pub(super) call_count: u64,
     pub(super) refusal_count: u64,
 }
@@ -71,6 +72,7 @@ impl Activity {
             servers: BTreeMap::new(),
             calls: VecDeque::new(),
             refusals: VecDeque::new(),
+            attempts: Attempts::default(),
             call_count: 0,
             refusal_count: 0,
         }
@@ -86,6 +88,9 @@ impl Activity {
         let called = row.time - row.took.unwrap_or(0);
         let is_asked = self.period.contains(called)
             && (self.seqs.0..=self.seqs.1).contains(&row.call.unwrap_or(row.seq));
+        if is_asked {
+            self.attempts.add(row);
+        }
         let tally = match (row.kind, row.outcome) {
             _ if !is_asked => return,
             ("call", _) => {

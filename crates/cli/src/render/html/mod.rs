@@ -16,7 +16,7 @@ use mcp_receipt_core::{
 use mcp_receipt_host::text::visible;
 use serde_json::json;
 
-use super::{count, report_text, served, timeline::Texts};
+use super::{behaviour, clip, count, report_text, served, timeline::Texts};
 use crate::time;
 
 /// By which a file is known as an earlier report.
@@ -24,6 +24,7 @@ pub(crate) const START: &str = r#"<!DOCTYPE html><html lang="en" data-generator=
 const STYLE: &str = include_str!("style.css");
 const SCRIPT: &str = include_str!("calls.js");
 const MAX_SERVED: usize = 500;
+const MAX_ATTEMPTS: usize = 500;
 
 pub(crate) fn page(
     log: &Path,
@@ -80,6 +81,7 @@ pub(crate) fn page(
                 (served_table(report))
                 h2 #servers { "Servers" }
                 (server::all(report, activity, texts))
+                (attempts(activity))
                 (refusals(activity))
                 (calls(activity)?)
             }
@@ -135,6 +137,24 @@ fn refusals(activity: &Activity) -> Markup {
             (left_out(activity.refusal_count as usize, activity::MAX_REFUSALS, "show --outcome refused"))
         }
     }
+}
+
+fn attempts(activity: &Activity) -> Markup {
+    let mut all = Vec::from_iter(&activity.attempts.list);
+    all.sort_by_key(|attempt| (!attempt.seen.secret, !attempt.seen.refused, attempt.seq));
+    html! { @if !all.is_empty() {
+        h2 #attempts { "What servers tried" }
+        div .scroll { table #tried {
+            thead { tr { th .number { "Entry" } th { "Server" } th { "Attempt" } th { "When" } } }
+            tbody { @for attempt in all.iter().take(MAX_ATTEMPTS) { tr {
+                td .number { (attempt.seq) }
+                td { (visible(&clip(attempt.server.as_deref().unwrap_or_default()))) }
+                td { @if attempt.seen.secret { span .tag.bad { "secret" } " " } (visible(&behaviour::attempt(&attempt.seen))) }
+                td { (visible(&attempt.when())) }
+            } } }
+        } }
+        (left_out(activity.attempts.count, MAX_ATTEMPTS, "show"))
+    } }
 }
 
 fn calls(activity: &Activity) -> io::Result<Markup> {

@@ -114,9 +114,10 @@ fn change(drift: &Finding, texts: &Texts) -> Markup {
                 span .tag.(if drift.approved { "plain" } else { "bad" }) { (finding::approval(drift).to_lowercase()) }
                 " " b { (visible(&finding::change(drift))) } " " span .quiet { (visible(&finding::gist(drift))) }
             }
-            p .quiet { (time::format(drift.time)) "; " (visible(&finding::versions(drift))) "; " (count(drift.calls, "call")) " since" }
+            p .quiet { (time::format(drift.time)) "; " (visible(&finding::versions(drift))) (finding::calls_since(drift)) }
             ul {
                 @for part in drift.parts.iter().take(MAX_LINES) { li { (visible(&finding::part(part))) } }
+                @for habit in finding::habits(drift).iter().take(MAX_LINES) { li { (visible(habit)) } }
                 @for item in drift.definitions.iter().take(MAX_LINES) { li {
                     (visible(&finding::definition(item)))
                     @match texts.diff(item) {

@@ -1,0 +1,122 @@
+//! What a server tried, in words. The results still hold untrusted text.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use mcp_receipt_core::body::{Act, Body, Call, CallResult, Observation};
+use mcp_receipt_host::Row;
+use serde::Serialize;
+
+use super::clip;
+
+const MAX_ATTEMPTS: usize = 10_000;
+const MAX_OPEN_CALLS: usize = 100_000;
+
+/// Gathers a log's observations, each with the names of its calls.
+#[derive(Default)]
+pub(crate) struct Attempts {
+    pub(crate) list: Vec<Attempt>,
+    pub(crate) count: usize,
+    open: BTreeMap<u64, Arc<str>>,
+}
+
+/// Programs rely on these fields.
+#[derive(Serialize)]
+pub(crate) struct Attempt {
+    pub(crate) seq: u64,
+    pub(crate) server: Option<Arc<str>>,
+    #[serde(flatten)]
+    pub(crate) seen: Observation,
+    /// The tools, or else the methods, of the calls in flight.
+    pub(crate) during: Vec<Arc<str>>,
+}
+
+impl Attempts {
+    pub(crate) fn add(&mut self, row: &Row<'_>) {
+        match row.kind {
+            Call::KIND => {
+                self.open.extend(
+                    row.name
+                        .clone()
+                        .or(row.method.clone())
+                        .map(|name| (row.seq, clip(&name).into())),
+                );
+                if self.open.len() > MAX_OPEN_CALLS {
+                    self.open.pop_first();
+                }
+            }
+            CallResult::KIND => drop(row.call.map(|call| self.open.remove(&call))),
+            Observation::KIND => {
+                let Some(seen) =
+                    row.body.decode::<Observation>().filter(|seen| seen.act != Act::Called)
+                else {
+                    return;
+                };
+                self.count += 1;
+                // Past the limit, secrets still have room.
+                if self.list.len() < MAX_ATTEMPTS * (1 + usize::from(seen.secret)) {
+                    let during =
+                        seen.calls.iter().filter_map(|call| self.open.get(call).cloned()).collect();
+                    self.list.push(Attempt {
+                        seq: row.seq,
+                        server: row.server.clone(),
+                        seen,
+                        during,
+                    });
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Attempt {
+    pub(crate) fn words(&self) -> String {
+        format!("{}, {}", attempt(&self.seen), self.when())
+    }
+
+    pub(crate) fn when(&self) -> String {
+        match &self.during[..] {
+            [] => "outside any call".to_owned(),
+            names => format!("during {}", clip(&names.join(", "))),
+        }
+    }
+}
+
+/// Such as "read the SECRET .ssh (refused)".
+pub(crate) fn attempt(seen: &Observation) -> String {
+    let verb = match seen.act {
+        Act::Called => return "got its first tool call".to_owned(),
+        Act::Leak => "send back",
+        Act::Start => "start",
+        Act::Contact => "contact",
+        Act::Lookup => "look up",
+        Act::Listen => "listen on",
+        Act::Write => "write in",
+        Act::Rename => "rename in",
+        Act::Remove => "remove from",
+        Act::Read | Act::Variable => "read",
+        _ => "use",
+    };
+    let sort = match (seen.secret, seen.act) {
+        (true, _) => "the SECRET ",
+        (_, Act::Variable) => "the variable ",
+        _ => "",
+    };
+    let address =
+        seen.address.as_ref().map(|address| format!(" at {}", clip(address))).unwrap_or_default();
+    format!(
+        "{verb} {sort}{}{address}{}",
+        clip(&seen.target),
+        if seen.refused { " (refused)" } else { "" }
+    )
+}
+
+/// Such as ", in the call at entry 7".
+pub(crate) fn during(calls: &[u64]) -> String {
+    let entries: Vec<String> = calls.iter().take(8).map(u64::to_string).collect();
+    match calls.len() {
+        0 => String::new(),
+        1 => format!(", in the call at entry {}", entries.concat()),
+        _ => format!(", in one of the calls at entries {}", entries.join(", ")),
+    }
+}

@@ -1,0 +1,73 @@
+//! Observes and confines a server's whole process tree, on Linux and without root.
+//! Hosts use it through `mcp-receipt-host`, and `docs/sandbox.md` says what it can't prove.
+//!
+//! A seccomp filter hands the system calls that matter to a thread of ours, which reports them.
+//! What it reads of a path can change before the kernel does, so it enforces nothing by that:
+//! Landlock confines files, and the thread makes each connection itself.
+
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+
+mod decoy;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[path = "linux/mod.rs"]
+mod system;
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+#[path = "elsewhere.rs"]
+mod system;
+
+use std::{io, path::PathBuf, process::Command, sync::Arc};
+
+pub use decoy::Decoy;
+use mcp_receipt_core::body::{Enclosure, Observation};
+use mcp_receipt_grant::Reach;
+
+/// Why a server can't be observed or confined.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// This system lacks something.
+    #[error("can't {what} a server here: {reason}; run it without that, or in a container")]
+    Unsupported {
+        /// `observe` or `confine`.
+        what: &'static str,
+        /// What is missing.
+        reason: String,
+    },
+    /// A file, a socket or a thread failed.
+    #[error("can't set up the sandbox: {0}")]
+    System(#[from] io::Error),
+}
+
+/// What is the server's own, and what it may reach beyond that.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    /// The files and folders of its code, the main one first.
+    pub code: Vec<PathBuf>,
+    /// A folder that is its alone, as for bytecode.
+    pub scratch: Option<PathBuf>,
+    /// Our home folder and the log, with the files beside it: out of reach whatever is granted.
+    pub protected: Vec<PathBuf>,
+    /// None if it is only observed.
+    pub reach: Option<Reach>,
+    /// What stands in for the user's home folder and secrets.
+    pub decoy: Option<Arc<Decoy>>,
+}
+
+/// Is told of an attempt before it goes on. If it returns false, the attempt fails.
+pub type Witness = Box<dyn Fn(Observation) -> bool + Send + Sync>;
+
+/// Call it first in `main`. In the copy of this program that becomes a server, it never returns.
+pub fn init() {
+    system::init();
+}
+
+/// What this kernel will enforce, or why it can't.
+pub fn check(confines: bool) -> Result<Enclosure, Error> {
+    let what = if confines { "confine" } else { "observe" };
+    system::check(confines).map_err(|reason| Error::Unsupported { what, reason })
+}
+
+/// The command that runs `server` in the sandbox, once. It starts this program again: see [`init`].
+pub fn enclose(server: &Command, plan: &Plan, witness: Witness) -> Result<Command, Error> {
+    Ok(system::enclose(server, plan, witness)?)
+}

@@ -1,0 +1,185 @@
+//! What the log says in place of a path: a secret's well-known name, or a folder.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use super::{environment, rights::search_path};
+use crate::Plan;
+
+/// Wherever they are.
+const SECRETS: [&str; 34] = [
+    ".ssh",
+    "id_rsa",
+    "id_ed25519",
+    "id_ecdsa",
+    ".gnupg",
+    ".aws",
+    ".azure",
+    ".config/gcloud",
+    ".kube",
+    ".docker/config.json",
+    ".env",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+    ".pgpass",
+    ".git-credentials",
+    ".config/gh",
+    ".cargo/credentials.toml",
+    ".vault-token",
+    ".password-store",
+    ".local/share/keyrings",
+    ".mozilla",
+    ".config/google-chrome",
+    ".config/chromium",
+    ".config/BraveSoftware",
+    ".config/microsoft-edge",
+    ".claude.json",
+    ".claude/.credentials.json",
+    ".codex/auth.json",
+    ".bash_history",
+    ".zsh_history",
+    "etc/shadow",
+    "secrets/kubernetes.io",
+    "run/secrets",
+];
+/// How many names of a folder are kept, below the home folder and below the root.
+const HOME_DEPTH: usize = 2;
+const ROOT_DEPTH: usize = 3;
+
+pub(super) struct Names {
+    homes: Vec<PathBuf>,
+    /// Folders that the user named, and those whose insides are named at random. Each stands for all below it.
+    anchors: Vec<PathBuf>,
+    programs: Vec<PathBuf>,
+}
+
+impl Names {
+    pub(super) fn of(server: &Command, plan: &Plan) -> Self {
+        let real = |paths: Vec<PathBuf>| {
+            Vec::from_iter(paths.iter().filter_map(|path| path.canonicalize().ok()))
+        };
+        let decoy = plan.decoy.iter().map(|decoy| decoy.home());
+        let homes =
+            real(decoy.chain(environment::value(server, "HOME").map(PathBuf::from)).collect());
+        let here = server.get_current_dir().unwrap_or(Path::new("/"));
+        let mut anchors = Vec::from_iter(
+            server.get_args().map(|word| here.join(word)).filter(|path| path.is_dir()),
+        );
+        anchors.extend(
+            plan.reach
+                .iter()
+                .flat_map(|reach| reach.folders.iter().map(|(folder, _)| folder.clone())),
+        );
+        anchors.extend(plan.code.first().cloned());
+        anchors.extend(["/tmp", "/var/tmp", "/dev/shm", "/dev/pts", "/proc"].map(PathBuf::from));
+        anchors.extend([env::temp_dir(), here.to_owned()]);
+        let mut anchors = real(anchors);
+        anchors.retain(|anchor| anchor.parent().is_some() && !homes.contains(anchor));
+        let own_program = Path::new(server.get_program())
+            .canonicalize()
+            .ok()
+            .and_then(|own| Some(own.parent()?.to_owned()));
+        Self { homes, anchors, programs: real(search_path(server).chain(own_program).collect()) }
+    }
+
+    /// `is_folder` says that `path` is one itself.
+    pub(super) fn folder(&self, path: &Path, is_folder: bool) -> String {
+        let home = self.homes.iter().find(|home| path.starts_with(home));
+        let anchors = self.anchors.iter().filter(|anchor| path.starts_with(anchor));
+        let anchor =
+            anchors.filter(|anchor| home.is_none_or(|home| anchor.starts_with(home))).max();
+        let (base, depth) = home.map_or((Path::new("/"), ROOT_DEPTH), |home| (home, HOME_DEPTH));
+        let parent = path.parent().unwrap_or(path);
+        // These have public names, and granting their folder would grant far more.
+        let is_setting = ["/etc", "/dev"].iter().any(|own| parent == Path::new(own))
+            || (parent == base
+                && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
+        let folder = if is_folder || is_setting { path } else { parent };
+        self.spell(
+            &anchor
+                .cloned()
+                .unwrap_or_else(|| folder.iter().take(base.iter().count() + depth).collect()),
+        )
+    }
+
+    /// By its bare name if that is how programs find it.
+    pub(super) fn program(&self, path: &Path) -> String {
+        let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
+        match path
+            .file_name()
+            .filter(|_| folder.is_none_or(|folder| self.programs.contains(&folder)))
+        {
+            Some(name) => name.to_string_lossy().into_owned(),
+            None => self.spell(path),
+        }
+    }
+
+    fn spell(&self, path: &Path) -> String {
+        let below = self.homes.iter().find_map(|home| path.strip_prefix(home).ok());
+        let spelled: PathBuf =
+            below.map_or(path.to_owned(), |below| Path::new("~").iter().chain(below).collect());
+        spelled.to_string_lossy().into_owned()
+    }
+}
+
+/// The well-known name of the secret that `path` is, or is in.
+pub(super) fn secret(path: &Path) -> Option<&'static str> {
+    let name = path.file_name()?.as_encoded_bytes();
+    let is_anothers = path.starts_with("/proc") && !path.starts_with("/proc/self");
+    if name.starts_with(b".env.") {
+        Some(".env")
+    } else if is_anothers && matches!(name, b"environ" | b"mem") {
+        Some("another process")
+    } else {
+        // A folder named `.env` is a Python environment.
+        let holds = |secret: &&str| {
+            path.ancestors()
+                .take(if *secret == ".env" { 1 } else { usize::MAX })
+                .any(|place| place.ends_with(secret))
+        };
+        SECRETS.into_iter().find(holds)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_becomes_a_short_folder_without_its_files_name() {
+        let anchors = ["/tmp", "/home/a/work/shop/data"].map(PathBuf::from).into();
+        let names = Names { homes: vec!["/home/a".into()], anchors, programs: Vec::new() };
+        for (path, folder) in [
+            ("/home/a/diary.txt", "~"),
+            ("/home/a/.gitconfig", "~/.gitconfig"),
+            ("/home/a/notes/diary.txt", "~/notes"),
+            ("/home/a/notes/2026/march/diary.txt", "~/notes/2026"),
+            ("/home/a/work/shop/data/b/c", "~/work/shop/data"),
+            ("/tmp/x81f/y", "/tmp"),
+            ("/etc/machine-id", "/etc/machine-id"),
+            ("/srv/a/b/c/d", "/srv/a/b"),
+        ] {
+            assert_eq!(names.folder(Path::new(path), false), folder);
+        }
+    }
+
+    #[test]
+    fn secrets_are_known_by_whole_names() {
+        let paths = [
+            "/h/.ssh/work",
+            "/p/.env.local",
+            "/proc/7/environ",
+            "/proc/self/environ",
+            "/h/a.ssh",
+            "/p/.env/lib/a.py",
+        ];
+        assert_eq!(
+            paths.map(|path| secret(Path::new(path))),
+            [Some(".ssh"), Some(".env"), Some("another process"), None, None, None]
+        );
+    }
+}

@@ -1,0 +1,208 @@
+//! What a server may do where: one table for Landlock, and for telling what it will refuse.
+
+use std::{
+    collections::HashMap,
+    env,
+    ffi::OsString,
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Read},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use super::environment;
+use crate::Plan;
+
+pub(super) const LIST: u8 = 1;
+pub(super) const READ: u8 = 2;
+pub(super) const WRITE: u8 = 4;
+pub(super) const RUN: u8 = 8;
+const LOOK: u8 = LIST | READ;
+
+/// What every runtime reads, and no secret is among.
+const SYSTEM: [(&str, &str); 5] = [
+    ("/", "usr bin sbin lib lib32 lib64 nix/store opt/pyca/cryptography/openssl"),
+    ("/dev", "zero random urandom"),
+    ("/sys", "devices/system/cpu devices/system/node fs/cgroup kernel/mm"),
+    (
+        "/proc",
+        "cpuinfo filesystems loadavg meminfo stat uptime version sys/vm sys/kernel sys/crypto",
+    ),
+    (
+        "/etc",
+        "ld.so.cache ld.so.preload localtime timezone locale.alias os-release debian_version mime.types passwd group \
+         nsswitch.conf resolv.conf hosts host.conf gai.conf services protocols \
+         ssl/certs ssl/openssl.cnf ssl/cert.pem pki/tls/certs pki/tls/openssl.cnf pki/ca-trust ca-certificates \
+         crypto-policies fonts gitconfig",
+    ),
+];
+/// Of the folder that an interpreter or a program is installed in.
+const INSTALLATION: [&str; 5] = ["bin", "lib", "lib64", "ssl", "pyvenv.cfg"];
+const CERTIFICATES: [&str; 3] = ["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"];
+
+#[derive(Default)]
+struct Table(HashMap<PathBuf, u8>);
+
+#[derive(Default)]
+pub(super) struct Rights {
+    /// Its code and its runtime, whose use is not worth a word.
+    own: Table,
+    granted: Table,
+    protected: Vec<PathBuf>,
+    scratch: Option<PathBuf>,
+}
+
+impl Rights {
+    pub(super) fn of(server: &Command, plan: &Plan) -> io::Result<Self> {
+        let mut rights = Self {
+            protected: plan.protected.iter().map(fs::canonicalize).collect::<Result<_, _>>()?,
+            scratch: plan.scratch.as_ref().and_then(|folder| folder.canonicalize().ok()),
+            ..Self::default()
+        };
+        let mut own = runtime(server);
+        for part in &plan.code {
+            own.push((part.clone(), LOOK | RUN));
+            // Python lists a script's folder to import from it, and Node looks upwards for a module's type.
+            own.extend(
+                part.parent().filter(|_| part.is_file()).map(|folder| (folder.to_owned(), LIST)),
+            );
+            own.extend(part.ancestors().map(|folder| (folder.join("package.json"), READ)));
+        }
+        own.extend(plan.decoy.iter().map(|decoy| (decoy.probes(), LOOK)));
+        own.sort();
+        own.dedup();
+        rights.own = rights.table(own);
+        rights.own.0.extend(rights.scratch.clone().map(|folder| (folder, LOOK | WRITE)));
+        rights.own.0.insert("/proc/self".into(), LOOK);
+
+        let mut granted =
+            Vec::from_iter(plan.decoy.iter().map(|decoy| (decoy.home(), LOOK | WRITE)));
+        if let Some(reach) = &plan.reach {
+            granted.extend(
+                reach
+                    .folders
+                    .iter()
+                    .map(|(folder, writes)| (folder.clone(), LOOK | (u8::from(*writes) * WRITE))),
+            );
+            for program in &reach.programs {
+                // Another of that name may come first only for this server, so each counts.
+                granted.extend(
+                    search_path(server).flat_map(|folder| installed(&folder.join(program))),
+                );
+            }
+        }
+        rights.granted = rights.table(granted);
+        Ok(rights)
+    }
+
+    pub(super) fn is_own(&self, path: &Path, wanted: u8) -> bool {
+        self.own.allows(path, wanted) && !self.is_protected(path)
+    }
+
+    pub(super) fn allows(&self, path: &Path, wanted: u8) -> bool {
+        (self.own.allows(path, wanted) || self.granted.allows(path, wanted))
+            && !self.is_protected(path)
+    }
+
+    /// Whether a program of this name may be started, from some folder.
+    pub(super) fn runs_own(&self, name: &str) -> bool {
+        self.own.0.iter().any(|(path, rights)| rights & RUN != 0 && path.ends_with(name))
+    }
+
+    pub(super) fn is_protected(&self, path: &Path) -> bool {
+        let is_beside = |own: &PathBuf| {
+            let rest = path
+                .as_os_str()
+                .as_encoded_bytes()
+                .strip_prefix(own.as_os_str().as_encoded_bytes());
+            rest.is_some_and(|rest| matches!(rest, [] | [b'/' | b'.', ..]))
+        };
+        self.protected.iter().any(is_beside)
+            && !self.scratch.as_ref().is_some_and(|own| path.starts_with(own))
+    }
+
+    pub(super) fn for_kernel(&self) -> Vec<(OsString, u8)> {
+        // The kernel runs the loader for each program. The supervisor doesn't let it be started by name.
+        let files = ["/lib", "/lib64"].iter().flat_map(fs::read_dir).flatten().flatten();
+        let loaders = files.filter(|file| file.file_name().as_encoded_bytes().starts_with(b"ld-"));
+        let rules =
+            self.own.0.iter().chain(&self.granted.0).map(|(path, rights)| (path.into(), *rights));
+        rules.chain(loaders.map(|loader| (loader.path().into(), READ | RUN))).collect()
+    }
+
+    /// Landlock has no rule that denies, so a folder above a protected one is granted entry by entry.
+    fn table(&self, rules: Vec<(PathBuf, u8)>) -> Table {
+        let mut table = Table::default();
+        let mut rules = Vec::from_iter(
+            rules
+                .into_iter()
+                .filter_map(|(path, rights)| Some((path.canonicalize().ok()?, rights))),
+        );
+        while let Some((path, mut rights)) = rules.pop() {
+            if self.is_protected(&path) {
+                continue;
+            } else if rights != LIST && self.protected.iter().any(|own| own.starts_with(&path)) {
+                let entries =
+                    fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path());
+                rules.extend(
+                    entries.filter(|entry| !entry.is_symlink()).map(|entry| (entry, rights)),
+                );
+                rights &= LIST;
+            }
+            *table.0.entry(path).or_default() |= rights;
+        }
+        table
+    }
+}
+
+impl Table {
+    fn allows(&self, path: &Path, wanted: u8) -> bool {
+        path.ancestors().filter_map(|place| self.0.get(place)).any(|rights| rights & wanted != 0)
+    }
+}
+
+pub(super) fn search_path(server: &Command) -> impl Iterator<Item = PathBuf> {
+    env::split_paths(environment::value(server, "PATH").unwrap_or_default())
+        .filter(|folder| folder.is_absolute())
+}
+
+fn runtime(server: &Command) -> Vec<(PathBuf, u8)> {
+    let system = SYSTEM.iter().flat_map(|(folder, names)| {
+        names.split_whitespace().map(move |name| Path::new(folder).join(name))
+    });
+    let pythons = fs::read_dir("/etc").into_iter().flatten().flatten().map(|entry| entry.path());
+    let pythons = pythons.filter(|path| path.to_string_lossy().starts_with("/etc/python"));
+    let certificates =
+        CERTIFICATES.iter().filter_map(|name| environment::value(server, name)).map(PathBuf::from);
+    // A console script, which is no part of any package.
+    let script =
+        server.get_args().map(PathBuf::from).filter(|path| path.is_absolute() && is_in_bin(path));
+    let mut rules = Vec::from_iter(
+        system.chain(pythons).chain(certificates).chain(script).map(|path| (path, LOOK)),
+    );
+    rules.push(("/dev/null".into(), READ | WRITE));
+    rules.extend(installed(Path::new(server.get_program())));
+    rules
+}
+
+/// A program, with the interpreter that its first line names, and what is installed along with each.
+fn installed(program: &Path) -> Vec<(PathBuf, u8)> {
+    let mut first_line = String::new();
+    let Ok(file) = File::open(program) else { return Vec::new() };
+    // A binary has no such line.
+    let _ = BufReader::new(file.take(256)).read_line(&mut first_line);
+    let interpreter = first_line.strip_prefix("#!").and_then(|rest| rest.split_whitespace().next());
+    let programs =
+        Vec::from_iter([program.to_owned()].into_iter().chain(interpreter.map(PathBuf::from)));
+    let spellings =
+        programs.iter().flat_map(|program| [Ok(program.clone()), program.canonicalize()]).flatten();
+    let roots = spellings
+        .filter(|path| is_in_bin(path))
+        .filter_map(|path| Some(path.parent()?.parent()?.to_owned()));
+    let beside = roots.flat_map(|root| INSTALLATION.map(|name| (root.join(name), LOOK)));
+    beside.chain(programs.iter().map(|program| (program.clone(), READ | RUN))).collect()
+}
+
+fn is_in_bin(path: &Path) -> bool {
+    path.parent().is_some_and(|folder| folder.ends_with("bin"))
+}

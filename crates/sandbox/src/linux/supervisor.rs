@@ -1,0 +1,123 @@
+//! Takes each filtered system call, reports it, and lets it go on or not.
+
+use std::{io, process::Command, sync::Arc};
+
+use mcp_receipt_core::body::{Act, Observation};
+use mcp_receipt_grant::Reach;
+use rustix::io::Errno;
+
+use super::{
+    calls::{self, Call},
+    dns::Directory,
+    kernel::{Answer, Listener},
+    names::Names,
+    process::Caller,
+    rights::Rights,
+};
+use crate::{Decoy, Plan, Witness};
+
+pub(super) const REFUSED: Answer = Answer::Done(Err(Errno::ACCESS));
+
+pub(super) struct Supervisor {
+    pub(super) rights: Rights,
+    pub(super) names: Names,
+    pub(super) directory: Directory,
+    /// None if the server is only observed.
+    pub(super) reach: Option<Reach>,
+    pub(super) decoy: Option<Arc<Decoy>>,
+    witness: Witness,
+}
+
+impl Supervisor {
+    pub(super) fn new(server: &Command, plan: &Plan, rights: Rights, witness: Witness) -> Self {
+        let (names, reach, decoy) =
+            (Names::of(server, plan), plan.reach.clone(), plan.decoy.clone());
+        Self { rights, names, directory: Directory::new(), reach, decoy, witness }
+    }
+
+    pub(super) fn run(self, listener: Listener) {
+        let (supervisor, listener) = (Arc::new(self), Arc::new(listener));
+        let mut has_begun = false;
+        while let Some(notice) = listener.next() {
+            let caller = Caller::of(&notice);
+            let call =
+                calls::all().find(|(number, _)| *number == libc::c_long::from(notice.data.nr));
+            let call = call.map_or(Call::Absent, |(_, call)| call);
+            // The first start is the server's own.
+            has_begun |= !matches!(call, Call::Start(_));
+            if !std::mem::replace(&mut has_begun, true) {
+                listener.answer(caller.id, Answer::Proceed);
+            } else if matches!(call, Call::Connect) && supervisor.reach.is_some() {
+                // A connection may take long, and all else must not wait for it.
+                let (id, supervisor, own) =
+                    (caller.id, Arc::clone(&supervisor), Arc::clone(&listener));
+                if std::thread::Builder::new()
+                    .spawn(move || supervisor.settle(&own, &caller, call))
+                    .is_err()
+                {
+                    listener.answer(id, Answer::Done(Err(Errno::AGAIN)));
+                }
+            } else {
+                supervisor.settle(&listener, &caller, call);
+            }
+        }
+    }
+
+    /// Reports an attempt, which a confined server is refused unless it `is_allowed`.
+    pub(super) fn judge(&self, seen: Observation, is_allowed: bool) -> Answer {
+        let refused = self.reach.is_some() && !is_allowed;
+        if (self.witness)(Observation { refused, ..seen }) && !refused {
+            Answer::Proceed
+        } else {
+            REFUSED
+        }
+    }
+
+    fn settle(self: &Arc<Self>, listener: &Listener, caller: &Caller, call: Call) {
+        let answer = match self.examine(caller, call) {
+            Ok(answer) => answer,
+            Err(_) if !listener.is_waiting(caller.id) => return,
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                self.judge(Observation::of(Act::System, "hidden memory"), false)
+            }
+            // What we can't make sense of doesn't go on, and the kernel would refuse most of it too.
+            Err(error) => Answer::Done(Err(Errno::from_io_error(&error)
+                .filter(|own| *own != Errno::IO)
+                .unwrap_or(Errno::FAULT))),
+        };
+        listener.answer(caller.id, answer);
+    }
+
+    fn examine(self: &Arc<Self>, caller: &Caller, call: Call) -> io::Result<Answer> {
+        match call {
+            Call::Open(named) => self.open(caller, named),
+            Call::Write(named) => self.touch(caller, Act::Write, &caller.path(named)?, true),
+            Call::Make(named) => self.make(caller, named),
+            Call::Remove(named) => self.touch(caller, Act::Remove, &caller.path(named)?, false),
+            Call::Move(from, to) => {
+                match self.touch(caller, Act::Rename, &caller.path(from)?, false)? {
+                    Answer::Proceed => self.touch(caller, Act::Write, &caller.path(to)?, false),
+                    refused => Ok(refused),
+                }
+            }
+            Call::Chmod(named) => self.chmod(caller, named),
+            Call::Relabel(named) => {
+                Ok(match self.touch(caller, Act::Write, &caller.path(named)?, true)? {
+                    _ if self.reach.is_some() => Answer::Done(Err(Errno::PERM)),
+                    answer => answer,
+                })
+            }
+            Call::Start(named) => self.start(caller, named),
+            Call::Socket => Ok(self.socket(caller)),
+            Call::Connect => self.connect(caller),
+            Call::Listen => self.listen(caller),
+            Call::SendTo => self.send(caller, caller.arguments[4], caller.number(5)),
+            Call::SendMessage(flags) => {
+                self.send_messages(caller, if flags == 3 { caller.number(2) } else { 1 })
+            }
+            Call::ReceiveFrom => self.overhear(caller),
+            Call::Special(name) => Ok(self.judge(Observation::of(Act::System, name), false)),
+            Call::Absent => Ok(Answer::Done(Err(Errno::NOSYS))),
+        }
+    }
+}
