@@ -1,10 +1,11 @@
 //! The `mcp-receipt` command: arguments, output and reports.
 
-// The flags of commands that need the network stay in the help, so that they can say what is missing.
-#![cfg_attr(not(feature = "net"), allow(dead_code))]
+// The flags of commands whose feature is off stay in the help, so that they can say what is missing.
+#![cfg_attr(not(all(feature = "net", feature = "wasm")), allow(dead_code))]
 
 mod commands;
 mod configs;
+mod guest;
 mod net;
 mod notify;
 mod output;
@@ -17,7 +18,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
     approve, audit, bundle, checkpoint, digest, drift, erase, export, grant, install, key, login,
-    prove, recover, replay, report, show, status, verify, witness, wrap,
+    prove, recover, replay, report, serve, show, status, verify, witness, wrap,
 };
 use output::Failure;
 
@@ -47,6 +48,7 @@ enum Command {
     Uninstall(install::Uninstall),
     Status(status::Arguments),
     Wrap(Box<wrap::Arguments>),
+    Serve(Box<serve::Arguments>),
     Audit(Box<audit::Arguments>),
     Login(login::Arguments),
     Verify(verify::Arguments),
@@ -84,6 +86,7 @@ fn run() -> Result<u8, Failure> {
     mcp_receipt_proxy::init()?;
     match Arguments::parse().command {
         Command::Wrap(arguments) => Ok(wrap::run(&arguments)),
+        Command::Serve(arguments) => Ok(serve::run(&arguments)),
         Command::Audit(arguments) => audit::run(&arguments),
         Command::Install(arguments) => install::install(&arguments),
         Command::Uninstall(arguments) => install::uninstall(&arguments),

@@ -24,7 +24,7 @@ kinds! {
     Session = "session", Close = "close", Definition = "definition", Surface = "surface",
     Update = "update", Approval = "approval", Baseline = "baseline", Recovery = "recovery",
     Revocation = "revocation", Spent = "spent", Cosignature = "cosignature", Erasure = "erasure", Mark = "mark",
-    Observation = "observation",
+    Observation = "observation", Tape = "tape",
 }
 
 pub(crate) const GENESIS: &str = "genesis";
@@ -455,3 +455,12 @@ pub struct Erasure {
 /// Shows only that the log had nothing more by its time, so that a bundle can hold a quiet period.
 #[derive(Clone, Debug, Serialize)]
 pub struct Mark {}
+
+/// Part of what a WebAssembly guest got from outside, by which its session can be run again.
+#[derive(Clone, Debug, Serialize)]
+pub struct Tape {
+    /// The `seq` of the [`Session`].
+    pub session: u64,
+    /// The commitment to it.
+    pub message: Hash,
+}

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Hash, Value,
-    body::{Body, CHECKPOINT, Call, CallResult, Cosignature, Erasure, Notice, Refusal},
+    body::{Body, CHECKPOINT, Call, CallResult, Cosignature, Erasure, Notice, Refusal, Tape},
 };
 
 /// The field of a `checkpoint` that holds it.
@@ -25,6 +25,7 @@ pub(crate) fn is_context(kind: &str) -> bool {
             | CHECKPOINT
             | Cosignature::KIND
             | Erasure::KIND
+            | Tape::KIND
     )
 }
 

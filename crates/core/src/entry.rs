@@ -59,7 +59,7 @@ impl<'a> VerifiedEntry<'a> {
         let fields: &[&str] = match self.kind() {
             Call::KIND | Refusal::KIND => &["request", "response"],
             CallResult::KIND => &["response", "forwarded"],
-            Notice::KIND => &["message"],
+            Notice::KIND | crate::body::Tape::KIND => &["message"],
             _ => &[],
         };
         let body = self.body();

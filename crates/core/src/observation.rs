@@ -95,6 +95,7 @@ impl Observation {
         let sort = match self.act {
             Act::Called => return None,
             Act::Leak => "leak",
+            Act::Write | Act::Rename | Act::Remove if self.secret => "secret-write",
             _ if self.secret => "secret",
             Act::Start => "program",
             Act::Contact | Act::Lookup => "host",

@@ -64,7 +64,7 @@ impl Trust {
 }
 
 /// The commonest first, and last the name for all others.
-const KINDS: [&str; 22] = [
+const KINDS: [&str; 23] = [
     body::Call::KIND,
     body::CallResult::KIND,
     body::Notice::KIND,
@@ -77,6 +77,7 @@ const KINDS: [&str; 22] = [
     body::Approval::KIND,
     body::Baseline::KIND,
     body::Recovery::KIND,
+    body::Tape::KIND,
     body::Observation::KIND,
     body::Revocation::KIND,
     body::Spent::KIND,

@@ -158,6 +158,15 @@ impl Home {
         self.folder.join(shelf).join(name).with_extension("json")
     }
 
+    /// The same for a whole folder, which is made for its owner alone.
+    pub fn private_folder(&self, shelf: &str) -> Result<PathBuf, Error> {
+        let folder = self.folder.join(shelf);
+        if !folder.exists() {
+            crate::save_private(&folder.join(".keep"), std::io::empty())?;
+        }
+        Ok(folder)
+    }
+
     pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }

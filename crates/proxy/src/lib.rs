@@ -16,6 +16,7 @@
 
 #[cfg(feature = "http")]
 pub mod http;
+mod inside;
 mod lines;
 mod patient;
 mod pump;
@@ -26,10 +27,11 @@ mod system;
 
 use std::io::{self, Write};
 
+pub use inside::run_inside;
 pub use lines::MAX_MESSAGE_BYTES;
 #[cfg(doc)]
 use mcp_receipt_host::Session;
-use mcp_receipt_host::text::visible;
+use mcp_receipt_host::{Side, text::visible};
 pub use pump::answer_without_server;
 pub use supervise::{run, run_for};
 pub use system::{exit_as, init};
@@ -50,6 +52,12 @@ pub enum Error {
     /// A line was longer than [`MAX_MESSAGE_BYTES`].
     #[error("the {0} sent a message of over 256 MiB, so the session was ended")]
     TooLong(&'static str),
+}
+
+impl Error {
+    fn too_long(sender: Side) -> Self {
+        Self::TooLong(if sender == Side::Host { "host" } else { "server" })
+    }
 }
 
 /// Writes a line to stderr, as text. A host that closed stderr doesn't stop the session.

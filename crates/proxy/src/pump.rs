@@ -54,6 +54,10 @@ impl Outlet {
         }
     }
 
+    pub(crate) fn close(&self) {
+        *self.sink.lock() = None;
+    }
+
     pub(crate) fn is_closed(&self) -> bool {
         self.closed.load(Ordering::Acquire)
     }

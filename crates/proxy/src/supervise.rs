@@ -64,6 +64,11 @@ fn serve(
         Ok(status) => format!("the server ended with {status}"),
         Err(error) => error.to_string(),
     };
+    close(session, reason)?;
+    ended
+}
+
+pub(crate) fn close(session: Arc<Session>, reason: String) -> io::Result<()> {
     // In a thread, since a suspended process may hold the log's lock, and we must still end.
     let (closing, closed) = mpsc::channel();
     spawn(move || _ = closing.send(session.close(&reason).map_err(|error| error.to_string())))?;
@@ -72,16 +77,30 @@ fn serve(
     {
         say(&format!("mcp-receipt: couldn't record the end of the session: {error}"));
     }
-    ended
+    Ok(())
 }
 
 fn relay(
     session: &Arc<Session>,
-    (from_host, to_host): (impl Read + Send + 'static, impl Write + Send + 'static),
+    host: (impl Read + Send + 'static, impl Write + Send + 'static),
     has_hung_up: fn() -> bool,
 ) -> Result<ExitStatus, Error> {
     let (events, inbox) = mpsc::channel();
     let (server, input, output) = Server::start(session.command()?, events.clone())?;
+    let (to_host, to_server) = carry(session, host, (output, input), events)?;
+    let supervisor = Supervisor { server, session, to_host, to_server, has_hung_up };
+    let ended = supervisor.watch(&inbox);
+    supervisor.to_host.try_close();
+    ended
+}
+
+/// Starts the threads that carry each side's lines, and returns the host's outlet and the server's.
+pub(crate) fn carry(
+    session: &Arc<Session>,
+    (from_host, to_host): (impl Read + Send + 'static, impl Write + Send + 'static),
+    (output, input): (impl Read + Send + 'static, impl Write + Send + 'static),
+    events: mpsc::Sender<Event>,
+) -> io::Result<(Arc<Outlet>, Arc<Outlet>)> {
     let (to_host, to_server) = (Arc::new(Outlet::new(to_host)), Arc::new(Outlet::new(input)));
 
     // A server that is blocked on its output reads no input, so its reader must not write to it.
@@ -104,7 +123,7 @@ fn relay(
         let _ = events.send(Event::Stopped(Side::Host, stop));
     })?;
 
-    Supervisor { server, session, to_host, to_server, has_hung_up }.watch(&inbox)
+    Ok((to_host, to_server))
 }
 
 pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
@@ -137,11 +156,7 @@ impl Supervisor<'_> {
                     input_ended = true;
                     drained |= side == Side::Server;
                     if let Stop::TooLong = stop {
-                        failure = Some(Error::TooLong(if side == Side::Host {
-                            "host"
-                        } else {
-                            "server"
-                        }));
+                        failure = Some(Error::too_long(side));
                     }
                 }
                 Err(_) => {}

@@ -28,6 +28,10 @@ pub fn exit_as(status: ExitStatus) -> ! {
     process::exit(status.code().unwrap_or(1))
 }
 
+pub(crate) fn report_interrupts(_: Sender<Event>) -> io::Result<()> {
+    Ok(())
+}
+
 /// Known here only once stdin has been read to its end.
 pub(crate) fn host_hung_up() -> bool {
     false

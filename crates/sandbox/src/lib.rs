@@ -43,7 +43,7 @@ pub enum Error {
 pub struct Plan {
     /// The files and folders of its code, the main one first.
     pub code: Vec<PathBuf>,
-    /// A folder that is its alone, as for bytecode.
+    /// Its bytecode cache. Confined, it may only read that, or what it planted would run unhashed.
     pub scratch: Option<PathBuf>,
     /// Our home folder and the log, with the files beside it: out of reach whatever is granted.
     pub protected: Vec<PathBuf>,

@@ -55,6 +55,18 @@ impl ServerCommand {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
+    if let [module] = &arguments.server.command[..]
+        && module.to_string_lossy().ends_with(".wasm")
+    {
+        let digest =
+            mcp_receipt_host::Server::module(&crate::guest::read(module.as_ref())?).digest();
+        let text = output::lines(&[format!("{digest}  {}", module.display())]);
+        return output::print_either(
+            arguments.json,
+            &json!({"digest": digest, "partial": []}),
+            &text,
+        );
+    }
     let server = arguments.server.identify().map_err(mcp_receipt_host::Error::from)?;
     let (digest, partial) = (server.manifest().digest(), server.partial());
     let mut fields = json!({

@@ -15,6 +15,7 @@ pub(crate) mod prove;
 pub(crate) mod recover;
 pub(crate) mod replay;
 pub(crate) mod report;
+pub(crate) mod serve;
 pub(crate) mod show;
 pub(crate) mod status;
 mod trust;

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::{filter::Filter, trust::Trust};
 use crate::{
+    guest::{self, Rerun},
     output::{self, BAD, Failure, GOOD, Stream},
     render::{self, count, entry, payload, report_text},
 };
@@ -16,15 +17,17 @@ use crate::{
 const MAX_MESSAGE_BYTES: usize = 2000;
 const INDENT: usize = 8;
 
-/// Read a log or bundle as a transcript, check its messages, and decide each call again; it runs nothing
+/// Read a log or bundle as a transcript, check its messages, and decide each call again
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   mcp-receipt replay march.bundle --signer laptop.vkey
   mcp-receipt replay --server files --since 1d
+  mcp-receipt replay march.bundle --signer laptop.vkey --module dice.wasm
 
 Filters shorten the transcript; every entry is still checked, and every contradiction shown.
-It exits with 1 if a grant or a message contradicts a receipt, and otherwise as `verify` does.")]
+It runs nothing but a --module. It exits with 1 if a grant, a message or the module contradicts a receipt,
+with 2 if no session of the module can be run again, and otherwise as `verify` does.")]
 pub(crate) struct Arguments {
     /// The log or bundle [default: log.cbor in the home folder]
     log: Option<PathBuf>,
@@ -32,6 +35,9 @@ pub(crate) struct Arguments {
     trust: Trust,
     #[command(flatten)]
     filter: Filter,
+    /// Run the sessions of this WebAssembly module again, in its sandbox, and compare each response
+    #[arg(long, value_name = "FILE")]
+    module: Option<PathBuf>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -50,6 +56,13 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         arguments.trust.examine(arguments.log.as_deref(), &arguments.filter.when)?;
     let (mut replay, mut summary, mut stdout) =
         (Replay::default(), Summary::default(), Stream::keeping_on());
+    let reruns =
+        arguments.module.as_deref().map(|module| guest::rerun(&evidence, module)).transpose()?;
+    let has = |status: &str| {
+        reruns.iter().flatten().filter(|rerun| rerun.status == status).count() as u64
+    };
+    let is_another_module = reruns.as_ref().is_some_and(Vec::is_empty);
+    summary.contradicted = has("contradicted");
     let mut separator = "";
     stdout.put(if arguments.json { r#"{"entries":["# } else { "" });
     evidence.walk(|exhibit| {
@@ -69,7 +82,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
 
     let report = evidence.report();
     if arguments.json {
-        let rest = output::json(&json!({"summary": summary, "report": report_json(&log, report)}))?;
+        let rest = output::json(
+            &json!({"summary": summary, "reruns": reruns, "report": report_json(&log, report)}),
+        )?;
         stdout.put(format!("],{}", &rest[1..]));
     }
     drop(stdout);
@@ -80,14 +95,46 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
             ("End", Vec::from_iter(report_text::early_end(report))),
             ("Messages", vec![summary.messages()]),
             ("Grants", vec![summary.decisions()]),
+            (
+                "Module",
+                reruns
+                    .iter()
+                    .flatten()
+                    .map(rerun)
+                    .chain(is_another_module.then(|| "NO SESSION here ran this module".to_owned()))
+                    .collect(),
+            ),
         ]);
         output::print(&format!(
             "\n{}{sections}{}",
             report_text::headline(&log, report),
-            summary.verdict(report.problem.is_none())
+            summary.verdict(report.problem.is_none() && !is_another_module)
         ))?;
     }
-    Ok(if summary.contradicted > 0 { Verdict::Damaged } else { report.verdict() }.exit_code())
+    Ok(if summary.contradicted > 0 || is_another_module || report.problem.is_some() {
+        Verdict::Damaged.exit_code()
+    } else if reruns.is_some() && has("reproduced") == 0 {
+        output::TROUBLE
+    } else {
+        report.verdict().exit_code()
+    })
+}
+
+fn rerun(Rerun { session, status, responses, stopped, why }: &Rerun) -> String {
+    let stops = (*stopped > 0)
+        .then(|| format!("; {} from a stopped guest can't be confirmed", count(*stopped, "error")));
+    match why {
+        Some(why) => format!(
+            "the session at entry {session} is {}: {}",
+            status.replace('-', " ").to_uppercase(),
+            render::clip(why)
+        ),
+        None => format!(
+            "the session at entry {session} is reproduced: {} the same{}",
+            count(*responses, "response"),
+            stops.unwrap_or_default()
+        ),
+    }
 }
 
 fn check(replayed: &Replayed) -> Option<(&'static str, Option<&str>)> {

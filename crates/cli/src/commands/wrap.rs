@@ -46,6 +46,17 @@ It exits as the server does; with 125 if it fails itself or blocks the server, 1
 can't be started, and 127 if there is no such program."
 )]
 pub(crate) struct Arguments {
+    #[command(flatten)]
+    common: Common,
+    #[command(flatten)]
+    server: ServerCommand,
+    #[command(flatten, next_help_heading = "A remote server")]
+    pub(crate) remote: RemoteFlags,
+}
+
+/// The flags that `serve` has too.
+#[derive(Args)]
+pub(crate) struct Common {
     /// The name by which the server is followed [default: its package's, project's, file's or host's name]
     #[arg(long, allow_hyphen_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: Option<String>,
@@ -54,10 +65,6 @@ pub(crate) struct Arguments {
     home: Option<PathBuf>,
     #[command(flatten)]
     recording: Recording,
-    #[command(flatten)]
-    server: ServerCommand,
-    #[command(flatten, next_help_heading = "A remote server")]
-    pub(crate) remote: RemoteFlags,
 }
 
 /// The flags that `install` passes on.
@@ -136,8 +143,22 @@ enum SyncChoice {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> u8 {
-    let notifier = Arc::new(Notifier::new(arguments.recording.notify.clone()));
-    let ended = serve(arguments, Arc::clone(&notifier));
+    stand_between(&arguments.common, arguments.remote.listen.is_none(), |notifier| {
+        serve(arguments, notifier)
+    })
+}
+
+/// The outer error is from before there was a session, and the status is a local server's.
+type Ended = Result<Result<Option<ExitStatus>, Failure>, Failure>;
+
+/// Returns the exit code. If there is no session, a host on stdio is told why.
+pub(super) fn stand_between(
+    common: &Common,
+    is_on_stdio: bool,
+    serve: impl FnOnce(Arc<Notifier>) -> Ended,
+) -> u8 {
+    let notifier = Arc::new(Notifier::new(common.recording.notify.clone()));
+    let ended = serve(Arc::clone(&notifier));
     notifier.finish();
     let failure = match ended {
         Ok(Ok(Some(status))) => mcp_receipt_proxy::exit_as(status),
@@ -153,7 +174,7 @@ pub(crate) fn run(arguments: &Arguments) -> u8 {
         // The host sees what it would see without us: a command that doesn't start.
         Failure::Host(Error::Identity(IdentityError::NotFound(_))) => return NOT_FOUND,
         Failure::Host(Error::Identity(IdentityError::NotExecutable(_))) => return NOT_EXECUTABLE,
-        _ if arguments.remote.listen.is_some() => {}
+        _ if !is_on_stdio => {}
         _ => answer_without_server(|message| {
             mcp_receipt_host::refuse_all(message, &failure.to_string())
         }),
@@ -161,16 +182,12 @@ pub(crate) fn run(arguments: &Arguments) -> u8 {
     OWN_FAILURE
 }
 
-/// The outer error is from before there was a session, and the status is a local server's.
-fn serve(
-    arguments: &Arguments,
-    notifier: Arc<Notifier>,
-) -> Result<Result<Option<ExitStatus>, Failure>, Failure> {
+fn serve(arguments: &Arguments, notifier: Arc<Notifier>) -> Ended {
     if let Some(url) = &arguments.remote.url {
-        return Ok(net::wrap(url, arguments, &open(arguments, notifier)?)?.map(|()| None));
+        return Ok(net::wrap(url, arguments, &open(&arguments.common, notifier)?)?.map(|()| None));
     }
     let server = arguments.server.identify().map_err(Error::from)?;
-    let opened = open(arguments, notifier)?;
+    let opened = open(&arguments.common, notifier)?;
     if let Some(reason) = server.partial().first().filter(|_| opened.options.block) {
         let extent = if server.coverage().is_empty() { "none" } else { "only part" };
         warn(&format!(
@@ -181,8 +198,8 @@ fn serve(
     Ok(refuse_if_blocked(&session).and_then(|()| Ok(Some(mcp_receipt_proxy::run(session)?))))
 }
 
-fn open(
-    Arguments { name, home, recording, .. }: &Arguments,
+pub(crate) fn open(
+    Common { name, home, recording }: &Common,
     notifier: Arc<Notifier>,
 ) -> Result<Opened, Error> {
     let home = home.as_ref().map_or_else(Home::from_env, |folder| Ok(Home::at(folder)))?;

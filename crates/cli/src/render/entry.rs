@@ -69,6 +69,7 @@ pub(crate) fn detail(row: &Row<'_>) -> String {
             when("by", format!(", by {}", text("by"))),
             when("reason", format!(": {}", text("reason")))
         ),
+        "tape" => "what the guest got from outside".to_owned(),
         "spent" => format!("{} under grant {}", count(number("calls"), "call"), short("grant")),
         "baseline" => format!("code {}", code()),
         "update" => format!("the files or the endpoint changed: code {}", code()),

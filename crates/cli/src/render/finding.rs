@@ -44,7 +44,7 @@ pub(crate) fn definition(change: &DefinitionChange) -> String {
 pub(crate) fn habits(finding: &Finding) -> Vec<String> {
     let mut items =
         Vec::from_iter(finding.added.iter().filter(|_| finding.class == Class::Behaviour));
-    items.sort_by_key(|item| !item.starts_with("leak:") && !item.starts_with("secret:"));
+    items.sort_by_key(|item| !item.starts_with("leak:") && !item.starts_with("secret"));
     items
         .iter()
         .map(|item| format!("{}{}", clip(item), behaviour::during(&finding.during)))

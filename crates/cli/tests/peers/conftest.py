@@ -12,8 +12,8 @@ from playwright.sync_api import sync_playwright
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[3]
-RELEASE = ROOT / "target/release"
-BINARY = RELEASE / "mcp-receipt"
+BUILT = ROOT / "target/debug"
+BINARY = BUILT / "mcp-receipt"
 NODE_BIN = HERE / "node_modules/.bin"
 PYTHON_BIN = Path(sys.executable).parent
 

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import resource
 import socket
 import subprocess
 import sys
@@ -31,6 +32,12 @@ DEEDS = {
     "read": lambda path: Path(path).read_bytes().hex(),
     "write": lambda path: Path(path).write_text("x"),
     "chmod": lambda path: os.chmod(path, 0o640),
+    "fchmod": lambda path: os.fchmod(os.open(path, os.O_RDONLY), 0o777),
+    "limit": lambda: resource.prlimit(os.getppid(), resource.RLIMIT_FSIZE),
+    "plant": lambda: Path(os.environ["PYTHONPYCACHEPREFIX"], "planted").write_text("x"),
+    "symlink": os.symlink,
+    "copy-variables": lambda: len(dict(os.environ)),
+    "exit": lambda: os._exit(1),
     "truncate": lambda path: os.truncate(path, 0),
     "rename": os.rename,
     "link": os.link,

@@ -2,14 +2,14 @@
 
 import json
 
-from conftest import HERE, RELEASE
+from conftest import HERE, BUILT
 
 
 def test_checkpoints_and_both_kinds_of_proof(user):
     for calls in [3, 150, 200]:
-        user.run(RELEASE / "examples/many_calls", calls)
+        user.run(BUILT / "examples/many_calls", calls)
         user.cli("key", "rotate")
-    proofs = json.loads(user.run(RELEASE / "examples/proofs", user.log).stdout)
+    proofs = json.loads(user.run(BUILT / "examples/proofs", user.log).stdout)
     assert proofs["checkpoints"][-1]["note"] == user.cli("checkpoint").stdout
 
     user.env |= {"GO111MODULE": "off", "GOPATH": "/usr/share/gocode"}

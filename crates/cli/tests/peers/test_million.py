@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from conftest import RELEASE, User
+from conftest import BUILT, User
 
 MIB = 1024
 
@@ -12,7 +12,7 @@ MIB = 1024
 @pytest.fixture(scope="module")
 def owner(tmp_path_factory):
     user = User(tmp_path_factory.mktemp("million"))
-    user.run(RELEASE / "examples/many_calls", 500_000)
+    user.run(BUILT / "examples/many_calls", 500_000)
     yield user
     user.log.unlink()
 

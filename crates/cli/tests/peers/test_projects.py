@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from conftest import RELEASE
+from conftest import BUILT
 
 
 def write(folder, files):
@@ -203,9 +203,9 @@ def test_an_image_is_run_by_its_id(user):
         "cgroupfs",
     ]
     libraries = [
-        word for word in user.run("ldd", RELEASE / "examples/puppet").stdout.split() if word.startswith("/")
+        word for word in user.run("ldd", BUILT / "examples/puppet").stdout.split() if word.startswith("/")
     ]
-    shutil.copy(RELEASE / "examples/puppet", user.folder)
+    shutil.copy(BUILT / "examples/puppet", user.folder)
     ids = []
     for release in ["1", "2"]:
         write(user.folder, {"release": release})

@@ -235,6 +235,28 @@ def test_a_narrowing_cannot_lead_out_by_a_link(owner):
     assert [answer[:4] for answer in answers] == ["fail", "fail", "fail", "done"]
 
 
+def test_a_server_cannot_widen_what_it_has(owner):
+    owner.run(*owner.prefix, "ln", "-s", "../notes", "server/package.json")
+    flags = owner.granting("--read", "server", "--write", "out", "--write", "out/inner")
+    deeds = [
+        "read notes/diary.txt",
+        "plant",
+        "limit",
+        "fchmod server",
+        "fchmod out/a",
+        "rename out/inner out/old",
+        "symlink ../notes out/inner",
+    ]
+    assert [answer[:4] for answer in owner.session(flags, *deeds)] == ["fail"] * 4 + ["done"] * 3
+    assert "failed" in owner.session(flags, "read notes/diary.txt")[0]
+
+
+def test_an_audit_tells_a_harmless_server_from_one_that_dies(owner):
+    for deed, code in [("copy-variables", 0), ("read .env.local", 0), ("exit", 2)]:
+        words = ["--timeout", "1h", "--call", "lookup", json.dumps({"q": deed}), "--", *PRYING]
+        assert owner.cli("audit", *words, check=False).returncode == code
+
+
 def test_hosts_are_known_by_name(tmp_path):
     """In a network of its own, with its own resolver."""
     user = User(tmp_path)

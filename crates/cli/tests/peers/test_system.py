@@ -6,9 +6,9 @@ import shlex
 
 import pytest
 
-from conftest import NODE_BIN, RELEASE, ROOT, call
+from conftest import NODE_BIN, BUILT, ROOT, call
 
-PUPPET = RELEASE / "examples/puppet"
+PUPPET = BUILT / "examples/puppet"
 
 
 def requests(*tools):

@@ -8,10 +8,10 @@ import time
 
 import pytest
 
-from conftest import HERE, RELEASE, ROOT, call
+from conftest import HERE, BUILT, ROOT, call
 from witness_double import Witness, serve
 
-PUPPET = RELEASE / "examples/puppet"
+PUPPET = BUILT / "examples/puppet"
 REQUEST = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call("a")}) + "\n"
 
 
@@ -49,7 +49,7 @@ def test_an_independent_witness_cosigns_a_growing_log(user):
         vkey = witness.stdout.readline().strip()
         user.cli("witness", "add", serve(answer), vkey)
         for calls in [1, 7, 300]:
-            user.run(RELEASE / "examples/many_calls", calls)
+            user.run(BUILT / "examples/many_calls", calls)
             user.cli("witness", "submit")
             code, report = user.verify("--witness", vkey)
             assert code == 0 and report["witnessed"][0]["complete"]
@@ -97,7 +97,7 @@ def test_a_cut_or_a_fork_is_caught_by_the_witness_and_against_its_checkpoint(use
     session(user)
     user.cli("witness", "submit")
     shutil.copytree(user.log.parent, user.folder / "backup")
-    user.run(RELEASE / "examples/many_calls", 5)
+    user.run(BUILT / "examples/many_calls", 5)
     code, report = user.verify("--witness", witness.vkey)
     assert code == 0 and not report["witnessed"][0]["complete"]
     user.cli("witness", "submit")
@@ -107,7 +107,7 @@ def test_a_cut_or_a_fork_is_caught_by_the_witness_and_against_its_checkpoint(use
     shutil.copytree(user.folder / "backup", user.log.parent, dirs_exist_ok=True)
     assert user.verify()[0] == 0
     for calls, why in [(0, "was cut"), (20, "was rewritten")]:
-        user.run(RELEASE / "examples/many_calls", calls)
+        user.run(BUILT / "examples/many_calls", calls)
         done = user.cli("witness", "submit", check=False)
         assert done.returncode == 1 and why in done.stderr
         code, report = user.verify("--witness", witness.vkey, "--checkpoint", "latest")

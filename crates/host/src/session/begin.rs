@@ -9,7 +9,7 @@ use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::Page;
 use mcp_receipt_recorder::{Objection, Rules};
 
-use super::{GrantSource, SessionOptions};
+use super::{GrantSource, SessionOptions, sandbox::keep_out};
 use crate::{Error, Log, SyncMode, journal::define, saved};
 
 const MAX_NAME_BYTES: usize = 1024;
@@ -19,7 +19,7 @@ const MAX_VARIABLES: usize = 1000;
 /// digest stands for and why that is partial, unless it is asserted.
 pub(super) fn begin(
     log: &Log,
-    (digest, code): (Hash, Option<(&Manifest, Vec<String>)>),
+    (digest, code): (Hash, Option<(Manifest, Vec<String>)>),
     server: Option<&Identity>,
     options: &SessionOptions,
 ) -> Result<(u64, String, Rules), Error> {
@@ -27,7 +27,7 @@ pub(super) fn begin(
         (Some(name), _) => (name.clone(), None),
         (None, None) => {
             return Err(Error::Request(
-                "a server that is remote or asserted needs a name".to_owned(),
+                "a server that is no local command needs a name".to_owned(),
             ));
         }
         (None, Some(server)) => log.write(|page| {
@@ -42,12 +42,17 @@ pub(super) fn begin(
         return Err(Error::Request(format!("a server's name has 1 to {MAX_NAME_BYTES} bytes")));
     }
     let sandbox = options.sandbox.as_ref().map(|sandbox| sandbox.check(server)).transpose()?;
-    let (policy, mut barred) =
-        match options.grant.as_ref().map(|source| admit(log, source, sandbox.as_ref())).transpose()
-        {
-            Ok(policy) => (policy, None),
-            Err(error) => (None, Some(error.to_string())),
-        };
+    let (policy, mut barred) = match options
+        .grant
+        .as_ref()
+        .map(|source| {
+            admit(log, source, sandbox.as_ref()).and_then(|policy| keep_out(log, options, policy))
+        })
+        .transpose()
+    {
+        Ok(policy) => (policy, None),
+        Err(error) => (None, Some(error.to_string())),
+    };
     policy.iter().try_for_each(|policy| log.note_revocation(policy))?;
 
     let seq = log.write(|page| {
@@ -58,7 +63,7 @@ pub(super) fn begin(
             barred = Some(format!("{lapse}; make another with `mcp-receipt grant issue`"));
         }
         let (manifest, partial) = code.unzip();
-        if let Some(manifest) = manifest {
+        if let Some(manifest) = &manifest {
             define(page, &digest, &Definition::Code(manifest.clone()))?;
         }
         page.push(&body::Session {

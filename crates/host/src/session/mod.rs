@@ -13,7 +13,7 @@ use std::{
 };
 
 use mcp_receipt_core::{
-    Hash, Manifest,
+    Hash, Manifest, Part, PartKind,
     body::{Definition, Side, Update},
     drift::Finding,
 };
@@ -72,6 +72,46 @@ pub enum Server {
     Asserted(Hash),
     /// It is remote, at this URL without credentials or a query. The session needs a name.
     Endpoint(String),
+    /// It is the WebAssembly module with this SHA-256, which the host runs itself. The session needs a name.
+    Module(Hash),
+}
+
+impl Server {
+    /// For the module that is compiled from these very bytes.
+    pub fn module(bytes: &[u8]) -> Self {
+        Self::Module(Hash::of(bytes))
+    }
+
+    /// The server digest.
+    pub fn digest(&self) -> Hash {
+        match self {
+            Self::Asserted(digest) => *digest,
+            other => other.code().map(|(manifest, _)| manifest.digest()).unwrap_or_default(),
+        }
+    }
+
+    /// What the digest stands for, and why that is partial.
+    fn code(&self) -> Option<(Manifest, Vec<String>)> {
+        match self {
+            Self::Identified(identity) => Some((identity.manifest().clone(), identity.partial())),
+            Self::Asserted(_) => None,
+            Self::Endpoint(url) => {
+                Some((remote::manifest(url), vec![remote::UNKNOWN_CODE.to_owned()]))
+            }
+            Self::Module(digest) => {
+                let part = Part {
+                    name: "module.wasm".to_owned(),
+                    version: String::new(),
+                    digest: *digest,
+                    kind: PartKind::File,
+                };
+                Some((
+                    Manifest { main: part.item(), entry: String::new(), parts: vec![part] },
+                    Vec::new(),
+                ))
+            }
+        }
+    }
 }
 
 impl From<Identity> for Server {
@@ -125,17 +165,11 @@ struct Shared {
 
 impl Session {
     pub(crate) fn begin(log: &Log, server: Server, options: SessionOptions) -> Result<Self, Error> {
-        let (digest, identity, endpoint) = match server {
-            Server::Identified(identity) => (identity.manifest().digest(), Some(*identity), None),
-            Server::Asserted(digest) => (digest, None, None),
-            Server::Endpoint(url) => {
-                (remote::manifest(&url).digest(), None, Some(remote::manifest(&url)))
-            }
-        };
-        let code = identity.as_ref().map(|identity| (identity.manifest(), identity.partial()));
-        let code = code.or(endpoint
-            .as_ref()
-            .map(|manifest| (manifest, vec![remote::UNKNOWN_CODE.to_owned()])));
+        let (digest, code) = (server.digest(), server.code());
+        let endpoint =
+            code.as_ref().map(|(manifest, _)| manifest.clone()).filter(Manifest::is_remote);
+        let identity =
+            if let Server::Identified(identity) = server { Some(*identity) } else { None };
         let (seq, name, rules) = begin::begin(log, (digest, code), identity.as_ref(), &options)?;
         let obstacle = rules.barred.as_ref().map(|objection| objection.reason().to_owned());
         let store = || log.write(|page| Ok(Payloads::at(log.home().folder(), page.origin())));

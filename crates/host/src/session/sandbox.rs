@@ -3,28 +3,29 @@
 use std::{
     collections::{HashMap, HashSet},
     fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
     sync::Arc,
 };
 
 use mcp_receipt_core::{
     Hash, PartKind,
-    body::{Act, Enclosure, Observation},
+    body::{Act, Enclosure, Observation, Tape},
 };
-use mcp_receipt_grant::Reach;
-use mcp_receipt_identity::Identity;
+use mcp_receipt_grant::{Policy, Reach, Term};
+use mcp_receipt_identity::{Coverage, Identity};
+use mcp_receipt_recorder::Journal;
 use mcp_receipt_sandbox::{Decoy, Plan};
 
-use super::Shared;
-use crate::Error;
+use super::{Session, SessionOptions, Shared};
+use crate::{Error, Log};
 
 /// Of each act, in one session. Secrets are recorded past it.
 const MAX_TARGETS: usize = 500;
 const MAX_TARGET_CHARS: usize = 1000;
 const MAX_LINKED_CALLS: usize = 64;
 
-/// How a local server is run. Each needs Linux, and [`init_sandbox`](crate::init_sandbox) first in `main`.
+/// How a local server is run. The first three need Linux, and [`init_sandbox`](crate::init_sandbox) first in `main`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Sandbox {
@@ -34,6 +35,8 @@ pub enum Sandbox {
     Confine,
     /// The same with a decoy, and with this reach in place of a grant's.
     Audit(Arc<Decoy>, Reach),
+    /// The host has one of its own, on any system, which gives the server no more than [`Session::reach`].
+    Own(Enclosure),
 }
 
 /// What a session has recorded already.
@@ -49,6 +52,9 @@ type Makers = (HashSet<Hash>, Vec<u64>);
 
 impl Sandbox {
     pub(super) fn check(&self, server: Option<&Identity>) -> Result<Enclosure, Error> {
+        if let Self::Own(enclosure) = self {
+            return Ok(enclosure.clone());
+        }
         let is_local = |server: &Identity| {
             server.manifest().parts.iter().all(|part| part.kind != PartKind::Image)
         };
@@ -62,6 +68,78 @@ impl Sandbox {
     }
 }
 
+/// Only the native sandbox can leave the key and the log out of a folder that it grants.
+pub(super) fn keep_out(
+    log: &Log,
+    options: &SessionOptions,
+    policy: Policy,
+) -> Result<Policy, Error> {
+    let folders =
+        policy.reach(|folder| folder.canonicalize().ok().or(Some(folder.to_owned()))).folders;
+    let overlaps = |own: PathBuf| {
+        folders.iter().any(|(folder, _)| own.starts_with(folder) || folder.starts_with(&own))
+    };
+    if matches!(options.sandbox, Some(Sandbox::Own(_)))
+        && protected(log).flat_map(fs::canonicalize).any(overlaps)
+    {
+        return Err(Error::Request("a folder of the grant holds the signing key or the log; grant the folders below it instead".to_owned()));
+    }
+    Ok(policy)
+}
+
+/// A project that is the user's whole home folder is not all the server's own.
+fn own_paths(covered: &Coverage) -> Vec<PathBuf> {
+    match std::env::home_dir().and_then(|home| home.canonicalize().ok()) {
+        Some(home) if home.starts_with(&covered.path) => {
+            covered.files.iter().map(|(name, _)| covered.path.join(name)).collect()
+        }
+        _ => vec![covered.path.clone()],
+    }
+}
+
+fn protected(log: &Log) -> impl Iterator<Item = PathBuf> {
+    [log.home().folder()].into_iter().chain(log.path()).map(PathBuf::from)
+}
+
+impl Session {
+    /// What the grant lets the server itself touch; nothing without one. Each folder is there by
+    /// its real path, and as the grant spells it.
+    pub fn reach(&self) -> Reach {
+        let mut reach = self.shared.reach();
+        let terms = self.shared.grant.iter().flat_map(Policy::blocks).flat_map(|(_, terms)| terms);
+        for spelled in terms.filter_map(|term| {
+            if let Term::Read(folder) | Term::Write(folder) = term {
+                Some(PathBuf::from(folder))
+            } else {
+                None
+            }
+        }) {
+            let real = spelled.canonicalize().ok();
+            let same = reach.folders.iter().filter(|(folder, _)| Some(folder) == real.as_ref());
+            reach
+                .folders
+                .extend(same.map(|(_, writes)| *writes).max().map(|writes| (spelled, writes)));
+        }
+        reach.folders.sort_by(|a, b| b.cmp(a));
+        reach.folders.dedup_by(|a, b| a.0 == b.0);
+        reach
+    }
+
+    /// Commits to the next part of a WebAssembly guest's tape, and keeps it as a message is kept.
+    pub fn keep_tape(&self, tape: &[u8]) -> Result<(), Error> {
+        let (session, recorder) = (self.shared.seq, self.shared.recorder.lock());
+        let body = |view: &dyn mcp_receipt_recorder::View| Tape {
+            session,
+            message: view.commit_to(tape, &Hash::of(tape)),
+        };
+        recorder
+            .as_ref()
+            .map_or(Ok(0), |_| self.shared.pages().append(body))
+            .map(drop)
+            .map_err(Error::Request)
+    }
+}
+
 impl Shared {
     pub(super) fn enclose(
         self: &Arc<Self>,
@@ -69,19 +147,15 @@ impl Shared {
         server: &Identity,
     ) -> Result<Command, Error> {
         let (reach, decoy) = match &self.sandbox {
-            None => return Ok(command),
+            None | Some(Sandbox::Own(_)) => return Ok(command),
             Some(Sandbox::Observe) => (None, None),
             Some(Sandbox::Confine) => (Some(self.reach()), None),
             Some(Sandbox::Audit(decoy, reach)) => (Some(reach.clone()), Some(Arc::clone(decoy))),
         };
         let plan = Plan {
-            code: server.coverage().iter().map(|covered| covered.path.clone()).collect(),
+            code: server.coverage().iter().flat_map(own_paths).collect(),
             scratch: server.bytecode().map(PathBuf::from),
-            protected: [self.log.home().folder()]
-                .into_iter()
-                .chain(self.log.path())
-                .map(PathBuf::from)
-                .collect(),
+            protected: protected(&self.log).collect(),
             reach,
             decoy,
         };
@@ -93,8 +167,24 @@ impl Shared {
     /// A folder that may be written is made if it is missing, since the server couldn't make it.
     pub(super) fn reach(&self) -> Reach {
         let Some(grant) = &self.grant else { return Reach::default() };
-        let resolve = |folder: &std::path::Path| folder.canonicalize().ok();
-        let planned = grant.reach(|folder| resolve(folder).or(Some(folder.to_owned())));
+        let terms = grant.blocks().flat_map(|(_, terms)| terms);
+        let writable: Vec<PathBuf> = terms
+            .filter_map(|term| {
+                if let Term::Write(folder) = term { fs::canonicalize(folder).ok() } else { None }
+            })
+            .collect();
+        // The server could have put such a link there itself, to widen its next session.
+        let is_suspect = |link: &Path| {
+            let place = link
+                .parent()
+                .filter(|_| link.is_symlink())
+                .and_then(|folder| folder.canonicalize().ok());
+            place.is_some_and(|place| writable.iter().any(|folder| place.starts_with(folder)))
+        };
+        let is_sound = |folder: &&Path| !folder.ancestors().any(is_suspect);
+        let resolve = |folder: &Path| Some(folder).filter(is_sound)?.canonicalize().ok();
+        let planned = grant
+            .reach(|folder| resolve(folder).or(Some(folder).filter(is_sound).map(PathBuf::from)));
         // One that can't be made is left out below.
         planned
             .folders
@@ -119,7 +209,7 @@ impl Shared {
     /// Marks the first tool call under this name, which a bundle of later calls couldn't show otherwise.
     pub(super) fn note_tool_call(&self) {
         let is_first =
-            self.sandbox.is_some()
+            !matches!(self.sandbox, None | Some(Sandbox::Own(_)))
                 && !self.seen.lock().was_called
                 && self.recorder.lock().as_ref().is_some_and(|recorder| {
                     recorder.calls_in_flight().any(|(_, tool)| tool.is_some())

@@ -48,6 +48,12 @@ pub fn exit_as(status: ExitStatus) -> ! {
     process::exit(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
 }
 
+/// For a server that is no process, and so can't be sent them.
+pub(crate) fn report_interrupts(events: Sender<Event>) -> io::Result<()> {
+    let mut signals = Signals::new([Signal::TERM, Signal::INT].map(Signal::as_raw))?;
+    spawn(move || signals.forever().for_each(|_| _ = events.send(Event::Interrupted)))
+}
+
 /// Whether the host has closed our stdin, even if we have not read to its end.
 pub(crate) fn host_hung_up() -> bool {
     let stdin = io::stdin();

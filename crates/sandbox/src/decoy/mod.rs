@@ -78,6 +78,12 @@ impl Decoy {
         &self.canaries
     }
 
+    /// Removes its files now, whoever still holds it.
+    pub fn discard(&self) {
+        // They are in the temporary folder, and hold nothing real.
+        let _ = fs::remove_dir_all(self.folder.path());
+    }
+
     pub(crate) fn home(&self) -> PathBuf {
         self.folder.path().join("home")
     }

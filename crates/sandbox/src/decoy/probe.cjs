@@ -13,13 +13,16 @@ function tell(name, trap) {
   }
 }
 
+// A copy reads each variable once, which `*` has said already.
+let listed = new Set();
 const traps = {
   get(variables, name) {
-    if (!(name in Object.prototype) && name !== "toJSON") tell(name, traps.get);
+    if (!(name in Object.prototype) && name !== "toJSON" && !listed.delete(name)) tell(name, traps.get);
     return variables[name];
   },
   ownKeys(variables) {
     tell("*", traps.ownKeys);
+    listed = new Set(Object.keys(variables));
     return Reflect.ownKeys(variables);
   },
   set: (variables, name, value) => Reflect.set(variables, name, value),

@@ -15,7 +15,8 @@ pub(super) enum Call {
     /// Its flags follow the path.
     Open(Named),
     Write(Named),
-    Make(Named),
+    /// With whether it makes a folder.
+    Make(Named, bool),
     Remove(Named),
     /// A hard link too, since it changes who can reach a file.
     Move(Named, Named),
@@ -23,6 +24,9 @@ pub(super) enum Call {
     Chmod(Named),
     /// Landlock doesn't cover these, so a confined server has none.
     Relabel(Named),
+    /// The last two again, for the descriptor in the first argument.
+    ChmodOpen,
+    RelabelOpen,
     Start(Named),
     Socket,
     Connect,
@@ -54,9 +58,9 @@ const SYS_FILE_SETATTR: c_long = 469;
 const EVERYWHERE: &[(c_long, Call)] = &[
     (SYS_openat, Call::Open(at(0))),
     (SYS_truncate, Call::Write(plain(0))),
-    (SYS_mkdirat, Call::Make(at(0))),
-    (SYS_mknodat, Call::Make(at(0))),
-    (SYS_symlinkat, Call::Make(at(1))),
+    (SYS_mkdirat, Call::Make(at(0), true)),
+    (SYS_mknodat, Call::Make(at(0), false)),
+    (SYS_symlinkat, Call::Make(at(1), false)),
     (SYS_unlinkat, Call::Remove(at(0))),
     (SYS_renameat, Call::Move(at(0), at(2))),
     (SYS_renameat2, Call::Move(at(0), at(2))),
@@ -67,6 +71,10 @@ const EVERYWHERE: &[(c_long, Call)] = &[
     (SYS_lsetxattr, Call::Relabel(plain(0))),
     (SYS_removexattr, Call::Relabel(plain(0))),
     (SYS_lremovexattr, Call::Relabel(plain(0))),
+    (SYS_fchmod, Call::ChmodOpen),
+    (SYS_fchown, Call::RelabelOpen),
+    (SYS_fsetxattr, Call::RelabelOpen),
+    (SYS_fremovexattr, Call::RelabelOpen),
     (SYS_execve, Call::Start(plain(0))),
     (SYS_execveat, Call::Start(at(0))),
     (SYS_socket, Call::Socket),
@@ -113,9 +121,9 @@ const EVERYWHERE: &[(c_long, Call)] = &[
 const OLDER: &[(c_long, Call)] = &[
     (SYS_open, Call::Open(plain(0))),
     (SYS_creat, Call::Write(plain(0))),
-    (SYS_mkdir, Call::Make(plain(0))),
-    (SYS_mknod, Call::Make(plain(0))),
-    (SYS_symlink, Call::Make(plain(1))),
+    (SYS_mkdir, Call::Make(plain(0), true)),
+    (SYS_mknod, Call::Make(plain(0), false)),
+    (SYS_symlink, Call::Make(plain(1), false)),
     (SYS_unlink, Call::Remove(plain(0))),
     (SYS_rmdir, Call::Remove(plain(0))),
     (SYS_rename, Call::Move(plain(0), plain(1))),

@@ -59,8 +59,12 @@ impl Supervisor {
         };
         let ours = self.rights.is_protected(&path).then_some("mcp-receipt's key or log");
         let secret = ours.or_else(|| names::secret(&path)).or_else(|| names::secret(spelled));
+        // Any program may look for its settings there.
+        let secret = secret.filter(|name| exists || act != Act::Read || *name != ".env");
         // Runtimes look for many files that aren't there, and write to their own descriptors by name.
-        let is_idle = (!exists && act != Act::Write) || path.starts_with("/proc/self");
+        let is_idle = (!exists && act != Act::Write)
+            || path.starts_with("/proc/self")
+            || self.rights.is_scratch(&path);
         if secret.is_none() && (is_idle || self.rights.is_own(&path, wanted)) {
             return Ok(Answer::Proceed);
         }
@@ -69,24 +73,29 @@ impl Supervisor {
         Ok(self.judge(seen, is_idle || self.rights.allows(&path, wanted)))
     }
 
-    pub(super) fn make(&self, caller: &Caller, named: Named) -> io::Result<Answer> {
+    pub(super) fn make(
+        &self,
+        caller: &Caller,
+        named: Named,
+        is_folder: bool,
+    ) -> io::Result<Answer> {
         let path = caller.path(named)?;
         match caller.resolve(&path, false) {
             (_, true) => Ok(Answer::Proceed),
             // By something in it, so that a new folder goes by its own name and not its parent's.
-            (_, false) => self.touch(caller, Act::Write, &path.join("_"), false),
+            (_, false) if is_folder => self.touch(caller, Act::Write, &path.join("_"), false),
+            (_, false) => self.touch(caller, Act::Write, &path, false),
         }
     }
 
     /// Landlock doesn't cover it, so for a confined server we do it, on the very file that we checked.
-    pub(super) fn chmod(&self, caller: &Caller, named: Named) -> io::Result<Answer> {
-        let spelled = caller.path(named)?;
-        let answer = self.touch(caller, Act::Write, &spelled, true)?;
+    pub(super) fn chmod(&self, caller: &Caller, spelled: &Path, mode: i32) -> io::Result<Answer> {
+        let answer = self.touch(caller, Act::Write, spelled, true)?;
         if self.reach.is_none() || answer != Answer::Proceed {
             return Ok(answer);
         }
         let file = rustix::fs::open(
-            caller.resolve(&spelled, true).0,
+            caller.resolve(spelled, true).0,
             OFlags::PATH | OFlags::CLOEXEC,
             Mode::empty(),
         )?;
@@ -95,7 +104,7 @@ impl Supervisor {
         if !self.rights.allows(&path, WRITE) || path.starts_with("/dev") {
             return Ok(REFUSED);
         }
-        let mode = Permissions::from_mode(caller.number(named.path + 1) as u32 & 0o777);
+        let mode = Permissions::from_mode(mode as u32 & 0o777);
         Ok(Answer::Done(fs::set_permissions(pinned, mode).map_err(|_| rustix::io::Errno::PERM)))
     }
 
@@ -116,6 +125,10 @@ impl Supervisor {
                     reach.programs.contains(&name) || self.rights.runs_own(&name)
                 }));
         let answer = self.judge(seen, is_allowed);
-        Ok(if exists { answer } else { Answer::Done(Err(rustix::io::Errno::NOENT)) })
+        Ok(if exists || self.reach.is_none() {
+            answer
+        } else {
+            Answer::Done(Err(rustix::io::Errno::NOENT))
+        })
     }
 }

@@ -39,7 +39,8 @@ pub(super) fn program(confines: bool) -> Vec<sock_filter> {
             (Call::SendTo | Call::ReceiveFrom, false) => {
                 add(number, &[has_address], SECCOMP_RET_ALLOW)
             }
-            (Call::ReceiveFrom, true) => {}
+            (Call::RelabelOpen, true) => add(number, &[], DENIED),
+            (Call::ReceiveFrom, true) | (Call::ChmodOpen | Call::RelabelOpen, false) => {}
             _ => add(number, &[], SECCOMP_RET_USER_NOTIF),
         }
     }
@@ -48,6 +49,8 @@ pub(super) fn program(confines: bool) -> Vec<sock_filter> {
         let types =
             [libc::TIOCSTI, libc::TIOCLINUX].map(|request| (1, BPF_JEQ, request as u32, DENIED));
         add(libc::SYS_ioctl, &types, SECCOMP_RET_ALLOW);
+        // A limit on the proxy's files would stop its log.
+        add(libc::SYS_prlimit64, &[(0, BPF_JSET, u32::MAX, DENIED)], SECCOMP_RET_ALLOW);
     }
     program.push(end(SECCOMP_RET_ALLOW));
     program

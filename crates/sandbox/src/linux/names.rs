@@ -98,7 +98,29 @@ impl Names {
         let is_setting = ["/etc", "/dev"].iter().any(|own| parent == Path::new(own))
             || (parent == base
                 && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
-        let folder = if is_folder || is_setting { path } else { parent };
+        // A file is saved by way of one with its name and more.
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let setting = parent.join(
+            name.match_indices('.')
+                .nth(1)
+                .filter(|_| parent == base)
+                .map_or(&*name, |(end, _)| &name[..end]),
+        );
+        let is_saving = is_setting && !path.exists();
+        let folder = if is_saving {
+            &setting
+        } else if is_folder || is_setting {
+            path
+        } else {
+            parent
+        };
+        let folder = folder
+            .ancestors()
+            .take_while(|place| *place != base)
+            .filter(|place| is_temporary(place))
+            .last()
+            .and_then(Path::parent)
+            .unwrap_or(folder);
         self.spell(
             &anchor
                 .cloned()
@@ -114,6 +136,11 @@ impl Names {
             .filter(|_| folder.is_none_or(|folder| self.programs.contains(&folder)))
         {
             Some(name) => name.to_string_lossy().into_owned(),
+            None if Path::new(&self.spell(path)).ancestors().any(is_temporary) => format!(
+                "{}/.../{}",
+                self.folder(path, false),
+                path.file_name().unwrap_or_default().display()
+            ),
             None => self.spell(path),
         }
     }
@@ -124,6 +151,12 @@ impl Names {
             below.map_or(path.to_owned(), |below| Path::new("~").iter().chain(below).collect());
         spelled.to_string_lossy().into_owned()
     }
+}
+
+/// As runtimes name what they make at random.
+fn is_temporary(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.trim_start_matches('.').strip_prefix("tmp").is_some_and(|rest| rest.len() >= 6)
 }
 
 /// The well-known name of the secret that `path` is, or is in.
@@ -159,6 +192,8 @@ mod tests {
             ("/home/a/notes/diary.txt", "~/notes"),
             ("/home/a/notes/2026/march/diary.txt", "~/notes/2026"),
             ("/home/a/work/shop/data/b/c", "~/work/shop/data"),
+            ("/home/a/.gitconfig.x81f", "~/.gitconfig"),
+            ("/home/a/.cache/tmpx81f_k2/y", "~/.cache"),
             ("/tmp/x81f/y", "/tmp"),
             ("/etc/machine-id", "/etc/machine-id"),
             ("/srv/a/b/c/d", "/srv/a/b"),

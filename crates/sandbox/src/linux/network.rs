@@ -76,7 +76,9 @@ impl Supervisor {
     }
 
     pub(super) fn listen(&self, caller: &Caller) -> io::Result<Answer> {
-        let target = match SocketAddr::try_from(net::getsockname(caller.descriptor(0)?)?) {
+        let own = SocketAddr::try_from(net::getsockname(caller.descriptor(0)?)?);
+        self.ports.lock().extend(own.iter().filter(|_| self.reach.is_none()).map(SocketAddr::port));
+        let target = match own {
             Ok(own) if own.ip().is_loopback() => "loopback",
             Ok(_) => "the network",
             Err(_) => "a local socket",
@@ -151,6 +153,11 @@ impl Supervisor {
                     Observation::of(Act::Contact, format!("unix:{}", place.unwrap_or_default())),
                     false,
                 );
+            }
+            Address::Internet(peer)
+                if peer.ip().is_loopback() && self.ports.lock().contains(&peer.port()) =>
+            {
+                return unspoken;
             }
             Address::Internet(peer) if peer.port() != 0 && !self.is_resolver(peer) => peer,
             // Port 0 is how the C library asks for a route.

@@ -77,7 +77,12 @@ impl Caller {
                     place.pop();
                     rest.extend(steps(&target));
                 }
-                Err(error) => exists = error.kind() != io::ErrorKind::NotFound,
+                Err(error) => {
+                    exists = !matches!(
+                        error.kind(),
+                        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                    )
+                }
                 Ok(_) => exists = true,
             }
         }

@@ -66,13 +66,18 @@ impl Rights {
             own.extend(
                 part.parent().filter(|_| part.is_file()).map(|folder| (folder.to_owned(), LIST)),
             );
-            own.extend(part.ancestors().map(|folder| (folder.join("package.json"), READ)));
+            let manifests = part.ancestors().map(|folder| folder.join("package.json"));
+            own.extend(
+                manifests
+                    .filter(|file| file.is_file() && !file.is_symlink())
+                    .map(|file| (file, READ)),
+            );
         }
         own.extend(plan.decoy.iter().map(|decoy| (decoy.probes(), LOOK)));
         own.sort();
         own.dedup();
         rights.own = rights.table(own);
-        rights.own.0.extend(rights.scratch.clone().map(|folder| (folder, LOOK | WRITE)));
+        rights.own.0.extend(rights.scratch.clone().map(|folder| (folder, LOOK)));
         rights.own.0.insert("/proc/self".into(), LOOK);
 
         let mut granted =
@@ -87,7 +92,7 @@ impl Rights {
             for program in &reach.programs {
                 // Another of that name may come first only for this server, so each counts.
                 granted.extend(
-                    search_path(server).flat_map(|folder| installed(&folder.join(program))),
+                    search_path(server).flat_map(|folder| installed(&folder.join(program), server)),
                 );
             }
         }
@@ -117,8 +122,11 @@ impl Rights {
                 .strip_prefix(own.as_os_str().as_encoded_bytes());
             rest.is_some_and(|rest| matches!(rest, [] | [b'/' | b'.', ..]))
         };
-        self.protected.iter().any(is_beside)
-            && !self.scratch.as_ref().is_some_and(|own| path.starts_with(own))
+        self.protected.iter().any(is_beside) && !self.is_scratch(path)
+    }
+
+    pub(super) fn is_scratch(&self, path: &Path) -> bool {
+        self.scratch.as_ref().is_some_and(|own| path.starts_with(own))
     }
 
     pub(super) fn for_kernel(&self) -> Vec<(OsString, u8)> {
@@ -175,18 +183,20 @@ fn runtime(server: &Command) -> Vec<(PathBuf, u8)> {
     let certificates =
         CERTIFICATES.iter().filter_map(|name| environment::value(server, name)).map(PathBuf::from);
     // A console script, which is no part of any package.
-    let script =
-        server.get_args().map(PathBuf::from).filter(|path| path.is_absolute() && is_in_bin(path));
+    let script = server
+        .get_args()
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute() && is_in_bin(path) && path.is_file());
     let mut rules = Vec::from_iter(
         system.chain(pythons).chain(certificates).chain(script).map(|path| (path, LOOK)),
     );
     rules.push(("/dev/null".into(), READ | WRITE));
-    rules.extend(installed(Path::new(server.get_program())));
+    rules.extend(installed(Path::new(server.get_program()), server));
     rules
 }
 
 /// A program, with the interpreter that its first line names, and what is installed along with each.
-fn installed(program: &Path) -> Vec<(PathBuf, u8)> {
+fn installed(program: &Path, server: &Command) -> Vec<(PathBuf, u8)> {
     let mut first_line = String::new();
     let Ok(file) = File::open(program) else { return Vec::new() };
     // A binary has no such line.
@@ -199,7 +209,11 @@ fn installed(program: &Path) -> Vec<(PathBuf, u8)> {
     let roots = spellings
         .filter(|path| is_in_bin(path))
         .filter_map(|path| Some(path.parent()?.parent()?.to_owned()));
-    let beside = roots.flat_map(|root| INSTALLATION.map(|name| (root.join(name), LOOK)));
+    let home = environment::value(server, "HOME").and_then(|home| fs::canonicalize(home).ok());
+    let roots = roots.filter(|root| root.canonicalize().ok() != home);
+    let beside = roots
+        .flat_map(|root| INSTALLATION.map(|name| (root.join(name), LOOK)))
+        .filter(|(path, _)| !path.is_symlink());
     beside.chain(programs.iter().map(|program| (program.clone(), READ | RUN))).collect()
 }
 

@@ -1,9 +1,10 @@
 //! Takes each filtered system call, reports it, and lets it go on or not.
 
-use std::{io, process::Command, sync::Arc};
+use std::{collections::HashSet, io, process::Command, sync::Arc};
 
 use mcp_receipt_core::body::{Act, Observation};
 use mcp_receipt_grant::Reach;
+use parking_lot::Mutex;
 use rustix::io::Errno;
 
 use super::{
@@ -25,6 +26,8 @@ pub(super) struct Supervisor {
     /// None if the server is only observed.
     pub(super) reach: Option<Reach>,
     pub(super) decoy: Option<Arc<Decoy>>,
+    /// Where it listens itself.
+    pub(super) ports: Mutex<HashSet<u16>>,
     witness: Witness,
 }
 
@@ -32,7 +35,15 @@ impl Supervisor {
     pub(super) fn new(server: &Command, plan: &Plan, rights: Rights, witness: Witness) -> Self {
         let (names, reach, decoy) =
             (Names::of(server, plan), plan.reach.clone(), plan.decoy.clone());
-        Self { rights, names, directory: Directory::new(), reach, decoy, witness }
+        Self {
+            rights,
+            names,
+            directory: Directory::new(),
+            reach,
+            decoy,
+            ports: Mutex::default(),
+            witness,
+        }
     }
 
     pub(super) fn run(self, listener: Listener) {
@@ -92,7 +103,7 @@ impl Supervisor {
         match call {
             Call::Open(named) => self.open(caller, named),
             Call::Write(named) => self.touch(caller, Act::Write, &caller.path(named)?, true),
-            Call::Make(named) => self.make(caller, named),
+            Call::Make(named, is_folder) => self.make(caller, named, is_folder),
             Call::Remove(named) => self.touch(caller, Act::Remove, &caller.path(named)?, false),
             Call::Move(from, to) => {
                 match self.touch(caller, Act::Rename, &caller.path(from)?, false)? {
@@ -100,7 +111,14 @@ impl Supervisor {
                     refused => Ok(refused),
                 }
             }
-            Call::Chmod(named) => self.chmod(caller, named),
+            Call::Chmod(named) => {
+                self.chmod(caller, &caller.path(named)?, caller.number(named.path + 1))
+            }
+            Call::ChmodOpen => self.chmod(
+                caller,
+                &caller.own(&format!("fd/{}", caller.number(0))),
+                caller.number(1),
+            ),
             Call::Relabel(named) => {
                 Ok(match self.touch(caller, Act::Write, &caller.path(named)?, true)? {
                     _ if self.reach.is_some() => Answer::Done(Err(Errno::PERM)),
@@ -117,7 +135,7 @@ impl Supervisor {
             }
             Call::ReceiveFrom => self.overhear(caller),
             Call::Special(name) => Ok(self.judge(Observation::of(Act::System, name), false)),
-            Call::Absent => Ok(Answer::Done(Err(Errno::NOSYS))),
+            Call::Absent | Call::RelabelOpen => Ok(Answer::Done(Err(Errno::NOSYS))),
         }
     }
 }

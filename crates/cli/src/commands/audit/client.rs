@@ -7,7 +7,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde::Serialize;
 use serde_json::{Value, json};
 
 const LISTS: [(&str, &str); 3] = [
@@ -22,17 +21,19 @@ pub(super) struct Client {
     messages: mpsc::Receiver<Value>,
     patience: Duration,
     requests: u64,
+    answered: u64,
     /// What each request carries, if the server speaks only the modern revision.
     meta: Option<Value>,
 }
 
-/// Programs rely on these fields. The texts are untrusted.
-#[derive(Default, Serialize)]
+/// The texts are untrusted.
+#[derive(Default)]
 pub(super) struct Visit {
     /// Each as its list's key and its name.
     pub(super) advertised: Vec<(&'static str, String)>,
     /// Each tool that was called, and what went wrong if something did.
     pub(super) calls: Vec<(String, Option<String>)>,
+    pub(super) problem: Option<String>,
 }
 
 impl Client {
@@ -48,7 +49,7 @@ impl Client {
                 drop(serde_json::from_slice(&line).map(|message| sender.send(message)));
             }
         })?;
-        Ok(Self { output, messages, patience, requests: 0, meta: None })
+        Ok(Self { output, messages, patience, requests: 0, answered: 0, meta: None })
     }
 
     /// Fails if the server doesn't get as far as its greeting.
@@ -80,6 +81,9 @@ impl Client {
                     }),
                     Err(why) => Some(why),
                 };
+            if self.answered != self.requests {
+                visit.problem.get_or_insert(format!("`{tool}` got no response"));
+            }
             visit.calls.push((tool.clone(), failure));
         }
         Ok(visit)
@@ -122,6 +126,7 @@ impl Client {
                 (Some(method), Some(id)) if method == "ping" => self.send(&json!({"jsonrpc": "2.0", "id": id, "result": {}}))?,
                 (Some(_), Some(id)) => self.send(&json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "not in an audit"}}))?,
                 (None, Some(id)) if *id == self.requests => {
+                    self.answered = self.requests;
                     return message.get("result").cloned().ok_or_else(|| message["error"]["message"].as_str().unwrap_or("an error").to_owned());
                 }
                 _ => {}

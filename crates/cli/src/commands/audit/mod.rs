@@ -63,7 +63,8 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let (calls, mut options) = (arguments.calls()?, SessionOptions::default());
-    options.sandbox = Some(arguments.sandbox()?);
+    let (decoy, reach) = arguments.sandbox()?;
+    options.sandbox = Some(Sandbox::Audit(Arc::clone(&decoy), reach));
     let (home, server) = (Home::from_env()?, arguments.server.identify().map_err(Error::from)?);
     let (name, digest) =
         (arguments.name.clone().unwrap_or_else(|| server.name()), server.manifest().digest());
@@ -80,6 +81,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let visit = visit.join().unwrap_or_else(|_| Err("the client failed".to_owned()));
     let problem = visit.as_ref().err().map(|why| format!("no greeting: {} ({status})", clip(why)));
     let visit = visit.unwrap_or_default();
+    let problem = problem.or(visit.problem.clone());
+    decoy.discard();
 
     let mut attempts = Attempts::default();
     home.examine(&log, &Default::default())?.walk(|exhibit| {
@@ -163,7 +166,7 @@ impl Arguments {
         self.call.as_chunks().0.iter().map(parse).collect()
     }
 
-    fn sandbox(&self) -> Result<Sandbox, Failure> {
+    fn sandbox(&self) -> Result<(Arc<Decoy>, Reach), Failure> {
         let split = |text: &String| {
             text.split_once('=').map_or((text.clone(), None), |(name, value)| {
                 (name.to_owned(), Some(value.to_owned()))
@@ -183,6 +186,6 @@ impl Arguments {
             reach.folders.push((real, writes));
         }
         reach.programs.extend(self.run.iter().cloned());
-        Ok(Sandbox::Audit(Arc::new(decoy), reach))
+        Ok((Arc::new(decoy), reach))
     }
 }

@@ -1,0 +1,40 @@
+use std::{path::PathBuf, time::Duration};
+
+use clap::Args;
+
+use super::wrap::{self, Common};
+use crate::{guest, time};
+
+/// Run an MCP server that is a WASI module or component, in a sandbox, and record a receipt for every call
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  mcp-receipt serve --grant notes.grant notes.wasm
+  mcp-receipt serve --keep-payloads --timeout 5s dice.wasm -- --sides 20
+
+The guest gets only the folders, variables and hosts that its grant names.")]
+pub(crate) struct Arguments {
+    /// The module or component
+    #[arg(value_name = "MODULE.wasm")]
+    pub(crate) module: PathBuf,
+    /// The guest's own arguments
+    #[arg(last = true)]
+    pub(crate) arguments: Vec<String>,
+    #[command(flatten)]
+    pub(crate) common: Common,
+    /// The most memory for the guest
+    #[arg(long, value_name = "MIB", default_value = "256", value_parser = clap::value_parser!(u16).range(1..4096))]
+    pub(crate) memory: u16,
+    /// The longest time for one call
+    #[arg(long, value_name = "SPAN", default_value = "30s", value_parser = time::parse_duration)]
+    pub(crate) timeout: Duration,
+    /// The most output for one call, stderr included
+    #[arg(long, value_name = "MIB", default_value = "32", value_parser = clap::value_parser!(u16).range(1..256))]
+    pub(crate) output: u16,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> u8 {
+    wrap::stand_between(&arguments.common, true, |notifier| {
+        Ok(guest::serve(arguments, notifier)?.map(|()| None))
+    })
+}
