@@ -10,6 +10,7 @@ mod net;
 mod notify;
 mod output;
 mod render;
+mod s3;
 mod submitter;
 mod time;
 
@@ -18,7 +19,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
     approve, audit, bundle, checkpoint, digest, drift, erase, export, grant, install, key, login,
-    prove, recover, replay, report, serve, show, status, verify, witness, wrap,
+    prove, push, recover, replay, report, serve, show, status, verify, witness, wrap,
 };
 use output::Failure;
 
@@ -61,6 +62,7 @@ enum Command {
     Prove(prove::Arguments),
     Replay(replay::Arguments),
     Export(export::Arguments),
+    Push(push::Arguments),
     Erase(erase::Arguments),
     Witness(witness::Arguments),
     Digest(digest::Arguments),
@@ -99,6 +101,7 @@ fn run() -> Result<u8, Failure> {
         Command::Prove(arguments) => prove::run(&arguments).map(|()| 0),
         Command::Replay(arguments) => replay::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
+        Command::Push(arguments) => push::run(&arguments).map(|()| 0),
         Command::Erase(arguments) => erase::run(&arguments).map(|()| 0),
         Command::Witness(arguments) => witness::run(&arguments),
         Command::Drift(arguments) => drift::run(&arguments),

@@ -45,7 +45,9 @@ impl Failure {
     pub(crate) fn report(&self) -> u8 {
         warn(self);
         match self {
-            Self::Host(mcp_receipt_host::Error::Damaged { .. }) => Verdict::Damaged.exit_code(),
+            Self::Host(
+                mcp_receipt_host::Error::Damaged { .. } | mcp_receipt_host::Error::Diverged { .. },
+            ) => Verdict::Damaged.exit_code(),
             _ => TROUBLE,
         }
     }

@@ -85,6 +85,17 @@ pub enum Fault {
          so a cut or a rewrite can't be ruled out; ask for a new bundle"
     )]
     Unmet { size: u64 },
+    #[error("a segment is missing here, or was cut or padded")]
+    Segment,
+    #[error("these segments are of another log than their folder is named for")]
+    Misplaced,
     #[error("the log has format version {0}, which this release doesn't know")]
     Version(u64),
+}
+
+impl Problem {
+    /// For a fault that only the caller can see, as in the place where a log is kept.
+    pub fn new(seq: u64, offset: u64, fault: Fault) -> Self {
+        Self { seq, offset, fault }
+    }
 }

@@ -28,6 +28,14 @@ pub enum Error {
         /// The first place that can't be trusted.
         problem: Problem,
     },
+    /// An archive's copy of a log is not the start of that log.
+    #[error("{} holds A DIFFERENT HISTORY of this log: {reason}; nothing was overwritten. Keep both, and compare them with `mcp-receipt verify` and `show`", location.display())]
+    Diverged {
+        /// Where the copy is.
+        location: PathBuf,
+        /// How it differs.
+        reason: String,
+    },
     /// A file, a key or a store failed.
     #[error(transparent)]
     Ledger(#[from] LedgerError),

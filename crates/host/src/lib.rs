@@ -24,7 +24,7 @@
 //! assert!(refused.forward == Forward::Nothing && refused.reply.is_some()); // send that reply back
 //! session.close("the example is over")?;
 //!
-//! let report = home.verify(&home.default_log(), &Default::default(), |_| {})?;
+//! let report = home.verify(home.default_log(), &Default::default(), |_| {})?;
 //! assert_eq!((report.verdict(), report.count("call"), report.count("refusal")), (Verdict::Intact, 1, 1));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -43,9 +43,11 @@
 //! | Approve drift | [`Log::approve`] |
 //! | Read entries and their messages, or decide calls again | [`Home::examine`], [`Replay`] |
 //! | Hand over evidence | [`Home::bundle`], [`Home::prove`] |
+//! | Keep copies in object storage, and read them | [`Home::push`], [`Archive`] |
 
 #![forbid(unsafe_code)]
 
+mod archive;
 mod config;
 mod error;
 mod evidence;
@@ -64,6 +66,7 @@ pub mod text;
 mod watch;
 mod witnesses;
 
+pub use archive::{Archive, Bucket, Pushed, Source};
 pub use config::Config;
 pub use error::Error;
 pub use evidence::{Check, Choice, Evidence, Exhibit, Payload, PendingErasure, Replay, Replayed};

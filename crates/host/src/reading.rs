@@ -8,7 +8,7 @@ use mcp_receipt_core::{
 };
 use mcp_receipt_ledger::{LogFile, Snapshot};
 
-use crate::{Error, Home};
+use crate::{Error, Home, Source};
 
 /// How often a log is read again when it seemed faulty but changed meanwhile.
 const REREADS: usize = 2;
@@ -44,10 +44,11 @@ impl Home {
     /// `watch` is told how many bytes of a log are verified so far.
     pub fn verify(
         &self,
-        log: &Path,
+        log: impl Into<Source>,
         options: &VerifyOptions,
         mut watch: impl FnMut(u64),
     ) -> Result<Report, Error> {
+        let log = &log.into();
         match self.verify_excerpt(log, options, None)? {
             Some(report) => Ok(report),
             None => self.verify_log(log, options, |entry| watch(entry.offset())),
@@ -64,10 +65,17 @@ impl Home {
     /// `visit` may see the log more than once.
     pub(crate) fn verify_log(
         &self,
-        log: &Path,
+        log: &Source,
         options: &VerifyOptions,
         mut visit: impl FnMut(&VerifiedEntry<'_>),
     ) -> Result<Report, Error> {
+        if let Some(stored) = &log.stored {
+            let report =
+                verify(stored.bytes(), &self.trust_of(options)?, &read_options(options), visit);
+            let mut report = report.map_err(|error| Error::file(log, error))?;
+            stored.judge(&mut report);
+            return Ok(report);
+        }
         let file = self.locate_for_reading(log)?;
         let (mut rereads, mut moved_here) = (0..REREADS, None);
         loop {
@@ -96,12 +104,16 @@ impl Home {
         }
     }
 
-    /// The origin of the log, bundle or proof in a regular file, if that is sound.
-    pub fn origin(&self, log: &Path) -> Option<String> {
+    /// The origin of the log, bundle or proof in a regular file or an archive, if that is sound.
+    pub fn origin(&self, log: impl Into<Source>) -> Option<String> {
+        let log = &log.into();
         if let Some(excerpt) = self.verify_excerpt(log, &VerifyOptions::default(), None).ok()? {
             return excerpt.origin;
         }
-        let start = std::fs::File::open(Some(log).filter(|log| log.is_file())?).ok()?;
+        let start: Box<dyn Read> = match &log.stored {
+            Some(stored) => Box::new(stored.bytes()),
+            None => Box::new(std::fs::File::open(Some(&**log).filter(|log| log.is_file())?).ok()?),
+        };
         let mut state = State::default();
         state.read(start.take(MAX_ENTRY_BYTES as u64), &ReadOptions::default(), |_| {}).ok()?;
         (state.entries() > 0).then(|| state.origin().to_owned())

@@ -50,7 +50,9 @@ pub enum Error {
     #[error("{0}")]
     Remote(String),
     /// A line was longer than [`MAX_MESSAGE_BYTES`].
-    #[error("the {0} sent a message of over 256 MiB, so the session was ended")]
+    #[error(
+        "the {0} sent a message of over 256 MiB, or more than fits in memory, so the session was ended"
+    )]
     TooLong(&'static str),
 }
 

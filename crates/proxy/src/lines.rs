@@ -1,6 +1,6 @@
 //! The stdio framing: one message a line.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 
 /// The longest message, in bytes.
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
@@ -35,11 +35,18 @@ impl<R: Read> Lines<R> {
     pub(crate) fn next(&mut self) -> Arrival<'_> {
         self.block.clear();
         self.block.shrink_to(2 * READ_BYTES);
-        let limit = MAX_MESSAGE_BYTES as u64 + "\r\n".len() as u64;
-        let read: io::Result<usize> =
-            self.source.by_ref().take(limit).read_until(b'\n', &mut self.block);
-        if read.unwrap_or(0) == 0 {
-            return Arrival::End;
+        while !self.block.ends_with(b"\n") {
+            // Room first, so that running out of memory is a refusal and no crash.
+            if self.block.len() > MAX_MESSAGE_BYTES + "\r".len()
+                || self.block.try_reserve(2 * READ_BYTES).is_err()
+            {
+                return Arrival::TooLong;
+            }
+            match self.source.by_ref().take(READ_BYTES as u64).read_until(b'\n', &mut self.block) {
+                Ok(1..) => {}
+                Ok(0) if !self.block.is_empty() => break,
+                _ => return Arrival::End,
+            }
         }
         if unframe(&self.block).len() > MAX_MESSAGE_BYTES {
             return Arrival::TooLong;

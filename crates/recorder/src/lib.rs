@@ -37,7 +37,7 @@ use mcp_receipt_core::{
 };
 pub use permission::term_for;
 pub use recorder::{Inquiry, Objection, Recorder, Rules, Step, Ticket};
-pub use review::{decide_again, describes};
+pub use review::{decide_again, describes, outcome_of};
 
 /// Where a recorder's entries go. Errors are in words.
 pub trait Journal {

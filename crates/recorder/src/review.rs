@@ -1,6 +1,6 @@
 //! Looks at a receipt again, long after the session.
 
-use mcp_receipt_core::body::Call;
+use mcp_receipt_core::body::{Call, Outcome, Side};
 use mcp_receipt_grant::{Decision, Policy, Situation};
 
 use crate::{
@@ -31,6 +31,15 @@ pub fn decide_again(
 /// Whether `message` is one unambiguous request, with the method and name that `receipt` gives it.
 pub fn describes(receipt: &Call, message: &[u8]) -> bool {
     params_of(receipt, message).is_some()
+}
+
+/// How a call of `method` ended, if `message` is one unambiguous response.
+pub fn outcome_of(method: &str, message: &[u8]) -> Option<Outcome> {
+    let Shape::Response { result, .. } = Packet::parse(Side::Server, message).messages.pop()?.shape
+    else {
+        return None;
+    };
+    Some(mcp::Answer::read(method, result).outcome)
 }
 
 fn params_of<'a>(receipt: &Call, message: &'a [u8]) -> Option<Option<Json<'a>>> {

@@ -102,7 +102,7 @@ async fn a_grant_holds_at_either_end_even_for_a_tool_that_was_not_listed() {
         assert_eq!(listed.iter().map(|tool| &*tool.name).collect::<Vec<_>>(), ["search"]);
         pair.close().await;
 
-        let report = home.verify(&home.default_log(), &Default::default(), |_| {}).unwrap();
+        let report = home.verify(home.default_log(), &Default::default(), |_| {}).unwrap();
         assert_eq!(
             (report.verdict(), report.count("refusal"), report.count("close"), report.lost),
             (Verdict::Intact, 2, 1, 0)
@@ -199,7 +199,7 @@ async fn a_stuck_write_leaves_the_runtime_free_and_a_false_signature_refuses_one
     let mut options = mcp_receipt_rmcp::host::VerifyOptions::default();
     (options.signers, options.every_signature) = (vec![signer.key().unwrap()], true);
     assert_eq!(
-        home.verify(&home.default_log(), &options, |_| {}).unwrap().verdict(),
+        home.verify(home.default_log(), &options, |_| {}).unwrap().verdict(),
         Verdict::Intact
     );
 }

@@ -17,7 +17,7 @@ use std::{io::BufRead, path::Path, time::Duration};
 
 use instance::Code;
 use mcp_receipt_grant::Reach;
-pub use replay::{Mismatch, Transcript};
+pub use replay::{Claims, Mismatch, Recorded, Transcript};
 use wasmtime::{Cache, CacheConfig, Config, Engine};
 
 /// What runs guests. Another version may draw on the tape differently.
@@ -96,9 +96,8 @@ impl Guest {
         live::serve(self, setup, input, std::sync::Arc::new(port)).map_err(system)
     }
 
-    /// Runs a session again, and compares each response. Returns how many of them are errors for a
-    /// guest that was stopped, which a replay can't confirm.
-    pub fn replay(&self, transcript: &Transcript) -> Result<usize, Mismatch> {
+    /// Runs a session again, and compares each response.
+    pub fn replay(&self, transcript: &Transcript) -> Result<Claims, Mismatch> {
         replay::check(self, transcript)
     }
 }

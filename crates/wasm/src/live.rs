@@ -1,7 +1,7 @@
 //! Serves a host: feeds the guest, keeps it within its limits, and makes the tape.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     future::poll_fn,
     io::{self, BufRead},
     sync::Arc,
@@ -18,7 +18,7 @@ use tokio::sync::mpsc::{self, error::TryRecvError};
 use crate::{
     Guest, Port, Setup, instance,
     streams::{Input, SharedWorld, World},
-    tape::{Event, Label, Start, error_for},
+    tape::{Event, Label, Start, error_for, responses, settle},
 };
 
 /// Between two lines of output. A guest that spins on the clock has more.
@@ -49,9 +49,10 @@ struct Run {
     /// The calls that it has taken, by id, with their deadlines. A subscription has none.
     open: HashMap<String, Option<Instant>>,
     /// Its own requests that the host has yet to answer.
-    asking: usize,
-    /// By when it must wait for input again.
+    asking: HashSet<String>,
+    /// By when it must have taken another message, waits for one aside.
     busy_until: Option<Instant>,
+    waiting_since: Option<Instant>,
     written: usize,
 }
 
@@ -110,6 +111,11 @@ fn listen(input: impl BufRead, guest: &mpsc::Sender<Vec<u8>>, port: &dyn Port) {
     }
 }
 
+/// The id of the request that a cancellation names.
+fn cancelled(message: &[u8]) -> String {
+    serde_json::from_slice::<Value>(message).unwrap_or_default()["params"]["requestId"].to_string()
+}
+
 impl Live {
     fn begin(&mut self) -> io::Result<Start> {
         let mut seed = Hash::default();
@@ -137,9 +143,10 @@ impl Live {
 
     fn conclude(&mut self, end: &str) {
         self.note(Event::Stop(end.to_owned()));
-        let mut unanswered = Vec::from_iter(std::mem::take(&mut self.run.open).into_keys());
+        let run = std::mem::take(&mut self.run);
+        let mut unanswered = Vec::from_iter(run.open.into_keys());
         if let Some(label) =
-            self.next.take_if(|_| !self.run.has_taken).map(|message| Label::of(&message))
+            self.next.take_if(|_| !run.has_taken).map(|message| Label::of(&message))
         {
             unanswered.extend(label.asks());
             self.note(Event::Dropped(label));
@@ -155,20 +162,17 @@ impl Live {
 
     fn hand_over(&mut self, message: &[u8]) {
         let (label, deadline) = (Label::of(message), self.deadline());
-        if label.is_greeting()
-            && self.greetings.iter().all(|own| Label::of(own).method != label.method)
-        {
+        if label.is_greeting() {
+            // Only the last attempt counts.
+            self.greetings.truncate(usize::from(label.asks().is_none()));
             self.greetings.push(message.to_vec());
         }
         if let Some(id) = label.asks() {
             self.run.open.insert(id, deadline.filter(|_| !label.is("subscriptions/listen")));
         } else if label.is("notifications/cancelled") {
-            let cancellation: Value = serde_json::from_slice(message).unwrap_or_default();
-            self.run.open.remove(&cancellation["params"]["requestId"].to_string());
-        } else if label.answers().is_some() {
-            // The time that the host took is not the guest's.
-            self.run.asking = self.run.asking.saturating_sub(1);
-            self.run.open.values_mut().for_each(|own| *own = own.and(deadline));
+            self.run.open.remove(&cancelled(message));
+        } else if let Some(id) = label.answers() {
+            self.run.asking.remove(&id);
         } else if label.method.is_none() {
             let members: Vec<Label> = serde_json::from_slice(message).unwrap_or_default();
             self.run
@@ -207,8 +211,9 @@ impl Live {
     }
 
     /// A slow host or log must not use up the guest's time.
-    fn forgive(&mut self, pause: Duration) {
-        let deadlines = self.run.open.values_mut().chain([&mut self.run.busy_until]);
+    fn forgive(&mut self, pause: Duration, calls_too: bool) {
+        let deadlines =
+            self.run.open.values_mut().filter(|_| calls_too).chain([&mut self.run.busy_until]);
         deadlines.for_each(|deadline| *deadline = deadline.and_then(|own| own.checked_add(pause)));
     }
 }
@@ -221,7 +226,7 @@ impl World for Live {
 
     fn poll_input(&mut self, context: &mut Context<'_>) -> Poll<()> {
         if self.next.is_none() && self.run.to_repeat.is_empty() && !self.has_ended {
-            self.run.busy_until = None;
+            self.run.waiting_since.get_or_insert_with(Instant::now);
             self.next = std::task::ready!(self.arriving.poll_recv(context));
             self.has_ended = self.next.is_none();
         }
@@ -229,7 +234,9 @@ impl World for Live {
     }
 
     fn waited(&mut self, until_input: bool) {
-        self.run.busy_until = self.run.busy_until.or(self.deadline());
+        let pause = self.run.waiting_since.take().map_or(Duration::ZERO, |since| since.elapsed());
+        // The time that the host takes to answer is not the guest's.
+        self.forgive(pause, !self.run.asking.is_empty());
         self.note(Event::Waited(until_input));
     }
 
@@ -247,7 +254,6 @@ impl World for Live {
                 Input::Message(message)
             }
             Err(TryRecvError::Empty) => {
-                self.run.busy_until = self.deadline();
                 self.note(Event::Idle);
                 Input::Idle
             }
@@ -259,9 +265,9 @@ impl World for Live {
         }
     }
 
-    fn spend_output(&mut self, bytes: usize) -> Result<(), String> {
+    fn spend_output(&mut self, bytes: usize, held: usize) -> Result<(), String> {
         self.run.written = self.run.written.saturating_add(bytes);
-        (self.run.written <= self.setup.output)
+        (self.run.written.max(held) <= self.setup.output)
             .then_some(())
             .ok_or_else(|| "it wrote more than its limit (see --output)".to_owned())
     }
@@ -272,24 +278,23 @@ impl World for Live {
         }
         let (began, label) = (Instant::now(), Label::of(line));
         self.note(Event::Wrote);
-        let members: Vec<Label> = serde_json::from_slice(line).unwrap_or_default();
-        self.run.asking += usize::from(label.asks().is_some());
+        self.run.asking.extend(label.asks());
+        if label.is("notifications/cancelled") {
+            self.run.asking.remove(&cancelled(line));
+        }
         if label.answers().is_some() && self.run.repeated == label.answers() {
             return self.run.repeated = None;
         }
-        members
-            .iter()
-            .chain([&label])
-            .filter_map(Label::answers)
-            .for_each(|id| _ = self.run.open.remove(&id));
+        responses(line).iter().for_each(|(id, _)| _ = settle(&mut self.run.open, id));
         self.flush();
         self.port.send(line);
-        self.forgive(began.elapsed());
+        self.forgive(began.elapsed(), true);
     }
 
     fn verdict(&mut self) -> Option<String> {
-        let calls = self.run.open.values().filter(|_| self.run.asking == 0);
-        let first = calls.chain([&self.run.busy_until]).flatten().min()?;
+        let is_busy = self.run.waiting_since.is_none();
+        let calls = self.run.open.values().filter(|_| is_busy || self.run.asking.is_empty());
+        let first = calls.chain(is_busy.then_some(&self.run.busy_until)).flatten().min()?;
         (Instant::now() > *first).then(|| {
             format!("it took longer than its limit of {:?} (see --timeout)", self.setup.time)
         })

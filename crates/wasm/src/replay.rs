@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::{
     Guest, instance,
     streams::{Input, SharedWorld, World},
-    tape::{Event, Label, error_for},
+    tape::{Event, Label, error_for, responses, settle},
 };
 
 /// A tape is as untrusted as the guest, so these hold whatever it says.
@@ -28,13 +28,39 @@ pub struct Transcript {
     pub tape: Vec<Vec<u8>>,
     /// All that the host sent.
     pub sent: Vec<Vec<u8>>,
-    /// Each response: its entry, its request's place in `sent`, and its bytes.
-    pub responses: Vec<(u64, usize, Vec<u8>)>,
+    /// All that it got back.
+    pub responses: Vec<Recorded>,
+}
+
+/// A response in a log.
+#[derive(Debug)]
+pub struct Recorded {
+    /// Its entry.
+    pub seq: u64,
+    /// Its request's place among the host's messages.
+    pub request: usize,
+    /// How many of those the log has before it. It can't depend on a later one.
+    pub after: usize,
+    /// Its bytes.
+    pub message: Vec<u8>,
+}
+
+/// What a tape says and a replay can't confirm.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Claims {
+    /// How many responses are errors for a guest that was stopped.
+    pub stopped: usize,
+    /// How often the guest was started anew, and so lost its memory.
+    pub restarts: usize,
+    /// Its arguments.
+    pub arguments: Vec<String>,
 }
 
 #[derive(Clone)]
 enum Response {
-    Computed(Vec<u8>),
+    /// With the latest of the host's messages that it had taken.
+    Computed(Vec<u8>, usize),
     Stopped(Vec<u8>),
 }
 
@@ -59,12 +85,13 @@ struct Replay {
     open: HashMap<String, Option<usize>>,
     responses: Vec<Option<Response>>,
     mismatch: Option<Mismatch>,
+    latest: usize,
     is_waiting: bool,
     written: usize,
     progressed: Instant,
 }
 
-pub(crate) fn check(guest: &Guest, transcript: &Transcript) -> Result<usize, Mismatch> {
+pub(crate) fn check(guest: &Guest, transcript: &Transcript) -> Result<Claims, Mismatch> {
     let parts = transcript.tape.iter().map(|part| serde_json::from_slice::<Vec<Event>>(part));
     let tape: VecDeque<Event> = parts
         .collect::<Result<Vec<_>, _>>()
@@ -77,16 +104,34 @@ pub(crate) fn check(guest: &Guest, transcript: &Transcript) -> Result<usize, Mis
     {
         return Err(Mismatch::Unrepeatable(why.clone()));
     }
-    let uses_timers = tape.contains(&Event::Waited(false));
+    let starts = Vec::from_iter(tape.iter().filter_map(|event| {
+        if let Event::Start(start) = event { Some(start.clone()) } else { None }
+    }));
+    if starts
+        .windows(2)
+        .any(|pair| (&pair[0].arguments, pair[0].memory) != (&pair[1].arguments, pair[1].memory))
+    {
+        return Err(Mismatch::Diverged("its tape changes the guest's arguments midway".to_owned()));
+    }
+    let mut pairs = tape.iter().zip(tape.iter().skip(1));
+    let uses_timers = pairs
+        .any(|(event, next)| *event == Event::Waited(false) && !matches!(next, Event::Stop(_)));
     let compared = run(guest, tape, &transcript.sent).and_then(|computed| {
-        let compare = |(seq, at, recorded): &(u64, usize, Vec<u8>)| match computed.get(*at) {
-            Some(Some(Response::Computed(own))) if own == recorded => Ok(0),
-            Some(Some(Response::Stopped(own))) if own == recorded => Ok(1),
-            _ => Err(Mismatch::Diverged(format!(
-                "the response at entry {seq} is not what the module gives"
-            ))),
-        };
-        transcript.responses.iter().map(compare).sum()
+        let compare =
+            |Recorded { seq, request, after, message }: &Recorded| match computed.get(*request) {
+                Some(Some(Response::Computed(own, latest))) if own == message && latest < after => {
+                    Ok(0)
+                }
+                Some(Some(Response::Stopped(own))) if own == message => Ok(1),
+                _ => Err(Mismatch::Diverged(format!(
+                    "the response at entry {seq} is not what the module gives"
+                ))),
+            };
+        let stopped = transcript.responses.iter().map(compare).sum::<Result<_, _>>()?;
+        let first = starts.first().filter(|_| stopped < transcript.responses.len());
+        let first = first
+            .ok_or(Mismatch::Unrepeatable("the guest gave no response to compare".to_owned()))?;
+        Ok(Claims { stopped, restarts: starts.len() - 1, arguments: first.arguments.clone() })
     });
     // The tape doesn't say whether a timer ran out just as input came.
     compared.map_err(|mismatch| match mismatch {
@@ -118,6 +163,7 @@ fn run(
         open: HashMap::new(),
         responses: vec![None; messages.len()],
         mismatch: None,
+        latest: 0,
         is_waiting: false,
         written: 0,
         progressed: Instant::now(),
@@ -227,24 +273,26 @@ impl World for Replay {
         };
         let Some(at) = at else { return Input::Ended };
         if label.is_greeting() {
-            self.greetings.entry(key(&label)).or_insert(at);
+            self.greetings.insert(key(&label), at);
         }
         self.open.extend(label.asks().map(|id| (id, is_new.then_some(at))));
-        self.written = 0;
+        (self.written, self.latest) = (0, self.latest.max(at));
         Input::Message(self.messages[at].clone())
     }
 
-    fn spend_output(&mut self, bytes: usize) -> Result<(), String> {
+    fn spend_output(&mut self, bytes: usize, held: usize) -> Result<(), String> {
         self.written = self.written.saturating_add(bytes);
-        (self.written <= MAX_OUTPUT_BYTES).then_some(()).ok_or_else(String::new)
+        (self.written.max(held) <= MAX_OUTPUT_BYTES).then_some(()).ok_or_else(String::new)
     }
 
     fn line(&mut self, line: &[u8], is_stderr: bool) {
-        if !is_stderr
-            && self.expect("writes", |event| *event == Event::Wrote).is_some()
-            && let Some(Some(at)) = Label::of(line).answers().and_then(|id| self.open.remove(&id))
-        {
-            self.responses[at] = Some(Response::Computed(line.to_vec()));
+        if is_stderr || self.expect("writes", |event| *event == Event::Wrote).is_none() {
+            return;
+        }
+        for (id, response) in responses(line) {
+            if let Some(Some(at)) = settle(&mut self.open, &id) {
+                self.responses[at] = Some(Response::Computed(response.to_vec(), self.latest));
+            }
         }
     }
 

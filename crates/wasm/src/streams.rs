@@ -16,6 +16,8 @@ use wasmtime_wasi::{
     p2::{InputStream, OutputStream, Pollable, StreamError, StreamResult},
 };
 
+/// What a line on stdout counts for besides its length, since each may take a file to keep.
+const LINE_BYTES: usize = 4096;
 const WRITE_BYTES: usize = 1 << 20;
 
 /// All that is outside a guest: the real thing, or a tape of it.
@@ -25,7 +27,8 @@ pub(crate) trait World: Send {
     fn poll_input(&mut self, context: &mut Context<'_>) -> Poll<()>;
     fn waited(&mut self, until_input: bool);
     fn take(&mut self) -> Input;
-    fn spend_output(&mut self, bytes: usize) -> Result<(), String>;
+    /// `held` is what it has written of the current line before.
+    fn spend_output(&mut self, bytes: usize, held: usize) -> Result<(), String>;
     fn line(&mut self, line: &[u8], is_stderr: bool);
     /// Why the guest must stop now, if it must.
     fn verdict(&mut self) -> Option<String>;
@@ -119,8 +122,11 @@ impl Pollable for Output {
 impl OutputStream for Output {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
         let (mut line, mut world) = (self.line.lock(), self.world.lock());
-        world.spend_output(bytes.len()).map_err(|why| StreamError::trap(&why))?;
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            let surcharge = if piece.ends_with(b"\n") && !self.is_stderr { LINE_BYTES } else { 0 };
+            world
+                .spend_output(piece.len() + surcharge, line.len())
+                .map_err(|why| StreamError::trap(&why))?;
             line.extend(piece);
             if line.pop_if(|last| *last == b'\n').is_some() {
                 let whole = std::mem::take(&mut *line);

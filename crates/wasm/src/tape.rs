@@ -1,8 +1,10 @@
 //! What a tape holds, as `spec/entries.md` defines it.
 
+use std::collections::HashMap;
+
 use mcp_receipt_core::Hash;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 const GREETINGS: [&str; 2] = ["initialize", "notifications/initialized"];
 
@@ -51,6 +53,34 @@ pub(crate) struct Label {
 pub(crate) fn error_for(id: &str, reason: &str) -> Vec<u8> {
     let message = Value::from(format!("mcp-receipt got no response from the guest: {reason}"));
     format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32603,"message":{message}}}}}"#).into()
+}
+
+/// The responses in a line of a guest's, alone or in a batch, each with its id.
+pub(crate) fn responses(line: &[u8]) -> Vec<(Value, &[u8])> {
+    let members = serde_json::from_slice::<Vec<&RawValue>>(line)
+        .map(|all| all.iter().map(|one| one.get().as_bytes()).collect());
+    let response = |message| {
+        let fields: HashMap<String, &RawValue> = serde_json::from_slice(message).ok()?;
+        let id = fields
+            .get("id")
+            .filter(|_| fields.contains_key("result") || fields.contains_key("error"))?;
+        Some((serde_json::from_str(id.get()).ok()?, message))
+    };
+    members.unwrap_or(vec![line]).into_iter().filter_map(response).collect()
+}
+
+/// Takes out the open call that a response answers. Clients, and so the log, take "1" and 1.0 for 1.
+pub(crate) fn settle<T>(open: &mut HashMap<String, T>, id: &Value) -> Option<T> {
+    let number = |id: &str| id.trim_matches('"').parse::<f64>().ok();
+    let exact = id.to_string();
+    open.remove(&exact).or_else(|| {
+        let alike = open
+            .keys()
+            .filter(|own| number(own).is_some_and(|own| Some(own) == number(&exact)))
+            .min()?
+            .clone();
+        open.remove(&alike)
+    })
 }
 
 impl Label {

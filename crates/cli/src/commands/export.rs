@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use mcp_receipt_host::Exhibit;
+use mcp_receipt_host::{Evidence, Exhibit};
 use serde::Serialize;
 
 use super::{
@@ -22,7 +22,7 @@ Examples:
 
 It exits with 1 if the file is damaged, and with 5 if no trusted key signed it.")]
 pub(crate) struct Arguments {
-    /// The log or bundle [default: log.cbor in the home folder]
+    /// The log or bundle; a folder or s3://BUCKET/PREFIX for all logs beneath it [default: log.cbor in the home folder]
     log: Option<PathBuf>,
     /// What to print
     #[arg(long)]
@@ -54,12 +54,28 @@ struct Line<'a> {
 }
 
 pub(crate) fn run(Arguments { log, format, trust, filter }: &Arguments) -> Result<u8, Failure> {
-    let (log, evidence) = trust.examine(log.as_deref(), &filter.when)?;
+    let (home, sources, options) = trust.prepare(log, &filter.when)?;
+    let mut is_first = true;
+    sources.each(
+        |log| home.examine(log, &options),
+        |log, evidence| {
+            let evidence = evidence?;
+            let code = warn_of_doubt(log, evidence.report());
+            print(&evidence, *format, filter, std::mem::take(&mut is_first)).map(|()| code)
+        },
+    )
+}
+
+fn print(
+    evidence: &Evidence,
+    format: Format,
+    filter: &Filter,
+    is_first: bool,
+) -> Result<(), Failure> {
     let (report, mut stdout) = (evidence.report(), Stream::new());
-    let (code, origin) =
-        (warn_of_doubt(&log, report), report.origin.as_deref().unwrap_or_default());
-    if *format == Format::Csv {
-        let mut sheet = spreadsheet::writer(&mut stdout)?;
+    let origin = report.origin.as_deref().unwrap_or_default();
+    if format == Format::Csv {
+        let mut sheet = spreadsheet::writer(&mut stdout, is_first)?;
         evidence.walk(|Exhibit { row, .. }| {
             let cells = Some(row)
                 .filter(|row| filter.admits(row))
@@ -68,12 +84,12 @@ pub(crate) fn run(Arguments { log, format, trust, filter }: &Arguments) -> Resul
                 sheet.write_record(cells).map_err(|error| Failure::Output(error.into()))
             })
         })?;
-        return Ok(code);
+        return Ok(());
     }
     evidence.walk(|Exhibit { entry, row, .. }| {
         if !filter.admits(row) {
             return Ok(());
-        } else if *format == Format::Jsonl {
+        } else if format == Format::Jsonl {
             stdout.put(output::json(&Line {
                 row,
                 origin,
@@ -91,6 +107,5 @@ pub(crate) fn run(Arguments { log, format, trust, filter }: &Arguments) -> Resul
             stdout.put(output::json(&event)?);
         }
         Ok::<(), Failure>(())
-    })?;
-    Ok(code)
+    })
 }

@@ -12,11 +12,13 @@ pub(crate) mod install;
 pub(crate) mod key;
 pub(crate) mod login;
 pub(crate) mod prove;
+pub(crate) mod push;
 pub(crate) mod recover;
 pub(crate) mod replay;
 pub(crate) mod report;
 pub(crate) mod serve;
 pub(crate) mod show;
+mod sources;
 pub(crate) mod status;
 mod trust;
 pub(crate) mod verify;
@@ -54,9 +56,4 @@ impl Attribution {
             || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| env::var(name).ok());
         self.by.clone().or_else(user).unwrap_or_else(|| "unknown".to_owned())
     }
-}
-
-/// The logs that were named, or else the home's own.
-fn logs_or_default(home: &Home, logs: &[PathBuf]) -> Vec<PathBuf> {
-    if logs.is_empty() { vec![home.default_log()] } else { logs.to_vec() }
 }

@@ -52,8 +52,12 @@ struct Summary {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
-    let (log, evidence) =
-        arguments.trust.examine(arguments.log.as_deref(), &arguments.filter.when)?;
+    let (home, sources, options) =
+        arguments.trust.prepare(&arguments.log, &arguments.filter.when)?;
+    let [log] = &sources.logs[..] else {
+        return Err(Failure::Usage("that holds several logs; name one".to_owned()));
+    };
+    let evidence = home.examine(log, &options)?;
     let (mut replay, mut summary, mut stdout) =
         (Replay::default(), Summary::default(), Stream::keeping_on());
     let reruns =
@@ -83,7 +87,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let report = evidence.report();
     if arguments.json {
         let rest = output::json(
-            &json!({"summary": summary, "reruns": reruns, "report": report_json(&log, report)}),
+            &json!({"summary": summary, "reruns": reruns, "report": report_json(log, report)}),
         )?;
         stdout.put(format!("],{}", &rest[1..]));
     }
@@ -107,7 +111,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         ]);
         output::print(&format!(
             "\n{}{sections}{}",
-            report_text::headline(&log, report),
+            report_text::headline(log, report),
             summary.verdict(report.problem.is_none() && !is_another_module)
         ))?;
     }
@@ -120,9 +124,16 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     })
 }
 
-fn rerun(Rerun { session, status, responses, stopped, why }: &Rerun) -> String {
-    let stops = (*stopped > 0)
-        .then(|| format!("; {} from a stopped guest can't be confirmed", count(*stopped, "error")));
+fn rerun(
+    Rerun { session, status, responses, unconfirmed, restarts, arguments, why }: &Rerun,
+) -> String {
+    let claims = [
+        (*unconfirmed > 0)
+            .then(|| format!("; {} can't be confirmed", count(*unconfirmed, "result"))),
+        (*restarts > 0).then(|| format!("; {}", count(*restarts, "restart"))),
+        (!arguments.is_empty())
+            .then(|| format!("; with the arguments {}", render::clip(&arguments.join(" ")))),
+    ];
     match why {
         Some(why) => format!(
             "the session at entry {session} is {}: {}",
@@ -132,7 +143,7 @@ fn rerun(Rerun { session, status, responses, stopped, why }: &Rerun) -> String {
         None => format!(
             "the session at entry {session} is reproduced: {} the same{}",
             count(*responses, "response"),
-            stops.unwrap_or_default()
+            String::from_iter(claims.into_iter().flatten())
         ),
     }
 }

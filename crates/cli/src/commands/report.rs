@@ -10,7 +10,7 @@ use super::{
 use crate::{
     output::{self, Failure},
     render::{
-        html::{self, Activity},
+        html::{self, Activity, Fleet},
         report_text::{self, Predecessor},
         timeline::Texts,
     },
@@ -25,7 +25,7 @@ Examples:
 
 The page is always written. It exits with 1 if the file is damaged, and with 5 if no trusted key signed it.")]
 pub(crate) struct Arguments {
-    /// The log or bundle [default: log.cbor in the home folder]
+    /// The log or bundle; a folder or s3://BUCKET/PREFIX for a summary of all logs beneath it [default: log.cbor in the home folder]
     log: Option<PathBuf>,
     /// The file to write
     #[arg(long, value_name = "FILE")]
@@ -40,7 +40,31 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(Arguments { log, out, trust, when, json }: &Arguments) -> Result<u8, Failure> {
-    let (log, evidence) = trust.examine(log.as_deref(), when)?;
+    let (home, sources, options) = trust.prepare(log, when)?;
+    let save = |page: &str| {
+        output::save(out, ("report", html::START.as_bytes()), |file| {
+            Ok(file.write_all(page.as_bytes())?)
+        })
+    };
+    let wrote = output::lines(&[format!("Wrote {}", out.display())]);
+    let [log] = &sources.logs[..] else {
+        let mut fleet = Fleet::default();
+        let code = sources.each(
+            |log| home.verify(log, &options, |_| {}),
+            |log, report| {
+                fleet.add(log, report.as_ref().map_err(ToString::to_string));
+                Ok(warn_of_doubt(log, &report?))
+            },
+        )?;
+        save(&fleet.page(&log.clone().unwrap_or_default()))?;
+        return output::print_either(
+            *json,
+            &json!({"file": out.to_string_lossy(), "logs": sources.logs.len()}),
+            &wrote,
+        )
+        .map(|()| code);
+    };
+    let evidence = home.examine(log, &options)?;
     let report = evidence.report();
     let (mut activity, mut texts) = (Activity::new(report), Texts::wanted_by(report));
     evidence.walk(|exhibit| {
@@ -48,15 +72,10 @@ pub(crate) fn run(Arguments { log, out, trust, when, json }: &Arguments) -> Resu
         texts.add(&exhibit.entry);
         Ok::<(), Failure>(())
     })?;
-    let home = mcp_receipt_host::Home::from_env()?;
-    let facts = report_text::facts(report, &trust.options()?, &home, Predecessor::Missing);
-    let page = html::page(&log, report, &facts, &activity, &texts)?;
-    output::save(out, ("report", html::START.as_bytes()), |file| {
-        Ok(file.write_all(page.as_bytes())?)
-    })?;
-    let fields = json!({"file": out.to_string_lossy(), "report": mcp_receipt_host::report_json(&log, report)});
-    let text =
-        report_text::headline(&log, report) + &output::lines(&[format!("Wrote {}", out.display())]);
+    let facts = report_text::facts(report, &options, &home, Predecessor::Missing);
+    save(&html::page(log, report, &facts, &activity, &texts)?)?;
+    let fields = json!({"file": out.to_string_lossy(), "report": mcp_receipt_host::report_json(log, report)});
+    let text = report_text::headline(log, report) + &wrote;
     output::print_either(*json, &fields, &text)?;
-    Ok(warn_of_doubt(&log, report))
+    Ok(warn_of_doubt(log, report))
 }

@@ -29,7 +29,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "SPAN", default_value = "30s", value_parser = time::parse_duration)]
     pub(crate) timeout: Duration,
     /// The most output for one call, stderr included
-    #[arg(long, value_name = "MIB", default_value = "32", value_parser = clap::value_parser!(u16).range(1..256))]
+    #[arg(long, value_name = "MIB", default_value = "32", value_parser = clap::value_parser!(u16).range(1..=100))]
     pub(crate) output: u16,
 }
 

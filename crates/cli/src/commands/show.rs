@@ -7,10 +7,12 @@ use std::{
 
 use clap::{ArgGroup, Args};
 use mcp_receipt_core::Hash;
-use mcp_receipt_host::{Error, Evidence, Exhibit, Home, Payload, Row, Rows, saved, text::visible};
+use mcp_receipt_host::{
+    Error, Evidence, Exhibit, Home, Payload, Row, Rows, Source, saved, text::visible,
+};
 use serde_json::json;
 
-use super::{filter::Filter, home_and_log};
+use super::{filter::Filter, sources::Sources};
 use crate::{
     output::{self, Failure, Stream},
     render::{entry, payload},
@@ -37,7 +39,7 @@ Filters of different kinds must all match; one that is repeated matches any of i
 `show` doesn't judge who signed the log: `verify` does."
 )]
 pub(crate) struct Arguments {
-    /// The log, bundle or proof [default: log.cbor in the home folder]
+    /// The log, bundle or proof; a folder or s3://BUCKET/PREFIX for all logs beneath it [default: log.cbor in the home folder]
     log: Option<PathBuf>,
     #[command(flatten)]
     filter: Filter,
@@ -62,15 +64,29 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
-    let (home, log) = home_and_log(arguments.log.as_deref())?;
-    let mut stdout = Stream::new();
-    if arguments.payload || arguments.matching.is_some() {
-        return arguments.message(&log, &sound(&home, &log)?);
-    } else if home.is_excerpt(&log) {
-        sound(&home, &log)?.walk(|exhibit| arguments.list(&exhibit.row, &mut stdout))?;
+    let (home, mut stdout) = (Home::from_env()?, Stream::new());
+    let (sources, wants_message) =
+        (Sources::of(&home, &arguments.log)?, arguments.payload || arguments.matching.is_some());
+    let log = match &sources.logs[..] {
+        [log] if wants_message => return arguments.message(log, &sound(&home, log)?),
+        [log] if !sources.are_found => log,
+        _ if wants_message || arguments.follow => {
+            return Err(Failure::Usage(
+                "--payload and --match take one log, and --follow one file; name it".to_owned(),
+            ));
+        }
+        _ => {
+            return sources.each(
+                |log| home.examine(log, &Default::default()),
+                |log, evidence| arguments.list_among(log, &evidence?, &mut stdout),
+            );
+        }
+    };
+    if home.is_excerpt(log) {
+        sound(&home, log)?.walk(|exhibit| arguments.list(&exhibit.row, &mut stdout))?;
         return Ok(0);
     }
-    let (mut reader, mut rows, mut listed) = (home.read(&log)?, Rows::default(), Ok(()));
+    let (mut reader, mut rows, mut listed) = (home.read(log)?, Rows::default(), Ok(()));
     loop {
         let polled = reader.poll(|entry| {
             if listed.is_ok() {
@@ -87,12 +103,19 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     }
 }
 
-fn sound(home: &Home, log: &Path) -> Result<Evidence, Error> {
+fn sound(home: &Home, log: &Source) -> Result<Evidence, Error> {
     let evidence = home.examine(log, &Default::default())?;
     match evidence.report().problem.clone() {
-        Some(problem) => Err(Error::Damaged { log: log.to_owned(), problem }),
+        Some(problem) => Err(Error::Damaged { log: log.to_path_buf(), problem }),
         None => Ok(evidence),
     }
+}
+
+#[derive(serde::Serialize)]
+struct Among<'a> {
+    file: &'a str,
+    #[serde(flatten)]
+    row: &'a Row<'a>,
 }
 
 impl Arguments {
@@ -101,6 +124,33 @@ impl Arguments {
             stdout.put(if self.json { output::json(row)? } else { entry::line(row) + "\n" });
         }
         Ok(())
+    }
+
+    /// Says whose entries they are, in a heading or a field.
+    fn list_among(
+        &self,
+        log: &Path,
+        evidence: &Evidence,
+        stdout: &mut Stream,
+    ) -> Result<u8, Failure> {
+        let (file, mut has_heading) = (log.to_string_lossy(), false);
+        evidence.walk(|Exhibit { row, .. }| {
+            if !self.filter.admits(row) {
+                return Ok(());
+            } else if self.json {
+                stdout.put(output::json(&Among { file: &file, row })?);
+                return Ok(());
+            } else if !std::mem::replace(&mut has_heading, true) {
+                stdout.put(output::lines(&[format!("{file}:")]));
+            }
+            self.list(row, stdout)
+        })?;
+        stdout.send();
+        evidence
+            .report()
+            .problem
+            .clone()
+            .map_or(Ok(0), |problem| Err(Error::Damaged { log: log.to_owned(), problem }.into()))
     }
 
     fn message(&self, log: &Path, evidence: &Evidence) -> Result<u8, Failure> {

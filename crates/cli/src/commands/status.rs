@@ -34,58 +34,62 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let (home, log) = home_and_log(arguments.log.as_deref())?;
-    let (mut text, fields, code) = match verify_with_progress(&home, &log, &Default::default()) {
-        Err(Error::File { .. }) if !log.exists() && arguments.log.is_none() => {
-            ("Nothing has been recorded yet.\n".to_owned(), Value::Null, 0)
-        }
-        Err(error) => {
-            (output::lines(&[error.to_string()]), json!({"error": error.to_string()}), TROUBLE)
-        }
-        Ok(report) => {
-            let problem = report.problem.iter().flat_map(|problem| {
-                [
-                    problem.to_string(),
-                    "see `mcp-receipt verify` and `mcp-receipt recover`".to_owned(),
-                ]
-            });
-            let latest = report
-                .times
-                .map(|(_, last)| format!("; the last entry is from {}", time::format(last)));
-            let calls = format!(
-                "{}, {} refused{}",
-                count(report.count("call"), "call"),
-                report.count("refusal"),
-                latest.unwrap_or_default()
-            );
-            let mut pending = Vec::new();
-            for drift in report.drift.iter().filter(|drift| !drift.approved) {
-                let approve =
-                    approve_command(&drift.server, arguments.log.as_deref(), Some(drift.through));
-                pending.extend([
-                    format!("{}: {}", finding::change(drift), finding::gist(drift)),
-                    format!("  {approve}"),
-                ]);
+    let (mut text, fields, code) =
+        match verify_with_progress(&home, &log.clone().into(), &Default::default()) {
+            Err(Error::File { .. }) if !log.exists() && arguments.log.is_none() => {
+                ("Nothing has been recorded yet.\n".to_owned(), Value::Null, 0)
             }
-            pending.push(
-                if pending.is_empty() {
-                    "none awaits approval"
-                } else {
-                    "review it first with `mcp-receipt drift`"
+            Err(error) => {
+                (output::lines(&[error.to_string()]), json!({"error": error.to_string()}), TROUBLE)
+            }
+            Ok(report) => {
+                let problem = report.problem.iter().flat_map(|problem| {
+                    [
+                        problem.to_string(),
+                        "see `mcp-receipt verify` and `mcp-receipt recover`".to_owned(),
+                    ]
+                });
+                let latest = report
+                    .times
+                    .map(|(_, last)| format!("; the last entry is from {}", time::format(last)));
+                let calls = format!(
+                    "{}, {} refused{}",
+                    count(report.count("call"), "call"),
+                    report.count("refusal"),
+                    latest.unwrap_or_default()
+                );
+                let mut pending = Vec::new();
+                for drift in report.drift.iter().filter(|drift| !drift.approved) {
+                    let approve = approve_command(
+                        &drift.server,
+                        arguments.log.as_deref(),
+                        Some(drift.through),
+                    );
+                    pending.extend([
+                        format!("{}: {}", finding::change(drift), finding::gist(drift)),
+                        format!("  {approve}"),
+                    ]);
                 }
-                .to_owned(),
-            );
-            let sections = render::sections(&[
-                ("Problem", problem.collect()),
-                ("Calls", vec![calls]),
-                ("Drift", pending),
-            ]);
-            (
-                report_text::headline(&log, &report) + &sections,
-                report_json(&log, &report),
-                report.verdict().exit_code(),
-            )
-        }
-    };
+                pending.push(
+                    if pending.is_empty() {
+                        "none awaits approval"
+                    } else {
+                        "review it first with `mcp-receipt drift`"
+                    }
+                    .to_owned(),
+                );
+                let sections = render::sections(&[
+                    ("Problem", problem.collect()),
+                    ("Calls", vec![calls]),
+                    ("Drift", pending),
+                ]);
+                (
+                    report_text::headline(&log, &report) + &sections,
+                    report_json(&log, &report),
+                    report.verdict().exit_code(),
+                )
+            }
+        };
 
     let paths =
         if arguments.configs.is_empty() { configs::discover() } else { arguments.configs.clone() };

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use mcp_receipt_core::{Report, Verdict};
-use mcp_receipt_host::{Evidence, VerifyOptions, saved, text::shell_word};
+use mcp_receipt_host::{Home, VerifyOptions, saved, text::shell_word};
 
-use super::{filter::When, home_and_log};
+use super::{filter::When, sources::Sources};
 use crate::{
     output::{Failure, warn},
     render::report_text::early_end,
@@ -53,17 +53,22 @@ impl Trust {
         Ok(options)
     }
 
-    /// Verifies the file that was named, or else the home's log.
-    pub(super) fn examine(
+    /// The logs that `named` stands for, and what to verify them against.
+    pub(super) fn prepare(
         &self,
-        log: Option<&Path>,
+        named: &Option<PathBuf>,
         when: &When,
-    ) -> Result<(PathBuf, Evidence), Failure> {
+    ) -> Result<(Home, Sources, VerifyOptions), Failure> {
         when.check()?;
-        let ((home, log), mut options) = (home_and_log(log)?, self.options()?);
+        let (home, mut options) = (Home::from_env()?, self.options()?);
         options.period = when.period();
-        let evidence = home.examine(&log, &options)?;
-        Ok((log, evidence))
+        let sources = Sources::of(&home, named)?;
+        if sources.logs.len() > 1 && !options.checkpoints.is_empty() {
+            return Err(Failure::Usage(
+                "a --checkpoint is one log's; name that log, or use `verify`".to_owned(),
+            ));
+        }
+        Ok((home, sources, options))
     }
 }
 

@@ -1,15 +1,22 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use mcp_receipt_core::{Checkpoint, Form, Hash, Report, Verdict};
-use mcp_receipt_host::{Error, Home, VerifyOptions, report_json};
+use mcp_receipt_host::{Error, Home, Source, VerifyOptions, report_json};
 use serde_json::json;
 
-use super::{filter::When, logs_or_default, trust::Trust};
+use super::{
+    filter::When,
+    sources::{Sources, graver},
+    trust::Trust,
+};
 use crate::{
     output::{self, Failure, TROUBLE},
-    render::report_text::{self, Predecessor},
+    render::{
+        count,
+        report_text::{self, Predecessor},
+    },
 };
 
 /// The bar moves by this much at a time, so a short log shows none.
@@ -21,6 +28,7 @@ const PROGRESS_STEP_BYTES: u64 = 8 << 20;
 Examples:
   mcp-receipt verify
   mcp-receipt verify log.cbor --signer laptop.vkey --checkpoint march.note
+  mcp-receipt verify s3://evidence/laptops --signer fleet.vkeys
   mcp-receipt verify march.bundle --signer laptop.vkey --since 2026-03-03 --until 2026-03-09
 
 Exit codes; the first that applies to any file:
@@ -31,7 +39,7 @@ Exit codes; the first that applies to any file:
   4  intact up to an unfinished tail
   0  intact")]
 pub(crate) struct Arguments {
-    /// The logs, bundles or proofs [default: log.cbor in the home folder]
+    /// The logs, bundles or proofs; a folder or s3://BUCKET/PREFIX for all logs beneath it [default: log.cbor in the home folder]
     #[arg(value_name = "LOG")]
     logs: Vec<PathBuf>,
     #[command(flatten)]
@@ -47,7 +55,7 @@ pub(crate) struct Arguments {
 }
 
 struct Checked {
-    log: PathBuf,
+    log: Source,
     options: VerifyOptions,
     report: Result<Report, Error>,
     predecessor: Predecessor,
@@ -57,21 +65,26 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     arguments.when.check()?;
     let (home, mut options) = (Home::from_env()?, arguments.trust.options()?);
     (options.period, options.expected) = (arguments.when.period(), arguments.expected.clone());
-    let logs = logs_or_default(&home, &arguments.logs);
-    let must_share = logs.len() > 1 && !options.checkpoints.is_empty();
-    let origins: Vec<Option<String>> =
-        logs.iter().map(|log| must_share.then(|| home.origin(log))?).collect();
+    let sources = Sources::of(&home, &arguments.logs)?;
+    let must_share = sources.logs.len() > 1 && !options.checkpoints.is_empty();
+    let origin = |log: &Source| must_share.then(|| home.origin(log))?;
+    let origins: Vec<Option<String>> = sources.logs.iter().map(origin).collect();
 
-    let check = |(log, origin): (PathBuf, &Option<String>)| {
+    let check = |log: &Source| {
         let mut options = options.clone();
-        options.checkpoints = held_for(origin, &origins, &options.checkpoints);
-        let report = verify_with_progress(&home, &log, &options);
-        Checked { log, options, report, predecessor: Predecessor::Missing }
+        options.checkpoints = held_for(&origin(log), &origins, &options.checkpoints);
+        let report = verify_one(&home, log, &options, &sources);
+        Checked { log: log.clone(), options, report, predecessor: Predecessor::Missing }
     };
-    let mut all: Vec<Checked> = logs.into_iter().zip(&origins).map(check).collect();
+    let mut all = Vec::new();
+    let unlisted = sources.each(check, |_, checked| {
+        all.push(checked);
+        Ok(0)
+    })?;
     (0..all.len()).for_each(|at| check_succession(&home, &mut all, at));
 
     let (mut gravest, mut unreadable) = (Verdict::Intact, false);
+    let is_fleet = sources.are_found && all.len() > 1;
     for (index, Checked { log, options, report, predecessor }) in all.iter().enumerate() {
         match report {
             Ok(report) => {
@@ -80,8 +93,16 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
                 if report.follows.is_some() {
                     fields["follows"]["predecessor"] = json!(predecessor);
                 }
-                let text = report_text::of(log, report, options, &home, *predecessor);
-                let gap = if index > 0 { "\n" } else { "" };
+                let is_brief = is_fleet
+                    && report.verdict() == Verdict::Intact
+                    && (report.follows.is_none() || *predecessor == Predecessor::Confirmed)
+                    && !options.period.is_bounded();
+                let text = if is_brief {
+                    report_text::headline(log, report)
+                } else {
+                    report_text::of(log, report, options, &home, *predecessor)
+                };
+                let gap = if index > 0 && !is_fleet { "\n" } else { "" };
                 output::print_either(arguments.json, &fields, &format!("{gap}{text}"))?;
             }
             Err(error) => {
@@ -92,7 +113,17 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
             }
         }
     }
-    Ok(if unreadable { TROUBLE } else { gravest.exit_code() })
+    if is_fleet && !arguments.json {
+        let intact = all.iter().filter(|one| {
+            one.report.as_ref().is_ok_and(|report| report.verdict() == Verdict::Intact)
+        });
+        output::print(&format!(
+            "\n{} of {} intact and trusted, with no drift that awaits approval.\n",
+            intact.count(),
+            count(all.len() as u64, "log")
+        ))?;
+    }
+    Ok(graver(unlisted, if unreadable { TROUBLE } else { gravest.exit_code() }))
 }
 
 /// Holds the log that the one at `at` succeeds against the checkpoint which that one names.
@@ -142,9 +173,23 @@ fn held_for(
         .collect()
 }
 
+/// Several bars at once would garble each other.
+pub(super) fn verify_one(
+    home: &Home,
+    log: &Source,
+    options: &VerifyOptions,
+    among: &Sources,
+) -> Result<Report, Error> {
+    if among.logs.len() > 1 || log.is_stored() {
+        home.verify(log, options, |_| {})
+    } else {
+        verify_with_progress(home, log, options)
+    }
+}
+
 pub(super) fn verify_with_progress(
     home: &Home,
-    log: &Path,
+    log: &Source,
     options: &VerifyOptions,
 ) -> Result<Report, Error> {
     // It draws only if stderr is a terminal.

@@ -14,18 +14,20 @@ pub(crate) use {rerun::rerun, serving::serve};
 
 use crate::output::Failure;
 
-const MAX_MODULE_BYTES: u64 = 256 << 20;
+const MAX_MODULE_BYTES: u64 = 100 << 20;
 
 /// What came of running one session again. Programs rely on these fields.
-#[derive(serde::Serialize)]
+#[derive(Default, serde::Serialize)]
 pub(crate) struct Rerun {
     pub(crate) session: u64,
     /// `reproduced`, `contradicted` or `not-reproducible`.
     pub(crate) status: &'static str,
     /// How many responses came out the same.
     pub(crate) responses: u64,
-    /// How many are errors for a guest that was stopped, which can't be confirmed.
-    pub(crate) stopped: u64,
+    /// How many results are errors for a stopped guest, have no response, or reached the host filtered.
+    pub(crate) unconfirmed: u64,
+    pub(crate) restarts: u64,
+    pub(crate) arguments: Vec<String>,
     pub(crate) why: Option<String>,
 }
 
@@ -35,7 +37,7 @@ pub(crate) fn read(module: &Path) -> Result<Vec<u8>, Failure> {
         .and_then(|file| file.take(MAX_MODULE_BYTES + 1).read_to_end(&mut bytes))
     {
         Ok(length) if length as u64 <= MAX_MODULE_BYTES => Ok(bytes),
-        Ok(_) => Err(unusable(module, "it is over 256 MiB")),
+        Ok(_) => Err(unusable(module, "it is over 100 MiB")),
         Err(error) => Err(unusable(module, error)),
     }
 }

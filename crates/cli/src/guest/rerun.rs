@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::Path};
 
 use mcp_receipt_core::{Form, Value, body::Enclosure};
 use mcp_receipt_host::{Evidence, Exhibit, Home, Payload, Server};
-use mcp_receipt_wasm::{Guest, Mismatch, RUNTIME, Transcript};
+use mcp_receipt_wasm::{Guest, Mismatch, RUNTIME, Recorded, Transcript};
 
 use super::{Rerun, serving};
 use crate::{output::Failure, render::payload};
@@ -16,6 +16,8 @@ struct Gathered {
     transcript: Transcript,
     /// The place of each of the host's open calls among its messages, by `seq`.
     calls: BTreeMap<u64, usize>,
+    /// Results without a response, or whose host got another.
+    unconfirmed: u64,
     gap: Option<String>,
 }
 
@@ -56,6 +58,10 @@ pub(crate) fn rerun(evidence: &Evidence, module: &Path) -> Result<Vec<Rerun>, Fa
 impl Gathered {
     fn add(&mut self, exhibit: &Exhibit<'_>) -> Result<(), Failure> {
         let (row, is_from_host) = (&exhibit.row, exhibit.row.body.get("from").is_none());
+        self.unconfirmed += u64::from(
+            row.kind == "result"
+                && (row.body.get("response").is_none() || row.body.get("forwarded").is_some()),
+        );
         let field = match row.kind {
             "call" if is_from_host => "request",
             "notice" if is_from_host => "message",
@@ -79,7 +85,15 @@ impl Gathered {
         };
         match (row.kind, row.call.and_then(|call| self.calls.remove(&call))) {
             ("tape", _) => self.transcript.tape.push(message),
-            ("result", Some(at)) => self.transcript.responses.push((row.seq, at, message)),
+            ("result", Some(at)) => {
+                let after = self.transcript.sent.len();
+                self.transcript.responses.push(Recorded {
+                    seq: row.seq,
+                    request: at,
+                    after,
+                    message,
+                });
+            }
             (kind, _) => {
                 self.calls
                     .extend((kind == "call").then_some((row.seq, self.transcript.sent.len())));
@@ -90,15 +104,19 @@ impl Gathered {
     }
 
     fn check(self, session: u64, guest: &Guest) -> Rerun {
-        let mut rerun =
-            Rerun { session, status: "reproduced", responses: 0, stopped: 0, why: None };
+        let mut rerun = Rerun { session, status: "reproduced", ..Rerun::default() };
         let compared = self
             .gap
             .map_or_else(|| guest.replay(&self.transcript), |gap| Err(Mismatch::Unrepeatable(gap)));
         (rerun.status, rerun.why) = match compared {
-            Ok(stopped) => {
-                let responses = self.transcript.responses.len() - stopped;
-                return Rerun { responses: responses as u64, stopped: stopped as u64, ..rerun };
+            Ok(claims) => {
+                rerun.responses = (self.transcript.responses.len() - claims.stopped) as u64;
+                rerun.unconfirmed = self.unconfirmed + claims.stopped as u64;
+                return Rerun {
+                    restarts: claims.restarts as u64,
+                    arguments: claims.arguments,
+                    ..rerun
+                };
             }
             Err(Mismatch::Diverged(why)) if self.runtime == RUNTIME => ("contradicted", Some(why)),
             Err(Mismatch::Diverged(why)) => (

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use super::{clip, count, finding::is_unheard, timeline::standing};
 use crate::output;
 
+const MAX_LISTED_LOGS: usize = 20;
+
 #[derive(Default)]
 pub(crate) struct Census {
     logs: u64,
@@ -18,7 +20,7 @@ pub(crate) struct Census {
 }
 
 #[derive(Default, Serialize)]
-struct Tally {
+pub(super) struct Tally {
     changes: u64,
     silent: u64,
     unapproved: u64,
@@ -26,15 +28,15 @@ struct Tally {
 }
 
 #[derive(Default, Serialize)]
-struct Runs {
+pub(super) struct Runs {
     /// The version of the server's own package, where it has one.
-    release: Option<String>,
+    pub(super) release: Option<String>,
     partial: bool,
-    logs: Vec<Run>,
+    pub(super) logs: Vec<Run>,
 }
 
 #[derive(Serialize)]
-struct Run {
+pub(super) struct Run {
     file: String,
     calls: u64,
     standing: &'static str,
@@ -91,10 +93,7 @@ impl Census {
                 .iter()
                 .map(|(file, why)| format!("  {file} is {why}; see `mcp-receipt verify`")),
         );
-        let mut servers: Vec<_> = self.servers.iter().collect();
-        servers
-            .sort_by_key(|(_, tally)| std::cmp::Reverse((tally.unapproved, tally.digests.len())));
-        for (name, tally) in servers {
+        for (name, tally) in self.servers() {
             let digests = count(tally.digests.len() as u64, "digest");
             lines.extend([
                 String::new(),
@@ -105,10 +104,7 @@ impl Census {
                     tally.unapproved
                 ),
             ]);
-            let mut digests: Vec<_> = tally.digests.iter().collect();
-            // The odd one out comes first.
-            digests.sort_by_key(|(_, runs)| (runs.logs.len(), runs.release.clone()));
-            for (digest, runs) in digests {
+            for (digest, runs) in tally.rarest_first() {
                 let release = runs
                     .release
                     .as_ref()
@@ -120,18 +116,46 @@ impl Census {
                     digest.short(),
                     count(runs.logs.len() as u64, "log")
                 ));
-                lines.extend(runs.logs.iter().map(|run| {
-                    format!("    {}: {}, {}", run.file, count(run.calls, "call"), run.standing)
-                }));
+                lines.extend(
+                    runs.logs
+                        .iter()
+                        .take(MAX_LISTED_LOGS)
+                        .map(|run| format!("    {}", run.words())),
+                );
+                lines.extend(
+                    runs.logs.get(MAX_LISTED_LOGS).map(|_| "    ... (--json has all)".to_owned()),
+                );
             }
         }
         output::lines(&lines)
+    }
+
+    /// The most troubled first.
+    pub(super) fn servers(&self) -> Vec<(&String, &Tally)> {
+        let mut servers: Vec<_> = self.servers.iter().collect();
+        servers
+            .sort_by_key(|(_, tally)| std::cmp::Reverse((tally.unapproved, tally.digests.len())));
+        servers
     }
 
     fn totals(&self) -> (u64, u64) {
         self.servers.values().fold((0, 0), |(changes, silent), tally| {
             (changes + tally.changes, silent + tally.silent)
         })
+    }
+}
+
+impl Tally {
+    pub(super) fn rarest_first(&self) -> Vec<(&Hash, &Runs)> {
+        let mut digests: Vec<_> = self.digests.iter().collect();
+        digests.sort_by_key(|(_, runs)| (runs.logs.len(), runs.release.clone()));
+        digests
+    }
+}
+
+impl Run {
+    pub(super) fn words(&self) -> String {
+        format!("{}: {}, {}", self.file, count(self.calls, "call"), self.standing)
     }
 }
 

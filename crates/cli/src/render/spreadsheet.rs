@@ -24,9 +24,9 @@ const COLUMNS: [&str; 13] = [
     "origin",
 ];
 
-pub(crate) fn writer<W: io::Write>(sink: W) -> io::Result<csv::Writer<W>> {
+pub(crate) fn writer<W: io::Write>(sink: W, has_header: bool) -> io::Result<csv::Writer<W>> {
     let mut writer = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(sink);
-    writer.write_record(COLUMNS)?;
+    has_header.then(|| writer.write_record(COLUMNS)).transpose()?;
     Ok(writer)
 }
 

@@ -8,6 +8,7 @@ mod excerpts;
 mod export;
 #[cfg(unix)]
 mod failures;
+mod fleets;
 mod grant_commands;
 mod grants;
 #[cfg(target_os = "linux")]
@@ -17,6 +18,7 @@ mod lifetime;
 mod messages;
 mod payloads;
 mod periods;
+mod released;
 mod replay;
 mod scribe;
 mod support;

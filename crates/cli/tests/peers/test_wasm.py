@@ -97,6 +97,15 @@ def test_a_guest_has_only_what_is_granted(user, kind):
     assert "holds the signing key" in session(user, kind, granting(user, "--read", "."), "variables")[0]
 
 
+def test_a_folder_inside_a_writable_one_cannot_be_swapped_for_a_link(user):
+    (user.folder / "rw/sub").mkdir(parents=True)
+    flags = granting(user, "--write", "rw", "--read", "rw/sub")
+    answers = session(
+        user, "module", flags, f"swap {user.folder}/rw/sub", "trap", f"read {user.folder}/rw/sub/signing.key"
+    )
+    assert (user.folder / "rw/sub").is_symlink() and "failed" in answers[2]
+
+
 def test_a_component_reaches_only_its_granted_hosts(user):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setblocking(False)
@@ -126,7 +135,9 @@ def test_a_guest_that_overruns_gives_a_receipted_error_and_the_next_call_works(u
         assert all(why in answer for why, answer in zip(deeds.values(), answers[::2], strict=True))
         assert set(answers[1::2]) == {"done: "}
     assert user.outcomes() == [pair for deed in stops | slow for pair in [(deed, "error"), ("nothing", "ok")]]
-    assert [(rerun["status"], rerun["responses"], rerun["stopped"]) for rerun in replay(user, kind)[1]] == [
+    assert [
+        (rerun["status"], rerun["responses"], rerun["unconfirmed"]) for rerun in replay(user, kind)[1]
+    ] == [
         ("reproduced", 5, 4),
         ("reproduced", 3, 2),
     ]
@@ -177,7 +188,9 @@ def test_an_auditor_computes_a_session_again_and_catches_a_false_response(user, 
                 "session": user.entries("session")[0]["seq"],
                 "status": "reproduced",
                 "responses": 3,
-                "stopped": 0,
+                "unconfirmed": 0,
+                "restarts": 0,
+                "arguments": [],
                 "why": None,
             }
         ],

@@ -4,10 +4,14 @@ mod held;
 mod scan;
 mod tail;
 
-use std::io::{self, Read};
+use std::{
+    io::{self, Read},
+    ops::ControlFlow::{self, Break, Continue},
+};
 
 pub(crate) use held::Comparison;
 pub use held::Held;
+use scan::Chunk;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -119,26 +123,30 @@ impl State {
     /// each entry to `visit` once a signature has vouched for it.
     pub fn read(
         &mut self,
-        mut source: impl Read,
+        source: impl Read,
         options: &ReadOptions,
-        mut visit: impl FnMut(&VerifiedEntry<'_>),
+        visit: impl FnMut(&VerifiedEntry<'_>),
     ) -> Result<Ending, ReadError> {
-        let mut comparison = Comparison::new(&options.held, &self.chain);
-        let mut buffer = Vec::new();
-        let ending = loop {
-            let read = source.by_ref().take(CHUNK_BYTES).read_to_end(&mut buffer)?;
-            let start = self.length();
-            let chunk = scan::scan(&buffer, options.threads);
-            let accepted = self.accept(&chunk.entries, options, &mut comparison, &mut visit);
-            let fault = accepted.err().unwrap_or(chunk.stop);
-            buffer.drain(..(self.length() - start) as usize);
-            if fault != Fault::Encoding(Malformed::Truncated) || (read as u64) < CHUNK_BYTES {
-                // Stopping at the first short read keeps a growing file from changing the verdict.
-                let unread = if (read as u64) < CHUNK_BYTES { 0 } else { u64::MAX };
-                break tail::judge(&self.chain, fault, buffer, source.take(unread))?;
-            }
+        let mut pass = Pass {
+            source,
+            options,
+            comparison: Comparison::new(&options.held, &self.chain),
+            visit,
+            has_more: true,
         };
-        Ok(comparison.conclude(&self.chain, ending))
+        // Two buffers take turns: one is scanned while the entries of the other are linked.
+        let (mut first, mut second) = (Vec::new(), Vec::new());
+        let mut step = Continue(scan::scan(&[], 0, || ()).0);
+        let ending = loop {
+            step = match step {
+                Continue(chunk) => match pass.advance(self, chunk, &mut first)? {
+                    Continue(chunk) => pass.advance(self, chunk, &mut second)?,
+                    Break(ending) => break ending,
+                },
+                Break(ending) => break ending,
+            };
+        };
+        Ok(pass.comparison.conclude(&self.chain, ending))
     }
 
     /// How many entries are verified.
@@ -207,7 +215,7 @@ impl State {
         // An entry that changes the key is a run of its own, so that each run has one key.
         for run in entries.chunk_by(|a, b| !changes_key(a) && !changes_key(b)) {
             let mut offset = self.length();
-            let (vouched, verdict) = self.vouch(run, options.every_signature, comparison);
+            let (vouched, verdict) = self.vouch(run, options, comparison);
             for &Scanned { entry, leaf } in &run[..vouched] {
                 self.observe(&entry);
                 visit(&VerifiedEntry { entry, leaf, offset });
@@ -222,7 +230,7 @@ impl State {
     fn vouch(
         &mut self,
         run: &[Scanned<'_>],
-        every_signature: bool,
+        options: &ReadOptions,
         comparison: &mut Comparison<'_>,
     ) -> (usize, Result<(), Fault>) {
         let before = self.chain.clone();
@@ -237,8 +245,8 @@ impl State {
             changes_key(scanned)
                 || before.keys.last().is_some_and(|key| scanned.entry.is_signed_by(key))
         };
-        let vouched = if every_signature {
-            linked.iter().take_while(|scanned| signed(scanned)).count()
+        let vouched = if options.every_signature {
+            scan::count_signed(linked, options.threads, signed)
         } else {
             linked.iter().rposition(signed).map_or(0, |last| last + 1)
         };
@@ -247,6 +255,45 @@ impl State {
         }
         self.chain = before;
         (vouched, link(&mut self.chain, &run[..vouched]).and(Err(Fault::Signature)))
+    }
+}
+
+/// One call of [`State::read`].
+struct Pass<'a, R, V> {
+    source: R,
+    options: &'a ReadOptions,
+    comparison: Comparison<'a>,
+    visit: V,
+    /// Stopping at the first short read keeps a growing file from changing the verdict.
+    has_more: bool,
+}
+
+impl<R: Read, V: FnMut(&VerifiedEntry<'_>)> Pass<'_, R, V> {
+    /// Takes `chunk` into `state`, while the one after it is scanned in `buffer`.
+    fn advance<'b>(
+        &mut self,
+        state: &mut State,
+        chunk: Chunk<'_>,
+        buffer: &'b mut Vec<u8>,
+    ) -> Result<ControlFlow<Ending, Chunk<'b>>, ReadError> {
+        let goes_on = self.has_more && chunk.stop == Malformed::Truncated.into();
+        buffer.clear();
+        buffer.extend(&chunk.bytes[chunk.length..]);
+        if goes_on {
+            self.has_more =
+                self.source.by_ref().take(CHUNK_BYTES).read_to_end(buffer)? as u64 == CHUNK_BYTES;
+        }
+        let (start, options) = (state.length(), self.options);
+        let accept =
+            || state.accept(&chunk.entries, options, &mut self.comparison, &mut self.visit);
+        let (next, accepted) =
+            scan::scan(if goes_on { buffer } else { &[] }, options.threads, accept);
+        if goes_on && accepted.is_ok() {
+            return Ok(Continue(next));
+        }
+        let rest = [&chunk.bytes[(state.length() - start) as usize..chunk.length], buffer].concat();
+        let unread = self.source.by_ref().take(if self.has_more { u64::MAX } else { 0 });
+        Ok(Break(tail::judge(&state.chain, accepted.err().unwrap_or(chunk.stop), rest, unread)?))
     }
 }
 

@@ -1,6 +1,12 @@
 //! Splits bytes into entries and hashes them. It needs no state, so threads can share the work.
 
-use std::thread;
+use std::{
+    sync::{
+        OnceLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+    thread,
+};
 
 use crate::{
     Fault, Malformed,
@@ -8,56 +14,118 @@ use crate::{
     entry::{Entry, FIRST_BYTE},
 };
 
-/// Below this, starting a thread costs more than it saves.
-const MIN_BYTES_A_THREAD: usize = 128 << 10;
+/// What a thread takes at a time.
+const PIECE_BYTES: usize = 64 << 10;
 
-/// How far past the middle of a chunk to look for the start of an entry.
-const SPLIT_SEARCH_BYTES: usize = 4096;
+/// How far past the start of a piece to look for the start of an entry.
+const SEARCH_BYTES: usize = 4096;
+
+/// With fewer, starting a thread costs more than it saves.
+const SIGNATURES_A_PIECE: usize = 32;
 
 pub(super) struct Chunk<'a> {
+    pub(super) bytes: &'a [u8],
     pub(super) entries: Vec<Scanned<'a>>,
-    /// The bytes that the entries take.
-    length: usize,
+    /// How many of the bytes the entries take.
+    pub(super) length: usize,
     /// Why no further entry follows. At the end of the bytes it is "truncated".
     pub(super) stop: Fault,
 }
 
-/// Scans `bytes`, which start at an entry. The result is the same on any number of threads.
-pub(super) fn scan(bytes: &[u8], threads: usize) -> Chunk<'_> {
-    let divisible = threads > 1 && bytes.len() >= 2 * MIN_BYTES_A_THREAD;
-    let Some(split) = divisible.then(|| guess_boundary(bytes)).flatten() else {
-        return scan_in_order(bytes);
+/// Scans `bytes`, which start at an entry, while this thread first does `meanwhile`.
+/// The result is the same on any number of threads.
+pub(super) fn scan<T>(
+    bytes: &[u8],
+    threads: usize,
+    meanwhile: impl FnOnce() -> T,
+) -> (Chunk<'_>, T) {
+    let places = (PIECE_BYTES..bytes.len()).step_by(PIECE_BYTES).filter(|_| threads > 1);
+    let guesses = places.filter_map(|place| guess_boundary(bytes, place));
+    let bounds: Vec<usize> = [0].into_iter().chain(guesses).chain([bytes.len()]).collect();
+    let pieces: Vec<&[usize]> = bounds.windows(2).collect();
+    let (scanned, done) =
+        share(&pieces, threads, |piece| scan_in_order(&bytes[piece[0]..piece[1]]), meanwhile);
+
+    let count = scanned.iter().map(|piece| piece.entries.len()).sum();
+    let mut whole = Chunk {
+        bytes,
+        entries: Vec::with_capacity(count),
+        length: 0,
+        stop: Malformed::Truncated.into(),
     };
-    let (mut front, back) = thread::scope(|scope| {
-        let back =
-            thread::Builder::new().spawn_scoped(scope, || scan(&bytes[split..], threads / 2));
-        (scan(&bytes[..split], threads - threads / 2), back.ok().and_then(|back| back.join().ok()))
-    });
-    // The guess was right only if the front half ends exactly there.
-    let back = back
-        .filter(|_| front.length == split)
-        .unwrap_or_else(|| scan_in_order(&bytes[front.length..]));
-    front.entries.extend(back.entries);
-    Chunk { entries: front.entries, length: front.length + back.length, stop: back.stop }
+    for (bounds, piece) in pieces.iter().zip(scanned) {
+        // A guess was right only if the entries before it end exactly there.
+        let is_right = whole.length == bounds[0];
+        let piece = if is_right { piece } else { scan_in_order(&bytes[whole.length..]) };
+        whole.entries.extend_from_slice(&piece.entries);
+        (whole.length, whole.stop) = (whole.length + piece.length, piece.stop);
+        if !is_right {
+            break;
+        }
+    }
+    (whole, done)
 }
 
-fn guess_boundary(bytes: &[u8]) -> Option<usize> {
-    let middle = bytes.len() / 2;
-    let window = bytes.get(middle..middle + SPLIT_SEARCH_BYTES)?;
+/// How many entries from the start are `signed`.
+pub(super) fn count_signed(
+    entries: &[Scanned<'_>],
+    threads: usize,
+    signed: impl Fn(&Scanned<'_>) -> bool + Sync,
+) -> usize {
+    let pieces: Vec<&[Scanned<'_>]> = entries.chunks(SIGNATURES_A_PIECE).collect();
+    let (failures, ()) =
+        share(&pieces, threads, |piece| piece.iter().position(|entry| !signed(entry)), || ());
+    let first = failures
+        .iter()
+        .enumerate()
+        .find_map(|(piece, at)| Some(piece * SIGNATURES_A_PIECE + (*at)?));
+    first.unwrap_or(entries.len())
+}
+
+/// Maps `pieces` in order. This thread joins in after `meanwhile`, and does all if no other starts.
+fn share<P: Sync, R: Send + Sync, T>(
+    pieces: &[P],
+    threads: usize,
+    map: impl Fn(&P) -> R + Sync,
+    meanwhile: impl FnOnce() -> T,
+) -> (Vec<R>, T) {
+    let (results, next) =
+        (Vec::from_iter(pieces.iter().map(|_| OnceLock::new())), AtomicUsize::new(0));
+    let work = || {
+        let mut at = next.fetch_add(1, Ordering::Relaxed);
+        while let Some(piece) = pieces.get(at) {
+            results[at].get_or_init(|| map(piece));
+            at = next.fetch_add(1, Ordering::Relaxed);
+        }
+    };
+    let done = thread::scope(|scope| {
+        for _ in 1..threads.min(pieces.len()) {
+            drop(thread::Builder::new().spawn_scoped(scope, work));
+        }
+        let done = meanwhile();
+        work();
+        done
+    });
+    (results.into_iter().filter_map(OnceLock::into_inner).collect(), done)
+}
+
+fn guess_boundary(bytes: &[u8], from: usize) -> Option<usize> {
+    let window = bytes.get(from..from + SEARCH_BYTES)?;
     let start = memchr::memchr_iter(FIRST_BYTE, window)
         .find(|&at| Entry::peek_kind(&window[at..]).is_some());
-    start.map(|at| middle + at)
+    start.map(|at| from + at)
 }
 
 fn scan_in_order(bytes: &[u8]) -> Chunk<'_> {
-    let mut chunk = Chunk { entries: Vec::new(), length: 0, stop: Malformed::Truncated.into() };
+    const USUAL_ENTRY_BYTES: usize = 200;
+    let (mut entries, mut length) = (Vec::with_capacity(bytes.len() / USUAL_ENTRY_BYTES), 0);
     loop {
-        match Scanned::parse(&bytes[chunk.length..]) {
+        match Scanned::parse(&bytes[length..]) {
             Ok(scanned) => {
-                chunk.length += scanned.entry.bytes.len();
-                chunk.entries.push(scanned);
+                length += scanned.entry.bytes.len();
+                entries.push(scanned);
             }
-            Err(stop) => return Chunk { stop, ..chunk },
+            Err(stop) => return Chunk { bytes, entries, length, stop },
         }
     }
 }

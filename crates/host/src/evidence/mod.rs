@@ -5,12 +5,7 @@ mod excerpt;
 mod plan;
 mod replay;
 
-use std::{
-    collections::BTreeSet,
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, fs::File, io::Read, path::Path};
 
 pub use erase::PendingErasure;
 pub use excerpt::Choice;
@@ -22,13 +17,13 @@ use mcp_receipt_core::{
 use mcp_receipt_ledger::{Payloads, Secret};
 pub use replay::{Check, Replay, Replayed};
 
-use crate::{Error, Home, Row, Rows, VerifyOptions, reading::read_options, saved};
+use crate::{Error, Home, Row, Rows, Source, VerifyOptions, reading::read_options, saved};
 
 /// A file that was verified, and can be read as far as it holds.
 #[derive(Debug)]
 pub struct Evidence {
     home: Home,
-    path: PathBuf,
+    path: Source,
     report: Report,
     /// How many bytes of a log verified.
     length: u64,
@@ -73,9 +68,14 @@ pub enum Payload {
 
 impl Home {
     /// Verifies a log, a bundle or a proof, in order to go through it afterwards.
-    /// It must be a regular file.
-    pub fn examine(&self, path: &Path, options: &VerifyOptions) -> Result<Evidence, Error> {
-        if path.exists() && !path.is_file() {
+    /// A file must be a regular one.
+    pub fn examine(
+        &self,
+        path: impl Into<Source>,
+        options: &VerifyOptions,
+    ) -> Result<Evidence, Error> {
+        let path = &path.into();
+        if !path.is_stored() && path.exists() && !path.is_file() {
             return Err(Error::file(path, "it is read twice, so it must be a regular file"));
         }
         let (mut length, mut last_news, mut erased) = (0, None, Vec::new());
@@ -99,10 +99,10 @@ impl Home {
             first <= last
         });
         let store = report.origin.as_deref().map(|origin| Payloads::at(self.folder(), origin));
-        let is_ours = self.has_written(path)?;
+        let is_ours = !path.is_stored() && self.has_written(path)?;
         Ok(Evidence {
             home: self.clone(),
-            path: path.to_owned(),
+            path: path.clone(),
             // What a bundle discloses must not depend on where it is read.
             store: store.filter(|store| report.form == Form::Log && (is_ours || store.exists())),
             secret: Secret::existing(self.folder())?,
@@ -215,9 +215,15 @@ impl Evidence {
                 .verify_excerpt(path, &options, Some(visit))?
                 .map(|report| report.root));
         }
-        let snapshot = self.home.locate(path)?.snapshot().map_err(Error::in_log(path))?;
-        snapshot.make_durable().map_err(Error::in_log(path))?;
-        let source = snapshot.read_from(0).map_err(|error| Error::file(path, error))?;
+        let snapshot;
+        let source: Box<dyn Read> = match &path.stored {
+            Some(stored) => Box::new(stored.bytes()),
+            None => {
+                snapshot = self.home.locate(path)?.snapshot().map_err(Error::in_log(path))?;
+                snapshot.make_durable().map_err(Error::in_log(path))?;
+                Box::new(snapshot.read_from(0).map_err(|error| Error::file(path, error))?)
+            }
+        };
         let (trust, options) = (Trust::Known(Vec::new()), read_options(&options));
         let report = verify(source.take(self.length), &trust, &options, |entry| visit(entry, &[]));
         Ok(Some(report.map_err(|error| Error::file(path, error))?.root))

@@ -7,7 +7,7 @@ use mcp_receipt_core::{
     body::{Body, Call, CallResult, Close, Refusal, Session, Side},
 };
 use mcp_receipt_grant::{Decision, Denial, Policy, Situation, Term};
-use mcp_receipt_recorder::{decide_again, describes};
+use mcp_receipt_recorder::{decide_again, describes, outcome_of};
 
 use super::{Exhibit, Payload};
 use crate::{Error, Row};
@@ -75,6 +75,11 @@ impl Replay {
         let receipt = match row.kind {
             Call::KIND => row.body.decode::<Call>()?,
             Refusal::KIND => row.body.get("denied").and(row.body.decode())?,
+            CallResult::KIND if is_misstated(row, message) => {
+                return Some(Check::Contradicted(
+                    "its outcome is not that of its response".to_owned(),
+                ));
+            }
             CallResult::KIND => return self.check_asks(row),
             _ => return None,
         };
@@ -143,4 +148,13 @@ impl Replay {
             used: &self.used,
         })
     }
+}
+
+fn is_misstated(result: &Row<'_>, response: Option<&[u8]>) -> bool {
+    // Later releases may know more outcomes.
+    let Some(stated @ ("ok" | "tool-error" | "error")) = result.outcome else { return false };
+    let given = response
+        .zip(result.method.as_deref())
+        .map(|(response, method)| outcome_of(method, response));
+    given.is_some_and(|given| serde_json::json!(given) != stated)
 }

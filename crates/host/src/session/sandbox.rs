@@ -106,6 +106,11 @@ impl Session {
     /// its real path, and as the grant spells it.
     pub fn reach(&self) -> Reach {
         let mut reach = self.shared.reach();
+        // The server has it anyway, and could put a link in its place before it is opened again.
+        let all = reach.folders.clone();
+        reach.folders.retain(|(inner, _)| {
+            !all.iter().any(|(outer, writes)| *writes && outer != inner && inner.starts_with(outer))
+        });
         let terms = self.shared.grant.iter().flat_map(Policy::blocks).flat_map(|(_, terms)| terms);
         for spelled in terms.filter_map(|term| {
             if let Term::Read(folder) | Term::Write(folder) = term {

@@ -3,6 +3,7 @@
 mod recover;
 mod snapshot;
 mod store;
+mod system;
 
 use std::{
     ffi::OsString,

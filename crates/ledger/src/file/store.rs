@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, Read, Seek, SeekFrom, Write},
+    io::{self, Read, Seek, SeekFrom},
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -14,7 +14,10 @@ use mcp_receipt_core::{Hash, Memo, Store, body::Recovery};
 use parking_lot::Mutex;
 use same_file::Handle;
 
-use super::LogFile;
+use super::{
+    LogFile,
+    system::{self, Stamp, length_at},
+};
 use crate::{Error, disk};
 
 pub(super) struct FileStore {
@@ -24,6 +27,8 @@ pub(super) struct FileStore {
     lock: Mutex<Handle>,
     /// Opened once the log has its genesis.
     log: Mutex<Option<Arc<Handle>>>,
+    /// The remembered checkpoint, as long as its files are the same.
+    checkpoint: Mutex<(Vec<Stamp>, Option<Vec<u8>>)>,
     stopped: AtomicBool,
     /// Set by `recover`, which alone may work on a stopped log.
     pub(super) overrides_stop: bool,
@@ -37,7 +42,12 @@ impl FileStore {
         disk::create_folder(disk::parent(&file.real))?;
         let lock_path = file.lock_path();
         let lock = Mutex::new(Handle::from_file(disk::open_lock(&lock_path)?)?);
+        let stamps = file
+            .names()
+            .map(|name| Stamp::unknown(file.memo_path(name, Memo::Checkpoint)))
+            .collect();
         Ok(Self {
+            checkpoint: Mutex::new((stamps, None)),
             file,
             lock_path,
             lock,
@@ -58,22 +68,20 @@ impl FileStore {
         disk::step("clear", &self.lock_path, || self.lock.lock().as_file().set_len(0))
     }
 
-    fn take_lock(&self) -> io::Result<()> {
+    /// Returns the length of the lock's file.
+    fn take_lock(&self) -> io::Result<u64> {
         let mut lock = self.lock.lock();
         loop {
             disk::step("lock", &self.lock_path, || lock.as_file().lock())?;
             // If the lock file was deleted, newcomers lock another one.
-            if is_at(&lock, &self.lock_path)? {
-                return Ok(());
+            if let Some(length) = length_at(&lock, &self.lock_path)? {
+                return Ok(length);
             }
             *lock = Handle::from_file(disk::open_lock(&self.lock_path)?)?;
         }
     }
 
     fn checked_length(&self) -> io::Result<u64> {
-        if !self.overrides_stop && self.is_stopped()? {
-            return Err(stopped("a sync of the log failed"));
-        }
         let path = &self.file.real;
         let mut log = self.log.lock();
         if log.is_none() {
@@ -86,14 +94,10 @@ impl FileStore {
                 _ => return Ok(0),
             }
         }
-        match log.as_deref() {
-            Some(log) if is_at(log, path)? => {
-                Ok(disk::step("inspect", path, || log.as_file().metadata())?.len())
-            }
-            _ => Err(io::Error::other(
-                "the log was moved or replaced while it was open; restart the server",
-            )),
-        }
+        let length = log.as_deref().map(|log| length_at(log, path)).transpose()?.flatten();
+        length.ok_or_else(|| {
+            io::Error::other("the log was moved or replaced while it was open; restart the server")
+        })
     }
 
     fn with_log<T>(
@@ -112,7 +116,13 @@ impl FileStore {
 
 impl Store for FileStore {
     fn lock(&self) -> io::Result<u64> {
-        self.take_lock().and_then(|()| self.checked_length()).inspect_err(|_| self.unlock())
+        let check = |mark: u64| match !self.overrides_stop
+            && (mark > 0 || self.stopped.load(Ordering::Acquire))
+        {
+            true => Err(stopped("a sync of the log failed")),
+            false => self.checked_length(),
+        };
+        self.take_lock().and_then(check).inspect_err(|_| self.unlock())
     }
 
     fn unlock(&self) {
@@ -121,7 +131,7 @@ impl Store for FileStore {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        self.with_log("read", |log| at(log, offset)?.read(buffer))
+        self.with_log("read", |log| system::read_at(log, offset, buffer))
     }
 
     fn append(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
@@ -130,7 +140,7 @@ impl Store for FileStore {
             disk::replace(&self.file.real, bytes)?;
             return self.checked_length().map(drop);
         }
-        self.with_log("append to", |log| at(log, offset)?.write_all(bytes)).inspect_err(|_| {
+        self.with_log("append to", |log| system::write_at(log, offset, bytes)).inspect_err(|_| {
             // Nobody has seen these bytes. If they stay, the next writer verifies them or moves them aside.
             let _ = self.truncate(offset);
         })
@@ -164,7 +174,16 @@ impl Store for FileStore {
     }
 
     fn recall(&self, memo: Memo) -> io::Result<Option<Vec<u8>>> {
-        self.file.recall(memo)
+        if memo != Memo::Checkpoint {
+            return self.file.recall(memo);
+        }
+        // It is asked for at each append, and seldom changes.
+        let (stamps, text) = &mut *self.checkpoint.lock();
+        if !stamps.iter().all(Stamp::holds) {
+            let fresh = stamps.iter().map(Stamp::again).collect();
+            (*text, *stamps) = (self.file.recall(memo)?, fresh);
+        }
+        Ok(text.clone())
     }
 
     fn remember(&self, memo: Memo, bytes: &[u8]) -> io::Result<()> {
@@ -191,9 +210,4 @@ pub(super) fn stopped(cause: &str) -> io::Error {
 
 fn at(mut file: &File, offset: u64) -> io::Result<&File> {
     file.seek(SeekFrom::Start(offset)).map(|_| file)
-}
-
-fn is_at(handle: &Handle, path: &Path) -> io::Result<bool> {
-    Ok(disk::optional(disk::step("inspect", path, || Handle::from_path(path)))?
-        .is_some_and(|now| now == *handle))
 }

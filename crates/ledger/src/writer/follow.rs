@@ -16,6 +16,8 @@ use crate::{Error, Secret, now};
 /// A log this short is read whole in about the time of a sync, which finds old damage too.
 const ALWAYS_READ_BYTES: u64 = if cfg!(test) { 16 << 10 } else { 4 << 20 };
 
+const CHEAP_SUMMARY_BYTES: u64 = 256 << 10;
+
 /// Another writer remembers a checkpoint moments after writing it, so it is among the last few.
 const RECENT_CHECKPOINTS: usize = 256;
 
@@ -67,6 +69,9 @@ pub(super) struct Follower {
     recent: VecDeque<Hash>,
     /// The stored summary fits the log.
     summarised: bool,
+    /// The log's length from which another is worth writing. A server that floods the log with
+    /// changes makes summaries large, and their cost must not grow faster than the log.
+    pub(super) summary_due: u64,
     /// A tail may have been moved aside without the entry that says so.
     owes_recovery: bool,
     /// What was found wrong. The state may have run past it, so it can't be found twice.
@@ -121,7 +126,7 @@ impl Follower {
         &mut self,
         locked: &Locked<'_>,
         checkpoint: Checkpoint,
-        summary: &[u8],
+        summary: Option<&[u8]>,
     ) -> Result<(), Error> {
         let size = self.remembered.as_ref().map(|(remembered, _)| remembered.size());
         if size > Some(checkpoint.size()) || (size == Some(checkpoint.size()) && self.summarised) {
@@ -131,7 +136,11 @@ impl Follower {
         self.summarised = false;
         locked.store.remember(Memo::Checkpoint, &text)?;
         self.remembered = Some((checkpoint, text));
-        locked.store.remember(Memo::Summary, summary)?;
+        if let Some(summary) = summary {
+            locked.store.remember(Memo::Summary, summary)?;
+            self.summary_due =
+                self.state.length() + (summary.len() as u64).saturating_sub(CHEAP_SUMMARY_BYTES);
+        }
         self.summarised = true;
         Ok(())
     }

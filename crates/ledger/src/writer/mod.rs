@@ -233,14 +233,15 @@ impl Shared {
             let unremembered = log.state.checkpoint().filter(|_| !log.is_remembered());
             let Some(checkpoint) = unremembered.cloned() else { return Ok(()) };
             self.written.store(log.state.length(), Ordering::Release);
-            (checkpoint, self.secret.seal_summary(&log.state)?)
+            let is_due = log.state.length() >= log.summary_due;
+            (checkpoint, is_due.then(|| self.secret.seal_summary(&log.state)).transpose()?)
         };
         self.sync()?;
         let mut log = self.log.lock();
         let locked = Locked::take(&*self.store)?;
         // This compares the log with the remembered checkpoint, so no cut is ever written over.
         log.catch_up(&locked, &*self.signer)?;
-        log.remember(&locked, checkpoint, &summary)
+        log.remember(&locked, checkpoint, summary.as_deref())
     }
 
     fn do_upkeep(&self) {

@@ -2,12 +2,14 @@
 //! script but ours run and nothing be fetched.
 
 mod activity;
+mod fleet;
 mod server;
 
 use std::{io, path::Path};
 
 pub(crate) use activity::Activity;
 use activity::Receipt;
+pub(crate) use fleet::Fleet;
 use maud::{Markup, PreEscaped, html};
 use mcp_receipt_core::{
     Hash, Report, Verdict,
@@ -34,64 +36,75 @@ pub(crate) fn page(
     texts: &Texts,
 ) -> io::Result<String> {
     let file = log.file_name().unwrap_or_default().to_string_lossy();
+    let pending = report.drift.iter().filter(|finding| !finding.approved).count() as u64;
+    let is_shown =
+        report.entries > 0 && report.problem.as_ref().is_none_or(|problem| problem.seq > 0);
+    let page = html! {
+    header .(tone(Some(report.verdict()))) {
+            p .kicker { "mcp-receipt report on " code { (visible(&file)) } }
+            h1 { (report_text::verdict(report)) }
+            @if report.period.is_bounded() { p { "Calls and drift " (served::period(report.period)) "." } }
+        }
+        @if is_shown {
+            nav .figures {
+                a href="#calls" { b { (grouped(activity.call_count)) } "calls" }
+                a href="#refusals" { b { (grouped(activity.refusal_count)) } "refused" }
+                @if report.form.shows_drift() {
+                    a href="#servers" { b { (report.drift.len()) } "changes" }
+                    a href="#servers" .doubtful[pending > 0] { b { (pending) } "not approved" }
+                }
+            }
+        }
+        dl .facts {
+            @for (label, lines) in facts.iter().filter(|(_, lines)| !lines.is_empty()) {
+                dt { (label) }
+                dd { @for line in lines { div { (visible(line)) } } }
+            }
+        }
+        @if is_shown {
+            (served_table(report))
+            h2 #servers { "Servers" }
+            (server::all(report, activity, texts))
+            (attempts(activity))
+            (refusals(activity))
+            (calls(activity)?)
+        }
+            };
+    Ok(document(&format!("{}: {}", visible(&file), report_text::verdict(report)), page))
+}
+
+fn document(title: &str, body: Markup) -> String {
     let [script, style] = [SCRIPT, STYLE].map(|source| Hash::of(source.as_bytes()).to_base64());
     let policy = format!(
         "default-src 'none'; script-src 'sha256-{script}'; style-src 'sha256-{style}'; img-src data:; base-uri 'none'; form-action 'none'"
     );
-    let tone = match report.verdict() {
-        Verdict::Intact => "good",
-        Verdict::Damaged => "bad",
-        _ => "doubtful",
-    };
-    let pending = report.drift.iter().filter(|finding| !finding.approved).count() as u64;
-    let is_shown =
-        report.entries > 0 && report.problem.as_ref().is_none_or(|problem| problem.seq > 0);
     let page = html! {
         head {
             meta charset="utf-8";
             meta http-equiv="Content-Security-Policy" content=(policy);
             meta name="viewport" content="width=device-width, initial-scale=1";
             link rel="icon" href="data:,";
-            title { (visible(&file)) ": " (report_text::verdict(report)) }
+            title { (title) }
             style { (PreEscaped(STYLE)) }
         }
         body { main {
-            header .(tone) {
-                p .kicker { "mcp-receipt report on " code { (visible(&file)) } }
-                h1 { (report_text::verdict(report)) }
-                @if report.period.is_bounded() { p { "Calls and drift " (served::period(report.period)) "." } }
-            }
-            @if is_shown {
-                nav .figures {
-                    a href="#calls" { b { (grouped(activity.call_count)) } "calls" }
-                    a href="#refusals" { b { (grouped(activity.refusal_count)) } "refused" }
-                    @if report.form.shows_drift() {
-                        a href="#servers" { b { (report.drift.len()) } "changes" }
-                        a href="#servers" .doubtful[pending > 0] { b { (pending) } "not approved" }
-                    }
-                }
-            }
-            dl .facts {
-                @for (label, lines) in facts.iter().filter(|(_, lines)| !lines.is_empty()) {
-                    dt { (label) }
-                    dd { @for line in lines { div { (visible(line)) } } }
-                }
-            }
-            @if is_shown {
-                (served_table(report))
-                h2 #servers { "Servers" }
-                (server::all(report, activity, texts))
-                (attempts(activity))
-                (refusals(activity))
-                (calls(activity)?)
-            }
+            (body)
             footer {
                 "This page is a summary, and proves nothing by itself: run " code { "mcp-receipt verify" }
-                " on the file. Times are UTC, by the writer's clock. No arguments or results are included."
+                " on what it is about. Times are UTC, by the writer's clock. No arguments or results are included."
             }
         } }
     };
-    Ok(format!("{START}{}</html>\n", page.into_string()))
+    format!("{START}{}</html>\n", page.into_string())
+}
+
+/// No verdict stands for a file that can't be read.
+fn tone(verdict: Option<Verdict>) -> &'static str {
+    match verdict {
+        Some(Verdict::Intact) => "good",
+        Some(Verdict::Damaged) | None => "bad",
+        _ => "doubtful",
+    }
 }
 
 fn served_table(report: &Report) -> Markup {

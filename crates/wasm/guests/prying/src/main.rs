@@ -44,6 +44,8 @@ fn attempt(tool: &str, target: &str) -> io::Result<String> {
         "read" => fs::read_to_string(target),
         "write" => fs::write(target, "x").map(|()| String::new()),
         "remove" => fs::remove_file(target).map(|()| String::new()),
+        #[allow(deprecated, reason = "its successor is not stable on WASI")]
+        "swap" => fs::remove_dir(target).and_then(|()| fs::soft_link("../home", target)).map(|()| String::new()),
         "variables" => Ok(format!("{:?}", Vec::from_iter(env::vars()))),
         #[cfg(feature = "sockets")]
         "connect" => sockets::connect(target).map(|()| String::new()).map_err(io::Error::other),

@@ -1,0 +1,168 @@
+"""Measures each target as a ratio within one run, and prints a table. `run` prepares for it.
+
+Arguments name the groups to measure; by default all.
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+ROOT = Path(__file__).parents[3]
+TARGET = ROOT / "target"
+BINARY, EXAMPLES = TARGET / "release/mcp-receipt", TARGET / "release/examples"
+SIGNET, PUPPET = TARGET / "signet/bin/signet", EXAMPLES / "puppet"
+FILESYSTEM = ROOT / "crates/cli/tests/peers/node_modules/.bin/mcp-server-filesystem"
+CALL = '{"name":"read_file","arguments":{"path":"a"}}'
+SIGNET_RECEIPTS = 20_000
+
+Word = str | Path | int
+Row = tuple[str, str, str, bool | None]
+"""The work, what was measured, the target, and whether that holds."""
+
+scratch = TemporaryDirectory(dir=TARGET)
+HERE = Path(scratch.name)
+
+
+def run(*command: Word, home: str = "home", keeps_output: bool = True) -> subprocess.CompletedProcess[str]:
+    variables = os.environ | {"MCP_RECEIPT_HOME": str(HERE / home), "SIGNET_HOME": str(HERE / home)}
+    output = subprocess.PIPE if keeps_output else subprocess.DEVNULL
+    words = [str(word) for word in command]
+    done = subprocess.run(words, cwd=HERE, env=variables, stdout=output, stderr=subprocess.PIPE, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def turn_about(rounds: int, *measures: Callable[[], float]) -> list[float]:
+    """The median of each, after a round to warm up."""
+    results = [[measure() for measure in measures] for _ in range(rounds + 1)]
+    return [statistics.median(column) for column in zip(*results[1:], strict=True)]
+
+
+def drive(calls: int, in_flight: int, *command: Word, home: str = "home", call: str = CALL) -> list[float]:
+    """The start, the median call, and the rate."""
+    return [float(word) for word in run(EXAMPLES / "drive", calls, in_flight, call, *command, home=home).stdout.split()]
+
+
+def wrapped(*flags: Word, server: tuple[Word, ...] = (PUPPET,)) -> list[Word]:
+    return [BINARY, "wrap", *flags, "--", *server]
+
+
+def log_of(entries: int) -> str:
+    """The home of a log with so many `call` and `result` entries."""
+    if not (HERE / str(entries)).exists():
+        run(EXAMPLES / "many_calls", entries // 2, home=str(entries))
+    return str(entries)
+
+
+def fresh() -> str:
+    return f"fresh-{time.monotonic_ns()}"
+
+
+def verifying() -> Iterator[Row]:
+    from signet_auth import SigningAgent
+
+    agent = SigningAgent.create("bench", signet_dir=str(HERE / "signet"))
+    for _ in range(SIGNET_RECEIPTS):
+        agent.sign("read_file", {"path": "a"})
+
+    def signet() -> None:
+        assert agent.audit_verify_chain().valid and agent.audit_verify_signatures().valid == SIGNET_RECEIPTS
+
+    home = log_of(10**6)
+    log = HERE / home / "log.cbor"
+    ours, openssl = turn_about(15, lambda: timed(lambda: run(BINARY, "verify", home=home)), lambda: timed(lambda: run("openssl", "dgst", "-sha256", log)))
+    every, theirs = turn_about(3, lambda: timed(lambda: run(BINARY, "verify", "--every-signature", home=home)), lambda: timed(signet))
+    rate = SIGNET_RECEIPTS / theirs
+    yield "`verify`, a million entries", f"{ours:.2f} s, {ours / openssl:.2f}x `openssl dgst`", "2x", ours <= 2 * openssl
+    for work, seconds, least in [("The same", ours, 100), ("`verify --every-signature`", every, 2.5)]:
+        ratio = 1e6 / seconds / rate
+        yield work, f"{1e6 / seconds:,.0f} entries/s, {ratio:.1f}x Signet's {rate:,.0f}", f"{least}x", ratio >= least
+    size = log.stat().st_size / 500_000
+    yield "Log size", f"{size:.0f} bytes a call", "500", size <= 500
+
+
+def memory() -> Iterator[Row]:
+    for words in [["verify"], ["show"], ["export", "--format", "jsonl"]]:
+        peaks = [int(run("/usr/bin/time", "-f", "%M", BINARY, *words, home=log_of(entries), keeps_output=False).stderr) / 1024 for entries in [10**6, 10**7]]
+        yield f"Memory of `{words[0]}`", "{:.1f} MiB; {:.1f} at ten million".format(*peaks), "32 MiB", max(peaks) < 32
+
+
+def sync() -> float:
+    with open(HERE / "synced", "ab", buffering=0) as file:
+        return statistics.median(timed(lambda: (file.write(bytes(250)), os.fdatasync(file.fileno()))) for _ in range(500))
+
+
+def signet_proxy() -> float:
+    """On its first 100 calls, since it slows as its log grows."""
+    home = fresh()
+    run(SIGNET, "identity", "generate", "--name", "bench", "--unencrypted", home=home)
+    return drive(100, 1, SIGNET, "proxy", "--key", "bench", "--target", PUPPET, home=home)[1]
+
+
+def calling() -> Iterator[Row]:
+    never, long = wrapped("--sync", "never"), log_of(10**6)
+    bare, signet, first, later, durable, one_sync = turn_about(
+        11,
+        lambda: drive(2000, 1, PUPPET)[1],
+        signet_proxy,
+        lambda: drive(2000, 1, *never, home=fresh())[1],
+        lambda: drive(2000, 1, *never, home=long)[1],
+        lambda: drive(2000, 1, *wrapped(), home=fresh())[1],
+        sync,
+    )
+    for work, own in [("Added to a call by `wrap --sync never`", first), ("The same, after a million entries", later)]:
+        share = (own - bare) / (signet - bare)
+        yield work, f"{(own - bare) * 1e6:.0f} µs, {share:.2f}x Signet's {(signet - bare) * 1e6:.0f} µs", "0.33x", share <= 1 / 3
+    syncs = (durable - first) / one_sync
+    yield "Added to that by durable `wrap`", f"{syncs:.2f} syncs of {one_sync * 1e6:.0f} µs", "1.5", syncs <= 1.5
+    unsynced, synced = turn_about(7, lambda: drive(20_000, 64, *never, home=fresh())[2], lambda: drive(20_000, 64, *wrapped(), home=fresh())[2])
+    yield "64 calls in flight, durable", f"{synced:,.0f} calls/s, {synced / unsynced:.0%} of unsynced", "70%", synced >= 0.7 * unsynced
+
+
+def writing() -> Iterator[Row]:
+    append, signature = map(float, run(EXAMPLES / "append", HERE / fresh()).stdout.split())
+    yield "Library append, unsynced", f"{append * 1e6:.1f} µs, {append / signature:.2f}x a signature", "1.3x", append <= 1.3 * signature
+    short, long = log_of(10**5), log_of(10**6)
+    tenth, whole = turn_about(21, lambda: drive(0, 1, *wrapped(), home=short)[0], lambda: drive(0, 1, *wrapped(), home=long)[0])
+    yield "Opening a million entries to write", f"{whole * 1e3:.1f} ms, {whole / tenth:.2f}x a tenth of that", "1.3x", whole <= 1.3 * tenth
+
+
+def sandboxes() -> Iterator[Row]:
+    (HERE / "notes").mkdir()
+    (HERE / "notes/a.txt").write_text("text\n" * 200)
+    read, server = f'{{"name":"read_text_file","arguments":{{"path":"{HERE}/notes/a.txt"}}}}', (FILESYSTEM, HERE / "notes")
+
+    def reading(*flags: str) -> Callable[[], float]:
+        return lambda: drive(2000, 1, *wrapped("--sync", "never", *flags, server=server), call=read)[1]
+
+    plain, observed = turn_about(9, reading(), reading("--observe"))
+    yield "`--observe` on a `server-filesystem` read", f"{observed / plain - 1:.0%} more than {plain * 1e6:.0f} µs, unsynced", "25%", observed <= 1.25 * plain
+    module, component = turn_about(21, *(lambda kind=kind: drive(0, 1, BINARY, "serve", TARGET / f"guests/notes-{kind}.wasm")[0] for kind in ["module", "component"]))  # type: ignore[misc]
+    yield "Warm start of `serve`", f"{module * 1e3:.0f} ms; {component * 1e3:.0f} ms for a component", "50 ms", max(module, component) < 0.05
+
+
+def starting() -> Iterator[Row]:
+    def both(*server: str) -> list[float]:
+        return turn_about(9, lambda: drive(0, 1, *server)[0], lambda: drive(0, 1, *wrapped(server=server))[0])
+
+    for server in [("npx", "-y", "@modelcontextprotocol/server-filesystem@2026.8.31", "."), ("uvx", "mcp-server-time@2026.10.19")]:
+        bare, own = both(*server)
+        yield f"Warm start through `{server[0]}`", f"{own - bare:.2f} s more than {bare:.2f} s", "", None
+
+
+if __name__ == "__main__":
+    print("| Work | Measured | Target | |\n|---|---|---|---|")
+    for group in [verifying, memory, calling, writing, sandboxes, starting]:
+        for work, measured, target, holds in group() if group.__name__ in (sys.argv[1:] or [group.__name__]) else []:
+            print(f"| {work} | {measured} | {target} | {'' if holds is None else 'met' if holds else 'MISSED'} |", flush=True)

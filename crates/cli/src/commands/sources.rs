@@ -1,0 +1,105 @@
+//! The logs that a command's arguments stand for, and going through several at a time.
+
+use std::{
+    path::{Path, PathBuf},
+    thread,
+};
+
+use mcp_receipt_host::{Archive, Home, Source};
+
+use crate::{
+    output::{Failure, TROUBLE},
+    s3,
+};
+
+/// More than there are cores, since most of the time goes to waiting for a store.
+const AT_A_TIME: usize = 8;
+/// Exit codes, the gravest first.
+const GRAVITY: [u8; 5] = [TROUBLE, 1, 5, 3, 4];
+
+pub(super) struct Sources {
+    pub(super) logs: Vec<Source>,
+    /// Whether a folder or a prefix was named.
+    pub(super) are_found: bool,
+    /// The gravest exit code so far.
+    pub(super) code: u8,
+}
+
+impl Sources {
+    /// Those that were named, or else the home's own. A place that can't be listed doesn't hide the others.
+    pub(super) fn of<'a>(
+        home: &Home,
+        named: impl IntoIterator<Item = &'a PathBuf>,
+    ) -> Result<Self, Failure> {
+        let (named, mut sources) =
+            (Vec::from_iter(named), Self { logs: Vec::new(), are_found: false, code: 0 });
+        for place in &named {
+            if !is_s3(place) && !place.is_dir() {
+                sources.logs.push((*place).into());
+                continue;
+            }
+            sources.are_found = true;
+            match archive(place).and_then(|archive| Ok(archive.logs()?)) {
+                Ok(logs) => sources.logs.extend(logs),
+                Err(failure) if named.len() == 1 => return Err(failure),
+                Err(failure) => sources.code = failure.report(),
+            }
+        }
+        sources.logs.extend(named.is_empty().then(|| home.default_log().into()));
+        Ok(sources)
+    }
+
+    /// `read`s several at a time, and hands each result to `take` in order, which gives an exit code.
+    /// A log that fails is reported, and the others go on. Returns the gravest code.
+    pub(super) fn each<T: Send>(
+        &self,
+        read: impl Fn(&Source) -> T + Sync,
+        mut take: impl FnMut(&Source, T) -> Result<u8, Failure>,
+    ) -> Result<u8, Failure> {
+        let (mut code, read) = (self.code, &read);
+        for logs in self.logs.chunks(AT_A_TIME) {
+            let results: Vec<T> = thread::scope(|scope| {
+                let start = |log| {
+                    Some(log).filter(|_| logs.len() > 1).and_then(|log| {
+                        thread::Builder::new().spawn_scoped(scope, move || read(log)).ok()
+                    })
+                };
+                let threads = Vec::from_iter(logs.iter().map(start));
+                logs.iter()
+                    .zip(threads)
+                    .map(|(log, thread)| {
+                        thread.and_then(|own| own.join().ok()).unwrap_or_else(|| read(log))
+                    })
+                    .collect()
+            });
+            for (log, result) in logs.iter().zip(results) {
+                code = graver(
+                    code,
+                    match take(log, result) {
+                        Err(failure @ Failure::Output(_)) => return Err(failure),
+                        other => other.unwrap_or_else(|failure| failure.report()),
+                    },
+                );
+            }
+        }
+        Ok(code)
+    }
+}
+
+pub(super) fn graver(one: u8, other: u8) -> u8 {
+    GRAVITY.into_iter().find(|code| [one, other].contains(code)).unwrap_or(0)
+}
+
+pub(super) fn archive(place: &Path) -> Result<Archive, Failure> {
+    match place.to_string_lossy() {
+        url if is_s3(place) => s3::open(&url),
+        other if other.contains("://") => Err(Failure::Usage(format!(
+            "can't use {other}; write s3://BUCKET/PREFIX, or name a folder"
+        ))),
+        _ => Ok(Archive::folder(place)),
+    }
+}
+
+fn is_s3(place: &Path) -> bool {
+    place.to_string_lossy().starts_with(s3::SCHEME)
+}

@@ -1,0 +1,258 @@
+//! Copies of logs, as segments that are made once and never changed. `spec/evidence.md` has the layout.
+
+mod folder;
+mod push;
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    io::{self, Read},
+    ops::{Deref, Range},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use folder::Folder;
+use mcp_receipt_core::{Fault, Problem, Report, Status};
+pub use push::Pushed;
+
+use crate::Error;
+
+const EXTENSION: &str = ".cbor";
+const OFFSET_DIGITS: usize = 20;
+const READ_BYTES: u64 = 4 << 20;
+
+/// Object storage. Keys are relative to a prefix, with `/` between their parts.
+pub trait Bucket: Send + Sync {
+    /// The key and length of each object below `folder`, which may be empty.
+    fn list(&self, folder: &str) -> io::Result<Vec<(String, u64)>>;
+
+    /// These bytes of an object.
+    fn read(&self, key: &str, range: Range<u64>) -> io::Result<Vec<u8>>;
+
+    /// Makes an object, whole and durably. Returns false, and changes nothing, if there is one.
+    fn create(&self, key: &str, bytes: &[u8]) -> io::Result<bool>;
+}
+
+/// A place that logs are pushed to, and read from.
+#[derive(Clone)]
+pub struct Archive {
+    name: PathBuf,
+    bucket: Arc<dyn Bucket>,
+    is_local: bool,
+}
+
+/// A file, or a log in an [`Archive`]. Paths convert into one, and it derefs to its name.
+#[derive(Clone, Debug)]
+pub struct Source {
+    name: PathBuf,
+    pub(crate) stored: Option<Arc<Stored>>,
+}
+
+pub(crate) struct Stored {
+    bucket: Arc<dyn Bucket>,
+    /// In order.
+    segments: Vec<Segment>,
+    /// Where its segments are; none for a log that was copied whole.
+    folder: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Segment {
+    offset: u64,
+    length: u64,
+    key: String,
+}
+
+impl Archive {
+    /// `name` is what messages call it, such as `s3://BUCKET/PREFIX`.
+    pub fn new(name: impl Into<PathBuf>, bucket: impl Bucket + 'static) -> Self {
+        Self { name: name.into(), bucket: Arc::new(bucket), is_local: false }
+    }
+
+    /// A folder, such as a copy of a bucket.
+    pub fn folder(path: &Path) -> Self {
+        Self { is_local: true, ..Self::new(path, Folder(path.to_owned())) }
+    }
+
+    /// Every log in it, by name: each folder of segments, and each other `.cbor` file. None is an error.
+    pub fn logs(&self) -> Result<Vec<Source>, Error> {
+        let (mut pushed, mut logs) = (BTreeMap::<String, Vec<Segment>>::new(), Vec::new());
+        for (key, length) in self.bucket.list("").map_err(|error| self.failed(error))? {
+            match Segment::at(&key, length) {
+                Some((folder, segment)) => {
+                    pushed.entry(folder.to_owned()).or_default().push(segment)
+                }
+                None if !key.ends_with(EXTENSION) => {}
+                None if self.is_local => logs.push(self.name.join(key).into()),
+                None => logs.push(self.source(
+                    &key.clone(),
+                    vec![Segment { offset: 0, length, key }],
+                    false,
+                )),
+            }
+        }
+        logs.extend(
+            pushed.into_iter().map(|(folder, segments)| self.source(&folder, segments, true)),
+        );
+        logs.sort_by(|a, b| a.name.cmp(&b.name));
+        if logs.is_empty() { Err(self.failed("it holds no log")) } else { Ok(logs) }
+    }
+
+    fn source(&self, key: &str, mut segments: Vec<Segment>, is_pushed: bool) -> Source {
+        segments.sort();
+        let name = if key.is_empty() { self.name.clone() } else { self.name.join(key) };
+        // A folder may be named as `.`, or through a link.
+        let whole = name.canonicalize().ok().filter(|_| self.is_local).unwrap_or(name.clone());
+        let folder =
+            is_pushed.then(|| whole.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"));
+        Source {
+            name,
+            stored: Some(Arc::new(Stored { bucket: Arc::clone(&self.bucket), segments, folder })),
+        }
+    }
+
+    fn failed(&self, why: impl ToString) -> Error {
+        Error::file(&self.name, why)
+    }
+}
+
+impl Segment {
+    /// With its folder, if `key` is a segment's.
+    fn at(key: &str, length: u64) -> Option<(&str, Self)> {
+        let (folder, name) = key.rsplit_once('/').unwrap_or(("", key));
+        let digits = name
+            .strip_suffix(EXTENSION)
+            .filter(|digits| digits.len() == OFFSET_DIGITS && !digits.starts_with('+'))?;
+        Some((folder, Self { offset: digits.parse().ok()?, length, key: key.to_owned() }))
+    }
+
+    fn key(folder: &str, offset: u64) -> String {
+        format!("{folder}/{offset:0OFFSET_DIGITS$}{EXTENSION}")
+    }
+}
+
+/// The segments that follow each other from the start without a gap.
+fn contiguous(segments: &[Segment]) -> &[Segment] {
+    let mut end = 0;
+    let fits = |segment: &&Segment| {
+        segment.length > 0
+            && std::mem::replace(&mut end, segment.offset.saturating_add(segment.length))
+                == segment.offset
+    };
+    &segments[..segments.iter().take_while(fits).count()]
+}
+
+/// The folder of the log with this origin, in characters that every store and system takes.
+fn folder_of(origin: &str) -> String {
+    let part = |part: &str| -> String {
+        let is_plain = |at: usize, byte: u8| {
+            byte.is_ascii_alphanumeric()
+                || b"-_".contains(&byte)
+                || (byte == b'.' && at > 0 && at + 1 < part.len())
+        };
+        let spelled = part.bytes().enumerate().map(|(at, byte)| {
+            if is_plain(at, byte) { char::from(byte).to_string() } else { format!("!{byte:02x}") }
+        });
+        spelled.chain(part.is_empty().then(|| "!".to_owned())).collect()
+    };
+    origin.split('/').map(part).collect::<Vec<_>>().join("/")
+}
+
+impl Stored {
+    /// The log, as far as the first gap.
+    pub(crate) fn bytes(&self) -> impl Read + '_ {
+        let pieces = contiguous(&self.segments).iter().flat_map(move |segment| {
+            let starts = (0..segment.length).step_by(READ_BYTES as usize);
+            starts.map(move |start| {
+                self.bucket.read(&segment.key, start..segment.length.min(start + READ_BYTES))
+            })
+        });
+        Joined { pieces, current: io::Cursor::default() }
+    }
+
+    /// Adds what only a store can get wrong. No crash explains any of it, since segments are made whole.
+    pub(crate) fn judge(&self, report: &mut Report) {
+        let (Some(folder), sound) = (&self.folder, contiguous(&self.segments)) else { return };
+        let ends_whole = report.unfinished_bytes == 0
+            && report.checkpoint.as_ref().is_some_and(|last| last.size() + 1 == report.entries);
+        let is_at_home = report.origin.as_deref().is_none_or(|origin| {
+            format!("/{folder}").ends_with(&format!("/{}", folder_of(origin)))
+        });
+        let end =
+            sound.last().map_or(0, |last| last.offset + last.length) - report.unfinished_bytes;
+        let (seq, offset, fault) = match &report.problem {
+            Some(_) if !sound.is_empty() => return,
+            _ if !is_at_home => (0, 0, Fault::Misplaced),
+            _ if sound.len() < self.segments.len() || !ends_whole => {
+                (report.entries, end, Fault::Segment)
+            }
+            _ => return,
+        };
+        (report.problem, report.status, report.unfinished_bytes, report.anchor) =
+            (Some(Problem::new(seq, offset, fault)), Status::Damaged, 0, None);
+    }
+}
+
+struct Joined<I> {
+    pieces: I,
+    current: io::Cursor<Vec<u8>>,
+}
+
+impl<I: Iterator<Item = io::Result<Vec<u8>>>> Read for Joined<I> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.current.position() == self.current.get_ref().len() as u64 {
+            let Some(piece) = self.pieces.next() else { break };
+            self.current = io::Cursor::new(piece?);
+        }
+        self.current.read(buffer)
+    }
+}
+
+impl Source {
+    /// Whether it is read from an archive's objects, and not from one file.
+    pub fn is_stored(&self) -> bool {
+        self.stored.is_some()
+    }
+}
+
+impl Deref for Source {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.name
+    }
+}
+
+impl From<PathBuf> for Source {
+    fn from(name: PathBuf) -> Self {
+        Self { name, stored: None }
+    }
+}
+
+impl<T: AsRef<Path> + ?Sized> From<&T> for Source {
+    fn from(path: &T) -> Self {
+        path.as_ref().to_owned().into()
+    }
+}
+
+impl From<&Self> for Source {
+    fn from(source: &Self) -> Self {
+        source.clone()
+    }
+}
+
+impl fmt::Debug for Stored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} segments", self.segments.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_origin_leaves_its_prefix() {
+        assert_eq!(super::folder_of("example.com/a-b"), "example.com/a-b");
+        assert_eq!(super::folder_of(r"/../a\b!./"), "!/!2e!2e/a!5cb!21!2e/!");
+    }
+}
