@@ -11,7 +11,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import BINARY, HERE, PUPPET, run, wrapped
+from measure import BINARY, HERE, run, wrapped
 
 PROXIES, CALLS, AT_ONCE = 16, 1_000_000, 50
 KILL_EVERY_SECONDS = 2
@@ -33,7 +33,9 @@ for line in sys.stdin:
 def start(*command: str | Path | int, home: str = "home") -> subprocess.Popen[bytes]:
     variables = os.environ | {"MCP_RECEIPT_HOME": str(HERE / home)}
     words = [str(word) for word in command]
-    return subprocess.Popen(words, env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    return subprocess.Popen(
+        words, env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    )
 
 
 def peak_mib(process: subprocess.Popen[bytes]) -> float:
@@ -67,7 +69,10 @@ class Host:
     def round(self) -> None:
         assert self.proxy.stdin and self.proxy.stdout
         self.sent += AT_ONCE
-        os.write(self.proxy.stdin.fileno(), requests("tools/call", range(self.sent - AT_ONCE, self.sent), self.name))
+        os.write(
+            self.proxy.stdin.fileno(),
+            requests("tools/call", range(self.sent - AT_ONCE, self.sent), self.name),
+        )
         answers = [json.loads(self.proxy.stdout.readline()) for _ in range(AT_ONCE)]
         self.answered += [answer["id"] for answer in answers if "result" in answer]
         self.peaks.append(peak_mib(self.proxy))
@@ -86,7 +91,12 @@ def harass(hosts: list[Host], done: threading.Event) -> int:
         if not was_full and sum(len(host.answered) for host in hosts) > CALLS / 2:
             # A proxy that starts on the full disk would have no session, and refuse for good.
             time.sleep(1)
-            subprocess.run(f"cat /dev/zero > {DISK}/filler; sleep 2; rm {DISK}/filler", shell=True, stderr=subprocess.DEVNULL, check=False)
+            subprocess.run(
+                f"cat /dev/zero > {DISK}/filler; sleep 2; rm {DISK}/filler",
+                shell=True,
+                stderr=subprocess.DEVNULL,
+                check=False,
+            )
             was_full = True
     return kills
 
@@ -106,10 +116,16 @@ def crowd() -> None:
     shown = start(BINARY, "show", "--json", "--outcome", "ok", LOG)
     receipts = Counter(json.loads(line)["name"] for line in shown.stdout or [])
     lost = sum(receipts[f"{host.name}{number}"] != 1 for host in hosts for number in host.answered)
-    early, late = (max(host.peaks[at(len(host.peaks))] for host in hosts[PROXIES // 2 :]) for at in [lambda all: all // 4, lambda _: -1])
+    spared = [host.peaks for host in hosts[PROXIES // 2 :]]
+    early, late = max(peaks[len(peaks) // 4] for peaks in spared), max(peaks[-1] for peaks in spared)
     refused = sum(host.refused for host in hosts)
-    print(f"{sum(len(host.answered) for host in hosts):,} calls in {seconds:.0f} s, {kills.result()} kills, {refused:,} refused on the full disk:", end=" ")
-    print(f"{lost} without their receipt; a proxy's peak is {early:.1f} MiB after a quarter, and {late:.1f} at the end")
+    print(
+        f"{sum(len(host.answered) for host in hosts):,} calls in {seconds:.0f} s, {kills.result()} kills, {refused:,} refused on the full disk:",
+        end=" ",
+    )
+    print(
+        f"{lost} without their receipt; a proxy's peak is {early:.1f} MiB after a quarter, and {late:.1f} at the end"
+    )
     subprocess.run(["umount", "--lazy", DISK], check=True)
     assert refused and not lost
 
@@ -132,6 +148,13 @@ def flood(sort: str, count: int) -> list[float]:
 
 if __name__ == "__main__":
     for sort in ["changes", "notifications"]:
-        growth = [large / small for small, large in zip(flood(sort, 20_000), flood(sort, 80_000), strict=True)]
-        print("{}: a log {:.1f}x as long takes {:.1f}x the time and {:.1f}x the memory to write, {:.1f}x and {:.1f}x to verify".format(sort, *growth), flush=True)
+        growth = [
+            large / small for small, large in zip(flood(sort, 20_000), flood(sort, 80_000), strict=True)
+        ]
+        print(
+            "{}: a log {:.1f}x as long takes {:.1f}x the time and {:.1f}x the memory to write, {:.1f}x and {:.1f}x to verify".format(
+                sort, *growth
+            ),
+            flush=True,
+        )
     crowd()

@@ -32,7 +32,9 @@ def run(*command: Word, home: str = "home", keeps_output: bool = True) -> subpro
     variables = os.environ | {"MCP_RECEIPT_HOME": str(HERE / home), "SIGNET_HOME": str(HERE / home)}
     output = subprocess.PIPE if keeps_output else subprocess.DEVNULL
     words = [str(word) for word in command]
-    done = subprocess.run(words, cwd=HERE, env=variables, stdout=output, stderr=subprocess.PIPE, text=True, check=False)
+    done = subprocess.run(
+        words, cwd=HERE, env=variables, stdout=output, stderr=subprocess.PIPE, text=True, check=False
+    )
     assert done.returncode == 0, done.stderr
     return done
 
@@ -51,7 +53,10 @@ def turn_about(rounds: int, *measures: Callable[[], float]) -> list[float]:
 
 def drive(calls: int, in_flight: int, *command: Word, home: str = "home", call: str = CALL) -> list[float]:
     """The start, the median call, and the rate."""
-    return [float(word) for word in run(EXAMPLES / "drive", calls, in_flight, call, *command, home=home).stdout.split()]
+    return [
+        float(word)
+        for word in run(EXAMPLES / "drive", calls, in_flight, call, *command, home=home).stdout.split()
+    ]
 
 
 def wrapped(*flags: Word, server: tuple[Word, ...] = (PUPPET,)) -> list[Word]:
@@ -81,26 +86,60 @@ def verifying() -> Iterator[Row]:
 
     home = log_of(10**6)
     log = HERE / home / "log.cbor"
-    ours, openssl = turn_about(15, lambda: timed(lambda: run(BINARY, "verify", home=home)), lambda: timed(lambda: run("openssl", "dgst", "-sha256", log)))
-    every, theirs = turn_about(3, lambda: timed(lambda: run(BINARY, "verify", "--every-signature", home=home)), lambda: timed(signet))
+    ours, openssl = turn_about(
+        15,
+        lambda: timed(lambda: run(BINARY, "verify", home=home)),
+        lambda: timed(lambda: run("openssl", "dgst", "-sha256", log)),
+    )
+    every, theirs = turn_about(
+        3, lambda: timed(lambda: run(BINARY, "verify", "--every-signature", home=home)), lambda: timed(signet)
+    )
     rate = SIGNET_RECEIPTS / theirs
-    yield "`verify`, a million entries", f"{ours:.2f} s, {ours / openssl:.2f}x `openssl dgst`", "2x", ours <= 2 * openssl
+    yield (
+        "`verify`, a million entries",
+        f"{ours:.2f} s, {ours / openssl:.2f}x `openssl dgst`",
+        "2x",
+        ours <= 2 * openssl,
+    )
     for work, seconds, least in [("The same", ours, 100), ("`verify --every-signature`", every, 2.5)]:
         ratio = 1e6 / seconds / rate
-        yield work, f"{1e6 / seconds:,.0f} entries/s, {ratio:.1f}x Signet's {rate:,.0f}", f"{least}x", ratio >= least
+        yield (
+            work,
+            f"{1e6 / seconds:,.0f} entries/s, {ratio:.1f}x Signet's {rate:,.0f}",
+            f"{least}x",
+            ratio >= least,
+        )
     size = log.stat().st_size / 500_000
     yield "Log size", f"{size:.0f} bytes a call", "500", size <= 500
 
 
 def memory() -> Iterator[Row]:
     for words in [["verify"], ["show"], ["export", "--format", "jsonl"]]:
-        peaks = [int(run("/usr/bin/time", "-f", "%M", BINARY, *words, home=log_of(entries), keeps_output=False).stderr) / 1024 for entries in [10**6, 10**7]]
-        yield f"Memory of `{words[0]}`", "{:.1f} MiB; {:.1f} at ten million".format(*peaks), "32 MiB", max(peaks) < 32
+        peaks = [
+            int(
+                run(
+                    "/usr/bin/time", "-f", "%M", BINARY, *words, home=log_of(entries), keeps_output=False
+                ).stderr
+            )
+            / 1024
+            for entries in [10**6, 10**7]
+        ]
+        yield (
+            f"Memory of `{words[0]}`",
+            "{:.1f} MiB; {:.1f} at ten million".format(*peaks),
+            "32 MiB",
+            max(peaks) < 32,
+        )
 
 
 def sync() -> float:
     with open(HERE / "synced", "ab", buffering=0) as file:
-        return statistics.median(timed(lambda: (file.write(bytes(250)), os.fdatasync(file.fileno()))) for _ in range(500))
+
+        def append() -> None:
+            file.write(bytes(250))
+            os.fdatasync(file.fileno())
+
+        return statistics.median(timed(append) for _ in range(500))
 
 
 def signet_proxy() -> float:
@@ -121,42 +160,97 @@ def calling() -> Iterator[Row]:
         lambda: drive(2000, 1, *wrapped(), home=fresh())[1],
         sync,
     )
-    for work, own in [("Added to a call by `wrap --sync never`", first), ("The same, after a million entries", later)]:
+    for work, own in [
+        ("Added to a call by `wrap --sync never`", first),
+        ("The same, after a million entries", later),
+    ]:
         share = (own - bare) / (signet - bare)
-        yield work, f"{(own - bare) * 1e6:.0f} µs, {share:.2f}x Signet's {(signet - bare) * 1e6:.0f} µs", "0.33x", share <= 1 / 3
+        yield (
+            work,
+            f"{(own - bare) * 1e6:.0f} µs, {share:.2f}x Signet's {(signet - bare) * 1e6:.0f} µs",
+            "0.33x",
+            share <= 1 / 3,
+        )
     syncs = (durable - first) / one_sync
-    yield "Added to that by durable `wrap`", f"{syncs:.2f} syncs of {one_sync * 1e6:.0f} µs", "1.5", syncs <= 1.5
-    unsynced, synced = turn_about(7, lambda: drive(20_000, 64, *never, home=fresh())[2], lambda: drive(20_000, 64, *wrapped(), home=fresh())[2])
-    yield "64 calls in flight, durable", f"{synced:,.0f} calls/s, {synced / unsynced:.0%} of unsynced", "70%", synced >= 0.7 * unsynced
+    yield (
+        "Added to that by durable `wrap`",
+        f"{syncs:.2f} syncs of {one_sync * 1e6:.0f} µs",
+        "1.5",
+        syncs <= 1.5,
+    )
+    unsynced, synced = turn_about(
+        7,
+        lambda: drive(20_000, 64, *never, home=fresh())[2],
+        lambda: drive(20_000, 64, *wrapped(), home=fresh())[2],
+    )
+    yield (
+        "64 calls in flight, durable",
+        f"{synced:,.0f} calls/s, {synced / unsynced:.0%} of unsynced",
+        "70%",
+        synced >= 0.7 * unsynced,
+    )
 
 
 def writing() -> Iterator[Row]:
     append, signature = map(float, run(EXAMPLES / "append", HERE / fresh()).stdout.split())
-    yield "Library append, unsynced", f"{append * 1e6:.1f} µs, {append / signature:.2f}x a signature", "1.3x", append <= 1.3 * signature
+    yield (
+        "Library append, unsynced",
+        f"{append * 1e6:.1f} µs, {append / signature:.2f}x a signature",
+        "1.3x",
+        append <= 1.3 * signature,
+    )
     short, long = log_of(10**5), log_of(10**6)
-    tenth, whole = turn_about(21, lambda: drive(0, 1, *wrapped(), home=short)[0], lambda: drive(0, 1, *wrapped(), home=long)[0])
-    yield "Opening a million entries to write", f"{whole * 1e3:.1f} ms, {whole / tenth:.2f}x a tenth of that", "1.3x", whole <= 1.3 * tenth
+    tenth, whole = turn_about(
+        21, lambda: drive(0, 1, *wrapped(), home=short)[0], lambda: drive(0, 1, *wrapped(), home=long)[0]
+    )
+    yield (
+        "Opening a million entries to write",
+        f"{whole * 1e3:.1f} ms, {whole / tenth:.2f}x a tenth of that",
+        "1.3x",
+        whole <= 1.3 * tenth,
+    )
 
 
 def sandboxes() -> Iterator[Row]:
     (HERE / "notes").mkdir()
     (HERE / "notes/a.txt").write_text("text\n" * 200)
-    read, server = f'{{"name":"read_text_file","arguments":{{"path":"{HERE}/notes/a.txt"}}}}', (FILESYSTEM, HERE / "notes")
+    read, server = (
+        f'{{"name":"read_text_file","arguments":{{"path":"{HERE}/notes/a.txt"}}}}',
+        (FILESYSTEM, HERE / "notes"),
+    )
 
     def reading(*flags: str) -> Callable[[], float]:
         return lambda: drive(2000, 1, *wrapped("--sync", "never", *flags, server=server), call=read)[1]
 
     plain, observed = turn_about(9, reading(), reading("--observe"))
-    yield "`--observe` on a `server-filesystem` read", f"{observed / plain - 1:.0%} more than {plain * 1e6:.0f} µs, unsynced", "25%", observed <= 1.25 * plain
-    module, component = turn_about(21, *(lambda kind=kind: drive(0, 1, BINARY, "serve", TARGET / f"guests/notes-{kind}.wasm")[0] for kind in ["module", "component"]))  # type: ignore[misc]
-    yield "Warm start of `serve`", f"{module * 1e3:.0f} ms; {component * 1e3:.0f} ms for a component", "50 ms", max(module, component) < 0.05
+    yield (
+        "`--observe` on a `server-filesystem` read",
+        f"{observed / plain - 1:.0%} more than {plain * 1e6:.0f} µs, unsynced",
+        "25%",
+        observed <= 1.25 * plain,
+    )
+
+    def serving(kind: str) -> Callable[[], float]:
+        return lambda: drive(0, 1, BINARY, "serve", TARGET / f"guests/notes-{kind}.wasm")[0]
+
+    module, component = turn_about(21, serving("module"), serving("component"))
+
+    yield (
+        "Warm start of `serve`",
+        f"{module * 1e3:.0f} ms; {component * 1e3:.0f} ms for a component",
+        "50 ms",
+        max(module, component) < 0.05,
+    )
 
 
 def starting() -> Iterator[Row]:
     def both(*server: str) -> list[float]:
         return turn_about(9, lambda: drive(0, 1, *server)[0], lambda: drive(0, 1, *wrapped(server=server))[0])
 
-    for server in [("npx", "-y", "@modelcontextprotocol/server-filesystem@2026.8.31", "."), ("uvx", "mcp-server-time@2026.10.19")]:
+    for server in [
+        ("npx", "-y", "@modelcontextprotocol/server-filesystem@2026.8.31", "."),
+        ("uvx", "mcp-server-time@2026.10.19"),
+    ]:
         bare, own = both(*server)
         yield f"Warm start through `{server[0]}`", f"{own - bare:.2f} s more than {bare:.2f} s", "", None
 
@@ -164,5 +258,10 @@ def starting() -> Iterator[Row]:
 if __name__ == "__main__":
     print("| Work | Measured | Target | |\n|---|---|---|---|")
     for group in [verifying, memory, calling, writing, sandboxes, starting]:
-        for work, measured, target, holds in group() if group.__name__ in (sys.argv[1:] or [group.__name__]) else []:
-            print(f"| {work} | {measured} | {target} | {'' if holds is None else 'met' if holds else 'MISSED'} |", flush=True)
+        for work, measured, target, holds in (
+            group() if group.__name__ in (sys.argv[1:] or [group.__name__]) else []
+        ):
+            print(
+                f"| {work} | {measured} | {target} | {'' if holds is None else 'met' if holds else 'MISSED'} |",
+                flush=True,
+            )

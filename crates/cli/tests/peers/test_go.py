@@ -2,7 +2,7 @@
 
 import json
 
-from conftest import HERE, BUILT
+from conftest import BUILT, HERE
 
 
 def test_checkpoints_and_both_kinds_of_proof(user):

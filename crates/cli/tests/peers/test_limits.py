@@ -59,7 +59,5 @@ def test_wrap_ends_an_endless_line_and_passes_a_deep_one(user, side):
     endless = {"host": "cat /dev/zero | {} -- cat", "server": "sleep 1 | {} -- cat /dev/zero"}[side]
     done = user.run(*CAP, "sh", "-c", endless.format(f"{user.binary} wrap"), check=False)
     assert done.returncode == 125 and f"the {side} sent a message of over 256 MiB" in done.stderr
-    deep = (
-        f'{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"a","arguments":{"[" * DEPTH}{"]" * DEPTH}}}}}\n'
-    )
+    deep = f'{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"a","arguments":{"[" * DEPTH}{"]" * DEPTH}}}}}\n'
     assert user.run(*CAP, *user.wrapped("cat"), stdin=deep).stdout == deep

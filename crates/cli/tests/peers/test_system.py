@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from conftest import NODE_BIN, BUILT, ROOT, call
+from conftest import BUILT, NODE_BIN, ROOT, call
 
 PUPPET = BUILT / "examples/puppet"
 

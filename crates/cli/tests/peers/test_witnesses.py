@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from conftest import HERE, BUILT, ROOT, call
+from conftest import BUILT, HERE, ROOT, call
 from witness_double import Witness, serve
 
 PUPPET = BUILT / "examples/puppet"
