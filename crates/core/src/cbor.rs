@@ -119,9 +119,12 @@ impl<'a> Cursor<'a> {
         Ok(taken)
     }
 
-    pub(crate) fn take_text(&mut self, length: u64) -> Result<&'a str, Malformed> {
+    /// As [`take`](Self::take), of bytes that must be UTF-8.
+    #[inline]
+    pub(crate) fn take_text(&mut self, length: u64) -> Result<&'a [u8], Malformed> {
         match self.take(length) {
-            Ok(bytes) => str::from_utf8(bytes).map_err(|_| Malformed::Utf8),
+            Ok(bytes) if bytes.is_ascii() || str::from_utf8(bytes).is_ok() => Ok(bytes),
+            Ok(_) => Err(Malformed::Utf8),
             Err(Malformed::Truncated) => match str::from_utf8(&self.bytes[self.at..]) {
                 Err(error) if error.error_len().is_some() => Err(Malformed::Utf8),
                 _ => Err(Malformed::Truncated),
@@ -131,6 +134,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Checks one value that lies inside `depth` arrays and maps.
+    #[inline]
     pub(crate) fn value(&mut self, depth: usize) -> Result<(), Malformed> {
         match self.head()? {
             (BYTES, length) => self.take(length).map(drop),
@@ -153,7 +157,8 @@ impl<'a> Cursor<'a> {
             let start = self.at;
             let length = self.expect(TEXT, "a text key")?;
             match self.take_text(length) {
-                Ok(_) if self.since(start) > previous => previous = self.since(start),
+                // Most keys differ in their first byte, so this is quicker than a call of `memcmp`.
+                Ok(_) if self.since(start).iter().gt(previous) => previous = self.since(start),
                 Ok(_) => return Err(Malformed::KeyOrder),
                 Err(Malformed::Truncated) if sorts_before(&self.bytes[start..], previous) => {
                     return Err(Malformed::KeyOrder);

@@ -106,8 +106,14 @@ impl<'a> Entry<'a> {
     }
 
     pub(crate) fn is_signed_by(&self, key: &VerifierKey) -> bool {
+        let (message, signature) = self.signed();
+        key.verifies(&message, signature)
+    }
+
+    /// What its signature must sign, and the signature.
+    pub(crate) fn signed(&self) -> (Vec<u8>, &'a [u8]) {
         let (signed, field) = self.bytes.split_at(self.bytes.len() - SIGNATURE_FIELD_BYTES);
-        key.verifies(&signed_message(signed), &field[SIGNATURE_HEAD.len()..])
+        (signed_message(signed), &field[SIGNATURE_HEAD.len()..])
     }
 
     fn header(cursor: &mut Cursor<'a>) -> Result<Self, Malformed> {
@@ -117,7 +123,7 @@ impl<'a> Entry<'a> {
         let prev = cursor.take(32)?;
         let time = cursor.expect(UINT, "a number as time")?;
         let length = cursor.expect(TEXT, "text as kind")?;
-        let kind = cursor.take_text(length)?;
+        let kind = str::from_utf8(cursor.take_text(length)?).map_err(|_| Malformed::Utf8)?;
         Ok(Self { bytes: &[], seq, prev, time, kind, body: Value::checked(&[]) })
     }
 }

@@ -15,6 +15,7 @@ impl Hash {
     }
 
     /// The digest of `parts`, joined with nothing between them.
+    #[inline(always)]
     pub fn of_parts(parts: &[&[u8]]) -> Self {
         let mut hasher = Sha256::new();
         parts.iter().for_each(|part| hasher.update(part));

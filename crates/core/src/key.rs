@@ -85,6 +85,10 @@ impl VerifierKey {
         self.point.as_bytes()
     }
 
+    pub(crate) fn point(&self) -> curve25519_dalek::EdwardsPoint {
+        self.point.to_edwards()
+    }
+
     pub(crate) fn id(&self) -> [u8; 4] {
         self.id
     }

@@ -33,6 +33,7 @@ mod fault;
 mod grant_use;
 mod hash;
 mod key;
+mod key_table;
 mod manifest;
 mod note;
 mod observation;

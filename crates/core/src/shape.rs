@@ -5,48 +5,28 @@ use crate::{
     body::{Body, Call, CallResult, Refusal},
 };
 
-type Field = (&'static str, Presence, fn(Value<'_>) -> bool);
-
-#[derive(PartialEq)]
-enum Presence {
-    Required,
-    Optional,
-}
-
-/// The shapes of `refusal`, and without the last field, of `call`.
-const REFUSAL_FIELDS: [Field; 6] = [
-    ("session", Presence::Required, |value| value.uint().is_some()),
-    ("server", Presence::Required, |value| value.hash().is_some()),
-    ("method", Presence::Required, |value| value.is_text()),
-    ("name", Presence::Optional, |value| value.is_text()),
-    ("request", Presence::Required, |value| value.hash().is_some()),
-    ("reason", Presence::Required, |value| value.is_text()),
-];
-
-const RESULT_FIELDS: [Field; 3] = [
-    ("call", Presence::Required, |value| value.uint().is_some()),
-    ("outcome", Presence::Required, |value| value.is_text()),
-    ("response", Presence::Optional, |value| value.hash().is_some()),
-];
-
 /// Checks the fixed fields of a receipt. Other kinds and other fields pass.
 pub(crate) fn check_receipt(kind: &str, body: Value<'_>) -> Result<(), Fault> {
-    let fields: &[Field] = match kind {
-        Call::KIND => &REFUSAL_FIELDS[..5],
-        Refusal::KIND => &REFUSAL_FIELDS,
-        CallResult::KIND => &RESULT_FIELDS,
-        _ => return Ok(()),
-    };
-    let mut found = [None; REFUSAL_FIELDS.len()];
-    for (key, value) in body.fields() {
-        if let Some(at) = fields.iter().position(|(name, ..)| name.as_bytes() == key) {
-            found[at] = Some(value);
+    let need = |name, fits: bool| if fits { Ok(()) } else { Err(Fault::Field(name)) };
+    let is_uint = |value: Value<'_>| value.uint().is_some();
+    let is_hash = |value: Value<'_>| value.hash().is_some();
+    match kind {
+        Call::KIND | Refusal::KIND => {
+            let [session, server, method, name, request, reason] =
+                body.pick(["session", "server", "method", "name", "request", "reason"]);
+            need("session", session.is_some_and(is_uint))?;
+            need("server", server.is_some_and(is_hash))?;
+            need("method", method.is_some_and(Value::is_text))?;
+            need("name", name.is_none_or(Value::is_text))?;
+            need("request", request.is_some_and(is_hash))?;
+            need("reason", kind == Call::KIND || reason.is_some_and(Value::is_text))
         }
-    }
-    for ((name, presence, fits), value) in fields.iter().zip(found) {
-        if !value.map_or(*presence == Presence::Optional, fits) {
-            return Err(Fault::Field(name));
+        CallResult::KIND => {
+            let [call, outcome, response] = body.pick(["call", "outcome", "response"]);
+            need("call", call.is_some_and(is_uint))?;
+            need("outcome", outcome.is_some_and(Value::is_text))?;
+            need("response", response.is_none_or(is_hash))
         }
+        _ => Ok(()),
     }
-    Ok(())
 }

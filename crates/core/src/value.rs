@@ -2,7 +2,7 @@ use serde::{Serialize, Serializer, de::DeserializeOwned, ser::Error};
 
 use crate::{
     Hash,
-    cbor::{ARRAY, BYTES, Cursor, FALSE, MAP, NINT, SIMPLE, TEXT, TRUE, UINT},
+    cbor::{ARRAY, BYTES, FALSE, MAP, NINT, SIMPLE, TEXT, TRUE, UINT},
 };
 
 /// A value inside an entry, read in place. It serializes as it is, with byte strings in hex.
@@ -16,13 +16,14 @@ impl<'a> Value<'a> {
     }
 
     /// The field `key`, if this is a map that has it.
+    #[inline(always)]
     pub fn get(self, key: &str) -> Option<Self> {
         self.fields().find(|(name, _)| *name == key.as_bytes()).map(|(_, value)| value)
     }
 
     /// The number, if this is an unsigned one.
     pub fn uint(self) -> Option<u64> {
-        Cursor::new(self.0).expect(UINT, "").ok()
+        head(self.0).filter(|(major, ..)| *major == UINT).map(|(_, number, _)| number)
     }
 
     /// The text, if this is text.
@@ -40,6 +41,20 @@ impl<'a> Value<'a> {
         ciborium::from_reader(self.0).ok()
     }
 
+    /// Several fields in one pass. It is inlined so that the keys are compared as constants.
+    #[inline(always)]
+    pub(crate) fn pick<const N: usize>(self, keys: [&str; N]) -> [Option<Self>; N] {
+        let mut found = [None; N];
+        for (name, value) in self.fields() {
+            for (key, slot) in keys.iter().zip(&mut found) {
+                if name == key.as_bytes() {
+                    *slot = Some(value);
+                }
+            }
+        }
+        found
+    }
+
     pub(crate) fn bytes(self) -> Option<&'a [u8]> {
         self.string(BYTES)
     }
@@ -48,52 +63,79 @@ impl<'a> Value<'a> {
         self.0
     }
 
+    pub(crate) fn is(self, text: &str) -> bool {
+        self.string(TEXT) == Some(text.as_bytes())
+    }
+
     pub(crate) fn is_text(self) -> bool {
         self.string(TEXT).is_some()
     }
 
+    #[inline(always)]
     pub(crate) fn fields(self) -> impl Iterator<Item = (&'a [u8], Self)> {
-        let mut cursor = Cursor::new(self.0);
-        let count = cursor.expect(MAP, "").unwrap_or(0);
-        (0..count).map_while(move |_| {
-            let length = cursor.head().ok()?.1;
-            Some((cursor.take(length).ok()?, Self::next(&mut cursor)?))
-        })
+        let (count, mut rest) = match head(self.0) {
+            Some((MAP, count, rest)) => (count, rest),
+            _ => (0, self.0),
+        };
+        (0..count).map_while(
+            #[inline(always)]
+            move |_| {
+                let (_, length, after) = head(rest)?;
+                let name;
+                (name, rest) = after.split_at_checked(length as usize)?;
+                Some((name, Self::next(&mut rest)?))
+            },
+        )
     }
 
+    #[inline]
     fn string(self, major: u8) -> Option<&'a [u8]> {
-        let mut cursor = Cursor::new(self.0);
-        let length = cursor.expect(major, "").ok()?;
-        cursor.take(length).ok()
+        head(self.0).filter(|(own, ..)| *own == major).map(|(.., content)| content)
     }
 
     /// Steps over one value without checking it again.
-    fn next(cursor: &mut Cursor<'a>) -> Option<Self> {
-        let start = cursor.position();
-        let mut owed = 1;
+    #[inline(always)]
+    fn next(rest: &mut &'a [u8]) -> Option<Self> {
+        let (start, mut owed) = (*rest, 1);
         while owed > 0 {
-            owed -= 1;
-            match cursor.head().ok()? {
-                (BYTES | TEXT, length) => drop(cursor.take(length).ok()?),
-                (ARRAY, count) => owed += count,
-                (MAP, count) => owed += 2 * count,
-                _ => {}
-            }
+            let (major, argument, after) = head(rest)?;
+            (*rest, owed) = match major {
+                BYTES | TEXT => (after.get(argument as usize..)?, owed - 1),
+                ARRAY => (after, owed - 1 + argument),
+                MAP => (after, owed - 1 + 2 * argument),
+                _ => (after, owed - 1),
+            };
         }
-        Some(Self(cursor.since(start)))
+        Some(Self(&start[..start.len() - rest.len()]))
+    }
+}
+
+/// The major type and argument of an item that has passed the strict scan, and what follows them.
+#[inline(always)]
+fn head(bytes: &[u8]) -> Option<(u8, u64, &[u8])> {
+    let (initial, rest) = bytes.split_first()?;
+    let (major, info) = (initial >> 5, initial & 31);
+    match info.checked_sub(24) {
+        None => Some((major, info.into(), rest)),
+        Some(0) => rest.split_first().map(|(byte, rest)| (major, (*byte).into(), rest)),
+        Some(size) => {
+            let (argument, rest) = rest.split_at_checked(1 << size)?;
+            Some((major, argument.iter().fold(0, |n, &byte| n << 8 | u64::from(byte)), rest))
+        }
     }
 }
 
 impl Serialize for Value<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut cursor = Cursor::new(self.0);
-        match cursor.head().map_err(S::Error::custom)? {
+        let (major, argument, mut rest) =
+            head(self.0).ok_or_else(|| S::Error::custom("no value"))?;
+        match (major, argument) {
             (UINT, n) => serializer.serialize_u64(n),
             (NINT, n) => serializer.serialize_i128(-1 - i128::from(n)),
             (BYTES, _) => self.bytes().map(hex::encode).serialize(serializer),
             (TEXT, _) => self.text().serialize(serializer),
             (ARRAY, count) => {
-                serializer.collect_seq((0..count).map_while(|_| Self::next(&mut cursor)))
+                serializer.collect_seq((0..count).map_while(|_| Self::next(&mut rest)))
             }
             (MAP, _) => serializer.collect_map(
                 self.fields().map(|(key, value)| (String::from_utf8_lossy(key), value)),

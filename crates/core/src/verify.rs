@@ -132,8 +132,8 @@ impl<'a> Examiner<'a> {
         let note = || text("note")?.parse::<Checkpoint>().ok();
         match kind {
             body::Call::KIND | body::CallResult::KIND | body::Refusal::KIND => {
-                self.lost +=
-                    u64::from(kind == body::CallResult::KIND && text("outcome") == Some("lost"));
+                let is_lost = || body.get("outcome").is_some_and(|outcome| outcome.is("lost"));
+                self.lost += u64::from(kind == body::CallResult::KIND && is_lost());
                 if scope.contains(seq, time) && self.options.period.contains(time) {
                     self.vouching.receipt(seq);
                 }

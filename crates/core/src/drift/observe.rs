@@ -27,9 +27,10 @@ impl Drift {
     }
 
     fn call(&mut self, entry: &Entry<'_>) -> Option<()> {
-        let (digest, counts) =
-            (entry.body.get("server")?.hash()?, self.scope.contains(entry.seq, entry.time));
-        let Some(session) = self.sessions.get_mut(&entry.body.get("session")?.uint()?) else {
+        let [digest, session, method, name] =
+            entry.body.pick(["server", "session", "method", "name"]);
+        let (digest, counts) = (digest?.hash()?, self.scope.contains(entry.seq, entry.time));
+        let Some(session) = self.sessions.get_mut(&session?.uint()?) else {
             counts.then(|| self.strays.entry(digest).or_default().add(entry.time));
             return None;
         };
@@ -41,9 +42,9 @@ impl Drift {
             code.served[usize::from(approved_through >= Some(code.seq))].add(entry.time);
         }
         if session.viewer.has_met_any() {
-            let text = |key: &str| entry.body.get(key).and_then(Value::text);
-            let item = text("method")
-                .zip(text("name"))
+            let item = method
+                .and_then(Value::text)
+                .zip(name.and_then(Value::text))
                 .and_then(|(method, name)| body::item_called(method, name));
             let sighting = item.and_then(|item| session.viewer.sighting(&item)?);
             sighting

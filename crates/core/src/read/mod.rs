@@ -6,6 +6,7 @@ mod tail;
 
 use std::{
     io::{self, Read},
+    mem,
     ops::ControlFlow::{self, Break, Continue},
 };
 
@@ -25,7 +26,10 @@ use crate::{
 };
 
 /// How much is read, scanned and vouched for at a time.
-const CHUNK_BYTES: u64 = 2 << 20;
+const CHUNK_BYTES: u64 = 1 << 20;
+
+/// Left free before what is read, for the entry that the last read cut in two. Most fit.
+const ROOM_BYTES: usize = 1024;
 
 /// How to read a log.
 #[derive(Clone, Debug, Default)]
@@ -132,9 +136,11 @@ impl State {
             options,
             comparison: Comparison::new(&options.held, &self.chain),
             visit,
+            ahead: Vec::new(),
             has_more: true,
         };
-        // Two buffers take turns: one is scanned while the entries of the other are linked.
+        pass.read_ahead()?;
+        // Buffers take turns: one is scanned while the entries of another are linked, and a third is filled.
         let (mut first, mut second) = (Vec::new(), Vec::new());
         let mut step = Continue(scan::scan(&[], 0, || ()).0);
         let ending = loop {
@@ -241,14 +247,16 @@ impl State {
         };
         let verdict = link(&mut self.chain, run);
         let linked = &run[..(self.entries() - before.tree.size()) as usize];
-        let signed = |scanned: &Scanned<'_>| {
-            changes_key(scanned)
-                || before.keys.last().is_some_and(|key| scanned.entry.is_signed_by(key))
-        };
-        let vouched = if options.every_signature {
-            scan::count_signed(linked, options.threads, signed)
-        } else {
-            linked.iter().rposition(signed).map_or(0, |last| last + 1)
+        let vouched = match before.keys.last().filter(|_| !linked.first().is_some_and(changes_key))
+        {
+            Some(key) if options.every_signature => {
+                scan::count_signed(linked, key, options.threads)
+            }
+            Some(key) => linked
+                .iter()
+                .rposition(|last| last.entry.is_signed_by(key))
+                .map_or(0, |last| last + 1),
+            None => linked.len(),
         };
         if vouched == linked.len() {
             return (vouched, verdict);
@@ -264,36 +272,49 @@ struct Pass<'a, R, V> {
     options: &'a ReadOptions,
     comparison: Comparison<'a>,
     visit: V,
+    /// What follows the bytes that are scanned, after [`ROOM_BYTES`].
+    ahead: Vec<u8>,
     /// Stopping at the first short read keeps a growing file from changing the verdict.
     has_more: bool,
 }
 
 impl<R: Read, V: FnMut(&VerifiedEntry<'_>)> Pass<'_, R, V> {
-    /// Takes `chunk` into `state`, while the one after it is scanned in `buffer`.
+    /// Takes `chunk` into `state` and reads on, while the one after it is scanned in `buffer`.
     fn advance<'b>(
         &mut self,
         state: &mut State,
         chunk: Chunk<'_>,
         buffer: &'b mut Vec<u8>,
     ) -> Result<ControlFlow<Ending, Chunk<'b>>, ReadError> {
-        let goes_on = self.has_more && chunk.stop == Malformed::Truncated.into();
-        buffer.clear();
-        buffer.extend(&chunk.bytes[chunk.length..]);
-        if goes_on {
-            self.has_more =
-                self.source.by_ref().take(CHUNK_BYTES).read_to_end(buffer)? as u64 == CHUNK_BYTES;
-        }
-        let (start, options) = (state.length(), self.options);
-        let accept =
-            || state.accept(&chunk.entries, options, &mut self.comparison, &mut self.visit);
+        let goes_on = self.ahead.len() > ROOM_BYTES && chunk.stop == Malformed::Truncated.into();
+        mem::swap(buffer, &mut self.ahead);
+        let left = &chunk.bytes[chunk.length..];
+        let unused = ROOM_BYTES.saturating_sub(left.len());
+        buffer.splice(unused..ROOM_BYTES, left.iter().copied());
+        let (bytes, start, options) = (&buffer[unused..], state.length(), self.options);
         let (next, accepted) =
-            scan::scan(if goes_on { buffer } else { &[] }, options.threads, accept);
-        if goes_on && accepted.is_ok() {
-            return Ok(Continue(next));
-        }
-        let rest = [&chunk.bytes[(state.length() - start) as usize..chunk.length], buffer].concat();
+            scan::scan(if goes_on { bytes } else { &[] }, options.threads, || {
+                let accepted =
+                    state.accept(&chunk.entries, options, &mut self.comparison, &mut self.visit);
+                accepted.map(|()| goes_on.then(|| self.read_ahead()))
+            });
+        let fault = match accepted {
+            Ok(Some(read)) => return Ok(read.map(|()| Continue(next))?),
+            Ok(None) => chunk.stop,
+            Err(fault) => fault,
+        };
+        let rest = [&chunk.bytes[(state.length() - start) as usize..chunk.length], bytes].concat();
         let unread = self.source.by_ref().take(if self.has_more { u64::MAX } else { 0 });
-        Ok(Break(tail::judge(&state.chain, accepted.err().unwrap_or(chunk.stop), rest, unread)?))
+        Ok(Break(tail::judge(&state.chain, fault, rest, unread)?))
+    }
+
+    fn read_ahead(&mut self) -> io::Result<()> {
+        self.ahead.resize(ROOM_BYTES, 0);
+        if self.has_more {
+            let read = self.source.by_ref().take(CHUNK_BYTES).read_to_end(&mut self.ahead)?;
+            self.has_more = read as u64 == CHUNK_BYTES;
+        }
+        Ok(())
     }
 }
 

@@ -9,9 +9,10 @@ use std::{
 };
 
 use crate::{
-    Fault, Malformed,
+    Fault, Malformed, VerifierKey,
     chain::Scanned,
     entry::{Entry, FIRST_BYTE},
+    key_table::KeyTable,
 };
 
 /// What a thread takes at a time.
@@ -66,12 +67,13 @@ pub(super) fn scan<T>(
     (whole, done)
 }
 
-/// How many entries from the start are `signed`.
-pub(super) fn count_signed(
-    entries: &[Scanned<'_>],
-    threads: usize,
-    signed: impl Fn(&Scanned<'_>) -> bool + Sync,
-) -> usize {
+/// How many entries from the start are signed by `key`.
+pub(super) fn count_signed(entries: &[Scanned<'_>], key: &VerifierKey, threads: usize) -> usize {
+    let table = KeyTable::new(key);
+    let signed = |scanned: &Scanned<'_>| {
+        let (message, signature) = scanned.entry.signed();
+        table.verifies(&message, signature)
+    };
     let pieces: Vec<&[Scanned<'_>]> = entries.chunks(SIGNATURES_A_PIECE).collect();
     let (failures, ()) =
         share(&pieces, threads, |piece| piece.iter().position(|entry| !signed(entry)), || ());

@@ -77,7 +77,7 @@ fn announced_key(tail: &[u8]) -> Option<VerifierKey> {
     Entry::peek_kind(tail).filter(|kind| *kind == ROTATE)?;
     let mut cursor = Cursor::new(&tail[memchr::memmem::find(tail, FIELD)? + FIELD.len()..]);
     let length = cursor.expect(TEXT, "").ok()?;
-    cursor.take_text(length).ok()?.parse().ok()
+    str::from_utf8(cursor.take(length).ok()?).ok()?.parse().ok()
 }
 
 fn count_if_all_zero(source: impl Read) -> io::Result<Option<u64>> {

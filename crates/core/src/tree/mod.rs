@@ -49,7 +49,11 @@ pub fn leaf_hash(entry: &[u8]) -> Hash {
 }
 
 pub(crate) fn node_hash(left: &Hash, right: &Hash) -> Hash {
-    Hash::of_parts(&[&[1], &left.0, &right.0])
+    // In one piece, which spares the hasher's buffer.
+    let mut node = [1; 65];
+    node[1..33].copy_from_slice(&left.0);
+    node[33..].copy_from_slice(&right.0);
+    Hash::of(&node)
 }
 
 /// The right edge of a growing tree: all that its root needs, in at most 64 hashes.

@@ -1,0 +1,101 @@
+//! Checks many signatures by one key, with the verdicts of `verify_strict` in less time.
+//!
+//! It is no batch: each signature must meet the same equation, `R = [s]B - [k]A`. The time is saved
+//! by a table of the key's multiples, and by judging the `R` that is computed instead of decoding
+//! the one that is given, which comes to the same once their encodings are equal.
+
+use curve25519_dalek::{
+    EdwardsPoint, Scalar, edwards::EdwardsBasepointTable, traits::BasepointTable,
+};
+use sha2::{Digest, Sha512};
+
+use crate::VerifierKey;
+
+pub(crate) struct KeyTable<'a> {
+    /// It is never of small order.
+    key: &'a VerifierKey,
+    negated: EdwardsBasepointTable,
+}
+
+impl<'a> KeyTable<'a> {
+    /// It costs about as much as thirty checks without it.
+    pub(crate) fn new(key: &'a VerifierKey) -> Self {
+        Self { key, negated: EdwardsBasepointTable::create(&-key.point()) }
+    }
+
+    pub(crate) fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
+        let ([r, s], []) = signature.as_chunks::<32>() else { return false };
+        let Some(s) = Scalar::from_canonical_bytes(*s).into_option() else { return false };
+        let hash =
+            Sha512::new().chain_update(r).chain_update(self.key.as_bytes()).chain_update(message);
+        let k = Scalar::from_bytes_mod_order_wide(&hash.finalize().into());
+        let computed = EdwardsPoint::mul_base(&s) + self.negated.mul_base(&k);
+        computed.compress().as_bytes() == r && !computed.is_small_order()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use curve25519_dalek::constants::EIGHT_TORSION;
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+    use crate::SecretKey;
+
+    /// What a signer makes who may add a point of small order to the key and to `R`.
+    fn forged(nonce: u64, twists: [usize; 2], message: &[u8]) -> (VerifierKey, Vec<u8>) {
+        let (secret, nonce) = (Scalar::from(7u8), Scalar::from(nonce));
+        let point = |scalar, twist: usize| {
+            (EdwardsPoint::mul_base(scalar) + EIGHT_TORSION[twist]).compress().0
+        };
+        let (key, r) = (point(&secret, twists[0]), point(&nonce, twists[1]));
+        let k =
+            Scalar::from_bytes_mod_order_wide(&Sha512::digest([&r, &key, message].concat()).into());
+        (VerifierKey::new("a", &key).unwrap(), [r, (nonce + k * secret).to_bytes()].concat())
+    }
+
+    fn verdict(key: &VerifierKey, message: &[u8], signature: &[u8]) -> bool {
+        let strict = key.verifies(message, signature);
+        assert_eq!(KeyTable::new(key).verifies(message, signature), strict, "{signature:?}");
+        strict
+    }
+
+    #[test]
+    fn points_of_small_and_mixed_order_get_the_strict_verdict() {
+        let passing = |nonce| {
+            let cases =
+                (0..128).map(|n| (forged(nonce, [n % 8, n / 8 % 8], &[n as u8]), [n as u8]));
+            cases.filter(|((key, signature), message)| verdict(key, message, signature)).count()
+        };
+        assert_eq!(passing(0), 0);
+        assert!((3..64).contains(&passing(5)));
+    }
+
+    #[test]
+    fn a_second_spelling_of_s_and_a_wrong_length_fail() {
+        let (key, mut signature) = forged(5, [0, 0], b"a");
+        assert!(verdict(&key, b"a", &signature));
+        assert!(!verdict(&key, b"a", &signature[..63]));
+        assert!(!verdict(&key, b"a", &[&signature[..], &[0]].concat()));
+        // Adds the group's order, which is -1 + 1.
+        let mut carry = 1;
+        for (byte, order) in signature[32..].iter_mut().zip((-Scalar::ONE).to_bytes()) {
+            carry += u16::from(*byte) + u16::from(order);
+            (*byte, carry) = (carry as u8, carry >> 8);
+        }
+        assert!(!verdict(&key, b"a", &signature));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_signature_passes_and_fails_with_any_bit_flipped(seed: [u8; 32], message: Vec<u8>, bit in 0..512usize) {
+            let secret = SecretKey::from_seed("a", &seed).unwrap();
+            let mut signature = crate::Signer::sign(&secret, secret.public(), &message).unwrap();
+            prop_assert!(verdict(secret.public(), &message, &signature));
+            signature[bit / 8] ^= 1 << (bit % 8);
+            prop_assert!(!verdict(secret.public(), &message, &signature));
+        }
+    }
+}
