@@ -142,6 +142,7 @@ impl Home {
     }
 
     /// Whether `key` was once this home's own.
+    #[doc(hidden)]
     pub fn has_retired(&self, key: &VerifierKey) -> bool {
         self.shelved(RETIRED).is_ok_and(|keys| keys.contains(key))
     }
@@ -153,12 +154,14 @@ impl Home {
 
     /// Where a program keeps its own state about `key`, in the home's folder `shelf`.
     /// Write it with [`save_private`](crate::save_private).
+    #[doc(hidden)]
     pub fn private_file(&self, shelf: &str, key: &str) -> PathBuf {
         let name = &mcp_receipt_core::Hash::of(key.as_bytes()).to_string()[..32];
         self.folder.join(shelf).join(name).with_extension("json")
     }
 
     /// The same for a whole folder, which is made for its owner alone.
+    #[doc(hidden)]
     pub fn private_folder(&self, shelf: &str) -> Result<PathBuf, Error> {
         let folder = self.folder.join(shelf);
         if !folder.exists() {

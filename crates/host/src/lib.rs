@@ -60,8 +60,10 @@ mod log;
 mod reading;
 mod report_json;
 mod row;
+#[doc(hidden)]
 pub mod saved;
 mod session;
+#[doc(hidden)]
 pub mod text;
 mod watch;
 mod witnesses;
@@ -79,14 +81,18 @@ pub use mcp_receipt_grant as grant;
 pub use mcp_receipt_identity::{
     Coverage, Error as IdentityError, Identity, Options as IdentityOptions, identify,
 };
-pub use mcp_receipt_ledger::{Recovered, SyncMode, save_private};
-pub use mcp_receipt_recorder::{Action, Forward, Ticket, fields};
-pub use mcp_receipt_sandbox::{Decoy, init as init_sandbox};
+pub use mcp_receipt_ledger::{Recovered, SyncMode};
+pub use mcp_receipt_recorder::{Action, Forward, Ticket};
+pub use mcp_receipt_sandbox::init as init_sandbox;
 pub use reading::{Reader, VerifyOptions};
-pub use report_json::report_json;
 pub use row::{Row, Rows};
 pub use session::{
     DriftListener, GrantSource, Message, Progress, Sandbox, Server, Session, SessionOptions,
-    refuse_all,
 };
 pub use witnesses::{Post, Submission, Witness};
+// What is hidden is for this project's own crates, and may change in any release.
+#[doc(hidden)]
+pub use {
+    mcp_receipt_ledger::save_private, mcp_receipt_recorder::fields, mcp_receipt_sandbox::Decoy,
+    report_json::report_json, session::refuse_all,
+};

@@ -55,6 +55,7 @@ impl Log {
     }
 
     /// The shell command that shows this log's drift.
+    #[doc(hidden)]
     pub fn review_command(&self) -> String {
         let log = self
             .unless_default()
@@ -63,6 +64,7 @@ impl Log {
     }
 
     /// The shell command that approves the server `name` in this log.
+    #[doc(hidden)]
     pub fn approve_command(&self, name: &str, through: Option<u64>) -> String {
         text::approve_command(name, self.unless_default(), through)
     }

@@ -1,5 +1,7 @@
 //! Finds and hashes the code that a command runs. `spec/digest.md` defines the digest.
 //!
+//! This crate is internal: only what `mcp-receipt-host` exports of it is stable.
+//!
 //! Hashing `npx`, or a command line, identifies nothing. So launchers are asked where they
 //! installed, the code there is hashed, and [`Identity::command`] starts that very code.
 //!

@@ -1,5 +1,7 @@
 //! Writes mcp-receipt logs: many processes, one file, and no acknowledged entry lost.
 //!
+//! This crate is internal: only what `mcp-receipt-host` exports of it is stable.
+//!
 //! ```
 //! use std::sync::Arc;
 //! use mcp_receipt_core::body::Session;

@@ -1,6 +1,8 @@
 //! Runs a stdio MCP server behind a [`Session`], on this process's own stdin and stdout.
 //! The `http` feature does the same for a remote one.
 //!
+//! This crate is internal to the `mcp-receipt` program, and may change in any release.
+//!
 //! It takes over the process's signals and standard streams, so it is for a program that does
 //! nothing else. A host with its own transport links `mcp-receipt-host` instead.
 //!

@@ -1,7 +1,9 @@
 //! The MCP state machine of mcp-receipt: a message goes in; a decision and entries come out.
 //!
+//! This crate is internal: only what `mcp-receipt-host` exports of it is stable.
+//!
 //! It touches no file, socket, process or clock, and knows every revision from 2024-11-05 to
-//! 2026-07-28 without being told which is spoken. Hosts use it through `mcp-receipt-host`.
+//! 2026-07-28 without being told which is spoken.
 //!
 //! ```
 //! use mcp_receipt_core::body::Side;

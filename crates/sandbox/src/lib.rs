@@ -1,5 +1,7 @@
 //! Observes and confines a server's whole process tree, on Linux and without root.
-//! Hosts use it through `mcp-receipt-host`, and `docs/sandbox.md` says what it can't prove.
+//! `docs/sandbox.md` says what it can't prove.
+//!
+//! This crate is internal: only what `mcp-receipt-host` exports of it is stable.
 //!
 //! A seccomp filter hands the system calls that matter to a thread of ours, which reports them.
 //! What it reads of a path can change before the kernel does, so it enforces nothing by that:

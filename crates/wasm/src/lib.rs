@@ -1,6 +1,8 @@
 //! Runs a stdio MCP server that was compiled for WASI, as a preview 1 module or a 0.2 command
 //! component. People use it through `mcp-receipt serve`.
 //!
+//! This crate is internal to the `mcp-receipt` program, and may change in any release.
+//!
 //! All that a guest can't compute, the clock, a random seed and the order of its input, goes on a
 //! *tape*. With that and the host's messages, [`Guest::replay`] gives the same responses again.
 

@@ -20,6 +20,7 @@ Examples:
   mcp-receipt drift
   mcp-receipt drift --server files
   mcp-receipt drift s3://evidence/laptops --signer fleet.vkeys
+  mcp-receipt drift s3://evidence/laptops --signer fleet.vkeys --digest b99bd7b3e92d
 
 It exits with 2 if a log can't be read, with 1 if one is damaged, and otherwise with 0.
 To fail on unapproved drift or an untrusted key, use `verify`.")]
@@ -30,6 +31,9 @@ pub(crate) struct Arguments {
     /// Only the server with this name; may be repeated
     #[arg(long = "server", value_name = "NAME")]
     servers: Vec<String>,
+    /// Print only which logs ran the digest that starts so
+    #[arg(long, value_name = "HEX", value_parser = digest_start, conflicts_with = "full")]
+    digest: Option<String>,
     #[command(flatten)]
     signers: Signers,
     /// Over several logs, print each log's timelines as well as the census
@@ -48,7 +52,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         arguments.servers.is_empty() || arguments.servers.iter().any(|wanted| wanted == name)
     };
 
-    let (mut census, mut described) = (Census::default(), Vec::new());
+    let (mut census, mut described) = (Census::of_digest(arguments.digest.clone()), Vec::new());
+    let is_census = sources.logs.len() > 1 || arguments.digest.is_some();
     let code = sources.each(
         |log| verify_one(&home, log, &options, &sources),
         |log, report| {
@@ -61,7 +66,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
             }
             report.drift.retain(|finding| is_wanted(&finding.server));
             census.add(log, &report, is_wanted);
-            if arguments.json || arguments.full || sources.logs.len() == 1 {
+            if (arguments.json && arguments.digest.is_none()) || arguments.full || !is_census {
                 let texts = definitions(&home, log, &report)?;
                 let view = timeline::View {
                     log,
@@ -82,10 +87,15 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         output::print(&output::json(
             &serde_json::json!({"logs": described, "census": census.json()}),
         )?)?;
-    } else if sources.logs.len() > 1 {
+    } else if is_census {
         output::print(&census.text())?;
     }
     Ok(code)
+}
+
+fn digest_start(text: &str) -> Result<String, &'static str> {
+    let fits = (4..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    fits.then(|| text.to_ascii_lowercase()).ok_or("give the first 4 to 64 hex digits of a digest")
 }
 
 /// A second pass, so that no other definition is held in memory.

@@ -17,6 +17,8 @@ pub(crate) struct Census {
     /// Logs that are damaged or untrusted, with which it is.
     doubtful: Vec<(String, &'static str)>,
     servers: BTreeMap<String, Tally>,
+    /// How the only digest that is asked about starts.
+    sought: Option<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -43,6 +45,10 @@ pub(super) struct Run {
 }
 
 impl Census {
+    pub(crate) fn of_digest(sought: Option<String>) -> Self {
+        Self { sought, ..Self::default() }
+    }
+
     pub(crate) fn add(&mut self, log: &Path, report: &Report, is_wanted: impl Fn(&str) -> bool) {
         let file = log.to_string_lossy().into_owned();
         self.logs += 1;
@@ -51,10 +57,18 @@ impl Census {
             (_, false) => self.doubtful.push((file.clone(), "not trusted")),
             _ => {}
         }
+        let is_sought = |digest: &Hash| {
+            self.sought.as_ref().is_none_or(|start| digest.to_string().starts_with(start))
+        };
         for (name, server) in report.servers.servers().iter().filter(|(name, _)| is_wanted(name)) {
-            let tally = self.servers.entry(name.clone()).or_default();
-            for (digest, code) in &server.codes {
-                let runs = tally.digests.entry(*digest).or_default();
+            for (digest, code) in server.codes.iter().filter(|(digest, _)| is_sought(digest)) {
+                let runs = self
+                    .servers
+                    .entry(name.clone())
+                    .or_default()
+                    .digests
+                    .entry(*digest)
+                    .or_default();
                 let main = report.servers.manifest(digest).and_then(|manifest| {
                     manifest.parts.iter().find(|part| part.item() == manifest.main)
                 });
@@ -69,7 +83,7 @@ impl Census {
                 });
             }
         }
-        for finding in &report.drift {
+        for finding in report.drift.iter().filter(|finding| is_sought(&finding.to)) {
             let tally = self.servers.entry(finding.server.clone()).or_default();
             tally.changes += 1;
             tally.silent += u64::from(finding.silent && !is_unheard(finding));
@@ -93,6 +107,9 @@ impl Census {
                 .iter()
                 .map(|(file, why)| format!("  {file} is {why}; see `mcp-receipt verify`")),
         );
+        let none_ran = self.sought.as_ref().filter(|_| self.servers.is_empty());
+        lines.extend(none_ran.map(|start| format!("None of what verified ran code {start}.")));
+        let listed = if self.sought.is_some() { usize::MAX } else { MAX_LISTED_LOGS };
         for (name, tally) in self.servers() {
             let digests = count(tally.digests.len() as u64, "digest");
             lines.extend([
@@ -117,13 +134,12 @@ impl Census {
                     count(runs.logs.len() as u64, "log")
                 ));
                 lines.extend(
-                    runs.logs
-                        .iter()
-                        .take(MAX_LISTED_LOGS)
-                        .map(|run| format!("    {}", run.words())),
+                    runs.logs.iter().take(listed).map(|run| format!("    {}", run.words())),
                 );
                 lines.extend(
-                    runs.logs.get(MAX_LISTED_LOGS).map(|_| "    ... (--json has all)".to_owned()),
+                    runs.logs
+                        .get(listed)
+                        .map(|_| "    ... (--digest or --json lists all)".to_owned()),
                 );
             }
         }

@@ -4,7 +4,10 @@ use std::{fs, path::PathBuf};
 
 use serde_json::Value;
 
-use crate::support::*;
+use crate::{
+    scribe::{Scribe, code},
+    support::*,
+};
 
 fn push(user: &User, store: &User) -> Value {
     serde_json::from_str(&user.ok(&["push", "--json", store.path("store").to_str().unwrap()]))
@@ -122,4 +125,22 @@ fn one_bad_log_does_not_hide_the_others_and_the_gravest_code_counts() {
         );
     }
     assert!(auditor.read("r.html").contains("2 of 3 logs need a look"));
+}
+
+#[test]
+fn drift_says_who_ran_a_digest() {
+    let (auditor, bad) = (User::new(), code(2).digest().short());
+    for (name, versions) in [("before", &[1][..]), ("once", &[1, 2, 3]), ("only", &[2])] {
+        let mut log = Scribe::new();
+        for version in versions {
+            log.session(*version, &[]).call("a");
+        }
+        auditor
+            .write(&format!("store/{name}.cbor"), fs::read(log.hand_over().path("log")).unwrap());
+    }
+    let out = auditor.ok(&["drift", "store", "--digest", &bad.to_uppercase()]);
+    assert!(out.contains("once.cbor: 1 call") && out.contains("only.cbor: 1 call"), "{out}");
+    assert!(!out.contains("before.cbor: ") && out.matches("  code ").count() == 1, "{out}");
+    assert!(auditor.ok(&["drift", "store/before.cbor", "--digest", &bad]).contains("None of what"));
+    assert_eq!(auditor.run(&["drift", "store", "--digest", "sha256:"]).code, 2);
 }

@@ -89,23 +89,33 @@ fn a_receipt_that_its_grant_contradicts_fails_though_the_log_verifies() {
     );
 }
 
-#[test]
-fn a_receipt_that_misnames_its_message_fails() {
-    let (message, secret) = (call(1, "shell", json!({})).to_string(), [7; 32]);
-    let mut log = Scribe::new();
+/// Replays a call of `search` with the outcome `ok`, whose receipts commit to these messages.
+fn replay_kept(request: Value, response: Value) -> Ran {
+    let (mut log, secret) = (Scribe::new(), [7; 32]);
     let server = log.session(1, &[]).template.server;
-    log.template.session = log.push(&Session { kept: true, server, ..Session::default() });
-    let seq = log.template.session + 1;
-    log.template.request =
-        Secret::new(&secret).commitment("scribe/log", seq, &Hash::of(message.as_bytes()));
+    let session = log.push(&Session { kept: true, server, ..Session::default() });
+    let kept = [(session + 1, request), (session + 2, response)].map(|(seq, message)| {
+        let message = message.to_string().into_bytes();
+        (seq, Secret::new(&secret).commitment("scribe/log", seq, &Hash::of(&message)), message)
+    });
+    (log.template.session, log.template.request, log.response) =
+        (session, kept[0].1, Some(kept[1].1));
     let user = log.call("search").hand_over();
-    mcp_receipt_ledger::save_private(
-        &user.path("home/salt.key"),
-        Hash(secret).to_string().as_bytes(),
-    )
-    .unwrap();
-    Payloads::at(&user.path("home"), "scribe/log")
-        .keep(seq, &log.template.request, message.as_bytes())
-        .unwrap();
-    assert_eq!(replay(&user, "log"), (1, vec!["search contradicted".to_owned()]));
+    let salt = Hash(secret).to_string();
+    mcp_receipt_ledger::save_private(&user.path("home/salt.key"), salt.as_bytes()).unwrap();
+    for (seq, commitment, message) in kept {
+        Payloads::at(&user.path("home"), "scribe/log").keep(seq, &commitment, &message).unwrap();
+    }
+    user.run(&["replay", "log"])
+}
+
+#[test]
+fn a_receipt_that_misstates_its_message_fails() {
+    let answer = |is_error| json!({"jsonrpc": "2.0", "id": 1, "result": {"isError": is_error}});
+    assert_eq!(replay_kept(call(1, "search", json!({})), answer(false)).code, 0);
+    for (tool, is_error, why) in [("shell", false, "name"), ("search", true, "its outcome is not")]
+    {
+        let ran = replay_kept(call(1, tool, json!({})), answer(is_error));
+        assert!(ran.code == 1 && ran.out.contains(why), "{}", ran.out);
+    }
 }

@@ -19,6 +19,7 @@ pub(crate) struct Scribe {
     time: u64,
     /// A call in the session that began last.
     pub(crate) template: Call,
+    pub(crate) response: Option<Hash>,
 }
 
 pub(crate) fn code(version: u8) -> Manifest {
@@ -38,7 +39,7 @@ impl Scribe {
         let draft = Draft::genesis(&key, "scribe/log", None, FIRST_NOON).unwrap();
         let bytes = draft.bytes().to_vec();
         draft.commit(&mut state);
-        Self { key, state, bytes, time: FIRST_NOON, template: Call::default() }
+        Self { key, state, bytes, time: FIRST_NOON, template: Call::default(), response: None }
     }
 
     /// Ends the day with a checkpoint, and goes to noon on this day of March 2026.
@@ -77,7 +78,7 @@ impl Scribe {
         self.push(&CallResult {
             call,
             outcome: Outcome::Ok,
-            response: None,
+            response: self.response,
             forwarded: None,
             task: None,
             session: None,

@@ -114,6 +114,7 @@ impl Home {
     }
 
     /// Whether the file is to be read as a bundle or a proof, and not as a log.
+    #[doc(hidden)]
     pub fn is_excerpt(&self, path: &Path) -> bool {
         self.excerpt(path).is_some()
     }

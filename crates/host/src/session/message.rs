@@ -58,11 +58,13 @@ impl<'a> Message<'a> {
     }
 
     /// The proxy sends it for itself, so its receipt says so and its response goes no further.
+    #[doc(hidden)]
     pub fn own(self) -> Self {
         Self { is_own: true, ..self }
     }
 
     /// Its HTTP headers name another method or tool than it does, so it is refused.
+    #[doc(hidden)]
     pub fn misrouted(self) -> Self {
         Self { is_misrouted: true, ..self }
     }

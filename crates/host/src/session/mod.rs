@@ -78,6 +78,7 @@ pub enum Server {
 
 impl Server {
     /// For the module that is compiled from these very bytes.
+    #[doc(hidden)]
     pub fn module(bytes: &[u8]) -> Self {
         Self::Module(Hash::of(bytes))
     }

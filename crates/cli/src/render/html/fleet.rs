@@ -26,6 +26,7 @@ struct Line {
     verdict: Option<Verdict>,
     words: String,
     calls: u64,
+    ends: Option<u64>,
     details: Vec<String>,
 }
 
@@ -40,6 +41,7 @@ impl Fleet {
                     verdict: None,
                     words: "can't be read".to_owned(),
                     calls: 0,
+                    ends: None,
                     details: vec![why],
                 });
             }
@@ -53,6 +55,7 @@ impl Fleet {
             verdict: Some(report.verdict()),
             words: report_text::verdict(report),
             calls: report.served.iter().map(|served| served.calls).sum(),
+            ends: report.times.map(|(_, last)| last),
             details: report.problem.iter().map(ToString::to_string).chain(pending).collect(),
         });
     }
@@ -74,10 +77,11 @@ impl Fleet {
             (self.code())
             h2 { "Logs" }
             div .scroll { table #logs {
-                thead { tr { th { "Log" } th { "Verdict" } th .number { "Calls" } } }
+                thead { tr { th { "Log" } th { "Verdict" } th { "Ends" } th .number { "Calls" } } }
                 tbody { @for line in self.logs.iter().take(MAX_LOGS) { tr {
                     td { (visible(&line.file)) }
                     td { span .tag.(super::tone(line.verdict)) { (line.words) } @for detail in &line.details { div { (visible(detail)) } } }
+                    td { (line.ends.map(crate::time::format).unwrap_or_default()) }
                     td .number { (grouped(line.calls)) }
                 } } }
             } }
