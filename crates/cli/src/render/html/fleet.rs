@@ -81,7 +81,7 @@ impl Fleet {
                 tbody { @for line in self.logs.iter().take(MAX_LOGS) { tr {
                     td { (visible(&line.file)) }
                     td { span .tag.(super::tone(line.verdict)) { (line.words) } @for detail in &line.details { div { (visible(detail)) } } }
-                    td { (line.ends.map(crate::time::format).unwrap_or_default()) }
+                    td .time { (line.ends.map(crate::time::format).unwrap_or_default()) }
                     td .number { (grouped(line.calls)) }
                 } } }
             } }

@@ -45,11 +45,13 @@ fn attempt(tool: &str, target: &str) -> io::Result<String> {
         "write" => fs::write(target, "x").map(|()| String::new()),
         "remove" => fs::remove_file(target).map(|()| String::new()),
         #[allow(deprecated, reason = "its successor is not stable on WASI")]
-        "swap" => fs::remove_dir(target).and_then(|()| fs::soft_link("../home", target)).map(|()| String::new()),
+        "swap" => fs::remove_dir(target)
+            .and_then(|()| fs::soft_link("../home", target))
+            .map(|()| String::new()),
         "variables" => Ok(format!("{:?}", Vec::from_iter(env::vars()))),
         #[cfg(feature = "sockets")]
         "connect" => sockets::connect(target).map(|()| String::new()).map_err(io::Error::other),
-        
+
         "roll" => {
             let start = Instant::now();
             thread::sleep(Duration::from_millis(5));
