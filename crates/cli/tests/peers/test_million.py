@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from conftest import BUILT, User
+from conftest import OPTIMISED, User
 
 MIB = 1024
 
@@ -12,7 +12,9 @@ MIB = 1024
 @pytest.fixture(scope="module")
 def owner(tmp_path_factory):
     user = User(tmp_path_factory.mktemp("million"))
-    user.run(BUILT / "examples/many_calls", 500_000)
+    # Unoptimised, its code alone would fill most of 32 MiB.
+    user.binary = OPTIMISED / "mcp-receipt"
+    user.run(OPTIMISED / "examples/many_calls", 500_000)
     yield user
     user.log.unlink()
 

@@ -44,10 +44,12 @@ def test_on_a_full_disk_a_call_is_refused_and_later_calls_work_again(user):
 
 def test_a_call_is_synced_before_the_server_gets_it_and_calls_that_come_together_share_the_sync(user):
     user.run(*user.wrapped(PUPPET))
-    trace = ["strace", "-f", "-y", "-s", "200", "-o", "trace", "-e", "trace=write,fdatasync"]
+    trace = ["strace", "-f", "-y", "-s", "200", "-o", "trace", "-e", "trace=write,pwrite64,fdatasync"]
     user.run(*trace, *user.wrapped(PUPPET), stdin=requests(*(f"tool{n}" for n in range(20))))
     lines = (user.folder / "trace").read_text().splitlines()
-    logged = [n for n, line in enumerate(lines) if re.search(r"write\(\d+<[^>]*log.cbor>.*tools/call", line)]
+    logged = [
+        n for n, line in enumerate(lines) if re.search(r"pwrite64\(\d+<[^>]*log.cbor>.*tools/call", line)
+    ]
     sent = [n for n, line in enumerate(lines) if re.search(r"write\(\d+<pipe.*tools/call", line)]
     assert len(logged) == len(sent) == 20
     assert any("fdatasync" in line for line in lines[logged[-1] : sent[0]])
