@@ -15,6 +15,8 @@ from measure import BINARY, HERE, run, wrapped
 
 PROXIES, CALLS, AT_ONCE = 16, 1_000_000, 50
 KILL_EVERY_SECONDS = 2
+# For noise and for tables that double. Growth with the square of the log would show as 4.
+SLACK = 1.75
 DISK = HERE / "disk"
 LOG = DISK / "log.cbor"
 FLOODER = """
@@ -51,7 +53,7 @@ class Host:
     """Makes its share of the calls, and starts its proxy again whenever that is killed."""
 
     def __init__(self, number: int) -> None:
-        self.name, self.sent, self.refused = f"h{number}-", 0, 0
+        self.name, self.sent, self.refused, self.restarts = f"h{number}-", 0, 0, 0
         self.answered: list[int] = []
         self.peaks: list[float] = []
         self.proxy = start(*wrapped("--log", LOG, "--name", self.name))
@@ -63,6 +65,7 @@ class Host:
             except (OSError, ValueError, IndexError):
                 self.proxy.kill()
                 self.proxy.wait()
+                self.restarts += 1
                 self.proxy = start(*wrapped("--log", LOG, "--name", self.name))
         self.proxy.communicate()
 
@@ -89,7 +92,7 @@ def harass(hosts: list[Host], done: threading.Event) -> int:
         chance.choice(hosts[: PROXIES // 2]).proxy.kill()
         kills += 1
         if not was_full and sum(len(host.answered) for host in hosts) > CALLS / 2:
-            # A proxy that starts on the full disk would have no session, and refuse for good.
+            # A proxy that starts on the full disk has no session, and refuses until it is restarted.
             time.sleep(1)
             subprocess.run(
                 f"cat /dev/zero > {DISK}/filler; sleep 2; rm {DISK}/filler",
@@ -127,7 +130,8 @@ def crowd() -> None:
         f"{lost} without their receipt; a proxy's peak is {early:.1f} MiB after a quarter, and {late:.1f} at the end"
     )
     subprocess.run(["umount", "--lazy", DISK], check=True)
-    assert refused and not lost
+    assert refused and not lost and late < early * 1.2
+    assert not any(host.restarts for host in hosts[PROXIES // 2 :])
 
 
 def flood(sort: str, count: int) -> list[float]:
@@ -142,7 +146,7 @@ def flood(sort: str, count: int) -> list[float]:
     peak = peak_mib(proxy)
     proxy.communicate()
     seconds = time.monotonic() - began
-    verified = run("sh", "-c", f"/usr/bin/time -q -f '%e %M' {BINARY} verify; true", home=home)
+    verified = run("sh", "-c", f"/usr/bin/time -q -f '%e %M' {BINARY} verify || [ $? = 3 ]", home=home)
     return [(HERE / home / "log.cbor").stat().st_size, seconds, peak, *map(float, verified.stderr.split())]
 
 
@@ -157,4 +161,5 @@ if __name__ == "__main__":
             ),
             flush=True,
         )
+        assert max(growth[1:]) < growth[0] * SLACK
     crowd()

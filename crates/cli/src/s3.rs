@@ -59,6 +59,25 @@ mod present {
             .with_checksum_algorithm(Checksum::SHA256);
         let endpoint =
             builder.get_config_value(&Key::S3Endpoint).or(builder.get_config_value(&Key::Endpoint));
+        // `object_store` panics on what can't go into a URL or a header.
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
+        let region = builder.get_config_value(&Key::Region).unwrap_or_default();
+        let secrets = [Key::AccessKeyId, Key::Token].map(|key| builder.get_config_value(&key));
+        if bucket.is_empty() || !bucket.bytes().chain(region.bytes()).all(is_plain) {
+            return Err(unusable(&"a bucket and a region have only letters, digits and .-_"));
+        } else if !secrets
+            .iter()
+            .flatten()
+            .chain(&endpoint)
+            .all(|text| text.bytes().all(|byte| byte.is_ascii_graphic()))
+        {
+            return Err(unusable(&"an AWS_* variable has a space, a line end or the like in it"));
+        } else if endpoint
+            .as_deref()
+            .is_some_and(|own| !reqwest::Url::parse(own).is_ok_and(|own| own.has_host()))
+        {
+            return Err(unusable(&"AWS_ENDPOINT_URL is no URL; write https://HOST"));
+        }
         builder = builder
             .with_allow_http(endpoint.is_some_and(|endpoint| endpoint.starts_with("http://")));
         builder =

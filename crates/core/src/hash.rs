@@ -76,7 +76,8 @@ impl FromStr for Hash {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let bytes = hex::decode(text).unwrap_or_default();
-        Self::from_slice(&bytes).ok_or("a digest is 64 hex digits")
+        Self::from_slice(&bytes)
+            .ok_or("a digest is 64 hex digits, as `digest` and `--json` print it")
     }
 }
 

@@ -93,7 +93,7 @@ impl Home {
 
     /// Verifies a whole log, and does what it takes for writers to accept it again.
     pub fn recover(&self, log: &Path) -> Result<Recovered, Error> {
-        let file = self.locate(log)?;
+        let file = self.locate_for_reading(log)?;
         let recover = || file.recover(Arc::new(self.keys()), Secret::at(&self.folder)?);
         self.keys().while_steady(recover).map_err(Error::in_log(file.path()))
     }

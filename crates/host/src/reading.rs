@@ -119,7 +119,7 @@ impl Home {
         (state.entries() > 0).then(|| state.origin().to_owned())
     }
 
-    fn locate_for_reading(&self, log: &Path) -> Result<LogFile, Error> {
+    pub(crate) fn locate_for_reading(&self, log: &Path) -> Result<LogFile, Error> {
         let file = self.locate(log)?;
         if log == self.default_log()
             && !log.exists()

@@ -66,6 +66,11 @@ pub(crate) fn run(
             crate::time::format(last)
         ));
     }
+    if !filter.is_selective() && report.count("call") == 0 {
+        output::warn(
+            &"the log has no call in that period; `mcp-receipt verify` says which times it spans",
+        );
+    }
     let line = format!(
         "{}: {}, with {} and {} disclosed",
         out.display(),

@@ -4,7 +4,7 @@ use clap::Args;
 use mcp_receipt_core::{Report, Status, Verdict};
 use mcp_receipt_host::{Error, Home, Source};
 
-use super::{sources::Sources, trust::Signers, verify::verify_one};
+use super::{sources::Sources, together, trust::Signers};
 use crate::{
     output::{self, Failure},
     render::{
@@ -54,35 +54,32 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
 
     let (mut census, mut described) = (Census::of_digest(arguments.digest.clone()), Vec::new());
     let is_census = sources.logs.len() > 1 || arguments.digest.is_some();
-    let code = sources.each(
-        |log| verify_one(&home, log, &options, &sources),
-        |log, report| {
-            let mut report = report?;
-            if !report.form.shows_drift() {
-                return Err(Failure::Usage(format!(
-                    "{} has only chosen entries, which can't show drift; ask for a range",
-                    log.display()
-                )));
+    let code = together::each(&home, &sources, &options, |log, report| {
+        let mut report = report?;
+        if !report.form.shows_drift() {
+            return Err(Failure::Usage(format!(
+                "{} has only chosen entries, which can't show drift; ask for a range",
+                log.display()
+            )));
+        }
+        report.drift.retain(|finding| is_wanted(&finding.server));
+        census.add(log, &report, is_wanted);
+        if (arguments.json && arguments.digest.is_none()) || arguments.full || !is_census {
+            let texts = definitions(&home, log, &report)?;
+            let view = timeline::View {
+                log,
+                is_default: **log == home.default_log(),
+                report: &report,
+                texts: &texts,
+            };
+            if arguments.json {
+                described.push(view.json(is_wanted))
+            } else {
+                output::print(&view.text(is_wanted))?
             }
-            report.drift.retain(|finding| is_wanted(&finding.server));
-            census.add(log, &report, is_wanted);
-            if (arguments.json && arguments.digest.is_none()) || arguments.full || !is_census {
-                let texts = definitions(&home, log, &report)?;
-                let view = timeline::View {
-                    log,
-                    is_default: **log == home.default_log(),
-                    report: &report,
-                    texts: &texts,
-                };
-                if arguments.json {
-                    described.push(view.json(is_wanted))
-                } else {
-                    output::print(&view.text(is_wanted))?
-                }
-            }
-            Ok(if report.status == Status::Damaged { Verdict::Damaged.exit_code() } else { 0 })
-        },
-    )?;
+        }
+        Ok(if report.status == Status::Damaged { Verdict::Damaged.exit_code() } else { 0 })
+    })?;
     if arguments.json {
         output::print(&output::json(
             &serde_json::json!({"logs": described, "census": census.json()}),

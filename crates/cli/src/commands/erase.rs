@@ -57,6 +57,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     let wanted =
         |row: &Row<'_>| filter.admits(row) && older_than.is_none_or(|limit| row.time < limit);
     let erasure = home.erase(&log, &wanted)?;
+    filter.servers.iter().try_for_each(|name| erasure.check_server(name))?;
     erasure.caveats().iter().for_each(output::warn);
     let number = erasure.count();
     if !dry_run {

@@ -27,7 +27,7 @@ pub(super) struct Filter {
     pub(super) entries: Vec<u64>,
     /// Only entries of the server with this name
     #[arg(long = "server", value_name = "NAME")]
-    servers: Vec<String>,
+    pub(super) servers: Vec<String>,
     /// Only receipts for this tool or prompt
     #[arg(long = "tool", value_name = "NAME")]
     tools: Vec<String>,

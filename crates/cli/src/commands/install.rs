@@ -120,6 +120,7 @@ impl Targets {
     fn carry_out(&self, home: &Home, plan: Plan, wrapper: Option<&Wrapper>) -> Result<u8, Failure> {
         let sound = || plan.iter().filter_map(|(_, config)| config.as_ref().ok());
         let say = |text: &str| if self.json { Ok(()) } else { output::print(text) };
+        say("The plan:\n")?;
         sound().try_for_each(|config| {
             say(&(config::outcomes(config) + &config::difference(config)))
         })?;

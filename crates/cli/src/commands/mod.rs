@@ -20,6 +20,7 @@ pub(crate) mod serve;
 pub(crate) mod show;
 mod sources;
 pub(crate) mod status;
+mod together;
 mod trust;
 pub(crate) mod verify;
 pub(crate) mod witness;

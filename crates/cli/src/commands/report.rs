@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{
     filter::When,
+    together,
     trust::{Trust, warn_of_doubt},
 };
 use crate::{
@@ -49,13 +50,10 @@ pub(crate) fn run(Arguments { log, out, trust, when, json }: &Arguments) -> Resu
     let wrote = output::lines(&[format!("Wrote {}", out.display())]);
     let [log] = &sources.logs[..] else {
         let mut fleet = Fleet::default();
-        let code = sources.each(
-            |log| home.verify(log, &options, |_| {}),
-            |log, report| {
-                fleet.add(log, report.as_ref().map_err(ToString::to_string));
-                Ok(warn_of_doubt(log, &report?))
-            },
-        )?;
+        let code = together::each(&home, &sources, &options, |log, report| {
+            fleet.add(log, report.as_ref().map_err(ToString::to_string));
+            Ok(warn_of_doubt(log, &report?))
+        })?;
         save(&fleet.page(&log.clone().unwrap_or_default()))?;
         return output::print_either(
             *json,

@@ -7,7 +7,7 @@ use crate::{guest, time};
 
 /// Run an MCP server that is a WASI module or component, in a sandbox, and record a receipt for every call
 #[derive(Args)]
-#[command(after_help = "\
+#[command(mut_arg("observe", |flag| flag.hide(true)), mut_arg("confine", |flag| flag.hide(true)), after_help = "\
 Examples:
   mcp-receipt serve --grant notes.grant notes.wasm
   mcp-receipt serve --keep-payloads --timeout 5s dice.wasm -- --sides 20

@@ -73,16 +73,18 @@ impl Sources {
                     .collect()
             });
             for (log, result) in logs.iter().zip(results) {
-                code = graver(
-                    code,
-                    match take(log, result) {
-                        Err(failure @ Failure::Output(_)) => return Err(failure),
-                        other => other.unwrap_or_else(|failure| failure.report()),
-                    },
-                );
+                code = graver(code, go_on(take(log, result))?);
             }
         }
         Ok(code)
+    }
+}
+
+/// Reports what failed with one log, and gives its exit code. Only a failed output ends the command.
+pub(super) fn go_on(outcome: Result<u8, Failure>) -> Result<u8, Failure> {
+    match outcome {
+        Err(failure @ Failure::Output(_)) => Err(failure),
+        other => Ok(other.unwrap_or_else(|failure| failure.report())),
     }
 }
 
@@ -100,6 +102,7 @@ pub(super) fn archive(place: &Path) -> Result<Archive, Failure> {
     }
 }
 
+/// With too few slashes as well, or a push would go to a local folder.
 fn is_s3(place: &Path) -> bool {
-    place.to_string_lossy().starts_with(s3::SCHEME)
+    place.to_string_lossy().starts_with(s3::SCHEME.trim_end_matches('/'))
 }

@@ -4,7 +4,7 @@ use clap::Args;
 use mcp_receipt_host::{Error, report_json, text::approve_command};
 use serde_json::{Value, json};
 
-use super::{home_and_log, verify::verify_with_progress};
+use super::{home_and_log, together::verify_with_progress};
 use crate::{
     configs::{self, Config},
     output::{self, Failure, TROUBLE},

@@ -175,9 +175,10 @@ pub(super) fn stand_between(
         Failure::Host(Error::Identity(IdentityError::NotFound(_))) => return NOT_FOUND,
         Failure::Host(Error::Identity(IdentityError::NotExecutable(_))) => return NOT_EXECUTABLE,
         _ if !is_on_stdio => {}
-        _ => answer_without_server(|message| {
-            mcp_receipt_host::refuse_all(message, &failure.to_string())
-        }),
+        _ => {
+            let reason = format!("{failure} (once that is mended, restart the server)");
+            answer_without_server(|message| mcp_receipt_host::refuse_all(message, &reason))
+        }
     }
     OWN_FAILURE
 }
@@ -247,7 +248,13 @@ pub(crate) fn refuse_if_blocked(session: &Session) -> Result<(), Failure> {
 impl Recording {
     /// These flags as they go into a host's config.
     pub(super) fn words(&self) -> Result<Vec<String>, Failure> {
-        self.grant.as_deref().map(mcp_receipt_host::saved::grant).transpose()?;
+        let grant = self.grant.as_deref().map(super::grant::load).transpose()?;
+        if grant.is_some_and(|grant| !self.confine && !grant.policy().sandboxed().is_empty()) {
+            return Err(Failure::Usage(
+                "nothing was written, since only a sandbox can enforce that grant; add --confine"
+                    .to_owned(),
+            ));
+        }
         let path = |path: &Option<PathBuf>| path.as_deref().map(configs::absolute).transpose();
         let valued = [
             ("--log", path(&self.log)?),

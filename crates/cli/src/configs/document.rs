@@ -10,6 +10,8 @@ use toml_edit::DocumentMut;
 use super::{json, toml};
 
 const BOM: char = '\u{feff}';
+/// The parsers take some hundred bytes for each value, however short.
+const MAX_ITEMS: usize = 1_000_000;
 
 /// A change to the member at a path of keys. Where that is not there, only `Set` does anything.
 #[derive(Clone, Serialize, Deserialize)]
@@ -44,6 +46,9 @@ impl Document {
     /// The error names the line.
     pub(super) fn parse(path: &Path, text: &str) -> Result<Self, String> {
         let (has_bom, text) = (text.starts_with(BOM), text.trim_start_matches(BOM));
+        if text.bytes().filter(|byte| b",[{\n".contains(byte)).count() > MAX_ITEMS {
+            return Err("it has over a million commas, brackets and lines".to_owned());
+        }
         let syntax = match path
             .extension()
             .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))

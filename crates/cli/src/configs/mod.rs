@@ -122,7 +122,10 @@ impl Config {
                 Some(_) if server.has_flags(&wrapper.flags) => Some("it is wrapped already"),
                 Some(_) => {
                     self.falls_short = true;
-                    Some("it is wrapped already, WITHOUT THESE FLAGS; uninstall it first")
+                    Some(match server.is_guest() {
+                        true => "`serve` records it, WITHOUT THESE FLAGS; add them by hand",
+                        false => "it is wrapped already, WITHOUT THESE FLAGS; uninstall it first",
+                    })
                 }
             };
             if let Some(why) = obstacle {
@@ -157,7 +160,7 @@ impl Config {
         let mut ours = Vec::new();
         for server in Server::all(&document.value()) {
             let at = self.record.servers.iter().position(|(place, _)| *place == server.place);
-            match at.filter(|_| is_wanted(server.key())) {
+            match at.filter(|_| !server.is_guest()) {
                 _ if server.wrapped_as().is_none() || !is_wanted(server.key()) => {}
                 Some(at) if server.has_outgrown(&self.record.servers[at].1) => {
                     self.falls_short = true;

@@ -95,7 +95,13 @@ impl Server {
         let program = words.first()?.rsplit(['/', '\\']).next()?;
         let is_ours = program.starts_with("mcp-receipt")
             || std::env::current_exe().is_ok_and(|own| own == Path::new(&words[0]));
-        (is_ours && words.get(1)? == "wrap").then(|| after(&words, "--name").cloned())
+        (is_ours && (words.get(1)? == "wrap" || self.is_guest()))
+            .then(|| after(&words, "--name").cloned())
+    }
+
+    /// `serve` records too, but `install` never writes it.
+    pub(super) fn is_guest(&self) -> bool {
+        self.target().get(1).is_some_and(|word| word == "serve")
     }
 
     /// The value that `wrap` is given for `flag`.

@@ -44,7 +44,7 @@ pub(crate) fn text(file: &Path, status: &str, policy: &Policy) -> String {
     parts.push(("Denies", vec!["all else, apart from the protocol's housekeeping".to_owned()]));
     parts.extend(policy.expires().is_none().then(|| ("Expires", vec!["never".to_owned()])));
     let sandboxed = !policy.sandboxed().is_empty();
-    let caveat = "only a sandbox can enforce folders, hosts, programs and variables, so `wrap` needs --confine";
+    let caveat = "only a sandbox can enforce folders, hosts, programs and variables: use `wrap --confine` or `serve`";
     parts.extend(sandboxed.then(|| ("Note", vec![caveat.to_owned()])));
     output::lines(&[format!("{}: {status}", file.display())]) + &sections(&parts)
 }

@@ -44,6 +44,9 @@ impl View<'_> {
                 .iter()
                 .map(|problem| format!("{}\n", visible(&problem.to_string()))),
         );
+        if self.report.verdict() == mcp_receipt_core::Verdict::Untrusted {
+            text += "No key that you trust signed it; give its owner's with --signer.\n";
+        }
         let histories = self.histories(is_wanted);
         if histories.is_empty() {
             text += "It has seen no such server.\n";

@@ -131,7 +131,7 @@ fn one_bad_log_does_not_hide_the_others_and_the_gravest_code_counts() {
 fn drift_says_who_ran_a_digest() {
     let (auditor, bad) = (User::new(), code(2).digest().short());
     for (name, versions) in [("before", &[1][..]), ("once", &[1, 2, 3]), ("only", &[2])] {
-        let mut log = Scribe::new();
+        let mut log = Scribe::with_origin(name);
         for version in versions {
             log.session(*version, &[]).call("a");
         }
@@ -143,4 +143,67 @@ fn drift_says_who_ran_a_digest() {
     assert!(!out.contains("before.cbor: ") && out.matches("  code ").count() == 1, "{out}");
     assert!(auditor.ok(&["drift", "store/before.cbor", "--digest", &bad]).contains("None of what"));
     assert_eq!(auditor.run(&["drift", "store", "--digest", "sha256:"]).code, 2);
+}
+
+/// Each command that sums up a fleet.
+fn codes(auditor: &User) -> [i32; 3] {
+    [&["verify"][..], &["drift"], &["report", "--out", "r.html"]]
+        .map(|words| auditor.run(&[words, &["store"]].concat()).code)
+}
+
+#[test]
+fn a_successor_exposes_the_lost_end_of_its_predecessor() {
+    let auditor = User::new();
+    let (user, files) = member(&auditor);
+    fs::rename(user.log(), user.path("old.cbor")).unwrap();
+    user.ok(&["recover"]);
+    push(&user, &auditor);
+    assert_eq!(codes(&auditor), [0; 3]);
+    fs::remove_file(&files[3]).unwrap();
+    assert_eq!(codes(&auditor), [1; 3]);
+    user.ok(&["push", "old.cbor", auditor.path("store").to_str().unwrap()]);
+    assert_eq!(codes(&auditor), [0; 3]);
+}
+
+#[test]
+fn an_older_copy_is_no_alarm_and_a_fork_is() {
+    let auditor = User::new();
+    let (user, files) = member(&auditor);
+    let start = files[..2].iter().flat_map(|file| fs::read(file).unwrap()).collect::<Vec<u8>>();
+    auditor.write("store/copy.cbor", &start);
+    assert_eq!(codes(&auditor), [0; 3]);
+    user.write("fork.cbor", &start);
+    user.wrap(&["--log", "fork.cbor", "--", &puppet()]).finish();
+    auditor.write("store/copy.cbor", fs::read(user.path("fork.cbor")).unwrap());
+    assert_eq!(codes(&auditor), [1; 3]);
+    assert!(auditor.run(&["verify", "store"]).out.contains("rewritten"));
+}
+
+#[test]
+fn a_checkpoint_of_a_lost_log_condemns_no_other() {
+    let auditor = User::new();
+    let [(lost, files), ..] = [0, 1, 2].map(|_| member(&auditor));
+    auditor.write("note", lost.ok(&["checkpoint"]));
+    auditor.ok(&["verify", "store", "--checkpoint", "note"]);
+    fs::remove_dir_all(files[0].parent().unwrap()).unwrap();
+    let ran = auditor.run(&["verify", "store", "--checkpoint", "note"]);
+    assert!(ran.code == 1 && ran.out.contains("MISSING") && ran.out.contains("2 of 3 logs"));
+}
+
+#[test]
+#[cfg(unix)]
+fn what_cannot_be_listed_is_named_and_hides_nothing() {
+    let auditor = User::new();
+    member(&auditor);
+    std::os::unix::fs::symlink("nowhere", auditor.path("store/unmounted")).unwrap();
+    let ran = auditor.run(&["verify", "store"]);
+    assert!(ran.code == 2 && ran.err.contains("unmounted"), "{}", ran.err);
+    assert!(ran.out.contains("1 of 2 logs intact"), "{}", ran.out);
+}
+
+#[test]
+fn a_mistyped_bucket_is_not_taken_for_a_folder() {
+    let user = User::new();
+    user.session(&["a"]);
+    assert!(user.run(&["push", "s3:/evidence"]).code == 2 && !user.path("s3:").exists());
 }

@@ -186,6 +186,7 @@ fn terms_that_would_not_do_what_they_seem_to_are_caught() {
         let ran = issue(flag);
         assert!(ran.code == code && ran.err.contains(why), "{flag}: {}", ran.err);
     }
+    assert!(!issue("--calls=2").err.contains("grant revoke"), "the one before has expired");
     let old = inspect(&user, "g").1["id"].take();
     assert!(issue("--calls=1").err.contains(&format!("grant revoke {}", old.as_str().unwrap())));
 }

@@ -366,3 +366,27 @@ fn what_stays_otherwise_than_was_asked_is_said_and_fails() {
     assert_eq!(user.run(&["uninstall", "--config", "c.json"]).code, 2);
     assert!(!user.read("c.json").contains("headers"));
 }
+
+#[test]
+fn a_grant_that_wrap_would_refuse_is_not_installed() {
+    let (user, config) = (User::new(), r#"{"mcpServers": {"a": {"command": "true"}}}"#);
+    user.write("c.json", config);
+    user.ok(&["grant", "issue", "--tool", "a", "--env", "KEY", "--out", "g"]);
+    let ran = user.run(&["install", "--config", "c.json", "--grant", "g"]);
+    assert!(ran.code == 2 && ran.err.contains("--confine") && user.read("c.json") == config);
+    user.ok(&["install", "--config", "c.json", "--grant", "g", "--confine"]);
+}
+
+#[test]
+fn a_guest_that_is_served_is_recorded_already() {
+    let config =
+        r#"{"mcpServers": {"a": {"command": "mcp-receipt", "args": ["serve", "a.wasm"]}}}"#;
+    let user = User::new();
+    user.write("c.json", config);
+    assert!(
+        user.run(&["install", "--config", "c.json", "--keep-payloads"])
+            .out
+            .contains("`serve` records it")
+    );
+    assert_eq!(user.read("c.json"), config);
+}

@@ -204,3 +204,11 @@ fn a_changed_message_fails_wherever_it_is_read() {
     assert!(user.run(&["bundle", "--disclose", "--out", "c"]).err.contains("erase --entry"));
     assert!(!user.path("c").exists());
 }
+
+#[test]
+fn erasing_for_a_misspelt_server_fails() {
+    let user = User::new();
+    kept(&user, "files", &["a"]);
+    let ran = user.run(&["erase", "--server", "flies"]);
+    assert!(ran.code == 2 && ran.err.contains("it knows: files"), "{}", ran.err);
+}

@@ -34,9 +34,13 @@ pub(crate) fn code(version: u8) -> Manifest {
 
 impl Scribe {
     pub(crate) fn new() -> Self {
+        Self::with_origin("scribe/log")
+    }
+
+    pub(crate) fn with_origin(origin: &str) -> Self {
         let (key, mut state) =
             (SecretKey::from_seed("scribe", &[1; 32]).unwrap(), State::default());
-        let draft = Draft::genesis(&key, "scribe/log", None, FIRST_NOON).unwrap();
+        let draft = Draft::genesis(&key, origin, None, FIRST_NOON).unwrap();
         let bytes = draft.bytes().to_vec();
         draft.commit(&mut state);
         Self { key, state, bytes, time: FIRST_NOON, template: Call::default(), response: None }

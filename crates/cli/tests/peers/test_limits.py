@@ -35,6 +35,8 @@ INPUTS = {
         1 << 30,
     ),
     "huge-proof": lambda: (start_of("call.tlog-proof", 40), 1 << 30),
+    "wide-json": lambda: (b'{"a":[' + b"0," * 2_000_000 + b"0]}", 0),
+    "wide-toml": lambda: (b"a=[" + b"0," * 2_000_000 + b"0]", 0),
     "deep-cbor": lambda: (b"\x86\x00\x58\x20" + bytes(32) + b"\x00\x61a\xa1\x61a" + b"\x81" * DEPTH, 0),
     "deep-json": lambda: (b'{"a":' * DEPTH, 0),
     "deep-toml": lambda: (b"a=" + b"[" * DEPTH, 0),

@@ -166,3 +166,17 @@ def test_stopping_the_server_in_mid_push_loses_nothing(store, tmp_path):
     store.start()
     assert json.loads(user.cli("push", "--json", place).stdout)["segments"] > 0
     assert store.joined("long/") == user.log.read_bytes() and user.verify(place)[0] == 0
+
+
+def test_a_mistyped_setting_gets_an_error(store, tmp_path):
+    user = store.member(tmp_path / "user")
+    for place, name, ending in [
+        ("s3://bad bucket/x", "AWS_REGION", ""),
+        ("s3:///x", "AWS_REGION", ""),
+        ("s3://evidence", "AWS_REGION", "\r"),
+        ("s3://evidence", "AWS_ACCESS_KEY_ID", "\r"),
+        ("s3://evidence", "AWS_ENDPOINT_URL", ":1"),
+    ]:
+        user.env |= store.variables | {name: store.variables[name] + ending}
+        done = user.run(user.binary, "verify", place, check=False)
+        assert done.returncode == 2 and "can't use" in done.stderr and "panic" not in done.stderr, done.stderr

@@ -239,7 +239,10 @@ impl State {
         options: &ReadOptions,
         comparison: &mut Comparison<'_>,
     ) -> (usize, Result<(), Fault>) {
+        // Without the keys: a run that may be undone leaves them alone, and there may be many.
+        let keys = mem::take(&mut self.chain.keys);
         let before = self.chain.clone();
+        self.chain.keys = keys;
         let mut link = |chain: &mut Chain, entries: &[Scanned<'_>]| {
             entries
                 .iter()
@@ -247,21 +250,21 @@ impl State {
         };
         let verdict = link(&mut self.chain, run);
         let linked = &run[..(self.entries() - before.tree.size()) as usize];
-        let vouched = match before.keys.last().filter(|_| !linked.first().is_some_and(changes_key))
-        {
-            Some(key) if options.every_signature => {
-                scan::count_signed(linked, key, options.threads)
-            }
-            Some(key) => linked
-                .iter()
-                .rposition(|last| last.entry.is_signed_by(key))
-                .map_or(0, |last| last + 1),
-            None => linked.len(),
-        };
+        let vouched =
+            match self.chain.keys.last().filter(|_| !linked.first().is_some_and(changes_key)) {
+                Some(key) if options.every_signature => {
+                    scan::count_signed(linked, key, options.threads)
+                }
+                Some(key) => linked
+                    .iter()
+                    .rposition(|last| last.entry.is_signed_by(key))
+                    .map_or(0, |last| last + 1),
+                None => linked.len(),
+            };
         if vouched == linked.len() {
             return (vouched, verdict);
         }
-        self.chain = before;
+        self.chain = Chain { keys: mem::take(&mut self.chain.keys), ..before };
         (vouched, link(&mut self.chain, &run[..vouched]).and(Err(Fault::Signature)))
     }
 }

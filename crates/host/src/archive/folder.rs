@@ -4,26 +4,46 @@ use std::{
     fs::{self, File},
     io::{self, Read, Seek, SeekFrom, Write},
     ops::Range,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use walkdir::WalkDir;
 
 use super::Bucket;
 
+/// Ends the key of what couldn't be looked into, which must neither vanish nor hide the rest.
+pub(super) const UNREADABLE: &str = "/";
+
 pub(super) struct Folder(pub(super) PathBuf);
+
+impl Folder {
+    fn key(&self, path: &Path) -> String {
+        let inner = path.strip_prefix(&self.0).unwrap_or(path);
+        inner.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+    }
+}
+
+fn is_gone(path: &Path) -> bool {
+    path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+}
 
 impl Bucket for Folder {
     fn list(&self, folder: &str) -> io::Result<Vec<(String, u64)>> {
         let (start, mut files) = (self.0.join(folder), Vec::new());
         for entry in WalkDir::new(&start).follow_links(true).into_iter().filter(|_| start.exists())
         {
-            let entry = entry?;
-            let key =
-                entry.path().strip_prefix(&self.0).ok().filter(|_| entry.file_type().is_file());
-            let key = key.map(|key| key.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"));
-            // Another's staged file may be gone by now.
-            files.extend(key.zip(entry.metadata().ok().map(|file| file.len())));
+            match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
+                Ok((file, entry)) if file.is_file() => {
+                    files.push((self.key(entry.path()), file.len()))
+                }
+                Ok(_) => {}
+                Err(error) => match error.path().filter(|_| error.depth() > 0) {
+                    // Another's staged file may be gone by now.
+                    Some(path) if is_gone(path) => {}
+                    Some(path) => files.push((self.key(path) + UNREADABLE, 0)),
+                    None => return Err(error.into()),
+                },
+            }
         }
         Ok(files)
     }

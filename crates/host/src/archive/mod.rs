@@ -12,7 +12,7 @@ use std::{
     sync::Arc,
 };
 
-use folder::Folder;
+use folder::{Folder, UNREADABLE};
 use mcp_receipt_core::{Fault, Problem, Report, Status};
 pub use push::Pushed;
 
@@ -83,6 +83,9 @@ impl Archive {
                 Some((folder, segment)) => {
                     pushed.entry(folder.to_owned()).or_default().push(segment)
                 }
+                None if self.is_local && key.ends_with(UNREADABLE) => {
+                    logs.push(self.name.join(key.trim_end_matches(UNREADABLE)).into())
+                }
                 None if !key.ends_with(EXTENSION) => {}
                 None if self.is_local => logs.push(self.name.join(key).into()),
                 None => logs.push(self.source(
@@ -96,7 +99,11 @@ impl Archive {
             pushed.into_iter().map(|(folder, segments)| self.source(&folder, segments, true)),
         );
         logs.sort_by(|a, b| a.name.cmp(&b.name));
-        if logs.is_empty() { Err(self.failed("it holds no log")) } else { Ok(logs) }
+        if logs.is_empty() {
+            Err(self.failed("it holds no log; name a folder that has some"))
+        } else {
+            Ok(logs)
+        }
     }
 
     fn source(&self, key: &str, mut segments: Vec<Segment>, is_pushed: bool) -> Source {

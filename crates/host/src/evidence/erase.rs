@@ -70,6 +70,13 @@ impl PendingErasure {
         self.files.len() as u64
     }
 
+    /// Fails if the log has seen no such server, so that a misspelt name doesn't pass for success.
+    #[doc(hidden)]
+    pub fn check_server(&self, name: &str) -> Result<(), Error> {
+        let seen = &self.evidence.report.servers;
+        seen.servers().get(name).map(drop).ok_or_else(|| Error::unknown_server(name, seen))
+    }
+
     /// What it won't reach, in words.
     pub fn caveats(&self) -> Vec<String> {
         let super::Evidence { home, report, .. } = &self.evidence;

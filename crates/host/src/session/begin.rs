@@ -4,7 +4,7 @@ use mcp_receipt_core::{
     Hash, Manifest,
     body::{self, Circumstances, Definition, Enclosure},
 };
-use mcp_receipt_grant::{Decision, Grant, Policy, Situation, Use};
+use mcp_receipt_grant::{Decision, Denial, Grant, Policy, Situation, Use};
 use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::Page;
 use mcp_receipt_recorder::{Objection, Rules};
@@ -60,7 +60,9 @@ pub(super) fn begin(
         if let Some(Decision::Denied(lapse)) =
             policy.as_ref().map(|policy| policy.decide(&Use::Any, &now))
         {
-            barred = Some(format!("{lapse}; make another with `mcp-receipt grant issue`"));
+            let or =
+                if matches!(lapse, Denial::Server(_)) { "give it that --name, or " } else { "" };
+            barred = Some(format!("{lapse}; {or}make another with `mcp-receipt grant issue`"));
         }
         let (manifest, partial) = code.unzip();
         if let Some(manifest) = &manifest {

@@ -63,14 +63,18 @@ pub(super) async fn login(
         Error::Remote(format!("can't listen for the browser: {error}; try another --port"))
     })?;
     let origin = format!("http://{}", socket.local_addr()?);
+    let no_oauth = |error: AuthError| {
+        let other_way = "if it takes a key, give `wrap` --bearer-env or --header-env";
+        Error::Remote(format!("{}; {other_way}", failed(error)))
+    };
     let mut manager = Login::new(remote).manager().await.map_err(failed)?;
-    manager.set_metadata(manager.resolve_metadata().await.map_err(failed)?.metadata);
+    manager.set_metadata(manager.resolve_metadata().await.map_err(no_oauth)?.metadata);
     let mut request = AuthorizationRequest::new(format!("{origin}{CALLBACK}"))
         .with_client_name("mcp-receipt")
         .with_scopes(options.scopes);
     request.client_id = options.client_id;
     let session =
-        AuthorizationSession::new(manager, request).await.map_err(|(_, error)| failed(error))?;
+        AuthorizationSession::new(manager, request).await.map_err(|(_, error)| no_oauth(error))?;
     visit(super::parse_url(session.get_authorization_url())?.as_str());
 
     let returned = timeout(LOGIN_LIMIT, callback(socket)).await;

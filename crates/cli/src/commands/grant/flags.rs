@@ -9,7 +9,7 @@ use mcp_receipt_host::grant::{Bound, Kind, Term, Test};
 use crate::{output::Failure, time};
 
 const SANDBOX: &str =
-    "For a sandbox (`wrap` refuses a grant that has these, unless it has --confine)";
+    "For a sandbox (a grant that has these works only with `wrap --confine` or `serve`)";
 
 #[derive(Args)]
 #[command(next_help_heading = "What is granted (each flag may be repeated)")]

@@ -137,7 +137,7 @@ pub(crate) fn run(Arguments { action, json }: &Arguments) -> Result<u8, Failure>
     Ok(0)
 }
 
-fn load(path: &Path) -> Result<Grant, Failure> {
+pub(super) fn load(path: &Path) -> Result<Grant, Failure> {
     let parsed = saved::grant(path)?.parse();
     parsed.map_err(|error| Failure::Usage(format!("can't use {}: {error}", path.display())))
 }
@@ -147,7 +147,12 @@ fn save(grant: &Grant, terms: &[Term], out: &Path, as_json: bool) -> Result<(), 
     terms.iter().try_for_each(|term| check_effect(grant.policy(), term))?;
     let replaced = Some(out).filter(|out| out.is_file()).and_then(|out| load(out).ok());
     save_grant(grant, out)?;
-    if let Some(old) = replaced.map(|old| old.policy().id()) {
+    let holds = |old: &Grant| {
+        let revoked = Home::from_env().and_then(|home| home.revoked(old.policy()));
+        !matches!(revoked, Ok(Some(_)))
+            && old.policy().expires().is_none_or(|end| end > crate::time::now())
+    };
+    if let Some(old) = replaced.filter(holds).map(|old| old.policy().id()) {
         warn(&format!(
             "the grant that was in {} still holds for its copies and running sessions; \
              `mcp-receipt grant revoke {old}` ends it, and all that was narrowed from it",
