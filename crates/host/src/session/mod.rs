@@ -20,7 +20,7 @@ use mcp_receipt_core::{
 use mcp_receipt_grant::Policy;
 use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::Payloads;
-use mcp_receipt_recorder::{Action, Inquiry, Journal, Packet, Recorder, Step};
+use mcp_receipt_recorder::{Action, Inquiry, Journal, Packet, Recorder, Step, View};
 pub use message::{Message, Progress};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 pub use sandbox::Sandbox;
@@ -289,14 +289,14 @@ impl Session {
     }
 
     /// Gives each open call a `lost` result, and ends with a synced checkpoint.
-    /// Later messages are refused.
+    /// Later messages are refused, and the session touches no file any more.
     pub fn close(&self, reason: &str) -> Result<(), Error> {
         let shared = &*self.shared;
         shared.watch_files(|_| true);
         let _launchers = shared.watch.lock().take();
         let Some(recorder) = shared.recorder.lock().take() else { return Ok(()) };
         shared.server_spoke.notify_all();
-        shared.announce();
+        shared.tell(shared.pending());
         recorder.close(reason, &mut shared.pages()).map_err(Error::Request)?;
         shared.log.checkpoint()
     }
@@ -440,12 +440,20 @@ impl Shared {
     }
 
     fn announce(&self) {
+        // Under the recorder's lock, so that the log is not consulted after `close`.
+        let pending = self.recorder.lock().as_ref().map(|_| self.pending());
+        self.tell(pending.unwrap_or_default());
+    }
+
+    /// The unapproved findings, if anyone listens. If the log fails, the peers hear of that instead.
+    fn pending(&self) -> Vec<Finding> {
+        let ask =
+            |view: &dyn View| view.drift().standing(self.seq).map(|standing| standing.pending());
+        self.on_drift.as_ref().and_then(|_| self.pages().consult(ask).ok()?).unwrap_or_default()
+    }
+
+    fn tell(&self, mut news: Vec<Finding>) {
         let Some(on_drift) = &self.on_drift else { return };
-        // If the log fails, the peers hear of that instead.
-        let pending = self
-            .pages()
-            .consult(|view| view.drift().standing(self.seq).map(|standing| standing.pending()));
-        let mut news = pending.ok().flatten().unwrap_or_default();
         news.retain(|finding| self.announced.lock().insert((finding.seq, finding.through)));
         news.iter().for_each(|finding| on_drift(finding));
     }

@@ -240,7 +240,9 @@ impl Shared {
 
     /// Records an attempt once for each tool, and one on a secret for each call. Returns whether the log has it.
     fn observe(&self, mut attempt: Observation) -> bool {
-        let mut open: Vec<_> = match &*self.recorder.lock() {
+        // Held over the write, so that no entry follows the session's `close`.
+        let recorder = self.recorder.lock();
+        let mut open: Vec<_> = match &*recorder {
             Some(recorder) => recorder.calls_in_flight().take(MAX_LINKED_CALLS).collect(),
             None => return false,
         };
@@ -268,7 +270,7 @@ impl Shared {
         }
         known_tools.extend(tools);
         *last_calls = attempt.calls;
-        drop(seen);
+        drop((seen, recorder));
         self.announce();
         true
     }

@@ -165,3 +165,16 @@ fn one_sync_serves_all_that_was_written_and_unsettled_entries_are_synced_unasked
     ledger.settle().unwrap();
     assert!(bench.plan.lock().operations.iter().all(|(verb, _)| *verb != "sync"));
 }
+
+#[test]
+fn after_a_checkpoint_no_file_is_touched() {
+    let bench = Bench::new();
+    for mode in [SyncMode::Always, SyncMode::Never].repeat(25) {
+        let ledger = bench.open_in(mode).unwrap();
+        add(&ledger, "a").and_then(|_| ledger.checkpoint()).unwrap();
+        bench.plan.lock().operations.clear();
+        // This runs all upkeep that is under way or scheduled.
+        drop(ledger);
+        assert_eq!(bench.plan.lock().operations, []);
+    }
+}

@@ -115,6 +115,10 @@ impl Follower {
         Ok(follower)
     }
 
+    pub(super) fn ends_with_checkpoint(&self) -> bool {
+        self.state.checkpoint().is_some_and(|last| last.size() + 1 == self.state.entries())
+    }
+
     /// Whether the store's memos are up to date.
     pub(super) fn is_remembered(&self) -> bool {
         self.summarised

@@ -18,7 +18,7 @@ pub(crate) use follow::{
 use mcp_receipt_core::{
     Checkpoint, Draft, GrantUse, Hash, Signer, State, Store, VerifierKey, body::Body, drift::Drift,
 };
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use upkeep::{Chore, Upkeep};
 
 use crate::{Error, Secret, now, random};
@@ -51,6 +51,8 @@ struct Shared {
     written: AtomicU64,
     /// How much of it is durable. Held during a sync, so that those who wait share the next one.
     synced: Mutex<u64>,
+    /// Held to remember a checkpoint, so that whoever comes second finds nothing left to do.
+    turn: Mutex<()>,
     upkeep: Upkeep,
 }
 
@@ -116,11 +118,19 @@ impl Ledger {
     ) -> Result<Self, Error> {
         let follower = Follower::open(&*store, &*signer, &secret)?;
 
-        let (log, written, synced, upkeep) =
-            (Mutex::new(follower), AtomicU64::new(0), Mutex::new(0), Upkeep::default());
-        let shared = Arc::new(Shared { store, signer, secret, mode, log, written, synced, upkeep });
+        let shared = Arc::new(Shared {
+            store,
+            signer,
+            secret,
+            mode,
+            log: Mutex::new(follower),
+            written: AtomicU64::new(0),
+            synced: Mutex::new(0),
+            turn: Mutex::new(()),
+            upkeep: Upkeep::default(),
+        });
         shared.write(|_| Ok(()))?;
-        shared.remember()?;
+        shared.remember(&shared.turn.lock())?;
         let worker = Arc::clone(&shared);
         let upkeep = thread::Builder::new()
             .name("receipt-upkeep".into())
@@ -152,8 +162,10 @@ impl Ledger {
     }
 
     /// Ends the log with a checkpoint, syncs it, and has the store remember it.
+    /// From then on the store is left alone until the next write.
     pub fn checkpoint(&self) -> Result<(), Error> {
-        self.shared.checkpoint()
+        self.shared.add_checkpoint()?;
+        self.shared.remember(&self.shared.turn.lock())
     }
 
     /// Hands the log to `new`, unless it is there already. The signer must hold both keys.
@@ -198,11 +210,10 @@ impl Shared {
         if self.mode == SyncMode::Always {
             self.upkeep.schedule(Chore::Sync);
         }
-        let checkpoint = log.state.checkpoint().map(Checkpoint::size);
-        if checkpoint != checkpoint_before {
+        if log.state.checkpoint().map(Checkpoint::size) != checkpoint_before {
             self.upkeep.schedule(Chore::Remember);
         }
-        if checkpoint == Some(log.state.entries() - 1) {
+        if log.ends_with_checkpoint() {
             self.upkeep.cancel(Chore::Checkpoint);
         } else {
             self.upkeep.schedule(Chore::Checkpoint);
@@ -221,13 +232,20 @@ impl Shared {
         Ok(())
     }
 
-    fn checkpoint(&self) -> Result<(), Error> {
-        self.write(|page| Ok(page.draft.checkpoint()?))?;
-        self.remember()
+    fn add_checkpoint(&self) -> Result<(), Error> {
+        self.write(|page| Ok(page.draft.checkpoint()?))
+    }
+
+    fn checkpoint_unasked(&self) -> Result<(), Error> {
+        let turn = self.turn.lock();
+        if !self.log.lock().ends_with_checkpoint() {
+            self.add_checkpoint()?;
+        }
+        self.remember(&turn)
     }
 
     /// Lets the latest checkpoint out of the log, which only a synced one may be.
-    fn remember(&self) -> Result<(), Error> {
+    fn remember(&self, _turn: &MutexGuard<'_, ()>) -> Result<(), Error> {
         let (checkpoint, summary) = {
             let log = self.log.lock();
             let unremembered = log.state.checkpoint().filter(|_| !log.is_remembered());
@@ -249,8 +267,8 @@ impl Shared {
             // A failed sync stops the store, so the next write reports it. The others are tried again.
             let done = match chore {
                 Chore::Sync => self.sync().or(Ok(())),
-                Chore::Remember => self.remember(),
-                Chore::Checkpoint => self.checkpoint(),
+                Chore::Remember => self.remember(&self.turn.lock()),
+                Chore::Checkpoint => self.checkpoint_unasked(),
             };
             if done.is_err() {
                 self.upkeep.schedule(Chore::Checkpoint);
