@@ -19,6 +19,10 @@ NODE_BIN = HERE / "node_modules/.bin"
 PYTHON_BIN = Path(sys.executable).parent
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "release: needs a build of its own, so `.ci/release` runs it")
+
+
 class User:
     """A working folder and a home folder."""
 

@@ -7,6 +7,7 @@ import pytest
 from conftest import OPTIMISED, User
 
 MIB = 1024
+pytestmark = pytest.mark.release
 
 
 @pytest.fixture(scope="module")

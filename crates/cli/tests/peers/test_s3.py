@@ -12,7 +12,7 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from conftest import BUILT, OPTIMISED, ROOT, User
+from conftest import BUILT, ROOT, User
 
 PUPPET = BUILT / "examples/puppet"
 REQUEST = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "a"}}) + "\n"
@@ -157,7 +157,7 @@ def test_pushes_at_once_agree_and_another_history_is_refused(store, tmp_path):
 
 def test_stopping_the_server_in_mid_push_loses_nothing(store, tmp_path):
     user, place = store.member(tmp_path / "host"), "s3://evidence/long"
-    user.run(OPTIMISED / "examples/many_calls", 100_000)
+    user.run(BUILT / "examples/many_calls", 100_000)
     push = user.start(user.binary, "push", place)
     while len(store.keys("long/")) < 2:
         assert push.poll() is None

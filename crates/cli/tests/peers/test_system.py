@@ -68,6 +68,7 @@ def test_a_sync_that_the_kernel_fails_refuses_the_call_until_recover(user):
     assert user.verify()[0] == 0
 
 
+@pytest.mark.release
 @pytest.mark.parametrize(
     "source", [["--path", ROOT / "crates/cli"], ["--git", ROOT.as_uri(), "mcp-receipt"]], ids=["path", "git"]
 )
