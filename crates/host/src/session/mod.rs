@@ -289,7 +289,7 @@ impl Session {
     }
 
     /// Gives each open call a `lost` result, and ends with a synced checkpoint.
-    /// Later messages are refused, and the session touches no file any more.
+    /// Later messages are refused without touching the log. Only the first call waits for all this.
     pub fn close(&self, reason: &str) -> Result<(), Error> {
         let shared = &*self.shared;
         shared.watch_files(|_| true);
@@ -314,6 +314,11 @@ impl Shared {
         Pages { log: &self.log, payloads: self.payloads.as_ref() }
     }
 
+    /// Does `work` unless the session has ended, and keeps it from ending meanwhile.
+    fn while_open<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        self.recorder.lock().as_ref().map(|_| work())
+    }
+
     fn parse<'a>(&self, from: Side, message: Message<'a>) -> Packet<'a> {
         if from == Side::Server {
             self.look_for_canaries(message.bytes);
@@ -325,7 +330,8 @@ impl Shared {
         if from == Side::Host {
             self.watch_files(Watch::is_due);
         }
-        if let Some(Err(error)) = self.grant.as_ref().map(|grant| self.log.note_revocation(grant)) {
+        let note = |grant| self.while_open(|| self.log.note_revocation(grant));
+        if let Some(Err(error)) = self.grant.as_ref().and_then(note) {
             return packets
                 .iter()
                 .map(|packet| Action::refusing(packet, &error.to_string()))
@@ -420,7 +426,7 @@ impl Shared {
     fn update(&self, manifest: Manifest, partial: Vec<String>) -> Result<(), Error> {
         // Under the recorder's lock, so that no call with the old digest follows the entry.
         let (server, mut recorder) = (manifest.digest(), self.recorder.lock());
-        recorder.iter_mut().for_each(|recorder| recorder.set_server(server));
+        recorder.as_mut().ok_or_else(|| Error::Request(CLOSED.to_owned()))?.set_server(server);
         self.log.write(|page| {
             define(page, &server, &Definition::Code(manifest))?;
             page.push(&Update { session: self.seq, server, partial }).map(drop)
@@ -440,9 +446,7 @@ impl Shared {
     }
 
     fn announce(&self) {
-        // Under the recorder's lock, so that the log is not consulted after `close`.
-        let pending = self.recorder.lock().as_ref().map(|_| self.pending());
-        self.tell(pending.unwrap_or_default());
+        self.tell(self.while_open(|| self.pending()).unwrap_or_default());
     }
 
     /// The unapproved findings, if anyone listens. If the log fails, the peers hear of that instead.

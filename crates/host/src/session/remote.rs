@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use mcp_receipt_core::{Hash, Manifest, Part, PartKind, body::Outcome};
 use mcp_receipt_grant::{Decision, Situation, Use};
+use mcp_receipt_ledger::Page;
 use mcp_receipt_recorder::Ticket;
 
 use super::Session;
@@ -50,7 +51,7 @@ impl Session {
         let digest = known.digest();
         drop(guard);
         shared.announce();
-        let objection = shared.log.write(|page| {
+        let judge = |page: &mut Page<'_, '_>| {
             let is_accepted =
                 page.drift().standing(shared.seq).is_some_and(|standing| standing.accepts_code());
             let now =
@@ -61,7 +62,10 @@ impl Session {
                     format!("and nobody approved that. {}", shared.log.advice(&shared.name))
                 }),
             })
-        })?;
+        };
+        let objection = shared
+            .while_open(|| shared.log.write(judge))
+            .ok_or_else(|| refused("but the session has ended"))??;
         objection.map_or(Ok(()), |why| Err(refused(&why)))
     }
 

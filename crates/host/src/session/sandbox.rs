@@ -134,16 +134,13 @@ impl Session {
     /// Commits to the next part of a WebAssembly guest's tape, and keeps it as a message is kept.
     #[doc(hidden)]
     pub fn keep_tape(&self, tape: &[u8]) -> Result<(), Error> {
-        let (session, recorder) = (self.shared.seq, self.shared.recorder.lock());
+        let session = self.shared.seq;
         let body = |view: &dyn mcp_receipt_recorder::View| Tape {
             session,
             message: view.commit_to(tape, &Hash::of(tape)),
         };
-        recorder
-            .as_ref()
-            .map_or(Ok(0), |_| self.shared.pages().append(body))
-            .map(drop)
-            .map_err(Error::Request)
+        let kept = self.shared.while_open(|| self.shared.pages().append(body));
+        kept.transpose().map(drop).map_err(Error::Request)
     }
 }
 
@@ -222,19 +219,24 @@ impl Shared {
                     recorder.calls_in_flight().any(|(_, tool)| tool.is_some())
                 });
         if is_first {
-            let marked = self.log.write(|page| {
-                let is_due =
-                    page.drift().standing(self.seq).is_some_and(|standing| standing.is_learning());
-                is_due
-                    .then(|| {
-                        page.push(&Observation {
-                            session: self.seq,
-                            ..Observation::of(Act::Called, "")
+            let mark = || {
+                self.log.write(|page| {
+                    let is_due = page
+                        .drift()
+                        .standing(self.seq)
+                        .is_some_and(|standing| standing.is_learning());
+                    is_due
+                        .then(|| {
+                            page.push(&Observation {
+                                session: self.seq,
+                                ..Observation::of(Act::Called, "")
+                            })
                         })
-                    })
-                    .transpose()
-            });
-            self.seen.lock().was_called = marked.is_ok();
+                        .transpose()
+                })
+            };
+            let is_marked = self.while_open(mark).is_some_and(|marked| marked.is_ok());
+            self.seen.lock().was_called = is_marked;
         }
     }
 

@@ -162,7 +162,7 @@ impl Ledger {
     }
 
     /// Ends the log with a checkpoint, syncs it, and has the store remember it.
-    /// From then on the store is left alone until the next write.
+    /// Unless another process writes meanwhile, the store is then left alone until our next write.
     pub fn checkpoint(&self) -> Result<(), Error> {
         self.shared.add_checkpoint()?;
         self.shared.remember(&self.shared.turn.lock())
