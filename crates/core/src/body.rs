@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 pub use crate::observation::{Act, Enclosure, Observation};
-use crate::{Checkpoint, Hash, Manifest};
+use crate::{Checkpoint, Hash, Manifest, meaning};
 
 /// The body of one kind of entry. It must serialize as a map with text keys and no floats.
 pub trait Body: Serialize {
@@ -24,7 +24,7 @@ kinds! {
     Session = "session", Close = "close", Definition = "definition", Surface = "surface",
     Update = "update", Approval = "approval", Baseline = "baseline", Recovery = "recovery",
     Revocation = "revocation", Spent = "spent", Cosignature = "cosignature", Erasure = "erasure", Mark = "mark",
-    Observation = "observation", Tape = "tape",
+    Observation = "observation", Tape = "tape", Variance = "variance", OpenEnded = "surface",
 }
 
 pub(crate) const GENESIS: &str = "genesis";
@@ -355,6 +355,22 @@ pub struct Surface {
     pub lacks: Option<Vec<String>>,
 }
 
+/// A [`Surface`] whose page ends in an empty cursor. Most servers mean "no more" by that, and some
+/// have more.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct OpenEnded {
+    #[serde(flatten)]
+    page: Surface,
+    empty_cursor: bool,
+}
+
+impl From<Surface> for OpenEnded {
+    fn from(page: Surface) -> Self {
+        Self { page, empty_cursor: true }
+    }
+}
+
 /// Splits items into at least one share, each of which fits an entry.
 pub fn split_items(items: Vec<(String, Hash)>) -> Vec<Vec<(String, Hash)>> {
     let (mut shares, mut share, mut bytes) = (Vec::new(), Vec::new(), 0);
@@ -391,6 +407,34 @@ pub struct Approval {
     /// Why.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+}
+
+/// Acceptance of any value at some places in one item's definition.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Variance {
+    /// The server's name.
+    pub name: String,
+    /// Such as `tool:search`.
+    pub item: String,
+    /// All the places, as RFC 6901 pointers.
+    pub pointers: Vec<String>,
+    /// The [templates](Self::template) of the accepted definitions.
+    pub templates: Vec<Hash>,
+    /// Who approved, by their own account; none if it was done in another log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// Why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl Variance {
+    /// The digest that definitions share if they differ only at `pointers`.
+    /// None if `definition` has a value at none of them.
+    pub fn template(definition: &str, pointers: &[String]) -> Option<Hash> {
+        meaning::template(definition, pointers)
+    }
 }
 
 /// What was accepted in the log that this one succeeds.

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Hash, Value,
+    Hash,
     body::{Body, CHECKPOINT, Call, CallResult, Cosignature, Erasure, Notice, Refusal, Tape},
 };
 
@@ -34,10 +34,5 @@ impl Context {
         if is_context(kind) {
             self.0 = Hash::of_parts(&[b"mcp-receipt/v1 context\0", &self.0.0, &leaf.0]);
         }
-    }
-
-    /// Whether a checkpoint's body agrees; none if it doesn't say.
-    pub(crate) fn is_stated_by(&self, checkpoint: Value<'_>) -> Option<bool> {
-        checkpoint.get(FIELD).map(|stated| stated.hash() == Some(self.0))
     }
 }

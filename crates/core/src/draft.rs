@@ -8,6 +8,7 @@ use crate::{
     chain::{Chain, Scanned, VERSION},
     context,
     entry::{self, Entry, FIRST_BYTE, SIGNATURE_HEAD},
+    record::Record,
 };
 
 /// No two checkpoints stand further apart than this.
@@ -117,7 +118,7 @@ impl<'a> Draft<'a> {
     pub fn commit(self, state: &mut State) {
         let mut rest = self.bytes.as_slice();
         while let Ok(entry) = Entry::parse(rest) {
-            state.observe(&entry);
+            state.observe(entry.place(), &Record::read(&entry));
             rest = &rest[entry.bytes.len()..];
         }
         state.chain = self.chain;

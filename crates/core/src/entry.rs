@@ -1,5 +1,7 @@
 //! The envelope: `[seq, prev, time, kind, body, sig]`.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     Hash, Malformed, Value, VerifierKey,
     body::{Body, Call, CallResult, Notice, Refusal},
@@ -83,7 +85,18 @@ pub(crate) struct Entry<'a> {
     pub(crate) body: Value<'a>,
 }
 
+/// Where an entry stands in the log, and the time that it claims.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Place {
+    pub(crate) seq: u64,
+    pub(crate) time: u64,
+}
+
 impl<'a> Entry<'a> {
+    pub(crate) fn place(&self) -> Place {
+        Place { seq: self.seq, time: self.time }
+    }
+
     /// Reads the entry at the start of `bytes`.
     pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
         let mut cursor = Cursor::new(bytes);

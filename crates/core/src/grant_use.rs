@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Draft, DraftError, Hash, Value, VerifiedEntry,
-    body::{Body, Call, CallResult, Close, GrantRecord, Revocation, Session, Spent, TOOL_CALL},
-    entry::Entry,
+    Draft, DraftError, Hash, VerifiedEntry,
+    body::{Revocation, Session, Spent},
+    record::{CallRecord, Record},
 };
 
 /// Older tasks are forgotten, so that memory doesn't grow with calls.
@@ -41,41 +41,47 @@ impl GrantUse {
 
     /// Takes the next entry into account.
     pub fn add(&mut self, entry: &VerifiedEntry<'_>) {
-        self.observe(&entry.entry);
+        self.observe(entry.seq(), &Record::read(&entry.entry));
     }
 
-    pub(crate) fn observe(&mut self, entry: &Entry<'_>) -> Option<()> {
-        let field = |key: &str| entry.body.get(key);
-        match entry.kind {
-            Call::KIND | CallResult::KIND if self.sessions.is_empty() => {}
-            Call::KIND => {
-                let (_, blocks) = self.sessions.get(&field("session")?.uint()?)?;
-                if field("method")?.text()? == TOOL_CALL {
-                    for block in blocks {
-                        let calls = self.calls.entry(*block).or_default();
-                        *calls = calls.saturating_add(1);
-                    }
-                }
-            }
-            CallResult::KIND => {
-                let (server, blocks) = self.sessions.get(&field("session")?.uint()?)?;
-                self.tasks.truncate(MAX_TASKS - 1);
-                self.tasks.push_front(task_key(&field("task")?.hash()?, blocks.last()?, server));
-            }
-            Session::KIND => {
-                let grant: GrantRecord = field("grant")?.decode()?;
-                let blocks = grant.blocks.iter().map(|block| block.id).collect();
-                self.sessions.insert(entry.seq, (field("name")?.text()?.to_owned(), blocks));
-            }
-            Close::KIND => drop(self.sessions.remove(&field("session")?.uint()?)),
-            Revocation::KIND => drop(self.revoked.insert(field("grant")?.hash()?)),
-            Spent::KIND => {
-                let calls = self.calls.entry(field("grant")?.hash()?).or_default();
-                *calls = calls.saturating_add(field("calls").and_then(Value::uint)?);
+    pub(crate) fn observe(&mut self, seq: u64, record: &Record<'_>) {
+        match record {
+            Record::Session(session) => self.open(seq, session),
+            Record::Close(close) => _ = self.sessions.remove(&close.session),
+            Record::Call(call) => self.count(call),
+            Record::Result { task: Some((session, task)), .. } => self.note_task(*session, task),
+            Record::Revocation(revocation) => _ = self.revoked.insert(revocation.grant),
+            Record::Spent(spent) => {
+                let calls = self.calls.entry(spent.grant).or_default();
+                *calls = calls.saturating_add(spent.calls);
             }
             _ => {}
         }
-        Some(())
+    }
+
+    fn open(&mut self, seq: u64, session: &Session) {
+        if let Some(grant) = &session.grant {
+            let blocks = grant.blocks.iter().map(|block| block.id).collect();
+            self.sessions.insert(seq, (session.name.clone(), blocks));
+        }
+    }
+
+    fn count(&mut self, call: &CallRecord<'_>) {
+        let Some((_, blocks)) = self.sessions.get(&call.session) else { return };
+        if call.is_tool_call() {
+            for block in blocks {
+                let calls = self.calls.entry(*block).or_default();
+                *calls = calls.saturating_add(1);
+            }
+        }
+    }
+
+    fn note_task(&mut self, session: u64, task: &Hash) {
+        let Some((server, blocks)) = self.sessions.get(&session) else { return };
+        if let Some(grant) = blocks.last() {
+            self.tasks.truncate(MAX_TASKS - 1);
+            self.tasks.push_front(task_key(task, grant, server));
+        }
     }
 
     /// Without this, `recover` would bring revoked and spent grants back to life.

@@ -6,7 +6,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::{
     Checkpoint, Fault, Form, Hash, Held, Problem, ReadError, ReadOptions, Report, Trust,
-    VerifiedEntry, chain::Scanned, drift::Drift, tree::check_inclusion, verify::Examiner,
+    VerifiedEntry, Verifier, VerifierKey,
+    chain::Scanned,
+    read::Observed,
+    record::Record,
+    tally::Tally,
+    tree::check_inclusion,
+    verdict::{Reading, TreeHead, judge},
 };
 
 /// No tree is deeper.
@@ -38,61 +44,83 @@ impl Proof {
         options: &ReadOptions,
         visit: impl FnOnce(&VerifiedEntry<'_>),
     ) -> Result<Report, ReadError> {
-        let refuted = |seq, fault| Report::refuted(Form::Proof, Problem { seq, offset: 0, fault });
-        let proof: Self = match text.parse() {
-            Ok(proof) => proof,
-            Err(fault) => return Ok(refuted(0, fault)),
-        };
-        let (note, mut held) = (&proof.checkpoint, options.held.iter().map(Held::checkpoint));
-        if options.needs_all_calls() {
-            return Err(ReadError::Period);
-        }
-        if held.any(|held| held.origin() == note.origin() && held.size() != note.size()) {
-            return Err(ReadError::Incomparable);
-        }
-        Ok(proof.check(trust, options, visit).unwrap_or_else(|fault| refuted(proof.index, fault)))
+        Verifier::new(trust, options).proof(text, visit)
     }
 
-    fn check(
+    fn read<'a>(
         &self,
-        trust: &Trust,
-        options: &ReadOptions,
+        verifier: &'a Verifier<'_>,
         visit: impl FnOnce(&VerifiedEntry<'_>),
-    ) -> Result<Report, Fault> {
-        let (note, Scanned { entry, leaf }) = (&self.checkpoint, Scanned::whole(&self.entry)?);
+    ) -> Result<Reading<'a>, Fault> {
+        let note = &self.checkpoint;
+        let Scanned { entry, leaf } = Scanned::whole(&self.entry)?;
         check_inclusion(&self.hashes, self.index, leaf, note.size(), note.root())?;
         if entry.seq != self.index {
             return Err(Fault::Seq { found: entry.seq });
         }
-        let signer =
-            trust.keys().iter().find(|key| note.signatures_of(key.name(), key.id()).count() > 0);
-        if signer.is_some_and(|key| !note.is_signed_by(key)) {
-            return Err(Fault::Checkpoint("signature"));
-        }
-        for held in options.held.iter().map(Held::checkpoint) {
-            if held.origin() != note.origin() {
-                return Err(Fault::Swapped { expected: held.origin().to_owned() });
-            } else if held.root() != note.root() {
-                return Err(Fault::Fork { size: held.size() });
-            }
-        }
-        let (verified, mut drift) = (VerifiedEntry { entry, leaf, offset: 0 }, Drift::default());
-        let mut examiner = Examiner::new(Form::Proof, options);
-        examiner.add(&verified);
-        drift.observe(&entry);
-        // That its session is absent is nothing to warn of.
-        drift.warnings = Default::default();
+        let signer = self.signer(verifier.trust())?;
+        self.compare(&verifier.all_held())?;
+
+        let verified = VerifiedEntry { entry, leaf, offset: 0 };
+        let record = Record::read(&entry);
+        let mut state = verifier.first_state(Form::Proof);
+        let mut tally = Tally::new(Form::Proof, verifier.options(), Some(note));
+        let flaw = state.observe(entry.place(), &record);
+        tally.add(Observed { entry: &verified, record: &record, flaw });
         visit(&verified);
-        let basis = Report {
+        let tree = TreeHead {
             origin: Some(note.origin().to_owned()),
             size: note.size(),
             root: note.root(),
-            keys: signer.into_iter().cloned().collect(),
-            trusted: signer.is_some(),
+            keys: signer.into_iter().collect(),
             checkpoint: Some(note.clone()),
-            ..Report::default()
+            follows: None,
         };
-        Ok(examiner.conclude(basis, drift, trust))
+        Ok(Reading { tree, tally, drift: state.drift, problem: None, unfinished_bytes: 0 })
+    }
+
+    /// The trusted key that signed the checkpoint, if one claims to have.
+    fn signer(&self, trust: &Trust) -> Result<Option<VerifierKey>, Fault> {
+        let note = &self.checkpoint;
+        let has_a_line = |key: &&VerifierKey| note.signatures_of(key.name(), key.id()).count() > 0;
+        match trust.keys().iter().find(has_a_line) {
+            Some(key) if !note.is_signed_by(key) => Err(Fault::Checkpoint("signature")),
+            signer => Ok(signer.cloned()),
+        }
+    }
+
+    fn compare(&self, held: &[Held]) -> Result<(), Fault> {
+        for held in held.iter().map(Held::checkpoint) {
+            if held.origin() != self.checkpoint.origin() {
+                return Err(Fault::Swapped { expected: held.origin().to_owned() });
+            }
+            if held.root() != self.checkpoint.root() {
+                return Err(Fault::Fork { size: held.size() });
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Verifier<'_> {
+    /// Verifies the proof in `text`, as [`Proof::verify`] does.
+    pub fn proof(
+        &self,
+        text: &str,
+        visit: impl FnOnce(&VerifiedEntry<'_>),
+    ) -> Result<Report, ReadError> {
+        let refuted = |seq, fault| Reading::refuted(Form::Proof, Problem::new(seq, 0, fault), self);
+        let proof: Proof = match text.parse() {
+            Ok(proof) => proof,
+            Err(fault) => return judge(refuted(0, fault), self),
+        };
+        let note = &proof.checkpoint;
+        let mut held = self.options().held.iter().map(Held::checkpoint);
+        if held.any(|held| held.origin() == note.origin() && held.size() != note.size()) {
+            return Err(ReadError::Incomparable);
+        }
+        let reading = proof.read(self, visit).unwrap_or_else(|fault| refuted(proof.index, fault));
+        judge(reading, self)
     }
 }
 

@@ -5,13 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::{
-    Checkpoint, Hash, Held, Period, Problem, Trust, VerifierKey, Witnessed,
-    chain::Chain,
+    Checkpoint, Hash, Held, Period, Problem, RefutedTime, VerifierKey, Warning, Witnessed,
     drift::{Drift, Finding, Scope, Served},
 };
-
-/// A report lists this many warnings, and counts the rest.
-const MAX_WARNINGS: usize = 20;
 
 /// How much of a log a file holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -62,42 +58,53 @@ pub enum Status {
     Damaged,
 }
 
-/// The gravest thing to say of a log. Graver verdicts compare greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
-    /// Intact and trusted, with no drift that awaits approval.
-    Intact,
-    /// The same, up to an unfinished tail.
-    Unfinished,
-    /// Intact and trusted, with drift that nobody approved or code that was not expected.
-    Drifted,
-    /// Consistent in itself, but no trusted key signed it.
-    Untrusted,
-    /// Damaged, signed by the wrong key, or at odds with a checkpoint.
-    Damaged,
-}
-
-impl Verdict {
-    /// The exit code of `mcp-receipt verify`.
-    pub fn exit_code(self) -> u8 {
-        match self {
-            Self::Intact => 0,
-            Self::Damaged => 1,
-            Self::Drifted => 3,
-            Self::Unfinished => 4,
-            Self::Untrusted => 5,
-        }
-    }
-}
-
-/// Something in an entry that this release couldn't use. It is not damage.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+/// Something that the evidence says nothing about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
 #[non_exhaustive]
-pub struct Warning {
-    /// The entry.
-    pub seq: u64,
-    /// What is the matter with it.
-    pub reason: &'static str,
+pub enum Gap {
+    /// The period ends before the log begins.
+    BeforeLog {
+        /// When the log begins.
+        until: u64,
+    },
+    /// The period starts in the log that this one succeeds, and that is not at hand.
+    InPredecessor {
+        /// When this log begins.
+        until: u64,
+    },
+    /// The period goes on after the last entry.
+    AfterEnd {
+        /// The time of that entry.
+        since: u64,
+    },
+    /// A range can't show that it has all the earlier entries that are needed to read it.
+    Context,
+    /// Entries between this range and an earlier one that was given with it.
+    BetweenRanges {
+        /// When the earlier range ends.
+        since: u64,
+        /// When this one begins.
+        until: u64,
+        /// The first entry that neither has.
+        first: u64,
+        /// The last.
+        last: u64,
+    },
+}
+
+/// Whether the log that a log succeeds was checked along with it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Predecessor {
+    /// No file of it was given.
+    #[default]
+    Missing,
+    /// It ends where the successor says, and the successor was judged by what it had accepted.
+    Confirmed,
+    /// The file that was given for it is damaged, or doesn't show its end.
+    Unconfirmed,
 }
 
 /// What verification found. Its figures cover the verified entries alone.
@@ -130,6 +137,8 @@ pub struct Report {
     pub anchor: Option<Held>,
     /// The last good checkpoint of the log that this one claims to succeed.
     pub follows: Option<Checkpoint>,
+    /// Whether that log was checked too.
+    pub predecessor: Predecessor,
     /// The earliest and the latest time that an entry claims.
     pub times: Option<(u64, u64)>,
     /// How many entries there are of each kind. Kinds that this release doesn't know are `unknown`.
@@ -146,6 +155,12 @@ pub struct Report {
     pub served: Vec<Served>,
     /// How far each witness that was asked for vouches.
     pub witnessed: Vec<Witnessed>,
+    /// The times that their cosignatures refute, where that bears on the period.
+    pub refuted: Vec<RefutedTime>,
+    /// What the evidence says nothing about.
+    pub gaps: Vec<Gap>,
+    /// The first entries that bear on the period, and can't be read or tied to a session.
+    pub unaccounted: Vec<Warning>,
     /// The first warnings.
     pub warnings: Vec<Warning>,
     /// How many warnings there are in all.
@@ -153,18 +168,6 @@ pub struct Report {
 }
 
 impl Report {
-    /// The gravest thing to say of the log.
-    pub fn verdict(&self) -> Verdict {
-        match self.status {
-            Status::Damaged => Verdict::Damaged,
-            _ if !self.trusted => Verdict::Untrusted,
-            _ if self.drift.iter().any(|finding| !finding.approved) => Verdict::Drifted,
-            _ if self.served.iter().any(|served| served.unexpected) => Verdict::Drifted,
-            Status::Incomplete => Verdict::Unfinished,
-            Status::Intact => Verdict::Intact,
-        }
-    }
-
     /// The time of the last entry, if the period that was asked about goes on after it.
     pub fn ends_early(&self) -> Option<u64> {
         self.times
@@ -175,39 +178,5 @@ impl Report {
     /// How many entries there are of `kind`.
     pub fn count(&self, kind: &str) -> u64 {
         self.kinds.get(kind).copied().unwrap_or(0)
-    }
-
-    /// A proof or bundle that fails shows nothing.
-    pub(crate) fn refuted(form: Form, problem: Problem) -> Self {
-        Self { form, problem: Some(problem), ..Self::default() }
-    }
-
-    /// The part that the chain alone tells.
-    pub(crate) fn of_chain(chain: &Chain, trust: &Trust, held: &[Held]) -> Self {
-        Self {
-            origin: (!chain.keys.is_empty()).then(|| chain.origin.clone()),
-            size: chain.tree.size(),
-            root: chain.tree.root(),
-            keys: chain.keys.clone(),
-            trusted: trust.covers(chain, held),
-            checkpoint: chain.checkpoint.clone(),
-            follows: chain.follows.clone(),
-            ..Self::default()
-        }
-    }
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Warnings {
-    pub(crate) first: Vec<Warning>,
-    pub(crate) count: u64,
-}
-
-impl Warnings {
-    pub(crate) fn add(&mut self, seq: u64, reason: &'static str) {
-        self.count += 1;
-        if self.first.len() < MAX_WARNINGS {
-            self.first.push(Warning { seq, reason });
-        }
     }
 }

@@ -63,6 +63,14 @@ impl<'a> Value<'a> {
         self.0
     }
 
+    pub(crate) fn boolean(self) -> Option<bool> {
+        match head(self.0)? {
+            (SIMPLE, FALSE, _) => Some(false),
+            (SIMPLE, TRUE, _) => Some(true),
+            _ => None,
+        }
+    }
+
     pub(crate) fn is(self, text: &str) -> bool {
         self.string(TEXT) == Some(text.as_bytes())
     }

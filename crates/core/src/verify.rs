@@ -1,15 +1,13 @@
-//! The verdict on a log: its integrity, who signed it, and what it shows.
+//! Who asks, whom they trust, and what they want to know.
 
 use std::io::Read;
 
 use crate::{
-    Checkpoint, Ending, Fault, Form, Held, Problem, ReadError, ReadOptions, Report, State, Status,
-    Value, VerifiedEntry, VerifierKey,
-    body::{self, Body},
-    chain::Chain,
-    context::Context,
-    drift::{Acceptance, Drift},
-    witness::Vouching,
+    Checkpoint, Ending, Form, Held, ReadError, ReadOptions, Report, State, VerifiedEntry,
+    VerifierKey,
+    drift::Drift,
+    tally::Tally,
+    verdict::{Reading, TreeHead, judge},
 };
 
 /// Whom to trust. It never comes from the log itself.
@@ -30,184 +28,127 @@ pub fn verify(
     source: impl Read,
     trust: &Trust,
     options: &ReadOptions,
-    mut visit: impl FnMut(&VerifiedEntry<'_>),
+    visit: impl FnMut(&VerifiedEntry<'_>),
 ) -> Result<Report, ReadError> {
-    let (mut state, mut examiner) = (State::default(), Examiner::new(Form::Log, options));
-    state.drift.scope = Form::Log.scope(options.period);
-    let ending = state.read(source, options, |entry| {
-        examiner.add(entry);
-        visit(entry);
-    })?;
-    let (problem, unfinished_bytes) = match ending {
-        Ending::Complete => (None, 0),
-        Ending::Unfinished(bytes) => (None, bytes),
-        Ending::Hole(problem) | Ending::Damaged(problem) => (Some(problem), 0),
-    };
-    let basis = Report::of_chain(&state.chain, trust, &options.held);
-    Ok(examiner.conclude(Report { problem, unfinished_bytes, ..basis }, state.drift, trust))
+    Verifier::new(trust, options).log(source, visit)
+}
+
+/// The trust and the question under which a log, segments, a bundle or a proof is judged.
+///
+/// ```
+/// use mcp_receipt_core::{Draft, Period, ReadOptions, SecretKey, Trust, Verdict, Verifier};
+///
+/// let key = SecretKey::from_seed("example.com/gateway", &[7; 32])?;
+/// let log = Draft::genesis(&key, "example.com/gateway/1", None, 100)?;
+/// let trust = Trust::Only(vec![key.public().clone()]);
+/// let period = Period { since: None, until: Some(200) };
+/// let verifier = Verifier::new(&trust, &ReadOptions { period, ..ReadOptions::default() });
+///
+/// // A copy that ends at 100 says nothing of the time up to 200. The log itself does.
+/// assert_eq!(verifier.log(log.bytes(), |_| {})?.verdict(), Verdict::Drifted);
+/// assert_eq!(verifier.current().log(log.bytes(), |_| {})?.verdict(), Verdict::Intact);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Verifier<'a> {
+    trust: &'a Trust,
+    options: ReadOptions,
+    peers: Option<&'a Peers>,
+    is_current: bool,
+}
+
+/// What the other files of a set say of one. [`verify_set`](crate::verify_set) makes these.
+#[derive(Clone, Debug, Default)]
+pub struct Peers {
+    /// Checkpoints that rule out a cut.
+    pub(crate) held: Vec<Checkpoint>,
+    /// Those of copies, which vouch for nothing: they may have come by the same route.
+    pub(crate) copies: Vec<Checkpoint>,
+    /// What the log's predecessor had accepted.
+    pub(crate) inherited: Option<Drift>,
+}
+
+impl<'a> Verifier<'a> {
+    /// For one file by itself.
+    pub fn new(trust: &'a Trust, options: &ReadOptions) -> Self {
+        Self { trust, options: options.clone(), peers: None, is_current: false }
+    }
+
+    /// The file is one of a set.
+    pub fn among(mut self, peers: &'a Peers) -> Self {
+        self.options.held.extend(peers.held.iter().cloned().map(Held::Given));
+        self.peers = Some(peers);
+        self
+    }
+
+    /// The file is the very one that its writers append to. Nothing has happened since its last
+    /// entry, so it reaches to the end of any period.
+    pub fn current(mut self) -> Self {
+        self.is_current = true;
+        self
+    }
+
+    /// Verifies a whole log, as [`verify`] does.
+    pub fn log(
+        &self,
+        source: impl Read,
+        visit: impl FnMut(&VerifiedEntry<'_>),
+    ) -> Result<Report, ReadError> {
+        judge(self.read_log(source, visit)?, self)
+    }
+
+    pub(crate) fn read_log(
+        &self,
+        source: impl Read,
+        mut visit: impl FnMut(&VerifiedEntry<'_>),
+    ) -> Result<Reading<'_>, ReadError> {
+        let mut state = self.first_state(Form::Log);
+        let mut tally = Tally::new(Form::Log, &self.options, None);
+        let options = ReadOptions { held: self.all_held(), ..self.options.clone() };
+        let ending = state.read_records(source, &options, |observed| {
+            tally.add(observed);
+            visit(observed.entry);
+        })?;
+        let (problem, unfinished_bytes) = match ending {
+            Ending::Complete => (None, 0),
+            Ending::Unfinished(bytes) => (None, bytes),
+            Ending::Hole(problem) | Ending::Damaged(problem) => (Some(problem), 0),
+        };
+        let tree = TreeHead::of(&state.chain);
+        Ok(Reading { tree, tally, drift: state.drift, problem, unfinished_bytes })
+    }
+
+    /// What is known before the first entry.
+    pub(crate) fn first_state(&self, form: Form) -> State {
+        let mut state = State::default();
+        state.drift = self.peers.and_then(|peers| peers.inherited.clone()).unwrap_or_default();
+        state.drift.scope = form.scope(self.options.period);
+        state
+    }
+
+    /// Every checkpoint that the file must agree with.
+    pub(crate) fn all_held(&self) -> Vec<Held> {
+        let copies = self.peers.iter().flat_map(|peers| &peers.copies).cloned().map(Held::Given);
+        self.options.held.iter().cloned().chain(copies).collect()
+    }
+
+    pub(crate) fn trust(&self) -> &Trust {
+        self.trust
+    }
+
+    pub(crate) fn options(&self) -> &ReadOptions {
+        &self.options
+    }
+
+    pub(crate) fn is_current(&self) -> bool {
+        self.is_current
+    }
 }
 
 impl Trust {
     pub(crate) fn keys(&self) -> &[VerifierKey] {
         let (Self::Only(keys) | Self::Known(keys)) = self;
         keys
-    }
-
-    pub(crate) fn covers(&self, chain: &Chain, held: &[Held]) -> bool {
-        // This is all that a retired key is still good for.
-        let ends_as_remembered = chain.checkpoint.as_ref().is_some_and(|last| {
-            last.size() + 1 == chain.tree.size() && held.contains(&Held::Remembered(last.clone()))
-        });
-        chain.keys.iter().any(|key| self.keys().contains(key))
-            || (matches!(self, Self::Known(_)) && ends_as_remembered)
-    }
-}
-
-/// The commonest first, and last the name for all others.
-const KINDS: [&str; 23] = [
-    body::Call::KIND,
-    body::CallResult::KIND,
-    body::Notice::KIND,
-    body::Refusal::KIND,
-    body::Session::KIND,
-    body::Close::KIND,
-    body::Definition::KIND,
-    body::Surface::KIND,
-    body::Update::KIND,
-    body::Approval::KIND,
-    body::Baseline::KIND,
-    body::Recovery::KIND,
-    body::Tape::KIND,
-    body::Observation::KIND,
-    body::Revocation::KIND,
-    body::Spent::KIND,
-    body::Cosignature::KIND,
-    body::Erasure::KIND,
-    body::Mark::KIND,
-    body::CHECKPOINT,
-    body::ROTATE,
-    body::GENESIS,
-    "unknown",
-];
-
-/// Draws the same conclusions from the entries of a log, a bundle or a proof.
-pub(crate) struct Examiner<'a> {
-    form: Form,
-    options: &'a ReadOptions,
-    kinds: [u64; KINDS.len()],
-    times: Option<(u64, u64)>,
-    lost: u64,
-    origin: String,
-    context: Context,
-    /// The first checkpoint that states another.
-    wrong_context: Option<u64>,
-    vouching: Vouching<'a>,
-}
-
-impl<'a> Examiner<'a> {
-    pub(crate) fn new(form: Form, options: &'a ReadOptions) -> Self {
-        Self {
-            form,
-            options,
-            kinds: Default::default(),
-            times: None,
-            lost: 0,
-            origin: String::new(),
-            context: Context::default(),
-            wrong_context: None,
-            vouching: Vouching::new(&options.witnesses, options.period.until),
-        }
-    }
-
-    pub(crate) fn add(&mut self, entry: &VerifiedEntry<'_>) {
-        let (seq, time, kind, body) = (entry.seq(), entry.time(), entry.kind(), entry.body());
-        self.kinds[KINDS.iter().position(|own| *own == kind).unwrap_or(KINDS.len() - 1)] += 1;
-        let scope = self.form.scope(Default::default());
-        if scope.contains(seq, time) {
-            let (earliest, latest) = self.times.unwrap_or((u64::MAX, 0));
-            self.times = Some((earliest.min(time), latest.max(time)));
-        }
-        self.context.add(kind, &entry.leaf_hash());
-        let text = |key| body.get(key).and_then(Value::text);
-        let note = || text("note")?.parse::<Checkpoint>().ok();
-        match kind {
-            body::Call::KIND | body::CallResult::KIND | body::Refusal::KIND => {
-                let is_lost = || body.get("outcome").is_some_and(|outcome| outcome.is("lost"));
-                self.lost += u64::from(kind == body::CallResult::KIND && is_lost());
-                if scope.contains(seq, time) && self.options.period.contains(time) {
-                    self.vouching.receipt(seq);
-                }
-            }
-            body::GENESIS => self.origin = text("origin").unwrap_or_default().to_owned(),
-            body::CHECKPOINT => {
-                if self.form == Form::Log && self.context.is_stated_by(body) == Some(false) {
-                    self.wrong_context.get_or_insert(seq);
-                }
-                note().iter().for_each(|note| self.vouching.checkpoint(note));
-            }
-            body::Cosignature::KIND => {
-                let own = note().filter(|note| note.origin() == self.origin);
-                own.iter().for_each(|note| self.vouching.entered(note, seq));
-            }
-            _ => {}
-        }
-    }
-
-    pub(crate) fn doubt_context(&mut self) {
-        if let Form::Range { whole_context, .. } = &mut self.form {
-            *whole_context = false;
-        }
-    }
-
-    /// Completes `report`, which says what the chain and the held checkpoints do.
-    pub(crate) fn conclude(
-        mut self,
-        mut report: Report,
-        mut drift: Drift,
-        trust: &Trust,
-    ) -> Report {
-        let ReadOptions { held, period, expected, .. } = self.options;
-        if report.problem.is_none() {
-            let notes = held.iter().map(Held::checkpoint).chain(&report.checkpoint);
-            notes.for_each(|note| self.vouching.credit(note));
-            let is_stranger = !report.trusted && matches!(trust, Trust::Only(_));
-            match if is_stranger { Err(Fault::WrongSigner) } else { self.vouching.conclude() } {
-                Ok(witnessed) => report.witnessed = witnessed,
-                Err(fault) => report.problem = Some(Problem { seq: 0, offset: 0, fault }),
-            }
-        }
-        let mut served = drift.served();
-        for row in &mut served {
-            row.unexpected = !expected.is_empty() && !expected.contains(&row.digest);
-            if !self.form.shows_drift() {
-                row.standing = Acceptance::NotEvaluated;
-            }
-        }
-        let mut findings = drift.findings();
-        findings.retain(|finding| self.form.shows_drift() && finding.bears_on(*period, &served));
-        if let Some(seq) = self.wrong_context {
-            drift.warnings.add(seq, "its `context` is wrong, so bundles of this log can mislead");
-        }
-        let furthest = held.iter().max_by_key(|held| held.checkpoint().size());
-        Report {
-            form: self.form,
-            status: match (&report.problem, report.unfinished_bytes) {
-                (Some(_), _) => Status::Damaged,
-                (None, 0) => Status::Intact,
-                (None, _) => Status::Incomplete,
-            },
-            entries: self.kinds.iter().sum(),
-            anchor: furthest.filter(|_| report.problem.is_none()).cloned(),
-            times: self.times,
-            kinds: KINDS.into_iter().zip(self.kinds).filter(|(_, count)| *count > 0).collect(),
-            lost: self.lost,
-            drift: findings,
-            period: *period,
-            served,
-            warnings: drift.warnings.first.clone(),
-            warning_count: drift.warnings.count,
-            servers: drift,
-            ..report
-        }
     }
 }

@@ -1,18 +1,15 @@
 //! C2SP cosignatures: a witness's word that it saw a checkpoint, and no history at odds with it.
 
-use std::{collections::VecDeque, fmt, str::FromStr};
+use std::{fmt, str::FromStr};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ml_dsa::MlDsa44;
 use serde::{Serialize, Serializer};
 
-use crate::{Checkpoint, Fault, Hash, VerifierKey, key::is_key_name};
+use crate::{Checkpoint, Hash, VerifierKey, key::is_key_name};
 
 const ED25519: u8 = 4;
 const ML_DSA_44: u8 = 6;
-
-/// A cosignature counts if it is entered within this many checkpoints of its own.
-const RECENT_CHECKPOINTS: usize = 4096;
 
 /// Why text is not a witness's key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -29,20 +26,6 @@ pub struct WitnessKey {
     name: String,
     /// The algorithm's byte, and then the key.
     typed: Vec<u8>,
-}
-
-/// How far a witness vouches for a log.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Witnessed {
-    /// The witness.
-    pub key: WitnessKey,
-    /// It saw this many entries.
-    pub size: u64,
-    /// They existed by this time on its own clock, in microseconds since 1970.
-    pub time: u64,
-    /// Whether they take in every receipt that was asked about, and that time is after the period.
-    pub complete: bool,
 }
 
 impl WitnessKey {
@@ -126,77 +109,5 @@ impl fmt::Debug for WitnessKey {
 impl Serialize for WitnessKey {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
-    }
-}
-
-/// Follows what some witnesses vouch for, as entries go by.
-pub(crate) struct Vouching<'a> {
-    /// With the size and time of the earliest cosignature that covers the most receipts.
-    witnesses: Vec<(&'a WitnessKey, Option<(u64, u64)>)>,
-    recent: VecDeque<(u64, Hash)>,
-    /// The first and last receipt that is asked about.
-    receipts: Option<(u64, u64)>,
-    /// The end of the period that is asked about.
-    until: Option<u64>,
-    contradiction: Option<Fault>,
-}
-
-impl<'a> Vouching<'a> {
-    pub(crate) fn new(keys: &'a [WitnessKey], until: Option<u64>) -> Self {
-        let witnesses = keys.iter().map(|key| (key, None)).collect();
-        Self { witnesses, recent: VecDeque::new(), receipts: None, until, contradiction: None }
-    }
-
-    pub(crate) fn receipt(&mut self, seq: u64) {
-        self.receipts.get_or_insert((seq, seq)).1 = seq;
-    }
-
-    /// A checkpoint that the entries agree with.
-    pub(crate) fn checkpoint(&mut self, note: &Checkpoint) {
-        self.recent.truncate(RECENT_CHECKPOINTS - 1);
-        self.recent.push_front((note.size(), note.root()));
-    }
-
-    /// The note in the `cosignature` entry at `seq`, which may be of another history.
-    pub(crate) fn entered(&mut self, note: &Checkpoint, seq: u64) {
-        let size = note.size();
-        let root = self.recent.iter().find(|(own, _)| *own == size).map(|(_, root)| *root);
-        if root == Some(note.root()) {
-            self.credit(note);
-        } else if (root.is_some() || size > seq)
-            && self.witnesses.iter().any(|(key, _)| key.cosigned(note).is_some())
-        {
-            self.contradiction.get_or_insert(Fault::Fork { size });
-        }
-    }
-
-    /// Takes the cosignatures on a checkpoint that the entries agree with.
-    pub(crate) fn credit(&mut self, note: &Checkpoint) {
-        let needed = self.receipts.map_or(0, |(_, last)| last + 1);
-        let until = self.until;
-        let rank = |(size, time): (u64, u64)| {
-            (size.min(needed), Some(time) > until, std::cmp::Reverse(time))
-        };
-        for (key, best) in &mut self.witnesses {
-            let new = key.cosigned(note).map(|time| (note.size(), time));
-            *best = new.into_iter().chain(*best).max_by_key(|cosigned| rank(*cosigned));
-        }
-    }
-
-    /// Each witness must cover at least the first receipt.
-    pub(crate) fn conclude(self) -> Result<Vec<Witnessed>, Fault> {
-        self.contradiction.map_or(Ok(()), Err)?;
-        let (first, last) = self.receipts.unwrap_or_default();
-        let witnessed = |(key, best): (&WitnessKey, Option<(u64, u64)>)| {
-            let missing = || Fault::NotCosigned { witness: key.name.clone() };
-            let (size, time) = best.filter(|(size, _)| *size > first).ok_or_else(missing)?;
-            Ok(Witnessed {
-                key: key.clone(),
-                size,
-                time,
-                complete: size > last && Some(time) > self.until,
-            })
-        };
-        self.witnesses.into_iter().map(witnessed).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::{
 };
 
 use etcetera::BaseStrategy;
-use mcp_receipt_core::{SignError, Signer, Store, VerifierKey};
+use mcp_receipt_core::{Report, SignError, Signer, Store, VerifierKey};
 use mcp_receipt_ledger::{KeyRing, Ledger, LogFile, Recovered, Secret, SyncMode};
 
 use crate::{Error, Log, saved};
@@ -145,6 +145,22 @@ impl Home {
     #[doc(hidden)]
     pub fn has_retired(&self, key: &VerifierKey) -> bool {
         self.shelved(RETIRED).is_ok_and(|keys| keys.contains(key))
+    }
+
+    /// Whether `key` is this home's own, or once was.
+    pub(crate) fn has_held(&self, key: &VerifierKey) -> bool {
+        self.keys().existing().is_ok_and(|own| own.as_ref() == Some(key)) || self.has_retired(key)
+    }
+
+    /// Fails with what would keep this home's writers from going on with the log that `report` is
+    /// about, beyond damage. It writes nothing, and passes a log that this home doesn't write.
+    pub fn check_writable(&self, log: &Path, report: &Report) -> Result<(), Error> {
+        let file = self.locate(log)?;
+        let (true, Some(key)) = (file.is_in_use(), report.keys.last()) else { return Ok(()) };
+        Secret::existing(&self.folder)?;
+        file.check_not_stopped()
+            .and_then(|()| self.keys().check_holds(key))
+            .map_err(Error::in_log(file.path()))
     }
 
     /// The home's own key, if it has one, and those that it trusts.

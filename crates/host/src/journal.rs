@@ -16,6 +16,20 @@ pub(crate) struct Pages<'a> {
     pub(crate) log: &'a Log,
     /// Where each message goes that an entry commits to, if they are kept.
     pub(crate) payloads: Option<&'a Payloads>,
+    /// Why nothing may be written, though the log might take it.
+    pub(crate) failure: Option<String>,
+}
+
+impl Pages<'_> {
+    fn write<T>(
+        &self,
+        fill: impl FnOnce(&mut Page<'_, '_>) -> Result<T, LedgerError>,
+    ) -> Result<T, String> {
+        match &self.failure {
+            Some(failure) => Err(failure.clone()),
+            None => self.log.write(fill).map_err(|error| error.to_string()),
+        }
+    }
 }
 
 impl Journal for Pages<'_> {
@@ -24,7 +38,7 @@ impl Journal for Pages<'_> {
         body: impl FnOnce(&dyn View) -> Result<A, B>,
     ) -> Result<u64, String> {
         let kept = RefCell::default();
-        let written = self.log.write(|page| {
+        let written = self.write(|page| {
             let body = body(&PageView { page, keeping: self.payloads.map(|store| (store, &kept)) });
             kept.borrow_mut().failure.take().map_or(Ok(()), Err)?;
             match body {
@@ -39,17 +53,15 @@ impl Journal for Pages<'_> {
                 .iter()
                 .for_each(|(seq, commitment)| drop(store.remove(*seq, commitment)));
         }
-        written.map_err(|error| error.to_string())
+        written
     }
 
     fn define(&mut self, digest: &Hash, definition: &Definition) -> Result<(), String> {
-        self.log.write(|page| define(page, digest, definition)).map_err(|error| error.to_string())
+        self.write(|page| define(page, digest, definition))
     }
 
     fn consult<T>(&mut self, question: impl FnOnce(&dyn View) -> T) -> Result<T, String> {
-        self.log
-            .write(|page| Ok(question(&PageView { page, keeping: None })))
-            .map_err(|error| error.to_string())
+        self.write(|page| Ok(question(&PageView { page, keeping: None })))
     }
 }
 

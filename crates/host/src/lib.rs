@@ -47,6 +47,7 @@
 
 #![forbid(unsafe_code)]
 
+mod approval;
 mod archive;
 mod config;
 mod error;
@@ -68,13 +69,14 @@ pub mod text;
 mod watch;
 mod witnesses;
 
+pub use approval::{ApproveOptions, Approved};
 pub use archive::{Archive, Bucket, Pushed, Source};
 pub use config::Config;
 pub use error::Error;
 pub use evidence::{Check, Choice, Evidence, Exhibit, Payload, PendingErasure, Replay, Replayed};
 pub use grants::save_grant;
 pub use home::{Home, Rotated};
-pub use log::{Approved, Log};
+pub use log::Log;
 pub use mcp_receipt_core as format;
 pub use mcp_receipt_core::{Report, Verdict, body::Side};
 pub use mcp_receipt_grant as grant;
@@ -93,6 +95,6 @@ pub use witnesses::{Post, Submission, Witness};
 // What is hidden is for this project's own crates, and may change in any release.
 #[doc(hidden)]
 pub use {
-    mcp_receipt_ledger::save_private, mcp_receipt_recorder::fields, mcp_receipt_sandbox::Decoy,
-    report_json::report_json, session::refuse_all,
+    mcp_receipt_ledger::save_private, mcp_receipt_sandbox::Decoy, report_json::report_json,
+    session::refuse_all,
 };

@@ -3,7 +3,6 @@ use std::{
     sync::Arc,
 };
 
-use mcp_receipt_core::{Hash, body::Approval, drift::Finding};
 use mcp_receipt_ledger::{Error as LedgerError, Ledger, Page, SyncMode};
 
 use crate::{Error, Home, Server, Session, SessionOptions, text};
@@ -16,16 +15,6 @@ pub struct Log {
     path: Option<PathBuf>,
     is_default: bool,
     home: Home,
-}
-
-/// What [`Log::approve`] accepted.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Approved {
-    /// The changes.
-    pub findings: Vec<Finding>,
-    /// The code that was first seen under the name, unless it had been approved before.
-    pub baselines: Vec<Hash>,
 }
 
 impl Log {
@@ -67,51 +56,6 @@ impl Log {
     #[doc(hidden)]
     pub fn approve_command(&self, name: &str, through: Option<u64>) -> String {
         text::approve_command(name, self.unless_default(), through)
-    }
-
-    /// Accepts all that the log saw of the server `name`, up to the entry `through` or else up
-    /// to now, its first code included. If none of that awaits approval, nothing is written.
-    pub fn approve(
-        &self,
-        name: &str,
-        through: Option<u64>,
-        by: &str,
-        reason: Option<&str>,
-    ) -> Result<Approved, Error> {
-        let approved = self.write(|page| {
-            let last = page.next_seq() - 1;
-            let through = through.unwrap_or(last);
-            if through > last {
-                return Ok(Err(Error::Request(format!(
-                    "the log ends at entry {last}, so it can't be approved through {through}"
-                ))));
-            }
-            let Some(server) = page.drift().servers().get(name) else {
-                return Ok(Err(Error::unknown_server(name, page.drift())));
-            };
-            let baselines = server.codes.iter().filter(|(_, code)| {
-                code.replaced.is_none() && code.seq <= through && !server.has_approved(code)
-            });
-            let baselines: Vec<Hash> = baselines.map(|(digest, _)| *digest).collect();
-            let mut findings = page.drift().findings();
-            findings.retain(|finding| {
-                finding.server == name && !finding.approved && finding.seq <= through
-            });
-            if !(findings.is_empty() && baselines.is_empty()) {
-                page.push(&Approval {
-                    name: name.to_owned(),
-                    through,
-                    by: by.to_owned(),
-                    reason: reason.map(str::to_owned),
-                })?;
-            }
-            // One that reaches past `through` is accepted only in part.
-            findings.retain(|finding| finding.through <= through);
-            findings.iter_mut().for_each(|finding| finding.approved = true);
-            Ok(Ok(Approved { findings, baselines }))
-        })?;
-        self.checkpoint()?;
-        approved
     }
 
     pub(crate) fn write<T>(

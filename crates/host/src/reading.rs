@@ -3,8 +3,9 @@
 use std::{io::Read, num::NonZero, path::Path, thread};
 
 use mcp_receipt_core::{
-    Checkpoint, Ending, Hash, Held, MAX_ENTRY_BYTES, Period, ReadError, ReadOptions, Report, State,
-    Status, Trust, Verdict, VerifiedEntry, VerifierKey, WitnessKey, drift::Drift, verify,
+    Checkpoint, Ending, Files, Hash, Held, MAX_ENTRY_BYTES, Peers, Period, ReadError, ReadOptions,
+    Report, SetReport, State, Status, Trust, Verdict, VerifiedEntry, Verifier, VerifierKey,
+    WitnessKey, drift::Drift, verify_set,
 };
 use mcp_receipt_ledger::{LogFile, Snapshot};
 
@@ -46,12 +47,37 @@ impl Home {
         &self,
         log: impl Into<Source>,
         options: &VerifyOptions,
+        watch: impl FnMut(u64),
+    ) -> Result<Report, Error> {
+        self.verify_among(&log.into(), options, &Peers::default(), watch)
+    }
+
+    /// Verifies logs, bundles and proofs, and holds them against each other as `mcp-receipt verify` does.
+    ///
+    /// With `is_fleet` they are all that an [`Archive`](crate::Archive) has, so that a checkpoint
+    /// which fits none is of a log that is missing. `watch` is as for [`verify`](Self::verify).
+    pub fn verify_set(
+        &self,
+        logs: &[Source],
+        is_fleet: bool,
+        options: &VerifyOptions,
+        watch: impl Fn(u64) + Sync,
+    ) -> SetReport<Error> {
+        let mut options = options.clone();
+        let checkpoints = std::mem::take(&mut options.checkpoints);
+        verify_set(&Set { home: self, logs, is_fleet, options, watch: &watch }, &checkpoints)
+    }
+
+    fn verify_among(
+        &self,
+        log: &Source,
+        options: &VerifyOptions,
+        peers: &Peers,
         mut watch: impl FnMut(u64),
     ) -> Result<Report, Error> {
-        let log = &log.into();
-        match self.verify_excerpt(log, options, None)? {
+        match self.verify_excerpt(log, options, peers, None)? {
             Some(report) => Ok(report),
-            None => self.verify_log(log, options, |entry| watch(entry.offset())),
+            None => self.verify_log(log, options, peers, |entry| watch(entry.offset())),
         }
     }
 
@@ -67,14 +93,13 @@ impl Home {
         &self,
         log: &Source,
         options: &VerifyOptions,
+        peers: &Peers,
         mut visit: impl FnMut(&VerifiedEntry<'_>),
     ) -> Result<Report, Error> {
         if let Some(stored) = &log.stored {
-            let report =
-                verify(stored.bytes(), &self.trust_of(options)?, &read_options(options), visit);
-            let mut report = report.map_err(|error| Error::file(log, error))?;
-            stored.judge(&mut report);
-            return Ok(report);
+            let trust = self.trust_of(options)?;
+            let verifier = Verifier::new(&trust, &read_options(options)).among(peers);
+            return stored.verify(&verifier, visit).map_err(|error| Error::file(log, error));
         }
         let file = self.locate_for_reading(log)?;
         let (mut rereads, mut moved_here) = (0..REREADS, None);
@@ -84,7 +109,11 @@ impl Home {
                 (self.trust_of(options)?, against_memory(&snapshot, options));
             read_options.held.extend(moved_here.clone().map(Held::Remembered));
             let source = snapshot.read_from(0).map_err(|error| Error::file(log, error))?;
-            let report = verify(source, &trust, &read_options, &mut visit);
+            let mut verifier = Verifier::new(&trust, &read_options).among(peers);
+            if file.is_in_use() {
+                verifier = verifier.current();
+            }
+            let report = verifier.log(source, &mut visit);
             let report = report.map_err(|error| Error::file(log, error))?;
             // A log that was moved or archived is still ours, though its key was retired since.
             if let Some(last) = report
@@ -107,7 +136,9 @@ impl Home {
     /// The origin of the log, bundle or proof in a regular file or an archive, if that is sound.
     pub fn origin(&self, log: impl Into<Source>) -> Option<String> {
         let log = &log.into();
-        if let Some(excerpt) = self.verify_excerpt(log, &VerifyOptions::default(), None).ok()? {
+        if let Some(excerpt) =
+            self.verify_excerpt(log, &VerifyOptions::default(), &Peers::default(), None).ok()?
+        {
             return excerpt.origin;
         }
         let start: Box<dyn Read> = match &log.stored {
@@ -150,6 +181,34 @@ impl Home {
             .checkpoint()
             .ok_or_else(|| Error::file(log, "it has no checkpoint yet"))?;
         Ok((latest.clone(), reader.state.entries() - latest.size() - 1))
+    }
+}
+
+struct Set<'a> {
+    home: &'a Home,
+    logs: &'a [Source],
+    is_fleet: bool,
+    options: VerifyOptions,
+    watch: &'a (dyn Fn(u64) + Sync),
+}
+
+impl Files for Set<'_> {
+    type Error = Error;
+
+    fn count(&self) -> usize {
+        self.logs.len()
+    }
+
+    fn are_a_fleet(&self) -> bool {
+        self.is_fleet
+    }
+
+    fn origin(&self, file: usize) -> Option<String> {
+        self.home.origin(&self.logs[file])
+    }
+
+    fn verify(&self, file: usize, peers: &Peers) -> Result<Report, Error> {
+        self.home.verify_among(&self.logs[file], &self.options, peers, self.watch)
     }
 }
 

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 /// The object that `mcp-receipt verify --json` prints for the file `log`.
 pub fn report_json(log: &Path, report: &Report) -> Value {
-    let summary = |note: &Checkpoint| {
+    let follows = |note: &Checkpoint| {
         json!({
+            "predecessor": report.predecessor,
             "origin": note.origin(),
             "size": note.size(),
             "root": note.root().to_base64(),
@@ -26,10 +27,14 @@ pub fn report_json(log: &Path, report: &Report) -> Value {
         "file": log.to_string_lossy(),
         "status": report.status,
         "exit_code": report.verdict().exit_code(),
+        "objections": report.objections(),
         "form": report.form,
         "size": report.size,
         "period": report.period,
         "ends_early": report.ends_early(),
+        "gaps": report.gaps,
+        "unaccounted": report.unaccounted,
+        "refuted": report.refuted,
         "served": report.served,
         "witnessed": report.witnessed,
         "drift_evaluated": report.form.shows_drift(),
@@ -40,7 +45,7 @@ pub fn report_json(log: &Path, report: &Report) -> Value {
         "problem": report.problem,
         "drift": report.drift,
         "anchor": anchor,
-        "follows": report.follows.as_ref().map(summary),
+        "follows": report.follows.as_ref().map(follows),
         "unfinished_bytes": report.unfinished_bytes,
         "kinds": report.kinds,
         "servers": servers.collect::<Vec<_>>(),

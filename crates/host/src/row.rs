@@ -87,7 +87,9 @@ impl Rows {
                 (row.server, row.session) = (text("name").map(Arc::from), Some(seq));
                 self.sessions.extend(row.server.clone().map(|name| (seq, name)));
             }
-            body::Approval::KIND | body::Baseline::KIND => row.server = text("name").map(Arc::from),
+            body::Approval::KIND | body::Variance::KIND | body::Baseline::KIND => {
+                row.server = text("name").map(Arc::from)
+            }
             body::Close::KIND => drop(session.map(|session| self.sessions.remove(&session))),
             body::Refusal::KIND => {
                 (row.name, row.outcome) = (text("name").map(Arc::from), Some("refused"))

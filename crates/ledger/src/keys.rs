@@ -47,6 +47,21 @@ impl KeyRing {
         self.load(CURRENT)?.ok_or_else(|| unusable(&self.folder.join(CURRENT), "it vanished"))
     }
 
+    /// Fails unless the ring can sign with `key`.
+    pub fn check_holds(&self, key: &VerifierKey) -> Result<(), Error> {
+        for file in [NEXT, CURRENT] {
+            if self.load(file)?.is_some_and(|secret| secret.public() == key) {
+                return Ok(());
+            }
+        }
+        let path = self.folder.join(CURRENT);
+        let state = if path.exists() { "holds another key than the log's" } else { "is missing" };
+        Err(Error::NeedsRecovery(format!(
+            "{} {state}; restore it from a backup, or else start a successor log",
+            path.display()
+        )))
+    }
+
     /// Runs `open` while no rotation is under way, so that no log starts on a key that is about to go.
     pub fn while_steady<T>(&self, open: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
         let _lock = self.lock(File::lock_shared)?;

@@ -34,7 +34,7 @@ pub use lines::MAX_MESSAGE_BYTES;
 #[cfg(doc)]
 use mcp_receipt_host::Session;
 use mcp_receipt_host::{Side, text::visible};
-pub use pump::answer_without_server;
+pub use pump::{answer_one, answer_without_server, wait_for_host};
 pub use supervise::{run, run_for};
 pub use system::{exit_as, init};
 

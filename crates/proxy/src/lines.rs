@@ -30,6 +30,11 @@ impl<R: Read> Lines<R> {
         Self { source: BufReader::with_capacity(READ_BYTES, source), block: Vec::new() }
     }
 
+    /// Takes no byte from `source` that lies past the line which it returns.
+    pub(crate) fn unbuffered(source: R) -> Self {
+        Self { source: BufReader::with_capacity(1, source), block: Vec::new() }
+    }
+
     /// Waits for the next line. Nothing more is read until the caller comes back, so a slow
     /// receiver slows the sender.
     pub(crate) fn next(&mut self) -> Arrival<'_> {

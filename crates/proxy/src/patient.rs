@@ -1,9 +1,16 @@
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 
 use crate::system;
 
 /// Waits where a standard stream would not: some hosts hand over non-blocking pipes.
 pub(crate) struct Patient<T>(pub(crate) T);
+
+impl Patient<io::Stdin> {
+    /// False at the end. What has come stays in the buffer that all readers of stdin share.
+    pub(crate) fn wait_for_input(&self) -> io::Result<bool> {
+        retry(|| Ok(!self.0.lock().fill_buf()?.is_empty()), system::wait_for_stdin)
+    }
+}
 
 impl Read for Patient<io::Stdin> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

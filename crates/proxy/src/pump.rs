@@ -133,3 +133,22 @@ pub fn answer_without_server(decide: impl Fn(&[u8]) -> Action) {
             .for_each(|reply| host.send_message(reply));
     }
 }
+
+/// Waits until the host has sent something, and takes none of it. False if stdin has ended.
+pub fn wait_for_host() -> bool {
+    Patient(io::stdin()).wait_for_input().unwrap_or(false)
+}
+
+/// Sends the host the reply that `decide` has for its next message, and leaves all that follows
+/// for whoever reads stdin next.
+pub fn answer_one(decide: impl Fn(&[u8]) -> Action) {
+    // Standard input has a buffer of its own, so a byte at a time costs no system call each.
+    let mut lines = Lines::unbuffered(Patient(io::stdin()));
+    if let Arrival::Lines(arrived) = lines.next() {
+        let host = Outlet::new(Patient(io::stdout()));
+        arrived
+            .iter()
+            .filter_map(|line| decide(line.message).reply)
+            .for_each(|reply| host.send_message(reply));
+    }
+}

@@ -25,7 +25,8 @@ const BUSY_GRACE: Duration = Duration::from_secs(10);
 /// How long it gets after a signal to stop.
 const SIGNAL_GRACE: Duration = Duration::from_secs(3);
 
-const CLOSE_LIMIT: Duration = Duration::from_secs(15);
+/// How long the end of a session waits for the log.
+pub(crate) const CLOSE_LIMIT: Duration = Duration::from_secs(15);
 
 const TICK: Duration = Duration::from_millis(200);
 const QUEUED_REPLIES: usize = 1024;

@@ -1,8 +1,9 @@
 //! Reads the JSON-RPC envelope, and notices where two parsers could disagree on it.
 
 use mcp_receipt_core::{Hash, body::Side};
+use mcp_receipt_json::Json;
 
-use crate::{json::Json, mcp};
+use crate::mcp;
 
 const MAX_BATCH_MESSAGES: usize = 10_000;
 
@@ -70,6 +71,15 @@ pub(crate) struct IdKey {
 impl<'a> Packet<'a> {
     /// Never fails: what is no message becomes something to refuse, or to set aside.
     pub fn parse(from: Side, bytes: &'a [u8]) -> Self {
+        let mut packet = Self::read(from, bytes);
+        for message in &mut packet.messages {
+            message.digest = Hash::of(message.raw);
+        }
+        packet
+    }
+
+    /// Without the digests.
+    fn read(from: Side, bytes: &'a [u8]) -> Self {
         let single = |message| Self {
             from,
             is_own: false,
@@ -119,6 +129,43 @@ impl<'a> Packet<'a> {
     }
 }
 
+/// What a transport needs of one message, as the recorder reads it. A batch has an empty one.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Envelope<'a> {
+    /// Its id, as it was written.
+    pub id: Option<Json<'a>>,
+    /// Empty for a response.
+    pub method: String,
+    /// A request's or a notification's parameters.
+    pub params: Option<Json<'a>>,
+    /// A response's result.
+    pub result: Option<Json<'a>>,
+}
+
+impl<'a> Envelope<'a> {
+    /// Reads what `from` sent.
+    pub fn of(from: Side, bytes: &'a [u8]) -> Self {
+        let mut packet = Packet::read(from, bytes);
+        let (false, Some(message)) = (packet.is_batch, packet.messages.pop()) else {
+            return Self::default();
+        };
+        let id = message.id.and_then(|id| Json::parse(id.raw));
+        match message.shape {
+            Shape::Call(invocation) | Shape::Ambiguous { invocation, .. } => {
+                Self { id, method: invocation.method, params: invocation.params, result: None }
+            }
+            Shape::Response { result, .. } => Self { id, result, ..Self::default() },
+            Shape::Noise { .. } => Self::default(),
+        }
+    }
+
+    /// The revision that a request states of itself, as only those of 2026-07-28 and later do.
+    pub fn revision(&self) -> Option<String> {
+        mcp::revision_of(self.params?)
+    }
+}
+
 /// Python's and Node's line readers also end a line at a lone carriage return.
 fn hides_a_line(bytes: &[u8]) -> bool {
     let bytes = bytes.trim_ascii();
@@ -129,7 +176,7 @@ fn hides_a_line(bytes: &[u8]) -> bool {
 
 impl<'a> Message<'a> {
     fn noise(raw: &'a [u8], reason: &'static str) -> Self {
-        Self { raw, digest: Hash::of(raw), id: None, shape: Shape::Noise { reason } }
+        Self { raw, digest: Hash::default(), id: None, shape: Shape::Noise { reason } }
     }
 
     fn read(from: Side, json: Json<'a>, raw: &'a [u8]) -> Self {
@@ -169,7 +216,7 @@ impl<'a> Message<'a> {
                 Shape::Call(invocation)
             }
         };
-        let mut message = Self { raw, digest: Hash::of(raw), id: id.map(Id::read), shape };
+        let mut message = Self { raw, digest: Hash::default(), id: id.map(Id::read), shape };
         if let Some(reason) = doubt {
             message.doubt(&reason);
         }

@@ -18,9 +18,7 @@
 
 #![forbid(unsafe_code)]
 
-mod canonical;
 mod envelope;
-mod json;
 mod mcp;
 mod page;
 mod permission;
@@ -30,8 +28,7 @@ mod reply;
 mod review;
 mod surface;
 
-pub use canonical::fields;
-pub use envelope::Packet;
+pub use envelope::{Envelope, Packet};
 use mcp_receipt_core::{
     GrantUse, Hash,
     body::{Body, Definition},

@@ -1,10 +1,10 @@
 //! The few things that the recorder knows of MCP itself.
 
 use mcp_receipt_core::{Hash, body::Outcome};
-
-use crate::{canonical::canonical, json::Json};
+use mcp_receipt_json::{Json, canonical};
 
 pub(crate) const PING: &str = "ping";
+pub(crate) const DISCOVER: &str = "server/discover";
 pub(crate) const CANCELLED: &str = "notifications/cancelled";
 /// The one request of the host's that a server may cancel.
 pub(crate) const LISTEN: &str = "subscriptions/listen";
@@ -105,6 +105,11 @@ pub(crate) fn asks(body: Option<Json<'_>>, error: Option<Json<'_>>) -> Vec<Strin
     asks.sort();
     asks.dedup();
     asks
+}
+
+/// The revision that a request states of itself, as only those of 2026-07-28 and later do.
+pub(crate) fn revision_of(params: Json<'_>) -> Option<String> {
+    params.get("_meta")?.get(META_VERSION)?.string()
 }
 
 /// The hashed id of the task that a request or notification is about.

@@ -1,6 +1,6 @@
 //! Takes items out of one page of a list, and leaves all other bytes as they are.
 
-use crate::json::Json;
+use mcp_receipt_json::Json;
 
 /// The page `result` with only those items of its member `key` that `keeps` accepts; none if
 /// nothing would change. A page that lost items or `is_private` is marked not to be shared or kept.

@@ -2,8 +2,9 @@
 
 use mcp_receipt_core::{Hash, body::Side};
 use mcp_receipt_grant::{Argument, Decision, Denial, Kind, Policy, Situation, Term, Use};
+use mcp_receipt_json::{Json, canonical};
 
-use crate::{canonical::canonical, json::Json, mcp};
+use crate::mcp;
 
 /// What a method needs of a grant.
 #[derive(Clone, Copy, PartialEq)]

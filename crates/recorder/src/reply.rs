@@ -14,25 +14,34 @@ pub(crate) const UNAPPROVED: i32 = -31000;
 pub(crate) const DENIED: i32 = -31001;
 
 impl Action {
-    /// Passes nothing on, and answers each request in `packet` with an error: for when nothing can be recorded.
+    /// Passes nothing of `packet` on, for when nothing can be recorded. Each request in it gets an
+    /// error, and each response is replaced by one, so that nobody is left waiting.
     pub fn refusing(packet: &Packet<'_>, reason: &str) -> Self {
-        let requests = packet.messages.iter().filter(|message| {
-            message.id.is_some()
-                && matches!(
-                    message.shape,
-                    Shape::Call(_) | Shape::Ambiguous { is_response: false, .. }
-                )
-        });
-        let errors: Vec<Vec<u8>> = requests
-            .map(|request| error(request.id, INTERNAL_ERROR, &unrecorded(reason)))
-            .collect();
+        let mut replies = Vec::new();
+        let mut replacements = Vec::new();
+        for message in packet.messages.iter().filter(|message| message.id.is_some()) {
+            match message.shape {
+                Shape::Call(_) | Shape::Ambiguous { is_response: false, .. } => {
+                    replies.push(error(message.id, INTERNAL_ERROR, &unrecorded(reason)));
+                }
+                Shape::Response { .. } | Shape::Ambiguous { .. } => {
+                    replacements.push(error(message.id, INTERNAL_ERROR, &withheld(reason)));
+                }
+                Shape::Noise { .. } => {}
+            }
+        }
         Self {
-            forward: Forward::Nothing,
-            reply: join(packet.is_batch, &errors),
+            forward: join(packet.is_batch, &replacements)
+                .map_or(Forward::Nothing, Forward::Replaced),
+            reply: join(packet.is_batch, &replies),
             complaint: Some(unrecorded(reason)),
             ticket: Default::default(),
         }
     }
+}
+
+pub(crate) fn withheld(reason: &str) -> String {
+    format!("withheld the response to a call that ran, because it can't be recorded: {reason}")
 }
 
 pub(crate) fn unrecorded(reason: &str) -> String {

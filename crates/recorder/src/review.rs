@@ -2,10 +2,10 @@
 
 use mcp_receipt_core::body::{Call, Outcome, Side};
 use mcp_receipt_grant::{Decision, Policy, Situation};
+use mcp_receipt_json::Json;
 
 use crate::{
     envelope::{Packet, Shape},
-    json::Json,
     mcp,
     permission::{Judge, Params, Request},
 };

@@ -1,8 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use mcp_receipt_core::Hash;
-use mcp_receipt_host::SyncMode;
+use mcp_receipt_host::{ApproveOptions, Approved, SyncMode};
 use serde_json::json;
 
 use super::{Attribution, home_and_log};
@@ -16,7 +15,8 @@ use crate::{
 #[command(after_help = "\
 Examples:
   mcp-receipt approve files --reason 'upgraded on purpose'
-  mcp-receipt approve files --log team.cbor --through 412")]
+  mcp-receipt approve files --log team.cbor --through 412
+  mcp-receipt approve search --varies tool:search:/inputSchema/properties/fields/default")]
 pub(crate) struct Arguments {
     /// The server's name
     name: String,
@@ -26,6 +26,9 @@ pub(crate) struct Arguments {
     /// Accept only what was seen up to this entry [default: the last]
     #[arg(long, value_name = "SEQ")]
     through: Option<u64>,
+    /// From now on accept any value at this JSON pointer in an item's definition; may be repeated
+    #[arg(long, value_name = "ITEM:POINTER", value_parser = parse_varies)]
+    varies: Vec<(String, String)>,
     #[command(flatten)]
     attribution: Attribution,
     /// Print a JSON object
@@ -41,26 +44,62 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
             log.display()
         )));
     }
-    let approved = home.open(&log, SyncMode::Always)?.approve(
-        &arguments.name,
-        arguments.through,
-        &arguments.attribution.by(),
-        arguments.attribution.reason.as_deref(),
-    )?;
+    let mut options = ApproveOptions::default();
+    options.through = arguments.through;
+    options.reason.clone_from(&arguments.attribution.reason);
+    options.varies.clone_from(&arguments.varies);
+    let log = home.open(&log, SyncMode::Always)?;
+    let approved = log.approve_with(&arguments.name, &arguments.attribution.by(), &options)?;
 
-    let describe = |drift| format!("Approved {}: {}", finding::change(drift), finding::gist(drift));
-    let mut lines: Vec<String> = approved.findings.iter().map(describe).collect();
-    let baseline =
-        |digest: &Hash| format!("Approved {}: its first code, {}", arguments.name, digest.short());
-    lines.extend(approved.baselines.iter().map(baseline));
+    let mut lines = describe(&arguments.name, &approved);
     if lines.is_empty() {
         let reach =
             arguments.through.map(|seq| format!(" that ends by entry {seq}")).unwrap_or_default();
         lines.push(format!("Nothing of {}{reach} awaits approval.", arguments.name));
     }
-    output::print_either(
-        arguments.json,
-        &json!({"approved": approved.findings, "baselines": approved.baselines}),
-        &output::lines(&lines),
-    )
+    let fields = json!({
+        "approved": approved.findings,
+        "in_part": approved.in_part,
+        "baselines": approved.baselines,
+        "passed_over": approved.passed_over,
+        "variances": approved.variances,
+    });
+    output::print_either(arguments.json, &fields, &output::lines(&lines))
+}
+
+/// A line for each thing that the approval takes in.
+fn describe(name: &str, approved: &Approved) -> Vec<String> {
+    let mut lines = Vec::new();
+    for drift in &approved.findings {
+        lines.push(format!("Approved {}: {}", finding::change(drift), finding::gist(drift)));
+        if drift.from.is_some() && approved.passed_over.contains(&drift.to) {
+            lines.push(format!(
+                "  That is code {}, which was passed over for a later one. It may now run too.",
+                drift.to.short()
+            ));
+        }
+    }
+    for drift in &approved.in_part {
+        lines.push(format!(
+            "Approved in part {}; the rest ends at entry {}",
+            finding::change(drift),
+            drift.through
+        ));
+    }
+    for digest in &approved.baselines {
+        lines.push(format!("Approved {name}: its first code, {}", digest.short()));
+    }
+    for variance in &approved.variances {
+        let places = finding::pointers(&variance.pointers);
+        lines.push(format!("Approved {name}: {} may have any value at {places}", variance.item));
+    }
+    lines
+}
+
+/// An item's name may hold `:/` too, as a URI does, so the last one counts.
+fn parse_varies(text: &str) -> Result<(String, String), &'static str> {
+    let colon = text.rfind(":/").or(text.strip_suffix(':').map(str::len));
+    let colon = colon
+        .ok_or("write ITEM:POINTER, such as tool:search:/inputSchema/properties/fields/default")?;
+    Ok((text[..colon].to_owned(), text[colon + 1..].to_owned()))
 }

@@ -61,6 +61,9 @@ pub(crate) fn run(Arguments { log, format, trust, filter }: &Arguments) -> Resul
         |log, evidence| {
             let evidence = evidence?;
             let code = warn_of_doubt(log, evidence.report());
+            if !sources.is_fleet() {
+                filter.warn_of_misspelling(evidence.report());
+            }
             print(&evidence, *format, filter, std::mem::take(&mut is_first)).map(|()| code)
         },
     )

@@ -1,10 +1,16 @@
 //! The flags that pick entries.
 
+use std::collections::BTreeSet;
+
 use clap::Args;
-use mcp_receipt_core::Period;
+use mcp_receipt_core::{Period, Report};
 use mcp_receipt_host::Row;
 
-use crate::{output::Failure, time};
+use crate::{
+    output::{Failure, warn},
+    render::known_servers,
+    time,
+};
 
 const OUTCOMES: [&str; 7] =
     ["ok", "tool-error", "error", "pending", "cancelled", "lost", "refused"];
@@ -64,6 +70,24 @@ impl Filter {
             && among(&self.servers, row.server.as_deref())
             && among(&self.tools, row.name.as_deref())
             && among(&self.outcomes, row.outcome)
+    }
+
+    /// An error if a `--server` is none of `known`, which are all that were seen.
+    pub(super) fn check_servers(&self, known: &BTreeSet<String>) -> Result<(), Failure> {
+        let Some(name) = self.servers.iter().find(|name| !known.contains(*name)) else {
+            return Ok(());
+        };
+        let known = known_servers(known.iter().map(String::as_str));
+        Err(Failure::Usage(format!("the log has seen no server named `{name}`; {known}")))
+    }
+
+    /// For a command whose exit code is a verdict.
+    pub(super) fn warn_of_misspelling(&self, report: &Report) {
+        if let Err(failure) =
+            self.check_servers(&report.servers.servers().keys().cloned().collect())
+        {
+            warn(&failure);
+        }
     }
 
     /// Whether it picks by more than time.

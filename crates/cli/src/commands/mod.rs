@@ -10,6 +10,7 @@ mod filter;
 pub(crate) mod grant;
 pub(crate) mod install;
 pub(crate) mod key;
+mod listing;
 pub(crate) mod login;
 pub(crate) mod prove;
 pub(crate) mod push;

@@ -10,7 +10,7 @@ use super::{filter::Filter, trust::Trust};
 use crate::{
     guest::{self, Rerun},
     output::{self, BAD, Failure, GOOD, Stream},
-    render::{self, count, entry, payload, report_text},
+    render::{self, count, doubts, entry, payload, report_text},
 };
 
 /// A transcript has this much of a message; `show --payload` has the rest.
@@ -58,6 +58,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         return Err(Failure::Usage("that holds several logs; name one".to_owned()));
     };
     let evidence = home.examine(log, &options)?;
+    arguments.filter.warn_of_misspelling(evidence.report());
     let (mut replay, mut summary, mut stdout) =
         (Replay::default(), Summary::default(), Stream::keeping_on());
     let reruns =
@@ -96,7 +97,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         let problem = report.problem.iter().map(ToString::to_string).collect();
         let sections = render::sections(&[
             ("Problem", problem),
-            ("End", Vec::from_iter(report_text::early_end(report))),
+            ("Doubts", doubts::entries(report)),
+            ("Gaps", doubts::gaps(report)),
             ("Messages", vec![summary.messages()]),
             ("Grants", vec![summary.decisions()]),
             (

@@ -12,7 +12,7 @@ use crate::{
     output::{self, Failure},
     render::{
         html::{self, Activity, Fleet},
-        report_text::{self, Predecessor},
+        report_text,
         timeline::Texts,
     },
 };
@@ -70,7 +70,7 @@ pub(crate) fn run(Arguments { log, out, trust, when, json }: &Arguments) -> Resu
         texts.add(&exhibit.entry);
         Ok::<(), Failure>(())
     })?;
-    let facts = report_text::facts(report, &options, &home, Predecessor::Missing);
+    let facts = report_text::facts(report, &options, &home);
     save(&html::page(log, report, &facts, &activity, &texts)?)?;
     let fields = json!({"file": out.to_string_lossy(), "report": mcp_receipt_host::report_json(log, report)});
     let text = report_text::headline(log, report) + &wrote;

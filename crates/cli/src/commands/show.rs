@@ -1,24 +1,23 @@
 use std::{
     io::{self, IsTerminal},
     path::{Path, PathBuf},
-    thread,
-    time::Duration,
 };
 
 use clap::{ArgGroup, Args};
 use mcp_receipt_core::Hash;
-use mcp_receipt_host::{
-    Error, Evidence, Exhibit, Home, Payload, Row, Rows, Source, saved, text::visible,
-};
+use mcp_receipt_host::{Evidence, Exhibit, Home, Payload, saved, text::visible};
 use serde_json::json;
 
-use super::{filter::Filter, sources::Sources};
+use super::{
+    filter::Filter,
+    listing::{Listing, sound},
+    sources::Sources,
+};
 use crate::{
     output::{self, Failure, Stream},
-    render::{entry, payload},
+    render::payload,
 };
 
-const FOLLOW_PAUSE: Duration = Duration::from_millis(200);
 const FIELDS: [&str; 4] = ["request", "response", "forwarded", "message"];
 /// The message is not there, or is another.
 const NOT_SHOWN: u8 = 1;
@@ -46,7 +45,7 @@ pub(crate) struct Arguments {
     /// Print the entry's message, checked against its commitment; exit 1 if it isn't at hand
     #[arg(long)]
     payload: bool,
-    /// Check that the message in this file is the one that the entry commits to; exit 1 if not
+    /// Check that the message in this file is the one that the entry commits to; exit 1 if not, or if that can't be checked
     #[arg(long = "match", value_name = "FILE")]
     matching: Option<PathBuf>,
     /// Which of an entry's two messages [default: its main one for --payload, either for --match]
@@ -64,95 +63,25 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
-    let (home, mut stdout) = (Home::from_env()?, Stream::new());
-    let (sources, wants_message) =
-        (Sources::of(&home, &arguments.log)?, arguments.payload || arguments.matching.is_some());
-    let log = match &sources.logs[..] {
+    let home = Home::from_env()?;
+    let sources = Sources::of(&home, &arguments.log)?;
+    let wants_message = arguments.payload || arguments.matching.is_some();
+    let mut listing = Listing::new(&arguments.filter, arguments.json);
+    match &sources.logs[..] {
         [log] if wants_message => return arguments.message(log, &sound(&home, log)?),
-        [log] if !sources.are_found => log,
+        [log] if !sources.are_found && home.is_excerpt(log) => listing.of_excerpt(&home, log)?,
+        [log] if !sources.are_found => listing.of_log(&home, log, arguments.follow)?,
         _ if wants_message || arguments.follow => {
             return Err(Failure::Usage(
                 "--payload and --match take one log, and --follow one file; name it".to_owned(),
             ));
         }
-        _ => {
-            return sources.each(
-                |log| home.examine(log, &Default::default()),
-                |log, evidence| arguments.list_among(log, &evidence?, &mut stdout),
-            );
-        }
-    };
-    if home.is_excerpt(log) {
-        sound(&home, log)?.walk(|exhibit| arguments.list(&exhibit.row, &mut stdout))?;
-        return Ok(0);
+        _ => return listing.of_fleet(&home, &sources),
     }
-    let (mut reader, mut rows, mut listed) = (home.read(log)?, Rows::default(), Ok(()));
-    loop {
-        let polled = reader.poll(|entry| {
-            if listed.is_ok() {
-                listed = arguments.list(&rows.next(entry), &mut stdout);
-            }
-        });
-        stdout.send();
-        std::mem::replace(&mut listed, Ok(()))?;
-        polled?;
-        if !arguments.follow {
-            return Ok(0);
-        }
-        thread::sleep(FOLLOW_PAUSE);
-    }
-}
-
-fn sound(home: &Home, log: &Source) -> Result<Evidence, Error> {
-    let evidence = home.examine(log, &Default::default())?;
-    match evidence.report().problem.clone() {
-        Some(problem) => Err(Error::Damaged { log: log.to_path_buf(), problem }),
-        None => Ok(evidence),
-    }
-}
-
-#[derive(serde::Serialize)]
-struct Among<'a> {
-    file: &'a str,
-    #[serde(flatten)]
-    row: &'a Row<'a>,
+    Ok(0)
 }
 
 impl Arguments {
-    fn list(&self, row: &Row<'_>, stdout: &mut Stream) -> Result<(), Failure> {
-        if self.filter.admits(row) {
-            stdout.put(if self.json { output::json(row)? } else { entry::line(row) + "\n" });
-        }
-        Ok(())
-    }
-
-    /// Says whose entries they are, in a heading or a field.
-    fn list_among(
-        &self,
-        log: &Path,
-        evidence: &Evidence,
-        stdout: &mut Stream,
-    ) -> Result<u8, Failure> {
-        let (file, mut has_heading) = (log.to_string_lossy(), false);
-        evidence.walk(|Exhibit { row, .. }| {
-            if !self.filter.admits(row) {
-                return Ok(());
-            } else if self.json {
-                stdout.put(output::json(&Among { file: &file, row })?);
-                return Ok(());
-            } else if !std::mem::replace(&mut has_heading, true) {
-                stdout.put(output::lines(&[format!("{file}:")]));
-            }
-            self.list(row, stdout)
-        })?;
-        stdout.send();
-        evidence
-            .report()
-            .problem
-            .clone()
-            .map_or(Ok(0), |problem| Err(Error::Damaged { log: log.to_owned(), problem }.into()))
-    }
-
     fn message(&self, log: &Path, evidence: &Evidence) -> Result<u8, Failure> {
         let [seq] = self.filter.entries[..] else {
             return Err(Failure::Usage(
@@ -217,19 +146,30 @@ impl Arguments {
             ))
         });
         let file = file.display();
+        let has_salts = given.is_some()
+            || commitments.iter().all(|(_, commitment)| exhibit.has_salt(commitment));
         let lines = match found {
             Some((field, salt)) => [
                 format!("{file} is the {field} that entry {seq} commits to."),
                 format!("Anyone can check that with --salt {salt}"),
             ],
-            None => [
+            None if has_salts => [
                 format!("{file} does NOT match entry {seq}."),
-                "It must be the very bytes that were sent; on another's log, --salt is needed too."
+                "It must be the very bytes that were sent, and a --salt must be this message's."
+                    .to_owned(),
+            ],
+            None => [
+                format!("can't check {file} against entry {seq}: the entry's salt is not at hand."),
+                "Ask the log's owner to run the same command, and pass what it prints with --salt."
                     .to_owned(),
             ],
         };
         let (field, salt) = found.unzip();
-        let fields = json!({"seq": seq, "matches": found.is_some(), "field": field, "salt": salt});
+        let is_checked = found.is_some() || has_salts;
+        let matches = is_checked.then_some(found.is_some());
+        let why = (!is_checked).then_some(&lines[0]);
+        let fields =
+            json!({"seq": seq, "matches": matches, "field": field, "salt": salt, "why": why});
         output::print_either(self.json, &fields, &output::lines(&lines))?;
         Ok(if found.is_some() { 0 } else { NOT_SHOWN })
     }

@@ -49,6 +49,11 @@ impl Sources {
         Ok(sources)
     }
 
+    /// Whether they are the several logs of a folder or a bucket.
+    pub(super) fn is_fleet(&self) -> bool {
+        self.are_found && self.logs.len() > 1
+    }
+
     /// `read`s several at a time, and hands each result to `take` in order, which gives an exit code.
     /// A log that fails is reported, and the others go on. Returns the gravest code.
     pub(super) fn each<T: Send>(

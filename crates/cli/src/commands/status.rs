@@ -1,14 +1,15 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use mcp_receipt_host::{Error, report_json, text::approve_command};
+use mcp_receipt_core::Report;
+use mcp_receipt_host::{Error, Home, report_json, text::approve_command};
 use serde_json::{Value, json};
 
 use super::{home_and_log, together::verify_with_progress};
 use crate::{
     configs::{self, Config},
     output::{self, Failure, TROUBLE},
-    render::{self, config, count, finding, report_text},
+    render::{self, config, count, doubts, finding, report_text},
     time,
 };
 
@@ -19,7 +20,7 @@ Examples:
   mcp-receipt status
   mcp-receipt status --config .vscode/mcp.json --json
 
-It exits as `verify` does, and with 0 while there is no log.")]
+It exits as `verify` does; with 0 while there is no log, and with 2 if no call can be recorded in it.")]
 pub(crate) struct Arguments {
     /// The log [default: log.cbor in the home folder]
     #[arg(long, value_name = "FILE")]
@@ -34,62 +35,7 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let (home, log) = home_and_log(arguments.log.as_deref())?;
-    let (mut text, fields, code) =
-        match verify_with_progress(&home, &log.clone().into(), &Default::default()) {
-            Err(Error::File { .. }) if !log.exists() && arguments.log.is_none() => {
-                ("Nothing has been recorded yet.\n".to_owned(), Value::Null, 0)
-            }
-            Err(error) => {
-                (output::lines(&[error.to_string()]), json!({"error": error.to_string()}), TROUBLE)
-            }
-            Ok(report) => {
-                let problem = report.problem.iter().flat_map(|problem| {
-                    [
-                        problem.to_string(),
-                        "see `mcp-receipt verify` and `mcp-receipt recover`".to_owned(),
-                    ]
-                });
-                let latest = report
-                    .times
-                    .map(|(_, last)| format!("; the last entry is from {}", time::format(last)));
-                let calls = format!(
-                    "{}, {} refused{}",
-                    count(report.count("call"), "call"),
-                    report.count("refusal"),
-                    latest.unwrap_or_default()
-                );
-                let mut pending = Vec::new();
-                for drift in report.drift.iter().filter(|drift| !drift.approved) {
-                    let approve = approve_command(
-                        &drift.server,
-                        arguments.log.as_deref(),
-                        Some(drift.through),
-                    );
-                    pending.extend([
-                        format!("{}: {}", finding::change(drift), finding::gist(drift)),
-                        format!("  {approve}"),
-                    ]);
-                }
-                pending.push(
-                    if pending.is_empty() {
-                        "none awaits approval"
-                    } else {
-                        "review it first with `mcp-receipt drift`"
-                    }
-                    .to_owned(),
-                );
-                let sections = render::sections(&[
-                    ("Problem", problem.collect()),
-                    ("Calls", vec![calls]),
-                    ("Drift", pending),
-                ]);
-                (
-                    report_text::headline(&log, &report) + &sections,
-                    report_json(&log, &report),
-                    report.verdict().exit_code(),
-                )
-            }
-        };
+    let (mut text, fields, code) = health(&home, &log, arguments.log.as_deref());
 
     let paths =
         if arguments.configs.is_empty() { configs::discover() } else { arguments.configs.clone() };
@@ -119,4 +65,70 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     }));
     output::print_either(arguments.json, &json!({"log": fields, "configs": described}), &text)
         .map(|()| code)
+}
+
+/// The text, the JSON and the exit code for the log. `named` is the log if the user named it.
+fn health(home: &Home, log: &Path, named: Option<&Path>) -> (String, Value, u8) {
+    let report = match verify_with_progress(home, &log.into()) {
+        Ok(report) => report,
+        Err(Error::File { .. }) if !log.exists() && named.is_none() => {
+            return ("Nothing has been recorded yet.\n".to_owned(), Value::Null, 0);
+        }
+        Err(error) => {
+            return (
+                output::lines(&[error.to_string()]),
+                json!({"error": error.to_string()}),
+                TROUBLE,
+            );
+        }
+    };
+    let mut code = report.verdict().exit_code();
+    let mut fields = report_json(log, &report);
+    let mut problem = Vec::new();
+    if let Some(damage) = &report.problem {
+        problem = vec![
+            damage.to_string(),
+            "see `mcp-receipt verify` and `mcp-receipt recover`".to_owned(),
+        ];
+    } else if let Err(error) = home.check_writable(log, &report) {
+        problem = vec![
+            "EVERY CALL IS REFUSED, since nothing can be recorded:".to_owned(),
+            error.to_string(),
+        ];
+        fields["unwritable"] = error.to_string().into();
+        code = TROUBLE;
+    }
+    let sections = render::sections(&[
+        ("Problem", problem),
+        ("Doubts", doubts::entries(&report)),
+        ("Calls", vec![calls(&report)]),
+        ("Drift", pending(&report, named)),
+    ]);
+    (report_text::headline(log, &report) + &sections, fields, code)
+}
+
+fn calls(report: &Report) -> String {
+    let latest =
+        report.times.map(|(_, last)| format!("; the last entry is from {}", time::format(last)));
+    format!(
+        "{}, {} refused{}",
+        count(report.count("call"), "call"),
+        report.count("refusal"),
+        latest.unwrap_or_default()
+    )
+}
+
+fn pending(report: &Report, log: Option<&Path>) -> Vec<String> {
+    let mut lines = Vec::new();
+    for drift in report.drift.iter().filter(|drift| !drift.approved) {
+        lines.push(format!("{}: {}", finding::change(drift), finding::gist(drift)));
+        lines.push(format!("  {}", approve_command(&drift.server, log, Some(drift.through))));
+    }
+    let last = if lines.is_empty() {
+        "none awaits approval"
+    } else {
+        "review it first with `mcp-receipt drift`"
+    };
+    lines.push(last.to_owned());
+    lines
 }

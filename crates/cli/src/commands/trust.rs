@@ -9,7 +9,7 @@ use mcp_receipt_host::{Home, VerifyOptions, saved, text::shell_word};
 use super::{filter::When, sources::Sources};
 use crate::{
     output::{Failure, warn},
-    render::report_text::early_end,
+    render::doubts,
 };
 
 #[derive(Args)]
@@ -75,7 +75,7 @@ impl Trust {
 /// For a command that passes entries on: warns if they are in doubt, and gives the exit code.
 pub(super) fn warn_of_doubt(log: &Path, report: &Report) -> u8 {
     let file = log.to_string_lossy();
-    early_end(report).iter().for_each(warn);
+    doubts::entries(report).iter().chain(&doubts::gaps(report)).for_each(warn);
     match &report.problem {
         Some(problem) => {
             warn(&format!("{file} is damaged at {problem}; only what verified is included"))

@@ -1,22 +1,19 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use mcp_receipt_core::{Checkpoint, Hash, Verdict};
-use mcp_receipt_host::{Home, Source, report_json};
+use mcp_receipt_core::{Checkpoint, Hash, Predecessor, Report, SetReport, Verdict};
+use mcp_receipt_host::{Error, Home, report_json};
 use serde_json::json;
 
 use super::{
     filter::When,
     sources::{Sources, graver},
-    together::{self, Checked},
+    together,
     trust::Trust,
 };
 use crate::{
-    output::{self, Failure, TROUBLE},
-    render::{
-        count,
-        report_text::{self, Predecessor},
-    },
+    output::{self, Failure},
+    render::{count, report_text},
 };
 
 /// Check that logs, bundles or proofs are intact, who signed them, and what code served the calls
@@ -29,10 +26,11 @@ Examples:
   mcp-receipt verify march.bundle --signer laptop.vkey --since 2026-03-03 --until 2026-03-09
 
 Exit codes; the first that applies to any file:
-  2  bad usage, a file that can't be read, or an unknown format version
+  2  bad usage, a file that can't be read, an unknown format version, or a bundle that lacks the period
   1  damaged, signed by none of the --signer keys, at odds with a checkpoint, or not cosigned
   5  consistent in itself, but no trusted key signed it
-  3  intact, with drift that nobody approved, or with code that was not expected
+  3  intact, but with drift that nobody approved, code that was not expected, an entry that can't be
+     accounted for or a refuted time; or it doesn't reach over the whole period
   4  intact up to an unfinished tail
   0  intact")]
 pub(crate) struct Arguments {
@@ -56,89 +54,49 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let (home, mut options) = (Home::from_env()?, arguments.trust.options()?);
     (options.period, options.expected) = (arguments.when.period(), arguments.expected.clone());
     let sources = Sources::of(&home, &arguments.logs)?;
-    let must_share = sources.logs.len() > 1 && !options.checkpoints.is_empty();
-    let origin = |log: &Source| must_share.then(|| home.origin(log))?;
-    let origins: Vec<Option<String>> = sources.logs.iter().map(origin).collect();
-    let is_fleet = sources.are_found && sources.logs.len() > 1;
-    let absent = Vec::from_iter(
-        options.checkpoints.extract_if(.., |note| is_fleet && is_stray(note, &origins)),
-    );
-
-    let all = together::check(&home, &sources, |log| {
-        let mut options = options.clone();
-        options.checkpoints = held_for(&origin(log), &origins, &options.checkpoints);
-        options
-    })?;
-    let (mut gravest, mut unreadable) = (Verdict::Intact, false);
-    for (index, Checked { log, options, report, predecessor }) in all.iter().enumerate() {
-        match report {
+    let set = together::check(&home, &sources, &options);
+    for (index, (log, report)) in sources.logs.iter().zip(&set.reports).enumerate() {
+        let (fields, text) = match report {
+            Ok(report) if sources.is_fleet() && is_unremarkable(report) => {
+                (report_json(log, report), report_text::headline(log, report))
+            }
             Ok(report) => {
-                gravest = gravest.max(report.verdict());
-                let mut fields = report_json(log, report);
-                if report.follows.is_some() {
-                    fields["follows"]["predecessor"] = json!(predecessor);
-                }
-                let is_brief = is_fleet
-                    && report.verdict() == Verdict::Intact
-                    && (report.follows.is_none() || *predecessor == Predecessor::Confirmed)
-                    && !options.period.is_bounded();
-                let text = if is_brief {
-                    report_text::headline(log, report)
-                } else {
-                    report_text::of(log, report, options, &home, *predecessor)
-                };
-                let gap = if index > 0 && !is_fleet { "\n" } else { "" };
-                output::print_either(arguments.json, &fields, &format!("{gap}{text}"))?;
+                let gap = if index > 0 && !sources.is_fleet() { "\n" } else { "" };
+                (
+                    report_json(log, report),
+                    gap.to_owned() + &report_text::of(log, report, &options, &home),
+                )
             }
             Err(error) => {
-                unreadable = true;
                 output::warn(error);
-                let fields = json!({"file": log.to_string_lossy(), "error": error.to_string()});
-                output::print_either(arguments.json, &fields, "")?;
+                (json!({"file": log.to_string_lossy(), "error": error.to_string()}), String::new())
             }
-        }
+        };
+        output::print_either(arguments.json, &fields, &text)?;
     }
-    for origin in absent.iter().map(Checkpoint::origin) {
-        gravest = Verdict::Damaged;
+    for origin in set.missing.iter().map(Checkpoint::origin) {
         let why = format!("{origin}: MISSING, though a checkpoint of it is held");
         let fields = json!({"file": null, "origin": origin, "error": why});
         output::print_either(arguments.json, &fields, &output::lines(&[why]))?;
     }
-    if is_fleet && !arguments.json {
-        let intact = all.iter().filter(|one| {
-            one.report.as_ref().is_ok_and(|report| report.verdict() == Verdict::Intact)
-        });
-        output::print(&format!(
-            "\n{} of {} intact and trusted, with no drift that awaits approval.\n",
-            intact.count(),
-            count((all.len() + absent.len()) as u64, "log")
-        ))?;
+    if sources.is_fleet() && !arguments.json {
+        output::print(&fleet_summary(&set))?;
     }
-    Ok(graver(sources.code, if unreadable { TROUBLE } else { gravest.exit_code() }))
+    Ok(graver(sources.code, set.exit_code()))
 }
 
-/// The checkpoints that a log with this origin must agree with. One that fits no log goes to those
-/// that have none of their own, since one of them may have been swapped; failing that, to all.
-fn held_for(
-    origin: &Option<String>,
-    origins: &[Option<String>],
-    checkpoints: &[Checkpoint],
-) -> Vec<Checkpoint> {
-    let fits = |checkpoint: &Checkpoint, origin: &Option<String>| {
-        origin.as_deref() == Some(checkpoint.origin())
-    };
-    let has_own =
-        |origin: &Option<String>| checkpoints.iter().any(|checkpoint| fits(checkpoint, origin));
-    let takes_strays = !has_own(origin) || origins.iter().all(has_own);
-    checkpoints
-        .iter()
-        .filter(|checkpoint| {
-            fits(checkpoint, origin) || (takes_strays && is_stray(checkpoint, origins))
-        })
-        .cloned()
-        .collect()
+/// In a fleet, such a log gets one line.
+fn is_unremarkable(report: &Report) -> bool {
+    report.verdict() == Verdict::Intact
+        && (report.follows.is_none() || report.predecessor == Predecessor::Confirmed)
+        && !report.period.is_bounded()
 }
 
-fn is_stray(checkpoint: &Checkpoint, origins: &[Option<String>]) -> bool {
-    origins.iter().flatten().all(|origin| origin != checkpoint.origin())
+fn fleet_summary(set: &SetReport<Error>) -> String {
+    let intact = set.reports.iter().flatten().filter(|report| report.verdict() == Verdict::Intact);
+    let all = count((set.reports.len() + set.missing.len()) as u64, "log");
+    format!(
+        "\n{} of {all} intact and trusted, with no drift that awaits approval.\n",
+        intact.count()
+    )
 }

@@ -4,7 +4,7 @@ use std::{
     path::{Path, PathBuf},
     process::ExitStatus,
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use clap::{Args, ValueEnum};
@@ -28,6 +28,9 @@ use crate::{
 const OWN_FAILURE: u8 = 125;
 const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
+
+/// A launcher may take long to fail, so messages that were waiting for that get no further try.
+const LAUNCHER_REST: Duration = Duration::from_secs(1);
 
 /// Run or reach an MCP server, and record a receipt for every call
 #[derive(Args)]
@@ -151,36 +154,63 @@ pub(crate) fn run(arguments: &Arguments) -> u8 {
 /// The outer error is from before there was a session, and the status is a local server's.
 type Ended = Result<Result<Option<ExitStatus>, Failure>, Failure>;
 
-/// Returns the exit code. If there is no session, a host on stdio is told why.
+/// Returns the exit code. While there is no session, a host on stdio is told why.
 pub(super) fn stand_between(
     common: &Common,
     is_on_stdio: bool,
-    serve: impl FnOnce(Arc<Notifier>) -> Ended,
+    serve: impl Fn(Arc<Notifier>) -> Ended,
 ) -> u8 {
-    let notifier = Arc::new(Notifier::new(common.recording.notify.clone()));
-    let ended = serve(Arc::clone(&notifier));
-    notifier.finish();
-    let failure = match ended {
-        Ok(Ok(Some(status))) => mcp_receipt_proxy::exit_as(status),
-        Ok(Ok(None)) => return 0,
-        Ok(Err(failure)) => {
-            warn(&failure);
-            return OWN_FAILURE;
+    let mut told = String::new();
+    loop {
+        let notifier = Arc::new(Notifier::new(common.recording.notify.clone()));
+        let ended = serve(Arc::clone(&notifier));
+        notifier.finish();
+        let failure = match ended {
+            Ok(Ok(Some(status))) => mcp_receipt_proxy::exit_as(status),
+            Ok(Ok(None)) => return 0,
+            Ok(Err(failure)) => {
+                warn(&failure);
+                return OWN_FAILURE;
+            }
+            Err(failure) => failure,
+        };
+        let is_retry = !told.is_empty();
+        if std::mem::replace(&mut told, failure.to_string()) != told {
+            warn(&format!("the server was not started: {failure}"));
         }
-        Err(failure) => failure,
-    };
-    warn(&format!("the server was not started: {failure}"));
-    match failure {
-        // The host sees what it would see without us: a command that doesn't start.
-        Failure::Host(Error::Identity(IdentityError::NotFound(_))) => return NOT_FOUND,
-        Failure::Host(Error::Identity(IdentityError::NotExecutable(_))) => return NOT_EXECUTABLE,
-        _ if !is_on_stdio => {}
-        _ => {
-            let reason = format!("{failure} (once that is mended, restart the server)");
-            answer_without_server(|message| mcp_receipt_host::refuse_all(message, &reason))
+        match failure {
+            // The host sees what it would see without us: a command that doesn't start.
+            Failure::Host(Error::Identity(IdentityError::NotFound(_))) => return NOT_FOUND,
+            Failure::Host(Error::Identity(IdentityError::NotExecutable(_))) => {
+                return NOT_EXECUTABLE;
+            }
+            // Someone at a terminal has read the reason already.
+            _ if !is_on_stdio || io::stdin().is_terminal() => return OWN_FAILURE,
+            _ if !await_next_try(&failure, is_retry) => return OWN_FAILURE,
+            _ => {}
         }
     }
-    OWN_FAILURE
+}
+
+/// Refuses the host's messages until one is worth another start. False once the host has left.
+///
+/// A disk may have been freed or a log recovered meanwhile, so each message gets a try of its own.
+fn await_next_try(failure: &Failure, is_retry: bool) -> bool {
+    let reason = format!("{failure} (once that is mended, try again or restart the server)");
+    let refuse =
+        || mcp_receipt_proxy::answer_one(|message| mcp_receipt_host::refuse_all(message, &reason));
+    let failed = Instant::now();
+    if is_retry {
+        refuse();
+    }
+    while mcp_receipt_proxy::wait_for_host() {
+        let is_launchers = matches!(failure, Failure::Host(Error::Identity(_)));
+        if !is_launchers || failed.elapsed() > LAUNCHER_REST {
+            return true;
+        }
+        refuse();
+    }
+    false
 }
 
 fn serve(arguments: &Arguments, notifier: Arc<Notifier>) -> Ended {

@@ -29,7 +29,7 @@ pub(super) fn of_lines(old: &[String], new: &[String]) -> Vec<String> {
 /// A line for each field, and for each line of a text. The quotes keep spaces at the ends in sight.
 fn lines(definition: &str) -> Vec<String> {
     let mut lines = Vec::new();
-    for (path, value) in mcp_receipt_host::fields(definition) {
+    for (path, value) in mcp_receipt_json::fields(definition) {
         let label = if path.is_empty() { path } else { format!("{path}: ") };
         match serde_json::from_str::<String>(&value) {
             Ok(text) if text.contains('\n') => {

@@ -6,7 +6,7 @@ use mcp_receipt_core::{
 };
 use mcp_receipt_host::{Row, text::visible};
 
-use super::{behaviour, clip, count};
+use super::{behaviour, clip, count, finding};
 use crate::time;
 
 /// A line of `show`, ready to print.
@@ -102,6 +102,17 @@ pub(crate) fn detail(row: &Row<'_>) -> String {
             text("by"),
             when("reason", format!(": {}", text("reason")))
         ),
+        "variance" => {
+            let pointers =
+                field("pointers").and_then(Value::decode::<Vec<String>>).unwrap_or_default();
+            format!(
+                "{} may have any value at {}{}{}",
+                text("item"),
+                clip(&finding::pointers(&pointers)),
+                when("by", format!(", by {}", text("by"))),
+                when("reason", format!(": {}", text("reason")))
+            )
+        }
         "cosignature" => {
             let note = field("note").and_then(Value::decode::<Checkpoint>);
             format!(

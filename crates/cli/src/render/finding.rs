@@ -102,3 +102,10 @@ pub(crate) fn calls_since(finding: &Finding) -> String {
         _ => format!("; {} since", super::count(finding.calls, "call")),
     }
 }
+
+/// The places where a definition may vary.
+pub(crate) fn pointers(pointers: &[String]) -> String {
+    let places =
+        pointers.iter().map(|pointer| if pointer.is_empty() { "any place" } else { pointer });
+    Vec::from_iter(places).join(", ")
+}

@@ -4,6 +4,7 @@ pub(crate) mod behaviour;
 pub(crate) mod census;
 pub(crate) mod config;
 mod diff;
+pub(crate) mod doubts;
 pub(crate) mod entry;
 pub(crate) mod finding;
 pub(crate) mod grant;
@@ -57,4 +58,14 @@ pub(crate) fn word(variant: &impl serde::Serialize) -> String {
         .ok()
         .and_then(|value| value.as_str().map(str::to_owned))
         .unwrap_or_default()
+}
+
+/// Such as "it knows: files, time".
+pub(crate) fn known_servers<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let names = Vec::from_iter(names.into_iter().map(clip));
+    if names.is_empty() {
+        "it knows none".to_owned()
+    } else {
+        format!("it knows: {}", names.join(", "))
+    }
 }

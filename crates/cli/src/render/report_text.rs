@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use mcp_receipt_core::{Fault, Form, Held, Report, Status, Verdict, Witnessed};
+use mcp_receipt_core::{
+    Fault, Form, Held, Objection, Predecessor, Report, Status, Verdict, Witnessed,
+};
 use mcp_receipt_host::{
     Home, VerifyOptions,
     text::{shell_word, visible},
 };
 
-use serde::Serialize;
-
-use super::{clip, count, finding, served};
+use super::{clip, count, doubts, finding, served};
 use crate::{
     output::{BAD, DOUBTFUL, GOOD},
     time,
@@ -19,28 +19,26 @@ use crate::{
 const MAX_SERVERS: usize = 4;
 const MAX_FINDINGS: usize = 3;
 
-/// Whether the log that a log succeeds was checked along with it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Predecessor {
-    Missing,
-    Confirmed,
-    Unconfirmed,
-}
-
 pub(crate) fn verdict(report: &Report) -> String {
-    let verdict = match (report.verdict(), report.problem.as_ref().map(|problem| &problem.fault)) {
-        (Verdict::Intact, _) => "intact",
-        (Verdict::Unfinished, _) => "intact up to an unfinished tail",
-        (Verdict::Drifted, _) if report.served.iter().any(|served| served.unexpected) => {
-            "intact, but code that was NOT EXPECTED served calls"
-        }
-        (Verdict::Drifted, _) => "intact, with drift that nobody approved",
-        (Verdict::Untrusted, _) => "consistent in itself, but NOT TRUSTED",
-        (_, Some(Fault::WrongSigner)) => "SIGNED BY ANOTHER KEY",
-        (_, Some(Fault::NotCosigned { .. })) => "NOT COSIGNED",
-        (_, Some(Fault::Unmet { .. })) => "DOES NOT REACH THE HELD CHECKPOINT",
-        (Verdict::Damaged, _) => "DAMAGED",
+    let verdict = match report.objections().first() {
+        None => "intact",
+        Some(Objection::Damaged) => match report.problem.as_ref().map(|problem| &problem.fault) {
+            Some(Fault::NoGenesis) if report.form == Form::Log => {
+                "NOT A LOG, or one that has lost its start"
+            }
+            Some(Fault::WrongSigner) => "SIGNED BY ANOTHER KEY",
+            Some(Fault::NotCosigned { .. }) => "NOT COSIGNED",
+            Some(Fault::Unmet { .. }) => "DOES NOT REACH THE HELD CHECKPOINT",
+            _ => "DAMAGED",
+        },
+        Some(Objection::Untrusted) => "consistent in itself, but NOT TRUSTED",
+        Some(Objection::UnexpectedCode) => "intact, but code that was NOT EXPECTED served calls",
+        Some(Objection::UnapprovedChange) => "intact, with drift that nobody approved",
+        Some(Objection::UnaccountedEntry) => "intact, but with entries that CAN'T BE ACCOUNTED FOR",
+        Some(Objection::RefutedTime) => "intact, but a witness REFUTES ITS TIMES",
+        Some(Objection::Uncovered) => "intact, but it DOES NOT COVER all that was asked about",
+        Some(Objection::UnfinishedTail) => "intact up to an unfinished tail",
+        Some(_) => "NOT CLEARED",
     };
     let part = match report.form {
         _ if report.problem.is_some() => "",
@@ -61,14 +59,8 @@ pub(crate) fn headline(log: &Path, report: &Report) -> String {
     format!("{}: {style}{}{style:#}\n", visible(&log.to_string_lossy()), verdict(report))
 }
 
-pub(crate) fn of(
-    log: &Path,
-    report: &Report,
-    options: &VerifyOptions,
-    home: &Home,
-    predecessor: Predecessor,
-) -> String {
-    let mut sections = facts(report, options, home, predecessor);
+pub(crate) fn of(log: &Path, report: &Report, options: &VerifyOptions, home: &Home) -> String {
+    let mut sections = facts(report, options, home);
     if report.entries > 0 {
         let is_asked =
             report.period.is_bounded() || !options.expected.is_empty() || report.form != Form::Log;
@@ -84,16 +76,17 @@ pub(crate) fn facts(
     report: &Report,
     options: &VerifyOptions,
     home: &Home,
-    predecessor: Predecessor,
 ) -> Vec<(&'static str, Vec<String>)> {
     let mut sections = vec![("Problem", problem(report))];
     if report.entries > 0 {
         sections.extend([
             ("Checked", checked(report, options)),
             ("Signer", signer(report, options, home)),
-            ("End", early_end(report).into_iter().chain(end(report)).collect()),
+            ("Doubts", doubts::entries(report)),
+            ("Gaps", doubts::gaps(report)),
+            ("End", end(report)),
             ("Witness", report.witnessed.iter().flat_map(witnessed).collect()),
-            ("History", history(report, predecessor)),
+            ("History", history(report)),
         ]);
     }
     sections
@@ -110,16 +103,12 @@ pub(crate) fn extent(report: &Report) -> String {
     }
 }
 
-pub(crate) fn early_end(report: &Report) -> Option<String> {
-    let last = time::format(report.ends_early()?);
-    Some(format!(
-        "this file ends at {last}, BEFORE THE PERIOD DOES, and says nothing of later calls"
-    ))
-}
-
 fn problem(report: &Report) -> Vec<String> {
     let Some(problem) = &report.problem else { return Vec::new() };
     let extent = match problem.fault {
+        Fault::NoGenesis if report.form == Form::Log => {
+            return vec![problem.fault.to_string(), "Name a log, a bundle or a proof.".to_owned()];
+        }
         Fault::NotCosigned { .. } => return vec![problem.fault.to_string()],
         _ if problem.seq == 0 || report.form != Form::Log => "No entry can be relied on.",
         Fault::Cut { .. } => "What follows describes the entries that are left.",
@@ -278,16 +267,16 @@ fn end(report: &Report) -> Vec<String> {
     lines
 }
 
-fn history(report: &Report, predecessor: Predecessor) -> Vec<String> {
+fn history(report: &Report) -> Vec<String> {
     let follows = report.follows.iter().map(|note| {
         format!(
             "succeeds the log {} ({}), {}",
             note.origin(),
             count(note.size(), "entry"),
-            match predecessor {
+            match report.predecessor {
                 Predecessor::Missing => "which is MISSING here: earlier calls are not checked",
                 Predecessor::Confirmed => "which was checked too, and agrees",
-                Predecessor::Unconfirmed => "but the file given for it does NOT confirm that",
+                _ => "but the file given for it does NOT confirm that",
             }
         )
     });
@@ -341,6 +330,12 @@ fn drift(log: &Path, report: &Report) -> Vec<String> {
     let details = format!("see `mcp-receipt drift {}`", shell_word(&log.to_string_lossy()));
     lines.push(match findings.len() {
         0 if !report.form.shows_drift() => "not evaluated".to_owned(),
+        0 if report.objections().contains(&Objection::Uncovered) => {
+            "none in what it covers".to_owned()
+        }
+        0 if !report.unaccounted.is_empty() => {
+            "none in the entries that can be accounted for".to_owned()
+        }
         0 => "none".to_owned(),
         1..=MAX_FINDINGS => details,
         all => format!("and {} more: {details}", all - MAX_FINDINGS),

@@ -10,9 +10,9 @@ use mcp_receipt_core::{
 use mcp_receipt_host::text::{approve_command, visible};
 use serde_json::{Value, json};
 
-use super::{clip, count, diff, finding, report_text};
+use super::{clip, count, diff, doubts, finding, known_servers, report_text};
 use crate::{
-    output::{ADDED, DOUBTFUL, LABEL, REMOVED},
+    output::{self, ADDED, DOUBTFUL, LABEL, REMOVED},
     time,
 };
 
@@ -47,9 +47,12 @@ impl View<'_> {
         if self.report.verdict() == mcp_receipt_core::Verdict::Untrusted {
             text += "No key that you trust signed it; give its owner's with --signer.\n";
         }
+        text += &output::lines(&doubts::entries(self.report));
         let histories = self.histories(is_wanted);
         if histories.is_empty() {
-            text += "It has seen no such server.\n";
+            let names = self.report.servers.servers().keys().map(String::as_str);
+            text +=
+                &output::lines(&[format!("It has seen no such server; {}.", known_servers(names))]);
         }
         histories.iter().for_each(|history| self.write_history(history, &mut text));
         text

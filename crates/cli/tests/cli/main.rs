@@ -1,6 +1,7 @@
 //! The binary, run as its users run it.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod alarms;
 mod blocking;
 mod commands;
 mod drift;
@@ -18,6 +19,7 @@ mod lifetime;
 mod messages;
 mod payloads;
 mod periods;
+mod promise;
 mod released;
 mod replay;
 mod scribe;

@@ -1,22 +1,10 @@
 //! What each release stored must open in this one. The files in `test-vectors/released` never change.
 
-use std::{fs, path::Path};
+use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::*;
-
-/// Git keeps no modes, and keys must be private.
-fn copy(from: &Path, to: &Path) {
-    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
-        let target = to.join(entry.file_name());
-        match entry.path().is_dir() {
-            true => copy(&entry.path(), &target),
-            false => mcp_receipt_host::save_private(&target, fs::File::open(entry.path()).unwrap())
-                .unwrap(),
-        }
-    }
-}
 
 #[test]
 fn each_releases_files_open_and_its_log_goes_on() {
@@ -25,7 +13,7 @@ fn each_releases_files_open_and_its_log_goes_on() {
     assert!(!releases.is_empty());
     for release in releases {
         let (owner, auditor) = (User::new(), User::new());
-        copy(&release.path(), &owner.path(""));
+        copy_folder(&release.path(), &owner.path(""));
         for file in ["home/log.cbor", "call.tlog-proof", "range.bundle", "store"] {
             let [file, key, note] = [file, "owner.vkey", "last.note"]
                 .map(|name| owner.path(name).to_str().unwrap().to_owned());
@@ -44,5 +32,32 @@ fn each_releases_files_open_and_its_log_goes_on() {
         assert!(owner.run(&["grant", "inspect", "revoked.grant"]).out.contains("was revoked"));
         owner.ok(&["push", "store"]);
         assert_eq!((owner.verify(&[]).0, owner.verify(&["store"]).0), (0, 0));
+    }
+}
+
+#[test]
+fn each_releases_histories_get_its_verdicts_unless_those_were_wrong() {
+    for release in fs::read_dir(vectors().join("released")).unwrap().map(Result::unwrap) {
+        let owner = User::new();
+        copy_folder(&release.path().join("histories"), &owner.path(""));
+        let cases: Vec<Value> = serde_json::from_str(&owner.read("verdicts.json")).unwrap();
+        for case in cases {
+            let words =
+                case["verify"].as_array().unwrap().iter().map(|word| word.as_str().unwrap());
+            let ran = owner.run(&Vec::from_iter(
+                ["verify", "--signer", "owner.vkey"].into_iter().chain(words),
+            ));
+            assert_eq!(
+                &json!(ran.code),
+                case.get("corrected").unwrap_or(&case["exit"]),
+                "{case}: {}",
+                ran.out
+            );
+        }
+        // What awaited approval in its home still does, and the log goes on.
+        assert_eq!(owner.findings().len(), 3);
+        assert_eq!(owner.ok(&["approve", "notes"]).lines().count(), 1);
+        owner.session(&["a"]);
+        owner.ok(&["verify", "home/log.cbor", "first.bundle"]);
     }
 }

@@ -1,7 +1,7 @@
 //! Writes logs at chosen times, and with whatever a dishonest key holder might put in them.
 
 use mcp_receipt_core::{
-    Draft, Hash, Manifest, Part, PartKind, SecretKey, State,
+    Checkpoint, Draft, Hash, Manifest, Part, PartKind, SecretKey, State,
     body::{
         Approval, Body, Call, CallResult, Definition, GrantBlock, GrantRecord, Outcome, Session,
     },
@@ -38,9 +38,23 @@ impl Scribe {
     }
 
     pub(crate) fn with_origin(origin: &str) -> Self {
+        Self::begin(origin, None)
+    }
+
+    /// It has no `baseline` entries.
+    pub(crate) fn successor(&mut self, origin: &str) -> Self {
+        Self::begin(origin, Some(&self.note()))
+    }
+
+    /// On this day of March 2026.
+    pub(crate) fn noon(day: u64) -> u64 {
+        FIRST_NOON + (day - 1) * 86_400_000_000
+    }
+
+    fn begin(origin: &str, follows: Option<&Checkpoint>) -> Self {
         let (key, mut state) =
             (SecretKey::from_seed("scribe", &[1; 32]).unwrap(), State::default());
-        let draft = Draft::genesis(&key, origin, None, FIRST_NOON).unwrap();
+        let draft = Draft::genesis(&key, origin, follows, FIRST_NOON).unwrap();
         let bytes = draft.bytes().to_vec();
         draft.commit(&mut state);
         Self { key, state, bytes, time: FIRST_NOON, template: Call::default(), response: None }
@@ -49,7 +63,7 @@ impl Scribe {
     /// Ends the day with a checkpoint, and goes to noon on this day of March 2026.
     pub(crate) fn day(&mut self, day: u64) -> &mut Self {
         self.write(|draft| draft.checkpoint().unwrap());
-        self.time = FIRST_NOON + (day - 1) * 86_400_000_000;
+        self.time = Self::noon(day);
         self
     }
 
@@ -109,10 +123,20 @@ impl Scribe {
     /// As the file `log`, for a user who trusts the key.
     pub(crate) fn hand_over(&mut self) -> User {
         let user = User::new();
-        self.write(|draft| draft.checkpoint().unwrap());
-        user.write("log", &self.bytes);
+        user.write("log", self.sealed());
         user.ok(&["key", "trust", &self.key.public().to_string()]);
         user
+    }
+
+    /// The log, with a checkpoint at its end.
+    pub(crate) fn sealed(&mut self) -> &[u8] {
+        self.write(|draft| draft.checkpoint().unwrap());
+        &self.bytes
+    }
+
+    pub(crate) fn note(&mut self) -> Checkpoint {
+        self.sealed();
+        self.state.checkpoint().unwrap().clone()
     }
 
     fn write<T>(&mut self, fill: impl FnOnce(&mut Draft<'_>) -> T) -> T {
@@ -122,4 +146,23 @@ impl Scribe {
         draft.commit(&mut self.state);
         filled
     }
+}
+
+/// A body with the number 7 in a field that takes no number.
+#[derive(serde::Serialize)]
+pub(crate) struct IllTyped<B> {
+    #[serde(flatten)]
+    body: B,
+    #[serde(flatten)]
+    field: serde_json::Value,
+}
+
+impl<B> IllTyped<B> {
+    pub(crate) fn of(body: B, field: &str) -> Self {
+        Self { body, field: serde_json::json!({field: 7}) }
+    }
+}
+
+impl<B: Body> Body for IllTyped<B> {
+    const KIND: &'static str = B::KIND;
 }

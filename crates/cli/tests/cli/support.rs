@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_mcp-receipt");
 
+/// As one of the puppet's [answers](User::answers), it makes the response an error.
+pub(crate) const FAILURE: &str = r#"null,"error":{"code":-32603,"message":"no"}"#;
+
 pub(crate) fn puppet() -> String {
     let path = Path::new(BINARY)
         .with_file_name(format!("examples/puppet{}", std::env::consts::EXE_SUFFIX));
@@ -279,5 +282,17 @@ pub(crate) fn eventually(mut holds: impl FnMut() -> bool) {
     while !holds() {
         assert!(start.elapsed() < Duration::from_secs(90), "it never happened");
         thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// Git keeps no modes, and keys must be private.
+pub(crate) fn copy_folder(from: &Path, to: &Path) {
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let target = to.join(entry.file_name());
+        match entry.path().is_dir() {
+            true => copy_folder(&entry.path(), &target),
+            false => mcp_receipt_host::save_private(&target, fs::File::open(entry.path()).unwrap())
+                .unwrap(),
+        }
     }
 }

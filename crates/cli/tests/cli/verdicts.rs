@@ -36,6 +36,44 @@ fn every_vector_gets_the_verdict_in_the_manifest() {
 }
 
 #[test]
+fn every_vector_of_drift_and_periods_gets_its_findings_and_standings() {
+    let user = User::new();
+    copy_folder(&vectors().join("verdicts"), &user.path(""));
+    let manifest: Vec<Value> = serde_json::from_str(&user.read("manifest.json")).unwrap();
+    assert!(manifest.len() > 40);
+    for case in manifest {
+        let mut words = vec!["verify".to_owned(), "--json".to_owned()];
+        words.extend(
+            case["files"].as_array().unwrap().iter().map(|file| file.as_str().unwrap().to_owned()),
+        );
+        for flag in ["signer", "witness", "checkpoint"] {
+            words.extend(case[flag].as_str().map(|value| format!("--{flag}={value}")));
+        }
+        for flag in ["since", "until"] {
+            let time =
+                case[flag].as_i64().map(|time| jiff::Timestamp::from_microsecond(time).unwrap());
+            words.extend(time.map(|time| format!("--{flag}={time}")));
+        }
+        let ran = user.run(&Vec::from_iter(words.iter().map(String::as_str)));
+        let last: Value = serde_json::from_str(ran.out.lines().last().unwrap()).unwrap();
+        let pick = |list: &str, fields: &[&str]| {
+            let row = |row: &Value| {
+                Value::from_iter(fields.iter().map(|field| (*field, row[field].clone())))
+            };
+            Value::from_iter(last[list].as_array().into_iter().flatten().map(row))
+        };
+        let drift = pick("drift", &["class", "approved", "added", "removed", "changed"]);
+        let found = json!([ran.code, drift, pick("served", &["standing", "calls"])]);
+        assert_eq!(
+            found,
+            json!([case["exit"], case["drift"], case["served"]]),
+            "{}",
+            case["files"]
+        );
+    }
+}
+
+#[test]
 fn the_gravest_of_several_logs_gives_the_exit_code_and_each_gets_its_object() {
     let user = User::new();
     let key = user.verify(&[&vector("basic.cbor")]).1["signer"]["key"].as_str().unwrap().to_owned();

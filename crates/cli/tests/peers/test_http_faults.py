@@ -1,7 +1,9 @@
 """`wrap --url` against a server that misbehaves on cue, facing the host on stdio and on HTTP."""
 
+import fcntl
 import http.client
 import json
+import socket
 import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -380,3 +382,63 @@ def test_tls_needs_a_root_of_the_platform_and_is_never_dropped(user, upstream):
 def test_a_variable_that_is_not_set_is_named_to_the_host(user, upstream):
     host = Stdio(user, "--url", upstream().url, "--header-env", "X-Key=NO_SUCH_KEY")
     assert "NO_SUCH_KEY is not set" in host.ask(request("initialize"))["error"]["message"]
+
+
+@both_fronts
+def test_a_signal_ends_the_proxy_while_another_holds_the_log(user, upstream, front):
+    host = front(user, "--url", upstream().url)
+    assert "result" in host.ask(call())
+    with open(f"{user.log}.lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        host.proxy.terminate()
+        assert "the log stays locked" in host.proxy.communicate(timeout=60)[1]
+
+
+@pytest.mark.parametrize("waiting", [0, 5])
+def test_the_proxy_ends_with_its_input_though_the_greeting_stalls(user, upstream, waiting):
+    over = threading.Event()
+    host = Stdio(user, "--url", upstream(lambda _: over.wait()).url)
+    for message in [request("initialize"), *(call(number=2 + n) for n in range(waiting))]:
+        host.send(message)
+    try:
+        host.proxy.communicate(timeout=60)
+    finally:
+        over.set()
+    assert [row["outcome"] for row in user.entries("result")] == ["lost"]
+
+
+def test_a_request_with_nan_keeps_its_headers(user, upstream):
+    schema = {"properties": {"region": {"x-mcp-header": "Region"}, "ratio": {"default": float("nan")}}}
+    tools = [{"name": "search", "inputSchema": schema}]
+    server = upstream(lambda handler: handler.reply(200, result(handler.message, tools=tools)))
+    message = call(_meta=MODERN, arguments={"region": "west", "ratio": float("nan")})
+
+    host = Stdio(user, "--url", server.url)
+    host.ask(request("tools/list", _meta=MODERN))
+    host.ask(message)
+    sent = server.seen[-1].headers
+    assert [sent["mcp-method"], sent["mcp-name"], sent["mcp-param-region"]] == ["tools/call", "search", "west"]
+
+    host = Http(user, "--url", server.url)
+    assert host.send(message, mcp_method="tools/call", mcp_name="search") == 200
+    assert server.seen[-1].headers["mcp-name"] == "search"
+    assert host.send(message, mcp_method="tools/call", mcp_name="shell") == 400
+
+
+def test_many_large_bodies_cannot_exhaust_a_listening_proxy(user, upstream):
+    host = Http(user, "--url", upstream().url)
+    address = urlsplit(host.url)
+    head = f"POST /mcp HTTP/1.1\r\nhost: {address.netloc}\r\ncontent-length: {200 << 20}\r\n\r\n".encode()
+    clients = [socket.create_connection((address.hostname, address.port)) for _ in range(6)]
+    refused = 0
+    for client in clients:
+        try:
+            client.sendall(head + bytes(120 << 20))
+        except OSError:
+            refused += 1
+    with open(f"/proc/{host.proxy.pid}/status") as status:
+        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) >> 10
+    assert refused >= 3 and peak < 500
+    for client in clients:
+        client.close()
+    assert "result" in host.ask(call())

@@ -42,6 +42,24 @@ def test_on_a_full_disk_a_call_is_refused_and_later_calls_work_again(user):
     assert (report["status"], report["kinds"]["call"]) == ("intact", 2)
 
 
+def test_a_proxy_that_starts_on_a_full_disk_goes_on_once_that_is_freed(user):
+    (user.folder / "disk").mkdir()
+    user.env["MCP_RECEIPT_HOME"] = "disk/home"
+    script = f"""
+        mount -t tmpfs -o size=256k tmpfs disk && touch answers || exit
+        cat /dev/zero > disk/filler
+        {{
+            printf %s {shlex.quote(requests("during"))}; until [ -s answers ]; do sleep 0.05; done
+            rm disk/filler
+            printf %s {shlex.quote(requests("after"))}
+        }} | {shlex.join(map(str, user.wrapped(PUPPET)))} > answers
+        {shlex.quote(str(user.binary))} verify
+    """
+    user.run("unshare", "--map-root-user", "--mount", "sh", "-c", script)
+    refused, after = map(json.loads, (user.folder / "answers").read_text().splitlines())
+    assert "No space left on device" in refused["error"]["message"] and "result" in after
+
+
 def test_a_call_is_synced_before_the_server_gets_it_and_calls_that_come_together_share_the_sync(user):
     user.run(*user.wrapped(PUPPET))
     trace = ["strace", "-f", "-y", "-s", "200", "-o", "trace", "-e", "trace=write,pwrite64,fdatasync"]

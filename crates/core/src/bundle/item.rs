@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checkpoint, Fault, MAX_ENTRY_BYTES,
+    Checkpoint, Fault, Form, MAX_ENTRY_BYTES,
     cbor::{self, BYTES, Cursor},
 };
 
@@ -27,6 +27,15 @@ pub(super) struct Head {
     pub(super) note: Checkpoint,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) range: Option<(u64, u64)>,
+}
+
+impl Head {
+    pub(super) fn form(&self) -> Form {
+        match self.range {
+            Some((first, last)) => Form::Range { first, last, whole_context: true },
+            None => Form::Selection,
+        }
+    }
 }
 
 pub(super) fn write(sink: &mut impl Write, sort: Sort, parts: &[&[u8]]) -> io::Result<()> {

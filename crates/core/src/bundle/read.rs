@@ -5,14 +5,15 @@ use super::{
     item::{Head, Items, Sort, Stop},
 };
 use crate::{
-    Disclosure, Ending, Fault, Form, Hash, Period, Problem, ReadError, ReadOptions, Report, State,
-    Trust, Value, VerifiedEntry,
-    body::{CHECKPOINT, GENESIS},
+    Disclosure, Ending, Fault, Form, Hash, Held, Problem, ReadError, ReadOptions, Report, State,
+    Trust, Value, VerifiedEntry, Verifier,
     cbor::Cursor,
     chain::Scanned,
-    read::Comparison,
+    read::{Comparison, Observed},
+    record::Record,
+    tally::Tally,
     tree::ProofError,
-    verify::Examiner,
+    verdict::{Reading, TreeHead, judge},
 };
 
 /// No entry has more commitments.
@@ -24,54 +25,58 @@ pub type Visitor<'a> = &'a mut dyn FnMut(&VerifiedEntry<'_>, &[Disclosure]);
 /// Verifies a bundle, in memory that doesn't grow with the number of calls. A bundle holds as a
 /// whole or not at all; if it holds, a second pass gives its entries to `visit`.
 pub fn verify(
-    mut source: impl Read + Seek,
+    source: impl Read + Seek,
     trust: &Trust,
     options: &ReadOptions,
     visit: Option<Visitor<'_>>,
 ) -> Result<Report, ReadError> {
-    let report = pass(&mut source, trust, options, &mut |_, _| {})?;
-    let Some(visit) = visit.filter(|_| report.problem.is_none()) else { return Ok(report) };
-    source.rewind()?;
-    pass(source, trust, options, visit)
+    Verifier::new(trust, options).bundle(source, visit)
 }
 
-fn pass(
-    source: impl Read,
-    trust: &Trust,
-    options: &ReadOptions,
-    visit: Visitor<'_>,
-) -> Result<Report, ReadError> {
-    let (mut items, mut state) =
-        (Items::new(BufReader::with_capacity(1 << 16, source)), State::default());
-    let mut form = Form::Selection;
-    let read = head(&mut items).and_then(|head| {
-        if let Some((first, last)) = head.range {
-            form = Form::Range { first, last, whole_context: true };
-        }
-        Reader::new(&mut state, form, options).read(&mut items, &head, trust, visit)
-    });
-    match read {
-        Ok((report, covered)) if report.problem.is_some() || covers(covered, &report, options) => {
-            Ok(report)
-        }
-        Ok(_) => Err(ReadError::Period),
-        Err(Stop::Io(error)) => Err(error.into()),
-        Err(Stop::Version(version) | Stop::Fault(Fault::Version(version))) => {
-            Err(ReadError::Version(version))
-        }
-        Err(Stop::Fault(fault)) => {
-            Ok(Report::refuted(form, Problem { seq: state.entries(), offset: items.offset, fault }))
+impl Verifier<'_> {
+    /// Verifies a bundle, as [`bundle::verify`](verify) does.
+    pub fn bundle(
+        &self,
+        mut source: impl Read + Seek,
+        visit: Option<Visitor<'_>>,
+    ) -> Result<Report, ReadError> {
+        let report = judge(read(&mut source, self, &mut |_, _| {})?, self)?;
+        match visit {
+            Some(visit) if report.problem.is_none() => {
+                source.rewind()?;
+                judge(read(source, self, visit)?, self)
+            }
+            _ => Ok(report),
         }
     }
 }
 
-/// Whether each end that is asked for lies strictly inside what a range spans. One that ends with
-/// its tree must at least reach the period.
-fn covers(range: Option<Period>, report: &Report, options: &ReadOptions) -> bool {
-    let (Some(range), asked) = (range, options.period) else { return !options.needs_all_calls() };
-    report.times.map(|(_, last)| last) >= asked.since
-        && range.since.zip(asked.since).is_none_or(|(first, since)| first < since)
-        && range.until.zip(asked.until).is_none_or(|(last, until)| last > until)
+fn read<'a>(
+    source: impl Read,
+    verifier: &'a Verifier<'_>,
+    visit: Visitor<'_>,
+) -> Result<Reading<'a>, ReadError> {
+    let mut items = Items::new(BufReader::with_capacity(1 << 16, source));
+    let held = verifier.all_held();
+    let (form, seq, stop) = match head(&mut items) {
+        Ok(head) => {
+            let mut reader = Reader::new(&head, verifier, &held);
+            match reader.read(&mut items, visit) {
+                Ok(()) => return Ok(reader.into_reading()),
+                Err(stop) => (head.form(), reader.state.entries(), stop),
+            }
+        }
+        Err(stop) => (Form::Selection, 0, stop),
+    };
+    match stop {
+        Stop::Io(error) => Err(error.into()),
+        Stop::Version(version) | Stop::Fault(Fault::Version(version)) => {
+            Err(ReadError::Version(version))
+        }
+        Stop::Fault(fault) => {
+            Ok(Reading::refuted(form, Problem::new(seq, items.offset, fault), verifier))
+        }
+    }
 }
 
 fn head(items: &mut Items<impl Read>) -> Result<Head, Stop> {
@@ -92,47 +97,41 @@ fn head(items: &mut Items<impl Read>) -> Result<Head, Stop> {
     Ok(value.decode().filter(is_sound).ok_or(HEAD)?)
 }
 
-struct Reader<'a> {
-    state: &'a mut State,
-    options: &'a ReadOptions,
-    examiner: Examiner<'a>,
-    comparison: Comparison<'a>,
-    /// The times of the range's first and last entry, unless the log starts or ends there.
-    spanned: Period,
+/// `'a` outlives the reader, in its [`Reading`]; `'h` need not.
+struct Reader<'a, 'h> {
+    head: &'h Head,
+    state: State,
+    every_signature: bool,
+    tally: Tally<'a>,
+    comparison: Comparison<'h>,
     after_gap: bool,
 }
 
-impl<'a> Reader<'a> {
-    fn new(state: &'a mut State, form: Form, options: &'a ReadOptions) -> Self {
-        state.drift.scope = form.scope(options.period);
+impl<'a, 'h> Reader<'a, 'h> {
+    fn new(head: &'h Head, verifier: &'a Verifier<'_>, held: &'h [Held]) -> Self {
+        let state = verifier.first_state(head.form());
         Self {
-            comparison: Comparison::new(&options.held, &state.chain),
-            examiner: Examiner::new(form, options),
+            head,
+            comparison: Comparison::new(held, &state.chain),
             state,
-            options,
-            spanned: Period::default(),
+            every_signature: verifier.options().every_signature,
+            tally: Tally::new(head.form(), verifier.options(), Some(&head.note)),
             after_gap: false,
         }
     }
 
-    fn read(
-        mut self,
-        items: &mut Items<impl Read>,
-        head: &Head,
-        trust: &Trust,
-        visit: Visitor<'_>,
-    ) -> Result<(Report, Option<Period>), Stop> {
+    fn read(&mut self, items: &mut Items<impl Read>, visit: Visitor<'_>) -> Result<(), Stop> {
         let mut disclosed = Vec::new();
         while let Some((sort, mut bytes)) = items.next()? {
+            if self.state.entries() == self.head.note.size() {
+                return Err(ProofError::Length.into());
+            }
             match (sort, bytes.first_chunk().copied()) {
-                _ if self.state.entries() == head.note.size() => {
-                    return Err(ProofError::Length.into());
-                }
                 (Sort::Entry, _) => {
-                    let entry = self.entry(&bytes, &disclosed, head, items.offset)?;
+                    let entry = self.entry(&bytes, &disclosed, items.offset)?;
                     visit(&entry, &std::mem::take(&mut disclosed));
                 }
-                (Sort::Subtree, _) if disclosed.is_empty() => self.subtree(&bytes, head)?,
+                (Sort::Subtree, _) if disclosed.is_empty() => self.subtree(&bytes)?,
                 (Sort::Disclosure, Some(salt)) if disclosed.len() < MAX_DISCLOSURES => {
                     bytes.drain(..32);
                     disclosed.push(Disclosure { salt, message: bytes });
@@ -141,67 +140,87 @@ impl<'a> Reader<'a> {
             }
             self.comparison.observe(&self.state.chain);
         }
-        let chain = &mut self.state.chain;
-        if chain.tree.size() < head.note.size() {
-            return Err(Fault::Short.into());
-        } else if chain.tree.root() != head.note.root() {
+        Ok(self.check_tree()?)
+    }
+
+    /// Holds the tree that the items gave against the bundle's own checkpoint, and the held ones.
+    fn check_tree(&self) -> Result<(), Fault> {
+        let chain = &self.state.chain;
+        if chain.tree.size() < self.head.note.size() {
+            return Err(Fault::Short);
+        }
+        if chain.tree.root() != self.head.note.root() {
             return Err(ProofError::Root.into());
         }
         // By the last key alone, so that any trusted key in the succession is that key or handed over to it.
-        chain.check_note(&head.note)?;
-        self.comparison.unmet(chain).map_or(Ok(()), Err)?;
-        if let Ending::Damaged(problem) = self.comparison.conclude(chain, Ending::Complete) {
-            return Err(problem.fault.into());
+        chain.check_note(&self.head.note)?;
+        if let Some(fault) = self.comparison.unmet(chain) {
+            return Err(fault);
         }
-        chain.checkpoint = Some(head.note.clone());
-        let (basis, drift) =
-            (Report::of_chain(chain, trust, &[]), std::mem::take(&mut self.state.drift));
-        Ok((self.examiner.conclude(basis, drift, trust), head.range.map(|_| self.spanned)))
+        match self.comparison.conclude(chain, Ending::Complete) {
+            Ending::Damaged(problem) => Err(problem.fault),
+            _ => Ok(()),
+        }
+    }
+
+    fn into_reading(self) -> Reading<'a> {
+        let checkpoint = Some(self.head.note.clone());
+        Reading {
+            tree: TreeHead { checkpoint, ..TreeHead::of(&self.state.chain) },
+            tally: self.tally,
+            drift: self.state.drift,
+            problem: None,
+            unfinished_bytes: 0,
+        }
     }
 
     fn entry<'b>(
         &mut self,
         bytes: &'b [u8],
         disclosed: &[Disclosure],
-        head: &Head,
         offset: u64,
     ) -> Result<VerifiedEntry<'b>, Fault> {
         let scanned = Scanned::whole(bytes)?;
-        let (Scanned { entry, leaf }, chain) = (scanned, &mut self.state.chain);
+        let Scanned { entry, leaf } = scanned;
         let verified = VerifiedEntry { entry, leaf, offset };
         let opens = |commitment: Hash| verified.commitments().any(|(_, own)| own == commitment);
         if !disclosed.iter().map(Disclosure::commitment).all(opens) {
             return Err(Fault::Payload);
         }
-        if self.options.every_signature
-            && chain.keys.last().is_some_and(|key| !entry.is_signed_by(key))
-        {
+        let key = self.state.key();
+        if self.every_signature && key.is_some_and(|key| !entry.is_signed_by(key)) {
             return Err(Fault::Signature);
         }
-        if let Some((first, last)) = head.range {
-            if entry.seq == first && entry.kind != GENESIS {
-                match (entry.kind, chain.context.is_stated_by(entry.body)) {
-                    (CHECKPOINT, Some(true)) => {}
-                    (CHECKPOINT, Some(false)) => return Err(Fault::Context),
-                    (CHECKPOINT, None) => self.examiner.doubt_context(),
-                    _ => return Err(Fault::Part("range")),
-                }
-                self.spanned.since = Some(entry.time);
-            }
-            if entry.seq == last && last + 1 < head.note.size() {
-                self.spanned.until = Some(entry.time);
-            }
+        let record = Record::read(&entry);
+        if self.head.range.is_some_and(|(first, _)| first == entry.seq) {
+            self.begin_range(&record)?;
         }
         if std::mem::take(&mut self.after_gap) {
-            chain.last.leaf = Hash::from_slice(entry.prev).unwrap_or_default();
+            self.state.chain.last.leaf = Hash::from_slice(entry.prev).unwrap_or_default();
         }
-        chain.link(&scanned)?;
-        self.state.observe(&entry);
-        self.examiner.add(&verified);
+        self.state.chain.link(&scanned)?;
+        let flaw = self.state.observe(entry.place(), &record);
+        self.tally.add(Observed { entry: &verified, record: &record, flaw });
         Ok(verified)
     }
 
-    fn subtree(&mut self, bytes: &[u8], head: &Head) -> Result<(), Fault> {
+    /// A range starts at the genesis, or at a checkpoint that says which entries before it are needed.
+    fn begin_range(&mut self, first: &Record<'_>) -> Result<(), Fault> {
+        match first {
+            Record::Genesis { .. } => {}
+            Record::Checkpoint { context: None, .. } => self.tally.doubt_context(),
+            Record::Checkpoint { context: Some(stated), .. } => {
+                if stated.hash() != Some(self.state.chain.context.0) {
+                    return Err(Fault::Context);
+                }
+            }
+            _ => return Err(Fault::Part("range")),
+        }
+        Ok(())
+    }
+
+    fn subtree(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+        let head = self.head;
         let (tree, size) = (&mut self.state.chain.tree, head.note.size());
         let parts =
             bytes.split_first().and_then(|(height, root)| Some((*height, Hash::from_slice(root)?)));

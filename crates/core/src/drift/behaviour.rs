@@ -5,120 +5,116 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Class, Finding};
-use crate::{Hash, body::Observation, entry::Entry};
+use crate::{Hash, body::Observation, entry::Place};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Habits {
-    /// Sessions that begin after this entry add nothing to the baseline.
-    pub(super) settled: Option<u64>,
+pub(super) struct BehaviourHistory {
+    /// The first `called`. Sessions that begin after it add nothing to the baseline.
+    first_called: Option<u64>,
     /// Each item, and the change that brought it; none for a baseline.
     items: BTreeMap<String, Option<usize>>,
-    changes: Vec<Change>,
+    pub(super) changes: Vec<BehaviourChange>,
 }
 
 /// The new items of one tool call, or of a start.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Change {
+pub(super) struct BehaviourChange {
+    place: Place,
     session: u64,
-    seq: u64,
-    through: u64,
-    time: u64,
+    calls: Vec<u64>,
     code: Hash,
     versions: [Option<String>; 2],
-    calls: Vec<u64>,
-    added: Vec<String>,
+    /// Each with the entry that shows it.
+    added: Vec<(u64, String)>,
 }
 
-impl Habits {
-    /// Returns the change that it is part of.
+impl BehaviourHistory {
+    /// Returns the change that the attempt is part of.
     pub(super) fn observe(
         &mut self,
-        seen: Observation,
-        (code, versions): (Hash, [Option<String>; 2]),
+        attempt: &Observation,
+        place: Place,
+        code: Hash,
+        versions: [Option<String>; 2],
         approved_through: Option<u64>,
-        entry: &Entry<'_>,
     ) -> Option<usize> {
-        let Some(item) = seen.item() else {
-            self.settled.get_or_insert(entry.seq);
+        let Some(item) = attempt.item() else {
+            self.first_called.get_or_insert(place.seq);
             return None;
         };
         if let Some(known) = self.items.get(&item) {
             return *known;
         }
         // A secret needs someone's word, however early it is read.
-        let is_baseline = !seen.secret && self.settled.is_none_or(|settled| seen.session < settled);
-        let Observation { session, calls, .. } = seen;
-        let is_joinable = |last: &&mut Change| {
-            (last.session, &last.calls) == (session, &calls) && approved_through < Some(last.seq)
-        };
-        match self.changes.last_mut().filter(is_joinable) {
-            _ if is_baseline => {}
-            Some(last) => {
-                last.through = entry.seq;
-                last.added.push(item.clone());
-            }
-            None => {
-                let (seq, time, added) = (entry.seq, entry.time, vec![item.clone()]);
-                self.changes.push(Change {
-                    session,
-                    seq,
-                    through: seq,
-                    time,
-                    code,
-                    versions,
-                    calls,
-                    added,
-                });
-            }
+        if !attempt.secret && self.first_called.is_none_or(|called| attempt.session < called) {
+            self.items.insert(item, None);
+            return None;
         }
-        *self.items.entry(item).or_insert((!is_baseline).then(|| self.changes.len() - 1))
+        let added = (place.seq, item.clone());
+        match self.changes.last_mut() {
+            Some(last) if last.goes_on_with(attempt, approved_through) => last.added.push(added),
+            _ => self.changes.push(BehaviourChange {
+                place,
+                session: attempt.session,
+                calls: attempt.calls.clone(),
+                code,
+                versions,
+                added: vec![added],
+            }),
+        }
+        let change = Some(self.changes.len() - 1);
+        self.items.insert(item, change);
+        change
     }
 
-    pub(super) fn findings(
-        &self,
-        server: &str,
-        approved_through: Option<u64>,
-    ) -> impl Iterator<Item = Finding> {
-        (0..self.changes.len()).filter_map(move |at| self.finding(at, server, approved_through))
-    }
-
-    pub(super) fn finding(
-        &self,
-        at: usize,
-        server: &str,
-        approved_through: Option<u64>,
-    ) -> Option<Finding> {
-        let Change { seq, through, time, code, versions: [before, after], calls, added, .. } =
-            self.changes.get(at)?.clone();
-        Some(Finding {
-            server: server.to_owned(),
-            class: Class::Behaviour,
-            seq,
-            through,
-            time,
-            approved: approved_through >= Some(through),
-            added,
-            to: code,
-            during: calls,
-            ..Finding::between(before, after)
-        })
+    pub(super) fn is_learning(&self) -> bool {
+        self.first_called.is_none()
     }
 
     pub(super) fn accepted(&self, approved_through: Option<u64>) -> Vec<String> {
-        let is_accepted = |change: &Option<usize>| {
-            change
-                .and_then(|at| self.changes.get(at))
-                .is_none_or(|change| approved_through >= Some(change.through))
-        };
-        self.items
-            .iter()
-            .filter(|(_, change)| is_accepted(change))
-            .map(|(item, _)| item.clone())
-            .collect()
+        let baseline =
+            self.items.iter().filter(|(_, change)| change.is_none()).map(|(item, _)| item);
+        let added = self.changes.iter().flat_map(|change| &change.added);
+        let approved =
+            added.filter(|(seq, _)| approved_through >= Some(*seq)).map(|(_, item)| item);
+        baseline.chain(approved).cloned().collect()
     }
 
-    pub(super) fn inherit(&mut self, items: Option<Vec<String>>, entry: &Entry<'_>) {
-        self.settled = self.settled.or(items.is_some().then_some(entry.seq));
-        self.items.extend(items.into_iter().flatten().map(|item| (item, None)));
+    pub(super) fn inherit(&mut self, items: &[String], place: Place) {
+        self.first_called.get_or_insert(place.seq);
+        self.items.extend(items.iter().map(|item| (item.clone(), None)));
+    }
+}
+
+impl BehaviourChange {
+    /// An approval closes a change, or later items would take its approval away.
+    fn goes_on_with(&self, attempt: &Observation, approved_through: Option<u64>) -> bool {
+        self.session == attempt.session
+            && self.calls == attempt.calls
+            && approved_through < Some(self.place.seq)
+    }
+
+    /// As far as the entries up to `last` show it.
+    pub(super) fn finding(
+        &self,
+        server: &str,
+        approved_through: Option<u64>,
+        last: u64,
+    ) -> Option<Finding> {
+        let shown = &self.added[..self.added.partition_point(|(seq, _)| *seq <= last)];
+        let (through, _) = shown.last()?;
+        let [before, after] = self.versions.clone();
+        Some(Finding {
+            server: server.to_owned(),
+            class: Class::Behaviour,
+            seq: self.place.seq,
+            through: *through,
+            time: self.place.time,
+            approved: approved_through >= Some(*through),
+            added: shown.iter().map(|(_, item)| item.clone()).collect(),
+            to: self.code,
+            during: self.calls.clone(),
+            ..Finding::between(before, after)
+        })
     }
 }

@@ -16,8 +16,8 @@ pub(super) struct Starts {
 }
 
 impl Starts {
-    pub(super) fn observe(&mut self, new: Circumstances) -> Vec<String> {
-        let is_new = self.seen.insert(Hash::of(&cbor::encode(&new).unwrap_or_default()));
+    pub(super) fn observe(&mut self, new: &Circumstances) -> Vec<String> {
+        let is_new = self.seen.insert(Hash::of(&cbor::encode(new).unwrap_or_default()));
         let Some(old) = self.last.replace(new.clone()).filter(|_| is_new) else {
             return Vec::new();
         };

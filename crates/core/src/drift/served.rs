@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{Class, Drift, Finding};
-use crate::{Hash, Period};
+use crate::{Hash, Period, entry::Place};
 
 /// The calls that one digest served under one name, with one standing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -58,7 +58,7 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
-    pub(crate) fn contains(&self, seq: u64, time: u64) -> bool {
+    pub(crate) fn contains(&self, Place { seq, time }: Place) -> bool {
         self.period.contains(time)
             && self.seqs.is_none_or(|(first, last)| (first..=last).contains(&seq))
     }
@@ -136,10 +136,11 @@ impl Drift {
 
 impl Finding {
     /// Whether it was found in `period`, or may have shaped a call that was `served` in it.
+    /// It must not lie past the period's last entry.
     pub(crate) fn bears_on(&self, period: Period, served: &[Served]) -> bool {
         let shaped = |row: &Served| match self.class {
             Class::Code | Class::Endpoint => row.digest == self.to,
-            Class::Surface | Class::Behaviour => self.time <= period.until.unwrap_or(u64::MAX),
+            Class::Surface | Class::Behaviour => true,
         };
         period.contains(self.time)
             || served.iter().any(|row| row.server.as_ref() == Some(&self.server) && shaped(row))

@@ -21,7 +21,9 @@ use crate::{
     body::{GENESIS, ROTATE},
     chain::{Chain, Scanned},
     drift::Drift,
-    entry::Entry,
+    entry::Place,
+    flaw::Flaw,
+    record::Record,
     tree::leaf_hash,
 };
 
@@ -48,12 +50,6 @@ pub struct ReadOptions {
     pub witnesses: Vec<WitnessKey>,
 }
 
-impl ReadOptions {
-    pub(crate) fn needs_all_calls(&self) -> bool {
-        self.period.is_bounded() || !self.expected.is_empty()
-    }
-}
-
 /// Why a log got no verdict.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -70,7 +66,8 @@ pub enum ReadError {
     /// A period or its code was asked about, and the file can't show that it has all of that.
     #[error(
         "it doesn't hold all the entries that this asks about; ask for a bundle that was made \
-         with only --since and --until, and reaches as far"
+         with only --since and --until and reaches as far, or ask with --since and --until about \
+         the days that this one holds"
     )]
     Period,
     /// A proof was held against a checkpoint of another size.
@@ -129,7 +126,17 @@ impl State {
         &mut self,
         source: impl Read,
         options: &ReadOptions,
-        visit: impl FnMut(&VerifiedEntry<'_>),
+        mut visit: impl FnMut(&VerifiedEntry<'_>),
+    ) -> Result<Ending, ReadError> {
+        self.read_records(source, options, |read| visit(read.entry))
+    }
+
+    /// As [`read`](Self::read), with what was made of each entry.
+    pub(crate) fn read_records(
+        &mut self,
+        source: impl Read,
+        options: &ReadOptions,
+        visit: impl FnMut(Observed<'_, '_>),
     ) -> Result<Ending, ReadError> {
         let mut pass = Pass {
             source,
@@ -206,9 +213,11 @@ impl State {
         self.grants.carry_over(successor)
     }
 
-    pub(crate) fn observe(&mut self, entry: &Entry<'_>) {
-        self.drift.observe(entry);
-        self.grants.observe(entry);
+    /// Takes in an entry that is linked already, and says what is odd about it.
+    pub(crate) fn observe(&mut self, place: Place, record: &Record<'_>) -> Option<Flaw> {
+        self.grants.observe(place.seq, record);
+        let unused = self.drift.observe(place, record).err();
+        unused.or(record.flaw())
     }
 
     fn accept(
@@ -216,15 +225,20 @@ impl State {
         entries: &[Scanned<'_>],
         options: &ReadOptions,
         comparison: &mut Comparison<'_>,
-        visit: &mut impl FnMut(&VerifiedEntry<'_>),
+        visit: &mut impl FnMut(Observed<'_, '_>),
     ) -> Result<(), Fault> {
         // An entry that changes the key is a run of its own, so that each run has one key.
         for run in entries.chunk_by(|a, b| !changes_key(a) && !changes_key(b)) {
             let mut offset = self.length();
             let (vouched, verdict) = self.vouch(run, options, comparison);
             for &Scanned { entry, leaf } in &run[..vouched] {
-                self.observe(&entry);
-                visit(&VerifiedEntry { entry, leaf, offset });
+                let record = Record::read(&entry);
+                let flaw = self.observe(entry.place(), &record);
+                visit(Observed {
+                    entry: &VerifiedEntry { entry, leaf, offset },
+                    record: &record,
+                    flaw,
+                });
                 offset += entry.bytes.len() as u64;
             }
             verdict?;
@@ -269,6 +283,14 @@ impl State {
     }
 }
 
+/// An entry that a [`State`] has taken in.
+#[derive(Clone, Copy)]
+pub(crate) struct Observed<'r, 'a> {
+    pub(crate) entry: &'r VerifiedEntry<'a>,
+    pub(crate) record: &'r Record<'a>,
+    pub(crate) flaw: Option<Flaw>,
+}
+
 /// One call of [`State::read`].
 struct Pass<'a, R, V> {
     source: R,
@@ -281,7 +303,7 @@ struct Pass<'a, R, V> {
     has_more: bool,
 }
 
-impl<R: Read, V: FnMut(&VerifiedEntry<'_>)> Pass<'_, R, V> {
+impl<R: Read, V: FnMut(Observed<'_, '_>)> Pass<'_, R, V> {
     /// Takes `chunk` into `state` and reads on, while the one after it is scanned in `buffer`.
     fn advance<'b>(
         &mut self,

@@ -1,18 +1,11 @@
 //! Splits bytes into entries and hashes them. It needs no state, so threads can share the work.
 
-use std::{
-    sync::{
-        OnceLock,
-        atomic::{AtomicUsize, Ordering},
-    },
-    thread,
-};
-
 use crate::{
     Fault, Malformed, VerifierKey,
     chain::Scanned,
     entry::{Entry, FIRST_BYTE},
     key_table::KeyTable,
+    parallel::share,
 };
 
 /// What a thread takes at a time.
@@ -82,33 +75,6 @@ pub(super) fn count_signed(entries: &[Scanned<'_>], key: &VerifierKey, threads: 
         .enumerate()
         .find_map(|(piece, at)| Some(piece * SIGNATURES_A_PIECE + (*at)?));
     first.unwrap_or(entries.len())
-}
-
-/// Maps `pieces` in order. This thread joins in after `meanwhile`, and does all if no other starts.
-fn share<P: Sync, R: Send + Sync, T>(
-    pieces: &[P],
-    threads: usize,
-    map: impl Fn(&P) -> R + Sync,
-    meanwhile: impl FnOnce() -> T,
-) -> (Vec<R>, T) {
-    let (results, next) =
-        (Vec::from_iter(pieces.iter().map(|_| OnceLock::new())), AtomicUsize::new(0));
-    let work = || {
-        let mut at = next.fetch_add(1, Ordering::Relaxed);
-        while let Some(piece) = pieces.get(at) {
-            results[at].get_or_init(|| map(piece));
-            at = next.fetch_add(1, Ordering::Relaxed);
-        }
-    };
-    let done = thread::scope(|scope| {
-        for _ in 1..threads.min(pieces.len()) {
-            drop(thread::Builder::new().spawn_scoped(scope, work));
-        }
-        let done = meanwhile();
-        work();
-        done
-    });
-    (results.into_iter().filter_map(OnceLock::into_inner).collect(), done)
 }
 
 fn guess_boundary(bytes: &[u8], from: usize) -> Option<usize> {

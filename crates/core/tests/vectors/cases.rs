@@ -99,7 +99,8 @@ fn sound() -> Vec<Case> {
             basic()
                 .receipt("result", &[("outcome", text("new")), ("task", uint(1)), ("z", map(&[]))]),
         ),
-        valid("unreadable-session", basic().entry("session", &map(&[("name", uint(1))]))),
+        case("unreadable-session", basic().entry("session", &map(&[("name", uint(1))])), 3, 6),
+        valid("unreadable-erasure", basic().entry("erasure", &map(&[("by", uint(1))]))),
         valid("every-type", with_value(&extremes)),
         valid("deepest-nesting", with_value(&nested(16))),
         valid("time-steps-back", basic().entry_with("x", &map(&[]), |fields| fields[3] = uint(0))),
@@ -269,6 +270,12 @@ fn notes() -> Vec<Case> {
         damaged(
             "note-with-wrong-size",
             with(Key(1).note(ORIGIN, 4, root(&basic().entries[..4]))),
+            5,
+            "size",
+        ),
+        damaged(
+            "note-with-huge-size",
+            with(good.replace("\n5\n", "\n18446744073709551616\n")),
             5,
             "size",
         ),

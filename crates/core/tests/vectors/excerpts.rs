@@ -26,15 +26,21 @@ fn sample(code: u8) -> Log {
 }
 
 /// With a checkpoint that states its context.
-fn sealed(log: Log) -> Log {
-    let is_context = |entry: &&Vec<u8>| {
-        ["genesis", "session", "rotate"].iter().any(|kind| entry[45..].starts_with(&text(kind)))
-    };
+pub(crate) fn sealed(log: Log) -> Log {
+    let is_context = |entry: &&Vec<u8>| is_context(entry);
     let context = log.entries.iter().filter(is_context).fold([0; 32], |context, entry| {
         sha256(&[b"mcp-receipt/v1 context\0", &context, &sha256(&[&[0], entry])])
     });
     let body = map(&[("note", text(&log.note())), ("context", bytes(&context))]);
     log.entry("checkpoint", &body)
+}
+
+pub(crate) fn is_context(entry: &[u8]) -> bool {
+    // The kind follows the array's head, `seq`, `prev` and `time`.
+    let kind = &entry[if entry[1] < 24 { 45 } else { 46 }..];
+    let others =
+        ["call", "result", "refusal", "notice", "checkpoint", "cosignature", "erasure", "tape"];
+    !others.iter().any(|other| kind.starts_with(&text(other)))
 }
 
 fn item(sort: u64, content: &[u8]) -> Vec<u8> {
@@ -46,7 +52,7 @@ fn subtree(entries: &[Vec<u8>]) -> Vec<u8> {
 }
 
 #[derive(Clone)]
-struct Bundle {
+pub(crate) struct Bundle {
     note: String,
     range: Option<(usize, usize)>,
     /// At first one for each entry of the log.
@@ -54,7 +60,7 @@ struct Bundle {
 }
 
 impl Bundle {
-    fn of(log: &Log, range: Option<(usize, usize)>, included: &[usize]) -> Self {
+    pub(crate) fn of(log: &Log, range: Option<(usize, usize)>, included: &[usize]) -> Self {
         let is_in = |seq| {
             included.contains(&seq)
                 || range.is_some_and(|(first, last)| (first..=last).contains(&seq))
@@ -75,7 +81,7 @@ impl Bundle {
         self.edit(|items| items.insert(CALL, item(3, &[&SALT, message].concat())))
     }
 
-    fn encode(&self, version: u64) -> Vec<u8> {
+    pub(crate) fn encode(&self, version: u64) -> Vec<u8> {
         let mut fields = vec![("version", uint(version)), ("note", text(&self.note))];
         fields.extend(self.range.map(|(first, last)| {
             ("range", [head(4, 2), uint(first as u64), uint(last as u64)].concat())
@@ -151,6 +157,7 @@ fn bundles() -> Vec<Case> {
             "leaves out earlier",
         ),
         Bundle::of(&log, Some((5, 7)), &[0, 1]).fails("range-starts-anywhere", 5, "range"),
+        Bundle::of(&log, Some((3, 1)), &[0, 1]).fails("range-backwards", 0, "head"),
         Bundle::of(&log, None, &[5, CALL]).fails("bundle-no-genesis", 0, "genesis"),
         range.clone().edit(|items| items.push(items[2].clone())).fails(
             "bundle-padded",
@@ -218,7 +225,18 @@ fn proofs() -> Vec<Case> {
             "lead to the root",
         ),
         failing(
-            proof("proof-resized", entry, CALL, &hashes, &note.replace("\n8\n", "\n08\n")),
+            proof("proof-resized", entry, CALL, &hashes, &note.replace("\n8\n", "\n9\n")),
+            CALL,
+            "wrong number",
+        ),
+        failing(
+            proof(
+                "proof-size-with-a-leading-zero",
+                entry,
+                CALL,
+                &hashes,
+                &note.replace("\n8\n", "\n08\n"),
+            ),
             0,
             "size",
         ),

@@ -34,6 +34,11 @@ pub(crate) fn text(content: &str) -> Vec<u8> {
     [&head(3, content.len() as u64), content.as_bytes()].concat()
 }
 
+pub(crate) fn array(items: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
+    let items = Vec::from_iter(items);
+    [head(4, items.len() as u64), items.concat()].concat()
+}
+
 pub(crate) fn map(pairs: &[(&str, Vec<u8>)]) -> Vec<u8> {
     let mut encoded: Vec<Vec<u8>> =
         pairs.iter().map(|(key, value)| [text(key), value.clone()].concat()).collect();
@@ -100,17 +105,20 @@ impl Key {
 pub(crate) struct Log {
     pub(crate) entries: Vec<Vec<u8>>,
     pub(crate) key: Key,
+    pub(crate) origin: &'static str,
+    /// An entry is dated as many microseconds after this as its `seq`.
+    pub(crate) time: u64,
 }
 
 impl Log {
     pub(crate) fn empty() -> Self {
-        Self { entries: Vec::new(), key: Key(1) }
+        Self { entries: Vec::new(), key: Key(1), origin: ORIGIN, time: TIME }
     }
 
     /// A genesis whose fields may be replaced, or removed by an empty value.
     pub(crate) fn genesis(self, changes: &[(&str, Vec<u8>)]) -> Self {
         let fields =
-            [("version", uint(1)), ("origin", text(ORIGIN)), ("key", text(&self.key.vkey()))];
+            [("version", uint(1)), ("origin", text(self.origin)), ("key", text(&self.key.vkey()))];
         self.entry("genesis", &changed(&fields, changes))
     }
 
@@ -171,7 +179,7 @@ impl Log {
             head(4, 6),
             uint(seq),
             bytes(&self.prev()),
-            uint(TIME + seq),
+            uint(self.time + seq),
             text(kind),
             body.to_vec(),
         ];
@@ -189,7 +197,7 @@ impl Log {
 
     /// The checkpoint over all entries so far.
     pub(crate) fn note(&self) -> String {
-        self.key.note(ORIGIN, self.entries.len(), root(&self.entries))
+        self.key.note(self.origin, self.entries.len(), root(&self.entries))
     }
 
     pub(crate) fn prev(&self) -> [u8; 32] {

@@ -4,7 +4,9 @@
 mod cases;
 mod excerpts;
 mod forge;
+mod histories;
 mod tampering;
+mod verdicts;
 
 use std::{collections::BTreeMap, env, fs, io::Cursor, path::Path};
 
@@ -92,7 +94,12 @@ fn the_files_are_what_the_generator_makes() {
     }
     files.insert("manifest.json".into(), format!("{:#}\n", json!(manifest)).into_bytes());
 
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../test-vectors/generated");
+    compare_with_folder("generated", files);
+    compare_with_folder("verdicts", verdicts::files());
+}
+
+fn compare_with_folder(name: &str, files: BTreeMap<String, Vec<u8>>) {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../test-vectors").join(name);
     if env::var_os("UPDATE_VECTORS").is_some() {
         let _ = fs::remove_dir_all(&folder);
         fs::create_dir_all(&folder).unwrap();

@@ -13,7 +13,7 @@ use std::{
 };
 
 use folder::{Folder, UNREADABLE};
-use mcp_receipt_core::{Fault, Problem, Report, Status};
+use mcp_receipt_core::{ReadError, Report, VerifiedEntry, Verifier, segments::count_joined};
 pub use push::Pushed;
 
 use crate::Error;
@@ -141,29 +141,12 @@ impl Segment {
 
 /// The segments that follow each other from the start without a gap.
 fn contiguous(segments: &[Segment]) -> &[Segment] {
-    let mut end = 0;
-    let fits = |segment: &&Segment| {
-        segment.length > 0
-            && std::mem::replace(&mut end, segment.offset.saturating_add(segment.length))
-                == segment.offset
-    };
-    &segments[..segments.iter().take_while(fits).count()]
+    &segments[..count_joined(&extents(segments))]
 }
 
-/// The folder of the log with this origin, in characters that every store and system takes.
-fn folder_of(origin: &str) -> String {
-    let part = |part: &str| -> String {
-        let is_plain = |at: usize, byte: u8| {
-            byte.is_ascii_alphanumeric()
-                || b"-_".contains(&byte)
-                || (byte == b'.' && at > 0 && at + 1 < part.len())
-        };
-        let spelled = part.bytes().enumerate().map(|(at, byte)| {
-            if is_plain(at, byte) { char::from(byte).to_string() } else { format!("!{byte:02x}") }
-        });
-        spelled.chain(part.is_empty().then(|| "!".to_owned())).collect()
-    };
-    origin.split('/').map(part).collect::<Vec<_>>().join("/")
+fn extents(segments: &[Segment]) -> Vec<Range<u64>> {
+    let extent = |segment: &Segment| segment.offset..segment.offset.saturating_add(segment.length);
+    segments.iter().map(extent).collect()
 }
 
 impl Stored {
@@ -178,26 +161,17 @@ impl Stored {
         Joined { pieces, current: io::Cursor::default() }
     }
 
-    /// Adds what only a store can get wrong. No crash explains any of it, since segments are made whole.
-    pub(crate) fn judge(&self, report: &mut Report) {
-        let (Some(folder), sound) = (&self.folder, contiguous(&self.segments)) else { return };
-        let ends_whole = report.unfinished_bytes == 0
-            && report.checkpoint.as_ref().is_some_and(|last| last.size() + 1 == report.entries);
-        let is_at_home = report.origin.as_deref().is_none_or(|origin| {
-            format!("/{folder}").ends_with(&format!("/{}", folder_of(origin)))
-        });
-        let end =
-            sound.last().map_or(0, |last| last.offset + last.length) - report.unfinished_bytes;
-        let (seq, offset, fault) = match &report.problem {
-            Some(_) if !sound.is_empty() => return,
-            _ if !is_at_home => (0, 0, Fault::Misplaced),
-            _ if sound.len() < self.segments.len() || !ends_whole => {
-                (report.entries, end, Fault::Segment)
+    pub(crate) fn verify(
+        &self,
+        verifier: &Verifier<'_>,
+        visit: impl FnMut(&VerifiedEntry<'_>),
+    ) -> Result<Report, ReadError> {
+        match &self.folder {
+            Some(folder) => {
+                verifier.segments(self.bytes(), folder, &extents(&self.segments), visit)
             }
-            _ => return,
-        };
-        (report.problem, report.status, report.unfinished_bytes, report.anchor) =
-            (Some(Problem::new(seq, offset, fault)), Status::Damaged, 0, None);
+            None => verifier.log(self.bytes(), visit),
+        }
     }
 }
 
@@ -253,14 +227,5 @@ impl From<&Self> for Source {
 impl fmt::Debug for Stored {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} segments", self.segments.len())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn no_origin_leaves_its_prefix() {
-        assert_eq!(super::folder_of("example.com/a-b"), "example.com/a-b");
-        assert_eq!(super::folder_of(r"/../a\b!./"), "!/!2e!2e/a!5cb!21!2e/!");
     }
 }

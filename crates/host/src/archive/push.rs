@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use mcp_receipt_core::VerifiedEntry;
 use serde::Serialize;
 
-use super::{Archive, Segment, contiguous, folder_of};
+use mcp_receipt_core::segments::folder_of;
+
+use super::{Archive, Segment, contiguous};
 use crate::{Error, Home};
 
 /// A segment ends at the first checkpoint past this.

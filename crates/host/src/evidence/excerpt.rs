@@ -82,6 +82,7 @@ impl Home {
             }
         };
         let cosignatures = plan::cosignatures(&evidence, last)?;
+        let first_calls = plan::first_calls(&evidence, last);
 
         let unwritten = |error| Error::Request(format!("can't write the bundle: {error}"));
         let range = run.as_ref().map(|run| run.range.clone());
@@ -91,7 +92,10 @@ impl Home {
             let explains = match (&run, row.kind) {
                 (_, Erasure::KIND) => erasures.contains(&row.seq),
                 (Some(_), Approval::KIND) => servers.contains(&row.server),
-                (Some(run), _) => run.partners.contains(&row.seq),
+                (Some(run), _) => {
+                    run.partners.contains(&row.seq)
+                        || first_calls.iter().any(|seqs| seqs.contains(&row.seq))
+                }
                 (None, Revocation::KIND) => row.seq < last,
                 (None, Definition::KIND) => {
                     (row.body.get("code").and_then(Value::decode::<Manifest>))

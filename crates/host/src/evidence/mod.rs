@@ -10,7 +10,7 @@ use std::{collections::BTreeSet, fs::File, io::Read, path::Path};
 pub use erase::PendingErasure;
 pub use excerpt::Choice;
 use mcp_receipt_core::{
-    Disclosure, Form, Hash, Proof, ReadError, Report, Trust, VerifiedEntry,
+    Disclosure, Form, Hash, Peers, ReadError, Report, Trust, VerifiedEntry, Verifier,
     body::{Body, Close, Erasure, Session},
     bundle, verify,
 };
@@ -86,10 +86,12 @@ impl Home {
             let runs = erasure.flatten().into_iter().flat_map(|erasure| erasure.entries);
             erased.extend(runs.map(|(first, last)| (first, last.min(entry.seq()), entry.seq())));
         };
-        let report = match self.verify_excerpt(path, options, Some(&mut |entry, _| note(entry)))? {
-            Some(report) => report,
-            None => self.verify_log(path, options, note)?,
-        };
+        let alone = Peers::default();
+        let report =
+            match self.verify_excerpt(path, options, &alone, Some(&mut |entry, _| note(entry)))? {
+                Some(report) => report,
+                None => self.verify_log(path, options, &alone, note)?,
+            };
         // Trimmed so that none overlaps another.
         erased.sort_unstable();
         let mut next = 0;
@@ -129,15 +131,17 @@ impl Home {
         &self,
         path: &Path,
         options: &VerifyOptions,
+        peers: &Peers,
         visit: Option<bundle::Visitor<'_>>,
     ) -> Result<Option<Report>, Error> {
         let Some(excerpt) = self.excerpt(path) else { return Ok(None) };
-        let (trust, options) = (self.trust_of(options)?, read_options(options));
+        let trust = self.trust_of(options)?;
+        let verifier = Verifier::new(&trust, &read_options(options)).among(peers);
         let report = match (excerpt, visit) {
             (Excerpt::Bundle, visit) => File::open(path)
                 .map_err(ReadError::Io)
-                .and_then(|file| bundle::verify(file, &trust, &options, visit)),
-            (Excerpt::Proof(text), visit) => Proof::verify(&text, &trust, &options, |entry| {
+                .and_then(|file| verifier.bundle(file, visit)),
+            (Excerpt::Proof(text), visit) => verifier.proof(&text, |entry| {
                 visit.into_iter().for_each(|visit| visit(entry, &[]));
             }),
         };
@@ -213,7 +217,7 @@ impl Evidence {
         if self.report.form != Form::Log {
             return Ok(self
                 .home
-                .verify_excerpt(path, &options, Some(visit))?
+                .verify_excerpt(path, &options, &Peers::default(), Some(visit))?
                 .map(|report| report.root));
         }
         let snapshot;
@@ -256,6 +260,14 @@ impl Exhibit<'_> {
                 })
             }),
         })
+    }
+
+    /// Whether [`open`](Self::open) knows this commitment's salt without being given it.
+    /// If not, that it finds none says nothing about the message.
+    pub fn has_salt(&self, commitment: &Hash) -> bool {
+        let Evidence { home, secret, report, .. } = self.evidence;
+        let is_own_log = || secret.is_some() && report.keys.iter().any(|key| home.has_held(key));
+        self.disclosed.iter().any(|own| own.commitment() == *commitment) || is_own_log()
     }
 
     /// The salt under which `commitment` is to `message`, if that is the one `given`, one that

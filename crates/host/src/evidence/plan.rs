@@ -2,12 +2,13 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    ops::RangeInclusive,
+    ops::{Range, RangeInclusive},
 };
 
 use mcp_receipt_core::{
     Checkpoint, Hash, Period, Value,
     body::{Body, CallResult, Cosignature},
+    drift::Server,
 };
 
 use super::{Evidence, Exhibit};
@@ -82,6 +83,18 @@ impl Run {
         straddling.retain(|(call, result)| range.contains(call) || range.contains(result));
         Ok(Self { range, partners: straddling.into_iter().flat_map(<[u64; 2]>::from).collect() })
     }
+}
+
+/// For each remote server whose first call was redirected by entry `last`, the entries from its
+/// session to that redirect. A reader who lacks them can't tell that it was the first call.
+pub(super) fn first_calls(evidence: &Evidence, last: u64) -> Vec<Range<u64>> {
+    let first_call = |server: &Server| {
+        let session = server.codes.values().map(|code| code.seq).min()?;
+        let redirects =
+            server.codes.values().filter(|code| code.while_running && code.replaced.is_none());
+        Some(session..redirects.map(|code| code.seq).max()?.min(last))
+    };
+    evidence.report.servers.servers().values().filter_map(first_call).collect()
 }
 
 /// For each witness, the earliest cosignature that covers entry `seq`, or else the latest: the

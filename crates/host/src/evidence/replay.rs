@@ -16,8 +16,34 @@ use crate::{Error, Row};
 #[derive(Debug, Default)]
 pub struct Replay {
     used: GrantUse,
-    /// The open sessions that have a grant, or else why it can't be read.
-    grants: BTreeMap<u64, Result<Policy, String>>,
+    /// The open sessions, by `seq`.
+    sessions: BTreeMap<u64, Bounds>,
+}
+
+/// What bounds a session.
+#[derive(Debug)]
+struct Bounds {
+    grant: Option<Policy>,
+    /// Why none of its calls can be confirmed.
+    doubt: Option<String>,
+}
+
+impl Bounds {
+    fn of(session: Value<'_>) -> Self {
+        let policy = |grant: Value<'_>| {
+            grant.decode().ok_or(mcp_receipt_grant::Error::Malformed).and_then(Policy::from_record)
+        };
+        match session.get("grant").map(policy).transpose() {
+            Err(error) => Self { grant: None, doubt: Some(error.to_string()) },
+            Ok(grant) => {
+                let is_unreadable = session.decode::<Session>().is_none();
+                Self {
+                    grant,
+                    doubt: is_unreadable.then(|| "its session's entry can't be read".to_owned()),
+                }
+            }
+        }
+    }
 }
 
 /// What replaying one entry showed.
@@ -57,14 +83,9 @@ impl Replay {
             _ => self.check(exhibit, None),
         };
         self.used.add(&exhibit.entry);
-        match (row.kind, row.body.get("grant")) {
-            (Session::KIND, Some(grant)) => {
-                let record = grant.decode().ok_or(mcp_receipt_grant::Error::Malformed);
-                let policy =
-                    record.and_then(Policy::from_record).map_err(|error| error.to_string());
-                self.grants.insert(row.seq, policy);
-            }
-            (Close::KIND, _) => drop(row.session.map(|session| self.grants.remove(&session))),
+        match (row.kind, row.session) {
+            (Session::KIND, _) => _ = self.sessions.insert(row.seq, Bounds::of(row.body)),
+            (Close::KIND, Some(session)) => _ = self.sessions.remove(&session),
             _ => {}
         }
         Ok(Replayed { payloads, check })
@@ -72,26 +93,51 @@ impl Replay {
 
     fn check(&self, exhibit: &Exhibit<'_>, message: Option<&[u8]>) -> Option<Check> {
         let row = &exhibit.row;
-        let receipt = match row.kind {
-            Call::KIND => row.body.decode::<Call>()?,
-            Refusal::KIND => row.body.get("denied").and(row.body.decode())?,
-            CallResult::KIND if is_misstated(row, message) => {
-                return Some(Check::Contradicted(
-                    "its outcome is not that of its response".to_owned(),
-                ));
+        match row.kind {
+            Call::KIND => self.check_request(exhibit, message),
+            Refusal::KIND if row.body.get("denied").is_some() => {
+                self.check_request(exhibit, message)
             }
-            CallResult::KIND => return self.check_asks(row),
-            _ => return None,
+            CallResult::KIND if is_misstated(row, message) => {
+                Some(Check::Contradicted("its outcome is not that of its response".to_owned()))
+            }
+            CallResult::KIND => self.check_asks(row),
+            _ => None,
+        }
+    }
+
+    /// What can't be read is never confirmed, and doesn't save a receipt from being contradicted.
+    fn check_request(&self, exhibit: &Exhibit<'_>, message: Option<&[u8]>) -> Option<Check> {
+        let row = &exhibit.row;
+        let (receipt, mut doubt) = match row.body.decode::<Call>() {
+            Some(receipt) => (receipt, None),
+            None => (readable_part(row), Some("its entry can't be read".to_owned())),
         };
         if row.kind == Call::KIND && message.is_some_and(|message| !describes(&receipt, message)) {
             return Some(Check::Contradicted(
                 "the message is not the request that its receipt describes".to_owned(),
             ));
         }
-        let policy = match self.grants.get(&receipt.session)? {
-            Ok(policy) => policy,
-            Err(why) => return Some(Check::Undecidable(why.clone())),
+        let Some(bounds) = self.sessions.get(&receipt.session) else {
+            return Some(Check::Undecidable("its session is not open here".to_owned()));
         };
+        doubt = doubt.or(bounds.doubt.clone());
+        let check =
+            bounds.grant.as_ref().map(|policy| self.decide(exhibit, policy, &receipt, message));
+        match (check, doubt) {
+            (None | Some(Check::Confirmed), Some(doubt)) => Some(Check::Undecidable(doubt)),
+            (check, _) => check,
+        }
+    }
+
+    fn decide(
+        &self,
+        exhibit: &Exhibit<'_>,
+        policy: &Policy,
+        receipt: &Call,
+        message: Option<&[u8]>,
+    ) -> Check {
+        let row = &exhibit.row;
         let has_all_calls =
             matches!(exhibit.evidence.report.form, Form::Log | Form::Range { first: 0, .. });
         let counts_calls = || {
@@ -101,9 +147,12 @@ impl Replay {
         let undecidable = |what: &str| Check::Undecidable(format!("it depends on {what}"));
         let (earlier, undisclosed) =
             ("earlier entries that are left out", "a message that is not disclosed");
-        let denied =
-            row.body.get("denied").and_then(Value::text).filter(|_| row.kind == Refusal::KIND);
-        Some(match (decide_again(policy, self.situation(row)?, &receipt, message), denied) {
+        let denied = (row.kind == Refusal::KIND)
+            .then(|| row.body.get("denied").and_then(Value::text).unwrap_or_default());
+        let Some(now) = self.situation(row) else {
+            return undecidable("a server's name that can't be read");
+        };
+        match (decide_again(policy, now, receipt, message), denied) {
             (Decision::Undecidable, _) if message.is_some() => undecidable("the writer's secret"),
             (Decision::Undecidable, _) => undecidable(undisclosed),
             (Decision::Denied(Denial::Task), _) if !has_all_calls => undecidable(earlier),
@@ -122,13 +171,16 @@ impl Replay {
             (Decision::Allowed, Some(_)) => {
                 Check::Contradicted("it was refused, but the grant allows it".to_owned())
             }
-        })
+        }
     }
 
     /// The requests inside a response are decided a moment before its entry, so a lapse proves nothing.
     fn check_asks(&self, row: &Row<'_>) -> Option<Check> {
-        let asks: Vec<String> = row.body.get("asks")?.decode()?;
-        let (policy, now) = (self.grants.get(&row.session?)?.as_ref().ok()?, self.situation(row)?);
+        let Some(asks) = row.body.get("asks")?.decode::<Vec<String>>() else {
+            return Some(Check::Undecidable("its entry can't be read".to_owned()));
+        };
+        let policy = self.sessions.get(&row.session?)?.grant.as_ref()?;
+        let now = self.situation(row)?;
         let asked =
             asks.into_iter().map(|method| Call { method, from: Side::Server, ..Call::default() });
         match Decision::all(asked.map(|ask| decide_again(policy, now, &ask, None))) {
@@ -147,6 +199,19 @@ impl Replay {
             time: row.time,
             used: &self.used,
         })
+    }
+}
+
+/// A receipt without its ill-typed fields. Verification has checked the fixed ones.
+fn readable_part(row: &Row<'_>) -> Call {
+    Call {
+        session: row.session.unwrap_or_default(),
+        server: row.digest.unwrap_or_default(),
+        method: row.method.as_deref().unwrap_or_default().to_owned(),
+        name: row.name.as_deref().map(str::to_owned),
+        from: row.body.get("from").and_then(Value::decode).unwrap_or_default(),
+        task: row.body.get("task").and_then(Value::hash),
+        ..Call::default()
     }
 }
 

@@ -3,6 +3,7 @@
 use mcp_receipt_core::{
     Hash, Manifest,
     body::{self, Circumstances, Definition, Enclosure},
+    drift::Standing,
 };
 use mcp_receipt_grant::{Decision, Denial, Grant, Policy, Situation, Use};
 use mcp_receipt_identity::Identity;
@@ -89,11 +90,13 @@ pub(super) fn begin(
     rules.barred = barred.as_deref().map(Objection::unusable_grant);
     if options.block {
         let advice = log.advice(&name);
-        if !log.write(|page| {
-            Ok(page.drift().standing(seq).is_some_and(|standing| standing.accepts_code()))
-        })? {
-            rules.barred.get_or_insert(Objection::unapproved_code(&advice));
-        }
+        log.write(|page| {
+            match page.drift().standing(seq).filter(Standing::accepts_code) {
+                Some(standing) => rules.read_first_sight(standing),
+                None => _ = rules.barred.get_or_insert(Objection::unapproved_code(&advice)),
+            }
+            Ok(())
+        })?;
         rules.block = Some(advice);
     }
     rules.grant = policy.map(|policy| (policy, name.clone()));

@@ -311,7 +311,7 @@ impl Drop for Session {
 
 impl Shared {
     fn pages(&self) -> Pages<'_> {
-        Pages { log: &self.log, payloads: self.payloads.as_ref() }
+        Pages { log: &self.log, payloads: self.payloads.as_ref(), failure: None }
     }
 
     /// Does `work` unless the session has ended, and keeps it from ending meanwhile.
@@ -331,16 +331,13 @@ impl Shared {
             self.watch_files(Watch::is_due);
         }
         let note = |grant| self.while_open(|| self.log.note_revocation(grant));
-        if let Some(Err(error)) = self.grant.as_ref().and_then(note) {
-            return packets
-                .iter()
-                .map(|packet| Action::refusing(packet, &error.to_string()))
-                .collect();
-        }
+        // A call must not be judged by a log that misses a revocation.
+        let failure = self.grant.as_ref().and_then(note).and_then(Result::err);
+        let mut pages = Pages { failure: failure.map(|error| error.to_string()), ..self.pages() };
         let mut has_news = false;
         let step = |packet| {
             let mut recorder = self.recorder.lock();
-            let step = recorder.as_mut()?.step(packet, &mut self.pages());
+            let step = recorder.as_mut()?.step(packet, &mut pages);
             has_news |= recorder.as_mut()?.take_news();
             Some(step)
         };

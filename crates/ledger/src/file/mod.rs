@@ -66,6 +66,19 @@ impl LogFile {
             .any(|memo| fs::read(memo).is_ok_and(|remembered| remembered == text.as_bytes())))
     }
 
+    /// Whether writers append to a log at this path. One that was set aside or copied here has none.
+    pub fn is_in_use(&self) -> bool {
+        self.names().any(|name| self.path_memo(name).exists())
+    }
+
+    /// Fails if a sync failed, which stops every writer.
+    pub fn check_not_stopped(&self) -> Result<(), Error> {
+        match self.lock_path().metadata() {
+            Ok(lock) if lock.len() > 0 => Err(store::stopped("a sync of the log failed").into()),
+            _ => Ok(()),
+        }
+    }
+
     /// The store to give to [`Ledger::open`](crate::Ledger::open).
     pub fn store(&self) -> Result<Box<dyn Store>, Error> {
         Ok(Box::new(FileStore::open(self.clone())?))
@@ -98,6 +111,10 @@ impl LogFile {
         self.memory.join(hex::encode(&id.0[..16])).with_extension(extension(memo))
     }
 
+    fn path_memo(&self, name: &Path) -> PathBuf {
+        self.memo_path(name, Memo::Checkpoint).with_extension(PATH_MEMO)
+    }
+
     /// The memo under the given name, unless the real name has a later checkpoint of the same log.
     fn recall(&self, memo: Memo) -> io::Result<Option<Vec<u8>>> {
         let mut best: Option<Vec<u8>> = None;
@@ -124,7 +141,7 @@ impl LogFile {
     /// Enters the log in the list that [`all`](Self::all) reads.
     fn enlist(&self) -> io::Result<()> {
         for name in self.names() {
-            let memo = self.memo_path(name, Memo::Checkpoint).with_extension(PATH_MEMO);
+            let memo = self.path_memo(name);
             if !memo.exists() {
                 let mut encoded = Vec::new();
                 ciborium::into_writer(name.as_os_str(), &mut encoded).map_err(io::Error::other)?;

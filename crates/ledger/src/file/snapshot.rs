@@ -9,7 +9,7 @@ use std::{
 
 use mcp_receipt_core::Checkpoint;
 
-use super::{LogFile, store::stopped};
+use super::LogFile;
 use crate::{Error, disk};
 
 /// A reader waits this long for a writer, which may have been suspended, and then reads anyway.
@@ -79,10 +79,10 @@ impl Snapshot {
     /// Syncs a log that has writers. Call it before showing anyone a note from the log: a crash
     /// that lost the note's entry would make the log contradict it.
     pub fn make_durable(&self) -> Result<(), Error> {
-        let Ok(lock) = self.source.lock_path().metadata() else { return Ok(()) };
-        if lock.len() > 0 {
-            return Err(stopped("a sync of the log failed").into());
+        if !self.source.lock_path().exists() {
+            return Ok(());
         }
+        self.source.check_not_stopped()?;
         // Windows syncs only what is open for writing.
         let path = &self.source.real;
         let sync = || File::options().read(true).write(cfg!(windows)).open(path)?.sync_data();

@@ -84,20 +84,34 @@ impl FileStore {
     fn checked_length(&self) -> io::Result<u64> {
         let path = &self.file.real;
         let mut log = self.log.lock();
-        if log.is_none() {
-            let opened =
-                disk::step("open", path, || File::options().read(true).write(true).open(path));
-            match disk::optional(opened)? {
-                Some(file) if file.metadata()?.len() > 0 => {
-                    *log = Some(Arc::new(Handle::from_file(file)?))
-                }
-                _ => return Ok(0),
-            }
+        let Some(open) = log.clone() else {
+            *log = self.open_log()?.map(Arc::new);
+            return log.as_ref().map_or(Ok(0), |log| Ok(log.as_file().metadata()?.len()));
+        };
+        if let Some(length) = length_at(&open, path)? {
+            return Ok(length);
         }
-        let length = log.as_deref().map(|log| length_at(log, path)).transpose()?.flatten();
-        length.ok_or_else(|| {
-            io::Error::other("the log was moved or replaced while it was open; restart the server")
-        })
+        match self.open_log()? {
+            // The writer must see it as it would see a cut, and so put the loss on record.
+            Some(other) if is_older_copy(other.as_file(), open.as_file())? => {
+                let length = other.as_file().metadata()?.len();
+                *log = Some(Arc::new(other));
+                Ok(length)
+            }
+            _ => Err(io::Error::other(
+                "the log was moved or replaced while it was open; restart the server",
+            )),
+        }
+    }
+
+    /// None while there is no log.
+    fn open_log(&self) -> io::Result<Option<Handle>> {
+        let path = &self.file.real;
+        let opened = disk::step("open", path, || File::options().read(true).write(true).open(path));
+        match disk::optional(opened)? {
+            Some(file) if file.metadata()?.len() > 0 => Ok(Some(Handle::from_file(file)?)),
+            _ => Ok(None),
+        }
     }
 
     fn with_log<T>(
@@ -189,6 +203,19 @@ impl Store for FileStore {
     fn remember(&self, memo: Memo, bytes: &[u8]) -> io::Result<()> {
         self.file.remember(memo, bytes)
     }
+}
+
+/// Whether `other` starts as `log` does, and lacks its end.
+fn is_older_copy(other: &File, log: &File) -> io::Result<bool> {
+    /// It takes in a genesis's time and key, or a last entry's signature.
+    const SAMPLE_BYTES: u64 = 128;
+    let agree_at = |offset: u64| {
+        let [mut ours, mut theirs] = [[0; SAMPLE_BYTES as usize]; 2];
+        system::read_at(log, offset, &mut ours)?;
+        system::read_at(other, offset, &mut theirs)?;
+        io::Result::Ok(ours == theirs)
+    };
+    Ok(agree_at(0)? && !agree_at(log.metadata()?.len().saturating_sub(SAMPLE_BYTES))?)
 }
 
 /// The `recovery` entry for a file that was set aside.

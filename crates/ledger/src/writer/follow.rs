@@ -104,14 +104,14 @@ impl Follower {
             if follower.summarised && state.length() > ALWAYS_READ_BYTES {
                 let mut resumed =
                     Self { state, summarised: true, owes_recovery: true, ..Self::default() };
-                match resumed.catch_up(&locked, signer) {
+                match resumed.catch_up(&locked, signer, secret) {
                     // Only a whole reading may condemn a log.
                     Err(Error::NeedsRecovery(_)) => follower.summarised = false,
                     other => return other.map(|()| resumed),
                 }
             }
         }
-        follower.catch_up(&locked, signer)?;
+        follower.catch_up(&locked, signer, secret)?;
         Ok(follower)
     }
 
@@ -165,25 +165,67 @@ impl Follower {
         &mut self,
         locked: &Locked<'_>,
         signer: &dyn Signer,
+        secret: &Secret,
     ) -> Result<(), Error> {
         if let Some(reason) = &self.refusal {
             return Err(Error::NeedsRecovery(reason.clone()));
         }
-        let caught_up =
-            self.verify_news(locked, signer).and_then(|()| self.record_recovery(locked, signer));
+        let caught_up = self
+            .check_end(locked, signer, secret)
+            .and_then(|()| self.verify_news(locked, signer))
+            .and_then(|()| self.record_recovery(locked, signer));
         if let Err(Error::NeedsRecovery(reason)) = &caught_up {
             self.refusal = Some(reason.clone());
         }
         caught_up
     }
 
-    fn verify_news(&mut self, locked: &Locked<'_>, signer: &dyn Signer) -> Result<(), Error> {
+    /// Fails if the last entry that we verified is gone.
+    fn check_end(
+        &self,
+        locked: &Locked<'_>,
+        signer: &dyn Signer,
+        secret: &Secret,
+    ) -> Result<(), Error> {
         let [_, last] = self.state.landmarks();
-        if self.state.entries() > 0 && !locked.holds(&last)? {
-            return Err(Error::NeedsRecovery(
-                "the log was cut or overwritten while it was open".to_owned(),
-            ));
+        if self.state.entries() == 0 || locked.holds(&last)? {
+            return Ok(());
         }
+        self.record_loss(locked, signer, secret)?;
+        Err(Error::NeedsRecovery("the log was cut or overwritten while it was open".to_owned()))
+    }
+
+    /// Past the remembered checkpoint, only a running writer knows what the log has lost.
+    /// It leaves a checkpoint of that, so that `verify` and `recover` find the loss too.
+    fn record_loss(
+        &self,
+        locked: &Locked<'_>,
+        signer: &dyn Signer,
+        secret: &Secret,
+    ) -> Result<(), Error> {
+        if let Some(text) = locked.store.recall(Memo::Checkpoint)? {
+            let remembered = parse_remembered(&text)?;
+            let ending = State::default().read(
+                locked.read_from(0),
+                &read_options(Some(&remembered)),
+                |_| {},
+            );
+            let shows_already = matches!(written_by_us(ending, true)?, Ending::Damaged(_));
+            if shows_already || remembered.origin() != self.state.origin() {
+                return Ok(());
+            }
+        }
+        let mut lost = self.state.clone();
+        let mut draft = Draft::after(&lost, signer, now())?;
+        draft.checkpoint()?;
+        draft.commit(&mut lost);
+        let note = lost.checkpoint().map(Checkpoint::to_string).unwrap_or_default();
+        locked.store.remember(Memo::Checkpoint, note.as_bytes())?;
+        // The successor then keeps the approvals and revocations among the lost entries.
+        Ok(locked.store.remember(Memo::Summary, &secret.seal_summary(&lost)?)?)
+    }
+
+    fn verify_news(&mut self, locked: &Locked<'_>, signer: &dyn Signer) -> Result<(), Error> {
         let known = self.remembered.as_ref().map(|(_, text)| text);
         let recalled = locked.store.recall(Memo::Checkpoint)?.filter(|text| Some(text) != known);
         let recalled = recalled

@@ -194,7 +194,7 @@ impl Shared {
     ) -> Result<T, Error> {
         let mut log = self.log.lock();
         let locked = Locked::take(&*self.store)?;
-        log.catch_up(&locked, &*self.signer)?;
+        log.catch_up(&locked, &*self.signer, &self.secret)?;
         let checkpoint_before = log.state.checkpoint().map(Checkpoint::size);
         let mut draft = Draft::after(&log.state, &*self.signer, now())?;
         let filled =
@@ -258,7 +258,7 @@ impl Shared {
         let mut log = self.log.lock();
         let locked = Locked::take(&*self.store)?;
         // This compares the log with the remembered checkpoint, so no cut is ever written over.
-        log.catch_up(&locked, &*self.signer)?;
+        log.catch_up(&locked, &*self.signer, &self.secret)?;
         log.remember(&locked, checkpoint, summary.as_deref())
     }
 

@@ -4,6 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use mcp_receipt_host::{Action, Forward, Message, Progress, Session, Side, Ticket};
+use mcp_receipt_json::canonical;
+use mcp_receipt_recorder::Envelope;
 use reqwest::{
     Method, StatusCode,
     header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
@@ -165,7 +167,7 @@ impl Exchange {
         while let Some(event) = answer.next().await? {
             let message = event.data.unwrap_or_default();
             listed(status, &message);
-            let has_its_id = Outline::of(&message).id == outline.id;
+            let has_its_id = Envelope::of(Side::Server, &message).id.map(canonical) == outline.id;
             match self.receive(message).await {
                 Received::Withheld if has_its_id => return Ok(()),
                 Received::Pass(message) if answer.is_stream() => self.write(Some(message)).await,

@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use mcp_receipt_host::Side;
+use mcp_receipt_json::{Json, canonical};
+use mcp_receipt_recorder::Envelope;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
 
 pub(super) const VERSION: &str = "mcp-protocol-version";
 pub(super) const SESSION: &str = "mcp-session-id";
@@ -13,26 +15,20 @@ const METHOD: &str = "mcp-method";
 const NAME: &str = "mcp-name";
 const SENTINEL: (&str, &str) = ("=?base64?", "?=");
 const MAX_TOOLS: usize = 10_000;
+const MAX_SCHEMA_DEPTH: usize = 32;
 
-/// What the transport needs of a message. The recorder alone decides what it means.
-#[derive(Default, Deserialize)]
-#[serde(default)]
+/// What the transport keeps of a host's message, as the recorder reads it.
+#[derive(Default)]
 pub(super) struct Outline {
-    pub(super) id: Option<Value>,
+    /// In canonical JSON.
+    pub(super) id: Option<Vec<u8>>,
     pub(super) method: String,
-    params: Params,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Params {
-    name: Value,
-    uri: Value,
-    task_id: Value,
-    request_id: Value,
-    arguments: Option<Box<RawValue>>,
-    #[serde(rename = "_meta")]
-    meta: Value,
+    /// The id of the request that it cancels.
+    pub(super) cancels: Option<Vec<u8>>,
+    version: Option<String>,
+    /// The tool, prompt, resource or task.
+    name: Option<String>,
+    arguments: Bytes,
 }
 
 /// For each tool, the headers that its schema asks for, and where in the arguments their values are.
@@ -41,19 +37,31 @@ pub(super) struct Parameters(HashMap<String, Vec<(HeaderName, Vec<String>)>>);
 
 impl Outline {
     /// Empty for a batch, or for what can't be read.
-    pub(super) fn of(message: &[u8]) -> Self {
-        let object = Some(message.trim_ascii_start()).filter(|text| text.starts_with(b"{"));
-        object.and_then(|text| serde_json::from_slice(text).ok()).unwrap_or_default()
+    pub(super) fn of(message: &Bytes) -> Self {
+        let envelope = Envelope::of(Side::Host, message);
+        let param = |key| envelope.params?.get(key);
+        let name = match envelope.method.as_str() {
+            "tools/call" | "prompts/get" => param("name"),
+            "resources/read" => param("uri"),
+            method if method.starts_with("tasks/") => param("taskId"),
+            _ => None,
+        };
+        let cancels = (envelope.method == "notifications/cancelled").then(|| param("requestId"));
+        Self {
+            id: envelope.id.map(canonical),
+            cancels: cancels.flatten().map(canonical),
+            version: envelope.revision(),
+            name: name.and_then(Json::string),
+            arguments: param("arguments")
+                .map(|json| message.slice_ref(json.raw()))
+                .unwrap_or_default(),
+            method: envelope.method,
+        }
     }
 
     /// The revision that the request itself states, as only modern ones do.
     pub(super) fn version(&self) -> Option<&str> {
-        self.params.meta["io.modelcontextprotocol/protocolVersion"].as_str()
-    }
-
-    /// The id of the request that it cancels.
-    pub(super) fn cancels(&self) -> Option<String> {
-        (self.method == "notifications/cancelled").then(|| self.params.request_id.to_string())
+        self.version.as_deref()
     }
 
     /// Whether its response may rightly take for ever.
@@ -75,16 +83,10 @@ impl Outline {
         else {
             return;
         };
-        let arguments =
-            self.params.arguments.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok());
-        let arguments: Value = arguments.unwrap_or_default();
+        let Some(arguments) = Json::parse(&self.arguments) else { return };
         headers.extend(wanted.iter().filter_map(|(name, path)| {
-            let value = match path.iter().try_fold(&arguments, |object, key| object.get(key))? {
-                Value::String(text) => encode(text),
-                plain @ (Value::Bool(_) | Value::Number(_)) => encode(&plain.to_string()),
-                _ => None,
-            };
-            Some((name.clone(), value?))
+            let value = path.iter().try_fold(arguments, |object, key| object.get(key))?;
+            Some((name.clone(), encode(&plain_text(value)?)?))
         }));
     }
 
@@ -109,37 +111,48 @@ impl Outline {
     }
 
     fn name(&self) -> Option<&str> {
-        match self.method.as_str() {
-            "tools/call" | "prompts/get" => self.params.name.as_str(),
-            "resources/read" => self.params.uri.as_str(),
-            method => self.params.task_id.as_str().filter(|_| method.starts_with("tasks/")),
-        }
+        self.name.as_deref()
     }
 }
 
 impl Parameters {
     /// Takes in a response to `tools/list`.
     pub(super) fn learn(&mut self, response: &[u8]) {
-        let response: Value = serde_json::from_slice(response).unwrap_or_default();
-        for tool in response["result"]["tools"].as_array().into_iter().flatten() {
-            let (name, wanted) =
-                (tool["name"].as_str().unwrap_or_default(), annotated(&tool["inputSchema"], &[]));
-            self.0.remove(name);
+        let result = Envelope::of(Side::Server, response).result;
+        for tool in result.and_then(|result| result.get("tools")).into_iter().flat_map(Json::items)
+        {
+            let name = tool.get("name").and_then(Json::string).unwrap_or_default();
+            let wanted =
+                tool.get("inputSchema").map(|schema| annotated(schema, &[])).unwrap_or_default();
+            self.0.remove(&name);
             if !wanted.is_empty() && self.0.len() < MAX_TOOLS {
-                self.0.insert(name.to_owned(), wanted);
+                self.0.insert(name, wanted);
             }
         }
     }
 }
 
-fn annotated(schema: &Value, path: &[String]) -> Vec<(HeaderName, Vec<String>)> {
-    let own = schema["x-mcp-header"]
-        .as_str()
-        .and_then(|name| HeaderName::try_from(format!("mcp-param-{name}")).ok());
-    let properties = schema["properties"].as_object().into_iter().flatten();
-    let inner = properties
-        .flat_map(|(key, inner)| annotated(inner, &[path, std::slice::from_ref(key)].concat()));
-    own.map(|name| (name, path.to_vec())).into_iter().chain(inner).collect()
+fn annotated(schema: Json<'_>, path: &[String]) -> Vec<(HeaderName, Vec<String>)> {
+    let mut found = Vec::new();
+    if let Some(name) = schema.get("x-mcp-header").and_then(Json::string)
+        && let Ok(name) = HeaderName::try_from(format!("mcp-param-{name}"))
+    {
+        found.push((name, path.to_vec()));
+    }
+    if path.len() < MAX_SCHEMA_DEPTH {
+        for (key, inner) in schema.get("properties").into_iter().flat_map(Json::members) {
+            found.extend(annotated(inner, &[path, &[key.string().unwrap_or_default()]].concat()));
+        }
+    }
+    found
+}
+
+/// A string, a number or a boolean, as a header has it.
+fn plain_text(value: Json<'_>) -> Option<String> {
+    if value.is_object() || value.is_array() || value.is_null() {
+        return None;
+    }
+    value.string().or_else(|| String::from_utf8(canonical(value)).ok())
 }
 
 fn encode(text: &str) -> Option<HeaderValue> {

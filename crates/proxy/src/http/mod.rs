@@ -19,9 +19,12 @@ use reqwest::{
 };
 use upstream::Upstream;
 
-use crate::Error;
+use crate::{Error, say};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
+/// How long the end of a session waits for the log, once a signal has asked to stop.
+const STOP_LIMIT: Duration = Duration::from_secs(3);
+const ASKED_TO_STOP: &str = "the proxy was asked to stop";
 const POST_LIMIT: Duration = Duration::from_secs(10);
 const MAX_POST_ANSWER_BYTES: usize = 1 << 20;
 
@@ -147,6 +150,24 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is shutting down, and this task with it.
         Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+/// A suspended process may hold the log's lock, and we must still end.
+async fn close_all(
+    sessions: Vec<Arc<Session>>,
+    reason: String,
+    limit: Duration,
+) -> Result<(), Error> {
+    // Each is closed, whatever became of those before it.
+    let closing =
+        blocking(move || Vec::from_iter(sessions.iter().map(|session| session.close(&reason))));
+    match tokio::time::timeout(limit, closing).await {
+        Ok(closed) => closed.into_iter().try_for_each(|closed| Ok(closed?)),
+        Err(_) => {
+            say("mcp-receipt: couldn't record the end of the session: the log stays locked");
+            Ok(())
+        }
     }
 }
 

@@ -3,13 +3,13 @@
 use std::{collections::HashMap, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use mcp_receipt_host::{Forward, Message, Session, Ticket};
+use mcp_receipt_host::{Forward, Message, Session, Side, Ticket};
+use mcp_receipt_recorder::Envelope;
 use parking_lot::Mutex;
 use reqwest::{
     Method, StatusCode,
     header::{HeaderMap, HeaderValue},
 };
-use serde_json::{Value, json};
 use tokio::{
     sync::mpsc,
     task::{AbortHandle, JoinSet},
@@ -17,6 +17,7 @@ use tokio::{
 };
 
 use super::{
+    ASKED_TO_STOP, STOP_LIMIT, close_all,
     exchange::{CLOSED_EARLY, Exchange, Received, unanswered},
     mirror::{Outline, Parameters, SESSION, VERSION},
     stop_signal,
@@ -28,7 +29,8 @@ use crate::{
     patient::Patient,
     pump::Outlet,
     say,
-    supervise::spawn,
+    supervise::{CLOSE_LIMIT, spawn},
+    system,
 };
 
 const INITIALIZED: &str = "notifications/initialized";
@@ -47,10 +49,10 @@ struct Client {
     /// The id and revision of a legacy session.
     headers: Mutex<HeaderMap>,
     /// The host's `initialize`, locked while an expired session is replaced.
-    greeting: tokio::sync::Mutex<Value>,
+    greeting: tokio::sync::Mutex<Bytes>,
     parameters: Mutex<Parameters>,
     /// Modern requests that are under way, by id: closing their stream is what cancels them.
-    streams: Mutex<HashMap<String, AbortHandle>>,
+    streams: Mutex<HashMap<Vec<u8>, AbortHandle>>,
     listener: Mutex<Option<AbortHandle>>,
 }
 
@@ -67,15 +69,15 @@ pub(super) async fn run(upstream: Upstream, session: Session) -> Result<(), Erro
         session: Arc::new(session),
         host: Arc::new(Outlet::new(Patient(io::stdout()))),
         headers: Mutex::default(),
-        greeting: Value::Null.into(),
+        greeting: Bytes::new().into(),
         parameters: Mutex::default(),
         streams: Mutex::default(),
         listener: Mutex::default(),
     });
     let (lines, mut calls) = (read_stdin()?, JoinSet::new());
-    let ended = tokio::select! {
-        ended = client.relay(lines, &mut calls) => ended.map(|()| "the host closed its input"),
-        () = stop_signal() => Ok("the proxy was asked to stop"),
+    let (ended, limit) = tokio::select! {
+        ended = client.relay(lines, &mut calls) => (ended.map(|()| "the host closed its input"), CLOSE_LIMIT),
+        () = stop_signal() => (Ok(ASKED_TO_STOP), STOP_LIMIT),
     };
     calls.abort_all();
     client.listener.lock().take().inspect(|listener| listener.abort());
@@ -90,8 +92,16 @@ pub(super) async fn run(upstream: Upstream, session: Session) -> Result<(), Erro
         drop(timeout(GOODBYE_LIMIT, goodbye).await);
     }
     let reason = ended.as_ref().map_or_else(ToString::to_string, ToString::to_string);
-    exchange.with_session(move |session| session.close(&reason).map_err(Error::from)).await?;
+    close_all(vec![exchange.session], reason, limit).await?;
     ended.map(drop)
+}
+
+/// A greeting holds up the lines behind it, and so their end. It gets no longer than any response.
+async fn stalled_after_hangup(lines: &mpsc::Receiver<Option<Bytes>>) {
+    while !(lines.is_closed() || system::host_hung_up()) {
+        sleep(PAUSE).await;
+    }
+    sleep(BUSY_GRACE).await;
 }
 
 /// None stands for a line that is too long.
@@ -119,7 +129,10 @@ impl Client {
         calls: &mut JoinSet<()>,
     ) -> Result<(), Error> {
         while let Some(line) = lines.recv().await {
-            self.take(line.ok_or(Error::TooLong("host"))?, calls).await;
+            tokio::select! {
+                () = self.take(line.ok_or(Error::TooLong("host"))?, calls) => {}
+                () = stalled_after_hangup(&lines) => return Ok(()),
+            }
             while calls.try_join_next().is_some() {}
             self.streams.lock().retain(|_, stream| !stream.is_finished());
         }
@@ -161,19 +174,19 @@ impl Client {
     async fn take(self: &Arc<Self>, line: Bytes, calls: &mut JoinSet<()>) {
         let Some((body, ticket)) = self.admit(line).await else { return };
         let outline = Outline::of(&body);
-        if let Some(stream) = outline.cancels().and_then(|id| self.streams.lock().remove(&id)) {
+        if let Some(stream) = outline.cancels.as_ref().and_then(|id| self.streams.lock().remove(id))
+        {
             return stream.abort();
         }
         if outline.method == "initialize" {
-            *self.greeting.lock().await = serde_json::from_slice(&body).unwrap_or_default();
+            *self.greeting.lock().await = body.clone();
             self.headers.lock().clear();
         }
         // What follows these depends on their having arrived.
         if ["initialize", INITIALIZED].contains(&outline.method.as_str()) {
             return self.deliver(&outline, body, ticket).await;
         }
-        let (client, id) =
-            (Arc::clone(self), outline.version().and(outline.id.as_ref()).map(Value::to_string));
+        let (client, id) = (Arc::clone(self), outline.version().and(outline.id.clone()));
         let stream = calls.spawn(async move { client.deliver(&outline, body, ticket).await });
         self.streams.lock().extend(id.map(|id| (id, stream)));
     }
@@ -315,10 +328,9 @@ impl Client {
         match request.method.as_str() {
             "tools/list" if request.version().is_some() => self.parameters.lock().learn(&message),
             "initialize" => {
-                let response: Value = serde_json::from_slice(&message).unwrap_or_default();
-                let version = response["result"]["protocolVersion"]
-                    .as_str()
-                    .and_then(|version| version.try_into().ok());
+                let result = Envelope::of(Side::Server, &message).result;
+                let version = result
+                    .and_then(|result| result.get("protocolVersion")?.string()?.try_into().ok());
                 version.map(|version| self.headers.lock().insert(VERSION, version));
             }
             _ => {}
@@ -384,13 +396,15 @@ impl Client {
     /// Greets the server again as the host did, since a stdio host never does that twice.
     async fn renew(self: &Arc<Self>, expired: &HeaderValue) -> Result<(), String> {
         let own: fn(Message<'_>) -> Message<'_> = |message| message.own();
-        let mut greeting = self.greeting.lock().await;
+        let greeting = self.greeting.lock().await;
         if self.headers.lock().get(SESSION) != Some(expired) {
             return Ok(());
         }
-        greeting["id"] = "mcp-receipt-renewal".into();
-        for message in [&*greeting, &json!({"jsonrpc": "2.0", "method": INITIALIZED})] {
-            let (body, exchange) = (Bytes::from(message.to_string()), self.exchange());
+        let id = Envelope::of(Side::Host, &greeting).id.ok_or("had no greeting to repeat")?;
+        let again = id.replaced_in(&greeting, br#""mcp-receipt-renewal""#);
+        let initialized = format!(r#"{{"jsonrpc":"2.0","method":"{INITIALIZED}"}}"#);
+        for body in [Bytes::from(again), Bytes::from(initialized)] {
+            let exchange = self.exchange();
             let action = exchange.admit(&body, own, |_, _| {}).await;
             let ticket = action
                 .filter(|action| action.forward == Forward::Unchanged)

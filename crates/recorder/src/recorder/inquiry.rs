@@ -1,13 +1,13 @@
-//! Asks the server for a list, when a call can't be judged without it.
+//! Asks the server for a list: at first sight, and when a call can't be judged without it.
 
 use mcp_receipt_core::body::{Side, item_called};
 use mcp_receipt_grant::Kind;
+use mcp_receipt_json::Json;
 
 use super::{Recorder, Ruling};
 use crate::{
     Journal,
     envelope::{Invocation, Packet, Shape},
-    json::Json,
     mcp,
     surface::{self, List},
 };
@@ -23,6 +23,19 @@ pub(super) struct Inquirer {
     requests: u64,
     /// The listings that were begun since the host's last request was judged.
     pub(super) begun: u32,
+    /// The lists that are still to be read at first sight.
+    unread: Vec<&'static List>,
+}
+
+impl Inquirer {
+    pub(super) fn new(first_sight: &[&'static List]) -> Self {
+        Self { unread: first_sight.to_vec(), ..Self::default() }
+    }
+
+    /// A server that doesn't answer must not hold up the host once more for each list.
+    pub(super) fn give_up_first_sight(&mut self) {
+        self.unread.clear();
+    }
 }
 
 #[derive(Debug)]
@@ -54,42 +67,42 @@ pub enum Inquiry {
 impl Recorder {
     /// Whether [`inquire`](Self::inquire) might have something to do for this packet.
     pub fn would_inquire(&self, packet: &Packet<'_>) -> bool {
-        self.unlisted(packet).is_some()
+        self.wanted(packet).is_some()
     }
 
-    /// A host may call a tool without listing first. The recorder then asks for the list itself,
+    /// At first sight the recorder reads every list to its end, wherever the host would stop.
+    ///
+    /// A host may also call a tool without listing first. The recorder then asks for the list,
     /// if it must know whether the tool has changed, or has the arguments that a grant bounds.
     pub fn inquire(&mut self, packet: &Packet<'_>, journal: &mut impl Journal) -> Inquiry {
-        let unlisted = self.unlisted(packet);
-        let ((list, params), pages, cursor) = match (self.inquirer.listing.take(), unlisted) {
-            (awaited @ Some(OwnListing { progress: Progress::Awaiting, .. }), _) => {
-                self.inquirer.listing = awaited;
-                return Inquiry::Waiting;
+        if let Some(OwnListing { progress: Progress::Awaiting, .. }) = self.inquirer.listing {
+            return Inquiry::Waiting;
+        }
+        self.skip_lists_past_first_sight(journal);
+        let listing = self.inquirer.listing.take();
+        let Some((list, params)) = self.wanted(packet) else { return Inquiry::Done };
+        let (pages, cursor) = match listing.filter(|own| own.list == list) {
+            Some(OwnListing { pages, progress: Progress::Continues(cursor), .. }) => {
+                (pages, Some(cursor))
             }
-            (
-                Some(OwnListing {
-                    list,
-                    pages: pages @ ..MAX_PAGES,
-                    progress: Progress::Continues(cursor),
-                }),
-                Some(unlisted),
-            ) if unlisted.0 == list => (unlisted, pages, Some(cursor)),
             // The listing failed, or never ends.
-            (Some(OwnListing { list, .. }), Some(unlisted)) if unlisted.0 == list => {
+            Some(_) => {
                 self.surfaces.seen.remove(list);
                 return Inquiry::Done;
             }
-            (_, Some(unlisted)) if self.inquirer.begun < MAX_LISTINGS_A_CALL => {
+            None if self.inquirer.unread.contains(&list) => (0, None),
+            None if self.inquirer.begun < MAX_LISTINGS_A_CALL => {
                 self.inquirer.begun += 1;
-                (unlisted, 0, None)
+                (0, None)
             }
-            _ => return Inquiry::Done,
+            None => return Inquiry::Done,
         };
         self.inquirer.requests += 1;
         let request = list_request(self.inquirer.requests, list, cursor, params);
         let own = Packet::own(&request, packet.scope);
         let goes_on = |ruling: Ruling<'_>| ruling.forward.is_some();
         if !own.messages.iter().all(|message| goes_on(self.rule(&own, message, journal))) {
+            self.inquirer.give_up_first_sight();
             return Inquiry::Done;
         }
         self.inquirer.listing =
@@ -105,33 +118,81 @@ impl Recorder {
 
     /// Stops waiting for a server that doesn't answer. A late answer still counts.
     pub fn abandon_inquiry(&mut self) {
+        self.inquirer.give_up_first_sight();
         if let Some(own) = self.inquirer.listing.take() {
             self.surfaces.seen.remove(own.list);
         }
     }
 
     pub(super) fn inquiry_answered(&mut self, result: Option<Json<'_>>) {
+        let Some(own) = &mut self.inquirer.listing else { return };
+        let is_complete = self.surfaces.current.contains(own.list);
+        own.progress = match result.and_then(surface::next_cursor) {
+            Some(cursor) if !is_complete && own.pages < MAX_PAGES => {
+                Progress::Continues(cursor.raw().to_vec())
+            }
+            _ => Progress::Over,
+        };
+        if matches!(own.progress, Progress::Over) {
+            self.inquirer.unread.retain(|list| *list != own.list);
+        }
         // Left in place, a finished listing would pass for a failed one after the next change.
-        self.inquirer.listing.take_if(|own| self.surfaces.current.contains(own.list));
-        if let Some(own) = &mut self.inquirer.listing {
-            own.progress = result
-                .and_then(surface::next_cursor)
-                .map_or(Progress::Over, |cursor| Progress::Continues(cursor.raw().to_vec()));
+        if is_complete {
+            self.inquirer.listing = None;
         }
     }
 
-    /// A list that `packet` calls on and that this session has not seen as it is now, with the call's parameters.
-    fn unlisted<'a>(&self, packet: &Packet<'a>) -> Option<(&'static List, Option<Json<'a>>)> {
-        if packet.from != Side::Host || self.rules.barred.is_some() {
+    /// Another session may have seen a list meanwhile, or someone may have approved the server.
+    fn skip_lists_past_first_sight(&mut self, journal: &mut impl Journal) {
+        let (session, unread) = (self.session, &mut self.inquirer.unread);
+        if unread.is_empty() {
+            return;
+        }
+        // If the log fails, so does the request that comes next.
+        let _ = journal.consult(|view| {
+            let standing = view.drift().standing(session);
+            unread.retain(|list| {
+                standing.is_some_and(|standing| standing.has_first_sight(list.method))
+            });
+        });
+    }
+
+    /// The list to ask for before `packet` is judged, with the parameters of the request in it.
+    fn wanted<'a>(&self, packet: &Packet<'a>) -> Option<(&'static List, Option<Json<'a>>)> {
+        if packet.from != Side::Host || packet.is_own || self.rules.barred.is_some() {
             return None;
         }
-        packet.messages.iter().find_map(|message| {
-            let Shape::Call(invocation) = &message.shape else { return None };
-            let name = invocation.name.as_deref().filter(|_| self.needs_definition(invocation))?;
-            let list = List::of_item(&item_called(&invocation.method, name)?)
-                .filter(|list| !self.surfaces.current.contains(list))?;
-            Some((list, invocation.params))
+        let requests = || {
+            packet.messages.iter().filter_map(|message| match &message.shape {
+                Shape::Call(invocation) => Some((message.id, invocation)),
+                _ => None,
+            })
+        };
+        let unread = requests()
+            .find_map(|(id, request)| Some((id.and(self.unread(request))?, request.params)));
+        unread.or_else(|| {
+            requests().find_map(|(_, request)| Some((self.unlisted(request)?, request.params)))
         })
+    }
+
+    /// A list to read at first sight. The host must have greeted the server, if it ever will.
+    fn unread(&self, request: &Invocation<'_>) -> Option<&'static List> {
+        if ["initialize", mcp::DISCOVER, mcp::PING].contains(&request.method.as_str()) {
+            return None;
+        }
+        self.inquirer.unread.iter().copied().find(|list| match list.method {
+            mcp::DISCOVER => request.params.and_then(mcp::revision_of).is_some(),
+            method => method == request.method || !self.surfaces.lacks(list),
+        })
+    }
+
+    /// The list that `request` calls on, if this session has not seen it as it is now.
+    fn unlisted(&self, request: &Invocation<'_>) -> Option<&'static List> {
+        if !self.needs_definition(request) {
+            return None;
+        }
+        let list = List::of_item(&item_called(&request.method, request.name.as_deref()?)?)?;
+        (!self.surfaces.current.contains(list)).then_some(list)
     }
 
     fn needs_definition(&self, invocation: &Invocation<'_>) -> bool {

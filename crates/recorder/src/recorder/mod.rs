@@ -56,6 +56,8 @@ pub struct Recorder {
     packets: u64,
     has_answered: bool,
     may_have_drifted: bool,
+    /// A listing is under way, or was broken off.
+    has_untold_page: bool,
     counted: BTreeMap<&'static str, u64>,
 }
 
@@ -70,6 +72,13 @@ struct OpenCall {
     /// The host doesn't know of it.
     is_own: bool,
     packet: u64,
+}
+
+impl OpenCall {
+    /// Whether the recorder sent it to see a list. A proxy's own greeting is no inquiry.
+    fn is_inquiry(&self) -> bool {
+        self.is_own && self.asked.is_some() && self.method != "initialize"
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -122,7 +131,9 @@ impl<'a> Ruling<'a> {
 impl Recorder {
     /// Records the session whose entry is at `session`, served by the code with digest `server`.
     pub fn new(session: u64, server: Hash, rules: Rules) -> Self {
-        Self { session, server, rules, ..Self::default() }
+        let inquirer = Inquirer::new(&rules.first_sight);
+        let surfaces = Surfaces::lacking(&rules.lacking);
+        Self { session, server, rules, inquirer, surfaces, ..Self::default() }
     }
 
     /// Later receipts carry this server digest.
@@ -285,6 +296,9 @@ impl Recorder {
         let slot = self.slot(from, id.key);
         if from == Side::Host && !is_own {
             self.inquirer.begun = 0;
+            if !invocation.method.ends_with("/list") {
+                self.may_have_drifted |= std::mem::take(&mut self.has_untold_page);
+            }
         }
         let obstacle = if self.open.contains_key(&slot) {
             Some("its id belongs to a call that is still open")

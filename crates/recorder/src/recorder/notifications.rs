@@ -4,12 +4,12 @@ use mcp_receipt_core::{
     Hash,
     body::{Notice, Outcome, Side},
 };
+use mcp_receipt_json::Json;
 
 use super::{Ended, Recorder, Ruling, Slot, unanswered};
 use crate::{
     Journal,
     envelope::{Id, Invocation, Message},
-    json::Json,
     mcp,
 };
 

@@ -6,15 +6,15 @@ use mcp_receipt_core::{
     Hash,
     body::{CallResult, Notice, Outcome, Side},
 };
+use mcp_receipt_json::Json;
 
 use super::{Ended, OpenCall, Recorder, Ruling, Slot, unanswered};
 use crate::{
     Journal,
-    envelope::{Id, Message},
-    json::Json,
+    envelope::{Id, Invocation, Message},
     mcp::{self, Answer},
     reply::{self, INTERNAL_ERROR},
-    surface::Asked,
+    surface::{Asked, PageEnd, TOO_MANY_ITEMS},
 };
 
 /// MCP has three such methods.
@@ -33,14 +33,21 @@ impl Recorder {
         if let Some(refused) = self.deny_asks(message, &asks, journal) {
             return self.answer_instead(from, message.id, refused, journal);
         }
-        let open =
-            self.answered_slot(from, message.id).and_then(|slot| self.open.remove_entry(&slot));
+        let slot = self.answered_slot(from, message.id);
+        if result.is_some_and(|result| self.is_too_long(from, slot, message.id, result)) {
+            let text = format!("refused a response: {TOO_MANY_ITEMS}");
+            let error = message.id.map(|id| reply::error(Some(id), INTERNAL_ERROR, &text));
+            let refused =
+                self.refuse(from, message, &Invocation::default(), TOO_MANY_ITEMS, error, journal);
+            return self.answer_instead(from, message.id, refused, journal);
+        }
+        let open = slot.and_then(|slot| self.open.remove_entry(&slot));
         let Some((slot, call)) = open else { return self.unasked(from, message, result, journal) };
         let Some(seq) = call.seq else { return Ruling::pass(message) };
         self.ended.insert(slot, Ended { call: seq, asked: call.asked, was_answered: true });
         let recorded = self.result(from, (seq, &call), message, result, asks, journal);
         if call.is_own {
-            if call.method.ends_with("/list") {
+            if call.is_inquiry() {
                 self.inquiry_answered(result.filter(|_| recorded.is_ok()));
             }
             return Ruling::default();
@@ -51,10 +58,7 @@ impl Recorder {
                 ..Ruling::default()
             },
             Err(reason) => {
-                let text = self.unrecorded(format!(
-                    "withheld the response to a call that ran, \
-                     because it can't be recorded: {reason}"
-                ));
+                let text = self.unrecorded(reply::withheld(&reason));
                 let forward = Some(reply::error(message.id, INTERNAL_ERROR, &text).into());
                 // It stays open, to be `lost` if the log recovers before the session ends.
                 self.open.insert(slot, call);
@@ -79,7 +83,11 @@ impl Recorder {
             // By now the server has said what version it is, if it ever will.
             self.may_have_drifted |= !std::mem::replace(&mut self.has_answered, true);
         }
-        self.advertised(call.asked, result, journal)?;
+        match (call.asked, result) {
+            (Some(asked), Some(result)) => self.advertised(asked, result, journal)?,
+            (Some(asked), None) => self.surfaces.record_failure(self.session, asked, journal)?,
+            (None, _) => {}
+        }
         let is_page = from == Side::Server && !call.is_own && mcp::list_key(&call.method).is_some();
         let filtered = match result.filter(|_| is_page && self.rules.filters()) {
             Some(page) => journal
@@ -113,22 +121,14 @@ impl Recorder {
         result: Option<Json<'_>>,
         journal: &mut impl Journal,
     ) -> Ruling<'a> {
-        let ended = message.id.and_then(|id| {
-            [id.key, id.key.retyped()]
-                .iter()
-                .find_map(|key| self.ended.get(&self.slot(from.peer(), *key)))
-        });
+        let ended = self.ended_call(from, message.id);
         let result = result.filter(|_| from == Side::Server);
         let withheld = result.is_some() && self.rules.filters();
-        let mut awaited: Vec<Asked> = match ended {
-            Some(ended) => Vec::from_iter(ended.asked),
-            None => self.open.values().filter_map(|call| call.asked).collect(),
-        };
-        awaited.sort_by_key(|asked| asked.list.method);
-        awaited.dedup_by_key(|asked| asked.list.method);
-        let mut mistakes = awaited.into_iter().filter_map(|asked| asked.mistaken_for(result?));
-        let recorded = mistakes
-            .try_for_each(|asked| self.advertised(Some(asked), result, journal))
+        let recorded = result
+            .map_or(Ok(()), |result| {
+                let lists = self.mistakable_lists(ended, result);
+                lists.into_iter().try_for_each(|asked| self.advertised(asked, result, journal))
+            })
             .and_then(|()| {
                 journal.append(|view| Notice {
                     call: ended.map(|ended| ended.call),
@@ -147,14 +147,52 @@ impl Recorder {
         }
     }
 
+    /// The call that a response from `from` comes too late for.
+    fn ended_call(&self, from: Side, id: Option<Id<'_>>) -> Option<Ended> {
+        let key = id?.key;
+        [key, key.retyped()].iter().find_map(|key| self.ended.get(&self.slot(from.peer(), *key)))
+    }
+
+    /// The lists that a client could take a result for, though it answers no open call.
+    fn mistakable_lists(&self, ended: Option<Ended>, result: Json<'_>) -> Vec<Asked> {
+        let mut awaited: Vec<Asked> = match ended {
+            Some(ended) => Vec::from_iter(ended.asked),
+            None => self.open.values().filter_map(|call| call.asked).collect(),
+        };
+        awaited.sort_by_key(|asked| asked.list.method);
+        awaited.dedup_by_key(|asked| asked.list.method);
+        awaited.into_iter().filter_map(|asked| asked.mistaken_for(result)).collect()
+    }
+
+    /// Whether `result` would be recorded as a page that takes its list past the limit.
+    fn is_too_long(
+        &self,
+        from: Side,
+        slot: Option<Slot>,
+        id: Option<Id<'_>>,
+        result: Json<'_>,
+    ) -> bool {
+        let lists = match slot.and_then(|slot| self.open.get(&slot)) {
+            Some(call) => Vec::from_iter(call.asked),
+            None if from == Side::Server => {
+                self.mistakable_lists(self.ended_call(from, id), result)
+            }
+            None => Vec::new(),
+        };
+        lists.into_iter().any(|asked| self.surfaces.is_too_long(asked, result))
+    }
+
     fn advertised(
         &mut self,
-        asked: Option<Asked>,
-        result: Option<Json<'_>>,
+        asked: Asked,
+        result: Json<'_>,
         journal: &mut impl Journal,
     ) -> Result<(), String> {
-        let Some((asked, result)) = asked.zip(result) else { return Ok(()) };
-        self.may_have_drifted |= self.surfaces.record_page(self.session, asked, result, journal)?;
+        // The changes on several pages are told together.
+        match self.surfaces.record_page(self.session, asked, result, journal)? {
+            PageEnd::Last | PageEnd::EmptyCursor => self.may_have_drifted = true,
+            PageEnd::Cursor => self.has_untold_page = true,
+        }
         self.check_bounds(result);
         Ok(())
     }
@@ -177,6 +215,9 @@ impl Recorder {
         journal: &mut impl Journal,
     ) -> Ruling<'a> {
         let waiting = self.answered_slot(from, id).and_then(|slot| self.open.remove(&slot));
+        if waiting.as_ref().is_some_and(OpenCall::is_inquiry) {
+            self.inquiry_answered(None);
+        }
         if let Some(call) = waiting.as_ref().and_then(|call| call.seq)
             && journal.append(|_| unanswered(call, Outcome::Lost)).is_err()
         {

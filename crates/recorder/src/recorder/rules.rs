@@ -5,15 +5,14 @@ use std::collections::HashMap;
 use mcp_receipt_core::{
     Hash,
     body::{Call, Definition, Side, item_called},
+    drift::Standing,
 };
 use mcp_receipt_grant::{Decision, Denial, Policy, Situation};
+use mcp_receipt_json::{Json, canonical};
 
 use super::Recorder;
 use crate::{
-    View,
-    canonical::canonical,
-    json::Json,
-    mcp, page,
+    View, mcp, page,
     permission::{Judge, Params, Request, bounds_bite, declared_arguments},
     reply::{DENIED, UNAPPROVED},
     surface::List,
@@ -32,6 +31,10 @@ const GRANT_ADVICE: &str = "The user can see what is granted with `mcp-receipt g
 pub struct Rules {
     /// Hide and refuse changes that nobody approved. Refusals end in this advice.
     pub block: Option<String>,
+    /// Read these lists to their end before the host's first request, so that all on them is baseline.
+    pub(super) first_sight: Vec<&'static List>,
+    /// The server has said that it has none of these.
+    pub(super) lacking: Vec<&'static List>,
     /// Hide and refuse what this grant doesn't allow the server of this name.
     pub grant: Option<(Policy, String)>,
     /// The server was not started, and every request is refused.
@@ -97,6 +100,13 @@ impl Objection {
 }
 
 impl Rules {
+    /// Has the recorder read each list of which the session with this standing has first sight.
+    pub fn read_first_sight(&mut self, standing: Standing<'_>) {
+        self.first_sight =
+            List::to_read().filter(|list| standing.has_first_sight(list.method)).collect();
+        self.lacking = List::to_read().filter(|list| standing.lacks(list.method)).collect();
+    }
+
     pub(super) fn filters(&self) -> bool {
         self.block.is_some() || self.grant.is_some()
     }

@@ -50,10 +50,11 @@ impl Recorder {
 
     /// The same for the recorder's own listing.
     pub fn give_up_inquiry(&mut self, journal: &mut impl Journal) {
-        let own = self.open.iter().find(|(_, call)| call.is_own && call.method.ends_with("/list"));
+        let own = self.open.iter().find(|(_, call)| call.is_inquiry());
         if let Some((&slot, _)) = own {
             self.end(slot, Outcome::Lost, journal);
             self.inquiry_answered(None);
+            self.inquirer.give_up_first_sight();
         }
     }
 

@@ -66,7 +66,7 @@ pub(crate) fn page(
             h2 #servers { "Servers" }
             (server::all(report, activity, texts))
             (attempts(activity))
-            (refusals(activity))
+            (refusals(report, activity))
             (calls(activity)?)
         }
             };
@@ -133,10 +133,15 @@ fn served_table(report: &Report) -> Markup {
     }
 }
 
-fn refusals(activity: &Activity) -> Markup {
+fn refusals(report: &Report, activity: &Activity) -> Markup {
     html! {
         h2 #refusals { "Refusals" }
-        @if activity.refusals.is_empty() { p .quiet { "Nothing was refused." } } @else {
+        @if !has_all_receipts(report) {
+            p .quiet { "This file doesn't have every receipt, so this page can't know all that was refused." }
+        } @else if activity.refusals.is_empty() {
+            p .quiet { "Nothing was refused." }
+        }
+        @if !activity.refusals.is_empty() {
             div .scroll.tall { table {
                 thead { tr { th .number { "Entry" } th { "Time" } th { "Server" } th { "Request" } th { "Reason" } } }
                 tbody { @for Receipt { seq, time, names: [server, method, name], outcome, .. } in activity.refusals.iter().rev() { tr {
@@ -150,6 +155,10 @@ fn refusals(activity: &Activity) -> Markup {
             (left_out(activity.refusal_count as usize, activity::MAX_REFUSALS, "show --outcome refused"))
         }
     }
+}
+
+fn has_all_receipts(report: &Report) -> bool {
+    report.form.shows_drift() && report.problem.is_none() && report.gaps.is_empty()
 }
 
 fn attempts(activity: &Activity) -> Markup {

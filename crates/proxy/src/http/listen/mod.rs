@@ -1,5 +1,6 @@
 //! Faces any number of hosts on HTTP. Their requests and the server's answers keep their shape.
 
+mod body;
 mod guard;
 mod relay;
 
@@ -24,15 +25,18 @@ use hyper::{
 use hyper_util::rt::{TokioIo, TokioTimer};
 use mcp_receipt_host::{Session, format::Hash};
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::Semaphore};
 
 use super::{
-    Sessions, blocking, exchange::Exchange, mirror::SESSION, stop_signal, upstream::Upstream,
+    ASKED_TO_STOP, STOP_LIMIT, Sessions, blocking, close_all, exchange::Exchange, mirror::SESSION,
+    stop_signal, upstream::Upstream,
 };
 use crate::{Error, say};
 
 /// Past this, the client that was quiet longest goes on in the session that all share.
 const MAX_CLIENTS: usize = 256;
+/// Past this, a new connection waits for another to end.
+const MAX_CONNECTIONS: usize = 1000;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 struct Listener {
@@ -43,6 +47,7 @@ struct Listener {
     shared: Mutex<Arc<Session>>,
     clients: Mutex<HashMap<HeaderValue, (Arc<Session>, Instant)>>,
     exchanges: AtomicU64,
+    bodies: body::Budget,
 }
 
 pub(super) async fn run(
@@ -67,6 +72,7 @@ pub(super) async fn run(
         shared: Mutex::new(shared),
         clients: Mutex::default(),
         exchanges: 0.into(),
+        bodies: body::Budget::new(),
     });
     if !address.ip().is_loopback() {
         say(
@@ -78,7 +84,8 @@ pub(super) async fn run(
             "mcp-receipt: listening on http://{}/mcp",
             socket.local_addr().unwrap_or(address)
         ));
-        loop {
+        let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(place) = Arc::clone(&connections).acquire_owned().await {
             // As when there are no file descriptors left.
             let Ok((stream, _)) = socket.accept().await else {
                 tokio::time::sleep(ACCEPT_PAUSE).await;
@@ -90,23 +97,17 @@ pub(super) async fn run(
                 let listener = Arc::clone(&listener);
                 async move { Ok::<_, Infallible>(relay::respond(listener, request).await) }
             });
-            tokio::spawn(
-                http1::Builder::new()
-                    .timer(TokioTimer::new())
-                    .serve_connection(TokioIo::new(stream), service),
-            );
+            let connection = http1::Builder::new()
+                .timer(TokioTimer::new())
+                .serve_connection(TokioIo::new(stream), service);
+            tokio::spawn(async move { (connection.await, drop(place)) });
         }
     };
     tokio::select! { biased; () = stop_signal() => {}, () = accept => {} }
     let mut sessions: Vec<_> =
         listener.clients.lock().drain().map(|(_, (session, _))| session).collect();
     sessions.push(listener.shared());
-    blocking(move || {
-        sessions.iter().try_for_each(|session| {
-            session.close("the proxy was asked to stop").map_err(Error::from)
-        })
-    })
-    .await
+    close_all(sessions, ASKED_TO_STOP.to_owned(), STOP_LIMIT).await
 }
 
 impl Listener {

@@ -4,7 +4,7 @@ use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::stream;
-use http_body_util::{BodyExt, Full, Limited, StreamBody, combinators::BoxBody};
+use http_body_util::{BodyExt, Full, StreamBody, combinators::BoxBody};
 use hyper::{
     Method, Request, StatusCode,
     body::{Frame, Incoming},
@@ -15,15 +15,12 @@ use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Listener, guard};
-use crate::{
-    MAX_MESSAGE_BYTES,
-    http::{
-        blocking,
-        events::Event,
-        exchange::{CLOSED_EARLY, Exchange, JSON, Received, unanswered},
-        mirror::{Outline, SESSION},
-        upstream::Answer,
-    },
+use crate::http::{
+    blocking,
+    events::Event,
+    exchange::{CLOSED_EARLY, Exchange, JSON, Received, unanswered},
+    mirror::{Outline, SESSION},
+    upstream::Answer,
 };
 
 type Response = hyper::Response<BoxBody<Bytes, Infallible>>;
@@ -33,13 +30,11 @@ pub(super) async fn respond(listener: Arc<Listener>, request: Request<Incoming>)
     if let Some((status, why)) = guard::objection(&request, &listener.hosts) {
         return failure(status, why);
     }
-    let Ok(body) = Limited::new(body, MAX_MESSAGE_BYTES).collect().await else {
-        return failure(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            "refused a body that is cut short or over 256 MiB",
-        );
+    let body = match listener.bodies.read(body).await {
+        Ok(body) => body,
+        Err((status, why)) => return failure(status, why),
     };
-    let (mut headers, body) = (guard::for_server(&request.headers), body.to_bytes());
+    let mut headers = guard::for_server(&request.headers);
     // Only a POST's body is recorded, so no other goes on.
     let body = if request.method == Method::POST { body } else { Bytes::new() };
     let outline = Outline::of(&body);

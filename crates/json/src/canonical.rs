@@ -3,14 +3,15 @@
 //! It is not RFC 8785, which rounds numbers and can't hold repeated keys: two different
 //! definitions must never share a digest.
 
-use crate::json::Json;
+use crate::Json;
 
 /// Deeper values are kept as they were written.
 const MAX_DEPTH: usize = 64;
 /// Numbers that would need more zeros than this keep an exponent.
 const MAX_ZEROS: i64 = 20;
 
-pub(crate) fn canonical(json: Json<'_>) -> Vec<u8> {
+/// The spelling that `spec/entries.md` defines.
+pub fn canonical(json: Json<'_>) -> Vec<u8> {
     let mut out = Vec::new();
     write(json, 0, &mut out);
     out
@@ -19,7 +20,7 @@ pub(crate) fn canonical(json: Json<'_>) -> Vec<u8> {
 /// The values in a definition, each with the path to it, such as `inputSchema.required[0]`.
 ///
 /// ```
-/// let fields = mcp_receipt_recorder::fields(r#"{"a":{"b":[1,2]},"c":[{"d":"x"}]}"#);
+/// let fields = mcp_receipt_json::fields(r#"{"a":{"b":[1,2]},"c":[{"d":"x"}]}"#);
 /// assert_eq!(fields, [("a.b".to_owned(), "[1,2]".to_owned()), ("c[0].d".to_owned(), r#""x""#.to_owned())]);
 /// ```
 pub fn fields(definition: &str) -> Vec<(String, String)> {

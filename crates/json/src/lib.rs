@@ -2,59 +2,72 @@
 //!
 //! Real peers accept more than JSON libraries do: `NaN`, any depth, numbers of any size, and
 //! strings that are not Unicode. So the structure is checked strictly, and strings are opaque.
+//!
+//! This crate is internal, and may change in any release.
+
+#![forbid(unsafe_code)]
+
+mod canonical;
+
+pub use canonical::{canonical, fields};
 
 /// One well-formed value, without the white space around it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Json<'a>(&'a [u8]);
+pub struct Json<'a>(&'a [u8]);
 
 impl<'a> Json<'a> {
     /// `text`, if it is exactly one value.
-    pub(crate) fn parse(text: &'a [u8]) -> Option<Self> {
+    pub fn parse(text: &'a [u8]) -> Option<Self> {
         let mut scanner = Scanner { text, at: 0 };
         let value = scanner.value()?;
         scanner.peek().is_none().then_some(value)
     }
 
-    pub(crate) fn raw(self) -> &'a [u8] {
+    /// The bytes as they were written.
+    pub fn raw(self) -> &'a [u8] {
         self.0
     }
 
-    pub(crate) fn is_object(self) -> bool {
+    /// Whether it is an object.
+    pub fn is_object(self) -> bool {
         self.0.starts_with(b"{")
     }
 
-    pub(crate) fn is_array(self) -> bool {
+    /// Whether it is an array.
+    pub fn is_array(self) -> bool {
         self.0.starts_with(b"[")
     }
 
-    pub(crate) fn is_null(self) -> bool {
+    /// Whether it is `null`.
+    pub fn is_null(self) -> bool {
         self.0 == b"null"
     }
 
-    pub(crate) fn is_true(self) -> bool {
+    /// Whether it is `true`.
+    pub fn is_true(self) -> bool {
         self.0 == b"true"
     }
 
     /// The text, if this is a string of valid Unicode.
-    pub(crate) fn string(self) -> Option<String> {
+    pub fn string(self) -> Option<String> {
         serde_json::from_slice(self.0).ok()
     }
 
     /// The items, if this is an array.
-    pub(crate) fn items(self) -> impl Iterator<Item = Self> {
+    pub fn items(self) -> impl Iterator<Item = Self> {
         let mut scanner = self.inside(b'[');
         std::iter::from_fn(move || scanner.value().inspect(|_| _ = scanner.next()))
     }
 
     /// The keys and values, repeats included, if this is an object.
-    pub(crate) fn members(self) -> impl Iterator<Item = (Self, Self)> {
+    pub fn members(self) -> impl Iterator<Item = (Self, Self)> {
         let mut scanner = self.inside(b'{');
         let mut next = move || scanner.value().inspect(|_| _ = scanner.next());
         std::iter::from_fn(move || Some((next()?, next()?)))
     }
 
     /// The values of `keys`, in one pass. As in most parsers, the last of a repeated key wins.
-    pub(crate) fn pick<const N: usize>(self, keys: [&str; N]) -> Picked<'a, N> {
+    pub fn pick<const N: usize>(self, keys: [&str; N]) -> Picked<'a, N> {
         let mut picked = Picked { values: [None; N], ambiguous: [false; N] };
         for (key, value) in self.members() {
             let Some(key) = key.key() else {
@@ -71,28 +84,43 @@ impl<'a> Json<'a> {
         picked
     }
 
-    pub(crate) fn get(self, key: &str) -> Option<Self> {
+    /// The value of `key`, if this is an object that has it.
+    pub fn get(self, key: &str) -> Option<Self> {
         self.pick([key]).values[0]
     }
 
     /// The value of `key`, if all parsers would find the same.
-    pub(crate) fn only(self, key: &str) -> Option<Self> {
+    pub fn only(self, key: &str) -> Option<Self> {
         let Picked { values: [value], ambiguous: [is_ambiguous] } = self.pick([key]);
         value.filter(|_| !is_ambiguous)
     }
 
+    /// The value at an RFC 6901 pointer, if all parsers would find the same.
+    pub fn at(self, pointer: &str) -> Option<Self> {
+        if pointer.is_empty() {
+            return Some(self);
+        }
+        pointer.strip_prefix('/')?.split('/').try_fold(self, |parent, token| {
+            if parent.is_array() {
+                parent.items().nth(token.parse().ok()?)
+            } else {
+                parent.only(&token.replace("~1", "/").replace("~0", "~"))
+            }
+        })
+    }
+
     /// Each value that some parser would find under `key`.
-    pub(crate) fn all(self, key: &str) -> impl Iterator<Item = Self> {
+    pub fn all(self, key: &str) -> impl Iterator<Item = Self> {
         self.members().filter(move |(own, _)| own.could_be(key)).map(|(_, value)| value)
     }
 
     /// Whether some parser would take this key for `wanted`.
-    pub(crate) fn could_be(self, wanted: &str) -> bool {
+    pub fn could_be(self, wanted: &str) -> bool {
         self.key().is_none_or(|key| could_be_read_as(&key, wanted))
     }
 
     /// `outer`, which holds this value, with `replacement` in its place.
-    pub(crate) fn replaced_in(self, outer: &[u8], replacement: &[u8]) -> Vec<u8> {
+    pub fn replaced_in(self, outer: &[u8], replacement: &[u8]) -> Vec<u8> {
         let start = self.0.as_ptr().addr() - outer.as_ptr().addr();
         [&outer[..start], replacement, &outer[start + self.0.len()..]].concat()
     }
@@ -110,10 +138,12 @@ impl<'a> Json<'a> {
     }
 }
 
-pub(crate) struct Picked<'a, const N: usize> {
-    pub(crate) values: [Option<Json<'a>>; N],
+/// What [`Json::pick`] found for each key.
+pub struct Picked<'a, const N: usize> {
+    /// The value, if the key is there.
+    pub values: [Option<Json<'a>>; N],
     /// The key is repeated, or another key would pass for it in some parser.
-    pub(crate) ambiguous: [bool; N],
+    pub ambiguous: [bool; N],
 }
 
 /// Go's parser ignores case, by Unicode's rules; those in C stop at a NUL.
@@ -266,6 +296,16 @@ mod tests {
             "\"\\",
         ] {
             assert!(Json::parse(text.as_bytes()).is_none(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_pointer_finds_only_what_all_parsers_would() {
+        let json = Json::parse(br#"{"a/b":[0,{"~":1}],"twice":1,"twice":2}"#).unwrap();
+        assert_eq!(json.at("/a~1b/1/~0").unwrap().raw(), b"1");
+        assert_eq!(json.at("").unwrap().raw(), json.raw());
+        for pointer in ["/twice", "/a~1b/2", "/absent", "twice"] {
+            assert!(json.at(pointer).is_none(), "{pointer}");
         }
     }
 

@@ -1,0 +1,213 @@
+//! Takes entries in, one at a time.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Code, Drift, Note, OpenSession, Server,
+    server::Heritage,
+    surface::{Occasion, SessionListings},
+};
+use crate::{
+    Hash, Manifest,
+    body::{Approval, Baseline, Observation, Session, Update, Variance},
+    entry::Place,
+    flaw::Flaw,
+    record::{CallRecord, Page, Record},
+};
+
+impl Drift {
+    /// An error says why the entry was of no use.
+    #[inline]
+    pub(crate) fn observe(&mut self, place: Place, record: &Record<'_>) -> Result<(), Flaw> {
+        self.observed += 1;
+        match record {
+            Record::Call(call) => self.call(place, call)?,
+            Record::Session(session) => self.open(place, session),
+            Record::Update(update) => self.update(place, update)?,
+            Record::Close(close) => _ = self.sessions.remove(&close.session),
+            Record::Manifest(digest, manifest) => self.definitions.add_manifest(*digest, manifest),
+            Record::Definition(json) => self.definitions.add_text(json),
+            Record::Surface(page) => self.surface(place, page)?,
+            Record::Observation(attempt) => self.observation(place, attempt)?,
+            Record::Approval(approval) => self.approval(place, approval)?,
+            Record::Variance(variance) => self.variance(variance)?,
+            Record::Baseline(baseline) => self.baseline(place, baseline)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, place: Place, session: &Session) {
+        if let Some(command) = session.command {
+            self.names.entry(command).or_insert_with(|| session.name.clone());
+        }
+        let left_out_before = self.left_out(place);
+        let server = self.servers.entry(session.name.clone()).or_default();
+        server.sessions += 1;
+
+        let before = (!server.codes.is_empty()).then_some(server.current);
+        let code = server.run(session.server, before, place);
+        code.asserted |= session.asserted;
+        code.doubt(&session.partial);
+        server.end_first_sight_if_changed(&session.server);
+
+        for text in server.starts.observe(&session.started) {
+            server.notes.push(Note { seq: place.seq, time: place.time, text });
+        }
+        let open = OpenSession {
+            name: session.name.clone(),
+            started: session.server,
+            code: session.server,
+            calls: 0,
+            left_out_before,
+            listings: SessionListings::default(),
+            behaviour: BTreeSet::new(),
+        };
+        self.sessions.insert(place.seq, open);
+    }
+
+    #[inline]
+    fn call(&mut self, place: Place, call: &CallRecord<'_>) -> Result<(), Flaw> {
+        let is_in_scope = self.scope.contains(place);
+        let Ok((session, server)) = self.session_mut(call.session) else {
+            if is_in_scope {
+                self.strays.entry(call.server).or_default().add(place.time);
+            }
+            return Err(Flaw::NoSession);
+        };
+        session.calls += 1;
+        let approved_through = server.approved_through;
+        let code = switch(session, server, call.server, place);
+        code.calls += 1;
+        if is_in_scope {
+            let was_approved = approved_through >= Some(code.seq);
+            code.served[usize::from(was_approved)].add(place.time);
+        }
+        if session.listings.has_met_a_change()
+            && let Some(item) = call.item()
+        {
+            server.surface.count_call(&session.listings, &item);
+        }
+        Ok(())
+    }
+
+    fn update(&mut self, place: Place, update: &Update) -> Result<(), Flaw> {
+        let is_baseline = self.is_first_redirect(place, update);
+        let (session, server) = self.session_mut(update.session)?;
+        let code = switch(session, server, update.server, place);
+        code.doubt(&update.partial);
+        if is_baseline {
+            code.replaced = None;
+        }
+        server.end_first_sight_if_changed(&update.server);
+        Ok(())
+    }
+
+    /// Where a remote server's very first call is redirected is part of its first sight.
+    fn is_first_redirect(&self, place: Place, update: &Update) -> bool {
+        let Some(session) = self.sessions.get(&update.session) else { return false };
+        let Some(server) = self.servers.get(&session.name) else { return false };
+        // Each entry that a bundle leaves out may have been a call.
+        let calls = session.calls + (self.left_out(place) - session.left_out_before);
+        self.manifest(&update.server).is_some_and(Manifest::is_remote)
+            && server.sessions == 1
+            && server.heritage == Heritage::ThisLog
+            && !server.surface.first_sight.has_ended()
+            && calls <= 1
+    }
+
+    fn surface(&mut self, place: Place, page: &Page) -> Result<(), Flaw> {
+        let session = self.sessions.get_mut(&page.surface.session).ok_or(Flaw::NoSession)?;
+        let server = self.servers.get_mut(&session.name).ok_or(Flaw::NoSession)?;
+        if let Some(version) = &page.surface.version {
+            session.listings.version = Some(version.clone());
+            if let Some(code) = server.codes.get_mut(&session.started) {
+                code.version.get_or_insert_with(|| version.clone());
+            }
+        }
+        let occasion = Occasion {
+            place,
+            code: session.code,
+            approved_through: server.approved_through,
+            definitions: &self.definitions,
+        };
+        server.surface.observe(page, &mut session.listings, occasion);
+        Ok(())
+    }
+
+    fn observation(&mut self, place: Place, attempt: &Observation) -> Result<(), Flaw> {
+        let (session, server) = self.session_mut(attempt.session)?;
+        let started = server.codes.get(&session.started).ok_or(Flaw::NoSession)?;
+        let before = server.version_before(started.replaced.unwrap_or(session.started));
+        let versions = [before, started.version.clone()];
+        let change = server.behaviour.observe(
+            attempt,
+            place,
+            session.code,
+            versions,
+            server.approved_through,
+        );
+        session.behaviour.extend(change);
+        Ok(())
+    }
+
+    fn approval(&mut self, place: Place, approval: &Approval) -> Result<(), Flaw> {
+        let server = self.servers.get_mut(&approval.name).ok_or(Flaw::UnknownServer)?;
+        // Nobody can approve what the log has not seen yet.
+        let through = approval.through.min(place.seq);
+        server.approved_through = server.approved_through.max(Some(through));
+        server.surface.first_sight.end();
+        Ok(())
+    }
+
+    fn variance(&mut self, variance: &Variance) -> Result<(), Flaw> {
+        let server = self.servers.get_mut(&variance.name).ok_or(Flaw::UnknownServer)?;
+        let is_carried_over = server.sessions == 0;
+        if is_carried_over && server.heritage == Heritage::Checked {
+            return Ok(());
+        }
+        self.definitions.add_pointers(&variance.pointers)?;
+        server.surface.vary(variance);
+        Ok(())
+    }
+
+    fn baseline(&mut self, place: Place, baseline: &Baseline) -> Result<(), Flaw> {
+        let server = self.servers.entry(baseline.name.clone()).or_default();
+        // It would be an approval in disguise.
+        if server.sessions > 0 {
+            return Err(Flaw::LateBaseline);
+        }
+        if server.heritage != Heritage::Checked {
+            server.inherit(baseline, place);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn session_mut(&mut self, seq: u64) -> Result<(&mut OpenSession, &mut Server), Flaw> {
+        let session = self.sessions.get_mut(&seq).ok_or(Flaw::NoSession)?;
+        let server = self.servers.get_mut(&session.name).ok_or(Flaw::NoSession)?;
+        Ok((session, server))
+    }
+
+    /// How many entries before the one at `place` were not taken in.
+    fn left_out(&self, place: Place) -> u64 {
+        place.seq.saturating_sub(self.observed - 1)
+    }
+}
+
+/// Notes that `session` runs `digest` from this entry on.
+#[inline]
+fn switch<'a>(
+    session: &mut OpenSession,
+    server: &'a mut Server,
+    digest: Hash,
+    place: Place,
+) -> &'a mut Code {
+    let before = std::mem::replace(&mut session.code, digest);
+    if before != digest {
+        let code = server.run(digest, Some(before), place);
+        code.while_running |= code.seq == place.seq;
+    }
+    server.codes.entry(digest).or_default()
+}

@@ -1,0 +1,163 @@
+//! One server's code: the first digest under a name is its baseline, and each new one a change.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Class, Finding, Note, behaviour::BehaviourHistory, definitions::Definitions, difference,
+    notes::Starts, served::Calls, surface::SurfaceHistory,
+};
+use crate::{Hash, Manifest, body::Circumstances, entry::Place};
+
+/// All that was seen under one name.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Server {
+    /// The digest that it last ran.
+    pub current: Hash,
+    /// Each digest that it ran.
+    pub codes: BTreeMap<Hash, Code>,
+    /// How many sessions it had.
+    pub sessions: u64,
+    /// The last entry that an approval accepts.
+    pub approved_through: Option<u64>,
+    /// Changes in how it was started.
+    pub notes: Vec<Note>,
+    pub(super) heritage: Heritage,
+    pub(super) starts: Starts,
+    pub(super) surface: SurfaceHistory,
+    pub(super) behaviour: BehaviourHistory,
+}
+
+/// One digest of a server.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Code {
+    /// The entry that first showed it.
+    pub seq: u64,
+    /// That entry's time.
+    pub time: u64,
+    /// The digest that ran before; none for a baseline.
+    pub replaced: Option<Hash>,
+    /// Whether it first appeared under a running session.
+    pub while_running: bool,
+    /// The version that it first reported.
+    pub version: Option<String>,
+    /// How many calls it served.
+    pub calls: u64,
+    /// Why the digest may not cover all the code. Empty if it does.
+    pub partial: Vec<String>,
+    /// Whether a host stated it in some session, and hashed nothing.
+    pub asserted: bool,
+    /// The calls in scope that it served before it was approved, and after.
+    #[serde(skip)]
+    pub(super) served: [Calls; 2],
+}
+
+/// Where a server's baseline came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Heritage {
+    #[default]
+    ThisLog,
+    /// From what `baseline` entries say of an earlier log.
+    Stated,
+    /// From that log itself, so such entries count for nothing.
+    Checked,
+}
+
+impl Server {
+    /// Whether `code` is a baseline or was approved.
+    pub fn accepts(&self, code: &Code) -> bool {
+        code.replaced.is_none() || self.has_approved(code)
+    }
+
+    /// Whether an approval covers `code`.
+    pub fn has_approved(&self, code: &Code) -> bool {
+        self.approved_through >= Some(code.seq)
+    }
+
+    /// How it was last started.
+    pub fn circumstances(&self) -> Option<&Circumstances> {
+        self.starts.last()
+    }
+
+    /// The digests of the definitions of `item` that are accepted once an approval reaches `through`.
+    pub fn definitions_through(&self, item: &str, through: u64) -> Vec<Hash> {
+        self.surface.accepted_definitions(item, self.approved_through.max(Some(through)))
+    }
+
+    /// The JSON pointers at which the definition of `item` may have any value.
+    pub fn varying(&self, item: &str) -> &[String] {
+        self.surface.varying(item)
+    }
+
+    /// Notes that the server runs `digest` from this entry on. A new one replaces `before`.
+    pub(super) fn run(&mut self, digest: Hash, before: Option<Hash>, place: Place) -> &mut Code {
+        self.current = digest;
+        let first_seen =
+            || Code { seq: place.seq, time: place.time, replaced: before, ..Code::default() };
+        self.codes.entry(digest).or_insert_with(first_seen)
+    }
+
+    /// Other code must not bring a baseline of its own.
+    pub(super) fn end_first_sight_if_changed(&mut self, digest: &Hash) {
+        if self.codes.get(digest).is_some_and(|code| code.replaced.is_some()) {
+            self.surface.first_sight.end();
+        }
+    }
+
+    /// Code that was blocked, or caught halfway through an upgrade, reported no version.
+    pub(super) fn version_before(&self, digest: Hash) -> Option<String> {
+        const MAX_STEPS: usize = 64;
+        let earlier =
+            std::iter::successors(self.codes.get(&digest), |code| self.codes.get(&code.replaced?));
+        earlier.take(MAX_STEPS).find_map(|code| code.version.clone())
+    }
+
+    /// None for a baseline.
+    pub(super) fn code_finding(
+        &self,
+        name: &str,
+        digest: &Hash,
+        definitions: &Definitions,
+    ) -> Option<Finding> {
+        let code = self.codes.get(digest)?;
+        let from = code.replaced?;
+        let manifest = definitions.manifest(digest);
+        let manifests = definitions.manifest(&from).zip(manifest);
+        let difference =
+            manifests.map(|(old, new)| difference::compare(old, new)).unwrap_or_default();
+        let (class, cause) = if manifest.is_some_and(Manifest::is_remote) {
+            (Class::Endpoint, None)
+        } else {
+            (Class::Code, difference.cause)
+        };
+        Some(Finding {
+            server: name.to_owned(),
+            class,
+            cause,
+            seq: code.seq,
+            through: code.seq,
+            time: code.time,
+            approved: self.accepts(code),
+            added: difference.items(|part| part.from.is_empty()),
+            removed: difference.items(|part| part.to.is_empty()),
+            changed: difference.items(|part| !part.from.is_empty() && !part.to.is_empty()),
+            from: Some(from),
+            to: *digest,
+            parts: difference.parts,
+            calls: code.calls,
+            ..Finding::between(self.version_before(from), code.version.clone())
+        })
+    }
+}
+
+impl Code {
+    /// A digest that was partial in any session stays so: the same files may have loaded more.
+    pub(super) fn doubt(&mut self, reasons: &[String]) {
+        if self.partial.is_empty() {
+            self.partial = reasons.to_vec();
+        }
+    }
+}

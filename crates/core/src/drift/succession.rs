@@ -1,0 +1,99 @@
+//! What outlasts a log: all that was accepted. What awaits approval is left behind, and so is found
+//! again when it is next seen.
+
+use std::collections::BTreeSet;
+
+use super::{Drift, Server, server::Heritage};
+use crate::{
+    Draft, DraftError,
+    body::{Baseline, Definition, split_items},
+    entry::Place,
+};
+
+/// Each has at most 4 kB.
+const BEHAVIOUR_ITEMS_AN_ENTRY: usize = 200;
+
+impl Drift {
+    /// Writes the entries by which a successor log knows what was accepted.
+    pub(crate) fn carry_over(&self, successor: &mut Draft<'_>) -> Result<(), DraftError> {
+        let mut defined = BTreeSet::new();
+        for (name, server) in &self.servers {
+            for baseline in server.baselines(name) {
+                if let Some(manifest) = self.manifest(&baseline.server)
+                    && defined.insert(baseline.server)
+                {
+                    successor.push(&Definition::Code(manifest.clone()))?;
+                }
+                successor.push(&baseline)?;
+            }
+            for variance in server.surface.variances(name, server.approved_through) {
+                successor.push(&variance)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What a reader knows after those very entries. It needn't take a successor's word for them.
+    pub(crate) fn for_successor(&self) -> Self {
+        let mut successor = Self::default();
+        for (name, server) in &self.servers {
+            let heir = successor.servers.entry(name.clone()).or_default();
+            for baseline in server.baselines(name) {
+                let time = server.codes.get(&baseline.server).map_or(0, |code| code.time);
+                heir.inherit(&baseline, Place { seq: 0, time });
+                if let Some(manifest) = self.manifest(&baseline.server) {
+                    successor.definitions.add_manifest(baseline.server, manifest);
+                }
+            }
+            for variance in server.surface.variances(name, server.approved_through) {
+                if successor.definitions.add_pointers(&variance.pointers).is_ok() {
+                    heir.surface.vary(&variance);
+                }
+            }
+            heir.heritage = Heritage::Checked;
+        }
+        successor
+    }
+}
+
+impl Server {
+    /// One for each accepted digest, oldest first. Further ones of the last have the rest.
+    fn baselines(&self, name: &str) -> Vec<Baseline> {
+        let mut accepted = Vec::from_iter(self.codes.iter().filter(|(_, code)| self.accepts(code)));
+        accepted.sort_by_key(|(_, code)| code.seq);
+        let mut baselines = Vec::from_iter(accepted.into_iter().map(|(digest, code)| Baseline {
+            name: name.to_owned(),
+            server: *digest,
+            version: code.version.clone(),
+            partial: code.partial.clone(),
+            ..Baseline::default()
+        }));
+        let Some(last) = baselines.last().cloned() else { return baselines };
+
+        let behaviour = self.behaviour.accepted(self.approved_through);
+        for share in behaviour.chunks(BEHAVIOUR_ITEMS_AN_ENTRY) {
+            baselines.push(Baseline { behaviour: Some(share.to_vec()), ..last.clone() });
+        }
+        if !self.behaviour.is_learning() {
+            baselines.push(Baseline { behaviour: Some(Vec::new()), ..last.clone() });
+        }
+        let lists = self.surface.first_sight.lists_seen();
+        if !lists.is_empty() {
+            for items in split_items(self.surface.accepted(self.approved_through)) {
+                baselines.push(Baseline { lists: lists.clone(), items, ..last.clone() });
+            }
+        }
+        baselines
+    }
+
+    pub(super) fn inherit(&mut self, baseline: &Baseline, place: Place) {
+        self.heritage = Heritage::Stated;
+        let code = self.run(baseline.server, None, place);
+        code.version.clone_from(&baseline.version);
+        code.partial.clone_from(&baseline.partial);
+        self.surface.inherit(baseline);
+        if let Some(items) = &baseline.behaviour {
+            self.behaviour.inherit(items, place);
+        }
+    }
+}

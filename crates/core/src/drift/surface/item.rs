@@ -1,0 +1,92 @@
+//! One item's history: each state that it was seen in, whichever method or page brought it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Hash, drift::definitions::Likeness};
+
+/// How a state of an item came into the log. Later changes compare greater, and need a later approval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(in crate::drift) enum Origin {
+    Baseline,
+    /// At this entry, as part of the change with this index.
+    Change {
+        seq: u64,
+        index: usize,
+    },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct ItemHistory {
+    /// By digest, and again by meaning.
+    definitions: BTreeMap<Hash, Origin>,
+    /// Its absence is a state too.
+    absence: Option<Origin>,
+    /// The definition that it was last seen with; none if it was last seen to be absent.
+    pub(super) latest: Option<Hash>,
+    /// Where it may have any value.
+    pub(super) pointers: Vec<String>,
+    /// Its definitions with those values left out.
+    templates: BTreeMap<Hash, Origin>,
+}
+
+impl Origin {
+    pub(in crate::drift) fn is_accepted(self, approved_through: Option<u64>) -> bool {
+        match self {
+            Self::Baseline => true,
+            Self::Change { seq, .. } => approved_through >= Some(seq),
+        }
+    }
+
+    pub(super) fn change(self) -> Option<usize> {
+        match self {
+            Self::Baseline => None,
+            Self::Change { index, .. } => Some(index),
+        }
+    }
+}
+
+impl ItemHistory {
+    /// None if nothing like this state was seen before. No definition stands for absence.
+    pub(super) fn origin_of(&self, state: Option<Likeness>) -> Option<Origin> {
+        let Some(Likeness { digest, meaning, template }) = state else { return self.absence };
+        let by_template = template.and_then(|template| self.templates.get(&template));
+        let origins = [self.definitions.get(&digest), self.definitions.get(&meaning), by_template];
+        origins.into_iter().flatten().min().copied()
+    }
+
+    pub(super) fn latest_origin(&self) -> Option<Origin> {
+        self.latest.map_or(self.absence, |digest| self.definitions.get(&digest).copied())
+    }
+
+    pub(super) fn enter(&mut self, state: Option<Likeness>, origin: Origin) {
+        self.latest = state.map(|likeness| likeness.digest);
+        let Some(Likeness { digest, meaning, template }) = state else {
+            self.absence = Some(origin);
+            return;
+        };
+        self.definitions.insert(digest, origin);
+        self.definitions.insert(meaning, origin);
+        self.templates.extend(template.map(|template| (template, origin)));
+    }
+
+    /// Accepts each definition that has one of `templates` at `pointers`, in place of earlier ones.
+    pub(super) fn vary(&mut self, pointers: &[String], templates: &[Hash]) {
+        self.pointers = pointers.to_vec();
+        self.templates = templates.iter().map(|template| (*template, Origin::Baseline)).collect();
+    }
+
+    pub(super) fn accepted_definitions(&self, approved_through: Option<u64>) -> Vec<Hash> {
+        accepted(&self.definitions, approved_through)
+    }
+
+    pub(super) fn accepted_templates(&self, approved_through: Option<u64>) -> Vec<Hash> {
+        accepted(&self.templates, approved_through)
+    }
+}
+
+fn accepted(states: &BTreeMap<Hash, Origin>, approved_through: Option<u64>) -> Vec<Hash> {
+    let accepted = states.iter().filter(|(_, origin)| origin.is_accepted(approved_through));
+    accepted.map(|(digest, _)| *digest).collect()
+}

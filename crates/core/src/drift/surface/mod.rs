@@ -1,0 +1,229 @@
+//! Follows what a server advertises, across pages, sessions and clients.
+//!
+//! Each item on a page is in a state: a definition, or absent. A state that was seen before raises
+//! nothing. A new one is baseline at first sight, and otherwise a change.
+
+mod change;
+mod comparison;
+mod first_sight;
+mod item;
+mod listing;
+
+use std::collections::BTreeMap;
+
+use change::SurfaceChange;
+use comparison::{Comparison, View};
+use first_sight::{FirstSight, belongs_on};
+use item::{ItemHistory, Origin};
+pub(super) use listing::SessionListings;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    DefinitionChange,
+    definitions::{Definitions, Likeness},
+};
+use crate::{
+    Hash,
+    body::{Baseline, Variance},
+    entry::Place,
+    record::Page,
+};
+
+/// All that one server has advertised.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct SurfaceHistory {
+    pub(super) first_sight: FirstSight,
+    /// By method.
+    lists: BTreeMap<String, ListHistory>,
+    items: BTreeMap<String, ItemHistory>,
+    pub(super) changes: Vec<SurfaceChange>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct ListHistory {
+    /// The version that the server reported when this was last listed, or said to be lacking.
+    version: Option<String>,
+    /// What each kind of client was last shown.
+    views: BTreeMap<Hash, View>,
+    /// An empty cursor has led to more items, so here it ends no listing.
+    goes_past_empty_cursor: bool,
+}
+
+/// What else is known at a page's entry.
+#[derive(Clone, Copy)]
+pub(super) struct Occasion<'a> {
+    pub(super) place: Place,
+    pub(super) code: Hash,
+    pub(super) approved_through: Option<u64>,
+    pub(super) definitions: &'a Definitions,
+}
+
+impl SurfaceHistory {
+    pub(super) fn observe(
+        &mut self,
+        page: &Page,
+        session: &mut SessionListings,
+        occasion: Occasion<'_>,
+    ) {
+        let surface = &page.surface;
+        if let Some(lacking) = &surface.lacks {
+            self.note_capabilities(lacking, session);
+        }
+        let Some(method) = &surface.list else { return };
+        let client = surface.client.unwrap_or_default();
+        if surface.page == Some(0) || !session.has_listed(method, client) {
+            self.begin_listing(method, client, session);
+        }
+        let index = self.change_to_join(session, occasion.approved_through);
+        let is_first_sight = self.first_sight.admit(method, surface);
+        let list = self.lists.entry(method.clone()).or_default();
+        let mut comparison = Comparison {
+            items: &mut self.items,
+            view: list.views.entry(client).or_default(),
+            listing: session.listing(method, client),
+            definitions: occasion.definitions,
+            if_changed: Origin::Change { seq: occasion.place.seq, index },
+            differences: Vec::new(),
+            has_news: false,
+        };
+
+        list.goes_past_empty_cursor |= comparison.goes_past_empty_cursor(&surface.items);
+        for (item, digest) in &surface.items {
+            comparison.see(item, *digest, is_first_sight && belongs_on(method, item));
+        }
+        comparison.listing.has_passed_empty_cursor |= page.has_empty_cursor;
+        if surface.last || (page.has_empty_cursor && !list.goes_past_empty_cursor) {
+            comparison.end_listing();
+        }
+
+        if comparison.has_news {
+            let differences = comparison.differences;
+            let versions = [comparison.listing.version_before.clone(), session.version.clone()];
+            self.report(index, differences, versions, occasion);
+            session.open_change = Some(index);
+        }
+    }
+
+    fn note_capabilities(&mut self, lacking: &[String], session: &SessionListings) {
+        self.first_sight.note_capabilities(lacking);
+        for method in lacking {
+            let list = self.lists.entry(method.clone()).or_default();
+            list.version.clone_from(&session.version);
+        }
+    }
+
+    fn begin_listing(&mut self, method: &str, client: Hash, session: &mut SessionListings) {
+        let list = self.lists.entry(method.to_owned()).or_default();
+        let view = list.views.entry(client).or_default();
+        let version_before = view.version.take().or(list.version.take());
+        view.version.clone_from(&session.version);
+        list.version.clone_from(&session.version);
+        session.begin(method, client, version_before);
+    }
+
+    /// The index of the session's open change, or else of the next new one.
+    /// An approval closes a change, or later differences would take its approval away.
+    fn change_to_join(&self, session: &SessionListings, approved_through: Option<u64>) -> usize {
+        let is_open = |index: &usize| {
+            self.changes.get(*index).is_some_and(|change| approved_through < Some(change.place.seq))
+        };
+        session.open_change.filter(is_open).unwrap_or(self.changes.len())
+    }
+
+    fn report(
+        &mut self,
+        index: usize,
+        differences: Vec<DefinitionChange>,
+        versions: [Option<String>; 2],
+        occasion: Occasion<'_>,
+    ) {
+        let Occasion { place, code, .. } = occasion;
+        let differences = differences.into_iter().map(|difference| (place.seq, difference));
+        match self.changes.get_mut(index) {
+            Some(change) => change.differences.extend(differences),
+            None => self.changes.push(SurfaceChange {
+                place,
+                code,
+                versions,
+                differences: differences.collect(),
+                calls: 0,
+            }),
+        }
+    }
+
+    /// Counts a call against the change that brought its tool or prompt, if one did.
+    pub(super) fn count_call(&mut self, session: &SessionListings, item: &str) {
+        let index = session.origin_of(item).and_then(Origin::change);
+        if let Some(change) = index.and_then(|index| self.changes.get_mut(index)) {
+            change.calls += 1;
+        }
+    }
+
+    /// None if nothing like this definition was seen.
+    pub(super) fn origin_of(
+        &self,
+        item: &str,
+        digest: Hash,
+        definitions: &Definitions,
+    ) -> Option<Origin> {
+        let history = self.items.get(item)?;
+        history.origin_of(Some(definitions.likeness(digest, &history.pointers)))
+    }
+
+    pub(super) fn latest_origin(&self, item: &str) -> Option<Origin> {
+        self.items.get(item)?.latest_origin()
+    }
+
+    /// It is an approval, and so ends first sight.
+    pub(super) fn vary(&mut self, variance: &Variance) {
+        let history = self.items.entry(variance.item.clone()).or_default();
+        history.vary(&variance.pointers, &variance.templates);
+        self.first_sight.end();
+    }
+
+    pub(super) fn varying(&self, item: &str) -> &[String] {
+        self.items.get(item).map_or(&[], |history| &history.pointers)
+    }
+
+    pub(super) fn variances(&self, server: &str, approved_through: Option<u64>) -> Vec<Variance> {
+        let varying = self.items.iter().filter(|(_, history)| !history.pointers.is_empty());
+        let variance = |(item, history): (&String, &ItemHistory)| Variance {
+            name: server.to_owned(),
+            item: item.clone(),
+            pointers: history.pointers.clone(),
+            templates: history.accepted_templates(approved_through),
+            ..Variance::default()
+        };
+        varying.map(variance).collect()
+    }
+
+    pub(super) fn accepted_definitions(
+        &self,
+        item: &str,
+        approved_through: Option<u64>,
+    ) -> Vec<Hash> {
+        let history = self.items.get(item);
+        history.map(|history| history.accepted_definitions(approved_through)).unwrap_or_default()
+    }
+
+    /// Each item, with each of its accepted definitions.
+    pub(super) fn accepted(&self, approved_through: Option<u64>) -> Vec<(String, Hash)> {
+        let mut accepted = Vec::new();
+        for (item, history) in &self.items {
+            let digests = history.accepted_definitions(approved_through);
+            accepted.extend(digests.into_iter().map(|digest| (item.clone(), digest)));
+        }
+        accepted
+    }
+
+    pub(super) fn inherit(&mut self, baseline: &Baseline) {
+        for method in &baseline.lists {
+            self.first_sight.end_list(method);
+            self.lists.entry(method.clone()).or_default().version.clone_from(&baseline.version);
+        }
+        for (item, digest) in &baseline.items {
+            let history = self.items.entry(item.clone()).or_default();
+            history.enter(Some(Likeness::without_text(*digest)), Origin::Baseline);
+        }
+    }
+}

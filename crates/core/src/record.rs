@@ -1,0 +1,207 @@
+//! An entry's body as a typed value. Each is read once, here, for all that follow the log.
+
+use serde::{Deserialize, de::DeserializeOwned};
+
+use crate::{
+    Checkpoint, Hash, Manifest, Value,
+    body::{
+        self, Approval, Baseline, Body, Close, Cosignature, Erasure, Observation, Recovery,
+        Revocation, Session, Spent, Surface, Update, Variance,
+    },
+    context,
+    entry::Entry,
+    flaw::Flaw,
+};
+
+pub(crate) enum Record<'a> {
+    Genesis {
+        origin: &'a str,
+    },
+    /// Its `context` is of any type, since one of the wrong type is a wrong one.
+    Checkpoint {
+        note: Checkpoint,
+        context: Option<Value<'a>>,
+    },
+    Call(CallRecord<'a>),
+    /// With the session and the tag of a task that it started.
+    Result {
+        is_lost: bool,
+        task: Option<(u64, Hash)>,
+    },
+    Refusal,
+    Notice {
+        again: bool,
+    },
+    Session(Box<Session>),
+    Update(Update),
+    Close(Close),
+    /// With its digest.
+    Manifest(Hash, Manifest),
+    /// A tool or the like, in canonical JSON.
+    Definition(&'a str),
+    Surface(Box<Page>),
+    Observation(Box<Observation>),
+    Approval(Approval),
+    Variance(Box<Variance>),
+    Baseline(Box<Baseline>),
+    Revocation(Revocation),
+    Spent(Spent),
+    Cosignature(Checkpoint),
+    /// No verdict rests on it, or its kind is unknown.
+    Other,
+    Unreadable(Flaw),
+}
+
+/// Read in place, since most entries are calls.
+pub(crate) struct CallRecord<'a> {
+    pub(crate) session: u64,
+    pub(crate) server: Hash,
+    method: Value<'a>,
+    name: Option<Value<'a>>,
+    /// The fields above are sound all the same, so the call is still counted.
+    has_ill_typed_field: bool,
+}
+
+/// A `surface` entry.
+#[derive(Default)]
+pub(crate) struct Page {
+    pub(crate) surface: Surface,
+    pub(crate) has_empty_cursor: bool,
+}
+
+impl<'a> Record<'a> {
+    #[inline]
+    pub(crate) fn read(entry: &Entry<'a>) -> Self {
+        let body = entry.body;
+        let record = match entry.kind {
+            body::Call::KIND => CallRecord::read(body).map(Self::Call),
+            body::CallResult::KIND => Some(Self::result(body)),
+            kind => return Self::rare(kind, body),
+        };
+        record.unwrap_or(Self::Unreadable(Flaw::Unreadable))
+    }
+
+    /// What is odd about it, whatever came before.
+    pub(crate) fn flaw(&self) -> Option<Flaw> {
+        match self {
+            Self::Unreadable(flaw) => Some(*flaw),
+            Self::Call(call) if call.has_ill_typed_field => Some(Flaw::Unreadable),
+            Self::Notice { again: true } => Some(Flaw::AnsweredAgain),
+            _ => None,
+        }
+    }
+
+    fn result(body: Value<'a>) -> Self {
+        let [outcome, session, task] = body.pick(["outcome", "session", "task"]);
+        Self::Result {
+            is_lost: outcome.is_some_and(|outcome| outcome.is("lost")),
+            task: session.and_then(Value::uint).zip(task.and_then(Value::hash)),
+        }
+    }
+
+    fn rare(kind: &str, body: Value<'a>) -> Self {
+        let record = match kind {
+            body::GENESIS => Self::genesis(body),
+            body::CHECKPOINT => Self::checkpoint(body),
+            Session::KIND => body.decode().map(Self::Session),
+            Update::KIND => body.decode().map(Self::Update),
+            Close::KIND => body.decode().map(Self::Close),
+            body::Definition::KIND => Self::definition(body),
+            Surface::KIND => Page::read(body).map(|page| Self::Surface(Box::new(page))),
+            Observation::KIND => body.decode().map(Self::Observation),
+            Approval::KIND => body.decode().map(Self::Approval),
+            Variance::KIND => body.decode().map(Self::Variance),
+            Baseline::KIND => body.decode().map(Self::Baseline),
+            Revocation::KIND => body.decode().map(Self::Revocation),
+            Spent::KIND => body.decode().map(Self::Spent),
+            _ => return Self::aside(kind, body).unwrap_or(Self::Unreadable(Flaw::UnreadableAside)),
+        };
+        record.unwrap_or(Self::Unreadable(Flaw::Unreadable))
+    }
+
+    /// The kinds that say nothing of what ran or was shown.
+    fn aside(kind: &str, body: Value<'a>) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Notice {
+            #[serde(default)]
+            again: bool,
+        }
+        match kind {
+            body::Refusal::KIND => Some(Self::Refusal),
+            body::Notice::KIND => body.decode().map(|Notice { again }| Self::Notice { again }),
+            Cosignature::KIND => {
+                body.decode().map(|Cosignature { note, .. }| Self::Cosignature(note))
+            }
+            Erasure::KIND => Self::other::<Erasure>(body),
+            Recovery::KIND => Self::other::<Recovery>(body),
+            _ => Some(Self::Other),
+        }
+    }
+
+    fn other<B: DeserializeOwned>(body: Value<'a>) -> Option<Self> {
+        body.decode::<B>().map(|_| Self::Other)
+    }
+
+    fn genesis(body: Value<'a>) -> Option<Self> {
+        Some(Self::Genesis { origin: body.get("origin")?.text()? })
+    }
+
+    fn checkpoint(body: Value<'a>) -> Option<Self> {
+        let note = body.get("note")?.text()?.parse().ok()?;
+        Some(Self::Checkpoint { note, context: body.get(context::FIELD) })
+    }
+
+    fn definition(body: Value<'a>) -> Option<Self> {
+        match body.get("code") {
+            Some(code) => {
+                Some(Self::Manifest(Manifest::digest_of_encoded(code.encoded()), code.decode()?))
+            }
+            None => Some(Self::Definition(body.get("json")?.text()?)),
+        }
+    }
+}
+
+impl<'a> CallRecord<'a> {
+    #[inline]
+    fn read(body: Value<'a>) -> Option<Self> {
+        let [mut session, mut server, mut method, mut name] = [None; 4];
+        let mut is_well_typed = true;
+        for (key, value) in body.fields() {
+            match key {
+                b"session" => session = Some(value),
+                b"server" => server = Some(value),
+                b"method" => method = Some(value),
+                b"name" => name = Some(value),
+                b"from" => is_well_typed &= value.is("server") || value.is("host"),
+                b"own" => is_well_typed &= value.boolean().is_some(),
+                b"continues" => is_well_typed &= value.uint().is_some(),
+                b"task" => is_well_typed &= value.hash().is_some(),
+                b"principal" | b"trace" => is_well_typed &= value.is_text(),
+                _ => {}
+            }
+        }
+        Some(Self {
+            session: session?.uint()?,
+            server: server?.hash()?,
+            method: method?,
+            name,
+            has_ill_typed_field: !is_well_typed,
+        })
+    }
+
+    pub(crate) fn is_tool_call(&self) -> bool {
+        self.method.is(body::TOOL_CALL)
+    }
+
+    /// The item of the surface that it uses, such as `tool:search`.
+    pub(crate) fn item(&self) -> Option<String> {
+        body::item_called(self.method.text()?, self.name?.text()?)
+    }
+}
+
+impl Page {
+    fn read(body: Value<'_>) -> Option<Self> {
+        let has_empty_cursor = body.get("empty_cursor").map_or(Some(false), Value::boolean)?;
+        Some(Self { surface: body.decode()?, has_empty_cursor })
+    }
+}

@@ -1,0 +1,178 @@
+//! Counts what goes by in a log, a bundle or a proof, for the verdict to weigh.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    Checkpoint, Form, Held, Period, ReadOptions, RefutedTime, Warning,
+    body::{self, Body},
+    context::{Context, is_context},
+    entry::Place,
+    flaw::{Flaw, Warnings},
+    read::Observed,
+    record::Record,
+    vouching::Vouching,
+};
+
+/// The commonest first, and last the name for all others.
+const KINDS: [&str; 24] = [
+    body::Call::KIND,
+    body::CallResult::KIND,
+    body::Notice::KIND,
+    body::Refusal::KIND,
+    body::Session::KIND,
+    body::Close::KIND,
+    body::Definition::KIND,
+    body::Surface::KIND,
+    body::Update::KIND,
+    body::Approval::KIND,
+    body::Variance::KIND,
+    body::Baseline::KIND,
+    body::Recovery::KIND,
+    body::Tape::KIND,
+    body::Observation::KIND,
+    body::Revocation::KIND,
+    body::Spent::KIND,
+    body::Cosignature::KIND,
+    body::Erasure::KIND,
+    body::Mark::KIND,
+    body::CHECKPOINT,
+    body::ROTATE,
+    body::GENESIS,
+    "unknown",
+];
+
+pub(crate) struct Tally<'a> {
+    pub(crate) form: Form,
+    period: Period,
+    kinds: [u64; KINDS.len()],
+    /// The earliest and the latest time that is claimed; in a range, by its own entries.
+    pub(crate) times: Option<(u64, u64)>,
+    /// The times of a range's first and last entry.
+    pub(crate) range_times: (u64, u64),
+    /// The last entry that is dated no later than the period's end. Any entry up to it may have
+    /// shaped a call in the period, whatever time it claims itself.
+    pub(crate) horizon: u64,
+    pub(crate) lost: u64,
+    pub(crate) vouching: Vouching<'a>,
+    origin: String,
+    /// None once a checkpoint has stated another.
+    context: Option<Context>,
+    warnings: Warnings,
+    unaccounted: Warnings,
+}
+
+impl<'a> Tally<'a> {
+    /// `own` is the checkpoint that a bundle or a proof comes with.
+    pub(crate) fn new(form: Form, options: &'a ReadOptions, own: Option<&Checkpoint>) -> Self {
+        let notes = options.held.iter().map(Held::checkpoint).chain(own);
+        Self {
+            form,
+            period: options.period,
+            kinds: Default::default(),
+            times: None,
+            range_times: (0, 0),
+            horizon: 0,
+            lost: 0,
+            vouching: Vouching::new(&options.witnesses, options.period.until, notes),
+            origin: String::new(),
+            // Only a whole log has every context entry.
+            context: (form == Form::Log).then(Context::default),
+            warnings: Warnings::default(),
+            unaccounted: Warnings::default(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, Observed { entry, record, flaw }: Observed<'_, '_>) {
+        let place = entry.entry.place();
+        let kind = KINDS.iter().position(|known| *known == entry.kind());
+        self.kinds[kind.unwrap_or(KINDS.len() - 1)] += 1;
+        self.note_time(place);
+        self.note_record(place, record);
+        if let Some(context) = &mut self.context {
+            context.add(entry.kind(), &entry.leaf_hash());
+        }
+        if let Some(flaw) = flaw {
+            self.note_flaw(place, entry.kind(), flaw);
+        }
+    }
+
+    pub(crate) fn doubt_context(&mut self) {
+        if let Form::Range { whole_context, .. } = &mut self.form {
+            *whole_context = false;
+        }
+    }
+
+    pub(crate) fn entries(&self) -> u64 {
+        self.kinds.iter().sum()
+    }
+
+    pub(crate) fn kinds(&self) -> BTreeMap<&'static str, u64> {
+        KINDS.into_iter().zip(self.kinds).filter(|(_, count)| *count > 0).collect()
+    }
+
+    pub(crate) fn warnings(&self, refuted: &[RefutedTime]) -> Warnings {
+        let mut warnings = self.warnings.clone();
+        refuted.iter().for_each(|time| warnings.add(time.seq, Flaw::RefutedTime));
+        warnings
+    }
+
+    /// The first entries that can't be read or tied to a session, and that bear on the period.
+    pub(crate) fn unaccounted(&self) -> Vec<Warning> {
+        let first = self.unaccounted.first.iter();
+        first.filter(|warning| warning.seq <= self.horizon).cloned().collect()
+    }
+
+    fn is_asked_about(&self, place: Place) -> bool {
+        self.form.scope(self.period).contains(place)
+    }
+
+    fn note_time(&mut self, place: Place) {
+        let Place { seq, time } = place;
+        if self.form.scope(Period::default()).contains(place) {
+            let (earliest, latest) = self.times.unwrap_or((time, time));
+            self.range_times = (self.times.map_or(time, |_| self.range_times.0), time);
+            self.times = Some((earliest.min(time), latest.max(time)));
+        }
+        if self.period.until.is_none_or(|until| time <= until) {
+            self.horizon = seq;
+        }
+        self.vouching.entry(place);
+    }
+
+    fn note_record(&mut self, place: Place, record: &Record<'_>) {
+        match record {
+            Record::Call(_) | Record::Refusal | Record::Result { .. } => {
+                self.lost += u64::from(matches!(record, Record::Result { is_lost: true, .. }));
+                if self.is_asked_about(place) {
+                    self.vouching.receipt(place.seq);
+                }
+            }
+            Record::Genesis { origin } => self.origin = (*origin).to_owned(),
+            Record::Checkpoint { note, context } => {
+                let both = self.context.zip(*context);
+                if both.is_some_and(|(own, stated)| stated.hash() != Some(own.0)) {
+                    self.warnings.add(place.seq, Flaw::WrongContext);
+                    self.context = None;
+                }
+                self.vouching.checkpoint(note);
+            }
+            Record::Cosignature(note) if note.origin() == self.origin => {
+                self.vouching.entered(note, place.seq);
+            }
+            _ => {}
+        }
+    }
+
+    fn note_flaw(&mut self, place: Place, kind: &str, flaw: Flaw) {
+        // A selection or a proof need not have the sessions of its entries.
+        if flaw == Flaw::NoSession && !self.form.shows_drift() {
+            return;
+        }
+        self.warnings.add(place.seq, flaw);
+        // Later entries may depend on a context entry, and none does on a call.
+        if flaw.is_unaccounted() && (is_context(kind) || self.is_asked_about(place)) {
+            self.unaccounted.add(place.seq, flaw);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Whether the evidence reaches from the start of the period to its end.
+
+use super::TreeHead;
+use crate::{Form, Gap, Period, ReadError, ReadOptions, Verifier, tally::Tally};
+
+/// What a sound file says nothing about. It is an error if the file leaves out entries of its log
+/// that the question is about: then there is a better file to ask for.
+pub(super) fn gaps(
+    tree: &TreeHead,
+    tally: &Tally<'_>,
+    verifier: &Verifier<'_>,
+) -> Result<Vec<Gap>, ReadError> {
+    let options = verifier.options();
+    let (earliest, latest) = tally.times.unwrap_or_default();
+    let mut gaps = Vec::new();
+    let starts_with_log = match tally.form {
+        Form::Log => true,
+        Form::Range { first, last, whole_context } => {
+            let span = Period {
+                since: (first > 0).then_some(tally.range_times.0),
+                until: (last + 1 < tree.size).then_some(tally.range_times.1),
+            };
+            if !holds_start(span, latest, options.period) || !holds_end(span, last, options) {
+                return Err(ReadError::Period);
+            }
+            if !whole_context {
+                gaps.push(Gap::Context);
+            }
+            first == 0
+        }
+        Form::Selection | Form::Proof => {
+            let needs_all_calls = options.period.is_bounded() || !options.expected.is_empty();
+            return if needs_all_calls { Err(ReadError::Period) } else { Ok(gaps) };
+        }
+    };
+    if starts_with_log {
+        gaps.extend(gap_before(earliest, tree.follows.is_some(), options.period));
+    }
+    let end = options.period.until.or(options.period.since);
+    if end > Some(latest) && !verifier.is_current() {
+        gaps.push(Gap::AfterEnd { since: latest });
+    }
+    Ok(gaps)
+}
+
+/// `span` has the times of a range's first and last entry, unless its log starts or ends there.
+fn holds_start(span: Period, latest: u64, asked: Period) -> bool {
+    let start = asked.since.or(asked.until);
+    let begins_before = span.since.zip(start).is_none_or(|(first, start)| first < start);
+    begins_before && asked.since <= Some(latest)
+}
+
+fn holds_end(span: Period, last: u64, options: &ReadOptions) -> bool {
+    let Some(ends) = span.until else { return true };
+    match options.period {
+        Period { until: Some(until), .. } => ends > until,
+        // The period goes on to the bundle's own checkpoint.
+        Period { since: Some(_), .. } => false,
+        // The question is the range itself, unless a held checkpoint says that there is more.
+        _ => options.held.iter().all(|held| held.checkpoint().size() <= last + 1),
+    }
+}
+
+/// A first log holds all that was ever recorded, so a period may start before it does.
+fn gap_before(begins: u64, is_successor: bool, asked: Period) -> Option<Gap> {
+    if asked.until.is_some_and(|until| until < begins) {
+        Some(Gap::BeforeLog { until: begins })
+    } else if is_successor && asked.since.is_some_and(|since| since < begins) {
+        Some(Gap::InPredecessor { until: begins })
+    } else {
+        None
+    }
+}
