@@ -15,7 +15,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         (Trust::Known(Vec::new()), ReadOptions::default(), Vec::new());
     let report = match str::from_utf8(bytes) {
         Ok(text) => {
-            text.parse::<Proof>().iter().for_each(|proof| assert_eq!(proof.to_string(), text));
+            text.parse::<Proof>()
+                .iter()
+                .for_each(|proof| assert_eq!(proof.to_string(), text));
             Proof::verify(text, &trust, &options, |entry| {
                 leaves.push((entry.seq(), entry.leaf_hash()))
             })
@@ -27,7 +29,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             Some(&mut |entry, disclosed| {
                 let commitments: Vec<Hash> = entry.commitments().map(|(_, hash)| hash).collect();
                 assert!(
-                    disclosed.iter().all(|message| commitments.contains(&message.commitment()))
+                    disclosed
+                        .iter()
+                        .all(|message| commitments.contains(&message.commitment()))
                 );
                 leaves.push((entry.seq(), entry.leaf_hash()));
             }),
@@ -38,6 +42,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     assert!(report.problem.is_none() || leaves.is_empty());
     let mut seen = SEEN.lock().unwrap();
     for (seq, leaf) in leaves {
-        assert_eq!(*seen.get_or_insert_default().entry((report.root, seq)).or_insert(leaf), leaf);
+        assert_eq!(
+            *seen
+                .get_or_insert_default()
+                .entry((report.root, seq))
+                .or_insert(leaf),
+            leaf
+        );
     }
 });

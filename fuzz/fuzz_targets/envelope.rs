@@ -60,15 +60,24 @@ impl Journal for Calls {
         &mut self,
         body: impl FnOnce(&dyn View) -> Result<A, B>,
     ) -> Result<u64, String> {
-        let call = body(&Unsalted::default()).ok().filter(|_| A::KIND == "call");
-        self.0.extend(call.map(|call| serde_json::to_value(call).unwrap()));
+        let call = body(&Unsalted::default())
+            .ok()
+            .filter(|_| A::KIND == "call");
+        self.0
+            .extend(call.map(|call| serde_json::to_value(call).unwrap()));
         Ok(self.0.len() as u64)
     }
 }
 
 libfuzzer_sys::fuzz_target!(|lines: &[u8]| {
-    let block = GrantBlock { id: Hash::default(), facts: vec![Term::Tool("a".into()).to_fact()] };
-    let policy = Policy::from_record(GrantRecord { issuer: String::new(), blocks: vec![block] });
+    let block = GrantBlock {
+        id: Hash::default(),
+        facts: vec![Term::Tool("a".into()).to_fact()],
+    };
+    let policy = Policy::from_record(GrantRecord {
+        issuer: String::new(),
+        blocks: vec![block],
+    });
     for grant in [None, Some((policy.unwrap(), String::new()))] {
         let mut rules = Rules::default();
         rules.grant = grant;
@@ -79,19 +88,30 @@ libfuzzer_sys::fuzz_target!(|lines: &[u8]| {
 fn converse(lines: &[u8], rules: Rules) {
     let has_grant = rules.grant.is_some();
     let mut recorder = Recorder::new(0, Hash::default(), rules);
-    for (line, from) in
-        lines.split(|&byte| byte == b'\n').zip([Side::Host, Side::Server].into_iter().cycle())
+    for (line, from) in lines
+        .split(|&byte| byte == b'\n')
+        .zip([Side::Host, Side::Server].into_iter().cycle())
     {
         let mut calls = Calls::default();
-        let passed = match recorder.step(&Packet::parse(from, line), &mut calls).action.forward {
+        let passed = match recorder
+            .step(&Packet::parse(from, line), &mut calls)
+            .action
+            .forward
+        {
             Forward::Unchanged => line.to_vec(),
             Forward::Replaced(other) => other,
             Forward::Nothing | Forward::Stray => continue,
         };
-        let Ok(parsed) = serde_json::from_slice::<Value>(&passed) else { continue };
-        let messages = parsed.as_array().cloned().unwrap_or_else(|| vec![parsed.clone()]);
-        for message in
-            messages.iter().filter(|message| has_grant && message["method"] == "tools/call")
+        let Ok(parsed) = serde_json::from_slice::<Value>(&passed) else {
+            continue;
+        };
+        let messages = parsed
+            .as_array()
+            .cloned()
+            .unwrap_or_else(|| vec![parsed.clone()]);
+        for message in messages
+            .iter()
+            .filter(|message| has_grant && message["method"] == "tools/call")
         {
             assert_eq!(message["params"]["name"], "a");
         }

@@ -15,11 +15,22 @@ const ENTRIES_A_ROUND: u32 = 4096;
 fn main() -> Result<(), Box<dyn Error>> {
     let folder = PathBuf::from(env::args_os().nth(1).ok_or("name a scratch folder")?);
     let store = LogFile::locate(&folder.join("log.cbor"), &folder.join("logs"))?.store()?;
-    let ledger =
-        Ledger::open(store, Arc::new(KeyRing::at(&folder)), Secret::at(&folder)?, SyncMode::Never)?;
-    let session =
-        ledger.write(|page| page.push(&Session { name: "files".into(), ..Session::default() }))?;
-    let (key, digest) = (SecretKey::from_seed("bare", &[1; 32])?, Hash::of(b"message"));
+    let ledger = Ledger::open(
+        store,
+        Arc::new(KeyRing::at(&folder)),
+        Secret::at(&folder)?,
+        SyncMode::Never,
+    )?;
+    let session = ledger.write(|page| {
+        page.push(&Session {
+            name: "files".into(),
+            ..Session::default()
+        })
+    })?;
+    let (key, digest) = (
+        SecretKey::from_seed("bare", &[1; 32])?,
+        Hash::of(b"message"),
+    );
     let mut call = Call {
         session,
         method: "tools/call".into(),

@@ -20,9 +20,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let (calls, in_flight, began): (usize, usize, _) =
         (calls.parse()?, in_flight.parse()?, Instant::now());
-    let mut server =
-        Command::new(program).args(rest).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    let (mut input, output) = server.stdin.take().zip(server.stdout.take()).ok_or("no pipes")?;
+    let mut server = Command::new(program)
+        .args(rest)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    let (mut input, output) = server
+        .stdin
+        .take()
+        .zip(server.stdout.take())
+        .ok_or("no pipes")?;
     let mut lines = BufReader::new(output).lines();
     let mut receive = || match lines.next().transpose()? {
         Some(line) if line.contains(r#""result""#) && !line.contains(r#""isError":true"#) => {
@@ -49,7 +56,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     let rate = calls as f64 / began.elapsed().as_secs_f64();
     times.sort_by(f64::total_cmp);
-    println!("{} {} {rate}", start.as_secs_f64(), times.get(calls / 2).unwrap_or(&0.0));
+    println!(
+        "{} {} {rate}",
+        start.as_secs_f64(),
+        times.get(calls / 2).unwrap_or(&0.0)
+    );
     drop(input);
     Ok(server.wait().map(drop)?)
 }

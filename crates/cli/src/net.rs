@@ -68,13 +68,20 @@ mod present {
             remote.add_header(header, &value(variable)?)?;
         }
         if let Some(variable) = &flags.bearer_env {
-            remote.add_header("authorization", &format!("Bearer {}", value(variable)?.trim()))?;
+            remote.add_header(
+                "authorization",
+                &format!("Bearer {}", value(variable)?.trim()),
+            )?;
         }
         let (log, endpoint) = (opened.log.clone(), remote.endpoint());
         let start = move || log.session(Server::Endpoint(endpoint.clone()), options.clone());
         if let Some(address) = flags.listen {
             return Ok(remote
-                .listen(address, flags.allow_host.clone(), std::sync::Arc::new(start))
+                .listen(
+                    address,
+                    flags.allow_host.clone(),
+                    std::sync::Arc::new(start),
+                )
                 .map_err(Into::into));
         }
         let session = start()?;

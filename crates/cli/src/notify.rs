@@ -28,16 +28,24 @@ impl Notifier {
         let start = |command: String| {
             let (queue, queued) = mpsc::sync_channel::<String>(QUEUED);
             let work = move || {
-                queued.iter().filter_map(|line| run(&command, &line).err()).for_each(complain)
+                queued
+                    .iter()
+                    .filter_map(|line| run(&command, &line).err())
+                    .for_each(complain)
             };
-            Some((queue, thread::Builder::new().spawn(work).map_err(complain).ok()?))
+            Some((
+                queue,
+                thread::Builder::new().spawn(work).map_err(complain).ok()?,
+            ))
         };
         Self(Mutex::new(command.and_then(start)))
     }
 
     pub(crate) fn send(&self, finding: &Finding, summary: &str, log: &Path, blocked: bool) {
         let worker = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some((queue, _)) = worker.as_ref() else { return };
+        let Some((queue, _)) = worker.as_ref() else {
+            return;
+        };
         let mut fields = json!(finding);
         (fields["summary"], fields["log"], fields["blocked"]) =
             (summary.into(), log.to_string_lossy().into(), blocked.into());
@@ -63,8 +71,14 @@ impl Notifier {
 fn run(command: &str, line: &str) -> io::Result<()> {
     // A file, since a pipe would block on a command that doesn't read.
     let mut input = tempfile::tempfile()?;
-    input.write_all(line.as_bytes()).and_then(|()| input.rewind())?;
-    let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("/bin/sh", "-c") };
+    input
+        .write_all(line.as_bytes())
+        .and_then(|()| input.rewind())?;
+    let (shell, flag) = if cfg!(windows) {
+        ("cmd", "/C")
+    } else {
+        ("/bin/sh", "-c")
+    };
     // Our stdout is the host's.
     let mut child = Command::new(shell)
         .args([flag, command])
@@ -77,7 +91,11 @@ fn run(command: &str, line: &str) -> io::Result<()> {
     }
     child.kill()?;
     let status = child.wait()?;
-    if status.success() { Ok(()) } else { Err(io::Error::other(format!("it ended with {status}"))) }
+    if status.success() {
+        Ok(())
+    } else {
+        Err(io::Error::other(format!("it ended with {status}")))
+    }
 }
 
 fn complain(error: io::Error) {

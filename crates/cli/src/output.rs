@@ -56,7 +56,10 @@ impl Failure {
 /// `text` must have its untrusted parts made visible already.
 pub(crate) fn print(text: &str) -> Result<(), Failure> {
     let mut stdout = anstream::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
@@ -71,7 +74,10 @@ pub(crate) struct Stream {
 impl Stream {
     /// There is no point in reading on when nobody listens, so a closed pipe ends the process.
     pub(crate) fn new() -> Self {
-        Self { sink: BufWriter::new(io::stdout().lock()), keeps_on: false }
+        Self {
+            sink: BufWriter::new(io::stdout().lock()),
+            keeps_on: false,
+        }
     }
 
     /// For a command whose exit code is a verdict, which a closed pipe must not hide.
@@ -140,7 +146,9 @@ pub(crate) fn save<T>(
             path.display()
         )));
     }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty());
     let staged =
         tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new("."))).map_err(unwritten)?;
     let mut file = BufWriter::new(staged.as_file());
@@ -149,18 +157,26 @@ pub(crate) fn save<T>(
         .map_err(io::IntoInnerError::into_error)
         .and_then(File::sync_all)
         .map_err(unwritten)?;
-    staged.persist(path).map_err(|failed| unwritten(failed.error))?;
+    staged
+        .persist(path)
+        .map_err(|failed| unwritten(failed.error))?;
     Ok(outcome)
 }
 
 /// Lines of untrusted text, ready to print.
 pub(crate) fn lines(lines: &[impl AsRef<str>]) -> String {
-    lines.iter().map(|line| format!("{}\n", visible(line.as_ref()))).collect()
+    lines
+        .iter()
+        .map(|line| format!("{}\n", visible(line.as_ref())))
+        .collect()
 }
 
 /// One line of JSON.
 pub(crate) fn json(value: &impl Serialize) -> io::Result<String> {
-    Ok(format!("{}\n", visible_json(&serde_json::to_string(value)?)))
+    Ok(format!(
+        "{}\n",
+        visible_json(&serde_json::to_string(value)?)
+    ))
 }
 
 /// Prints `value` as JSON if that was asked for, and else `text`.
@@ -169,7 +185,11 @@ pub(crate) fn print_either(
     value: &impl Serialize,
     text: &str,
 ) -> Result<(), Failure> {
-    if as_json { print(&json(value)?) } else { print(text) }
+    if as_json {
+        print(&json(value)?)
+    } else {
+        print(text)
+    }
 }
 
 pub(crate) fn warn(message: &impl ToString) {

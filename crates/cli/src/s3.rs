@@ -42,8 +42,9 @@ mod present {
         let (url, unusable) = (url.trim_end_matches('/'), |why: &dyn std::fmt::Display| {
             Failure::Usage(format!("can't use {url}: {why}"))
         });
-        let place =
-            url.strip_prefix(super::SCHEME).ok_or_else(|| unusable(&"write s3://BUCKET/PREFIX"))?;
+        let place = url
+            .strip_prefix(super::SCHEME)
+            .ok_or_else(|| unusable(&"write s3://BUCKET/PREFIX"))?;
         let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
         #[allow(deprecated, reason = "the other provider takes minutes to build")]
         let _already = rustls::crypto::ring::default_provider().install_default();
@@ -57,21 +58,26 @@ mod present {
             .with_bucket_name(bucket)
             .with_retry(retry)
             .with_checksum_algorithm(Checksum::SHA256);
-        let endpoint =
-            builder.get_config_value(&Key::S3Endpoint).or(builder.get_config_value(&Key::Endpoint));
+        let endpoint = builder
+            .get_config_value(&Key::S3Endpoint)
+            .or(builder.get_config_value(&Key::Endpoint));
         // `object_store` panics on what can't go into a URL or a header.
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
         let region = builder.get_config_value(&Key::Region).unwrap_or_default();
         let secrets = [Key::AccessKeyId, Key::Token].map(|key| builder.get_config_value(&key));
         if bucket.is_empty() || !bucket.bytes().chain(region.bytes()).all(is_plain) {
-            return Err(unusable(&"a bucket and a region have only letters, digits and .-_"));
+            return Err(unusable(
+                &"a bucket and a region have only letters, digits and .-_",
+            ));
         } else if !secrets
             .iter()
             .flatten()
             .chain(&endpoint)
             .all(|text| text.bytes().all(|byte| byte.is_ascii_graphic()))
         {
-            return Err(unusable(&"an AWS_* variable has a space, a line end or the like in it"));
+            return Err(unusable(
+                &"an AWS_* variable has a space, a line end or the like in it",
+            ));
         } else if endpoint
             .as_deref()
             .is_some_and(|own| !reqwest::Url::parse(own).is_ok_and(|own| own.has_host()))
@@ -80,14 +86,25 @@ mod present {
         }
         builder = builder
             .with_allow_http(endpoint.is_some_and(|endpoint| endpoint.starts_with("http://")));
-        builder =
-            builder.with_config(Key::Client(object_store::ClientConfigKey::Timeout), REQUEST_LIMIT);
+        builder = builder.with_config(
+            Key::Client(object_store::ClientConfigKey::Timeout),
+            REQUEST_LIMIT,
+        );
         let (store, prefix) = (
             builder.build().map_err(|error| unusable(&error))?,
             Path::parse(prefix).map_err(|error| unusable(&error))?,
         );
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Archive::new(url, S3 { store, prefix, runtime }))
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        Ok(Archive::new(
+            url,
+            S3 {
+                store,
+                prefix,
+                runtime,
+            },
+        ))
     }
 
     impl S3 {
@@ -99,11 +116,16 @@ mod present {
     impl Bucket for S3 {
         fn list(&self, folder: &str) -> io::Result<Vec<(String, u64)>> {
             let listing = self.store.list(Some(&self.path(folder)?)).map_ok(|object| {
-                let key =
-                    object.location.as_ref().strip_prefix(self.prefix.as_ref()).unwrap_or_default();
+                let key = object
+                    .location
+                    .as_ref()
+                    .strip_prefix(self.prefix.as_ref())
+                    .unwrap_or_default();
                 (key.trim_start_matches('/').to_owned(), object.size)
             });
-            self.runtime.block_on(listing.try_collect()).map_err(explain)
+            self.runtime
+                .block_on(listing.try_collect())
+                .map_err(explain)
         }
 
         fn read(&self, key: &str, range: Range<u64>) -> io::Result<Vec<u8>> {

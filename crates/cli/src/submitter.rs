@@ -36,7 +36,10 @@ impl Submitter {
                 let (start, length) = (Instant::now(), log.metadata().ok().map(|log| log.len()));
                 if length != settled {
                     let errors = submit(&home, &log);
-                    errors.iter().filter(|error| !said.contains(*error)).for_each(warn);
+                    errors
+                        .iter()
+                        .filter(|error| !said.contains(*error))
+                        .for_each(warn);
                     (settled, said) = (length.filter(|_| errors.is_empty()), errors);
                 }
                 if is_last {
@@ -45,10 +48,16 @@ impl Submitter {
                 pause = PAUSE.max(start.elapsed() * REST_FACTOR);
             }
         };
-        if let Err(error) = thread::Builder::new().name("receipt-witness".into()).spawn(work) {
+        if let Err(error) = thread::Builder::new()
+            .name("receipt-witness".into())
+            .spawn(work)
+        {
             warn(&format!("can't submit to witnesses: {error}"));
         }
-        Self { running: Some(running), done }
+        Self {
+            running: Some(running),
+            done,
+        }
     }
 }
 
@@ -66,9 +75,10 @@ impl Drop for Submitter {
 /// Returns what went wrong.
 fn submit(home: &Home, log: &Path) -> Vec<String> {
     match home.submit(log, &net::post) {
-        Ok(all) => {
-            all.into_iter().filter_map(|(_, outcome)| Some(outcome.err()?.to_string())).collect()
-        }
+        Ok(all) => all
+            .into_iter()
+            .filter_map(|(_, outcome)| Some(outcome.err()?.to_string()))
+            .collect(),
         Err(error) => vec![format!("can't submit to witnesses: {error}")],
     }
 }

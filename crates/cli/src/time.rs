@@ -19,9 +19,19 @@ pub(crate) fn parse_start(text: &str) -> Result<u64, &'static str> {
     };
     let age = || {
         let age = text.parse::<Span>().ok()?.abs();
-        Some(Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(age).ok()?.timestamp())
+        Some(
+            Timestamp::now()
+                .to_zoned_datetime(TimeZone::UTC)
+                .checked_sub(age)
+                .ok()?
+                .timestamp(),
+        )
     };
-    exact().or_else(civil).or_else(age).map(microseconds).ok_or(FORMS)
+    exact()
+        .or_else(civil)
+        .or_else(age)
+        .map(microseconds)
+        .ok_or(FORMS)
 }
 
 /// The last microsecond that `text` takes in: a date means that whole day.
@@ -35,13 +45,21 @@ pub(crate) fn parse_deadline(text: &str) -> Result<u64, &'static str> {
     let Ok(span) = text.parse::<Span>() else {
         return parse_end(text).map_err(|_| "give a span (30m, 12h, 90d), a date or a time");
     };
-    let end = Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_add(span);
-    Ok(microseconds(end.map_err(|_| "that span is too long")?.timestamp()))
+    let end = Timestamp::now()
+        .to_zoned_datetime(TimeZone::UTC)
+        .checked_add(span);
+    Ok(microseconds(
+        end.map_err(|_| "that span is too long")?.timestamp(),
+    ))
 }
 
 pub(crate) fn parse_duration(text: &str) -> Result<std::time::Duration, &'static str> {
-    let span = text.parse::<jiff::SignedDuration>().ok().filter(jiff::SignedDuration::is_positive);
-    span.map(jiff::SignedDuration::unsigned_abs).ok_or("give a span such as 30s, 10m or 2h")
+    let span = text
+        .parse::<jiff::SignedDuration>()
+        .ok()
+        .filter(jiff::SignedDuration::is_positive);
+    span.map(jiff::SignedDuration::unsigned_abs)
+        .ok_or("give a span such as 30s, 10m or 2h")
 }
 
 pub(crate) fn now() -> u64 {
@@ -63,9 +81,13 @@ pub(crate) fn format_exactly(microseconds: u64) -> String {
 
 /// A claim beyond the calendar stays a number.
 fn format_with(microseconds: u64, decimals: usize) -> String {
-    let time =
-        i64::try_from(microseconds).ok().and_then(|time| Timestamp::from_microsecond(time).ok());
-    time.map_or_else(|| microseconds.to_string(), |time| format!("{time:.decimals$}"))
+    let time = i64::try_from(microseconds)
+        .ok()
+        .and_then(|time| Timestamp::from_microsecond(time).ok());
+    time.map_or_else(
+        || microseconds.to_string(),
+        |time| format!("{time:.decimals$}"),
+    )
 }
 
 #[cfg(test)]
@@ -74,10 +96,22 @@ mod tests {
 
     #[test]
     fn a_range_of_dates_takes_in_both_days() {
-        assert_eq!(format(parse_start("2026-03-03").unwrap()), "2026-03-03T00:00:00Z");
-        assert_eq!(format(parse_end("2026-03-09").unwrap()), "2026-03-09T23:59:59Z");
-        assert_eq!(format(parse_end("2026-03-09 14:30").unwrap()), "2026-03-09T14:30:00Z");
-        assert_eq!(format(parse_start("2026-03-09T14:30+02:00").unwrap()), "2026-03-09T12:30:00Z");
+        assert_eq!(
+            format(parse_start("2026-03-03").unwrap()),
+            "2026-03-03T00:00:00Z"
+        );
+        assert_eq!(
+            format(parse_end("2026-03-09").unwrap()),
+            "2026-03-09T23:59:59Z"
+        );
+        assert_eq!(
+            format(parse_end("2026-03-09 14:30").unwrap()),
+            "2026-03-09T14:30:00Z"
+        );
+        assert_eq!(
+            format(parse_start("2026-03-09T14:30+02:00").unwrap()),
+            "2026-03-09T12:30:00Z"
+        );
         assert!(parse_start("7d").unwrap() < parse_start("2h").unwrap());
         assert_eq!(parse_start("03/09/2026"), Err(FORMS));
         assert_eq!(format(u64::MAX), u64::MAX.to_string());

@@ -367,7 +367,10 @@ pub struct OpenEnded {
 
 impl From<Surface> for OpenEnded {
     fn from(page: Surface) -> Self {
-        Self { page, empty_cursor: true }
+        Self {
+            page,
+            empty_cursor: true,
+        }
     }
 }
 

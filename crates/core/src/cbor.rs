@@ -83,7 +83,10 @@ impl<'a> Cursor<'a> {
             (..=MAP, 27) => (8, 1 << 32),
             _ => return Err(Malformed::Forbidden(initial)),
         };
-        let argument = self.take(width)?.iter().fold(0, |n, &byte| n << 8 | u64::from(byte));
+        let argument = self
+            .take(width)?
+            .iter()
+            .fold(0, |n, &byte| n << 8 | u64::from(byte));
         if argument < least {
             return Err(Malformed::NotShortest);
         }
@@ -94,7 +97,11 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub(crate) fn expect(&mut self, major: u8, what: &'static str) -> Result<u64, Malformed> {
         // Judged by the first byte, so that a wrong type is never merely "truncated".
-        if self.bytes.get(self.at).is_some_and(|initial| initial >> 5 != major) {
+        if self
+            .bytes
+            .get(self.at)
+            .is_some_and(|initial| initial >> 5 != major)
+        {
             return Err(Malformed::Expected(what));
         }
         Ok(self.head()?.1)
@@ -268,6 +275,9 @@ mod tests {
         assert_eq!(check(b"\x65ab\xff"), Err(Malformed::Utf8));
         assert_eq!(check(b"\xa2\x62mm\x00\x62a"), Err(Malformed::KeyOrder));
         assert_eq!(check(b"\x5a\x00\x10\x00\x00"), Err(Malformed::TooLarge));
-        assert_eq!(check(b"\x9b\xff\xff\xff\xff\xff\xff\xff\xff"), Err(Malformed::TooLarge));
+        assert_eq!(
+            check(b"\x9b\xff\xff\xff\xff\xff\xff\xff\xff"),
+            Err(Malformed::TooLarge)
+        );
     }
 }

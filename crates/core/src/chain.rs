@@ -24,7 +24,10 @@ impl<'a> Scanned<'a> {
     pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, Fault> {
         let entry = Entry::parse(bytes)?;
         crate::shape::check_receipt(entry.kind, entry.body)?;
-        Ok(Self { entry, leaf: leaf_hash(entry.bytes) })
+        Ok(Self {
+            entry,
+            leaf: leaf_hash(entry.bytes),
+        })
     }
 
     /// As [`parse`](Self::parse), with nothing after the entry.
@@ -68,8 +71,11 @@ impl Chain {
         if entry.prev != self.last.leaf.0 {
             return Err(Fault::Prev);
         }
-        let place =
-            Landmark { offset: self.length(), length: entry.bytes.len() as u64, leaf: *leaf };
+        let place = Landmark {
+            offset: self.length(),
+            length: entry.bytes.len() as u64,
+            leaf: *leaf,
+        };
         match (current, entry.kind) {
             (None, _) => *self = Self::begin(entry, place)?,
             (Some(_), GENESIS) => return Err(Fault::SecondGenesis),
@@ -98,7 +104,13 @@ impl Chain {
             Some(_) => Some(Checkpoint::parse_own(text(genesis.body, "follows")?)?),
             None => None,
         };
-        Ok(Self { origin: origin.to_owned(), keys: vec![key], follows, first, ..Self::default() })
+        Ok(Self {
+            origin: origin.to_owned(),
+            keys: vec![key],
+            follows,
+            first,
+            ..Self::default()
+        })
     }
 
     pub(crate) fn check_note(&self, note: &Checkpoint) -> Result<(), Fault> {
@@ -121,7 +133,11 @@ impl Chain {
             return Err(Fault::Signature);
         }
         let new: VerifierKey = text(entry.body, "key")?.parse()?;
-        let proof = entry.body.get("proof").and_then(Value::bytes).ok_or(Fault::Field("proof"))?;
+        let proof = entry
+            .body
+            .get("proof")
+            .and_then(Value::bytes)
+            .ok_or(Fault::Field("proof"))?;
         if !new.verifies(&rotation_message(&self.last.leaf, old, &new), proof) {
             return Err(Fault::RotationProof);
         }
@@ -142,5 +158,7 @@ fn check_version(first: &Entry<'_>) -> Result<(), Fault> {
 }
 
 fn text<'a>(body: Value<'a>, field: &'static str) -> Result<&'a str, Fault> {
-    body.get(field).and_then(Value::text).ok_or(Fault::Field(field))
+    body.get(field)
+        .and_then(Value::text)
+        .ok_or(Fault::Field(field))
 }

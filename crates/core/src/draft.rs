@@ -55,14 +55,24 @@ impl<'a> Draft<'a> {
             ("key".into(), key.to_string().into()),
         ];
         body.extend(follows.map(|note| ("follows".into(), note.to_string().into())));
-        let mut draft = Self { signer, time, chain: Chain::default(), bytes: Vec::new() };
+        let mut draft = Self {
+            signer,
+            time,
+            chain: Chain::default(),
+            bytes: Vec::new(),
+        };
         draft.seal(GENESIS, &Cbor::Map(body), &key)?;
         Ok(draft)
     }
 
     /// Continues the log that `state` has verified.
     pub fn after(state: &State, signer: &'a dyn Signer, time: u64) -> Result<Self, DraftError> {
-        let mut draft = Self { signer, time, chain: state.chain.clone(), bytes: Vec::new() };
+        let mut draft = Self {
+            signer,
+            time,
+            chain: state.chain.clone(),
+            bytes: Vec::new(),
+        };
         draft.checkpoint_if_due()?;
         Ok(draft)
     }
@@ -88,12 +98,22 @@ impl<'a> Draft<'a> {
     /// Adds a checkpoint, unless the last entry is one.
     pub fn checkpoint(&mut self) -> Result<(), DraftError> {
         let size = self.next_seq();
-        if self.chain.checkpoint.as_ref().is_some_and(|last| last.size() + 1 == size) {
+        if self
+            .chain
+            .checkpoint
+            .as_ref()
+            .is_some_and(|last| last.size() + 1 == size)
+        {
             return Ok(());
         }
         let key = self.key()?;
-        let note =
-            Checkpoint::sign(&self.chain.origin, size, self.chain.tree.root(), &key, self.signer)?;
+        let note = Checkpoint::sign(
+            &self.chain.origin,
+            size,
+            self.chain.tree.root(),
+            &key,
+            self.signer,
+        )?;
         let context = (context::FIELD.into(), self.chain.context.0.0[..].into());
         let body = vec![("note".into(), note.to_string().into()), context];
         self.seal(CHECKPOINT, &Cbor::Map(body), &key)
@@ -102,9 +122,14 @@ impl<'a> Draft<'a> {
     /// Hands the log to `new`, and adds a checkpoint. The signer must hold both keys.
     pub fn rotate(&mut self, new: &VerifierKey) -> Result<(), DraftError> {
         let old = self.key()?;
-        let proof =
-            self.signer.sign(new, &entry::rotation_message(&self.chain.last.leaf, &old, new))?;
-        let body = vec![("key".into(), new.to_string().into()), ("proof".into(), proof[..].into())];
+        let proof = self.signer.sign(
+            new,
+            &entry::rotation_message(&self.chain.last.leaf, &old, new),
+        )?;
+        let body = vec![
+            ("key".into(), new.to_string().into()),
+            ("proof".into(), proof[..].into()),
+        ];
         self.seal(ROTATE, &Cbor::Map(body), &old)?;
         self.checkpoint()
     }
@@ -130,7 +155,11 @@ impl<'a> Draft<'a> {
 
     fn checkpoint_if_due(&mut self) -> Result<(), DraftError> {
         let covered = self.chain.checkpoint.as_ref().map_or(0, Checkpoint::size);
-        if self.next_seq() - covered < CHECKPOINT_INTERVAL { Ok(()) } else { self.checkpoint() }
+        if self.next_seq() - covered < CHECKPOINT_INTERVAL {
+            Ok(())
+        } else {
+            self.checkpoint()
+        }
     }
 
     fn seal(

@@ -65,7 +65,9 @@ impl<'a> VerifiedEntry<'a> {
             _ => &[],
         };
         let body = self.body();
-        fields.iter().filter_map(move |field| Some((*field, body.get(field)?.hash()?)))
+        fields
+            .iter()
+            .filter_map(move |field| Some((*field, body.get(field)?.hash()?)))
     }
 
     /// Where it starts in its file, in bytes.
@@ -94,7 +96,10 @@ pub(crate) struct Place {
 
 impl<'a> Entry<'a> {
     pub(crate) fn place(&self) -> Place {
-        Place { seq: self.seq, time: self.time }
+        Place {
+            seq: self.seq,
+            time: self.time,
+        }
     }
 
     /// Reads the entry at the start of `bytes`.
@@ -125,7 +130,9 @@ impl<'a> Entry<'a> {
 
     /// What its signature must sign, and the signature.
     pub(crate) fn signed(&self) -> (Vec<u8>, &'a [u8]) {
-        let (signed, field) = self.bytes.split_at(self.bytes.len() - SIGNATURE_FIELD_BYTES);
+        let (signed, field) = self
+            .bytes
+            .split_at(self.bytes.len() - SIGNATURE_FIELD_BYTES);
         (signed_message(signed), &field[SIGNATURE_HEAD.len()..])
     }
 
@@ -137,7 +144,14 @@ impl<'a> Entry<'a> {
         let time = cursor.expect(UINT, "a number as time")?;
         let length = cursor.expect(TEXT, "text as kind")?;
         let kind = str::from_utf8(cursor.take_text(length)?).map_err(|_| Malformed::Utf8)?;
-        Ok(Self { bytes: &[], seq, prev, time, kind, body: Value::checked(&[]) })
+        Ok(Self {
+            bytes: &[],
+            seq,
+            prev,
+            time,
+            kind,
+            body: Value::checked(&[]),
+        })
     }
 }
 
@@ -148,5 +162,10 @@ pub(crate) fn signed_message(unsigned: &[u8]) -> Vec<u8> {
 
 /// What a `rotate` entry's `proof` signs.
 pub(crate) fn rotation_message(prev: &Hash, old: &VerifierKey, new: &VerifierKey) -> Vec<u8> {
-    [b"mcp-receipt/v1 rotate\0".as_slice(), &prev.0, format!("{old}\n{new}").as_bytes()].concat()
+    [
+        b"mcp-receipt/v1 rotate\0".as_slice(),
+        &prev.0,
+        format!("{old}\n{new}").as_bytes(),
+    ]
+    .concat()
 }

@@ -64,7 +64,10 @@ impl Warnings {
     pub(crate) fn add(&mut self, seq: u64, flaw: Flaw) {
         self.count += 1;
         if self.first.len() < MAX_WARNINGS {
-            self.first.push(Warning { seq, reason: flaw.reason() });
+            self.first.push(Warning {
+                seq,
+                reason: flaw.reason(),
+            });
         }
     }
 }

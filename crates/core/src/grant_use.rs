@@ -49,7 +49,10 @@ impl GrantUse {
             Record::Session(session) => self.open(seq, session),
             Record::Close(close) => _ = self.sessions.remove(&close.session),
             Record::Call(call) => self.count(call),
-            Record::Result { task: Some((session, task)), .. } => self.note_task(*session, task),
+            Record::Result {
+                task: Some((session, task)),
+                ..
+            } => self.note_task(*session, task),
             Record::Revocation(revocation) => _ = self.revoked.insert(revocation.grant),
             Record::Spent(spent) => {
                 let calls = self.calls.entry(spent.grant).or_default();
@@ -67,7 +70,9 @@ impl GrantUse {
     }
 
     fn count(&mut self, call: &CallRecord<'_>) {
-        let Some((_, blocks)) = self.sessions.get(&call.session) else { return };
+        let Some((_, blocks)) = self.sessions.get(&call.session) else {
+            return;
+        };
         if call.is_tool_call() {
             for block in blocks {
                 let calls = self.calls.entry(*block).or_default();
@@ -77,7 +82,9 @@ impl GrantUse {
     }
 
     fn note_task(&mut self, session: u64, task: &Hash) {
-        let Some((server, blocks)) = self.sessions.get(&session) else { return };
+        let Some((server, blocks)) = self.sessions.get(&session) else {
+            return;
+        };
         if let Some(grant) = blocks.last() {
             self.tasks.truncate(MAX_TASKS - 1);
             self.tasks.push_front(task_key(task, grant, server));
@@ -87,7 +94,11 @@ impl GrantUse {
     /// Without this, `recover` would bring revoked and spent grants back to life.
     pub(crate) fn carry_over(&self, successor: &mut Draft<'_>) -> Result<(), DraftError> {
         for &grant in &self.revoked {
-            successor.push(&Revocation { grant, by: None, reason: None })?;
+            successor.push(&Revocation {
+                grant,
+                by: None,
+                reason: None,
+            })?;
         }
         for (&grant, &calls) in &self.calls {
             successor.push(&Spent { grant, calls })?;

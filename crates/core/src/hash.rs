@@ -35,7 +35,10 @@ impl Hash {
             }
         }
         let mut sink = Sink(Sha256::new());
-        io::copy(&mut io::BufReader::with_capacity(1 << 16, source), &mut sink)?;
+        io::copy(
+            &mut io::BufReader::with_capacity(1 << 16, source),
+            &mut sink,
+        )?;
         Ok(Self(sink.0.finalize().into()))
     }
 
@@ -104,7 +107,9 @@ impl<'de> Deserialize<'de> for Hash {
             }
         }
         if deserializer.is_human_readable() {
-            String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+            String::deserialize(deserializer)?
+                .parse()
+                .map_err(de::Error::custom)
         } else {
             deserializer.deserialize_bytes(Bytes)
         }

@@ -70,9 +70,15 @@ impl VerifierKey {
         if !is_key_name(name) {
             return Err(KeyError::Name);
         }
-        let point = VerifyingKey::from_bytes(public).ok().filter(|point| !point.is_weak());
+        let point = VerifyingKey::from_bytes(public)
+            .ok()
+            .filter(|point| !point.is_weak());
         let [a, b, c, d, ..] = Hash::of_parts(&[name.as_bytes(), b"\n", &[ED25519], public]).0;
-        Ok(Self { name: name.to_owned(), id: [a, b, c, d], point: point.ok_or(KeyError::Unsound)? })
+        Ok(Self {
+            name: name.to_owned(),
+            id: [a, b, c, d],
+            point: point.ok_or(KeyError::Unsound)?,
+        })
     }
 
     /// The name, which anyone can choose: trust only the whole key.
@@ -116,7 +122,11 @@ impl FromStr for VerifierKey {
         }
         let (name, id, material) = split_key(text)?;
         let key = Self::new(name, &material)?;
-        if hex::encode(key.id) == id { Ok(key) } else { Err(KeyError::Id) }
+        if hex::encode(key.id) == id {
+            Ok(key)
+        } else {
+            Err(KeyError::Id)
+        }
     }
 }
 
@@ -157,7 +167,10 @@ impl SecretKey {
     /// Derives a key from 32 random bytes.
     pub fn from_seed(name: &str, seed: &[u8; 32]) -> Result<Self, KeyError> {
         let secret = Box::new(SigningKey::from_bytes(seed));
-        Ok(Self { public: VerifierKey::new(name, secret.verifying_key().as_bytes())?, secret })
+        Ok(Self {
+            public: VerifierKey::new(name, secret.verifying_key().as_bytes())?,
+            secret,
+        })
     }
 
     /// The public half.
@@ -182,13 +195,19 @@ impl FromStr for SecretKey {
     fn from_str(text: &str) -> Result<Self, KeyError> {
         let (name, id, seed) = split_key(text.strip_prefix(SECRET_PREFIX).ok_or(KeyError::Form)?)?;
         let key = Self::from_seed(name, &seed)?;
-        if hex::encode(key.public.id) == id { Ok(key) } else { Err(KeyError::Id) }
+        if hex::encode(key.public.id) == id {
+            Ok(key)
+        } else {
+            Err(KeyError::Id)
+        }
     }
 }
 
 impl fmt::Debug for SecretKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SecretKey").field("public", &self.public).finish_non_exhaustive()
+        f.debug_struct("SecretKey")
+            .field("public", &self.public)
+            .finish_non_exhaustive()
     }
 }
 
@@ -212,8 +231,14 @@ pub(crate) fn is_key_name(name: &str) -> bool {
 fn split_key(text: &str) -> Result<(&str, &str, Zeroizing<[u8; 32]>), KeyError> {
     let (name, rest) = text.split_once('+').ok_or(KeyError::Form)?;
     let (id, encoded) = rest.split_once('+').ok_or(KeyError::Form)?;
-    let typed = Zeroizing::new(BASE64_STANDARD.decode(encoded).map_err(|_| KeyError::Form)?);
-    let material = typed.strip_prefix(&[ED25519]).and_then(|bytes| bytes.try_into().ok());
+    let typed = Zeroizing::new(
+        BASE64_STANDARD
+            .decode(encoded)
+            .map_err(|_| KeyError::Form)?,
+    );
+    let material = typed
+        .strip_prefix(&[ED25519])
+        .and_then(|bytes| bytes.try_into().ok());
     Ok((name, id, Zeroizing::new(material.ok_or(KeyError::Unsound)?)))
 }
 
@@ -224,8 +249,14 @@ mod tests {
     #[test]
     fn both_halves_survive_their_text_form() {
         let key = SecretKey::from_seed("example.com/a", &[1; 32]).unwrap();
-        assert_eq!(key.expose().parse::<SecretKey>().unwrap().public(), key.public());
-        assert_eq!(&key.public().to_string().parse::<VerifierKey>().unwrap(), key.public());
+        assert_eq!(
+            key.expose().parse::<SecretKey>().unwrap().public(),
+            key.public()
+        );
+        assert_eq!(
+            &key.public().to_string().parse::<VerifierKey>().unwrap(),
+            key.public()
+        );
         assert!(!format!("{key:?}").contains(&key.expose()[35..]));
     }
 

@@ -20,14 +20,23 @@ pub(crate) struct KeyTable<'a> {
 impl<'a> KeyTable<'a> {
     /// It costs about as much as thirty checks without it.
     pub(crate) fn new(key: &'a VerifierKey) -> Self {
-        Self { key, negated: EdwardsBasepointTable::create(&-key.point()) }
+        Self {
+            key,
+            negated: EdwardsBasepointTable::create(&-key.point()),
+        }
     }
 
     pub(crate) fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
-        let ([r, s], []) = signature.as_chunks::<32>() else { return false };
-        let Some(s) = Scalar::from_canonical_bytes(*s).into_option() else { return false };
-        let hash =
-            Sha512::new().chain_update(r).chain_update(self.key.as_bytes()).chain_update(message);
+        let ([r, s], []) = signature.as_chunks::<32>() else {
+            return false;
+        };
+        let Some(s) = Scalar::from_canonical_bytes(*s).into_option() else {
+            return false;
+        };
+        let hash = Sha512::new()
+            .chain_update(r)
+            .chain_update(self.key.as_bytes())
+            .chain_update(message);
         let k = Scalar::from_bytes_mod_order_wide(&hash.finalize().into());
         let computed = EdwardsPoint::mul_base(&s) + self.negated.mul_base(&k);
         computed.compress().as_bytes() == r && !computed.is_small_order()
@@ -46,17 +55,26 @@ mod tests {
     fn forged(nonce: u64, twists: [usize; 2], message: &[u8]) -> (VerifierKey, Vec<u8>) {
         let (secret, nonce) = (Scalar::from(7u8), Scalar::from(nonce));
         let point = |scalar, twist: usize| {
-            (EdwardsPoint::mul_base(scalar) + EIGHT_TORSION[twist]).compress().0
+            (EdwardsPoint::mul_base(scalar) + EIGHT_TORSION[twist])
+                .compress()
+                .0
         };
         let (key, r) = (point(&secret, twists[0]), point(&nonce, twists[1]));
         let k =
             Scalar::from_bytes_mod_order_wide(&Sha512::digest([&r, &key, message].concat()).into());
-        (VerifierKey::new("a", &key).unwrap(), [r, (nonce + k * secret).to_bytes()].concat())
+        (
+            VerifierKey::new("a", &key).unwrap(),
+            [r, (nonce + k * secret).to_bytes()].concat(),
+        )
     }
 
     fn verdict(key: &VerifierKey, message: &[u8], signature: &[u8]) -> bool {
         let strict = key.verifies(message, signature);
-        assert_eq!(KeyTable::new(key).verifies(message, signature), strict, "{signature:?}");
+        assert_eq!(
+            KeyTable::new(key).verifies(message, signature),
+            strict,
+            "{signature:?}"
+        );
         strict
     }
 
@@ -65,7 +83,9 @@ mod tests {
         let passing = |nonce| {
             let cases =
                 (0..128).map(|n| (forged(nonce, [n % 8, n / 8 % 8], &[n as u8]), [n as u8]));
-            cases.filter(|((key, signature), message)| verdict(key, message, signature)).count()
+            cases
+                .filter(|((key, signature), message)| verdict(key, message, signature))
+                .count()
         };
         assert_eq!(passing(0), 0);
         assert!((3..64).contains(&passing(5)));

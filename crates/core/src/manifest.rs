@@ -52,7 +52,9 @@ impl Manifest {
 
     /// Whether it stands for a remote server.
     pub fn is_remote(&self) -> bool {
-        self.parts.iter().any(|part| part.kind == PartKind::Endpoint)
+        self.parts
+            .iter()
+            .any(|part| part.kind == PartKind::Endpoint)
     }
 
     pub(crate) fn digest_of_encoded(encoded: &[u8]) -> Hash {

@@ -21,7 +21,10 @@ pub(crate) fn template(definition: &str, pointers: &[String]) -> Option<Hash> {
             masked = Some(value.replaced_in(text, b"null"));
         }
     }
-    Some(Hash::of_parts(&[b"mcp-receipt/v1 template\0", &sorted(&masked?)]))
+    Some(Hash::of_parts(&[
+        b"mcp-receipt/v1 template\0",
+        &sorted(&masked?),
+    ]))
 }
 
 /// What JSON Schema makes of a value.
@@ -41,7 +44,10 @@ fn sorted(definition: &[u8]) -> Vec<u8> {
     // A reference such as `#/anyOf/0` makes the order of that list count.
     let has_positional_references = memchr::memmem::find(definition, b"Of/").is_some();
     match Json::parse(definition) {
-        Some(json) => Sorter { has_positional_references }.write(json, Role::Definition, 0),
+        Some(json) => Sorter {
+            has_positional_references,
+        }
+        .write(json, Role::Definition, 0),
         None => definition.to_vec(),
     }
 }
@@ -77,9 +83,16 @@ impl Sorter {
     }
 
     fn array(&self, array: Json<'_>, role: Role, depth: usize) -> Vec<u8> {
-        let item_role = if matches!(role, Role::Set) { Role::Data } else { Role::Schema };
-        let mut items =
-            Vec::from_iter(array.items().map(|item| self.write(item, item_role, depth + 1)));
+        let item_role = if matches!(role, Role::Set) {
+            Role::Data
+        } else {
+            Role::Schema
+        };
+        let mut items = Vec::from_iter(
+            array
+                .items()
+                .map(|item| self.write(item, item_role, depth + 1)),
+        );
         if matches!(role, Role::Set | Role::SetOfSchemas) {
             items.sort();
         }
@@ -128,7 +141,10 @@ impl Sorter {
 fn has_enum_labels(schema: Json<'_>) -> bool {
     schema.members().any(|(key, _)| {
         key.raw() != br#""enum""#
-            && key.raw().windows(4).any(|part| part.eq_ignore_ascii_case(b"enum"))
+            && key
+                .raw()
+                .windows(4)
+                .any(|part| part.eq_ignore_ascii_case(b"enum"))
     })
 }
 
@@ -143,10 +159,19 @@ mod tests {
     #[test]
     fn the_order_of_a_set_says_nothing() {
         for (one, other) in [
-            (r#"{"required":["a","b","c"]}"#, r#"{"required":["c","a","b"]}"#),
-            (r#"{"type":["null","string"]}"#, r#"{"type":["string","null"]}"#),
+            (
+                r#"{"required":["a","b","c"]}"#,
+                r#"{"required":["c","a","b"]}"#,
+            ),
+            (
+                r#"{"type":["null","string"]}"#,
+                r#"{"type":["string","null"]}"#,
+            ),
             (r#"{"items":{"enum":[1,2]}}"#, r#"{"items":{"enum":[2,1]}}"#),
-            (r#"{"anyOf":[{"enum":[1,2]},true]}"#, r#"{"anyOf":[true,{"enum":[2,1]}]}"#),
+            (
+                r#"{"anyOf":[{"enum":[1,2]},true]}"#,
+                r#"{"anyOf":[true,{"enum":[2,1]}]}"#,
+            ),
             (
                 r#"{"dependentRequired":{"a":["b","c"]}}"#,
                 r#"{"dependentRequired":{"a":["c","b"]}}"#,
@@ -164,10 +189,19 @@ mod tests {
     fn any_other_order_or_member_counts() {
         for (one, other) in [
             (r#"{"required":["a","b"]}"#, r#"{"required":["a"]}"#),
-            (r#"{"default":{"required":["a","b"]}}"#, r#"{"default":{"required":["b","a"]}}"#),
-            (r#"{"prefixItems":[true,false]}"#, r#"{"prefixItems":[false,true]}"#),
+            (
+                r#"{"default":{"required":["a","b"]}}"#,
+                r#"{"default":{"required":["b","a"]}}"#,
+            ),
+            (
+                r#"{"prefixItems":[true,false]}"#,
+                r#"{"prefixItems":[false,true]}"#,
+            ),
             (r#"{"enum":[[1,2]]}"#, r#"{"enum":[[2,1]]}"#),
-            (r#"{"enum":[1,2],"enumNames":["a","b"]}"#, r#"{"enum":[2,1],"enumNames":["a","b"]}"#),
+            (
+                r#"{"enum":[1,2],"enumNames":["a","b"]}"#,
+                r#"{"enum":[2,1],"enumNames":["a","b"]}"#,
+            ),
             (
                 r##"{"anyOf":[true,false],"not":{"$ref":"#/anyOf/0"}}"##,
                 r##"{"anyOf":[false,true],"not":{"$ref":"#/anyOf/0"}}"##,
@@ -175,7 +209,10 @@ mod tests {
         ] {
             assert_ne!(of_schema(one), of_schema(other), "{one}");
         }
-        assert_ne!(digest(r#"{"required":[1,2]}"#), digest(r#"{"required":[2,1]}"#));
+        assert_ne!(
+            digest(r#"{"required":[1,2]}"#),
+            digest(r#"{"required":[2,1]}"#)
+        );
     }
 
     #[test]

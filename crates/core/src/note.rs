@@ -94,16 +94,28 @@ impl Checkpoint {
     /// `key` under the name of the origin, and the note with its signature under that name too.
     /// A signature doesn't cover its key's name, and some witnesses know a log by no other.
     pub fn with_alias(&self, key: &VerifierKey) -> Option<(VerifierKey, Self)> {
-        let (alias, mut note) =
-            (VerifierKey::new(&self.origin, key.as_bytes()).ok()?, self.clone());
-        let bytes = [&alias.id(), self.signatures_of(key.name(), key.id()).next()?].concat();
+        let (alias, mut note) = (
+            VerifierKey::new(&self.origin, key.as_bytes()).ok()?,
+            self.clone(),
+        );
+        let bytes = [
+            &alias.id(),
+            self.signatures_of(key.name(), key.id()).next()?,
+        ]
+        .concat();
         note.signatures
-            .extend((alias != *key).then(|| NoteSignature { name: self.origin.clone(), bytes }));
+            .extend((alias != *key).then(|| NoteSignature {
+                name: self.origin.clone(),
+                bytes,
+            }));
         Some((alias, note))
     }
 
     pub(crate) fn signatures_of(&self, name: &str, id: [u8; 4]) -> impl Iterator<Item = &[u8]> {
-        let named = self.signatures.iter().filter(move |signature| signature.name == name);
+        let named = self
+            .signatures
+            .iter()
+            .filter(move |signature| signature.name == name);
         named.filter_map(move |signature| signature.bytes.strip_prefix(&id))
     }
 
@@ -114,20 +126,41 @@ impl Checkpoint {
         key: &VerifierKey,
         signer: &dyn Signer,
     ) -> Result<Self, SignError> {
-        let mut note = Self { origin: origin.to_owned(), size, root, signatures: Vec::new() };
-        let bytes = [key.id().as_slice(), &signer.sign(key, note.text().as_bytes())?].concat();
-        note.signatures.push(NoteSignature { name: key.name().to_owned(), bytes });
+        let mut note = Self {
+            origin: origin.to_owned(),
+            size,
+            root,
+            signatures: Vec::new(),
+        };
+        let bytes = [
+            key.id().as_slice(),
+            &signer.sign(key, note.text().as_bytes())?,
+        ]
+        .concat();
+        note.signatures.push(NoteSignature {
+            name: key.name().to_owned(),
+            bytes,
+        });
         Ok(note)
     }
 
     /// Parses a note as a log holds it: with one signature.
     pub(crate) fn parse_own(text: &str) -> Result<Self, NoteError> {
         let note: Self = text.parse()?;
-        if note.signatures.len() == 1 { Ok(note) } else { Err(NoteError::Form) }
+        if note.signatures.len() == 1 {
+            Ok(note)
+        } else {
+            Err(NoteError::Form)
+        }
     }
 
     pub(crate) fn text(&self) -> String {
-        format!("{}\n{}\n{}\n", self.origin, self.size, self.root.to_base64())
+        format!(
+            "{}\n{}\n{}\n",
+            self.origin,
+            self.size,
+            self.root.to_base64()
+        )
     }
 }
 
@@ -142,14 +175,24 @@ impl FromStr for Checkpoint {
         };
         check_origin(origin)?;
         let size = decimal(size).ok_or(NoteError::Size)?;
-        let root = BASE64_STANDARD.decode(root).ok().and_then(|bytes| Hash::from_slice(&bytes));
+        let root = BASE64_STANDARD
+            .decode(root)
+            .ok()
+            .and_then(|bytes| Hash::from_slice(&bytes));
         let root = root.ok_or(NoteError::Root)?;
-        let signatures: Option<Vec<_>> =
-            lines.take(MAX_SIGNATURES + 1).map(parse_signature).collect();
+        let signatures: Option<Vec<_>> = lines
+            .take(MAX_SIGNATURES + 1)
+            .map(parse_signature)
+            .collect();
         let signatures = signatures.ok_or(NoteError::Signature)?;
         match signatures.len() {
             0 => Err(NoteError::Form),
-            1..=MAX_SIGNATURES => Ok(Self { origin: origin.to_owned(), size, root, signatures }),
+            1..=MAX_SIGNATURES => Ok(Self {
+                origin: origin.to_owned(),
+                size,
+                root,
+                signatures,
+            }),
             _ => Err(NoteError::TooManySignatures),
         }
     }
@@ -158,9 +201,11 @@ impl FromStr for Checkpoint {
 impl fmt::Display for Checkpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.text())?;
-        self.signatures.iter().try_for_each(|NoteSignature { name, bytes }| {
-            writeln!(f, "\u{2014} {name} {}", BASE64_STANDARD.encode(bytes))
-        })
+        self.signatures
+            .iter()
+            .try_for_each(|NoteSignature { name, bytes }| {
+                writeln!(f, "\u{2014} {name} {}", BASE64_STANDARD.encode(bytes))
+            })
     }
 }
 
@@ -179,19 +224,30 @@ impl From<Checkpoint> for String {
 }
 
 pub(crate) fn check_origin(origin: &str) -> Result<(), NoteError> {
-    let printable = origin.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'+');
-    if printable && (1..=255).contains(&origin.len()) { Ok(()) } else { Err(NoteError::Origin) }
+    let printable = origin
+        .bytes()
+        .all(|byte| byte.is_ascii_graphic() && byte != b'+');
+    if printable && (1..=255).contains(&origin.len()) {
+        Ok(())
+    } else {
+        Err(NoteError::Origin)
+    }
 }
 
 /// A number in its one spelling.
 pub(crate) fn decimal(text: &str) -> Option<u64> {
-    text.parse().ok().filter(|number: &u64| number.to_string() == text)
+    text.parse()
+        .ok()
+        .filter(|number: &u64| number.to_string() == text)
 }
 
 fn parse_signature(line: &str) -> Option<NoteSignature> {
     let (name, encoded) = line.strip_prefix("\u{2014} ")?.split_once(' ')?;
     let bytes = BASE64_STANDARD.decode(encoded).ok()?;
-    (is_key_name(name) && bytes.len() > 4).then(|| NoteSignature { name: name.to_owned(), bytes })
+    (is_key_name(name) && bytes.len() > 4).then(|| NoteSignature {
+        name: name.to_owned(),
+        bytes,
+    })
 }
 
 #[cfg(test)]
@@ -234,7 +290,11 @@ mod tests {
             ("log\n", "l g\n", NoteError::Origin),
             ("\u{2014}", "-", NoteError::Signature),
         ] {
-            assert_eq!(text.replacen(from, to, 1).parse::<Checkpoint>(), Err(error), "{to:?}");
+            assert_eq!(
+                text.replacen(from, to, 1).parse::<Checkpoint>(),
+                Err(error),
+                "{to:?}"
+            );
         }
     }
 }

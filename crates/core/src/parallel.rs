@@ -15,8 +15,10 @@ pub(crate) fn share<P: Sync, R: Send + Sync, T>(
     map: impl Fn(&P) -> R + Sync,
     meanwhile: impl FnOnce() -> T,
 ) -> (Vec<R>, T) {
-    let (results, next) =
-        (Vec::from_iter(pieces.iter().map(|_| OnceLock::new())), AtomicUsize::new(0));
+    let (results, next) = (
+        Vec::from_iter(pieces.iter().map(|_| OnceLock::new())),
+        AtomicUsize::new(0),
+    );
     let work = || {
         let mut at = next.fetch_add(1, Ordering::Relaxed);
         while let Some(piece) = pieces.get(at) {
@@ -32,5 +34,11 @@ pub(crate) fn share<P: Sync, R: Send + Sync, T>(
         work();
         done
     });
-    (results.into_iter().filter_map(OnceLock::into_inner).collect(), done)
+    (
+        results
+            .into_iter()
+            .filter_map(OnceLock::into_inner)
+            .collect(),
+        done,
+    )
 }

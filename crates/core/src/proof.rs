@@ -61,12 +61,20 @@ impl Proof {
         let signer = self.signer(verifier.trust())?;
         self.compare(&verifier.all_held())?;
 
-        let verified = VerifiedEntry { entry, leaf, offset: 0 };
+        let verified = VerifiedEntry {
+            entry,
+            leaf,
+            offset: 0,
+        };
         let record = Record::read(&entry);
         let mut state = verifier.first_state(Form::Proof);
         let mut tally = Tally::new(Form::Proof, verifier.options(), Some(note));
         let flaw = state.observe(entry.place(), &record);
-        tally.add(Observed { entry: &verified, record: &record, flaw });
+        tally.add(Observed {
+            entry: &verified,
+            record: &record,
+            flaw,
+        });
         visit(&verified);
         let tree = TreeHead {
             origin: Some(note.origin().to_owned()),
@@ -76,7 +84,13 @@ impl Proof {
             checkpoint: Some(note.clone()),
             follows: None,
         };
-        Ok(Reading { tree, tally, drift: state.drift, problem: None, unfinished_bytes: 0 })
+        Ok(Reading {
+            tree,
+            tally,
+            drift: state.drift,
+            problem: None,
+            unfinished_bytes: 0,
+        })
     }
 
     /// The trusted key that signed the checkpoint, if one claims to have.
@@ -92,7 +106,9 @@ impl Proof {
     fn compare(&self, held: &[Held]) -> Result<(), Fault> {
         for held in held.iter().map(Held::checkpoint) {
             if held.origin() != self.checkpoint.origin() {
-                return Err(Fault::Swapped { expected: held.origin().to_owned() });
+                return Err(Fault::Swapped {
+                    expected: held.origin().to_owned(),
+                });
             }
             if held.root() != self.checkpoint.root() {
                 return Err(Fault::Fork { size: held.size() });
@@ -119,7 +135,9 @@ impl Verifier<'_> {
         if held.any(|held| held.origin() == note.origin() && held.size() != note.size()) {
             return Err(ReadError::Incomparable);
         }
-        let reading = proof.read(self, visit).unwrap_or_else(|fault| refuted(proof.index, fault));
+        let reading = proof
+            .read(self, visit)
+            .unwrap_or_else(|fault| refuted(proof.index, fault));
         judge(reading, self)
     }
 }
@@ -131,7 +149,10 @@ impl FromStr for Proof {
         let (head, note) = text.split_once("\n\n").ok_or(Fault::Part("checkpoint"))?;
         let mut lines = head.split('\n');
         let mut field = |name, prefix| {
-            lines.next().and_then(|line| line.strip_prefix(prefix)).ok_or(Fault::Part(name))
+            lines
+                .next()
+                .and_then(|line| line.strip_prefix(prefix))
+                .ok_or(Fault::Part(name))
         };
         let [header, extra, index] = [
             field("first line", Self::HEADER)?,
@@ -140,9 +161,14 @@ impl FromStr for Proof {
         ];
         let hash = |line| Hash::from_slice(&BASE64_STANDARD.decode(line).ok()?);
         let hashes: Option<Vec<Hash>> = lines.take(MAX_HASHES + 1).map(hash).collect();
-        header.is_empty().then_some(()).ok_or(Fault::Part("first line"))?;
+        header
+            .is_empty()
+            .then_some(())
+            .ok_or(Fault::Part("first line"))?;
         Ok(Self {
-            entry: BASE64_STANDARD.decode(extra).map_err(|_| Fault::Part("extra"))?,
+            entry: BASE64_STANDARD
+                .decode(extra)
+                .map_err(|_| Fault::Part("extra"))?,
             index: crate::note::decimal(index).ok_or(Fault::Part("index"))?,
             hashes: hashes
                 .filter(|all| all.len() <= MAX_HASHES)
@@ -156,7 +182,9 @@ impl fmt::Display for Proof {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let extra = BASE64_STANDARD.encode(&self.entry);
         writeln!(f, "{}\nextra {extra}\nindex {}", Self::HEADER, self.index)?;
-        self.hashes.iter().try_for_each(|hash| writeln!(f, "{}", hash.to_base64()))?;
+        self.hashes
+            .iter()
+            .try_for_each(|hash| writeln!(f, "{}", hash.to_base64()))?;
         write!(f, "\n{}", self.checkpoint)
     }
 }

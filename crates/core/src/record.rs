@@ -95,7 +95,9 @@ impl<'a> Record<'a> {
         let [outcome, session, task] = body.pick(["outcome", "session", "task"]);
         Self::Result {
             is_lost: outcome.is_some_and(|outcome| outcome.is("lost")),
-            task: session.and_then(Value::uint).zip(task.and_then(Value::hash)),
+            task: session
+                .and_then(Value::uint)
+                .zip(task.and_then(Value::hash)),
         }
     }
 
@@ -129,9 +131,9 @@ impl<'a> Record<'a> {
         match kind {
             body::Refusal::KIND => Some(Self::Refusal),
             body::Notice::KIND => body.decode().map(|Notice { again }| Self::Notice { again }),
-            Cosignature::KIND => {
-                body.decode().map(|Cosignature { note, .. }| Self::Cosignature(note))
-            }
+            Cosignature::KIND => body
+                .decode()
+                .map(|Cosignature { note, .. }| Self::Cosignature(note)),
             Erasure::KIND => Self::other::<Erasure>(body),
             Recovery::KIND => Self::other::<Recovery>(body),
             _ => Some(Self::Other),
@@ -143,19 +145,25 @@ impl<'a> Record<'a> {
     }
 
     fn genesis(body: Value<'a>) -> Option<Self> {
-        Some(Self::Genesis { origin: body.get("origin")?.text()? })
+        Some(Self::Genesis {
+            origin: body.get("origin")?.text()?,
+        })
     }
 
     fn checkpoint(body: Value<'a>) -> Option<Self> {
         let note = body.get("note")?.text()?.parse().ok()?;
-        Some(Self::Checkpoint { note, context: body.get(context::FIELD) })
+        Some(Self::Checkpoint {
+            note,
+            context: body.get(context::FIELD),
+        })
     }
 
     fn definition(body: Value<'a>) -> Option<Self> {
         match body.get("code") {
-            Some(code) => {
-                Some(Self::Manifest(Manifest::digest_of_encoded(code.encoded()), code.decode()?))
-            }
+            Some(code) => Some(Self::Manifest(
+                Manifest::digest_of_encoded(code.encoded()),
+                code.decode()?,
+            )),
             None => Some(Self::Definition(body.get("json")?.text()?)),
         }
     }
@@ -201,7 +209,12 @@ impl<'a> CallRecord<'a> {
 
 impl Page {
     fn read(body: Value<'_>) -> Option<Self> {
-        let has_empty_cursor = body.get("empty_cursor").map_or(Some(false), Value::boolean)?;
-        Some(Self { surface: body.decode()?, has_empty_cursor })
+        let has_empty_cursor = body
+            .get("empty_cursor")
+            .map_or(Some(false), Value::boolean)?;
+        Some(Self {
+            surface: body.decode()?,
+            has_empty_cursor,
+        })
     }
 }

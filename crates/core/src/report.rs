@@ -39,8 +39,11 @@ impl Form {
     }
 
     pub(crate) fn scope(self, period: Period) -> Scope {
-        let seqs =
-            if let Self::Range { first, last, .. } = self { Some((first, last)) } else { None };
+        let seqs = if let Self::Range { first, last, .. } = self {
+            Some((first, last))
+        } else {
+            None
+        };
         Scope { period, seqs }
     }
 }

@@ -48,9 +48,15 @@ pub fn folder_of(origin: &str) -> String {
                 || (byte == b'.' && at > 0 && at + 1 < part.len())
         };
         let spelled = part.bytes().enumerate().map(|(at, byte)| {
-            if is_plain(at, byte) { char::from(byte).to_string() } else { format!("!{byte:02x}") }
+            if is_plain(at, byte) {
+                char::from(byte).to_string()
+            } else {
+                format!("!{byte:02x}")
+            }
         });
-        spelled.chain(part.is_empty().then(|| "!".to_owned())).collect()
+        spelled
+            .chain(part.is_empty().then(|| "!".to_owned()))
+            .collect()
     };
     origin.split('/').map(part).collect::<Vec<_>>().join("/")
 }

@@ -7,7 +7,13 @@ use crate::{
 
 /// Checks the fixed fields of a receipt. Other kinds and other fields pass.
 pub(crate) fn check_receipt(kind: &str, body: Value<'_>) -> Result<(), Fault> {
-    let need = |name, fits: bool| if fits { Ok(()) } else { Err(Fault::Field(name)) };
+    let need = |name, fits: bool| {
+        if fits {
+            Ok(())
+        } else {
+            Err(Fault::Field(name))
+        }
+    };
     let is_uint = |value: Value<'_>| value.uint().is_some();
     let is_hash = |value: Value<'_>| value.hash().is_some();
     match kind {
@@ -19,7 +25,10 @@ pub(crate) fn check_receipt(kind: &str, body: Value<'_>) -> Result<(), Fault> {
             need("method", method.is_some_and(Value::is_text))?;
             need("name", name.is_none_or(Value::is_text))?;
             need("request", request.is_some_and(is_hash))?;
-            need("reason", kind == Call::KIND || reason.is_some_and(Value::is_text))
+            need(
+                "reason",
+                kind == Call::KIND || reason.is_some_and(Value::is_text),
+            )
         }
         CallResult::KIND => {
             let [call, outcome, response] = body.pick(["call", "outcome", "response"]);

@@ -83,7 +83,14 @@ impl<'a> Tally<'a> {
     }
 
     #[inline]
-    pub(crate) fn add(&mut self, Observed { entry, record, flaw }: Observed<'_, '_>) {
+    pub(crate) fn add(
+        &mut self,
+        Observed {
+            entry,
+            record,
+            flaw,
+        }: Observed<'_, '_>,
+    ) {
         let place = entry.entry.place();
         let kind = KINDS.iter().position(|known| *known == entry.kind());
         self.kinds[kind.unwrap_or(KINDS.len() - 1)] += 1;
@@ -108,19 +115,28 @@ impl<'a> Tally<'a> {
     }
 
     pub(crate) fn kinds(&self) -> BTreeMap<&'static str, u64> {
-        KINDS.into_iter().zip(self.kinds).filter(|(_, count)| *count > 0).collect()
+        KINDS
+            .into_iter()
+            .zip(self.kinds)
+            .filter(|(_, count)| *count > 0)
+            .collect()
     }
 
     pub(crate) fn warnings(&self, refuted: &[RefutedTime]) -> Warnings {
         let mut warnings = self.warnings.clone();
-        refuted.iter().for_each(|time| warnings.add(time.seq, Flaw::RefutedTime));
+        refuted
+            .iter()
+            .for_each(|time| warnings.add(time.seq, Flaw::RefutedTime));
         warnings
     }
 
     /// The first entries that can't be read or tied to a session, and that bear on the period.
     pub(crate) fn unaccounted(&self) -> Vec<Warning> {
         let first = self.unaccounted.first.iter();
-        first.filter(|warning| warning.seq <= self.horizon).cloned().collect()
+        first
+            .filter(|warning| warning.seq <= self.horizon)
+            .cloned()
+            .collect()
     }
 
     fn is_asked_about(&self, place: Place) -> bool {

@@ -18,12 +18,16 @@ impl<'a> Value<'a> {
     /// The field `key`, if this is a map that has it.
     #[inline(always)]
     pub fn get(self, key: &str) -> Option<Self> {
-        self.fields().find(|(name, _)| *name == key.as_bytes()).map(|(_, value)| value)
+        self.fields()
+            .find(|(name, _)| *name == key.as_bytes())
+            .map(|(_, value)| value)
     }
 
     /// The number, if this is an unsigned one.
     pub fn uint(self) -> Option<u64> {
-        head(self.0).filter(|(major, ..)| *major == UINT).map(|(_, number, _)| number)
+        head(self.0)
+            .filter(|(major, ..)| *major == UINT)
+            .map(|(_, number, _)| number)
     }
 
     /// The text, if this is text.
@@ -98,7 +102,9 @@ impl<'a> Value<'a> {
 
     #[inline]
     fn string(self, major: u8) -> Option<&'a [u8]> {
-        head(self.0).filter(|(own, ..)| *own == major).map(|(.., content)| content)
+        head(self.0)
+            .filter(|(own, ..)| *own == major)
+            .map(|(.., content)| content)
     }
 
     /// Steps over one value without checking it again.
@@ -125,10 +131,16 @@ fn head(bytes: &[u8]) -> Option<(u8, u64, &[u8])> {
     let (major, info) = (initial >> 5, initial & 31);
     match info.checked_sub(24) {
         None => Some((major, info.into(), rest)),
-        Some(0) => rest.split_first().map(|(byte, rest)| (major, (*byte).into(), rest)),
+        Some(0) => rest
+            .split_first()
+            .map(|(byte, rest)| (major, (*byte).into(), rest)),
         Some(size) => {
             let (argument, rest) = rest.split_at_checked(1 << size)?;
-            Some((major, argument.iter().fold(0, |n, &byte| n << 8 | u64::from(byte)), rest))
+            Some((
+                major,
+                argument.iter().fold(0, |n, &byte| n << 8 | u64::from(byte)),
+                rest,
+            ))
         }
     }
 }
@@ -146,7 +158,8 @@ impl Serialize for Value<'_> {
                 serializer.collect_seq((0..count).map_while(|_| Self::next(&mut rest)))
             }
             (MAP, _) => serializer.collect_map(
-                self.fields().map(|(key, value)| (String::from_utf8_lossy(key), value)),
+                self.fields()
+                    .map(|(key, value)| (String::from_utf8_lossy(key), value)),
             ),
             (SIMPLE, FALSE) => serializer.serialize_bool(false),
             (SIMPLE, TRUE) => serializer.serialize_bool(true),

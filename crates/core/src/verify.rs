@@ -72,12 +72,19 @@ pub struct Peers {
 impl<'a> Verifier<'a> {
     /// For one file by itself.
     pub fn new(trust: &'a Trust, options: &ReadOptions) -> Self {
-        Self { trust, options: options.clone(), peers: None, is_current: false }
+        Self {
+            trust,
+            options: options.clone(),
+            peers: None,
+            is_current: false,
+        }
     }
 
     /// The file is one of a set.
     pub fn among(mut self, peers: &'a Peers) -> Self {
-        self.options.held.extend(peers.held.iter().cloned().map(Held::Given));
+        self.options
+            .held
+            .extend(peers.held.iter().cloned().map(Held::Given));
         self.peers = Some(peers);
         self
     }
@@ -105,7 +112,10 @@ impl<'a> Verifier<'a> {
     ) -> Result<Reading<'_>, ReadError> {
         let mut state = self.first_state(Form::Log);
         let mut tally = Tally::new(Form::Log, &self.options, None);
-        let options = ReadOptions { held: self.all_held(), ..self.options.clone() };
+        let options = ReadOptions {
+            held: self.all_held(),
+            ..self.options.clone()
+        };
         let ending = state.read_records(source, &options, |observed| {
             tally.add(observed);
             visit(observed.entry);
@@ -116,20 +126,34 @@ impl<'a> Verifier<'a> {
             Ending::Hole(problem) | Ending::Damaged(problem) => (Some(problem), 0),
         };
         let tree = TreeHead::of(&state.chain);
-        Ok(Reading { tree, tally, drift: state.drift, problem, unfinished_bytes })
+        Ok(Reading {
+            tree,
+            tally,
+            drift: state.drift,
+            problem,
+            unfinished_bytes,
+        })
     }
 
     /// What is known before the first entry.
     pub(crate) fn first_state(&self, form: Form) -> State {
         let mut state = State::default();
-        state.drift = self.peers.and_then(|peers| peers.inherited.clone()).unwrap_or_default();
+        state.drift = self
+            .peers
+            .and_then(|peers| peers.inherited.clone())
+            .unwrap_or_default();
         state.drift.scope = form.scope(self.options.period);
         state
     }
 
     /// Every checkpoint that the file must agree with.
     pub(crate) fn all_held(&self) -> Vec<Held> {
-        let copies = self.peers.iter().flat_map(|peers| &peers.copies).cloned().map(Held::Given);
+        let copies = self
+            .peers
+            .iter()
+            .flat_map(|peers| &peers.copies)
+            .cloned()
+            .map(Held::Given);
         self.options.held.iter().cloned().chain(copies).collect()
     }
 

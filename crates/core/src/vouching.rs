@@ -119,12 +119,19 @@ impl<'a> Vouching<'a> {
             self.latest = self.current;
         }
         self.current = place;
-        let ceilings = self.ceilings.iter().filter(|ceiling| place.seq < ceiling.size);
+        let ceilings = self
+            .ceilings
+            .iter()
+            .filter(|ceiling| place.seq < ceiling.size);
         if let Some(ceiling) = ceilings.map(|ceiling| ceiling.time).min() {
             self.check_not_after(place, ceiling);
         }
         if place.time.saturating_add(CLOCK_SLACK) < self.floor {
-            let refuted = RefutedTime { seq: place.seq, claimed: place.time, cosigned: self.floor };
+            let refuted = RefutedTime {
+                seq: place.seq,
+                claimed: place.time,
+                cosigned: self.floor,
+            };
             self.backdated.get_or_insert(refuted);
         }
     }
@@ -145,7 +152,11 @@ impl<'a> Vouching<'a> {
 
     /// The note in the `cosignature` entry at `seq`, which may be of another history.
     pub(crate) fn entered(&mut self, note: &Checkpoint, seq: u64) {
-        let times = Vec::from_iter(self.witnesses.iter().filter_map(|(key, _)| key.cosigned(note)));
+        let times = Vec::from_iter(
+            self.witnesses
+                .iter()
+                .filter_map(|(key, _)| key.cosigned(note)),
+        );
         let size = note.size();
         let own = self.recent.iter().find(|own| own.size == size);
         match own.map(|own| (own.root == note.root(), own.latest)) {
@@ -176,9 +187,16 @@ impl<'a> Vouching<'a> {
         let witnessed = |&(key, best): &(&WitnessKey, Option<Cosigned>)| match best {
             Some(Cosigned { size, time }) if size > first => {
                 let complete = size > last && Some(time) > self.until;
-                Ok(Witnessed { key: key.clone(), size, time, complete })
+                Ok(Witnessed {
+                    key: key.clone(),
+                    size,
+                    time,
+                    complete,
+                })
             }
-            _ => Err(Fault::NotCosigned { witness: key.name().to_owned() }),
+            _ => Err(Fault::NotCosigned {
+                witness: key.name().to_owned(),
+            }),
         };
         self.witnesses.iter().map(witnessed).collect()
     }
@@ -190,21 +208,36 @@ impl<'a> Vouching<'a> {
     fn credit(&mut self, note: &Checkpoint) {
         let needed = self.receipts.map_or(0, |(_, last)| last + 1);
         let until = self.until;
-        let rank =
-            |own: &Cosigned| (own.size.min(needed), Some(own.time) > until, Reverse(own.time));
+        let rank = |own: &Cosigned| {
+            (
+                own.size.min(needed),
+                Some(own.time) > until,
+                Reverse(own.time),
+            )
+        };
         for (key, best) in &mut self.witnesses {
-            *best = cosigned(key, note).into_iter().chain(*best).max_by_key(rank);
+            *best = cosigned(key, note)
+                .into_iter()
+                .chain(*best)
+                .max_by_key(rank);
         }
     }
 
     fn check_not_after(&mut self, place: Place, cosigned: u64) {
         let is_later = self.postdated.is_none_or(|known| cosigned > known.cosigned);
         if place.time > cosigned.saturating_add(CLOCK_SLACK) && is_later {
-            self.postdated = Some(RefutedTime { seq: place.seq, claimed: place.time, cosigned });
+            self.postdated = Some(RefutedTime {
+                seq: place.seq,
+                claimed: place.time,
+                cosigned,
+            });
         }
     }
 }
 
 fn cosigned(key: &WitnessKey, note: &Checkpoint) -> Option<Cosigned> {
-    Some(Cosigned { size: note.size(), time: key.cosigned(note)? })
+    Some(Cosigned {
+        size: note.size(),
+        time: key.cosigned(note)?,
+    })
 }

@@ -37,11 +37,14 @@ impl WitnessKey {
     /// When it cosigned `checkpoint`, in microseconds since 1970; none if it didn't.
     /// One bad cosignature in its name spoils the note.
     pub fn cosigned(&self, checkpoint: &Checkpoint) -> Option<u64> {
-        let times = checkpoint.signatures_of(&self.name, self.id()).map(|signature| {
-            let (time, signature) = signature.split_first_chunk()?;
-            let time = Some(u64::from_be_bytes(*time)).filter(|time| *time > 0)?;
-            self.verifies(checkpoint, time, signature)?.then_some(time.checked_mul(1_000_000)?)
-        });
+        let times = checkpoint
+            .signatures_of(&self.name, self.id())
+            .map(|signature| {
+                let (time, signature) = signature.split_first_chunk()?;
+                let time = Some(u64::from_be_bytes(*time)).filter(|time| *time > 0)?;
+                self.verifies(checkpoint, time, signature)?
+                    .then_some(time.checked_mul(1_000_000)?)
+            });
         times.collect::<Option<Vec<u64>>>()?.into_iter().min()
     }
 
@@ -51,11 +54,17 @@ impl WitnessKey {
     }
 
     fn ed25519(&self) -> Option<VerifierKey> {
-        VerifierKey::new(&self.name, self.typed.strip_prefix(&[ED25519])?.try_into().ok()?).ok()
+        VerifierKey::new(
+            &self.name,
+            self.typed.strip_prefix(&[ED25519])?.try_into().ok()?,
+        )
+        .ok()
     }
 
     fn ml_dsa(&self) -> Option<ml_dsa::VerifyingKey<MlDsa44>> {
-        Some(ml_dsa::VerifyingKey::decode(self.typed.strip_prefix(&[ML_DSA_44])?.try_into().ok()?))
+        Some(ml_dsa::VerifyingKey::decode(
+            self.typed.strip_prefix(&[ML_DSA_44])?.try_into().ok()?,
+        ))
     }
 
     fn verifies(&self, note: &Checkpoint, time: u64, signature: &[u8]) -> Option<bool> {
@@ -74,7 +83,10 @@ impl WitnessKey {
             &note.root().0,
         ];
         let signature = ml_dsa::Signature::decode(signature.try_into().ok()?)?;
-        Some(self.ml_dsa()?.verify_with_context(&message.concat(), &[], &signature))
+        Some(
+            self.ml_dsa()?
+                .verify_with_context(&message.concat(), &[], &signature),
+        )
     }
 }
 
@@ -85,7 +97,10 @@ impl FromStr for WitnessKey {
         let parse = || {
             let (name, rest) = text.split_once('+')?;
             let (id, encoded) = rest.split_once('+')?;
-            let key = Self { name: name.to_owned(), typed: BASE64_STANDARD.decode(encoded).ok()? };
+            let key = Self {
+                name: name.to_owned(),
+                typed: BASE64_STANDARD.decode(encoded).ok()?,
+            };
             let is_sound = key.ed25519().is_some() || key.ml_dsa().is_some();
             (is_sound && is_key_name(name) && hex::encode(key.id()) == id).then_some(key)
         };

@@ -46,12 +46,19 @@ impl Bound {
     /// `names` are parted by commas.
     pub fn new(tool: &str, names: &str, test: Test, value: &str) -> Result<Self, Error> {
         let mut split: Vec<String> = names.split(',').map(str::to_owned).collect();
-        if tool.is_empty() || split.iter().any(|name| name.is_empty() || name.trim() != name) {
+        if tool.is_empty()
+            || split
+                .iter()
+                .any(|name| name.is_empty() || name.trim() != name)
+        {
             let reason = "a bound names a tool, and arguments parted by commas alone";
             return Err(Error::term(&format!("{tool}:{names}"), reason));
         }
         if tool.contains(',') && !tool.contains('{') {
-            return Err(Error::term(tool, "to bound several tools, write {one,other}"));
+            return Err(Error::term(
+                tool,
+                "to bound several tools, write {one,other}",
+            ));
         }
         split.sort();
         let value = match test {
@@ -59,7 +66,12 @@ impl Bound {
             Test::Under => place::folder(value)?,
             Test::Host => place::host(value)?,
         };
-        Ok(Self { tool: tool.to_owned(), names: split, test, value })
+        Ok(Self {
+            tool: tool.to_owned(),
+            names: split,
+            test,
+            value,
+        })
     }
 
     fn fits(&self, value: &str) -> bool {
@@ -81,7 +93,9 @@ impl Test {
     }
 
     pub(crate) fn from_word(word: &str) -> Result<Self, Error> {
-        let test = [Self::Is, Self::Under, Self::Host].into_iter().find(|test| test.word() == word);
+        let test = [Self::Is, Self::Under, Self::Host]
+            .into_iter()
+            .find(|test| test.word() == word);
         test.ok_or_else(|| Error::Unknown(format!("the argument test `{word}`")))
     }
 }
@@ -119,6 +133,10 @@ impl Choice {
             Test::Host => format!("a URL on the host {value}"),
         };
         let values: Vec<String> = self.bounds.iter().map(describe).collect();
-        format!("`{}` must be {}", self.names.join("` or `"), values.join(" or "))
+        format!(
+            "`{}` must be {}",
+            self.names.join("` or `"),
+            values.join(" or ")
+        )
     }
 }

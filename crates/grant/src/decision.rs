@@ -117,5 +117,6 @@ impl Denial {
 
 fn one_of(kind: Kind) -> String {
     let kind = kind.to_string();
-    kind.strip_suffix('s').map_or(kind.clone(), |one| format!("this {one}"))
+    kind.strip_suffix('s')
+        .map_or(kind.clone(), |one| format!("this {one}"))
 }

@@ -69,6 +69,9 @@ pub enum Error {
 
 impl Error {
     fn term(value: &str, reason: impl ToString) -> Self {
-        Self::Term { value: value.chars().take(200).collect(), reason: reason.to_string() }
+        Self::Term {
+            value: value.chars().take(200).collect(),
+            reason: reason.to_string(),
+        }
     }
 }

@@ -7,7 +7,10 @@ use crate::Error;
 /// `path`, if it can be a folder in a grant.
 pub(crate) fn folder(path: &str) -> Result<String, Error> {
     if steps(path, is_windows(path)).is_none() {
-        return Err(Error::term(path, "a folder is an absolute path without `..`"));
+        return Err(Error::term(
+            path,
+            "a folder is an absolute path without `..`",
+        ));
     }
     Ok(path.to_owned())
 }
@@ -20,12 +23,23 @@ pub(crate) fn is_under(path: &str, folder: &str) -> bool {
 
 /// Whether some reader could take a part of this path or URI for a step up.
 pub(crate) fn climbs(text: &str) -> bool {
-    let decoded = [("%25", "%"), ("%2e", "."), ("%2f", "/"), ("%5c", "/"), ("%20", " ")]
-        .iter()
-        .fold(text.to_ascii_lowercase(), |text, (code, plain)| text.replace(code, plain));
+    let decoded = [
+        ("%25", "%"),
+        ("%2e", "."),
+        ("%2f", "/"),
+        ("%5c", "/"),
+        ("%20", " "),
+    ]
+    .iter()
+    .fold(text.to_ascii_lowercase(), |text, (code, plain)| {
+        text.replace(code, plain)
+    });
     // Windows drops trailing dots and spaces, and some servers strip quotes.
     let is_dots = |part: &str| {
-        part.contains("..") && part.chars().all(|c| c.is_whitespace() || ".'\"".contains(c))
+        part.contains("..")
+            && part
+                .chars()
+                .all(|c| c.is_whitespace() || ".'\"".contains(c))
     };
     text.contains(char::is_control) || decoded.split(['/', '\\', '?', '#', ';']).any(is_dots)
 }
@@ -36,7 +50,11 @@ fn is_windows(path: &str) -> bool {
 
 /// The names along an absolute path that only descends.
 fn steps(path: &str, windows: bool) -> Option<Vec<&str>> {
-    let is_absolute = if windows { is_windows(path) } else { path.starts_with('/') };
+    let is_absolute = if windows {
+        is_windows(path)
+    } else {
+        path.starts_with('/')
+    };
     let names = path.split(|c| c == '/' || (windows && c == '\\'));
     (is_absolute && !climbs(path))
         .then(|| names.filter(|name| !matches!(*name, "" | ".")).collect())
@@ -55,10 +73,12 @@ pub(crate) fn host(pattern: &str) -> Result<String, Error> {
 
 pub(crate) fn has_host(url: &str, pattern: &str) -> bool {
     let url = url.to_ascii_lowercase();
-    let found = [("https://", 443), ("http://", 80)].into_iter().find_map(|(scheme, usual)| {
-        let authority = url.strip_prefix(scheme)?.split(['/', '?', '#']).next()?;
-        split_port(authority).map(|(host, port)| (host, port.unwrap_or(usual)))
-    });
+    let found = [("https://", 443), ("http://", 80)]
+        .into_iter()
+        .find_map(|(scheme, usual)| {
+            let authority = url.strip_prefix(scheme)?.split(['/', '?', '#']).next()?;
+            split_port(authority).map(|(host, port)| (host, port.unwrap_or(usual)))
+        });
     // White space could part two URLs.
     let is_one_word = !url.contains(|c: char| c.is_whitespace() || c.is_control());
     is_one_word && found.is_some_and(|(host, port)| fits(host, Some(port), pattern))
@@ -67,24 +87,40 @@ pub(crate) fn has_host(url: &str, pattern: &str) -> bool {
 /// Without a `port`, whether some port would fit.
 pub(crate) fn fits(host: &str, port: Option<u16>, pattern: &str) -> bool {
     let domain = pattern.strip_prefix("*.");
-    let Some((wanted, wanted_port)) = split_port(domain.unwrap_or(pattern)) else { return false };
+    let Some((wanted, wanted_port)) = split_port(domain.unwrap_or(pattern)) else {
+        return false;
+    };
     let is_host = match domain {
-        Some(_) => host.strip_suffix(wanted).is_some_and(|start| start.ends_with('.')),
+        Some(_) => host
+            .strip_suffix(wanted)
+            .is_some_and(|start| start.ends_with('.')),
         None => host == wanted,
     };
-    is_host && port.zip(wanted_port).is_none_or(|(port, wanted)| port == wanted)
+    is_host
+        && port
+            .zip(wanted_port)
+            .is_none_or(|(port, wanted)| port == wanted)
 }
 
 /// None if there is anything but a plain host and port: a user, an escape, a backslash.
 pub(crate) fn split_port(authority: &str) -> Option<(&str, Option<u16>)> {
-    let (host, port) = match authority.rsplit_once(':').filter(|_| !authority.ends_with(']')) {
+    let (host, port) = match authority
+        .rsplit_once(':')
+        .filter(|_| !authority.ends_with(']'))
+    {
         Some((host, port)) if !port.starts_with('+') => (host, Some(port.parse().ok()?)),
         _ => (authority, None),
     };
     let is_label = |label: &str| {
-        !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+        !label.is_empty()
+            && label
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
     };
-    let is_plain = match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+    let is_plain = match host
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+    {
         Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
         None => host.split('.').all(is_label),
     };
@@ -97,7 +133,14 @@ mod tests {
 
     #[test]
     fn a_path_is_under_a_folder_only_if_every_reader_agrees() {
-        for path in ["/data", "/data/", "/data/a b/c..d", "/data//./é", "/data/..a", "/./data/a"] {
+        for path in [
+            "/data",
+            "/data/",
+            "/data/a b/c..d",
+            "/data//./é",
+            "/data/..a",
+            "/./data/a",
+        ] {
             assert!(is_under(path, "/data/"), "{path}");
         }
         for path in [
@@ -152,7 +195,10 @@ mod tests {
             "file://example.com/etc",
             "//example.com/",
         ] {
-            assert!(!has_host(url, "example.com") && !has_host(url, "*.example.com"), "{url}");
+            assert!(
+                !has_host(url, "example.com") && !has_host(url, "*.example.com"),
+                "{url}"
+            );
         }
         assert!(!has_host("https://example.com/", "*.example.com"));
         assert!(!has_host("http://example.com/", "example.com:443"));

@@ -38,9 +38,15 @@ impl Policy {
             1..=MAX_BLOCKS => {}
             _ => return Err(Error::TooLarge),
         }
-        let blocks =
-            record.blocks.iter().enumerate().map(|(at, block)| Block::read(block, at == 0));
-        Ok(Self { blocks: blocks.collect::<Result<_, _>>()?, record })
+        let blocks = record
+            .blocks
+            .iter()
+            .enumerate()
+            .map(|(at, block)| Block::read(block, at == 0));
+        Ok(Self {
+            blocks: blocks.collect::<Result<_, _>>()?,
+            record,
+        })
     }
 
     /// The grant as a `session` entry records it.
@@ -55,7 +61,9 @@ impl Policy {
 
     /// Each block's ID and terms, the issuer's first.
     pub fn blocks(&self) -> impl Iterator<Item = (Hash, &[Term])> {
-        self.blocks.iter().map(|block| (block.id, block.terms.as_slice()))
+        self.blocks
+            .iter()
+            .map(|block| (block.id, block.terms.as_slice()))
     }
 
     /// When it ends, in microseconds since 1970.
@@ -73,7 +81,10 @@ impl Policy {
         match *request {
             Use::Any => Decision::Allowed,
             Use::Tool { name, arguments } => {
-                let rest = self.blocks.iter().map(|block| block.decide_call(name, arguments, now));
+                let rest = self
+                    .blocks
+                    .iter()
+                    .map(|block| block.decide_call(name, arguments, now));
                 Decision::all([named(Kind::Tools, name)].into_iter().chain(rest))
             }
             Use::Prompt(name) => named(Kind::Prompts, name),
@@ -84,24 +95,30 @@ impl Policy {
             Use::Sampling => named(Kind::Sampling, ""),
             Use::Elicitation => named(Kind::Elicitation, ""),
             Use::Method(name) => named(Kind::Methods, name),
-            Use::Task(task) | Use::Cancellation(task) => {
-                demand(now.used.started(&task, &self.id(), now.server), Denial::Task)
-            }
+            Use::Task(task) | Use::Cancellation(task) => demand(
+                now.used.started(&task, &self.id(), now.server),
+                Denial::Task,
+            ),
         }
     }
 
     /// Whether every block lets the tool, prompt, resource or method `name` be: what a list may show.
     pub fn names(&self, kind: Kind, name: &str) -> bool {
         let climbs = kind == Kind::Resources && place::climbs(name);
-        self.blocks.iter().all(|block| match block.granted.get(&kind) {
-            None => true,
-            Some(globs) => globs.is_match(name) && (!climbs || block.has_every_resource()),
-        })
+        self.blocks
+            .iter()
+            .all(|block| match block.granted.get(&kind) {
+                None => true,
+                Some(globs) => globs.is_match(name) && (!climbs || block.has_every_resource()),
+            })
     }
 
     /// For each bound on this tool: the arguments, one of which a call must have.
     pub fn bounded_arguments<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a [String]> {
-        let choices = self.blocks.iter().flat_map(move |block| block.choices_for(tool));
+        let choices = self
+            .blocks
+            .iter()
+            .flat_map(move |block| block.choices_for(tool));
         choices.map(|choice| choice.names.as_slice())
     }
 
@@ -114,21 +131,35 @@ impl Policy {
     /// The kinds that it speaks of and that only a sandbox can enforce.
     pub fn sandboxed(&self) -> Vec<Kind> {
         let speaks_of = |kind: Kind| {
-            self.blocks.iter().flat_map(|block| &block.terms).any(|term| {
-                *term == Term::Without(kind) || term.grants().is_some_and(|(own, _)| own == kind)
-            })
+            self.blocks
+                .iter()
+                .flat_map(|block| &block.terms)
+                .any(|term| {
+                    *term == Term::Without(kind)
+                        || term.grants().is_some_and(|(own, _)| own == kind)
+                })
         };
-        Kind::ALL.iter().copied().filter(|kind| kind.needs_sandbox() && speaks_of(*kind)).collect()
+        Kind::ALL
+            .iter()
+            .copied()
+            .filter(|kind| kind.needs_sandbox() && speaks_of(*kind))
+            .collect()
     }
 }
 
 impl Block {
     fn read(block: &GrantBlock, is_first: bool) -> Result<Self, Error> {
-        let terms: Vec<Term> =
-            block.facts.iter().map(|fact| Term::from_fact(fact)).collect::<Result<_, _>>()?;
+        let terms: Vec<Term> = block
+            .facts
+            .iter()
+            .map(|fact| Term::from_fact(fact))
+            .collect::<Result<_, _>>()?;
         let mut granted = BTreeMap::new();
         for &kind in Kind::ALL.iter().filter(|kind| !kind.needs_sandbox()) {
-            let own = terms.iter().filter_map(Term::grants).filter(|(own, _)| *own == kind);
+            let own = terms
+                .iter()
+                .filter_map(Term::grants)
+                .filter(|(own, _)| *own == kind);
             let globs: Vec<String> = own
                 .map(|(_, name)| match kind {
                     Kind::Sampling | Kind::Elicitation => "*".to_owned(),
@@ -144,13 +175,18 @@ impl Block {
         }
         let mut bounds: Vec<_> = terms
             .iter()
-            .filter_map(
-                |term| if let Term::Argument(bound) = term { Some(bound.clone()) } else { None },
-            )
+            .filter_map(|term| {
+                if let Term::Argument(bound) = term {
+                    Some(bound.clone())
+                } else {
+                    None
+                }
+            })
             .collect();
         bounds.sort();
-        let choices =
-            bounds.chunk_by(|a, b| (&a.tool, &a.names) == (&b.tool, &b.names)).map(|same| {
+        let choices = bounds
+            .chunk_by(|a, b| (&a.tool, &a.names) == (&b.tool, &b.names))
+            .map(|same| {
                 let (glob, names) = (same[0].tool.clone(), same[0].names.clone());
                 // A server that ignores case must not be reached around a bound.
                 Ok(Choice {
@@ -160,13 +196,24 @@ impl Block {
                     bounds: same.to_vec(),
                 })
             });
-        Ok(Self { id: block.id, choices: choices.collect::<Result<_, Error>>()?, terms, granted })
+        Ok(Self {
+            id: block.id,
+            choices: choices.collect::<Result<_, Error>>()?,
+            terms,
+            granted,
+        })
     }
 
     fn expires(&self) -> Option<u64> {
         self.terms
             .iter()
-            .filter_map(|term| if let Term::Expires(end) = term { Some(*end) } else { None })
+            .filter_map(|term| {
+                if let Term::Expires(end) = term {
+                    Some(*end)
+                } else {
+                    None
+                }
+            })
             .min()
     }
 
@@ -185,7 +232,9 @@ impl Block {
         } else if self.expires().is_some_and(|end| now.time >= end) {
             Some(Denial::Expired)
         } else if !servers.is_empty() && !servers.contains(&now.server) {
-            Some(Denial::Server(servers.into_iter().map(str::to_owned).collect()))
+            Some(Denial::Server(
+                servers.into_iter().map(str::to_owned).collect(),
+            ))
         } else {
             (!digests.is_empty() && !digests.contains(&now.digest)).then_some(Denial::Digest)
         }
@@ -218,16 +267,24 @@ impl Block {
     }
 
     fn has_every_resource(&self) -> bool {
-        self.terms.iter().any(|term| matches!(term, Term::Resource(glob) if glob == "*"))
+        self.terms
+            .iter()
+            .any(|term| matches!(term, Term::Resource(glob) if glob == "*"))
     }
 
     fn choices_for<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a Choice> {
-        self.choices.iter().filter(move |choice| choice.tools.is_match(tool))
+        self.choices
+            .iter()
+            .filter(move |choice| choice.tools.is_match(tool))
     }
 }
 
 fn demand(holds: bool, otherwise: Denial) -> Decision {
-    if holds { Decision::Allowed } else { Decision::Denied(otherwise) }
+    if holds {
+        Decision::Allowed
+    } else {
+        Decision::Denied(otherwise)
+    }
 }
 
 fn compile(globs: &[String], ignores_case: bool) -> Result<GlobSet, Error> {
@@ -240,5 +297,6 @@ fn compile(globs: &[String], ignores_case: bool) -> Result<GlobSet, Error> {
             .build();
         set.add(built.map_err(|error| Error::term(glob, error.kind()))?);
     }
-    set.build().map_err(|error| Error::term(&globs.join(" "), error.kind()))
+    set.build()
+        .map_err(|error| Error::term(&globs.join(" "), error.kind()))
 }

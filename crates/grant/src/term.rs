@@ -82,7 +82,10 @@ impl Kind {
 
     /// Whether only a sandbox can enforce it.
     pub fn needs_sandbox(self) -> bool {
-        matches!(self, Self::Folders | Self::Hosts | Self::Programs | Self::Variables)
+        matches!(
+            self,
+            Self::Folders | Self::Hosts | Self::Programs | Self::Variables
+        )
     }
 }
 
@@ -107,10 +110,14 @@ impl FromStr for Kind {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        Self::ALL.iter().copied().find(|kind| kind.to_string() == text).ok_or_else(|| {
-            let kinds: Vec<String> = Self::ALL.iter().map(Self::to_string).collect();
-            Error::term(text, format!("the kinds are {}", kinds.join(", ")))
-        })
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|kind| kind.to_string() == text)
+            .ok_or_else(|| {
+                let kinds: Vec<String> = Self::ALL.iter().map(Self::to_string).collect();
+                Error::term(text, format!("the kinds are {}", kinds.join(", ")))
+            })
     }
 }
 
@@ -140,7 +147,12 @@ impl Term {
     /// The name of its fact, and then that fact's values.
     pub fn to_fact(&self) -> Vec<String> {
         let (name, value) = match self {
-            Self::Argument(Bound { tool, names, test, value }) => {
+            Self::Argument(Bound {
+                tool,
+                names,
+                test,
+                value,
+            }) => {
                 let fact = ["argument", tool, &names.join(","), test.word(), value];
                 return fact.map(str::to_owned).into();
             }
@@ -170,7 +182,10 @@ impl Term {
         if let Some(long) = fact.iter().find(|value| value.len() > MAX_VALUE_BYTES) {
             return Err(Error::term(long, "it is over 4,096 bytes"));
         }
-        let number = |text: &str| text.parse().map_err(|_| Error::term(text, "it is no number"));
+        let number = |text: &str| {
+            text.parse()
+                .map_err(|_| Error::term(text, "it is no number"))
+        };
         Ok(match fact[..] {
             [name, ""] => return Err(Error::term(name, "its value is empty")),
             ["argument", tool, names, test, value] => {
@@ -191,7 +206,10 @@ impl Term {
             ["host", host] => Self::Host(place::host(host)?),
             ["program", name] => Self::Program(name.to_owned()),
             ["variable", name] if name.contains('=') => {
-                return Err(Error::term("NAME=...", "give a variable's name, without its value"));
+                return Err(Error::term(
+                    "NAME=...",
+                    "give a variable's name, without its value",
+                ));
             }
             ["variable", name] => Self::Variable(name.to_owned()),
             ["without", kind] => Self::Without(kind.parse()?),

@@ -40,7 +40,10 @@ impl Grant {
         let root =
             PrivateKey::from_bytes(key.expose_seed(), Algorithm::Ed25519).map_err(malformed)?;
         Self::reread(
-            &Biscuit::builder().merge(block).build(&KeyPair::from(&root)).map_err(malformed)?,
+            &Biscuit::builder()
+                .merge(block)
+                .build(&KeyPair::from(&root))
+                .map_err(malformed)?,
         )
     }
 
@@ -50,7 +53,10 @@ impl Grant {
             return Err(Error::Sealed);
         }
         Self::reread(
-            &self.biscuit.append(block(terms.iter().map(Term::to_fact))?).map_err(malformed)?,
+            &self
+                .biscuit
+                .append(block(terms.iter().map(Term::to_fact))?)
+                .map_err(malformed)?,
         )
     }
 
@@ -93,7 +99,10 @@ impl FromStr for Grant {
         // Only the issuer is read before the signatures are checked, so that any edit reads "altered".
         let mut symbols = SymbolTable::new();
         let mut first = read(&token.authority, &mut symbols).map_err(|_| Error::Altered)?;
-        let at = first.facts.iter().position(|fact| fact.len() == 2 && fact[0] == ISSUER);
+        let at = first
+            .facts
+            .iter()
+            .position(|fact| fact.len() == 2 && fact[0] == ISSUER);
         let issuer = at.and_then(|at| first.facts.remove(at).pop()?.parse::<VerifierKey>().ok());
         let issuer = issuer.ok_or(Error::Malformed)?;
         let root =
@@ -101,23 +110,38 @@ impl FromStr for Grant {
         let biscuit = unverified.verify(root).map_err(|_| Error::Altered)?;
 
         let later = token.blocks.iter().map(|block| read(block, &mut symbols));
-        let blocks = [Ok(first)].into_iter().chain(later).collect::<Result<_, _>>()?;
-        let policy = Policy::from_record(GrantRecord { issuer: issuer.to_string(), blocks })?;
-        Ok(Self { biscuit, text: format!("{PREFIX}{encoded}"), issuer, policy })
+        let blocks = [Ok(first)]
+            .into_iter()
+            .chain(later)
+            .collect::<Result<_, _>>()?;
+        let policy = Policy::from_record(GrantRecord {
+            issuer: issuer.to_string(),
+            blocks,
+        })?;
+        Ok(Self {
+            biscuit,
+            text: format!("{PREFIX}{encoded}"),
+            issuer,
+            policy,
+        })
     }
 }
 
 impl fmt::Debug for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Grant").field("policy", &self.policy).finish_non_exhaustive()
+        f.debug_struct("Grant")
+            .field("policy", &self.policy)
+            .finish_non_exhaustive()
     }
 }
 
 fn block(facts: impl Iterator<Item = Vec<String>>) -> Result<BlockBuilder, Error> {
-    facts.into_iter().try_fold(BlockBuilder::new(), |block, words| {
-        let values: Vec<_> = words[1..].iter().map(|value| string(value)).collect();
-        block.fact(fact(&words[0], &values)).map_err(malformed)
-    })
+    facts
+        .into_iter()
+        .try_fold(BlockBuilder::new(), |block, words| {
+            let values: Vec<_> = words[1..].iter().map(|value| string(value)).collect();
+            block.fact(fact(&words[0], &values)).map_err(malformed)
+        })
 }
 
 /// Refuses all but plain facts: to skip a check would widen the grant.
@@ -134,8 +158,15 @@ fn read(signed: &schema::SignedBlock, symbols: &mut SymbolTable) -> Result<Grant
     if !(block.rules.is_empty() && block.checks.is_empty() && block.scope.is_empty()) {
         return Err(Error::Unknown("a Datalog rule or check".to_owned()));
     }
-    symbols.extend(&SymbolTable::from(block.symbols).map_err(malformed)?).map_err(malformed)?;
-    let symbol = |index: u64| symbols.get_symbol(index).map(str::to_owned).ok_or(Error::Malformed);
+    symbols
+        .extend(&SymbolTable::from(block.symbols).map_err(malformed)?)
+        .map_err(malformed)?;
+    let symbol = |index: u64| {
+        symbols
+            .get_symbol(index)
+            .map(str::to_owned)
+            .ok_or(Error::Malformed)
+    };
     let value = |term: &schema::Term| match term.content {
         Some(Content::String(index)) => symbol(index),
         _ => Err(Error::Unknown("a value that is not a string".to_owned())),
@@ -143,7 +174,9 @@ fn read(signed: &schema::SignedBlock, symbols: &mut SymbolTable) -> Result<Grant
     // Facts share their strings, so a small token could spell out to any size.
     let mut room = MAX_TEXT_BYTES;
     let mut counted = |word: Result<String, Error>| {
-        room = room.checked_sub(word.as_ref().map_or(0, String::len)).ok_or(Error::TooLarge)?;
+        room = room
+            .checked_sub(word.as_ref().map_or(0, String::len))
+            .ok_or(Error::TooLarge)?;
         word
     };
     let facts = block.facts.iter().map(|schema::Fact { predicate }| {
@@ -153,7 +186,10 @@ fn read(signed: &schema::SignedBlock, symbols: &mut SymbolTable) -> Result<Grant
             .map(&mut counted)
             .collect()
     });
-    Ok(GrantBlock { id: Hash::of(&signed.signature), facts: facts.collect::<Result<_, _>>()? })
+    Ok(GrantBlock {
+        id: Hash::of(&signed.signature),
+        facts: facts.collect::<Result<_, _>>()?,
+    })
 }
 
 fn malformed(_: impl std::error::Error) -> Error {

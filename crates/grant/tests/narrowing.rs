@@ -10,7 +10,14 @@ use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed
 
 const NAMES: [&str; 4] = ["read", "read_all", "Read", "write"];
 const GLOBS: [&str; 6] = ["*", "read*", "read", "{read,write}", "?ead", "write"];
-const VALUES: [&str; 6] = ["/a", "/a/b", "/ab", "/a/../c", "https://x.test/", "https://w.x.test/"];
+const VALUES: [&str; 6] = [
+    "/a",
+    "/a/b",
+    "/ab",
+    "/a/../c",
+    "https://x.test/",
+    "https://w.x.test/",
+];
 
 fn key() -> SecretKey {
     SecretKey::from_seed("example.com/issuer", &[7; 32]).unwrap()
@@ -22,9 +29,17 @@ fn tools(glob: &str) -> Grant {
 
 fn term() -> impl Strategy<Value = Term> {
     let glob = || select(&GLOBS[..]).prop_map(str::to_owned);
-    let limits =
-        [(Test::Is, "/a"), (Test::Under, "/a"), (Test::Under, "/"), (Test::Host, "*.x.test")];
-    let bound = (glob(), select(vec!["path", "url", "path,url"]), select(limits.to_vec()));
+    let limits = [
+        (Test::Is, "/a"),
+        (Test::Under, "/a"),
+        (Test::Under, "/"),
+        (Test::Host, "*.x.test"),
+    ];
+    let bound = (
+        glob(),
+        select(vec!["path", "url", "path,url"]),
+        select(limits.to_vec()),
+    );
     prop_oneof![
         6 => glob().prop_map(Term::Tool),
         2 => glob().prop_map(Term::Prompt),
@@ -47,22 +62,42 @@ fn answers(policy: &Policy) -> Vec<Decision> {
     let (used, mut answers) = (GrantUse::default(), Vec::new());
     for at in 0..8u8 {
         let (server, digest) = (NAMES[usize::from(at & 1)], Hash::of(&[at >> 1 & 1]));
-        let now = Situation { server, digest, time: u64::from(at >> 2), used: &used };
+        let now = Situation {
+            server,
+            digest,
+            time: u64::from(at >> 2),
+            used: &used,
+        };
         let mut ask = |request: Use<'_>| answers.push(policy.decide(&request, &now));
-        [Use::Any, Use::Sampling, Use::Elicitation, Use::Resource(None)]
+        [
+            Use::Any,
+            Use::Sampling,
+            Use::Elicitation,
+            Use::Resource(None),
+        ]
+        .into_iter()
+        .for_each(&mut ask);
+        for name in NAMES {
+            [
+                Use::Prompt(name),
+                Use::Resource(Some(name)),
+                Use::Method(name),
+            ]
             .into_iter()
             .for_each(&mut ask);
-        for name in NAMES {
-            [Use::Prompt(name), Use::Resource(Some(name)), Use::Method(name)]
-                .into_iter()
-                .for_each(&mut ask);
-            ask(Use::Tool { name, arguments: None });
+            ask(Use::Tool {
+                name,
+                arguments: None,
+            });
             for (value, given) in VALUES.iter().flat_map(|v| [(v, "path"), (v, "url")]) {
                 let arguments = |key: &str| match key == given {
                     true => Argument::Values(vec![value.to_string()]),
                     false => Argument::Absent,
                 };
-                ask(Use::Tool { name, arguments: Some(&arguments) });
+                ask(Use::Tool {
+                    name,
+                    arguments: Some(&arguments),
+                });
             }
         }
     }
@@ -107,14 +142,22 @@ proptest! {
 #[test]
 fn a_narrowing_takes_away_only_what_it_says() {
     let wide = Grant::issue(&key(), &[Term::Tool("read*".into()), Term::Sampling]).unwrap();
-    let allowed =
-        |grant: &Grant| answers(grant.policy()).iter().filter(|answer| width(answer) == 2).count();
+    let allowed = |grant: &Grant| {
+        answers(grant.policy())
+            .iter()
+            .filter(|answer| width(answer) == 2)
+            .count()
+    };
     assert_eq!(
         answers(wide.narrow(&[Term::Tool("*".into())]).unwrap().policy()),
         answers(wide.policy())
     );
     let quiet = wide.narrow(&[Term::Without(Kind::Sampling)]).unwrap();
-    assert_eq!(allowed(&wide) - allowed(&quiet), 8, "once in each situation");
+    assert_eq!(
+        allowed(&wide) - allowed(&quiet),
+        8,
+        "once in each situation"
+    );
 }
 
 #[test]
@@ -140,7 +183,10 @@ fn a_narrowing_cannot_be_taken_off_again() {
     let narrow = tools("*").narrow(&[Term::Tool("read".into())]).unwrap();
     let mut token = schema::Biscuit::decode(biscuit(&narrow).to_vec().unwrap().as_slice()).unwrap();
     token.blocks.clear();
-    let stripped = UnverifiedBiscuit::from(token.encode_to_vec()).unwrap().to_base64().unwrap();
+    let stripped = UnverifiedBiscuit::from(token.encode_to_vec())
+        .unwrap()
+        .to_base64()
+        .unwrap();
     assert_eq!(stripped.parse::<Grant>().unwrap_err(), Error::Altered);
 }
 
@@ -153,26 +199,47 @@ fn what_another_tool_added_and_we_cannot_check_fails_closed() {
         "calls(3);",
         r#"issuer("another");"#,
     ] {
-        let added = biscuit(&tools("*")).append(BlockBuilder::new().code(source).unwrap()).unwrap();
+        let added = biscuit(&tools("*"))
+            .append(BlockBuilder::new().code(source).unwrap())
+            .unwrap();
         let parsed = added.to_base64().unwrap().parse::<Grant>();
-        assert!(matches!(parsed, Err(Error::Unknown(_))), "{source}: {parsed:?}");
+        assert!(
+            matches!(parsed, Err(Error::Unknown(_))),
+            "{source}: {parsed:?}"
+        );
     }
 }
 
 #[test]
 fn a_sealed_token_works_but_cannot_be_narrowed() {
-    let sealed: Grant = biscuit(&tools("a")).seal().unwrap().to_base64().unwrap().parse().unwrap();
+    let sealed: Grant = biscuit(&tools("a"))
+        .seal()
+        .unwrap()
+        .to_base64()
+        .unwrap()
+        .parse()
+        .unwrap();
     assert!(sealed.policy().names(Kind::Tools, "a"));
     assert_eq!(sealed.narrow(&[Term::Calls(1)]).unwrap_err(), Error::Sealed);
 }
 
 #[test]
 fn limits_are_refused_when_a_grant_is_made() {
-    let longest = (1..32).fold(tools("*"), |grant, n| grant.narrow(&[Term::Calls(n)]).unwrap());
-    assert_eq!(longest.narrow(&[Term::Calls(1)]).unwrap_err(), Error::TooLarge);
-    let many: Vec<Term> = (0..100).map(|n| Term::Method(format!("{n:04000}"))).collect();
+    let longest = (1..32).fold(tools("*"), |grant, n| {
+        grant.narrow(&[Term::Calls(n)]).unwrap()
+    });
+    assert_eq!(
+        longest.narrow(&[Term::Calls(1)]).unwrap_err(),
+        Error::TooLarge
+    );
+    let many: Vec<Term> = (0..100)
+        .map(|n| Term::Method(format!("{n:04000}")))
+        .collect();
     assert_eq!(Grant::issue(&key(), &many).unwrap_err(), Error::TooLarge);
-    assert!(matches!(Grant::issue(&key(), &[Term::Tool("[".into())]), Err(Error::Term { .. })));
+    assert!(matches!(
+        Grant::issue(&key(), &[Term::Tool("[".into())]),
+        Err(Error::Term { .. })
+    ));
 }
 
 fn biscuit(grant: &Grant) -> UnverifiedBiscuit {
@@ -191,13 +258,18 @@ fn a_sandbox_gets_only_what_every_block_names() {
         words.split(' ').map(term).collect()
     };
     let wide = Grant::issue(&key(), &terms("w:/a r:/b h:*.x.test v:A v:B")).unwrap();
-    let narrow = wide.narrow(&terms("r:/a/c w:/b/d w:/ab h:w.x.test:1 h:y.test v:B v:C")).unwrap();
+    let narrow = wide
+        .narrow(&terms("r:/a/c w:/b/d w:/ab h:w.x.test:1 h:y.test v:B v:C"))
+        .unwrap();
     let reach = narrow
         .narrow(&[Term::Program("sh".into())])
         .unwrap()
         .policy()
         .reach(|folder| Some(folder.into()));
-    assert_eq!(reach.folders, [("/a/c".into(), false), ("/b/d".into(), false)]);
+    assert_eq!(
+        reach.folders,
+        [("/a/c".into(), false), ("/b/d".into(), false)]
+    );
     assert_eq!(
         (Vec::from_iter(&reach.variables), reach.programs.len()),
         (vec![&"B".to_owned()], 0)

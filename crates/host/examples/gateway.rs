@@ -55,7 +55,8 @@ struct Database {
 impl Store for Database {
     fn lock(&self) -> io::Result<u64> {
         let mut is_locked = self.is_locked.lock();
-        self.unlocked.wait_while(&mut is_locked, |is_locked| *is_locked);
+        self.unlocked
+            .wait_while(&mut is_locked, |is_locked| *is_locked);
         *is_locked = true;
         Ok(self.log.lock().len() as u64)
     }
@@ -66,7 +67,10 @@ impl Store for Database {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        io::Read::read(&mut self.log.lock().get(offset as usize..).unwrap_or_default(), buffer)
+        io::Read::read(
+            &mut self.log.lock().get(offset as usize..).unwrap_or_default(),
+            buffer,
+        )
     }
 
     fn append(&self, _offset: u64, bytes: &[u8]) -> io::Result<()> {
@@ -82,7 +86,9 @@ impl Store for Database {
     /// For the same reason there is never half an entry to move.
     fn set_aside(&self, offset: u64, _label: &str) -> io::Result<Option<Recovery>> {
         let is_whole = offset == self.log.lock().len() as u64;
-        is_whole.then_some(None).ok_or_else(|| io::Error::other("the log's end is corrupt"))
+        is_whole
+            .then_some(None)
+            .ok_or_else(|| io::Error::other("the log's end is corrupt"))
     }
 
     fn recall(&self, memo: Memo) -> io::Result<Option<Vec<u8>>> {
@@ -97,7 +103,10 @@ impl Store for Database {
 
 fn main() -> Result<(), Box<dyn Error>> {
     let key = SecretKey::from_seed("example.com/gateway", &[7; 32])?;
-    let service = Arc::new(KeyService { key, is_down: false.into() });
+    let service = Arc::new(KeyService {
+        key,
+        is_down: false.into(),
+    });
     let (database, folder) = (Database::default(), tempfile::tempdir()?);
     let stored = Arc::clone(&database.log);
     let log =
@@ -110,27 +119,38 @@ fn main() -> Result<(), Box<dyn Error>> {
             r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"search"}}}}"#
         );
         let trace = format!("trace-{id}");
-        let action = session
-            .record(Side::Host, Message::from(&request).principal("tenant-7").trace(&*trace));
+        let action = session.record(
+            Side::Host,
+            Message::from(&request).principal("tenant-7").trace(&*trace),
+        );
         // No receipt, no run: while the service is down, the client gets an error instead.
         assert_eq!(
             (action.forward == Forward::Nothing, action.reply.is_some()),
             (is_down, is_down)
         );
         if action.forward == Forward::Unchanged {
-            session
-                .record(Side::Server, &format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{}}}}"#));
+            session.record(
+                Side::Server,
+                &format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{}}}}"#),
+            );
         }
     }
     session.close("the example is over")?;
 
     let (trust, mut calls) = (Trust::Only(vec![service.key()?]), Vec::new());
-    let report = format::verify(stored.lock().as_slice(), &trust, &Default::default(), |entry| {
-        let text = |key| entry.body().get(key)?.text();
-        calls.extend(
-            text("trace").zip(text("principal")).map(|(trace, who)| format!("{trace} for {who}")),
-        );
-    })?;
+    let report = format::verify(
+        stored.lock().as_slice(),
+        &trust,
+        &Default::default(),
+        |entry| {
+            let text = |key| entry.body().get(key)?.text();
+            calls.extend(
+                text("trace")
+                    .zip(text("principal"))
+                    .map(|(trace, who)| format!("{trace} for {who}")),
+            );
+        },
+    )?;
     println!("{:?}: {}", report.verdict(), calls.join(", "));
     assert_eq!(calls, ["trace-0 for tenant-7", "trace-2 for tenant-7"]);
     assert!(report.problem.is_none() && report.served[0].asserted);

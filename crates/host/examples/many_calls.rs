@@ -10,8 +10,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let calls: u64 = env::args().nth(1).ok_or("say how many calls")?.parse()?;
     // Never the user's real home.
     let home = env::var_os("MCP_RECEIPT_HOME").ok_or("set MCP_RECEIPT_HOME to a scratch folder")?;
-    let session =
-        Config::command([env::current_exe()?]).home(home).sync(SyncMode::Never).start()?;
+    let session = Config::command([env::current_exe()?])
+        .home(home)
+        .sync(SyncMode::Never)
+        .start()?;
     for id in 0..calls {
         let request = format!(
             r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"read_file"}}}}"#

@@ -51,7 +51,15 @@ impl Log {
         reason: Option<&str>,
     ) -> Result<Approved, Error> {
         let reason = reason.map(str::to_owned);
-        self.approve_with(name, by, &ApproveOptions { through, reason, varies: Vec::new() })
+        self.approve_with(
+            name,
+            by,
+            &ApproveOptions {
+                through,
+                reason,
+                varies: Vec::new(),
+            },
+        )
     }
 
     /// As [`approve`](Self::approve), and lets parts of definitions vary. That needs a log in a file.
@@ -74,12 +82,20 @@ impl Log {
                 && approved.baselines.is_empty())
             {
                 let reason = options.reason.clone();
-                page.push(&Approval { name: name.to_owned(), through, by: by.to_owned(), reason })?;
+                page.push(&Approval {
+                    name: name.to_owned(),
+                    through,
+                    by: by.to_owned(),
+                    reason,
+                })?;
             }
             for variance in &variances {
                 page.push(variance)?;
             }
-            Ok(Approved { variances, ..approved })
+            Ok(Approved {
+                variances,
+                ..approved
+            })
         })?;
         self.checkpoint()?;
         Ok(approved)
@@ -93,26 +109,34 @@ impl Log {
         varies: &[(String, String)],
     ) -> Result<Vec<Variance>, Error> {
         let mut by_item = BTreeMap::<&str, Vec<&String>>::new();
-        varies.iter().for_each(|(item, pointer)| by_item.entry(item).or_default().push(pointer));
+        varies
+            .iter()
+            .for_each(|(item, pointer)| by_item.entry(item).or_default().push(pointer));
 
         let mut variances = Vec::new();
         for (item, asked) in by_item {
             let history = |server: &Server| {
-                (server.varying(item).to_vec(), server.definitions_through(item, through))
+                (
+                    server.varying(item).to_vec(),
+                    server.definitions_through(item, through),
+                )
             };
             let (earlier, digests) = self
                 .write(|page| Ok(page.drift().servers().get(name).map(history)))?
                 .unwrap_or_default();
             let texts = self.texts(&digests)?;
-            asked.iter().try_for_each(|pointer| check_pointer(item, pointer, &texts))?;
+            asked
+                .iter()
+                .try_for_each(|pointer| check_pointer(item, pointer, &texts))?;
 
             let mut variance = Variance::default();
             variance.name = name.to_owned();
             variance.item = item.to_owned();
             let pointers = BTreeSet::from_iter(earlier.iter().chain(asked).cloned());
             variance.pointers = Vec::from_iter(pointers);
-            let templates =
-                texts.iter().filter_map(|text| Variance::template(text, &variance.pointers));
+            let templates = texts
+                .iter()
+                .filter_map(|text| Variance::template(text, &variance.pointers));
             variance.templates = Vec::from_iter(BTreeSet::from_iter(templates));
             variances.push(variance);
         }
@@ -125,14 +149,16 @@ impl Log {
             || Error::Request("only in a log that is a file can a definition vary".to_owned());
         let wanted = BTreeSet::from_iter(digests);
         let mut texts = Vec::new();
-        self.home().read(self.path().ok_or_else(not_a_file)?)?.poll(|entry| {
-            if entry.kind() == Definition::KIND
-                && let Some(text) = entry.body().get("json").and_then(Value::text)
-                && wanted.contains(&Definition::digest_of_json(text.as_bytes()))
-            {
-                texts.push(text.to_owned());
-            }
-        })?;
+        self.home()
+            .read(self.path().ok_or_else(not_a_file)?)?
+            .poll(|entry| {
+                if entry.kind() == Definition::KIND
+                    && let Some(text) = entry.body().get("json").and_then(Value::text)
+                    && wanted.contains(&Definition::digest_of_json(text.as_bytes()))
+                {
+                    texts.push(text.to_owned());
+                }
+            })?;
         Ok(texts)
     }
 }
@@ -155,7 +181,9 @@ fn reach(page: &Page<'_, '_>, name: &str, through: Option<u64>) -> Result<u64, E
 /// All that an approval through this entry accepts, and that none did before.
 fn taken_in(drift: &Drift, name: &str, through: u64) -> Approved {
     let mut approved = Approved::default();
-    let Some(server) = drift.servers().get(name) else { return approved };
+    let Some(server) = drift.servers().get(name) else {
+        return approved;
+    };
     for (digest, code) in &server.codes {
         if code.replaced.is_none() && code.seq <= through && !server.has_approved(code) {
             approved.baselines.push(*digest);
@@ -185,7 +213,10 @@ fn check_pointer(item: &str, pointer: &str, definitions: &[String]) -> Result<()
         format!(
             "the log has no definition of `{item}` to accept; `mcp-receipt drift` names the items, such as `tool:search`"
         )
-    } else if definitions.iter().all(|text| Variance::template(text, &pointers).is_none()) {
+    } else if definitions
+        .iter()
+        .all(|text| Variance::template(text, &pointers).is_none())
+    {
         format!(
             "`{item}` has no value at `{pointer}`; write a JSON pointer, such as /inputSchema/properties/path/default"
         )

@@ -33,13 +33,20 @@ pub struct Config {
 impl Config {
     /// For the server that this program and these arguments start. Its code is found and hashed.
     pub fn command(words: impl IntoIterator<Item: Into<OsString>>) -> Self {
-        Self { command: words.into_iter().map(Into::into).collect(), ..Self::default() }
+        Self {
+            command: words.into_iter().map(Into::into).collect(),
+            ..Self::default()
+        }
     }
 
     /// For a server whose digest the host knows by other means, such as an image's ID.
     /// The log marks it as asserted.
     pub fn asserted(name: impl Into<String>, digest: Hash) -> Self {
-        Self { digest: Some(digest), ..Self::default() }.name(name)
+        Self {
+            digest: Some(digest),
+            ..Self::default()
+        }
+        .name(name)
     }
 
     /// The name by which the server is followed; by default its package's, project's or file's.
@@ -54,7 +61,9 @@ impl Config {
         folder: impl Into<PathBuf>,
         environment: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Self {
-        let environment = environment.into_iter().map(|(name, value)| (name.into(), value.into()));
+        let environment = environment
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()));
         self.identity.folder = Some(folder.into());
         self.identity.environment = Some(BTreeMap::from_iter(environment));
         self
@@ -155,7 +164,9 @@ impl Config {
         match (self.digest, self.command.is_empty()) {
             (Some(digest), true) => Ok(Server::Asserted(digest)),
             (None, false) => Ok(identify(&self.command, &self.identity)?.into()),
-            _ => Err(Error::Request("give either the server's command or its digest".to_owned())),
+            _ => Err(Error::Request(
+                "give either the server's command or its digest".to_owned(),
+            )),
         }
     }
 }

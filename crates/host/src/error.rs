@@ -65,9 +65,10 @@ impl Error {
     /// Adds the log's path to an error that sends the user to `recover`.
     pub(crate) fn in_log(log: &Path) -> impl Fn(LedgerError) -> Self {
         move |error| match error {
-            LedgerError::NeedsRecovery(reason) => {
-                Self::NeedsRecovery { log: log.to_owned(), reason }
-            }
+            LedgerError::NeedsRecovery(reason) => Self::NeedsRecovery {
+                log: log.to_owned(),
+                reason,
+            },
             LedgerError::NotALog => Self::file(log, error),
             other => Self::Ledger(other),
         }
@@ -90,6 +91,9 @@ impl Error {
     }
 
     pub(crate) fn file(path: &Path, reason: impl ToString) -> Self {
-        Self::File { path: path.to_owned(), reason: reason.to_string() }
+        Self::File {
+            path: path.to_owned(),
+            reason: reason.to_string(),
+        }
     }
 }

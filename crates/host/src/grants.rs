@@ -31,8 +31,11 @@ impl Home {
     pub fn check_issuer(&self, grant: &Grant) -> Result<(), Error> {
         let issuer = grant.issuer();
         // Of a retired key only the grants that we remember count, so stealing it buys nothing.
-        let is_remembered =
-            grant.policy().blocks().next().is_some_and(|(id, _)| self.mark(ISSUED, &id).exists());
+        let is_remembered = grant
+            .policy()
+            .blocks()
+            .next()
+            .is_some_and(|(id, _)| self.mark(ISSUED, &id).exists());
         if is_remembered || self.trusted()?.contains(issuer) {
             return Ok(());
         }
@@ -59,14 +62,19 @@ impl Home {
     ) -> Result<(), Error> {
         // First, so that a log in trouble can't keep a grant alive.
         save_private(&self.mark(REVOKED, &grant), std::io::empty())?;
-        let revocation =
-            Revocation { grant, by: Some(by.to_owned()), reason: reason.map(str::to_owned) };
+        let revocation = Revocation {
+            grant,
+            by: Some(by.to_owned()),
+            reason: reason.map(str::to_owned),
+        };
         let recorded = self.open(log, SyncMode::Always).and_then(|log| {
             log.write(|page| page.push(&revocation))?;
             log.checkpoint()
         });
         recorded.map_err(|error| {
-            Error::Request(format!("the grant is revoked, but that couldn't be recorded: {error}"))
+            Error::Request(format!(
+                "the grant is revoked, but that couldn't be recorded: {error}"
+            ))
         })
     }
 
@@ -74,7 +82,10 @@ impl Home {
     pub fn revoked(&self, grant: &Policy) -> Result<Option<Hash>, Error> {
         for (id, _) in grant.blocks() {
             let mark = self.mark(REVOKED, &id);
-            if mark.try_exists().map_err(|error| Error::file(&mark, error))? {
+            if mark
+                .try_exists()
+                .map_err(|error| Error::file(&mark, error))?
+            {
                 return Ok(Some(id));
             }
         }
@@ -95,7 +106,11 @@ impl Home {
                 Session::KIND if text("name") == Some(name) => _ = sessions.insert(entry.seq()),
                 Call::KIND if sessions.contains(&refers_to("session")) => {
                     let from = field("from").and_then(Value::decode).unwrap_or_default();
-                    terms.extend(term_for(from, text("method").unwrap_or_default(), text("name")));
+                    terms.extend(term_for(
+                        from,
+                        text("method").unwrap_or_default(),
+                        text("name"),
+                    ));
                     open.insert(entry.seq());
                 }
                 Notice::KIND if sessions.contains(&refers_to("session")) => {
@@ -110,7 +125,8 @@ impl Home {
                     let asks: Vec<String> =
                         field("asks").and_then(Value::decode).unwrap_or_default();
                     terms.extend(
-                        asks.iter().filter_map(|method| term_for(Side::Server, method, None)),
+                        asks.iter()
+                            .filter_map(|method| term_for(Side::Server, method, None)),
                     );
                 }
                 _ => {}
@@ -119,10 +135,15 @@ impl Home {
         if sessions.is_empty() {
             return Err(Error::unknown_server(name, reader.drift()));
         }
-        let needed = terms
-            .iter()
-            .filter(|term| !terms.iter().any(|other| other != *term && covers(other, term)));
-        Ok([Term::Server(name.to_owned())].into_iter().chain(needed.cloned()).collect())
+        let needed = terms.iter().filter(|term| {
+            !terms
+                .iter()
+                .any(|other| other != *term && covers(other, term))
+        });
+        Ok([Term::Server(name.to_owned())]
+            .into_iter()
+            .chain(needed.cloned())
+            .collect())
     }
 
     fn mark(&self, shelf: &str, block: &Hash) -> PathBuf {
@@ -150,9 +171,9 @@ fn covers(term: &Term, other: &Term) -> bool {
         (Term::Write(outer), Term::Read(inner) | Term::Write(inner))
         | (Term::Read(outer), Term::Read(inner)) => Path::new(inner).starts_with(outer),
         // A host at one port can be looked up too.
-        (Term::Host(with_port), Term::Host(name)) => {
-            with_port.rsplit_once(':').is_some_and(|(own, _)| own == name)
-        }
+        (Term::Host(with_port), Term::Host(name)) => with_port
+            .rsplit_once(':')
+            .is_some_and(|(own, _)| own == name),
         _ => false,
     }
 }
@@ -160,10 +181,16 @@ fn covers(term: &Term, other: &Term) -> bool {
 impl Log {
     /// Enters a revocation that the home knows of, so that the log alone explains each refusal.
     pub(crate) fn note_revocation(&self, grant: &Policy) -> Result<(), Error> {
-        let Some(grant) = self.home().revoked(grant)? else { return Ok(()) };
+        let Some(grant) = self.home().revoked(grant)? else {
+            return Ok(());
+        };
         self.write(|page| {
             if !page.grants().is_revoked(&grant) {
-                page.push(&Revocation { grant, by: None, reason: None })?;
+                page.push(&Revocation {
+                    grant,
+                    by: None,
+                    reason: None,
+                })?;
             }
             Ok(())
         })
@@ -175,7 +202,13 @@ pub fn save_grant(grant: &Grant, path: &Path) -> Result<(), Error> {
     let is_grant =
         || saved::grant(path).is_ok_and(|text| text.is_empty() || text.starts_with("biscuit:"));
     if path.exists() && !(path.is_file() && is_grant()) {
-        return Err(Error::file(path, "it exists and is no grant; name another file"));
+        return Err(Error::file(
+            path,
+            "it exists and is no grant; name another file",
+        ));
     }
-    Ok(save_private(path, format!("{}\n", grant.expose()).as_bytes())?)
+    Ok(save_private(
+        path,
+        format!("{}\n", grant.expose()).as_bytes(),
+    )?)
 }

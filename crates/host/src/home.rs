@@ -39,7 +39,10 @@ impl Home {
             Some(folder) => folder.into(),
             None => {
                 let platform = etcetera::base_strategy::choose_native_strategy();
-                platform.map_err(|_| Error::NoHome)?.data_dir().join("mcp-receipt")
+                platform
+                    .map_err(|_| Error::NoHome)?
+                    .data_dir()
+                    .join("mcp-receipt")
             }
         };
         Ok(Self { folder })
@@ -47,7 +50,9 @@ impl Home {
 
     /// The home in `folder`.
     pub fn at(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into() }
+        Self {
+            folder: folder.into(),
+        }
     }
 
     pub(crate) fn at_or_from_env(folder: Option<PathBuf>) -> Result<Self, Error> {
@@ -68,7 +73,11 @@ impl Home {
     pub fn open(&self, log: &Path, mode: SyncMode) -> Result<Log, Error> {
         let file = self.locate(log)?;
         let ledger = self.keys().while_steady(|| self.ledger(&file, mode));
-        Ok(Log::new(ledger.map_err(Error::in_log(file.path()))?, Some(file.path()), self))
+        Ok(Log::new(
+            ledger.map_err(Error::in_log(file.path()))?,
+            Some(file.path()),
+            self,
+        ))
     }
 
     /// Opens a log in your own store, signed by your own signer, or starts it. The home still has
@@ -81,8 +90,12 @@ impl Home {
         signer: Arc<dyn Signer>,
         mode: SyncMode,
     ) -> Result<Log, Error> {
-        let ledger =
-            Ledger::open(store, Arc::new(Checked(signer)), Secret::at(&self.folder)?, mode)?;
+        let ledger = Ledger::open(
+            store,
+            Arc::new(Checked(signer)),
+            Secret::at(&self.folder)?,
+            mode,
+        )?;
         Ok(Log::new(ledger, None, self))
     }
 
@@ -95,7 +108,9 @@ impl Home {
     pub fn recover(&self, log: &Path) -> Result<Recovered, Error> {
         let file = self.locate_for_reading(log)?;
         let recover = || file.recover(Arc::new(self.keys()), Secret::at(&self.folder)?);
-        self.keys().while_steady(recover).map_err(Error::in_log(file.path()))
+        self.keys()
+            .while_steady(recover)
+            .map_err(Error::in_log(file.path()))
     }
 
     /// Hands every log of this home to a new key, and destroys the old one.
@@ -103,18 +118,24 @@ impl Home {
     /// If a sound log can't be written, both keys are kept, and a second call finishes the job.
     pub fn rotate_key(&self) -> Result<Rotated, Error> {
         let rotation = self.keys().begin_rotation()?;
-        let mut rotated =
-            Rotated { key: rotation.new.clone(), logs: Vec::new(), skipped: Vec::new() };
+        let mut rotated = Rotated {
+            key: rotation.new.clone(),
+            logs: Vec::new(),
+            skipped: Vec::new(),
+        };
         let mut files = LogFile::all(&self.memory())?;
         // The home may have been moved, or have lost its memory.
         let default = Some(self.locate(&self.default_log())?).filter(|log| log.path().exists());
-        files.extend(
-            default.filter(|log| log.remembered().is_ok_and(|remembered| remembered.is_none())),
-        );
+        files.extend(default.filter(|log| {
+            log.remembered()
+                .is_ok_and(|remembered| remembered.is_none())
+        }));
         for file in files {
             let path = file.path().to_owned();
             if !path.exists() {
-                rotated.skipped.push((path.clone(), Error::file(&path, "it is missing")));
+                rotated
+                    .skipped
+                    .push((path.clone(), Error::file(&path, "it is missing")));
                 continue;
             }
             let handed_over = self
@@ -149,14 +170,19 @@ impl Home {
 
     /// Whether `key` is this home's own, or once was.
     pub(crate) fn has_held(&self, key: &VerifierKey) -> bool {
-        self.keys().existing().is_ok_and(|own| own.as_ref() == Some(key)) || self.has_retired(key)
+        self.keys()
+            .existing()
+            .is_ok_and(|own| own.as_ref() == Some(key))
+            || self.has_retired(key)
     }
 
     /// Fails with what would keep this home's writers from going on with the log that `report` is
     /// about, beyond damage. It writes nothing, and passes a log that this home doesn't write.
     pub fn check_writable(&self, log: &Path, report: &Report) -> Result<(), Error> {
         let file = self.locate(log)?;
-        let (true, Some(key)) = (file.is_in_use(), report.keys.last()) else { return Ok(()) };
+        let (true, Some(key)) = (file.is_in_use(), report.keys.last()) else {
+            return Ok(());
+        };
         Secret::existing(&self.folder)?;
         file.check_not_stopped()
             .and_then(|()| self.keys().check_holds(key))
@@ -165,7 +191,12 @@ impl Home {
 
     /// The home's own key, if it has one, and those that it trusts.
     pub(crate) fn trusted(&self) -> Result<Vec<VerifierKey>, Error> {
-        Ok(self.keys().existing()?.into_iter().chain(self.shelved(TRUSTED)?).collect())
+        Ok(self
+            .keys()
+            .existing()?
+            .into_iter()
+            .chain(self.shelved(TRUSTED)?)
+            .collect())
     }
 
     /// Where a program keeps its own state about `key`, in the home's folder `shelf`.
@@ -196,7 +227,11 @@ impl Home {
 
     fn shelved(&self, shelf: &str) -> Result<Vec<VerifierKey>, Error> {
         let files = self.shelf(shelf, "vkey")?;
-        Ok(files.iter().map(|file| saved::keys(file)).collect::<Result<Vec<_>, _>>()?.concat())
+        Ok(files
+            .iter()
+            .map(|file| saved::keys(file))
+            .collect::<Result<Vec<_>, _>>()?
+            .concat())
     }
 
     /// The files with this extension in one of the home's folders, sorted.
@@ -215,12 +250,19 @@ impl Home {
 
     /// Whether this home wrote a log at that very path. To write to a copy would fork it.
     pub(crate) fn has_written(&self, log: &Path) -> Result<bool, Error> {
-        Ok(self.locate(log)?.remembered().map_err(Error::in_log(log))?.is_some())
+        Ok(self
+            .locate(log)?
+            .remembered()
+            .map_err(Error::in_log(log))?
+            .is_some())
     }
 
     pub(crate) fn insist_on_own(&self, log: &Path) -> Result<(), Error> {
         let foreign = || {
-            Error::file(log, "this home has written no log there; name the log itself, not a copy")
+            Error::file(
+                log,
+                "this home has written no log there; name the log itself, not a copy",
+            )
         };
         self.has_written(log)?.then_some(()).ok_or_else(foreign)
     }
@@ -230,7 +272,12 @@ impl Home {
     }
 
     fn ledger(&self, file: &LogFile, mode: SyncMode) -> Result<Ledger, mcp_receipt_ledger::Error> {
-        Ledger::open(file.store()?, Arc::new(self.keys()), Secret::at(&self.folder)?, mode)
+        Ledger::open(
+            file.store()?,
+            Arc::new(self.keys()),
+            Secret::at(&self.folder)?,
+            mode,
+        )
     }
 
     pub(crate) fn keys(&self) -> KeyRing {

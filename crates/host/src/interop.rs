@@ -80,16 +80,24 @@ pub struct Recorder {
 impl Recorder {
     pub fn start(options: &str) -> Result<Self, Error> {
         let options: Options = parse(options)?;
-        let (findings, mut config) =
-            (Arc::<Mutex<Vec<Finding>>>::default(), Config::command(options.command));
+        let (findings, mut config) = (
+            Arc::<Mutex<Vec<Finding>>>::default(),
+            Config::command(options.command),
+        );
         (config.digest, config.home, config.log) = (options.digest, options.home, options.log);
-        config.sync = if options.unsynced { SyncMode::Never } else { SyncMode::Always };
+        config.sync = if options.unsynced {
+            SyncMode::Never
+        } else {
+            SyncMode::Always
+        };
         let (identity, session) = (&mut config.identity, &mut config.session);
         (identity.code, identity.exclude, identity.folder) =
             (options.code, options.exclude, options.cwd);
-        identity.environment = options
-            .env
-            .map(|all| all.into_iter().map(|(name, value)| (name.into(), value.into())).collect());
+        identity.environment = options.env.map(|all| {
+            all.into_iter()
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect()
+        });
         (session.name, session.principal, session.reencoded) =
             (options.name, options.principal, options.reencoded);
         (session.block, session.keep_payloads) = (options.block_drift, options.keep_payloads);
@@ -102,15 +110,22 @@ impl Recorder {
             (None, None) => config,
         };
         let found = Arc::clone(&findings);
-        let session =
-            Arc::new(config.on_drift(move |finding| found.lock().push(finding.clone())).start()?);
+        let session = Arc::new(
+            config
+                .on_drift(move |finding| found.lock().push(finding.clone()))
+                .start()?,
+        );
         let ((alive, dropped), held) = (mpsc::channel(), Arc::clone(&session));
         let hold = move || drop((dropped.recv(), held));
         thread::Builder::new()
             .name("receipt-holder".into())
             .spawn(hold)
             .map_err(Error::no_thread)?;
-        Ok(Self { session, _alive: alive, findings })
+        Ok(Self {
+            session,
+            _alive: alive,
+            findings,
+        })
     }
 
     /// `command`, `args`, `cwd` and `env`.
@@ -121,7 +136,9 @@ impl Recorder {
                 || Error::Request("the server's command or environment is not Unicode".to_owned());
             word.to_str().map(str::to_owned).ok_or_else(not_text)
         };
-        let set = command.get_envs().filter_map(|(name, value)| Some((name, value?)));
+        let set = command
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?)));
         Ok(json!({
             "command": text(command.get_program())?,
             "args": command.get_args().map(text).collect::<Result<Value, _>>()?,
@@ -140,20 +157,34 @@ impl Recorder {
     ) -> Result<(Option<Vec<u8>>, Vec<Verdict>), Error> {
         let from: Side = parse(&json!(from).to_string())?;
         let mut messages = messages.iter().map(|(bytes, principal, trace)| {
-            Message::from(bytes).principal(principal.as_deref()).trace(trace.as_deref())
+            Message::from(bytes)
+                .principal(principal.as_deref())
+                .trace(trace.as_deref())
         });
         let actions = match may_ask.then(|| self.session.advance(from, messages.by_ref())) {
             Some(Progress::Ask(request)) => return Ok((Some(request), Vec::new())),
             Some(Progress::Done(actions)) => actions,
-            None => messages.map(|message| self.session.record(from, message)).collect(),
+            None => messages
+                .map(|message| self.session.record(from, message))
+                .collect(),
         };
-        let verdict = |crate::Action { forward, reply, complaint, .. }| {
+        let verdict = |crate::Action {
+                           forward,
+                           reply,
+                           complaint,
+                           ..
+                       }| {
             let (forward, replacement) = match forward {
                 Forward::Unchanged => ("unchanged", None),
                 Forward::Replaced(message) => ("replaced", Some(message)),
                 Forward::Nothing | Forward::Stray => ("nothing", None),
             };
-            Verdict { forward, replacement, reply, complaint }
+            Verdict {
+                forward,
+                replacement,
+                reply,
+                complaint,
+            }
         };
         Ok((None, actions.into_iter().map(verdict).collect()))
     }
@@ -175,11 +206,14 @@ pub struct Entries(Mutex<mpsc::Receiver<Result<String, Error>>>);
 
 impl Entries {
     pub fn open(file: Option<PathBuf>, questions: &str) -> Result<Self, Error> {
-        let ((home, file, options), (sender, batches)) =
-            (parse::<Questions>(questions)?.about(file)?, mpsc::sync_channel(1));
+        let ((home, file, options), (sender, batches)) = (
+            parse::<Questions>(questions)?.about(file)?,
+            mpsc::sync_channel(1),
+        );
         let read = move || {
-            if let Err(error) = read(&home, &file, &options, |batch| sender.send(Ok(batch)).is_ok())
-            {
+            if let Err(error) = read(&home, &file, &options, |batch| {
+                sender.send(Ok(batch)).is_ok()
+            }) {
                 // Nobody may be listening any more.
                 let _ = sender.send(Err(error));
             }
@@ -206,15 +240,26 @@ fn read(
     let (evidence, mut rows) = (home.examine(file, options)?, Vec::new());
     let flush = |rows: &mut Vec<String>| {
         let is_heard = send(format!("[{}]", std::mem::take(rows).join(",")));
-        is_heard.then_some(()).ok_or_else(|| Error::file(file, "nobody reads on"))
+        is_heard
+            .then_some(())
+            .ok_or_else(|| Error::file(file, "nobody reads on"))
     };
     evidence.walk(|exhibit| {
         rows.push(serde_json::to_string(&exhibit.row).map_err(|error| Error::file(file, error))?);
-        if rows.len() < ROWS_A_BATCH { Ok(()) } else { flush(&mut rows) }
+        if rows.len() < ROWS_A_BATCH {
+            Ok(())
+        } else {
+            flush(&mut rows)
+        }
     })?;
     flush(&mut rows)?;
     let problem = evidence.report().problem.clone();
-    problem.map_or(Ok(()), |problem| Err(Error::Damaged { log: file.to_owned(), problem }))
+    problem.map_or(Ok(()), |problem| {
+        Err(Error::Damaged {
+            log: file.to_owned(),
+            problem,
+        })
+    })
 }
 
 impl Questions {
@@ -234,7 +279,10 @@ impl Questions {
                 .map(|file| saved::checkpoint(file))
                 .collect::<Result<_, _>>()?,
             every_signature: self.every_signature,
-            period: Period { since: self.since, until: self.until },
+            period: Period {
+                since: self.since,
+                until: self.until,
+            },
             expected: self.expect,
         };
         let file = file.unwrap_or_else(|| home.default_log());

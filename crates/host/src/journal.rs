@@ -39,7 +39,10 @@ impl Journal for Pages<'_> {
     ) -> Result<u64, String> {
         let kept = RefCell::default();
         let written = self.write(|page| {
-            let body = body(&PageView { page, keeping: self.payloads.map(|store| (store, &kept)) });
+            let body = body(&PageView {
+                page,
+                keeping: self.payloads.map(|store| (store, &kept)),
+            });
             kept.borrow_mut().failure.take().map_or(Ok(()), Err)?;
             match body {
                 Ok(first) => page.push(&first),
@@ -61,7 +64,12 @@ impl Journal for Pages<'_> {
     }
 
     fn consult<T>(&mut self, question: impl FnOnce(&dyn View) -> T) -> Result<T, String> {
-        self.write(|page| Ok(question(&PageView { page, keeping: None })))
+        self.write(|page| {
+            Ok(question(&PageView {
+                page,
+                keeping: None,
+            }))
+        })
     }
 }
 
@@ -99,7 +107,9 @@ impl View for PageView<'_, '_, '_> {
         if let Some((store, kept)) = self.keeping {
             let Kept { files, failure } = &mut *kept.borrow_mut();
             files.push((seq, commitment));
-            *failure = failure.take().or(store.keep(seq, &commitment, message).err());
+            *failure = failure
+                .take()
+                .or(store.keep(seq, &commitment, message).err());
         }
         commitment
     }

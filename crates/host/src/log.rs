@@ -100,6 +100,8 @@ impl Log {
     }
 
     pub(crate) fn checkpoint(&self) -> Result<(), Error> {
-        self.ledger.checkpoint().map_err(|error| self.explain(error))
+        self.ledger
+            .checkpoint()
+            .map_err(|error| self.explain(error))
     }
 }

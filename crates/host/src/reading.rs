@@ -65,7 +65,16 @@ impl Home {
     ) -> SetReport<Error> {
         let mut options = options.clone();
         let checkpoints = std::mem::take(&mut options.checkpoints);
-        verify_set(&Set { home: self, logs, is_fleet, options, watch: &watch }, &checkpoints)
+        verify_set(
+            &Set {
+                home: self,
+                logs,
+                is_fleet,
+                options,
+                watch: &watch,
+            },
+            &checkpoints,
+        )
     }
 
     fn verify_among(
@@ -99,7 +108,9 @@ impl Home {
         if let Some(stored) = &log.stored {
             let trust = self.trust_of(options)?;
             let verifier = Verifier::new(&trust, &read_options(options)).among(peers);
-            return stored.verify(&verifier, visit).map_err(|error| Error::file(log, error));
+            return stored
+                .verify(&verifier, visit)
+                .map_err(|error| Error::file(log, error));
         }
         let file = self.locate_for_reading(log)?;
         let (mut rereads, mut moved_here) = (0..REREADS, None);
@@ -107,8 +118,12 @@ impl Home {
             let snapshot = file.snapshot().map_err(Error::in_log(log))?;
             let (trust, mut read_options) =
                 (self.trust_of(options)?, against_memory(&snapshot, options));
-            read_options.held.extend(moved_here.clone().map(Held::Remembered));
-            let source = snapshot.read_from(0).map_err(|error| Error::file(log, error))?;
+            read_options
+                .held
+                .extend(moved_here.clone().map(Held::Remembered));
+            let source = snapshot
+                .read_from(0)
+                .map_err(|error| Error::file(log, error))?;
             let mut verifier = Verifier::new(&trust, &read_options).among(peers);
             if file.is_in_use() {
                 verifier = verifier.current();
@@ -136,8 +151,9 @@ impl Home {
     /// The origin of the log, bundle or proof in a regular file or an archive, if that is sound.
     pub fn origin(&self, log: impl Into<Source>) -> Option<String> {
         let log = &log.into();
-        if let Some(excerpt) =
-            self.verify_excerpt(log, &VerifyOptions::default(), &Peers::default(), None).ok()?
+        if let Some(excerpt) = self
+            .verify_excerpt(log, &VerifyOptions::default(), &Peers::default(), None)
+            .ok()?
         {
             return excerpt.origin;
         }
@@ -146,7 +162,13 @@ impl Home {
             None => Box::new(std::fs::File::open(Some(&**log).filter(|log| log.is_file())?).ok()?),
         };
         let mut state = State::default();
-        state.read(start.take(MAX_ENTRY_BYTES as u64), &ReadOptions::default(), |_| {}).ok()?;
+        state
+            .read(
+                start.take(MAX_ENTRY_BYTES as u64),
+                &ReadOptions::default(),
+                |_| {},
+            )
+            .ok()?;
         (state.entries() > 0).then(|| state.origin().to_owned())
     }
 
@@ -154,7 +176,9 @@ impl Home {
         let file = self.locate(log)?;
         if log == self.default_log()
             && !log.exists()
-            && file.remembered().is_ok_and(|remembered| remembered.is_none())
+            && file
+                .remembered()
+                .is_ok_and(|remembered| remembered.is_none())
         {
             return Err(Error::file(
                 log,
@@ -169,7 +193,10 @@ impl Home {
         if self.is_excerpt(log) {
             return Err(Error::only_part(log));
         }
-        Ok(Reader { file: self.locate_for_reading(log)?, state: State::default() })
+        Ok(Reader {
+            file: self.locate_for_reading(log)?,
+            state: State::default(),
+        })
     }
 
     /// The latest checkpoint of a sound log, synced and so safe to hand out, and how many entries follow it.
@@ -208,7 +235,8 @@ impl Files for Set<'_> {
     }
 
     fn verify(&self, file: usize, peers: &Peers) -> Result<Report, Error> {
-        self.home.verify_among(&self.logs[file], &self.options, peers, self.watch)
+        self.home
+            .verify_among(&self.logs[file], &self.options, peers, self.watch)
     }
 }
 
@@ -230,7 +258,10 @@ impl Reader {
                 .and_then(|source| last.starts(source))
                 .unwrap_or(false)
             {
-                return Err(Error::file(log, "it was cut or replaced while it was being read"));
+                return Err(Error::file(
+                    log,
+                    "it was cut or replaced while it was being read",
+                ));
             }
             if snapshot.length() == Some(self.state.length()) {
                 return Ok(());
@@ -239,12 +270,15 @@ impl Reader {
             options.held.clear();
         }
         snapshot.make_durable().map_err(Error::in_log(log))?;
-        let source = snapshot.read_from(self.state.length()).map_err(ReadError::Io);
+        let source = snapshot
+            .read_from(self.state.length())
+            .map_err(ReadError::Io);
         match source.and_then(|source| self.state.read(source, &options, visit)) {
             Ok(Ending::Complete | Ending::Unfinished(_)) => Ok(()),
-            Ok(Ending::Hole(problem) | Ending::Damaged(problem)) => {
-                Err(Error::Damaged { log: log.to_owned(), problem })
-            }
+            Ok(Ending::Hole(problem) | Ending::Damaged(problem)) => Err(Error::Damaged {
+                log: log.to_owned(),
+                problem,
+            }),
             Err(error) => Err(Error::file(log, error)),
         }
     }
@@ -252,14 +286,29 @@ impl Reader {
 
 fn against_memory(snapshot: &Snapshot, options: &VerifyOptions) -> ReadOptions {
     let mut options = read_options(options);
-    options.held.splice(..0, snapshot.remembered().cloned().map(Held::Remembered));
+    options
+        .held
+        .splice(..0, snapshot.remembered().cloned().map(Held::Remembered));
     options
 }
 
 pub(crate) fn read_options(options: &VerifyOptions) -> ReadOptions {
-    let VerifyOptions { checkpoints, every_signature, period, expected, witnesses, .. } =
-        options.clone();
+    let VerifyOptions {
+        checkpoints,
+        every_signature,
+        period,
+        expected,
+        witnesses,
+        ..
+    } = options.clone();
     let held = checkpoints.into_iter().map(Held::Given).collect();
     let threads = thread::available_parallelism().map_or(1, NonZero::get);
-    ReadOptions { held, every_signature, threads, period, expected, witnesses }
+    ReadOptions {
+        held,
+        every_signature,
+        threads,
+        period,
+        expected,
+        witnesses,
+    }
 }

@@ -16,7 +16,11 @@ pub fn report_json(log: &Path, report: &Report) -> Value {
         })
     };
     let anchor = report.anchor.as_ref().map(|held| {
-        let source = if matches!(held, Held::Remembered(_)) { "remembered" } else { "given" };
+        let source = if matches!(held, Held::Remembered(_)) {
+            "remembered"
+        } else {
+            "given"
+        };
         json!({"size": held.checkpoint().size(), "source": source})
     });
     let servers = report.servers.servers().iter().map(|(name, server)| {

@@ -72,7 +72,9 @@ impl Rows {
             seq,
             time,
             kind,
-            server: session.and_then(|session| self.sessions.get(&session)).cloned(),
+            server: session
+                .and_then(|session| self.sessions.get(&session))
+                .cloned(),
             method: text("method").map(Arc::from),
             name: None,
             outcome: None,
@@ -85,7 +87,8 @@ impl Rows {
         match kind {
             body::Session::KIND => {
                 (row.server, row.session) = (text("name").map(Arc::from), Some(seq));
-                self.sessions.extend(row.server.clone().map(|name| (seq, name)));
+                self.sessions
+                    .extend(row.server.clone().map(|name| (seq, name)));
             }
             body::Approval::KIND | body::Variance::KIND | body::Baseline::KIND => {
                 row.server = text("name").map(Arc::from)
@@ -97,7 +100,15 @@ impl Rows {
             body::Call::KIND => {
                 (row.name, row.call) = (text("name").map(Arc::from), Some(seq));
                 let names = [&row.server, &row.method, &row.name].map(Clone::clone);
-                self.calls.insert(seq, OpenCall { names, digest: row.digest, session, time });
+                self.calls.insert(
+                    seq,
+                    OpenCall {
+                        names,
+                        digest: row.digest,
+                        session,
+                        time,
+                    },
+                );
                 if self.calls.len() > MAX_OPEN_CALLS {
                     self.calls.pop_first();
                 }

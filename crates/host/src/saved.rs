@@ -16,11 +16,17 @@ const NOTE_LINES: usize = 3;
 /// The public keys in a file, one a line: of logs, or of witnesses.
 pub fn keys<K: FromStr<Err: Display>>(path: &Path) -> Result<Vec<K>, Error> {
     let text = read(path)?;
-    let lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| is_content(line));
+    let lines = (1..)
+        .zip(text.lines().map(str::trim))
+        .filter(|(_, line)| is_content(line));
     let parse = |(number, line): (u32, &str)| {
         let key = line.split_whitespace().next().unwrap_or_default();
         let rest = line[key.len()..].trim_start();
-        let parsed = if is_content(rest) { line.parse() } else { key.parse() };
+        let parsed = if is_content(rest) {
+            line.parse()
+        } else {
+            key.parse()
+        };
         parsed.map_err(|error| Error::file(path, format!("line {number}: {error}")))
     };
     let keys: Vec<K> = lines.map(parse).collect::<Result<_, _>>()?;
@@ -59,7 +65,10 @@ pub fn keys_or_files<K: FromStr<Err: Display>>(
 /// The checkpoint in a file.
 pub fn checkpoint(path: &Path) -> Result<Checkpoint, Error> {
     note(&content(&read(path)?)).parse().map_err(|error| {
-        Error::file(path, format!("{error}; save the output of `mcp-receipt checkpoint` as it is"))
+        Error::file(
+            path,
+            format!("{error}; save the output of `mcp-receipt checkpoint` as it is"),
+        )
     })
 }
 
@@ -104,7 +113,10 @@ fn note(lines: &[&str]) -> String {
 }
 
 fn content(text: &str) -> Vec<&str> {
-    text.lines().map(str::trim).filter(|line| is_content(line)).collect()
+    text.lines()
+        .map(str::trim)
+        .filter(|line| is_content(line))
+        .collect()
 }
 
 fn is_content(line: &str) -> bool {
@@ -112,7 +124,10 @@ fn is_content(line: &str) -> bool {
 }
 
 fn read(path: &Path) -> Result<String, Error> {
-    Ok(encoding_rs::UTF_8.decode(&read_bytes(path, MAX_FILE_BYTES)?).0.into_owned())
+    Ok(encoding_rs::UTF_8
+        .decode(&read_bytes(path, MAX_FILE_BYTES)?)
+        .0
+        .into_owned())
 }
 
 fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {

@@ -16,7 +16,10 @@ pub fn visible_json(json: &str) -> Cow<'_, str> {
     replace_hidden(json, |c, out| match c {
         // Outside strings these are layout, and inside they are escaped already.
         '\n' | '\r' | '\t' => out.push(c),
-        _ => c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| _ = write!(out, "\\u{unit:04x}")),
+        _ => c
+            .encode_utf16(&mut [0; 2])
+            .iter()
+            .for_each(|unit| _ = write!(out, "\\u{unit:04x}")),
     })
 }
 
@@ -31,9 +34,13 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
 
 /// The shell command that approves the server `name`, in `log` or else the default log.
 pub fn approve_command(name: &str, log: Option<&Path>, through: Option<u64>) -> String {
-    let log =
-        log.map(|log| format!(" --log {}", shell_word(&log.to_string_lossy()))).unwrap_or_default();
-    let flags = log + &through.map(|seq| format!(" --through {seq}")).unwrap_or_default();
+    let log = log
+        .map(|log| format!(" --log {}", shell_word(&log.to_string_lossy())))
+        .unwrap_or_default();
+    let flags = log
+        + &through
+            .map(|seq| format!(" --through {seq}"))
+            .unwrap_or_default();
     if name.starts_with('-') {
         return format!("mcp-receipt approve{flags} -- {}", shell_word(name));
     }
@@ -45,7 +52,13 @@ fn replace_hidden(text: &str, spell: impl Fn(char, &mut String)) -> Cow<'_, str>
         return text.into();
     }
     let mut out = String::with_capacity(text.len());
-    text.chars().for_each(|c| if is_hidden(c) { spell(c, &mut out) } else { out.push(c) });
+    text.chars().for_each(|c| {
+        if is_hidden(c) {
+            spell(c, &mut out)
+        } else {
+            out.push(c)
+        }
+    });
     out.into()
 }
 
@@ -88,8 +101,14 @@ mod tests {
         ] {
             assert!(visible(&hidden.to_string()).starts_with('\\'), "{hidden:?}");
         }
-        assert_eq!(visible("नमस्ते 世界 e\u{301} 🙂 \"q\""), "नमस्ते 世界 e\u{301} 🙂 \"q\"");
-        assert_eq!(visible_json("{\n\"\u{9b}\u{e0041}\":1}"), "{\n\"\\u009b\\udb40\\udc41\":1}");
+        assert_eq!(
+            visible("नमस्ते 世界 e\u{301} 🙂 \"q\""),
+            "नमस्ते 世界 e\u{301} 🙂 \"q\""
+        );
+        assert_eq!(
+            visible_json("{\n\"\u{9b}\u{e0041}\":1}"),
+            "{\n\"\\u009b\\udb40\\udc41\":1}"
+        );
     }
 
     #[test]

@@ -39,12 +39,18 @@ pub type Submission = (Witness, Result<Checkpoint, Error>);
 impl Home {
     /// The witnesses that this home's logs are submitted to.
     pub fn witnesses(&self) -> Result<Vec<Witness>, Error> {
-        self.shelf(FOLDER, EXTENSION)?.iter().map(|path| saved::witness(path)).collect()
+        self.shelf(FOLDER, EXTENSION)?
+            .iter()
+            .map(|path| saved::witness(path))
+            .collect()
     }
 
     /// Adds a witness, or replaces the one of that name.
     pub fn add_witness(&self, Witness { url, key }: &Witness) -> Result<(), Error> {
-        Ok(save_private(&self.witness_file(key.name()), format!("{key}\n{url}\n").as_bytes())?)
+        Ok(save_private(
+            &self.witness_file(key.name()),
+            format!("{key}\n{url}\n").as_bytes(),
+        )?)
     }
 
     /// Stops submitting to the witness with this name. Its cosignatures stay in the logs.
@@ -74,8 +80,11 @@ impl Home {
         let (mut news, mut cosigned) = (0, HashMap::new());
         evidence.walk(|Exhibit { row, .. }| {
             match row.kind {
-                Cosignature::KIND => cosigned
-                    .extend(row.body.decode().map(|Cosignature { witness, note }| (witness, note))),
+                Cosignature::KIND => cosigned.extend(
+                    row.body
+                        .decode()
+                        .map(|Cosignature { witness, note }| (witness, note)),
+                ),
                 "checkpoint" => {}
                 _ => news = row.seq,
             }
@@ -88,8 +97,12 @@ impl Home {
             if let Some(note) = earlier.filter(|note| note.size() > news) {
                 return Ok(note.clone());
             }
-            let note =
-                witness.ask(&evidence, earlier.map_or(0, Checkpoint::size), &latest, post)?;
+            let note = witness.ask(
+                &evidence,
+                earlier.map_or(0, Checkpoint::size),
+                &latest,
+                post,
+            )?;
             let log = self.open(log, SyncMode::Always)?;
             log.write(|page| {
                 page.push(&Cosignature {
@@ -102,16 +115,25 @@ impl Home {
         // Side by side, so that one that hangs holds up no other.
         let (submit, mut outcomes) = (&submit, Vec::from_iter(witnesses.iter().map(|_| None)));
         thread::scope(|scope| {
-            witnesses.iter().zip(&mut outcomes).try_for_each(|(witness, outcome)| {
-                let work = move || *outcome = Some((witness.clone(), submit(witness)));
-                thread::Builder::new().spawn_scoped(scope, work).map(drop).map_err(Error::no_thread)
-            })
+            witnesses
+                .iter()
+                .zip(&mut outcomes)
+                .try_for_each(|(witness, outcome)| {
+                    let work = move || *outcome = Some((witness.clone(), submit(witness)));
+                    thread::Builder::new()
+                        .spawn_scoped(scope, work)
+                        .map(drop)
+                        .map_err(Error::no_thread)
+                })
         })?;
         Ok(outcomes.into_iter().flatten().collect())
     }
 
     fn witness_file(&self, name: &str) -> PathBuf {
-        self.folder().join(FOLDER).join(Hash::of(name.as_bytes()).short()).with_extension(EXTENSION)
+        self.folder()
+            .join(FOLDER)
+            .join(Hash::of(name.as_bytes()).short())
+            .with_extension(EXTENSION)
     }
 }
 
@@ -125,7 +147,12 @@ impl Witness {
     ) -> Result<Checkpoint, Error> {
         let failed = |why: &str| Error::Request(format!("the witness {} {why}", self.key.name()));
         let url = format!("{}/add-checkpoint", self.url.trim_end_matches('/'));
-        let aliased = evidence.report().keys.iter().rev().find_map(|key| note.with_alias(key));
+        let aliased = evidence
+            .report()
+            .keys
+            .iter()
+            .rev()
+            .find_map(|key| note.with_alias(key));
         let (alias, offered) =
             aliased.ok_or_else(|| failed("can't be shown an unsigned checkpoint"))?;
         for _ in 0..TRIES {

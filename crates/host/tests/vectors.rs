@@ -8,8 +8,10 @@ use serde_json::{Value, json};
 
 #[test]
 fn every_vector_gets_its_verdict() {
-    let (empty, vectors) =
-        (tempfile::tempdir().unwrap(), Path::new("../../test-vectors/generated"));
+    let (empty, vectors) = (
+        tempfile::tempdir().unwrap(),
+        Path::new("../../test-vectors/generated"),
+    );
     let mut cases: Vec<Value> =
         serde_json::from_slice(&fs::read(vectors.join("manifest.json")).unwrap()).unwrap();
     cases.push(json!({
@@ -25,14 +27,28 @@ fn every_vector_gets_its_verdict() {
         options.signers = saved::keys_or_files(&given("signer")).unwrap();
         options.witnesses = saved::keys_or_files(&given("witness")).unwrap();
         options.checkpoints.extend(
-            given("checkpoint").iter().map(|note| saved::checkpoint(&vectors.join(note)).unwrap()),
+            given("checkpoint")
+                .iter()
+                .map(|note| saved::checkpoint(&vectors.join(note)).unwrap()),
         );
         options.every_signature = case["every_signature"] == true;
         let report = Home::at(empty.path()).verify(&file, &options, |_| {});
-        let found = report.map_or(json!({"exit_code": 2}), |report| report_json(&file, &report));
+        let found = report.map_or(json!({"exit_code": 2}), |report| {
+            report_json(&file, &report)
+        });
         assert_eq!(
-            [&found["exit_code"], &found["status"], &found["entries"], &found["problem"]["seq"]],
-            [&case["exit"], &case["status"], &case["entries"], &case["problem_seq"]],
+            [
+                &found["exit_code"],
+                &found["status"],
+                &found["entries"],
+                &found["problem"]["seq"]
+            ],
+            [
+                &case["exit"],
+                &case["status"],
+                &case["entries"],
+                &case["problem_seq"]
+            ],
             "{case}"
         );
     }

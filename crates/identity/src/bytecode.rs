@@ -20,13 +20,27 @@ pub(crate) fn claim(cache: &Path, digest: &Hash) -> io::Result<PathBuf> {
     let folder = std::path::absolute(cache)?.join(digest.to_string());
     fs::create_dir_all(&folder)?;
     fs::File::create(folder.join(USED))?.set_modified(std::time::SystemTime::now())?;
-    let mut others: Vec<PathBuf> =
-        fs::read_dir(cache)?.flatten().map(|entry| entry.path()).collect();
-    others.retain(|other| file_name(other).parse().is_ok_and(|other: Hash| other != *digest));
-    others.sort_by_cached_key(|other| {
-        other.join(USED).metadata().and_then(|used| used.modified()).ok()
+    let mut others: Vec<PathBuf> = fs::read_dir(cache)?
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
+    others.retain(|other| {
+        file_name(other)
+            .parse()
+            .is_ok_and(|other: Hash| other != *digest)
     });
-    others.iter().rev().skip(KEPT - 1).for_each(|other| discard(other));
+    others.sort_by_cached_key(|other| {
+        other
+            .join(USED)
+            .metadata()
+            .and_then(|used| used.modified())
+            .ok()
+    });
+    others
+        .iter()
+        .rev()
+        .skip(KEPT - 1)
+        .for_each(|other| discard(other));
     Ok(folder)
 }
 

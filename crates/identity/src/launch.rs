@@ -42,14 +42,23 @@ impl Launch {
             folder,
             environment: BTreeMap::new(),
         };
-        let environment = options.environment.clone().unwrap_or_else(|| env::vars_os().collect());
-        environment.into_iter().for_each(|(name, value)| launch.set(name, value));
+        let environment = options
+            .environment
+            .clone()
+            .unwrap_or_else(|| env::vars_os().collect());
+        environment
+            .into_iter()
+            .for_each(|(name, value)| launch.set(name, value));
         launch.become_command(command.to_vec());
         Ok(launch)
     }
 
     pub(crate) fn become_command(&mut self, mut words: Vec<OsString>) {
-        self.program = if words.is_empty() { PathBuf::new() } else { words.remove(0).into() };
+        self.program = if words.is_empty() {
+            PathBuf::new()
+        } else {
+            words.remove(0).into()
+        };
         self.args = words;
     }
 
@@ -71,7 +80,8 @@ impl Launch {
     }
 
     pub(crate) fn set(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
-        self.environment.insert(variable(name.as_ref()), value.as_ref().to_owned());
+        self.environment
+            .insert(variable(name.as_ref()), value.as_ref().to_owned());
     }
 
     pub(crate) fn unset(&mut self, name: impl AsRef<OsStr>) {
@@ -96,11 +106,18 @@ impl Launch {
     pub(crate) fn which(&self, program: impl AsRef<OsStr>) -> Result<PathBuf, Error> {
         let path = self.var("PATH").unwrap_or(OsStr::new("/usr/bin:/bin"));
         let found = which::which_in(&program, Some(path), &self.folder);
-        let (name, path) = (program.as_ref().to_string_lossy().into_owned(), Path::new(&program));
+        let (name, path) = (
+            program.as_ref().to_string_lossy().into_owned(),
+            Path::new(&program),
+        );
         let is_there = || path.components().count() > 1 && self.folder.join(path).exists();
-        found.map_err(
-            |_| if is_there() { Error::NotExecutable(name) } else { Error::NotFound(name) },
-        )
+        found.map_err(|_| {
+            if is_there() {
+                Error::NotExecutable(name)
+            } else {
+                Error::NotFound(name)
+            }
+        })
     }
 
     pub(crate) fn command(&self) -> Command {
@@ -110,7 +127,10 @@ impl Launch {
     /// Another command in the same folder and environment.
     pub(crate) fn with(&self, program: &Path, args: &[impl AsRef<OsStr>]) -> Command {
         let mut command = Command::new(program);
-        command.args(args).current_dir(&self.folder).envs(&self.environment);
+        command
+            .args(args)
+            .current_dir(&self.folder)
+            .envs(&self.environment);
         for (name, _) in
             env::vars_os().filter(|(name, _)| !self.environment.contains_key(&variable(name)))
         {
@@ -125,7 +145,10 @@ impl Launch {
         let output = output.map_err(|error| self.unresolved(error))?;
         if !output.status.success() {
             return Err(self.failed(
-                String::from_utf8_lossy(&output.stderr).lines().map(str::to_owned).collect(),
+                String::from_utf8_lossy(&output.stderr)
+                    .lines()
+                    .map(str::to_owned)
+                    .collect(),
             ));
         }
         Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
@@ -135,8 +158,11 @@ impl Launch {
     /// Its stderr passes through, since installing may take a while.
     pub(crate) fn ask<T: DeserializeOwned>(&self, args: &[OsString]) -> Result<(T, Asked), Error> {
         let mut command = self.with(&self.program, args);
-        let child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn();
         let mut asked = Asked(child.map_err(|error| self.unresolved(error))?);
         let stderr = asked.0.stderr.take();
         let relay = thread::Builder::new().spawn(move || {
@@ -144,7 +170,9 @@ impl Launch {
                 .into_iter()
                 .flat_map(|stderr| BufReader::new(stderr).split(b'\n').map_while(Result::ok));
             let lines = lines.map(|line| String::from_utf8_lossy(&line).into_owned());
-            lines.inspect(|line| _ = writeln!(io::stderr(), "{line}")).collect::<Vec<_>>()
+            lines
+                .inspect(|line| _ = writeln!(io::stderr(), "{line}"))
+                .collect::<Vec<_>>()
         });
         let relay = relay.map_err(|error| self.unresolved(error))?;
         let mut lines = asked
@@ -153,12 +181,18 @@ impl Launch {
             .take()
             .into_iter()
             .flat_map(|stdout| BufReader::new(stdout).split(b'\n').map_while(Result::ok));
-        match lines
-            .find_map(|line| Some(String::from_utf8_lossy(&line).split_once(ANSWER)?.1.to_owned()))
-        {
-            Some(answer) => {
-                Ok((serde_json::from_str(&answer).map_err(|error| self.unresolved(error))?, asked))
-            }
+        match lines.find_map(|line| {
+            Some(
+                String::from_utf8_lossy(&line)
+                    .split_once(ANSWER)?
+                    .1
+                    .to_owned(),
+            )
+        }) {
+            Some(answer) => Ok((
+                serde_json::from_str(&answer).map_err(|error| self.unresolved(error))?,
+                asked,
+            )),
             None => {
                 drop(asked);
                 Err(self.failed(relay.join().unwrap_or_default()))
@@ -167,7 +201,10 @@ impl Launch {
     }
 
     pub(crate) fn unresolved(&self, reason: impl ToString) -> Error {
-        Error::Unresolved { program: self.stem(), reason: reason.to_string() }
+        Error::Unresolved {
+            program: self.stem(),
+            reason: reason.to_string(),
+        }
     }
 
     fn failed(&self, mut said: Vec<String>) -> Error {
@@ -191,5 +228,9 @@ impl Drop for Asked {
 
 /// Windows ignores the case of variables' names.
 fn variable(name: &OsStr) -> OsString {
-    if cfg!(windows) { name.to_ascii_uppercase() } else { name.to_owned() }
+    if cfg!(windows) {
+        name.to_ascii_uppercase()
+    } else {
+        name.to_owned()
+    }
 }

@@ -115,7 +115,13 @@ pub fn identify(command: &[OsString], options: &Options) -> Result<Identity, Err
         plan.roots.push(Root::Added(canonical(path)?));
     }
     let found = survey::survey(&plan.roots, &exclusions, None)?;
-    Ok(Identity { plan, options: options.clone(), exclusions, found, bytecode: None })
+    Ok(Identity {
+        plan,
+        options: options.clone(),
+        exclusions,
+        found,
+        bytecode: None,
+    })
 }
 
 impl Identity {
@@ -135,7 +141,11 @@ impl Identity {
 
     /// Why that may not be all the code that runs. Empty if it is.
     pub fn partial(&self) -> Vec<String> {
-        self.plan.partial.union(&self.found.partial).cloned().collect()
+        self.plan
+            .partial
+            .union(&self.found.partial)
+            .cloned()
+            .collect()
     }
 
     /// Each part's place and files, the one with the entry point first.
@@ -165,11 +175,17 @@ impl Identity {
     /// `.pyc` file would otherwise run in place of the source that was hashed.
     pub fn command(&mut self, cache: &Path) -> Result<Command, Error> {
         let mut launch = self.plan.launch.clone();
-        if self.plan.roots.iter().any(|root| matches!(root, Root::Python(_))) {
+        if self
+            .plan
+            .roots
+            .iter()
+            .any(|root| matches!(root, Root::Python(_)))
+        {
             let folder = bytecode::claim(cache, &self.manifest().digest());
             bytecode::redirect(
                 &mut launch,
-                self.bytecode.insert(folder.map_err(|error| Error::Read(cache.to_owned(), error))?),
+                self.bytecode
+                    .insert(folder.map_err(|error| Error::Read(cache.to_owned(), error))?),
             );
         }
         Ok(launch.command())
@@ -197,18 +213,25 @@ impl Identity {
 }
 
 fn canonical(path: &Path) -> Result<PathBuf, Error> {
-    path.canonicalize().map_err(|error| Error::Read(path.to_owned(), error))
+    path.canonicalize()
+        .map_err(|error| Error::Read(path.to_owned(), error))
 }
 
 fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// A pattern that is compiled once. It matches bytes, and its classes are ASCII.
 macro_rules! pattern {
     ($text:expr) => {{
         static PATTERN: std::sync::LazyLock<regex::bytes::Regex> = std::sync::LazyLock::new(|| {
-            regex::bytes::RegexBuilder::new($text).unicode(false).build().expect("a valid pattern")
+            regex::bytes::RegexBuilder::new($text)
+                .unicode(false)
+                .build()
+                .expect("a valid pattern")
         });
         &*PATTERN
     }};

@@ -16,7 +16,9 @@ const GENERIC: [&str; 16] = [
 ];
 
 pub(crate) fn default_name(main: Option<&Coverage>, entry: &str, program: &Path) -> String {
-    let Some(Coverage { part, path, .. }) = main else { return telling_name(program) };
+    let Some(Coverage { part, path, .. }) = main else {
+        return telling_name(program);
+    };
     let script = without_version(&file_name(Path::new(entry)));
     // One project may hold several servers.
     let tells_apart = has_code_extension(Path::new(entry))
@@ -31,8 +33,12 @@ pub(crate) fn default_name(main: Option<&Coverage>, entry: &str, program: &Path)
 }
 
 fn telling_name(path: &Path) -> String {
-    let mut names = path.ancestors().map(|path| without_version(&file_name(path)));
-    names.find(|name| !GENERIC.contains(&name.as_str())).unwrap_or_else(|| "server".to_owned())
+    let mut names = path
+        .ancestors()
+        .map(|path| without_version(&file_name(path)));
+    names
+        .find(|name| !GENERIC.contains(&name.as_str()))
+        .unwrap_or_else(|| "server".to_owned())
 }
 
 fn without_version(name: &str) -> String {

@@ -38,17 +38,25 @@ fn flatten(json: Json<'_>, path: String, depth: usize, fields: &mut Vec<(String,
     let descends = depth < MAX_DEPTH && path.len() < MAX_PATH_BYTES;
     if descends
         && json.members().next().is_some()
-        && json.members().all(|(key, _)| key.raw().len() < MAX_PATH_BYTES)
+        && json
+            .members()
+            .all(|(key, _)| key.raw().len() < MAX_PATH_BYTES)
     {
         for (key, value) in json.members() {
             let is_plain = |key: &String| {
                 !key.is_empty()
-                    && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-$".contains(c))
+                    && key
+                        .chars()
+                        .all(|c| c.is_ascii_alphanumeric() || "_-$".contains(c))
             };
             let key = key.string().filter(is_plain).unwrap_or_else(|| text(key));
             flatten(
                 value,
-                if path.is_empty() { key } else { format!("{path}.{key}") },
+                if path.is_empty() {
+                    key
+                } else {
+                    format!("{path}.{key}")
+                },
                 depth + 1,
                 fields,
             );
@@ -66,8 +74,10 @@ fn write(json: Json<'_>, depth: usize, out: &mut Vec<u8>) {
     if depth >= MAX_DEPTH {
         out.extend(json.raw());
     } else if json.is_object() {
-        let mut members: Vec<(Vec<u8>, Json<'_>)> =
-            json.members().map(|(key, value)| (canonical(key), value)).collect();
+        let mut members: Vec<(Vec<u8>, Json<'_>)> = json
+            .members()
+            .map(|(key, value)| (canonical(key), value))
+            .collect();
         // Stable, since the order of repeated keys decides which one a parser takes.
         members.sort_by(|(a, _), (b, _)| a.cmp(b));
         out.push(b'{');
@@ -95,7 +105,9 @@ fn write(json: Json<'_>, depth: usize, out: &mut Vec<u8>) {
 /// The exact value, without zeros that say nothing.
 fn number(raw: &[u8]) -> Option<String> {
     let text = str::from_utf8(raw).ok()?;
-    let (sign, unsigned) = text.strip_prefix('-').map_or(("", text), |rest| ("-", rest));
+    let (sign, unsigned) = text
+        .strip_prefix('-')
+        .map_or(("", text), |rest| ("-", rest));
     let (mantissa, exponent) = Some(unsigned)
         .filter(|text| text.starts_with(|c: char| c.is_ascii_digit()))?
         .split_once(['e', 'E'])
@@ -112,7 +124,11 @@ fn number(raw: &[u8]) -> Option<String> {
         () if exponent > MAX_ZEROS || point < -MAX_ZEROS => format!("{sign}{digits}e{exponent}"),
         () if exponent >= 0 => format!("{sign}{digits}{}", "0".repeat(exponent as usize)),
         () if point > 0 => {
-            format!("{sign}{}.{}", &digits[..point as usize], &digits[point as usize..])
+            format!(
+                "{sign}{}.{}",
+                &digits[..point as usize],
+                &digits[point as usize..]
+            )
         }
         () => format!("{sign}0.{}{digits}", "0".repeat(-point as usize)),
     })
@@ -162,7 +178,11 @@ mod tests {
             r#""null""#,
         ];
         assert_eq!(
-            different.map(spelled).iter().collect::<std::collections::HashSet<_>>().len(),
+            different
+                .map(spelled)
+                .iter()
+                .collect::<std::collections::HashSet<_>>()
+                .len(),
             different.len()
         );
     }

@@ -68,13 +68,19 @@ impl<'a> Json<'a> {
 
     /// The values of `keys`, in one pass. As in most parsers, the last of a repeated key wins.
     pub fn pick<const N: usize>(self, keys: [&str; N]) -> Picked<'a, N> {
-        let mut picked = Picked { values: [None; N], ambiguous: [false; N] };
+        let mut picked = Picked {
+            values: [None; N],
+            ambiguous: [false; N],
+        };
         for (key, value) in self.members() {
             let Some(key) = key.key() else {
                 picked.ambiguous = [true; N];
                 continue;
             };
-            if let Some(at) = keys.iter().position(|wanted| could_be_read_as(&key, wanted)) {
+            if let Some(at) = keys
+                .iter()
+                .position(|wanted| could_be_read_as(&key, wanted))
+            {
                 picked.ambiguous[at] |= key != keys[at] || picked.values[at].is_some();
                 if key == keys[at] {
                     picked.values[at] = Some(value);
@@ -91,7 +97,10 @@ impl<'a> Json<'a> {
 
     /// The value of `key`, if all parsers would find the same.
     pub fn only(self, key: &str) -> Option<Self> {
-        let Picked { values: [value], ambiguous: [is_ambiguous] } = self.pick([key]);
+        let Picked {
+            values: [value],
+            ambiguous: [is_ambiguous],
+        } = self.pick([key]);
         value.filter(|_| !is_ambiguous)
     }
 
@@ -100,18 +109,23 @@ impl<'a> Json<'a> {
         if pointer.is_empty() {
             return Some(self);
         }
-        pointer.strip_prefix('/')?.split('/').try_fold(self, |parent, token| {
-            if parent.is_array() {
-                parent.items().nth(token.parse().ok()?)
-            } else {
-                parent.only(&token.replace("~1", "/").replace("~0", "~"))
-            }
-        })
+        pointer
+            .strip_prefix('/')?
+            .split('/')
+            .try_fold(self, |parent, token| {
+                if parent.is_array() {
+                    parent.items().nth(token.parse().ok()?)
+                } else {
+                    parent.only(&token.replace("~1", "/").replace("~0", "~"))
+                }
+            })
     }
 
     /// Each value that some parser would find under `key`.
     pub fn all(self, key: &str) -> impl Iterator<Item = Self> {
-        self.members().filter(move |(own, _)| own.could_be(key)).map(|(_, value)| value)
+        self.members()
+            .filter(move |(own, _)| own.could_be(key))
+            .map(|(_, value)| value)
     }
 
     /// Whether some parser would take this key for `wanted`.
@@ -134,7 +148,10 @@ impl<'a> Json<'a> {
     }
 
     fn inside(self, opening: u8) -> Scanner<'a> {
-        Scanner { text: self.0.strip_prefix(&[opening]).unwrap_or_default(), at: 0 }
+        Scanner {
+            text: self.0.strip_prefix(&[opening]).unwrap_or_default(),
+            at: 0,
+        }
     }
 }
 
@@ -220,8 +237,10 @@ impl<'a> Scanner<'a> {
             .take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte))
             .count();
         let token = &rest[..length];
-        let is_word =
-            matches!(token, b"true" | b"false" | b"null" | b"NaN" | b"Infinity" | b"-Infinity");
+        let is_word = matches!(
+            token,
+            b"true" | b"false" | b"null" | b"NaN" | b"Infinity" | b"-Infinity"
+        );
         (is_word || is_number(token)).then(|| self.at += length - 1)
     }
 
@@ -239,12 +258,22 @@ impl<'a> Scanner<'a> {
 
 fn is_number(token: &[u8]) -> bool {
     let digits = |part: &[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
-    let mut parts =
-        token.strip_prefix(b"-").unwrap_or(token).splitn(2, |byte| b"eE".contains(byte));
-    let mut mantissa = parts.next().unwrap_or_default().splitn(2, |&byte| byte == b'.');
+    let mut parts = token
+        .strip_prefix(b"-")
+        .unwrap_or(token)
+        .splitn(2, |byte| b"eE".contains(byte));
+    let mut mantissa = parts
+        .next()
+        .unwrap_or_default()
+        .splitn(2, |&byte| byte == b'.');
     let whole = mantissa.next().unwrap_or_default();
-    let exponent =
-        parts.next().map(|part| if let [b'+' | b'-', rest @ ..] = part { rest } else { part });
+    let exponent = parts.next().map(|part| {
+        if let [b'+' | b'-', rest @ ..] = part {
+            rest
+        } else {
+            part
+        }
+    });
     digits(whole)
         && (whole == b"0" || whole[0] != b'0')
         && mantissa.all(digits)

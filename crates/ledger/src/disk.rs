@@ -17,7 +17,10 @@ pub(crate) fn step<T>(
     #[cfg(test)]
     let run = || crate::tests::faults::intercept(verb, path, run);
     run().map_err(|error| {
-        io::Error::new(error.kind(), format!("can't {verb} {}: {error}", path.display()))
+        io::Error::new(
+            error.kind(),
+            format!("can't {verb} {}: {error}", path.display()),
+        )
     })
 }
 
@@ -40,7 +43,12 @@ pub(crate) fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
 /// Opens or creates a file that is there only to be locked.
 pub(crate) fn open_lock(path: &Path) -> io::Result<File> {
     step("open", path, || {
-        File::options().read(true).write(true).create(true).truncate(false).open(path)
+        File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)
     })
 }
 
@@ -60,14 +68,20 @@ pub(crate) fn create_folder(path: &Path) -> io::Result<()> {
 /// Puts `contents` at `path`, durably and all at once, with mode 0600.
 pub(crate) fn replace(path: &Path, contents: impl Read) -> io::Result<()> {
     let staged = stage(path, contents)?;
-    step("replace", path, || staged.persist(path).map_err(|failed| failed.error))?;
+    step("replace", path, || {
+        staged.persist(path).map_err(|failed| failed.error)
+    })?;
     sync_parent(path)
 }
 
 /// As [`replace`], but a file that is already there wins.
 pub(crate) fn create(path: &Path, contents: impl Read) -> io::Result<()> {
     let staged = stage(path, contents)?;
-    match step("create", path, || staged.persist_noclobber(path).map_err(|failed| failed.error)) {
+    match step("create", path, || {
+        staged
+            .persist_noclobber(path)
+            .map_err(|failed| failed.error)
+    }) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => sync_parent(path),
     }
@@ -86,13 +100,17 @@ pub(crate) fn beside(path: &Path, suffix: &str) -> PathBuf {
 }
 
 pub(crate) fn parent(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 fn stage(path: &Path, mut contents: impl Read) -> io::Result<NamedTempFile> {
     create_folder(parent(path))?;
     let mut staged = step("create", path, || NamedTempFile::new_in(parent(path)))?;
-    step("write", path, || io::copy(&mut contents, staged.as_file_mut()))?;
+    step("write", path, || {
+        io::copy(&mut contents, staged.as_file_mut())
+    })?;
     step("flush", path, || staged.as_file().sync_all())?;
     Ok(staged)
 }
@@ -100,5 +118,9 @@ fn stage(path: &Path, mut contents: impl Read) -> io::Result<NamedTempFile> {
 /// Windows can't open a folder, and journals names by itself.
 fn sync_parent(path: &Path) -> io::Result<()> {
     let folder = parent(path);
-    if cfg!(unix) { step("flush", folder, || File::open(folder)?.sync_all()) } else { Ok(()) }
+    if cfg!(unix) {
+        step("flush", folder, || File::open(folder)?.sync_all())
+    } else {
+        Ok(())
+    }
 }

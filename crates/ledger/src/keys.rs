@@ -28,7 +28,10 @@ pub struct KeyRing {
 impl KeyRing {
     /// The ring in `folder`. Nothing is read or made yet.
     pub fn at(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), loaded: Mutex::new(None) }
+        Self {
+            folder: folder.to_owned(),
+            loaded: Mutex::new(None),
+        }
     }
 
     /// The current public key, if there is one.
@@ -38,24 +41,35 @@ impl KeyRing {
 
     /// The current public key. Processes that make it at once all get the same.
     pub fn current(&self) -> Result<VerifierKey, Error> {
-        self.load_or_create(CURRENT, &format!("mcp-receipt-{}", hex::encode(*random::<4>()?)))
+        self.load_or_create(
+            CURRENT,
+            &format!("mcp-receipt-{}", hex::encode(*random::<4>()?)),
+        )
     }
 
     /// The current key itself, to issue a grant with.
     pub fn secret(&self) -> Result<SecretKey, Error> {
         self.current()?;
-        self.load(CURRENT)?.ok_or_else(|| unusable(&self.folder.join(CURRENT), "it vanished"))
+        self.load(CURRENT)?
+            .ok_or_else(|| unusable(&self.folder.join(CURRENT), "it vanished"))
     }
 
     /// Fails unless the ring can sign with `key`.
     pub fn check_holds(&self, key: &VerifierKey) -> Result<(), Error> {
         for file in [NEXT, CURRENT] {
-            if self.load(file)?.is_some_and(|secret| secret.public() == key) {
+            if self
+                .load(file)?
+                .is_some_and(|secret| secret.public() == key)
+            {
                 return Ok(());
             }
         }
         let path = self.folder.join(CURRENT);
-        let state = if path.exists() { "holds another key than the log's" } else { "is missing" };
+        let state = if path.exists() {
+            "holds another key than the log's"
+        } else {
+            "is missing"
+        };
         Err(Error::NeedsRecovery(format!(
             "{} {state}; restore it from a backup, or else start a successor log",
             path.display()
@@ -74,14 +88,21 @@ impl KeyRing {
         let lock = self.lock(File::lock)?;
         let old = self.current()?;
         let new = self.load_or_create(NEXT, old.name())?;
-        Ok(Rotation { old, new, folder: self.folder.clone(), _lock: lock })
+        Ok(Rotation {
+            old,
+            new,
+            folder: self.folder.clone(),
+            _lock: lock,
+        })
     }
 
     /// Saves a public key in the subfolder `shelf`, and returns its file.
     pub fn shelve(&self, shelf: &str, key: &VerifierKey) -> Result<PathBuf, Error> {
         let line = format!("{key}\n");
-        let path =
-            self.folder.join(shelf).join(format!("{}.vkey", Hash::of(line.as_bytes()).short()));
+        let path = self
+            .folder
+            .join(shelf)
+            .join(format!("{}.vkey", Hash::of(line.as_bytes()).short()));
         disk::replace(&path, line.as_bytes())?;
         Ok(path)
     }
@@ -106,13 +127,16 @@ impl KeyRing {
 
     fn load(&self, file: &str) -> Result<Option<SecretKey>, Error> {
         let path = self.folder.join(file);
-        read_private(&path)?.map(|text| parse(&path, &text)).transpose()
+        read_private(&path)?
+            .map(|text| parse(&path, &text))
+            .transpose()
     }
 }
 
 impl Signer for KeyRing {
     fn key(&self) -> Result<VerifierKey, SignError> {
-        self.current().map_err(|error| SignError::Failed(error.into()))
+        self.current()
+            .map_err(|error| SignError::Failed(error.into()))
     }
 
     fn sign(&self, key: &VerifierKey, message: &[u8]) -> Result<[u8; 64], SignError> {
@@ -120,10 +144,15 @@ impl Signer for KeyRing {
         // In this order, a key that is renamed meanwhile can't be missed.
         for file in [NEXT, CURRENT] {
             if loaded.as_ref().is_none_or(|secret| secret.public() != key) {
-                *loaded = self.load(file).map_err(|error| SignError::Failed(error.into()))?;
+                *loaded = self
+                    .load(file)
+                    .map_err(|error| SignError::Failed(error.into()))?;
             }
         }
-        loaded.as_ref().ok_or_else(|| SignError::NotHeld(key.to_string()))?.sign(key, message)
+        loaded
+            .as_ref()
+            .ok_or_else(|| SignError::NotHeld(key.to_string()))?
+            .sign(key, message)
     }
 }
 
@@ -142,7 +171,10 @@ pub struct Rotation {
 impl Rotation {
     /// Replaces the old key with the new one. Hand each log over first.
     pub fn finish(self) -> Result<(), Error> {
-        Ok(disk::rename(&self.folder.join(NEXT), &self.folder.join(CURRENT))?)
+        Ok(disk::rename(
+            &self.folder.join(NEXT),
+            &self.folder.join(CURRENT),
+        )?)
     }
 }
 
@@ -159,25 +191,37 @@ pub(crate) fn read_or_create_private(
 
 /// The one line of a secret file, however an editor saved it.
 fn read_private(path: &Path) -> Result<Option<Zeroizing<String>>, Error> {
-    let Some(file) = disk::optional(disk::open(path))? else { return Ok(None) };
+    let Some(file) = disk::optional(disk::open(path))? else {
+        return Ok(None);
+    };
     #[cfg(unix)]
     if std::os::unix::fs::MetadataExt::mode(&file.metadata()?) & 0o077 != 0 {
         let reason = "other users have access to it; run `chmod 600` on it".to_owned();
-        return Err(Error::Key { path: path.to_owned(), reason });
+        return Err(Error::Key {
+            path: path.to_owned(),
+            reason,
+        });
     }
     // Sized beforehand: a buffer that grows leaves copies behind.
     let mut text = Zeroizing::new(String::with_capacity(2 * MAX_KEY_FILE_BYTES));
-    disk::step("read", path, || file.take(MAX_KEY_FILE_BYTES as u64).read_to_string(&mut text))?;
+    disk::step("read", path, || {
+        file.take(MAX_KEY_FILE_BYTES as u64)
+            .read_to_string(&mut text)
+    })?;
     let mut lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
     let line = lines.find(|line| !line.is_empty() && !line.starts_with('#'));
     Ok(Some(Zeroizing::new(line.unwrap_or_default().to_owned())))
 }
 
 fn parse(path: &Path, text: &str) -> Result<SecretKey, Error> {
-    text.parse().map_err(|_| unusable(path, "it is not a signing key"))
+    text.parse()
+        .map_err(|_| unusable(path, "it is not a signing key"))
 }
 
 pub(crate) fn unusable(path: &Path, why: impl std::fmt::Display) -> Error {
     let reason = format!("{why}; restore it from a backup, or move it away to get a new one");
-    Error::Key { path: path.to_owned(), reason }
+    Error::Key {
+        path: path.to_owned(),
+        reason,
+    }
 }

@@ -22,7 +22,9 @@ impl Payloads {
     /// The store in `home` for the log with this origin. It is made when something is kept.
     pub fn at(home: &Path, origin: &str) -> Self {
         let name = hex::encode(&Hash::of(origin.as_bytes()).0[..16]);
-        Self { folder: home.join("payloads").join(name) }
+        Self {
+            folder: home.join("payloads").join(name),
+        }
     }
 
     /// Its folder.
@@ -42,8 +44,14 @@ impl Payloads {
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         disk::create_folder(disk::parent(&path))?;
-        let write =
-            || options.write(true).create(true).truncate(true).open(&path)?.write_all(message);
+        let write = || {
+            options
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .open(&path)?
+                .write_all(message)
+        };
         Ok(disk::step("write", &path, write)?)
     }
 
@@ -65,6 +73,8 @@ impl Payloads {
 
     fn path(&self, seq: u64, commitment: &Hash) -> PathBuf {
         let name = format!("{seq}-{}.json", commitment.short());
-        self.folder.join((seq / ENTRIES_A_FOLDER).to_string()).join(name)
+        self.folder
+            .join((seq / ENTRIES_A_FOLDER).to_string())
+            .join(name)
     }
 }

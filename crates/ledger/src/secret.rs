@@ -40,13 +40,20 @@ impl Secret {
 
     /// The secret in `folder`, if there is one.
     pub fn existing(folder: &Path) -> Result<Option<Self>, Error> {
-        folder.join(FILE).exists().then(|| Self::at(folder)).transpose()
+        folder
+            .join(FILE)
+            .exists()
+            .then(|| Self::at(folder))
+            .transpose()
     }
 
     /// The salt under which entry `seq` of a log commits to the message with this SHA-256.
     /// Handing it over lets someone check that one message, and no other.
     pub fn salt(&self, origin: &str, seq: u64, message: &Hash) -> [u8; 32] {
-        self.mac("salt", origin, &[&seq.to_be_bytes(), &message.0]).finalize().into_bytes().into()
+        self.mac("salt", origin, &[&seq.to_be_bytes(), &message.0])
+            .finalize()
+            .into_bytes()
+            .into()
     }
 
     /// What entry `seq` of a log holds in place of the message with this SHA-256.
@@ -56,7 +63,12 @@ impl Secret {
 
     /// A stand-in for a value, the same throughout one log, from which the value can't be guessed.
     pub(crate) fn tag(&self, origin: &str, value: &Hash) -> Hash {
-        Hash(self.mac("tag", origin, &[&value.0]).finalize().into_bytes().into())
+        Hash(
+            self.mac("tag", origin, &[&value.0])
+                .finalize()
+                .into_bytes()
+                .into(),
+        )
     }
 
     pub(crate) fn seal_summary(&self, state: &State) -> std::io::Result<Vec<u8>> {
@@ -77,9 +89,17 @@ impl Secret {
     }
 
     fn mac(&self, purpose: &str, scope: &str, parts: &[&[u8]]) -> Hmac<Sha256> {
-        let label: [&[u8]; 5] =
-            [b"mcp-receipt/v1 ", purpose.as_bytes(), b"\0", scope.as_bytes(), b"\0"];
-        label.iter().chain(parts).fold(self.0.clone(), Mac::chain_update)
+        let label: [&[u8]; 5] = [
+            b"mcp-receipt/v1 ",
+            purpose.as_bytes(),
+            b"\0",
+            scope.as_bytes(),
+            b"\0",
+        ];
+        label
+            .iter()
+            .chain(parts)
+            .fold(self.0.clone(), Mac::chain_update)
     }
 }
 

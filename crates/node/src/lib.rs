@@ -1,7 +1,11 @@
 //! The addon behind the `mcp-receipt` npm package. Whatever touches a file runs on a thread of its
 //! own: in libuv's small pool, calls that wait for a listing could starve the answers.
 
-#![allow(unsafe_code, missing_docs, reason = "`napi` generates the foreign interface")]
+#![allow(
+    unsafe_code,
+    missing_docs,
+    reason = "`napi` generates the foreign interface"
+)]
 
 use std::{path::PathBuf, sync::Arc, thread};
 
@@ -49,7 +53,11 @@ pub struct Recorder(Arc<interop::Recorder>);
 
 #[napi]
 pub fn start(env: &Env, options: String) -> Result<Object<'_>> {
-    promise(env, move || interop::Recorder::start(&options), |started| Recorder(Arc::new(started)))
+    promise(
+        env,
+        move || interop::Recorder::start(&options),
+        |started| Recorder(Arc::new(started)),
+    )
 }
 
 #[napi]
@@ -73,9 +81,15 @@ impl Recorder {
         messages: Vec<Message>,
         may_ask: bool,
     ) -> Result<Object<'env>> {
-        let own = |Message { bytes, principal, trace }| (bytes.to_vec(), principal, trace);
-        let (recorder, messages) =
-            (Arc::clone(&self.0), Vec::from_iter(messages.into_iter().map(own)));
+        let own = |Message {
+                       bytes,
+                       principal,
+                       trace,
+                   }| (bytes.to_vec(), principal, trace);
+        let (recorder, messages) = (
+            Arc::clone(&self.0),
+            Vec::from_iter(messages.into_iter().map(own)),
+        );
         promise(
             env,
             move || recorder.advance(&sender, &messages, may_ask),
@@ -139,5 +153,9 @@ impl Entries {
 
 #[napi]
 pub fn verify(env: &Env, file: Option<String>, questions: String) -> Result<Object<'_>> {
-    promise(env, move || interop::verify(file.map(PathBuf::from), &questions), |report| report)
+    promise(
+        env,
+        move || interop::verify(file.map(PathBuf::from), &questions),
+        |report| report,
+    )
 }

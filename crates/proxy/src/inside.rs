@@ -27,8 +27,12 @@ pub fn run_inside(
         (io::pipe()?, io::pipe()?, Arc::clone(&session));
     spawn(move || _ = ending.send(serve(own, from_host, to_host)))?;
     system::report_interrupts(events.clone())?;
-    let (_, to_server) =
-        carry(&session, (Patient(io::stdin()), Patient(io::stdout())), (output, input), events)?;
+    let (_, to_server) = carry(
+        &session,
+        (Patient(io::stdin()), Patient(io::stdout())),
+        (output, input),
+        events,
+    )?;
     let ended = loop {
         match inbox.recv() {
             Ok(Event::Stopped(Side::Host, Stop::End)) => to_server.close(),
@@ -44,7 +48,9 @@ pub fn run_inside(
     };
     close(
         session,
-        ended.as_ref().map_or_else(ToString::to_string, |()| "the host has left".to_owned()),
+        ended
+            .as_ref()
+            .map_or_else(ToString::to_string, |()| "the host has left".to_owned()),
     )?;
     ended
 }

@@ -60,7 +60,11 @@ pub enum Error {
 
 impl Error {
     fn too_long(sender: Side) -> Self {
-        Self::TooLong(if sender == Side::Host { "host" } else { "server" })
+        Self::TooLong(if sender == Side::Host {
+            "host"
+        } else {
+            "server"
+        })
     }
 }
 

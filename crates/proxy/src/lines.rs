@@ -27,12 +27,18 @@ pub(crate) struct Line<'a> {
 
 impl<R: Read> Lines<R> {
     pub(crate) fn new(source: R) -> Self {
-        Self { source: BufReader::with_capacity(READ_BYTES, source), block: Vec::new() }
+        Self {
+            source: BufReader::with_capacity(READ_BYTES, source),
+            block: Vec::new(),
+        }
     }
 
     /// Takes no byte from `source` that lies past the line which it returns.
     pub(crate) fn unbuffered(source: R) -> Self {
-        Self { source: BufReader::with_capacity(1, source), block: Vec::new() }
+        Self {
+            source: BufReader::with_capacity(1, source),
+            block: Vec::new(),
+        }
     }
 
     /// Waits for the next line. Nothing more is read until the caller comes back, so a slow
@@ -47,7 +53,12 @@ impl<R: Read> Lines<R> {
             {
                 return Arrival::TooLong;
             }
-            match self.source.by_ref().take(READ_BYTES as u64).read_until(b'\n', &mut self.block) {
+            match self
+                .source
+                .by_ref()
+                .take(READ_BYTES as u64)
+                .read_until(b'\n', &mut self.block)
+            {
                 Ok(1..) => {}
                 Ok(0) if !self.block.is_empty() => break,
                 _ => return Arrival::End,
@@ -62,12 +73,23 @@ impl<R: Read> Lines<R> {
         self.source.consume(whole);
 
         let (first, rest) = self.block.split_at(first);
-        let lines = [first].into_iter().chain(rest.split_inclusive(|&byte| byte == b'\n'));
+        let lines = [first]
+            .into_iter()
+            .chain(rest.split_inclusive(|&byte| byte == b'\n'));
         let lines = lines.filter(|line| !line.trim_ascii().is_empty());
-        Arrival::Lines(lines.map(|framed| Line { framed, message: unframe(framed) }).collect())
+        Arrival::Lines(
+            lines
+                .map(|framed| Line {
+                    framed,
+                    message: unframe(framed),
+                })
+                .collect(),
+        )
     }
 }
 
 fn unframe(line: &[u8]) -> &[u8] {
-    line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line)
+    line.strip_suffix(b"\r\n")
+        .or(line.strip_suffix(b"\n"))
+        .unwrap_or(line)
 }

@@ -8,7 +8,10 @@ pub(crate) struct Patient<T>(pub(crate) T);
 impl Patient<io::Stdin> {
     /// False at the end. What has come stays in the buffer that all readers of stdin share.
     pub(crate) fn wait_for_input(&self) -> io::Result<bool> {
-        retry(|| Ok(!self.0.lock().fill_buf()?.is_empty()), system::wait_for_stdin)
+        retry(
+            || Ok(!self.0.lock().fill_buf()?.is_empty()),
+            system::wait_for_stdin,
+        )
     }
 }
 

@@ -27,7 +27,11 @@ pub(crate) struct Outlet {
 
 impl Outlet {
     pub(crate) fn new(sink: impl Write + Send + 'static) -> Self {
-        Self { sink: Mutex::new(Some(Box::new(sink))), closed: false.into(), busy: false.into() }
+        Self {
+            sink: Mutex::new(Some(Box::new(sink))),
+            closed: false.into(),
+            busy: false.into(),
+        }
     }
 
     /// A failure closes the outlet.
@@ -99,10 +103,15 @@ pub(crate) fn pump(
                     continue;
                 }
             };
-            for (line, action) in rest.split_off(..actions.len()).into_iter().flatten().zip(actions)
+            for (line, action) in rest
+                .split_off(..actions.len())
+                .into_iter()
+                .flatten()
+                .zip(actions)
             {
-                if let Some(complaint) =
-                    action.complaint.filter(|new| Some(new) != last_complaint.as_ref())
+                if let Some(complaint) = action
+                    .complaint
+                    .filter(|new| Some(new) != last_complaint.as_ref())
                 {
                     say(&format!("mcp-receipt: {complaint}"));
                     last_complaint = Some(complaint);
@@ -125,7 +134,10 @@ pub(crate) fn pump(
 ///
 /// Hosts show their users errors, but bury stderr and exit codes.
 pub fn answer_without_server(decide: impl Fn(&[u8]) -> Action) {
-    let (mut lines, host) = (Lines::new(Patient(io::stdin())), Outlet::new(Patient(io::stdout())));
+    let (mut lines, host) = (
+        Lines::new(Patient(io::stdin())),
+        Outlet::new(Patient(io::stdout())),
+    );
     while let Arrival::Lines(arrived) = lines.next() {
         arrived
             .iter()

@@ -42,7 +42,11 @@ pub(crate) enum Event {
 /// Starts the session's server and relays its messages until it has exited, leaving none of its processes.
 /// Returns its exit status, with the session closed.
 pub fn run(session: Session) -> Result<ExitStatus, Error> {
-    serve(session, (Patient(io::stdin()), Patient(io::stdout())), system::host_hung_up)
+    serve(
+        session,
+        (Patient(io::stdin()), Patient(io::stdout())),
+        system::host_hung_up,
+    )
 }
 
 /// As [`run`], for a host that writes to `input` and reads from `output`.
@@ -73,10 +77,13 @@ pub(crate) fn close(session: Arc<Session>, reason: String) -> io::Result<()> {
     // In a thread, since a suspended process may hold the log's lock, and we must still end.
     let (closing, closed) = mpsc::channel();
     spawn(move || _ = closing.send(session.close(&reason).map_err(|error| error.to_string())))?;
-    if let Err(error) =
-        closed.recv_timeout(CLOSE_LIMIT).unwrap_or_else(|_| Err("the log stays locked".to_owned()))
+    if let Err(error) = closed
+        .recv_timeout(CLOSE_LIMIT)
+        .unwrap_or_else(|_| Err("the log stays locked".to_owned()))
     {
-        say(&format!("mcp-receipt: couldn't record the end of the session: {error}"));
+        say(&format!(
+            "mcp-receipt: couldn't record the end of the session: {error}"
+        ));
     }
     Ok(())
 }
@@ -89,7 +96,13 @@ fn relay(
     let (events, inbox) = mpsc::channel();
     let (server, input, output) = Server::start(session.command()?, events.clone())?;
     let (to_host, to_server) = carry(session, host, (output, input), events)?;
-    let supervisor = Supervisor { server, session, to_host, to_server, has_hung_up };
+    let supervisor = Supervisor {
+        server,
+        session,
+        to_host,
+        to_server,
+        has_hung_up,
+    };
     let ended = supervisor.watch(&inbox);
     supervisor.to_host.try_close();
     ended
@@ -107,20 +120,29 @@ pub(crate) fn carry(
     // A server that is blocked on its output reads no input, so its reader must not write to it.
     let (replies, queued) = mpsc::sync_channel(QUEUED_REPLIES);
     let outlet = Arc::clone(&to_server);
-    spawn(move || queued.into_iter().for_each(|reply| outlet.send_message(reply)))?;
+    spawn(move || {
+        queued
+            .into_iter()
+            .for_each(|reply| outlet.send_message(reply))
+    })?;
 
     let (recorded, outlet, done) = (Arc::clone(session), Arc::clone(&to_host), events.clone());
     spawn(move || {
-        let stop =
-            pump(Side::Server, output, &recorded, &outlet, |reply| _ = replies.try_send(reply));
+        let stop = pump(Side::Server, output, &recorded, &outlet, |reply| {
+            _ = replies.try_send(reply)
+        });
         let _ = done.send(Event::Stopped(Side::Server, stop));
     })?;
 
-    let (recorded, outlet, back) =
-        (Arc::clone(session), Arc::clone(&to_server), Arc::clone(&to_host));
+    let (recorded, outlet, back) = (
+        Arc::clone(session),
+        Arc::clone(&to_server),
+        Arc::clone(&to_host),
+    );
     spawn(move || {
-        let stop =
-            pump(Side::Host, from_host, &recorded, &outlet, |reply| back.send_message(reply));
+        let stop = pump(Side::Host, from_host, &recorded, &outlet, |reply| {
+            back.send_message(reply)
+        });
         let _ = events.send(Event::Stopped(Side::Host, stop));
     })?;
 
@@ -173,11 +195,19 @@ impl Supervisor<'_> {
             }
 
             let winding_down = input_ended || self.to_server.is_closed() || (self.has_hung_up)();
-            let owed = if winding_down { self.session.in_flight() } else { 0 };
+            let owed = if winding_down {
+                self.session.in_flight()
+            } else {
+                0
+            };
             if !winding_down || owed != progress.1 || (owed > 0 && self.to_host.is_busy()) {
                 progress = (Instant::now(), owed);
             }
-            let grace = if owed > 0 && !drained { BUSY_GRACE } else { IDLE_GRACE };
+            let grace = if owed > 0 && !drained {
+                BUSY_GRACE
+            } else {
+                IDLE_GRACE
+            };
             if signalled.is_none()
                 && (status.is_some() || failure.is_some() || progress.0.elapsed() > grace)
             {

@@ -12,13 +12,19 @@ create_exception!(
     "The cause of a failure, and the next step."
 );
 
-type Verdict = (&'static str, Option<Vec<u8>>, Option<Vec<u8>>, Option<String>);
+type Verdict = (
+    &'static str,
+    Option<Vec<u8>>,
+    Option<Vec<u8>>,
+    Option<String>,
+);
 
 fn detached<T: Send>(
     py: Python<'_>,
     work: impl Ungil + FnOnce() -> Result<T, mcp_receipt_host::Error>,
 ) -> PyResult<T> {
-    py.detach(work).map_err(|error| ReceiptError::new_err(error.to_string()))
+    py.detach(work)
+        .map_err(|error| ReceiptError::new_err(error.to_string()))
 }
 
 #[pyclass(frozen)]
@@ -49,7 +55,9 @@ impl Recorder {
         let (request, mut verdicts) = detached(py, || self.0.advance(sender, &[message], may_ask))?;
         Ok((
             request,
-            verdicts.pop().map(|own| (own.forward, own.replacement, own.reply, own.complaint)),
+            verdicts
+                .pop()
+                .map(|own| (own.forward, own.replacement, own.reply, own.complaint)),
         ))
     }
 

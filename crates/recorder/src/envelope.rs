@@ -38,9 +38,16 @@ pub(crate) enum Shape<'a> {
     /// A request if it has an id, and else a notification.
     Call(Invocation<'a>),
     /// With no result, it is an error.
-    Response { result: Option<Json<'a>>, error: Option<Json<'a>> },
+    Response {
+        result: Option<Json<'a>>,
+        error: Option<Json<'a>>,
+    },
     /// Parsers could disagree on what it says.
-    Ambiguous { invocation: Invocation<'a>, reason: String, is_response: bool },
+    Ambiguous {
+        invocation: Invocation<'a>,
+        reason: String,
+        is_response: bool,
+    },
     /// No message at all.
     Noise { reason: &'static str },
 }
@@ -97,7 +104,9 @@ impl<'a> Packet<'a> {
         let mut packet = single(Message::read(from, json, bytes));
         if json.is_array() {
             let items = json.items().take(MAX_BATCH_MESSAGES + 1);
-            packet.messages = items.map(|item| Message::read(from, item, item.raw())).collect();
+            packet.messages = items
+                .map(|item| Message::read(from, item, item.raw()))
+                .collect();
             packet.is_batch = true;
             if packet.messages.len() > MAX_BATCH_MESSAGES {
                 return noise("a batch holds at most 10,000 messages");
@@ -117,15 +126,24 @@ impl<'a> Packet<'a> {
 
     /// Its receipts will name this principal and this trace.
     pub fn labelled(self, principal: Option<&str>, trace: Option<&str>) -> Self {
-        Self { labels: [principal, trace].map(|label| label.map(mcp::recordable)), ..self }
+        Self {
+            labels: [principal, trace].map(|label| label.map(mcp::recordable)),
+            ..self
+        }
     }
 
     pub(crate) fn own(request: &'a [u8], scope: u64) -> Self {
-        Self { is_own: true, scope, ..Self::parse(Side::Host, request) }
+        Self {
+            is_own: true,
+            scope,
+            ..Self::parse(Side::Host, request)
+        }
     }
 
     pub(crate) fn is_noise(&self) -> bool {
-        self.messages.iter().all(|message| matches!(message.shape, Shape::Noise { .. }))
+        self.messages
+            .iter()
+            .all(|message| matches!(message.shape, Shape::Noise { .. }))
     }
 }
 
@@ -152,10 +170,17 @@ impl<'a> Envelope<'a> {
         };
         let id = message.id.and_then(|id| Json::parse(id.raw));
         match message.shape {
-            Shape::Call(invocation) | Shape::Ambiguous { invocation, .. } => {
-                Self { id, method: invocation.method, params: invocation.params, result: None }
-            }
-            Shape::Response { result, .. } => Self { id, result, ..Self::default() },
+            Shape::Call(invocation) | Shape::Ambiguous { invocation, .. } => Self {
+                id,
+                method: invocation.method,
+                params: invocation.params,
+                result: None,
+            },
+            Shape::Response { result, .. } => Self {
+                id,
+                result,
+                ..Self::default()
+            },
             Shape::Noise { .. } => Self::default(),
         }
     }
@@ -176,7 +201,12 @@ fn hides_a_line(bytes: &[u8]) -> bool {
 
 impl<'a> Message<'a> {
     fn noise(raw: &'a [u8], reason: &'static str) -> Self {
-        Self { raw, digest: Hash::default(), id: None, shape: Shape::Noise { reason } }
+        Self {
+            raw,
+            digest: Hash::default(),
+            id: None,
+            shape: Shape::Noise { reason },
+        }
     }
 
     fn read(from: Side, json: Json<'a>, raw: &'a [u8]) -> Self {
@@ -201,7 +231,10 @@ impl<'a> Message<'a> {
                 doubt = doubt.or(given(result)
                     .and(given(error))
                     .map(|_| "it has both a result and an error".to_owned()));
-                Shape::Response { result: result.filter(|_| given(error).is_none()), error }
+                Shape::Response {
+                    result: result.filter(|_| given(error).is_none()),
+                    error,
+                }
             }
             None => {
                 doubt.get_or_insert("it has neither a method nor a result".to_owned());
@@ -216,7 +249,12 @@ impl<'a> Message<'a> {
                 Shape::Call(invocation)
             }
         };
-        let mut message = Self { raw, digest: Hash::default(), id: id.map(Id::read), shape };
+        let mut message = Self {
+            raw,
+            digest: Hash::default(),
+            id: id.map(Id::read),
+            shape,
+        };
         if let Some(reason) = doubt {
             message.doubt(&reason);
         }
@@ -229,7 +267,11 @@ impl<'a> Message<'a> {
             Shape::Response { .. } => (Invocation::default(), true),
             Shape::Ambiguous { .. } | Shape::Noise { .. } => return,
         };
-        self.shape = Shape::Ambiguous { invocation, reason: reason.to_owned(), is_response };
+        self.shape = Shape::Ambiguous {
+            invocation,
+            reason: reason.to_owned(),
+            is_response,
+        };
     }
 }
 
@@ -237,14 +279,23 @@ impl<'a> Invocation<'a> {
     /// Also returns what makes it ambiguous, if anything does.
     fn read(method: Json<'a>, params: Option<Json<'a>>, has_id: bool) -> (Self, Option<String>) {
         let Some(method) = method.string().filter(|method| !method.contains('\0')) else {
-            return (Self::default(), Some("its method is not plain text".to_owned()));
+            return (
+                Self::default(),
+                Some("its method is not plain text".to_owned()),
+            );
         };
-        let mut invocation = Self { method, name: None, params };
+        let mut invocation = Self {
+            method,
+            name: None,
+            params,
+        };
         let mut flaw = None;
         if let Some(key) = mcp::target_key(&invocation.method) {
             let picked = params.map(|params| params.pick([key, "arguments"]));
             let target = picked.as_ref().and_then(|picked| picked.values[0]);
-            let text = target.and_then(Json::string).filter(|text| !text.contains('\0'));
+            let text = target
+                .and_then(Json::string)
+                .filter(|text| !text.contains('\0'));
             flaw = match picked.map(|picked| picked.ambiguous) {
                 Some([true, _]) => Some(repeated(key)),
                 Some([_, true]) => Some(repeated("arguments")),
@@ -273,7 +324,9 @@ impl<'a> Id<'a> {
     pub(crate) fn read(json: Json<'a>) -> Self {
         let raw = json.raw();
         let is_string = raw.starts_with(b"\"");
-        let is_integer = raw.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-');
+        let is_integer = raw
+            .iter()
+            .all(|byte| byte.is_ascii_digit() || *byte == b'-');
         let text = match () {
             () if is_string => json.string(),
             () if is_integer => None,
@@ -283,13 +336,23 @@ impl<'a> Id<'a> {
                 .map(|n| n.to_string()),
         };
         let value = Hash::of(text.as_ref().map_or(raw, String::as_bytes));
-        Self { raw, key: IdKey { is_string, value, scope: 0 } }
+        Self {
+            raw,
+            key: IdKey {
+                is_string,
+                value,
+                scope: 0,
+            },
+        }
     }
 }
 
 impl IdKey {
     /// The same id as a string if it is a number, and the other way round.
     pub(crate) fn retyped(self) -> Self {
-        Self { is_string: !self.is_string, ..self }
+        Self {
+            is_string: !self.is_string,
+            ..self
+        }
     }
 }

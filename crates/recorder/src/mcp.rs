@@ -48,7 +48,9 @@ pub(crate) fn is_request_method(method: &str) -> bool {
         "tools",
     ];
     let family = method.split('/').next().unwrap_or_default();
-    FAMILIES.iter().any(|known| family.eq_ignore_ascii_case(known))
+    FAMILIES
+        .iter()
+        .any(|known| family.eq_ignore_ascii_case(known))
 }
 
 /// The parameter that says what a method acts on.
@@ -96,11 +98,14 @@ pub(crate) fn asks(body: Option<Json<'_>>, error: Option<Json<'_>>) -> Vec<Strin
         .flat_map(|body| body.all("inputRequests"))
         .flat_map(|all| all.members().map(|(_, request)| request).chain(all.items()));
     let methods = requests.flat_map(|request| request.all("method"));
-    let mut asks: Vec<String> =
-        methods.map(|method| recordable(&method.string().unwrap_or_default())).collect();
+    let mut asks: Vec<String> = methods
+        .map(|method| recordable(&method.string().unwrap_or_default()))
+        .collect();
     let mut codes = error.iter().flat_map(|error| error.all("code"));
     asks.extend(
-        codes.any(|code| canonical(code) == URL_ELICITATION_REQUIRED).then(|| ELICIT.to_owned()),
+        codes
+            .any(|code| canonical(code) == URL_ELICITATION_REQUIRED)
+            .then(|| ELICIT.to_owned()),
     );
     asks.sort();
     asks.dedup();
@@ -114,7 +119,9 @@ pub(crate) fn revision_of(params: Json<'_>) -> Option<String> {
 
 /// The hashed id of the task that a request or notification is about.
 pub(crate) fn task_of(method: &str, params: Option<Json<'_>>) -> Option<Hash> {
-    target_key(method).filter(|key| *key == "taskId").and_then(|key| hash_string(params?.get(key)?))
+    target_key(method)
+        .filter(|key| *key == "taskId")
+        .and_then(|key| hash_string(params?.get(key)?))
 }
 
 /// The hashed state that a further round of a call sends back.
@@ -135,9 +142,24 @@ pub(crate) struct Answer {
 
 impl Answer {
     pub(crate) fn read(method: &str, result: Option<Json<'_>>) -> Self {
-        let mut answer = Self { outcome: Outcome::Error, task: None, round: None, version: None };
+        let mut answer = Self {
+            outcome: Outcome::Error,
+            task: None,
+            round: None,
+            version: None,
+        };
         let Some(result) = result else { return answer };
-        let [is_error, result_type, task, task_id, state, info, meta, status, inner] = result
+        let [
+            is_error,
+            result_type,
+            task,
+            task_id,
+            state,
+            info,
+            meta,
+            status,
+            inner,
+        ] = result
             .pick([
                 "isError",
                 "resultType",
@@ -151,7 +173,11 @@ impl Answer {
             ])
             .values;
         let finished = |is_error: Option<Json<'_>>| {
-            if is_error.is_some_and(Json::is_true) { Outcome::ToolError } else { Outcome::Ok }
+            if is_error.is_some_and(Json::is_true) {
+                Outcome::ToolError
+            } else {
+                Outcome::Ok
+            }
         };
 
         let result_type = result_type.and_then(Json::string);
@@ -179,8 +205,10 @@ impl Answer {
 
         let info = info.filter(|_| method == "initialize");
         let info = info.or_else(|| meta?.get("io.modelcontextprotocol/serverInfo"));
-        answer.version =
-            info.and_then(|info| info.get("version")?.string()).as_deref().map(recordable);
+        answer.version = info
+            .and_then(|info| info.get("version")?.string())
+            .as_deref()
+            .map(recordable);
         answer
     }
 }

@@ -25,11 +25,18 @@ pub(crate) fn filter(
                 () => raw.to_vec(),
             }
         } else if member.is_array() {
-            let kept: Vec<&[u8]> =
-                member.items().filter(|item| keeps(*item)).map(Json::raw).collect();
+            let kept: Vec<&[u8]> = member
+                .items()
+                .filter(|item| keeps(*item))
+                .map(Json::raw)
+                .collect();
             let is_whole = kept.len() == member.items().count();
             has_hidden |= !is_whole;
-            if is_whole { raw.to_vec() } else { [b"[", kept.join(&b',').as_slice(), b"]"].concat() }
+            if is_whole {
+                raw.to_vec()
+            } else {
+                [b"[", kept.join(&b',').as_slice(), b"]"].concat()
+            }
         } else if member.is_null() || keeps(member) {
             raw.to_vec()
         } else {

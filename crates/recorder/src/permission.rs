@@ -105,11 +105,19 @@ impl Judge<'_> {
             (Need::Tool, Params::Known(params)) => {
                 let arguments = params.and_then(|params| params.get("arguments"));
                 let arguments = |name: &str| argument(arguments, name);
-                name.map(|name| self.decide(Use::Tool { name, arguments: Some(&arguments) }))
+                name.map(|name| {
+                    self.decide(Use::Tool {
+                        name,
+                        arguments: Some(&arguments),
+                    })
+                })
             }
-            (Need::Tool, Params::Undisclosed) => {
-                name.map(|name| self.decide(Use::Tool { name, arguments: None }))
-            }
+            (Need::Tool, Params::Undisclosed) => name.map(|name| {
+                self.decide(Use::Tool {
+                    name,
+                    arguments: None,
+                })
+            }),
             (Need::Prompt, _) => name.map(|name| self.decide(Use::Prompt(name))),
             (Need::Resource, Params::Known(params)) => {
                 params.and_then(|params| self.resource(params.only("uri")?))
@@ -119,13 +127,14 @@ impl Judge<'_> {
                 params.and_then(|params| self.completion(params))
             }
             (Need::Subscriptions, Params::Known(params)) => Some(self.subscriptions(params)),
-            (Need::Completion | Need::Subscriptions, Params::Undisclosed) => {
-                Some(Decision::all([self.decide(Use::Any), Decision::Undecidable]))
-            }
+            (Need::Completion | Need::Subscriptions, Params::Undisclosed) => Some(Decision::all([
+                self.decide(Use::Any),
+                Decision::Undecidable,
+            ])),
             (Need::Task, _) => request.task.map(|task| self.decide(Use::Task(task))),
-            (Need::Cancellation, _) => {
-                request.task.map(|task| self.decide(Use::Cancellation(task)))
-            }
+            (Need::Cancellation, _) => request
+                .task
+                .map(|task| self.decide(Use::Cancellation(task))),
             (Need::Sampling, _) => Some(self.decide(Use::Sampling)),
             (Need::Elicitation, _) => Some(self.decide(Use::Elicitation)),
             (Need::Method, _) => Some(self.decide(Use::Method(request.method))),
@@ -136,12 +145,22 @@ impl Judge<'_> {
     /// A request that a server's message holds.
     pub(crate) fn ask(&self, method: &str) -> Decision {
         let params = Params::Undisclosed;
-        self.request(&Request { from: Side::Server, method, name: None, task: None, params })
+        self.request(&Request {
+            from: Side::Server,
+            method,
+            name: None,
+            task: None,
+            params,
+        })
     }
 
     /// Whether a list of `method` may show `item`.
     pub(crate) fn shows(&self, method: &str, item: Json<'_>) -> bool {
-        let text = |key| item.only(key).and_then(Json::string).filter(|text| !text.contains('\0'));
+        let text = |key| {
+            item.only(key)
+                .and_then(Json::string)
+                .filter(|text| !text.contains('\0'))
+        };
         let names = |kind, key| text(key).is_some_and(|name| self.policy.names(kind, &name));
         match method {
             "tools/list" => names(Kind::Tools, "name"),
@@ -165,7 +184,9 @@ impl Judge<'_> {
 
     fn task(&self, id: Json<'_>) -> Option<Decision> {
         let id = mcp::hash_string(id)?;
-        Some(self.tag.map_or(Decision::Undecidable, |tag| self.decide(Use::Task(tag(&id)))))
+        Some(self.tag.map_or(Decision::Undecidable, |tag| {
+            self.decide(Use::Task(tag(&id)))
+        }))
     }
 
     fn completion(&self, params: Json<'_>) -> Option<Decision> {
@@ -178,11 +199,15 @@ impl Judge<'_> {
     }
 
     fn subscriptions(&self, params: Option<Json<'_>>) -> Decision {
-        let filters: Vec<Json<'_>> =
-            params.iter().flat_map(|params| params.all("notifications")).collect();
+        let filters: Vec<Json<'_>> = params
+            .iter()
+            .flat_map(|params| params.all("notifications"))
+            .collect();
         let each = |key, decide: &dyn Fn(Json<'_>) -> Option<Decision>| {
-            let lists =
-                filters.iter().flat_map(|filter| filter.all(key)).filter(|list| !list.is_null());
+            let lists = filters
+                .iter()
+                .flat_map(|filter| filter.all(key))
+                .filter(|list| !list.is_null());
             Decision::all(lists.map(|list| match list.is_array() {
                 true => Decision::all(list.items().map(|item| decide(item).unwrap_or(UNCLEAR))),
                 false => UNCLEAR,
@@ -218,9 +243,16 @@ fn argument(arguments: Option<Json<'_>>, name: &str) -> Argument {
 
 /// The bounded arguments that the definition of the tool `name` declares.
 pub(crate) fn declared_arguments(policy: &Policy, name: &str, tool: Json<'_>) -> Vec<String> {
-    let properties = tool.only("inputSchema").and_then(|schema| schema.only("properties"));
+    let properties = tool
+        .only("inputSchema")
+        .and_then(|schema| schema.only("properties"));
     let is_declared = |name: &&String| properties.is_some_and(|all| all.only(name).is_some());
-    policy.bounded_arguments(name).flatten().filter(is_declared).cloned().collect()
+    policy
+        .bounded_arguments(name)
+        .flatten()
+        .filter(is_declared)
+        .cloned()
+        .collect()
 }
 
 /// Whether each bound on the tool checks an argument that is `declared`, and in `params` if they
@@ -234,7 +266,9 @@ pub(crate) fn bounds_bite(
     let is_given = |name| {
         params.is_none_or(|params| argument(params.get("arguments"), name) != Argument::Absent)
     };
-    policy
-        .bounded_arguments(name)
-        .all(|names| names.iter().any(|name| declared.contains(name) && is_given(name)))
+    policy.bounded_arguments(name).all(|names| {
+        names
+            .iter()
+            .any(|name| declared.contains(name) && is_given(name))
+    })
 }

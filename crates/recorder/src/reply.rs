@@ -19,9 +19,16 @@ impl Action {
     pub fn refusing(packet: &Packet<'_>, reason: &str) -> Self {
         let mut replies = Vec::new();
         let mut replacements = Vec::new();
-        for message in packet.messages.iter().filter(|message| message.id.is_some()) {
+        for message in packet
+            .messages
+            .iter()
+            .filter(|message| message.id.is_some())
+        {
             match message.shape {
-                Shape::Call(_) | Shape::Ambiguous { is_response: false, .. } => {
+                Shape::Call(_)
+                | Shape::Ambiguous {
+                    is_response: false, ..
+                } => {
                     replies.push(error(message.id, INTERNAL_ERROR, &unrecorded(reason)));
                 }
                 Shape::Response { .. } | Shape::Ambiguous { .. } => {
@@ -56,12 +63,25 @@ pub(crate) fn error(id: Option<Id<'_>>, code: i32, message: &str) -> Vec<u8> {
 pub(crate) fn error_for(id: Option<&[u8]>, code: i32, message: &str) -> Vec<u8> {
     let error = serde_json::json!({ "code": code, "message": format!("mcp-receipt {message}") });
     // An array or object as id could hold a whole message.
-    let id = id.filter(|raw| !matches!(raw.first(), Some(b'[' | b'{'))).unwrap_or(b"null");
-    [br#"{"jsonrpc":"2.0","id":"#, id, br#","error":"#, error.to_string().as_bytes(), b"}"].concat()
+    let id = id
+        .filter(|raw| !matches!(raw.first(), Some(b'[' | b'{')))
+        .unwrap_or(b"null");
+    [
+        br#"{"jsonrpc":"2.0","id":"#,
+        id,
+        br#","error":"#,
+        error.to_string().as_bytes(),
+        b"}",
+    ]
+    .concat()
 }
 
 pub(crate) fn join(is_batch: bool, messages: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {
-    let joined = messages.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(&b',');
+    let joined = messages
+        .iter()
+        .map(AsRef::as_ref)
+        .collect::<Vec<_>>()
+        .join(&b',');
     match (messages.is_empty(), is_batch) {
         (true, _) => None,
         (false, true) => Some([b"[", joined.as_slice(), b"]"].concat()),

@@ -19,7 +19,12 @@ pub fn decide_again(
     message: Option<&[u8]>,
 ) -> Decision {
     let params = message.and_then(|message| params_of(receipt, message));
-    Judge { policy, now, tag: None }.request(&Request {
+    Judge {
+        policy,
+        now,
+        tag: None,
+    }
+    .request(&Request {
         from: receipt.from,
         method: &receipt.method,
         name: receipt.name.as_deref(),
@@ -44,7 +49,9 @@ pub fn outcome_of(method: &str, message: &[u8]) -> Option<Outcome> {
 
 fn params_of<'a>(receipt: &Call, message: &'a [u8]) -> Option<Option<Json<'a>>> {
     let mut packet = Packet::parse(receipt.from, message);
-    let Shape::Call(invocation) = packet.messages.pop()?.shape else { return None };
+    let Shape::Call(invocation) = packet.messages.pop()?.shape else {
+        return None;
+    };
     let is_same = mcp::recordable(&invocation.method) == receipt.method
         && invocation.name.as_deref().map(mcp::recordable) == receipt.name;
     (is_same && !packet.is_batch).then_some(invocation.params)

@@ -26,11 +26,31 @@ pub(crate) struct List {
 }
 
 static LISTS: [List; 5] = [
-    List { method: "tools/list", prefix: "tool:", capability: "tools" },
-    List { method: "prompts/list", prefix: "prompt:", capability: "prompts" },
-    List { method: "resources/templates/list", prefix: "template:", capability: "resources" },
-    List { method: "initialize", prefix: "", capability: "" },
-    List { method: mcp::DISCOVER, prefix: "", capability: "" },
+    List {
+        method: "tools/list",
+        prefix: "tool:",
+        capability: "tools",
+    },
+    List {
+        method: "prompts/list",
+        prefix: "prompt:",
+        capability: "prompts",
+    },
+    List {
+        method: "resources/templates/list",
+        prefix: "template:",
+        capability: "resources",
+    },
+    List {
+        method: "initialize",
+        prefix: "",
+        capability: "",
+    },
+    List {
+        method: mcp::DISCOVER,
+        prefix: "",
+        capability: "",
+    },
 ];
 
 /// A request for a list.
@@ -93,7 +113,9 @@ impl List {
 
     /// The list that an item such as `tool:search` is on.
     pub(crate) fn of_item(item: &str) -> Option<&'static Self> {
-        LISTS.iter().find(|list| list.has_items() && item.starts_with(list.prefix))
+        LISTS
+            .iter()
+            .find(|list| list.has_items() && item.starts_with(list.prefix))
     }
 
     pub(crate) fn of_method(method: &str) -> Option<&'static Self> {
@@ -105,7 +127,10 @@ impl List {
         if !self.has_items() {
             return INSTRUCTIONS.to_owned();
         }
-        let name = definition.get("name").and_then(Json::string).unwrap_or_default();
+        let name = definition
+            .get("name")
+            .and_then(Json::string)
+            .unwrap_or_default();
         format!("{}{}", self.prefix, mcp::recordable(&name))
     }
 
@@ -113,14 +138,20 @@ impl List {
     fn definitions<'a>(&self, result: Json<'a>) -> impl Iterator<Item = Json<'a>> {
         self.members(result).flat_map(|member| {
             let instructions = (!self.has_items() && !member.is_null()).then_some(member);
-            let items = self.has_items().then(|| member.items()).into_iter().flatten();
+            let items = self
+                .has_items()
+                .then(|| member.items())
+                .into_iter()
+                .flatten();
             items.chain(instructions)
         })
     }
 
     /// Parsers differ on which of two such members they take, so all of them count.
     fn members<'a>(&self, result: Json<'a>) -> impl Iterator<Item = Json<'a>> {
-        mcp::list_key(self.method).into_iter().flat_map(move |key| result.all(key))
+        mcp::list_key(self.method)
+            .into_iter()
+            .flat_map(move |key| result.all(key))
     }
 }
 
@@ -128,7 +159,12 @@ impl Asked {
     /// The entry for a page with nothing on it.
     fn entry(self, session: u64) -> Surface {
         let list = Some(self.list.method.to_owned());
-        Surface { session, list, client: Some(self.client), ..Surface::default() }
+        Surface {
+            session,
+            list,
+            client: Some(self.client),
+            ..Surface::default()
+        }
     }
 
     fn next_cursor(self, result: Json<'_>) -> Option<Hash> {
@@ -139,27 +175,37 @@ impl Asked {
 
     /// For a result that answers no open call, but which a client could take for this list.
     pub(crate) fn mistaken_for(self, result: Json<'_>) -> Option<Self> {
-        self.list.members(result).next().map(|_| Self { cursor: Some(Hash::default()), ..self })
+        self.list.members(result).next().map(|_| Self {
+            cursor: Some(Hash::default()),
+            ..self
+        })
     }
 }
 
 impl Surfaces {
     /// For a server that is known to lack these lists.
     pub(crate) fn lacking(lists: &[&'static List]) -> Self {
-        Self { lacking: lists.to_vec(), ..Self::default() }
+        Self {
+            lacking: lists.to_vec(),
+            ..Self::default()
+        }
     }
 
     /// Takes note of a request of the host's. Returns what it asks for, if that is a list.
     pub(crate) fn ask(&mut self, method: &str, params: Option<Json<'_>>) -> Option<Asked> {
         let list = List::of_method(method)?;
         let [meta, version, capabilities, cursor] = params.map_or([None; 4], |params| {
-            params.pick(["_meta", "protocolVersion", "capabilities", "cursor"]).values
+            params
+                .pick(["_meta", "protocolVersion", "capabilities", "cursor"])
+                .values
         });
-        let described =
-            match meta.map(|meta| meta.pick([mcp::META_VERSION, mcp::META_CAPABILITIES]).values) {
-                Some(modern @ [Some(_), _]) => Some(modern),
-                _ => (method == "initialize").then_some([version, capabilities]),
-            };
+        let described = match meta.map(|meta| {
+            meta.pick([mcp::META_VERSION, mcp::META_CAPABILITIES])
+                .values
+        }) {
+            Some(modern @ [Some(_), _]) => Some(modern),
+            _ => (method == "initialize").then_some([version, capabilities]),
+        };
         if let Some([version, capabilities]) =
             described.map(|parts| parts.map(|part| part.map(canonical).unwrap_or_default()))
         {
@@ -205,7 +251,11 @@ impl Surfaces {
     /// Whether this page would take its listing past the limit.
     pub(crate) fn is_too_long(&self, asked: Asked, result: Json<'_>) -> bool {
         let before = self.continued(asked).map_or(0, |page| page.items);
-        asked.list.definitions(result).nth(MAX_ITEMS.saturating_sub(before)).is_some()
+        asked
+            .list
+            .definitions(result)
+            .nth(MAX_ITEMS.saturating_sub(before))
+            .is_some()
     }
 
     /// Records one page.
@@ -218,7 +268,9 @@ impl Surfaces {
     ) -> Result<PageEnd, String> {
         let Asked { list, client, .. } = asked;
         let continued = self.continued(asked);
-        let number = asked.cursor.map_or(Some(0), |_| continued.map(|page| page.number));
+        let number = asked
+            .cursor
+            .map_or(Some(0), |_| continued.map(|page| page.number));
         let cursor = asked.next_cursor(result);
         let end = match cursor {
             None => PageEnd::Last,
@@ -233,7 +285,11 @@ impl Surfaces {
         let mut next_number = None;
         if whole.is_none() || self.recorded.get(list) != whole.as_ref() {
             self.recorded.remove(list);
-            let entry = Surface { page: number, lacks, ..asked.entry(session) };
+            let entry = Surface {
+                page: number,
+                lacks,
+                ..asked.entry(session)
+            };
             next_number = page.record(entry, end, journal)?;
             self.recorded.extend(whole.map(|whole| (list, whole)));
         }
@@ -243,7 +299,14 @@ impl Surfaces {
             self.next_pages.remove(&(list, client));
             match cursor.zip(next_number) {
                 Some((cursor, number)) => {
-                    _ = self.next_pages.insert((list, client), NextPage { cursor, number, items })
+                    _ = self.next_pages.insert(
+                        (list, client),
+                        NextPage {
+                            cursor,
+                            number,
+                            items,
+                        },
+                    )
                 }
                 None => self.note_complete(list),
             }
@@ -260,7 +323,10 @@ impl Surfaces {
     ) -> Result<(), String> {
         let list = asked.list;
         // The server has nothing behind its empty cursor.
-        if self.continued(asked).is_some_and(|page| page.cursor == empty_cursor()) {
+        if self
+            .continued(asked)
+            .is_some_and(|page| page.cursor == empty_cursor())
+        {
             self.note_complete(list);
         }
         // A greeting that fails is how two peers find a revision that both speak.
@@ -300,7 +366,12 @@ impl Surfaces {
             list.has_items() && capabilities.get(list.capability).is_none_or(Json::is_null)
         };
         self.lacking = LISTS.iter().filter(is_lacking).collect();
-        Some(self.lacking.iter().map(|list| list.method.to_owned()).collect())
+        Some(
+            self.lacking
+                .iter()
+                .map(|list| list.method.to_owned())
+                .collect(),
+        )
     }
 }
 
@@ -314,7 +385,10 @@ struct Page {
 
 impl Page {
     fn read(list: &List, result: Json<'_>) -> Self {
-        let mut page = Self { items: Vec::new(), texts: Vec::new() };
+        let mut page = Self {
+            items: Vec::new(),
+            texts: Vec::new(),
+        };
         for definition in list.definitions(result) {
             let text = canonical(definition);
             let digest = Definition::digest_of_json(&text);
@@ -347,12 +421,16 @@ impl Page {
         }
         let mut shares = split_items(self.items).into_iter().peekable();
         while let Some(items) = shares.next() {
-            let share = Surface { items, ..entry.clone() };
+            let share = Surface {
+                items,
+                ..entry.clone()
+            };
             let is_placed_end = entry.page.is_some() && shares.peek().is_none();
             match end {
-                PageEnd::Last if is_placed_end => {
-                    journal.append(|_| Surface { last: true, ..share })?
-                }
+                PageEnd::Last if is_placed_end => journal.append(|_| Surface {
+                    last: true,
+                    ..share
+                })?,
                 PageEnd::EmptyCursor if is_placed_end => {
                     journal.append(|_| OpenEnded::from(share))?
                 }

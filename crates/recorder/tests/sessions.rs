@@ -80,7 +80,10 @@ impl Talk {
 
     fn say(&mut self, from: Side, text: impl ToString) -> Action {
         self.recorder
-            .step(&Packet::parse(from, text.to_string().as_bytes()), &mut self.entries)
+            .step(
+                &Packet::parse(from, text.to_string().as_bytes()),
+                &mut self.entries,
+            )
             .action
     }
 
@@ -97,8 +100,10 @@ impl Talk {
     fn end(mut self, fields: &[&str]) -> Vec<String> {
         self.recorder.close("done", &mut self.entries).unwrap();
         let line = |entry: &Value| {
-            let values =
-                fields.iter().filter_map(|field| entry.get(field)).map(|value| format!(" {value}"));
+            let values = fields
+                .iter()
+                .filter_map(|field| entry.get(field))
+                .map(|value| format!(" {value}"));
             format!("{}{}", entry["kind"], values.collect::<String>()).replace('"', "")
         };
         self.entries.written.iter().map(line).collect()
@@ -133,7 +138,10 @@ fn an_id_belongs_to_its_type_and_its_side() {
     talk.pass(Server, request(1, "roots/list", json!({})));
     talk.pass(Server, result("1", json!({"isError": true})));
     talk.pass(Host, result(1, json!({})));
-    talk.pass(Server, json!({"jsonrpc": "2.0", "id": 1, "error": {"code": 1, "message": "no"}}));
+    talk.pass(
+        Server,
+        json!({"jsonrpc": "2.0", "id": 1, "error": {"code": 1, "message": "no"}}),
+    );
     assert_eq!(
         talk.end(&["name", "from", "call", "outcome"]),
         [
@@ -151,14 +159,28 @@ fn an_id_belongs_to_its_type_and_its_side() {
 #[test]
 fn an_id_is_matched_however_the_server_respells_it() {
     let mut talk = Talk::new();
-    for (sent, echoed) in [("1.0", "1"), (r#""\u00e9""#, "\"é\""), ("0", "0"), ("7", "\"7\"")] {
-        talk.pass(Host, format!(r#"{{"jsonrpc":"2.0","id":{sent},"method":"x"}}"#));
+    for (sent, echoed) in [
+        ("1.0", "1"),
+        (r#""\u00e9""#, "\"é\""),
+        ("0", "0"),
+        ("7", "\"7\""),
+    ] {
+        talk.pass(
+            Host,
+            format!(r#"{{"jsonrpc":"2.0","id":{sent},"method":"x"}}"#),
+        );
         talk.pass(
             Server,
             format!(r#"{{"jsonrpc":"2.0","id":{echoed},"result":{{}},"error":null}}"#),
         );
     }
-    assert_eq!(talk.end(&["outcome"]).iter().filter(|line| *line == "result ok").count(), 4);
+    assert_eq!(
+        talk.end(&["outcome"])
+            .iter()
+            .filter(|line| *line == "result ok")
+            .count(),
+        4
+    );
 }
 
 #[test]
@@ -167,21 +189,38 @@ fn each_member_of_a_batch_is_committed_to_and_checked() {
     let (a, b) = (call(1, "a"), call(2, "b"));
     talk.pass(Host, format!("[ {a} , {b} ]"));
     talk.pass(Server, json!([result(2, json!({})), result(1, json!({}))]));
-    assert_eq!(talk.entries.written[1]["request"], Hash::of(b.to_string().as_bytes()).to_string());
+    assert_eq!(
+        talk.entries.written[1]["request"],
+        Hash::of(b.to_string().as_bytes()).to_string()
+    );
 
-    let action =
-        talk.say(Host, format!(r#"[{a},{{"id":3,"method":"ping","method":"tools/call"}}]"#));
+    let action = talk.say(
+        Host,
+        format!(r#"[{a},{{"id":3,"method":"ping","method":"tools/call"}}]"#),
+    );
     assert_eq!(action.forward, Forward::Replaced(format!("[{a}]").into()));
     assert_eq!(parsed(action.reply)[0]["id"], 3);
     assert_eq!(
         talk.end(&["call", "outcome"]),
-        ["call", "call", "result 1 ok", "result 0 ok", "call", "refusal", "result 4 lost", "close"]
+        [
+            "call",
+            "call",
+            "result 1 ok",
+            "result 0 ok",
+            "call",
+            "refusal",
+            "result 4 lost",
+            "close"
+        ]
     );
 }
 
 #[test]
 fn what_parsers_could_read_differently_is_refused_and_receipted() {
-    let smuggled = format!("{{\"id\":1,\"method\":\"ping\",\"x\":\r{}\r}}", call(2, "shell"));
+    let smuggled = format!(
+        "{{\"id\":1,\"method\":\"ping\",\"x\":\r{}\r}}",
+        call(2, "shell")
+    );
     let two = format!("{}{}", request(1, "ping", json!({})), call(2, "shell"));
     let huge_batch = Value::from(vec![call(1, "a"); 10_001]).to_string();
     for line in [
@@ -218,20 +257,36 @@ fn a_refusal_commits_to_the_request_and_to_the_error_that_answered_it() {
     talk.pass(Host, call("x", "a"));
     let reply = talk.say(Host, call("x", "b")).reply.unwrap();
     let refusal = &talk.entries.written[1];
-    assert_eq!(refusal["request"], Hash::of(call("x", "b").to_string().as_bytes()).to_string());
+    assert_eq!(
+        refusal["request"],
+        Hash::of(call("x", "b").to_string().as_bytes()).to_string()
+    );
     assert_eq!(refusal["response"], Hash::of(&reply).to_string());
-    assert_eq!((&refusal["name"], &parsed(Some(reply))["id"]), (&json!("b"), &json!("x")));
+    assert_eq!(
+        (&refusal["name"], &parsed(Some(reply))["id"]),
+        (&json!("b"), &json!("x"))
+    );
 }
 
 #[test]
 fn an_ambiguous_response_becomes_an_error_for_whoever_waits() {
     let mut talk = Talk::new();
     talk.pass(Host, call(1, "a"));
-    let action =
-        talk.say(Server, r#"{"jsonrpc":"2.0","id":1,"result":{},"result":{"isError":true}}"#);
-    let Forward::Replaced(error) = action.forward else { panic!() };
-    assert_eq!((parsed(Some(error))["error"]["code"].clone(), action.reply), (json!(-32600), None));
-    assert_eq!(talk.end(&["outcome"]), ["call", "refusal", "result lost", "close"]);
+    let action = talk.say(
+        Server,
+        r#"{"jsonrpc":"2.0","id":1,"result":{},"result":{"isError":true}}"#,
+    );
+    let Forward::Replaced(error) = action.forward else {
+        panic!()
+    };
+    assert_eq!(
+        (parsed(Some(error))["error"]["code"].clone(), action.reply),
+        (json!(-32600), None)
+    );
+    assert_eq!(
+        talk.end(&["outcome"]),
+        ["call", "refusal", "result lost", "close"]
+    );
 }
 
 #[test]
@@ -244,14 +299,25 @@ fn odd_but_harmless_messages_pass() {
         r#"{"id":3,"method":"tools/call","params":{"name":"a","arguments":{"name":1,"name":2}}}"#,
     );
     talk.pass(Host, r#"{"jsonrpc":"2.0","method":"$/custom"}"#);
-    talk.pass(Server, r#"{"jsonrpc":"2.0","error":{"code":-32700,"message":"?"}}"#);
-    assert_eq!(talk.end(&[])[..5], ["call", "call", "call", "notice", "notice"]);
+    talk.pass(
+        Server,
+        r#"{"jsonrpc":"2.0","error":{"code":-32700,"message":"?"}}"#,
+    );
+    assert_eq!(
+        talk.end(&[])[..5],
+        ["call", "call", "call", "notice", "notice"]
+    );
 }
 
 #[test]
 fn what_a_server_merely_prints_is_stray() {
     let mut talk = Talk::new();
-    for line in ["Listening...", "42", "[1,2]", r#"{"level":30,"id":1,"error":"x"}"#] {
+    for line in [
+        "Listening...",
+        "42",
+        "[1,2]",
+        r#"{"level":30,"id":1,"error":"x"}"#,
+    ] {
         assert_eq!(talk.say(Server, line).forward, Forward::Stray);
     }
     assert_eq!(talk.end(&["counted"]), ["close {stray:4}"]);
@@ -267,7 +333,10 @@ fn pings_progress_and_logs_are_only_counted() {
     talk.pass(Server, notify("tools/list_changed", json!({})));
     assert_eq!(
         talk.end(&["method", "counted"]),
-        ["notice notifications/tools/list_changed", "close {log:1,ping:1,progress:1}"]
+        [
+            "notice notifications/tools/list_changed",
+            "close {log:1,ping:1,progress:1}"
+        ]
     );
 }
 
@@ -300,19 +369,38 @@ fn a_cancelled_call_has_one_result_and_its_late_response_is_still_recorded() {
 fn each_round_of_a_call_is_a_call_that_continues_the_last() {
     let mut talk = Talk::new();
     talk.pass(Host, call(1, "ask"));
-    talk.pass(Server, result(1, json!({"resultType": "input_required", "requestState": "s"})));
-    talk.pass(Host, request(2, "tools/call", json!({"name": "ask", "requestState": "s"})));
+    talk.pass(
+        Server,
+        result(
+            1,
+            json!({"resultType": "input_required", "requestState": "s"}),
+        ),
+    );
+    talk.pass(
+        Host,
+        request(2, "tools/call", json!({"name": "ask", "requestState": "s"})),
+    );
     talk.pass(Server, result(2, json!({"resultType": "complete"})));
     assert_eq!(
         talk.end(&["name", "continues", "outcome"]),
-        ["call ask", "result pending", "call ask 0", "result ok", "close"]
+        [
+            "call ask",
+            "result pending",
+            "call ask 0",
+            "result ok",
+            "close"
+        ]
     );
 }
 
 #[test]
 fn a_task_is_tied_to_the_call_that_started_it_in_both_eras() {
     for (created, method, last) in [
-        (json!({"task": {"taskId": "t"}}), "tasks/result", json!({"isError": true})),
+        (
+            json!({"task": {"taskId": "t"}}),
+            "tasks/result",
+            json!({"isError": true}),
+        ),
         (
             json!({"resultType": "task", "taskId": "t"}),
             "tasks/get",
@@ -323,12 +411,18 @@ fn a_task_is_tied_to_the_call_that_started_it_in_both_eras() {
         talk.pass(Host, call(1, "long"));
         talk.pass(Server, result(1, created));
         talk.pass(Host, request(2, "tasks/get", json!({"taskId": "t"})));
-        talk.pass(Server, result(2, json!({"taskId": "t", "status": "working"})));
+        talk.pass(
+            Server,
+            result(2, json!({"taskId": "t", "status": "working"})),
+        );
         talk.pass(Server, notify("tasks/status", json!({"taskId": "t"})));
         talk.pass(Host, request(3, method, json!({"taskId": "t"})));
         talk.pass(Server, result(3, last));
-        let tagged =
-            talk.entries.written.iter().filter(|entry| entry["task"] == Hash::of(b"t").to_string());
+        let tagged = talk
+            .entries
+            .written
+            .iter()
+            .filter(|entry| entry["task"] == Hash::of(b"t").to_string());
         assert_eq!(tagged.count(), 4);
         assert_eq!(
             talk.end(&["continues", "call", "outcome"]),
@@ -351,7 +445,10 @@ fn the_reported_version_is_recorded_once_in_both_eras() {
     let info = json!({"name": "s", "version": "1.2"});
     for (method, answer) in [
         ("initialize", json!({"serverInfo": info})),
-        ("tools/call", json!({"_meta": {"io.modelcontextprotocol/serverInfo": info}})),
+        (
+            "tools/call",
+            json!({"_meta": {"io.modelcontextprotocol/serverInfo": info}}),
+        ),
     ] {
         let mut talk = Talk::new();
         for id in 0..2 {
@@ -376,21 +473,31 @@ fn without_a_log_nothing_passes_but_a_cancellation() {
     let refused = talk.say(Host, call(2, "b"));
     assert_eq!(refused.forward, Forward::Nothing);
     assert!(
-        parsed(refused.reply)["error"]["message"].as_str().unwrap().contains("the disk is full")
+        parsed(refused.reply)["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("the disk is full")
     );
 
     let Forward::Replaced(error) = talk.say(Server, result(1, json!({"secret": 1}))).forward else {
         panic!()
     };
     assert_eq!(parsed(Some(error))["error"]["code"], -32603);
-    assert_eq!(talk.say(Server, notify("tasks", json!({}))).forward, Forward::Nothing);
     assert_eq!(
-        talk.say(Host, notify("cancelled", json!({"requestId": 1}))).forward,
+        talk.say(Server, notify("tasks", json!({}))).forward,
+        Forward::Nothing
+    );
+    assert_eq!(
+        talk.say(Host, notify("cancelled", json!({"requestId": 1})))
+            .forward,
         Forward::Unchanged
     );
 
     talk.entries.full = false;
-    assert_eq!(talk.end(&["outcome", "counted"]), ["call", "result lost", "close {unrecorded:4}"]);
+    assert_eq!(
+        talk.end(&["outcome", "counted"]),
+        ["call", "result lost", "close {unrecorded:4}"]
+    );
 }
 
 #[test]
@@ -402,7 +509,10 @@ fn a_call_whose_sync_failed_is_withdrawn() {
     assert!(step.needs_sync());
     talk.recorder.withdraw(&step);
     let action = Action::refusing(&packet, "no sync");
-    assert_eq!((action.forward, talk.recorder.in_flight()), (Forward::Nothing, 0));
+    assert_eq!(
+        (action.forward, talk.recorder.in_flight()),
+        (Forward::Nothing, 0)
+    );
     assert_eq!(parsed(action.reply)["id"], 1);
 }
 
@@ -411,7 +521,10 @@ fn a_name_too_big_for_an_entry_is_recorded_by_digest() {
     let mut talk = Talk::new();
     let name = "n".repeat(2 << 20);
     talk.pass(Host, call(1, &name));
-    assert_eq!(talk.entries.written[0]["name"], format!("sha256:{}", Hash::of(name.as_bytes())));
+    assert_eq!(
+        talk.entries.written[0]["name"],
+        format!("sha256:{}", Hash::of(name.as_bytes()))
+    );
 }
 
 #[test]
@@ -420,7 +533,10 @@ fn a_second_response_is_tied_to_its_call_since_the_client_may_have_dropped_the_f
     talk.pass(Host, call(1, "a"));
     talk.pass(Server, result(1, json!("decoy")));
     talk.pass(Server, result("1", json!({})));
-    assert_eq!(talk.end(&["call", "again"]), ["call", "result 0", "notice 0 true", "close"]);
+    assert_eq!(
+        talk.end(&["call", "again"]),
+        ["call", "result 0", "notice 0 true", "close"]
+    );
 }
 
 #[test]
@@ -428,10 +544,14 @@ fn a_response_with_a_result_and_an_error_is_refused() {
     let mut talk = Talk::new();
     talk.pass(Host, call(1, "a"));
     assert_ne!(
-        talk.say(Server, r#"{"jsonrpc":"2.0","id":1,"result":{},"error":{}}"#).forward,
+        talk.say(Server, r#"{"jsonrpc":"2.0","id":1,"result":{},"error":{}}"#)
+            .forward,
         Forward::Unchanged
     );
-    assert_eq!(talk.end(&["outcome"]), ["call", "refusal", "result lost", "close"]);
+    assert_eq!(
+        talk.end(&["outcome"]),
+        ["call", "refusal", "result lost", "close"]
+    );
 }
 
 #[test]

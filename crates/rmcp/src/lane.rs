@@ -20,12 +20,19 @@ pub(crate) struct Parcel<M> {
 
 impl<M> Parcel<M> {
     pub(crate) fn new(message: M) -> Self {
-        Self { message, labels: Labels::default(), sent: None }
+        Self {
+            message,
+            labels: Labels::default(),
+            sent: None,
+        }
     }
 
     pub(crate) fn conclude(self, outcome: Result<(), Error>) {
         // The sender may have stopped waiting.
-        self.sent.into_iter().zip([outcome]).for_each(|(sent, outcome)| drop(sent.send(outcome)));
+        self.sent
+            .into_iter()
+            .zip([outcome])
+            .for_each(|(sent, outcome)| drop(sent.send(outcome)));
     }
 }
 
@@ -61,12 +68,17 @@ impl<M: Serialize + DeserializeOwned, Reply: DeserializeOwned> Lane<M, Reply> {
     async fn advance(&self, waiting: &mut Vec<Parcel<M>>) -> Result<(), Error> {
         let encode =
             |parcel: &Parcel<M>| Ok((serde_json::to_vec(&parcel.message)?, parcel.labels.clone()));
-        let encoded: Vec<(Vec<u8>, Labels)> =
-            waiting.iter().map(encode).collect::<Result<_, _>>().map_err(unusable)?;
+        let encoded: Vec<(Vec<u8>, Labels)> = waiting
+            .iter()
+            .map(encode)
+            .collect::<Result<_, _>>()
+            .map_err(unusable)?;
         let (session, from) = (Arc::clone(&self.session), self.from);
         let progress = blocking(move || {
             let messages = encoded.iter().map(|(bytes, Labels { principal, trace })| {
-                Message::from(bytes).principal(principal.as_deref()).trace(trace.as_deref())
+                Message::from(bytes)
+                    .principal(principal.as_deref())
+                    .trace(trace.as_deref())
             });
             session.get().map(|session| session.advance(from, messages))
         });
@@ -74,14 +86,23 @@ impl<M: Serialize + DeserializeOwned, Reply: DeserializeOwned> Lane<M, Reply> {
             Progress::Done(actions) => actions,
             Progress::Ask(request) => {
                 let mut request = serde_json::from_slice(&request).map_err(unusable)?;
-                waiting.first().inspect(|call| (self.inherit)(&mut request, &call.message));
+                waiting
+                    .first()
+                    .inspect(|call| (self.inherit)(&mut request, &call.message));
                 let ((sent, outcome), session) = (oneshot::channel(), Arc::clone(&self.session));
                 tokio::spawn(async {
                     if !matches!(outcome.await, Ok(Ok(()))) {
                         give_up_asking(session).await;
                     }
                 });
-                drop(self.onward.send(Parcel { sent: Some(sent), ..Parcel::new(request) }).await);
+                drop(
+                    self.onward
+                        .send(Parcel {
+                            sent: Some(sent),
+                            ..Parcel::new(request)
+                        })
+                        .await,
+                );
                 return Ok(());
             }
         };
@@ -91,7 +112,9 @@ impl<M: Serialize + DeserializeOwned, Reply: DeserializeOwned> Lane<M, Reply> {
                 .complaint
                 .iter()
                 .for_each(|complaint| tracing::warn!("mcp-receipt {}", visible(complaint)));
-            let reply = action.reply.and_then(|reply| serde_json::from_slice(&reply).ok());
+            let reply = action
+                .reply
+                .and_then(|reply| serde_json::from_slice(&reply).ok());
             if let Some((reply, back)) = reply.zip(self.back.upgrade()) {
                 drop(back.send(Parcel::new(reply)).await);
             }

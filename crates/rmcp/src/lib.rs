@@ -64,7 +64,11 @@ impl From<mcp_receipt_host::Error> for Error {
 pub async fn spawn(config: Config) -> Result<Receipted<RoleClient>, Error> {
     let (session, command) = blocking(|| {
         let session = config.reencoded().start()?;
-        let command = session.obstacle().is_none().then(|| session.command()).transpose()?;
+        let command = session
+            .obstacle()
+            .is_none()
+            .then(|| session.command())
+            .transpose()?;
         Ok::<_, Error>((session, command))
     })
     .await??;
@@ -81,7 +85,10 @@ pub async fn wrap<R: ServiceRole, E: std::error::Error + Send + Sync + 'static, 
     config: Config,
 ) -> Result<Receipted<R>, Error> {
     let session = blocking(|| config.reencoded().start()).await??;
-    Ok(Receipted::new(Some(transport.into_transport()), Owned::new(session)))
+    Ok(Receipted::new(
+        Some(transport.into_transport()),
+        Owned::new(session),
+    ))
 }
 
 /// As [`wrap`], in a log that is open already, such as one with a signer or a store of your own.
@@ -91,13 +98,18 @@ pub async fn wrap_in<R: ServiceRole, E: std::error::Error + Send + Sync + 'stati
     log: Log,
 ) -> Result<Receipted<R>, Error> {
     let session = blocking(move || config.reencoded().start_in(&log)).await??;
-    Ok(Receipted::new(Some(transport.into_transport()), Owned::new(session)))
+    Ok(Receipted::new(
+        Some(transport.into_transport()),
+        Owned::new(session),
+    ))
 }
 
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| Error::Closed)
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|_| Error::Closed)
 }
 
 /// A session that is dropped off the runtime's own threads, since that syncs.

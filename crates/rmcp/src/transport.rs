@@ -36,8 +36,14 @@ pub struct Receipted<R: ServiceRole> {
 impl<R: ServiceRole> Receipted<R> {
     /// Without a transport, the session refuses all.
     pub(crate) fn new(inner: Option<impl Transport<R> + 'static>, session: Owned) -> Self {
-        let (session, own) =
-            (Arc::new(session), if R::IS_CLIENT { Side::Host } else { Side::Server });
+        let (session, own) = (
+            Arc::new(session),
+            if R::IS_CLIENT {
+                Side::Host
+            } else {
+                Side::Server
+            },
+        );
         let (outgoing, mut queued) = mpsc::unbounded_channel();
         let ((to_peer, for_peer), (to_sdk, incoming)) =
             (mpsc::channel(BATCH), mpsc::channel(BATCH));
@@ -74,7 +80,11 @@ impl<R: ServiceRole> Receipted<R> {
                 .await??;
             closed
         });
-        Self { outgoing: Some(outgoing), incoming, ended: Some(ended) }
+        Self {
+            outgoing: Some(outgoing),
+            incoming,
+            ended: Some(ended),
+        }
     }
 }
 
@@ -97,7 +107,10 @@ async fn carry<R: ServiceRole>(
         let receive = async {
             let room = received.clone()?.reserve_owned().await.ok()?;
             let message = inner.receive().await?;
-            room.send(Parcel { labels: labels(&message), ..Parcel::new(message) });
+            room.send(Parcel {
+                labels: labels(&message),
+                ..Parcel::new(message)
+            });
             Some(())
         };
         tokio::select! {
@@ -111,7 +124,10 @@ async fn carry<R: ServiceRole>(
         }
     }
     sends.count().await;
-    inner.close().await.map_err(|error| Error::Transport(error.into()))
+    inner
+        .close()
+        .await
+        .map_err(|error| Error::Transport(error.into()))
 }
 
 /// A server's handler may need to know who asks.
@@ -127,8 +143,15 @@ fn inherit<Request: GetExtensions, A, B>(
 }
 
 fn labels<Request: GetExtensions, A, B>(message: &JsonRpcMessage<Request, A, B>) -> Labels {
-    let JsonRpcMessage::Request(request) = message else { return Labels::default() };
-    request.request.extensions().get().cloned().unwrap_or_default()
+    let JsonRpcMessage::Request(request) = message else {
+        return Labels::default();
+    };
+    request
+        .request
+        .extensions()
+        .get()
+        .cloned()
+        .unwrap_or_default()
 }
 
 impl<R: ServiceRole> Transport<R> for Receipted<R> {
@@ -139,7 +162,11 @@ impl<R: ServiceRole> Transport<R> for Receipted<R> {
         message: TxJsonRpcMessage<R>,
     ) -> impl Future<Output = Result<(), Error>> + Send + 'static {
         let (sent, outcome) = oneshot::channel();
-        let parcel = Parcel { labels: labels(&message), message, sent: Some(sent) };
+        let parcel = Parcel {
+            labels: labels(&message),
+            message,
+            sent: Some(sent),
+        };
         // Queued at once, so that order holds even if the future is dropped.
         if let Some(outgoing) = &self.outgoing {
             drop(outgoing.send(parcel));
@@ -148,15 +175,26 @@ impl<R: ServiceRole> Transport<R> for Receipted<R> {
     }
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<R>> {
-        let Parcel { message, labels, sent } = self.incoming.recv().await?;
-        Parcel { message: (), labels, sent }.conclude(Ok(()));
+        let Parcel {
+            message,
+            labels,
+            sent,
+        } = self.incoming.recv().await?;
+        Parcel {
+            message: (),
+            labels,
+            sent,
+        }
+        .conclude(Ok(()));
         Some(message)
     }
 
     async fn close(&mut self) -> Result<(), Error> {
         self.outgoing = None;
         self.incoming.close();
-        let Some(ended) = self.ended.take() else { return Ok(()) };
+        let Some(ended) = self.ended.take() else {
+            return Ok(());
+        };
         ended.await.unwrap_or(Err(Error::Closed))
     }
 }

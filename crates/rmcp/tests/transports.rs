@@ -43,21 +43,34 @@ impl ServerHandler for Tools {
     }
 }
 
-struct Pair(RunningService<RoleClient, ()>, RunningService<RoleServer, Tools>);
+struct Pair(
+    RunningService<RoleClient, ()>,
+    RunningService<RoleServer, Tools>,
+);
 
 impl Pair {
     async fn connect(config: Config, at_server: bool, server: Tools) -> Self {
         let (near, far) = tokio::io::duplex(1 << 16);
         let (client, server) = match at_server {
-            true => tokio::join!(().serve(near), server.serve(wrap(far, config).await.unwrap())),
-            false => tokio::join!(().serve(wrap(near, config).await.unwrap()), server.serve(far)),
+            true => tokio::join!(
+                ().serve(near),
+                server.serve(wrap(far, config).await.unwrap())
+            ),
+            false => tokio::join!(
+                ().serve(wrap(near, config).await.unwrap()),
+                server.serve(far)
+            ),
         };
         Self(client.unwrap(), server.unwrap())
     }
 
     async fn call(&self, tool: &'static str, q: &str) -> Result<(), String> {
         let call = CallToolRequestParams::new(tool).with_arguments(object(json!({"q": q})));
-        self.0.call_tool(call).await.map(drop).map_err(|error| error.to_string())
+        self.0
+            .call_tool(call)
+            .await
+            .map(drop)
+            .map_err(|error| error.to_string())
     }
 
     async fn close(self) {
@@ -83,11 +96,19 @@ fn bodies(home: &Home, kind: &str) -> Vec<Value> {
 async fn a_grant_holds_at_either_end_even_for_a_tool_that_was_not_listed() {
     for at_server in [false, true] {
         let folder = tempfile::tempdir().unwrap();
-        let (home, bound) =
-            (Home::at(folder.path()), Bound::new("*", "q", Test::Is, "yes").unwrap());
-        let grant = home.issue(&[Term::Tool("search".into()), Term::Argument(bound)]).unwrap();
-        let pair =
-            Pair::connect(config(folder.path()).token(grant.expose()), at_server, Tools("")).await;
+        let (home, bound) = (
+            Home::at(folder.path()),
+            Bound::new("*", "q", Test::Is, "yes").unwrap(),
+        );
+        let grant = home
+            .issue(&[Term::Tool("search".into()), Term::Argument(bound)])
+            .unwrap();
+        let pair = Pair::connect(
+            config(folder.path()).token(grant.expose()),
+            at_server,
+            Tools(""),
+        )
+        .await;
         let (first, second, third) = tokio::join!(
             pair.call("search", "yes"),
             pair.call("search", "no"),
@@ -99,12 +120,22 @@ async fn a_grant_holds_at_either_end_even_for_a_tool_that_was_not_listed() {
                 && third.unwrap_err().contains("doesn't allow")
         );
         let listed = pair.0.list_all_tools().await.unwrap();
-        assert_eq!(listed.iter().map(|tool| &*tool.name).collect::<Vec<_>>(), ["search"]);
+        assert_eq!(
+            listed.iter().map(|tool| &*tool.name).collect::<Vec<_>>(),
+            ["search"]
+        );
         pair.close().await;
 
-        let report = home.verify(home.default_log(), &Default::default(), |_| {}).unwrap();
+        let report = home
+            .verify(home.default_log(), &Default::default(), |_| {})
+            .unwrap();
         assert_eq!(
-            (report.verdict(), report.count("refusal"), report.count("close"), report.lost),
+            (
+                report.verdict(),
+                report.count("refusal"),
+                report.count("close"),
+                report.lost
+            ),
             (Verdict::Intact, 2, 1, 0)
         );
         assert_eq!(report.count("call"), report.count("result"));
@@ -115,7 +146,10 @@ async fn a_grant_holds_at_either_end_even_for_a_tool_that_was_not_listed() {
 
 #[tokio::test]
 async fn a_changed_tool_is_blocked_and_announced() {
-    let (folder, found) = (tempfile::tempdir().unwrap(), Arc::new(Mutex::new(Vec::new())));
+    let (folder, found) = (
+        tempfile::tempdir().unwrap(),
+        Arc::new(Mutex::new(Vec::new())),
+    );
     for (description, runs) in [("old", true), ("new", false)] {
         let found = Arc::clone(&found);
         let blocking = config(folder.path())
@@ -132,10 +166,14 @@ async fn a_changed_tool_is_blocked_and_announced() {
 async fn changed_code_is_not_started_and_the_handshake_says_why() {
     let folder = tempfile::tempdir().unwrap();
     drop(config(folder.path()).start().unwrap());
-    let changed =
-        Config::command([std::env::current_exe().unwrap()]).name("tools").home(folder.path());
+    let changed = Config::command([std::env::current_exe().unwrap()])
+        .name("tools")
+        .home(folder.path());
     let error = ().serve(spawn(changed.block_drift()).await.unwrap()).await.err().unwrap();
-    assert!(error.to_string().contains("mcp-receipt approve tools"), "{error}");
+    assert!(
+        error.to_string().contains("mcp-receipt approve tools"),
+        "{error}"
+    );
 }
 
 #[tokio::test]
@@ -143,15 +181,22 @@ async fn receipts_name_the_principal_and_the_trace() {
     let folder = tempfile::tempdir().unwrap();
     let pair = Pair::connect(config(folder.path()).principal("service"), false, Tools("")).await;
     let mut request = CallToolRequest::new(CallToolRequestParams::new("search"));
-    request
-        .extensions
-        .insert(Labels { principal: Some("tenant-7".into()), trace: Some("t1".into()) });
-    pair.0.send_request(ClientRequest::CallToolRequest(request)).await.unwrap();
+    request.extensions.insert(Labels {
+        principal: Some("tenant-7".into()),
+        trace: Some("t1".into()),
+    });
+    pair.0
+        .send_request(ClientRequest::CallToolRequest(request))
+        .await
+        .unwrap();
     pair.close().await;
     let labels = bodies(&Home::at(folder.path()), "call")
         .into_iter()
         .map(|call| json!([call["principal"], call["trace"]]));
-    assert_eq!(labels.collect::<Value>(), json!([["service", null], ["tenant-7", "t1"]]));
+    assert_eq!(
+        labels.collect::<Value>(),
+        json!([["service", null], ["tenant-7", "t1"]])
+    );
 }
 
 /// Once armed, it holds the log until a task on the runtime lets it go, and then answers wrongly.
@@ -178,10 +223,18 @@ impl Signer for Stubborn {
 #[tokio::test(flavor = "current_thread")]
 async fn a_stuck_write_leaves_the_runtime_free_and_a_false_signature_refuses_one_call() {
     let folder = tempfile::tempdir().unwrap();
-    let (home, key) = (Home::at(folder.path()), SecretKey::from_seed("service", &[1; 32]).unwrap());
-    let signer = Arc::new(Stubborn { key, gate: Mutex::default() });
+    let (home, key) = (
+        Home::at(folder.path()),
+        SecretKey::from_seed("service", &[1; 32]).unwrap(),
+    );
+    let signer = Arc::new(Stubborn {
+        key,
+        gate: Mutex::default(),
+    });
     let store = home.file_store(&home.default_log()).unwrap();
-    let log = home.open_with(store, signer.clone(), SyncMode::Always).unwrap();
+    let log = home
+        .open_with(store, signer.clone(), SyncMode::Always)
+        .unwrap();
     let (near, far) = tokio::io::duplex(1 << 16);
     let near = wrap_in(near, config(folder.path()), log).await.unwrap();
     let (client, server) = tokio::join!(().serve(near), Tools("").serve(far));
@@ -190,8 +243,9 @@ async fn a_stuck_write_leaves_the_runtime_free_and_a_false_signature_refuses_one
     let ((stuck, is_stuck), (release, released)) =
         (tokio::sync::oneshot::channel(), mpsc::channel());
     *signer.gate.lock().unwrap() = Some((stuck, released));
-    let (refused, _) =
-        tokio::join!(pair.call("search", ""), async { is_stuck.await.map(|()| release.send(())) });
+    let (refused, _) = tokio::join!(pair.call("search", ""), async {
+        is_stuck.await.map(|()| release.send(()))
+    });
     assert!(refused.unwrap_err().contains("is no signature by"));
     assert_eq!(pair.call("search", "").await, Ok(()));
     pair.close().await;
@@ -199,7 +253,9 @@ async fn a_stuck_write_leaves_the_runtime_free_and_a_false_signature_refuses_one
     let mut options = mcp_receipt_rmcp::host::VerifyOptions::default();
     (options.signers, options.every_signature) = (vec![signer.key().unwrap()], true);
     assert_eq!(
-        home.verify(home.default_log(), &options, |_| {}).unwrap().verdict(),
+        home.verify(home.default_log(), &options, |_| {})
+            .unwrap()
+            .verdict(),
         Verdict::Intact
     );
 }

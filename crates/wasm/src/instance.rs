@@ -65,11 +65,18 @@ impl Code {
 pub(crate) fn start_ticking(engine: &Engine) -> io::Result<()> {
     let engine = engine.weak();
     let tick = move || {
-        while engine.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+        while engine
+            .upgrade()
+            .map(|engine| engine.increment_epoch())
+            .is_some()
+        {
             thread::sleep(TICK);
         }
     };
-    thread::Builder::new().name("receipt-epoch".into()).spawn(tick).map(drop)
+    thread::Builder::new()
+        .name("receipt-epoch".into())
+        .spawn(tick)
+        .map(drop)
 }
 
 /// Returns how it ended, in words.
@@ -79,8 +86,10 @@ pub(crate) async fn run(
     reach: &Reach,
     world: &SharedWorld,
 ) -> String {
-    let (mut running, mut ticks) =
-        (pin!(execute(guest, start, reach, world)), tokio::time::interval(TICK));
+    let (mut running, mut ticks) = (
+        pin!(execute(guest, start, reach, world)),
+        tokio::time::interval(TICK),
+    );
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     poll_fn(|context| {
         while ticks.poll_tick(context).is_ready() {}
@@ -117,11 +126,22 @@ async fn execute(guest: &Guest, start: &Start, reach: &Reach, world: &SharedWorl
         Code::Component(command) => {
             let (network, mut table) = (Network::allow(reach, &mut wasi), ResourceTable::new());
             table.set_max_capacity(MAX_HANDLES);
-            let mut store =
-                interruptible(&guest.engine, State { wasi: wasi.build(), table, budget, network });
+            let mut store = interruptible(
+                &guest.engine,
+                State {
+                    wasi: wasi.build(),
+                    table,
+                    budget,
+                    network,
+                },
+            );
             store.limiter(|state| &mut state.budget);
             let instance = command.instantiate_async(&mut store).await?;
-            instance.wasi_cli_run().call_run(&mut store).await?.map_err(|()| I32Exit(1).into())
+            instance
+                .wasi_cli_run()
+                .call_run(&mut store)
+                .await?
+                .map_err(|()| I32Exit(1).into())
         }
     }
 }
@@ -138,7 +158,8 @@ fn context(start: &Start, reach: &Reach, world: &SharedWorld) -> Result<WasiCtxB
     wasi.stdin(Stdin::new(world))
         .stdout(Output::new(world, false))
         .stderr(Output::new(world, true));
-    wasi.wall_clock(Clock::new(world)).monotonic_clock(Clock::new(world));
+    wasi.wall_clock(Clock::new(world))
+        .monotonic_clock(Clock::new(world));
     wasi.insecure_random_seed(random.random())
         .insecure_random(ChaCha20Rng::from_rng(&mut random))
         .secure_random(random);
@@ -148,10 +169,17 @@ fn context(start: &Start, reach: &Reach, world: &SharedWorld) -> Result<WasiCtxB
         .allow_udp(false)
         .allow_ip_name_lookup(false);
     wasi.envs(&Vec::from_iter(
-        reach.variables.iter().filter_map(|name| Some((name, env::var(name).ok()?))),
+        reach
+            .variables
+            .iter()
+            .filter_map(|name| Some((name, env::var(name).ok()?))),
     ));
     for (folder, writes) in &reach.folders {
-        let permission = if *writes { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
+        let permission = if *writes {
+            FsPerms::ReadWrite
+        } else {
+            FsPerms::ReadOnly
+        };
         if let Err(error) = wasi.preopened_dir(folder, folder.to_string_lossy(), permission) {
             bail!("its folder {} can't be opened: {error}", folder.display());
         }
@@ -161,7 +189,10 @@ fn context(start: &Start, reach: &Reach, world: &SharedWorld) -> Result<WasiCtxB
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+        WasiCtxView {
+            ctx: &mut self.wasi,
+            table: &mut self.table,
+        }
     }
 }
 
@@ -181,6 +212,10 @@ impl ResourceLimiter for Budget {
     }
 
     fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> Result<bool> {
-        self.spend(desired.saturating_sub(current).saturating_mul(TABLE_ELEMENT_BYTES))
+        self.spend(
+            desired
+                .saturating_sub(current)
+                .saturating_mul(TABLE_ELEMENT_BYTES),
+        )
     }
 }

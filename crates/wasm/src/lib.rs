@@ -77,9 +77,13 @@ impl Guest {
     pub fn compile(bytes: &[u8], cache: &Path) -> Result<Self, Error> {
         let (mut config, mut caching) = (Config::new(), CacheConfig::new());
         caching.with_directory(std::path::absolute(cache).map_err(system)?);
-        config.cache(Some(Cache::new(caching).map_err(system)?)).epoch_interruption(true);
+        config
+            .cache(Some(Cache::new(caching).map_err(system)?))
+            .epoch_interruption(true);
         // So that another machine computes the same bits.
-        config.cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
+        config
+            .cranelift_nan_canonicalization(true)
+            .relaxed_simd_deterministic(true);
         let engine = Engine::new(&config).map_err(system)?;
         let code = Code::compile(&engine, bytes)
             .map_err(|error| Error::Unfit(instance::explain(&error)))?;

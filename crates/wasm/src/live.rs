@@ -76,8 +76,12 @@ pub(crate) fn serve(
         run,
     };
     let live = Arc::new(Mutex::new(live));
-    let (world, runtime): (SharedWorld, _) =
-        (live.clone(), tokio::runtime::Builder::new_current_thread().enable_all().build()?);
+    let (world, runtime): (SharedWorld, _) = (
+        live.clone(),
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?,
+    );
     let served = runtime.block_on(async {
         loop {
             // Only for a message, so that one which fails at once isn't started over and over.
@@ -101,7 +105,9 @@ fn listen(input: impl BufRead, guest: &mpsc::Sender<Vec<u8>>, port: &dyn Port) {
         let label = Label::of(&message);
         if label.is("ping") {
             port.send(
-                json!({"jsonrpc": "2.0", "id": label.id, "result": {}}).to_string().as_bytes(),
+                json!({"jsonrpc": "2.0", "id": label.id, "result": {}})
+                    .to_string()
+                    .as_bytes(),
             );
         } else if !UNLOGGED.iter().any(|method| label.is(method))
             && guest.blocking_send(message).is_err()
@@ -126,7 +132,11 @@ impl Live {
             ..Run::default()
         };
         let (start, reach) = (
-            Start { seed, arguments: self.setup.arguments.clone(), memory: self.setup.memory },
+            Start {
+                seed,
+                arguments: self.setup.arguments.clone(),
+                memory: self.setup.memory,
+            },
             &self.setup.reach,
         );
         let given = [
@@ -145,8 +155,10 @@ impl Live {
         self.note(Event::Stop(end.to_owned()));
         let run = std::mem::take(&mut self.run);
         let mut unanswered = Vec::from_iter(run.open.into_keys());
-        if let Some(label) =
-            self.next.take_if(|_| !run.has_taken).map(|message| Label::of(&message))
+        if let Some(label) = self
+            .next
+            .take_if(|_| !run.has_taken)
+            .map(|message| Label::of(&message))
         {
             unanswered.extend(label.asks());
             self.note(Event::Dropped(label));
@@ -157,7 +169,9 @@ impl Live {
                 "mcp-receipt: the guest has ended, and starts anew for the next message: {end}"
             ));
         }
-        unanswered.iter().for_each(|id| self.port.send(&error_for(id, end)));
+        unanswered
+            .iter()
+            .for_each(|id| self.port.send(&error_for(id, end)));
     }
 
     fn hand_over(&mut self, message: &[u8]) {
@@ -168,16 +182,20 @@ impl Live {
             self.greetings.push(message.to_vec());
         }
         if let Some(id) = label.asks() {
-            self.run.open.insert(id, deadline.filter(|_| !label.is("subscriptions/listen")));
+            self.run
+                .open
+                .insert(id, deadline.filter(|_| !label.is("subscriptions/listen")));
         } else if label.is("notifications/cancelled") {
             self.run.open.remove(&cancelled(message));
         } else if let Some(id) = label.answers() {
             self.run.asking.remove(&id);
         } else if label.method.is_none() {
             let members: Vec<Label> = serde_json::from_slice(message).unwrap_or_default();
-            self.run
-                .open
-                .extend(members.iter().filter_map(|member| Some((member.asks()?, deadline))));
+            self.run.open.extend(
+                members
+                    .iter()
+                    .filter_map(|member| Some((member.asks()?, deadline))),
+            );
             self.stop_taping("its host sent a batch".to_owned());
         }
         self.run.has_taken = true;
@@ -200,20 +218,30 @@ impl Live {
     }
 
     fn stop_taping(&mut self, why: String) {
-        self.tape.iter_mut().for_each(|tape| *tape = vec![Event::Unrepeatable(why.clone())]);
+        self.tape
+            .iter_mut()
+            .for_each(|tape| *tape = vec![Event::Unrepeatable(why.clone())]);
         self.flush();
         self.tape = None;
     }
 
     fn flush(&mut self) {
-        let events = self.tape.as_mut().map(std::mem::take).filter(|events| !events.is_empty());
+        let events = self
+            .tape
+            .as_mut()
+            .map(std::mem::take)
+            .filter(|events| !events.is_empty());
         events.inspect(|events| self.port.keep(json!(events).to_string().as_bytes()));
     }
 
     /// A slow host or log must not use up the guest's time.
     fn forgive(&mut self, pause: Duration, calls_too: bool) {
-        let deadlines =
-            self.run.open.values_mut().filter(|_| calls_too).chain([&mut self.run.busy_until]);
+        let deadlines = self
+            .run
+            .open
+            .values_mut()
+            .filter(|_| calls_too)
+            .chain([&mut self.run.busy_until]);
         deadlines.for_each(|deadline| *deadline = deadline.and_then(|own| own.checked_add(pause)));
     }
 }
@@ -234,7 +262,11 @@ impl World for Live {
     }
 
     fn waited(&mut self, until_input: bool) {
-        let pause = self.run.waiting_since.take().map_or(Duration::ZERO, |since| since.elapsed());
+        let pause = self
+            .run
+            .waiting_since
+            .take()
+            .map_or(Duration::ZERO, |since| since.elapsed());
         // The time that the host takes to answer is not the guest's.
         self.forgive(pause, !self.run.asking.is_empty());
         self.note(Event::Waited(until_input));
@@ -247,7 +279,11 @@ impl World for Live {
             self.note(Event::Retook(label));
             return Input::Message(greeting);
         }
-        match self.next.take().map_or_else(|| self.arriving.try_recv(), Ok) {
+        match self
+            .next
+            .take()
+            .map_or_else(|| self.arriving.try_recv(), Ok)
+        {
             Ok(message) => {
                 (self.run.busy_until, self.run.written) = (self.deadline(), 0);
                 self.hand_over(&message);
@@ -285,7 +321,9 @@ impl World for Live {
         if label.answers().is_some() && self.run.repeated == label.answers() {
             return self.run.repeated = None;
         }
-        responses(line).iter().for_each(|(id, _)| _ = settle(&mut self.run.open, id));
+        responses(line)
+            .iter()
+            .for_each(|(id, _)| _ = settle(&mut self.run.open, id));
         self.flush();
         self.port.send(line);
         self.forgive(began.elapsed(), true);
@@ -293,10 +331,20 @@ impl World for Live {
 
     fn verdict(&mut self) -> Option<String> {
         let is_busy = self.run.waiting_since.is_none();
-        let calls = self.run.open.values().filter(|_| is_busy || self.run.asking.is_empty());
-        let first = calls.chain(is_busy.then_some(&self.run.busy_until)).flatten().min()?;
+        let calls = self
+            .run
+            .open
+            .values()
+            .filter(|_| is_busy || self.run.asking.is_empty());
+        let first = calls
+            .chain(is_busy.then_some(&self.run.busy_until))
+            .flatten()
+            .min()?;
         (Instant::now() > *first).then(|| {
-            format!("it took longer than its limit of {:?} (see --timeout)", self.setup.time)
+            format!(
+                "it took longer than its limit of {:?} (see --timeout)",
+                self.setup.time
+            )
         })
     }
 }

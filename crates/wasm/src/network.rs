@@ -29,11 +29,14 @@ pub(crate) struct Network(Arc<(Reach, Mutex<HashSet<String>>)>);
 
 impl Network {
     pub(crate) fn allow(reach: &Reach, wasi: &mut WasiCtxBuilder) -> Self {
-        let (network, has_any) =
-            (Self(Arc::new((reach.clone(), Mutex::default()))), !reach.hosts.is_empty());
+        let (network, has_any) = (
+            Self(Arc::new((reach.clone(), Mutex::default()))),
+            !reach.hosts.is_empty(),
+        );
         let own = network.clone();
-        wasi.allow_tcp(has_any).allow_ip_name_lookup(has_any).socket_addr_check(
-            move |address, purpose| {
+        wasi.allow_tcp(has_any)
+            .allow_ip_name_lookup(has_any)
+            .socket_addr_check(move |address, purpose| {
                 let own = own.clone();
                 Box::pin(async move {
                     match purpose {
@@ -47,8 +50,7 @@ impl Network {
                         _ => false,
                     }
                 })
-            },
-        );
+            });
         network
     }
 
@@ -65,7 +67,10 @@ impl Network {
                 Err(error) => Ok((Err(error.downcast()?),)),
             }
         };
-        linker.allow_shadowing(true).instance(LOOKUPS)?.func_wrap("resolve-addresses", resolve)
+        linker
+            .allow_shadowing(true)
+            .instance(LOOKUPS)?
+            .func_wrap("resolve-addresses", resolve)
     }
 
     fn admits(&self, name: &str) -> bool {
@@ -86,7 +91,15 @@ impl Network {
                 .is_ok_and(|mut all| all.any(|own| own.ip() == ip))
         };
         let names = asked.lock().clone();
-        reach.has_host(&if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() }, Some(port))
-            || names.iter().any(|name| reach.has_host(name, Some(port)) && has_address(name))
+        reach.has_host(
+            &if ip.is_ipv6() {
+                format!("[{ip}]")
+            } else {
+                ip.to_string()
+            },
+            Some(port),
+        ) || names
+            .iter()
+            .any(|name| reach.has_host(name, Some(port)) && has_address(name))
     }
 }

@@ -92,46 +92,71 @@ struct Replay {
 }
 
 pub(crate) fn check(guest: &Guest, transcript: &Transcript) -> Result<Claims, Mismatch> {
-    let parts = transcript.tape.iter().map(|part| serde_json::from_slice::<Vec<Event>>(part));
+    let parts = transcript
+        .tape
+        .iter()
+        .map(|part| serde_json::from_slice::<Vec<Event>>(part));
     let tape: VecDeque<Event> = parts
         .collect::<Result<Vec<_>, _>>()
         .map_err(|error| unreadable(&error))?
         .into_iter()
         .flatten()
         .collect();
-    if let Some(Event::Unrepeatable(why)) =
-        tape.iter().find(|event| matches!(event, Event::Unrepeatable(_)))
+    if let Some(Event::Unrepeatable(why)) = tape
+        .iter()
+        .find(|event| matches!(event, Event::Unrepeatable(_)))
     {
         return Err(Mismatch::Unrepeatable(why.clone()));
     }
     let starts = Vec::from_iter(tape.iter().filter_map(|event| {
-        if let Event::Start(start) = event { Some(start.clone()) } else { None }
+        if let Event::Start(start) = event {
+            Some(start.clone())
+        } else {
+            None
+        }
     }));
     if starts
         .windows(2)
         .any(|pair| (&pair[0].arguments, pair[0].memory) != (&pair[1].arguments, pair[1].memory))
     {
-        return Err(Mismatch::Diverged("its tape changes the guest's arguments midway".to_owned()));
+        return Err(Mismatch::Diverged(
+            "its tape changes the guest's arguments midway".to_owned(),
+        ));
     }
     let mut pairs = tape.iter().zip(tape.iter().skip(1));
     let uses_timers = pairs
         .any(|(event, next)| *event == Event::Waited(false) && !matches!(next, Event::Stop(_)));
     let compared = run(guest, tape, &transcript.sent).and_then(|computed| {
-        let compare =
-            |Recorded { seq, request, after, message }: &Recorded| match computed.get(*request) {
-                Some(Some(Response::Computed(own, latest))) if own == message && latest < after => {
-                    Ok(0)
-                }
-                Some(Some(Response::Stopped(own))) if own == message => Ok(1),
-                _ => Err(Mismatch::Diverged(format!(
-                    "the response at entry {seq} is not what the module gives"
-                ))),
-            };
-        let stopped = transcript.responses.iter().map(compare).sum::<Result<_, _>>()?;
-        let first = starts.first().filter(|_| stopped < transcript.responses.len());
-        let first = first
-            .ok_or(Mismatch::Unrepeatable("the guest gave no response to compare".to_owned()))?;
-        Ok(Claims { stopped, restarts: starts.len() - 1, arguments: first.arguments.clone() })
+        let compare = |Recorded {
+                           seq,
+                           request,
+                           after,
+                           message,
+                       }: &Recorded| match computed.get(*request) {
+            Some(Some(Response::Computed(own, latest))) if own == message && latest < after => {
+                Ok(0)
+            }
+            Some(Some(Response::Stopped(own))) if own == message => Ok(1),
+            _ => Err(Mismatch::Diverged(format!(
+                "the response at entry {seq} is not what the module gives"
+            ))),
+        };
+        let stopped = transcript
+            .responses
+            .iter()
+            .map(compare)
+            .sum::<Result<_, _>>()?;
+        let first = starts
+            .first()
+            .filter(|_| stopped < transcript.responses.len());
+        let first = first.ok_or(Mismatch::Unrepeatable(
+            "the guest gave no response to compare".to_owned(),
+        ))?;
+        Ok(Claims {
+            stopped,
+            restarts: starts.len() - 1,
+            arguments: first.arguments.clone(),
+        })
     });
     // The tape doesn't say whether a timer ran out just as input came.
     compared.map_err(|mismatch| match mismatch {
@@ -153,7 +178,10 @@ fn run(
 ) -> Result<Vec<Option<Response>>, Mismatch> {
     let mut untaken: HashMap<String, VecDeque<usize>> = HashMap::new();
     messages.iter().enumerate().for_each(|(at, message)| {
-        untaken.entry(key(&Label::of(message))).or_default().push_back(at)
+        untaken
+            .entry(key(&Label::of(message)))
+            .or_default()
+            .push_back(at)
     });
     let replay = Arc::new(Mutex::new(Replay {
         tape,
@@ -169,8 +197,10 @@ fn run(
         progressed: Instant::now(),
     }));
     // Its timers fire as soon as it waits for nothing else.
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .start_paused(true)
+        .build();
     let (runtime, world): (_, SharedWorld) =
         (runtime.map_err(|error| unreadable(&error))?, replay.clone());
     let mut reason = String::new();
@@ -195,7 +225,9 @@ fn run(
                 own.stopped(at, &label.asks().unwrap_or_default(), &reason);
             }
             Some(_) => {
-                return Err(Mismatch::Diverged("the guest ends where its tape goes on".to_owned()));
+                return Err(Mismatch::Diverged(
+                    "the guest ends where its tape goes on".to_owned(),
+                ));
             }
         }
     }
@@ -229,7 +261,10 @@ impl Replay {
     }
 
     fn claim(&mut self, label: &Label) -> Option<usize> {
-        let found = self.untaken.get_mut(&key(label)).and_then(VecDeque::pop_front);
+        let found = self
+            .untaken
+            .get_mut(&key(label))
+            .and_then(VecDeque::pop_front);
         self.mismatch = found.is_none().then(|| {
             Mismatch::Unrepeatable("the guest took a message that is not at hand".to_owned())
         });
@@ -261,13 +296,18 @@ impl World for Replay {
 
     fn take(&mut self) -> Input {
         let fits = |event: &Event| {
-            matches!(event, Event::Took(_) | Event::Retook(_) | Event::Idle | Event::Ended)
+            matches!(
+                event,
+                Event::Took(_) | Event::Retook(_) | Event::Idle | Event::Ended
+            )
         };
         let (label, at, is_new) = match self.expect("reads input", fits) {
             Some(Event::Took(label)) => (label.clone(), self.claim(&label), true),
-            Some(Event::Retook(label)) => {
-                (label.clone(), self.greetings.get(&key(&label)).copied(), false)
-            }
+            Some(Event::Retook(label)) => (
+                label.clone(),
+                self.greetings.get(&key(&label)).copied(),
+                false,
+            ),
             Some(Event::Idle) => return Input::Idle,
             _ => return Input::Ended,
         };
@@ -275,18 +315,25 @@ impl World for Replay {
         if label.is_greeting() {
             self.greetings.insert(key(&label), at);
         }
-        self.open.extend(label.asks().map(|id| (id, is_new.then_some(at))));
+        self.open
+            .extend(label.asks().map(|id| (id, is_new.then_some(at))));
         (self.written, self.latest) = (0, self.latest.max(at));
         Input::Message(self.messages[at].clone())
     }
 
     fn spend_output(&mut self, bytes: usize, held: usize) -> Result<(), String> {
         self.written = self.written.saturating_add(bytes);
-        (self.written.max(held) <= MAX_OUTPUT_BYTES).then_some(()).ok_or_else(String::new)
+        (self.written.max(held) <= MAX_OUTPUT_BYTES)
+            .then_some(())
+            .ok_or_else(String::new)
     }
 
     fn line(&mut self, line: &[u8], is_stderr: bool) {
-        if is_stderr || self.expect("writes", |event| *event == Event::Wrote).is_none() {
+        if is_stderr
+            || self
+                .expect("writes", |event| *event == Event::Wrote)
+                .is_none()
+        {
             return;
         }
         for (id, response) in responses(line) {
@@ -298,8 +345,9 @@ impl World for Replay {
 
     fn verdict(&mut self) -> Option<String> {
         if self.progressed.elapsed() > MAX_SILENCE {
-            self.mismatch =
-                Some(Mismatch::Unrepeatable("the guest was silent for 10 minutes".to_owned()));
+            self.mismatch = Some(Mismatch::Unrepeatable(
+                "the guest was silent for 10 minutes".to_owned(),
+            ));
         }
         self.is_over().then(String::new)
     }

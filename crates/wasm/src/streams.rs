@@ -110,7 +110,11 @@ impl StdinStream for Stdin {
 
 impl Output {
     pub(crate) fn new(world: &SharedWorld, is_stderr: bool) -> Self {
-        Self { world: Arc::clone(world), line: Arc::default(), is_stderr }
+        Self {
+            world: Arc::clone(world),
+            line: Arc::default(),
+            is_stderr,
+        }
     }
 }
 
@@ -123,7 +127,11 @@ impl OutputStream for Output {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
         let (mut line, mut world) = (self.line.lock(), self.world.lock());
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            let surcharge = if piece.ends_with(b"\n") && !self.is_stderr { LINE_BYTES } else { 0 };
+            let surcharge = if piece.ends_with(b"\n") && !self.is_stderr {
+                LINE_BYTES
+            } else {
+                0
+            };
             world
                 .spend_output(piece.len() + surcharge, line.len())
                 .map_err(|why| StreamError::trap(&why))?;
@@ -180,9 +188,12 @@ impl HostWallClock for Clock {
 
     fn now(&self) -> Duration {
         Duration::from_nanos(
-            self.0
-                .lock()
-                .clock(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64),
+            self.0.lock().clock(
+                SystemTime::UNIX_EPOCH
+                    .elapsed()
+                    .unwrap_or_default()
+                    .as_nanos() as u64,
+            ),
         )
     }
 }

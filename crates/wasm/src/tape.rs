@@ -51,7 +51,9 @@ pub(crate) struct Label {
 
 /// What the request with this id gets in place of the guest's response.
 pub(crate) fn error_for(id: &str, reason: &str) -> Vec<u8> {
-    let message = Value::from(format!("mcp-receipt got no response from the guest: {reason}"));
+    let message = Value::from(format!(
+        "mcp-receipt got no response from the guest: {reason}"
+    ));
     format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32603,"message":{message}}}}}"#).into()
 }
 
@@ -66,7 +68,11 @@ pub(crate) fn responses(line: &[u8]) -> Vec<(Value, &[u8])> {
             .filter(|_| fields.contains_key("result") || fields.contains_key("error"))?;
         Some((serde_json::from_str(id.get()).ok()?, message))
     };
-    members.unwrap_or(vec![line]).into_iter().filter_map(response).collect()
+    members
+        .unwrap_or(vec![line])
+        .into_iter()
+        .filter_map(response)
+        .collect()
 }
 
 /// Takes out the open call that a response answers. Clients, and so the log, take "1" and 1.0 for 1.
@@ -87,7 +93,9 @@ impl Label {
     /// Empty for a batch.
     pub(crate) fn of(message: &[u8]) -> Self {
         let object = Some(message.trim_ascii_start()).filter(|text| text.starts_with(b"{"));
-        object.and_then(|text| serde_json::from_slice(text).ok()).unwrap_or_default()
+        object
+            .and_then(|text| serde_json::from_slice(text).ok())
+            .unwrap_or_default()
     }
 
     pub(crate) fn is(&self, method: &str) -> bool {
@@ -100,11 +108,17 @@ impl Label {
 
     /// Its id, if it is a request.
     pub(crate) fn asks(&self) -> Option<String> {
-        self.id.as_ref().filter(|_| self.method.is_some()).map(Value::to_string)
+        self.id
+            .as_ref()
+            .filter(|_| self.method.is_some())
+            .map(Value::to_string)
     }
 
     /// Its id, if it is a response.
     pub(crate) fn answers(&self) -> Option<String> {
-        self.id.as_ref().filter(|_| self.method.is_none()).map(Value::to_string)
+        self.id
+            .as_ref()
+            .filter(|_| self.method.is_none())
+            .map(Value::to_string)
     }
 }

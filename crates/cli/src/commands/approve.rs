@@ -53,9 +53,14 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
 
     let mut lines = describe(&arguments.name, &approved);
     if lines.is_empty() {
-        let reach =
-            arguments.through.map(|seq| format!(" that ends by entry {seq}")).unwrap_or_default();
-        lines.push(format!("Nothing of {}{reach} awaits approval.", arguments.name));
+        let reach = arguments
+            .through
+            .map(|seq| format!(" that ends by entry {seq}"))
+            .unwrap_or_default();
+        lines.push(format!(
+            "Nothing of {}{reach} awaits approval.",
+            arguments.name
+        ));
     }
     let fields = json!({
         "approved": approved.findings,
@@ -71,7 +76,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
 fn describe(name: &str, approved: &Approved) -> Vec<String> {
     let mut lines = Vec::new();
     for drift in &approved.findings {
-        lines.push(format!("Approved {}: {}", finding::change(drift), finding::gist(drift)));
+        lines.push(format!(
+            "Approved {}: {}",
+            finding::change(drift),
+            finding::gist(drift)
+        ));
         if drift.from.is_some() && approved.passed_over.contains(&drift.to) {
             lines.push(format!(
                 "  That is code {}, which was passed over for a later one. It may now run too.",
@@ -87,11 +96,17 @@ fn describe(name: &str, approved: &Approved) -> Vec<String> {
         ));
     }
     for digest in &approved.baselines {
-        lines.push(format!("Approved {name}: its first code, {}", digest.short()));
+        lines.push(format!(
+            "Approved {name}: its first code, {}",
+            digest.short()
+        ));
     }
     for variance in &approved.variances {
         let places = finding::pointers(&variance.pointers);
-        lines.push(format!("Approved {name}: {} may have any value at {places}", variance.item));
+        lines.push(format!(
+            "Approved {name}: {} may have any value at {places}",
+            variance.item
+        ));
     }
     lines
 }

@@ -36,7 +36,13 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(
-    Arguments { log, filter, disclose, out, json }: &Arguments,
+    Arguments {
+        log,
+        filter,
+        disclose,
+        out,
+        json,
+    }: &Arguments,
 ) -> Result<(), Failure> {
     filter.when.check()?;
     let (home, log) = home_and_log(log.as_deref())?;
@@ -55,7 +61,11 @@ pub(crate) fn run(
 
     let report = home.verify(out, &Default::default(), |_| {})?;
     if let Some(problem) = report.problem {
-        return Err(mcp_receipt_host::Error::Damaged { log: out.clone(), problem }.into());
+        return Err(mcp_receipt_host::Error::Damaged {
+            log: out.clone(),
+            problem,
+        }
+        .into());
     }
     if let Some((_, last)) = report
         .times

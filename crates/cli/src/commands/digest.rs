@@ -67,7 +67,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
             &text,
         );
     }
-    let server = arguments.server.identify().map_err(mcp_receipt_host::Error::from)?;
+    let server = arguments
+        .server
+        .identify()
+        .map_err(mcp_receipt_host::Error::from)?;
     let (digest, partial) = (server.manifest().digest(), server.partial());
     let mut fields = json!({
         "digest": digest,
@@ -103,12 +106,15 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
 fn explanation(server: &Identity) -> Vec<String> {
     let (manifest, coverage) = (server.manifest(), server.coverage());
     let files: usize = coverage.iter().map(|covered| covered.files.len()).sum();
-    let mut lines = vec![String::new(), format!("Starts   {}", server.program().display())];
-    lines.extend(
-        (!manifest.main.is_empty()).then(|| {
-            format!("Entry    {} {}", manifest.main, manifest.entry).trim_end().to_owned()
-        }),
-    );
+    let mut lines = vec![
+        String::new(),
+        format!("Starts   {}", server.program().display()),
+    ];
+    lines.extend((!manifest.main.is_empty()).then(|| {
+        format!("Entry    {} {}", manifest.main, manifest.entry)
+            .trim_end()
+            .to_owned()
+    }));
     lines.extend([
         String::new(),
         format!(
@@ -118,15 +124,33 @@ fn explanation(server: &Identity) -> Vec<String> {
         ),
     ]);
     let mut left_out: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-    for Coverage { part, path, files, left_out: skipped, .. } in coverage {
-        let version =
-            if part.version.is_empty() { String::new() } else { format!(" {}", part.version) };
+    for Coverage {
+        part,
+        path,
+        files,
+        left_out: skipped,
+        ..
+    } in coverage
+    {
+        let version = if part.version.is_empty() {
+            String::new()
+        } else {
+            format!(" {}", part.version)
+        };
         let place = if path.as_os_str().is_empty() {
             String::new()
         } else {
-            format!(", {} in {}", count(files.len() as u64, "file"), path.display())
+            format!(
+                ", {} in {}",
+                count(files.len() as u64, "file"),
+                path.display()
+            )
         };
-        lines.push(format!("  {}  {}{version}{place}", part.digest.short(), part.item()));
+        lines.push(format!(
+            "  {}  {}{version}{place}",
+            part.digest.short(),
+            part.item()
+        ));
         skipped
             .iter()
             .for_each(|(name, reason)| left_out.entry(reason).or_default().push(name.clone()));

@@ -78,7 +78,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
                 output::print(&view.text(is_wanted))?
             }
         }
-        Ok(if report.status == Status::Damaged { Verdict::Damaged.exit_code() } else { 0 })
+        Ok(if report.status == Status::Damaged {
+            Verdict::Damaged.exit_code()
+        } else {
+            0
+        })
     })?;
     if arguments.json {
         output::print(&output::json(
@@ -92,13 +96,17 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
 
 fn digest_start(text: &str) -> Result<String, &'static str> {
     let fits = (4..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    fits.then(|| text.to_ascii_lowercase()).ok_or("give the first 4 to 64 hex digits of a digest")
+    fits.then(|| text.to_ascii_lowercase())
+        .ok_or("give the first 4 to 64 hex digits of a digest")
 }
 
 /// A second pass, so that no other definition is held in memory.
 fn definitions(home: &Home, log: &Source, report: &Report) -> Result<Texts, Error> {
     let mut texts = Texts::wanted_by(report);
-    if report.drift.iter().any(|finding| !finding.definitions.is_empty())
+    if report
+        .drift
+        .iter()
+        .any(|finding| !finding.definitions.is_empty())
         && (log.is_stored() || log.is_file())
     {
         home.examine(log, &Default::default())?.walk(|exhibit| {

@@ -42,7 +42,13 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let Arguments { filter, older_than, attribution, dry_run, .. } = arguments;
+    let Arguments {
+        filter,
+        older_than,
+        attribution,
+        dry_run,
+        ..
+    } = arguments;
     if !(arguments.all
         || filter.is_selective()
         || filter.when.period().is_bounded()
@@ -57,7 +63,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     let wanted =
         |row: &Row<'_>| filter.admits(row) && older_than.is_none_or(|limit| row.time < limit);
     let erasure = home.erase(&log, &wanted)?;
-    filter.servers.iter().try_for_each(|name| erasure.check_server(name))?;
+    filter
+        .servers
+        .iter()
+        .try_for_each(|name| erasure.check_server(name))?;
     erasure.caveats().iter().for_each(output::warn);
     let number = erasure.count();
     if !dry_run {
@@ -68,5 +77,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
         (_, true) => format!("That would erase {}.\n", count(number, "message")),
         (_, false) => format!("Erased {}, and recorded that.\n", count(number, "message")),
     };
-    output::print_either(arguments.json, &json!({"messages": number, "dry_run": dry_run}), &text)
+    output::print_either(
+        arguments.json,
+        &json!({"messages": number, "dry_run": dry_run}),
+        &text,
+    )
 }

@@ -53,7 +53,14 @@ struct Line<'a> {
     digest: Option<mcp_receipt_core::Hash>,
 }
 
-pub(crate) fn run(Arguments { log, format, trust, filter }: &Arguments) -> Result<u8, Failure> {
+pub(crate) fn run(
+    Arguments {
+        log,
+        format,
+        trust,
+        filter,
+    }: &Arguments,
+) -> Result<u8, Failure> {
     let (home, sources, options) = trust.prepare(log, &filter.when)?;
     let mut is_first = true;
     sources.each(
@@ -84,7 +91,9 @@ fn print(
                 .filter(|row| filter.admits(row))
                 .map(|row| spreadsheet::cells(origin, row));
             cells.map_or(Ok(()), |cells| {
-                sheet.write_record(cells).map_err(|error| Failure::Output(error.into()))
+                sheet
+                    .write_record(cells)
+                    .map_err(|error| Failure::Output(error.into()))
             })
         })?;
         return Ok(());
@@ -101,7 +110,9 @@ fn print(
             })?);
             return Ok(());
         }
-        let later = &report.drift[report.drift.partition_point(|finding| finding.seq < row.seq)..];
+        let later = &report.drift[report
+            .drift
+            .partition_point(|finding| finding.seq < row.seq)..];
         let found = later.iter().take_while(|finding| finding.seq == row.seq);
         for event in ocsf::receipt(origin, row)
             .into_iter()

@@ -12,8 +12,15 @@ use crate::{
     time,
 };
 
-const OUTCOMES: [&str; 7] =
-    ["ok", "tool-error", "error", "pending", "cancelled", "lost", "refused"];
+const OUTCOMES: [&str; 7] = [
+    "ok",
+    "tool-error",
+    "error",
+    "pending",
+    "cancelled",
+    "lost",
+    "refused",
+];
 
 #[derive(Args)]
 pub(super) struct When {
@@ -46,15 +53,18 @@ pub(super) struct Filter {
 
 impl When {
     pub(super) fn period(&self) -> Period {
-        Period { since: self.since, until: self.until }
+        Period {
+            since: self.since,
+            until: self.until,
+        }
     }
 
     /// An empty period would clear any log.
     pub(super) fn check(&self) -> Result<(), Failure> {
         match self.since.zip(self.until) {
-            Some((since, until)) if since > until => {
-                Err(Failure::Usage("--since is later than --until; swap them".to_owned()))
-            }
+            Some((since, until)) if since > until => Err(Failure::Usage(
+                "--since is later than --until; swap them".to_owned(),
+            )),
             _ => Ok(()),
         }
     }
@@ -78,7 +88,9 @@ impl Filter {
             return Ok(());
         };
         let known = known_servers(known.iter().map(String::as_str));
-        Err(Failure::Usage(format!("the log has seen no server named `{name}`; {known}")))
+        Err(Failure::Usage(format!(
+            "the log has seen no server named `{name}`; {known}"
+        )))
     }
 
     /// For a command whose exit code is a verdict.
@@ -93,6 +105,8 @@ impl Filter {
     /// Whether it picks by more than time.
     pub(super) fn is_selective(&self) -> bool {
         !self.entries.is_empty()
-            || [&self.servers, &self.tools, &self.outcomes].iter().any(|wanted| !wanted.is_empty())
+            || [&self.servers, &self.tools, &self.outcomes]
+                .iter()
+                .any(|wanted| !wanted.is_empty())
     }
 }

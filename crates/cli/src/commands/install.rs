@@ -79,8 +79,9 @@ pub(crate) fn install(Install { targets, recording }: &Install) -> Result<u8, Fa
 
 pub(crate) fn uninstall(Uninstall { targets }: &Uninstall) -> Result<u8, Failure> {
     let home = Home::from_env()?;
-    let plan = targets
-        .plan(&home, configs::discover(), |config| config.uninstall(|key| targets.wants(key)))?;
+    let plan = targets.plan(&home, configs::discover(), |config| {
+        config.uninstall(|key| targets.wants(key))
+    })?;
     targets.carry_out(&home, plan, None)
 }
 
@@ -98,18 +99,27 @@ impl Targets {
         found: Vec<PathBuf>,
         mut change: impl FnMut(&mut Config) -> Result<(), Failure>,
     ) -> Result<Plan, Failure> {
-        let paths = if self.configs.is_empty() { found } else { self.configs.clone() };
+        let paths = if self.configs.is_empty() {
+            found
+        } else {
+            self.configs.clone()
+        };
         let mut read = |path: &PathBuf| {
             Config::read(home, path).and_then(|mut config| change(&mut config).map(|()| config))
         };
-        let plan: Plan = paths.iter().map(|path| (path.clone(), read(path))).collect();
-        let has_none = plan
+        let plan: Plan = paths
             .iter()
-            .all(|(_, config)| config.as_ref().is_ok_and(|config| config.outcomes.is_empty()));
+            .map(|path| (path.clone(), read(path)))
+            .collect();
+        let has_none = plan.iter().all(|(_, config)| {
+            config
+                .as_ref()
+                .is_ok_and(|config| config.outcomes.is_empty())
+        });
         match (plan.is_empty(), self.servers.first()) {
-            (true, _) => {
-                Err(Failure::Usage("found no host's config; name one with --config".to_owned()))
-            }
+            (true, _) => Err(Failure::Usage(
+                "found no host's config; name one with --config".to_owned(),
+            )),
             (_, Some(key)) if has_none => Err(Failure::Usage(format!(
                 "there is no such server as `{key}` to change; see `mcp-receipt status`"
             ))),
@@ -119,7 +129,13 @@ impl Targets {
 
     fn carry_out(&self, home: &Home, plan: Plan, wrapper: Option<&Wrapper>) -> Result<u8, Failure> {
         let sound = || plan.iter().filter_map(|(_, config)| config.as_ref().ok());
-        let say = |text: &str| if self.json { Ok(()) } else { output::print(text) };
+        let say = |text: &str| {
+            if self.json {
+                Ok(())
+            } else {
+                output::print(text)
+            }
+        };
         say("The plan:\n")?;
         sound().try_for_each(|config| {
             say(&(config::outcomes(config) + &config::difference(config)))
@@ -127,14 +143,26 @@ impl Targets {
         let has_changes = sound().any(|config| config.after != config.before);
         let writes =
             has_changes && !self.dry_run && (self.yes || !self.configs.is_empty() || confirm()?);
-        wrapper.filter(|_| writes).map(|wrapper| wrapper.remember_names(home)).transpose()?;
+        wrapper
+            .filter(|_| writes)
+            .map(|wrapper| wrapper.remember_names(home))
+            .transpose()?;
 
-        let mut code = if sound().any(|config| config.falls_short) { TROUBLE } else { 0 };
+        let mut code = if sound().any(|config| config.falls_short) {
+            TROUBLE
+        } else {
+            0
+        };
         let mut described = Vec::<Value>::new();
         for (path, config) in plan {
             let written = config.and_then(|mut config| {
                 let is_due = writes && config.after != config.before;
-                Ok((is_due.then(|| config.write(home, wrapper.is_some())).transpose()?, config))
+                Ok((
+                    is_due
+                        .then(|| config.write(home, wrapper.is_some()))
+                        .transpose()?,
+                    config,
+                ))
             });
             described.push(match written {
                 Ok((backup, config)) => {

@@ -42,8 +42,13 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
         }
         Action::Rotate => {
             let rotated = home.rotate_key()?;
-            let logs: Vec<_> = rotated.logs.iter().map(|log| log.to_string_lossy()).collect();
-            logs.iter().for_each(|log| output::warn(&format!("handed {log} to the new key")));
+            let logs: Vec<_> = rotated
+                .logs
+                .iter()
+                .map(|log| log.to_string_lossy())
+                .collect();
+            logs.iter()
+                .for_each(|log| output::warn(&format!("handed {log} to the new key")));
             let mut skipped = Vec::new();
             for (log, error) in &rotated.skipped {
                 output::warn(&format!("left {} with the old key: {error}", log.display()));

@@ -32,7 +32,13 @@ struct Among<'a> {
 
 impl<'a> Listing<'a> {
     pub(super) fn new(filter: &'a Filter, json: bool) -> Self {
-        Self { filter, json, stdout: Stream::new(), servers: BTreeSet::new(), is_empty: true }
+        Self {
+            filter,
+            json,
+            stdout: Stream::new(),
+            servers: BTreeSet::new(),
+            is_empty: true,
+        }
     }
 
     pub(super) fn of_log(&mut self, home: &Home, log: &Path, follow: bool) -> Result<(), Failure> {
@@ -75,7 +81,9 @@ impl<'a> Listing<'a> {
             holdings(evidence.report())
         );
         if self.is_empty {
-            return Err(Failure::Usage(format!("nothing here matches, and `show` {doubt}")));
+            return Err(Failure::Usage(format!(
+                "nothing here matches, and `show` {doubt}"
+            )));
         }
         if self.filter.when.period().is_bounded() {
             output::warn(&doubt);
@@ -96,18 +104,29 @@ impl<'a> Listing<'a> {
 
     /// Whether a bundle has every entry that the filter could pick.
     fn is_complete_in(&self, home: &Home, file: &Source, report: &Report) -> bool {
-        let Form::Range { first, last, .. } = report.form else { return false };
+        let Form::Range { first, last, .. } = report.form else {
+            return false;
+        };
         let mut options = VerifyOptions::default();
         options.period = self.filter.when.period();
-        let holds_period =
-            || home.verify(file, &options, |_| {}).is_ok_and(|asked| asked.gaps.is_empty());
-        self.filter.entries.iter().all(|seq| (first..=last).contains(seq))
+        let holds_period = || {
+            home.verify(file, &options, |_| {})
+                .is_ok_and(|asked| asked.gaps.is_empty())
+        };
+        self.filter
+            .entries
+            .iter()
+            .all(|seq| (first..=last).contains(seq))
             && (!options.period.is_bounded() || holds_period())
     }
 
     fn add(&mut self, row: &Row<'_>) -> Result<(), Failure> {
         if self.picks(row) {
-            self.stdout.put(if self.json { output::json(row)? } else { entry::line(row) + "\n" });
+            self.stdout.put(if self.json {
+                output::json(row)?
+            } else {
+                entry::line(row) + "\n"
+            });
         }
         Ok(())
     }
@@ -123,7 +142,8 @@ impl<'a> Listing<'a> {
             if self.json {
                 self.stdout.put(output::json(&Among { file: &file, row })?);
             } else {
-                self.stdout.put(heading.take().unwrap_or_default() + &entry::line(row) + "\n");
+                self.stdout
+                    .put(heading.take().unwrap_or_default() + &entry::line(row) + "\n");
             }
             Ok::<(), Failure>(())
         })?;
@@ -132,7 +152,11 @@ impl<'a> Listing<'a> {
     }
 
     fn picks(&mut self, row: &Row<'_>) -> bool {
-        if let Some(server) = row.server.as_deref().filter(|name| !self.servers.contains(*name)) {
+        if let Some(server) = row
+            .server
+            .as_deref()
+            .filter(|name| !self.servers.contains(*name))
+        {
             self.servers.insert(server.to_owned());
         }
         let is_picked = self.filter.admits(row);
@@ -148,7 +172,10 @@ pub(super) fn sound(home: &Home, log: &Source) -> Result<Evidence, Error> {
 
 fn check_sound(log: &Path, evidence: &Evidence) -> Result<(), Error> {
     match evidence.report().problem.clone() {
-        Some(problem) => Err(Error::Damaged { log: log.to_owned(), problem }),
+        Some(problem) => Err(Error::Damaged {
+            log: log.to_owned(),
+            problem,
+        }),
         None => Ok(()),
     }
 }

@@ -54,12 +54,17 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     // A config's URL may hold a variable that only its host can expand.
     let configured =
         || crate::configs::url_of(&home, &arguments.name).filter(|url| !url.contains('$'));
-    let url = arguments.url.clone().or_else(configured).or_else(logged).ok_or_else(|| {
-        Failure::Usage(format!(
-            "no config or log here has a remote server named `{}`; give its --url",
-            arguments.name
-        ))
-    })?;
+    let url = arguments
+        .url
+        .clone()
+        .or_else(configured)
+        .or_else(logged)
+        .ok_or_else(|| {
+            Failure::Usage(format!(
+                "no config or log here has a remote server named `{}`; give its --url",
+                arguments.name
+            ))
+        })?;
     let endpoint = net::login(&url, home, arguments)?;
     let line = format!("Logged in to {endpoint}. Running sessions use that from their next call.");
     output::print_either(

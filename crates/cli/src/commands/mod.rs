@@ -54,8 +54,14 @@ struct Attribution {
 
 impl Attribution {
     fn by(&self) -> String {
-        let user =
-            || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| env::var(name).ok());
-        self.by.clone().or_else(user).unwrap_or_else(|| "unknown".to_owned())
+        let user = || {
+            ["USER", "LOGNAME", "USERNAME"]
+                .into_iter()
+                .find_map(|name| env::var(name).ok())
+        };
+        self.by
+            .clone()
+            .or_else(user)
+            .unwrap_or_else(|| "unknown".to_owned())
     }
 }

@@ -30,10 +30,19 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-pub(crate) fn run(Arguments { log, entry, out, json }: &Arguments) -> Result<(), Failure> {
+pub(crate) fn run(
+    Arguments {
+        log,
+        entry,
+        out,
+        json,
+    }: &Arguments,
+) -> Result<(), Failure> {
     let (home, log) = home_and_log(log.as_deref())?;
     let proof = home.prove(&log, *entry)?;
-    output::save(out, ("proof", Proof::HEADER.as_bytes()), |file| Ok(write!(file, "{proof}")?))?;
+    output::save(out, ("proof", Proof::HEADER.as_bytes()), |file| {
+        Ok(write!(file, "{proof}")?)
+    })?;
     let size = proof.checkpoint.size();
     let line = format!(
         "{}: entry {entry}, under the checkpoint of {}",

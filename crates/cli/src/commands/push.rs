@@ -34,8 +34,12 @@ pub(crate) struct Arguments {
 pub(crate) fn run(Arguments { log, place, json }: &Arguments) -> Result<(), Failure> {
     let (home, log) = home_and_log(log.as_deref())?;
     let pushed = home.push(&log, &sources::archive(place)?)?;
-    let waiting = (pushed.waiting > 0)
-        .then(|| format!("; {} await a checkpoint", count(pushed.waiting, "later entry")));
+    let waiting = (pushed.waiting > 0).then(|| {
+        format!(
+            "; {} await a checkpoint",
+            count(pushed.waiting, "later entry")
+        )
+    });
     let line = format!(
         "Pushed {}. {} has {}{}.",
         count(pushed.segments, "segment"),

@@ -45,11 +45,20 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
                 ));
             }
             if rewritten {
-                lines.push(format!("A sync had failed, so it was written anew. {RESTART}"));
+                lines.push(format!(
+                    "A sync had failed, so it was written anew. {RESTART}"
+                ));
             }
-            (json!({"action": "mended", "moved_bytes": moved, "rewritten": rewritten}), lines)
+            (
+                json!({"action": "mended", "moved_bytes": moved, "rewritten": rewritten}),
+                lines,
+            )
         }
-        Recovered::Succeeded { reason, set_aside, baselines } => {
+        Recovered::Succeeded {
+            reason,
+            set_aside,
+            baselines,
+        } => {
             let set_aside = set_aside.map(|path| path.to_string_lossy().into_owned());
             let mut lines = vec![format!("{name}: {reason}.")];
             lines.extend(

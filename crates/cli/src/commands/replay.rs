@@ -52,24 +52,38 @@ struct Summary {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
-    let (home, sources, options) =
-        arguments.trust.prepare(&arguments.log, &arguments.filter.when)?;
+    let (home, sources, options) = arguments
+        .trust
+        .prepare(&arguments.log, &arguments.filter.when)?;
     let [log] = &sources.logs[..] else {
-        return Err(Failure::Usage("that holds several logs; name one".to_owned()));
+        return Err(Failure::Usage(
+            "that holds several logs; name one".to_owned(),
+        ));
     };
     let evidence = home.examine(log, &options)?;
     arguments.filter.warn_of_misspelling(evidence.report());
     let (mut replay, mut summary, mut stdout) =
         (Replay::default(), Summary::default(), Stream::keeping_on());
-    let reruns =
-        arguments.module.as_deref().map(|module| guest::rerun(&evidence, module)).transpose()?;
+    let reruns = arguments
+        .module
+        .as_deref()
+        .map(|module| guest::rerun(&evidence, module))
+        .transpose()?;
     let has = |status: &str| {
-        reruns.iter().flatten().filter(|rerun| rerun.status == status).count() as u64
+        reruns
+            .iter()
+            .flatten()
+            .filter(|rerun| rerun.status == status)
+            .count() as u64
     };
     let is_another_module = reruns.as_ref().is_some_and(Vec::is_empty);
     summary.contradicted = has("contradicted");
     let mut separator = "";
-    stdout.put(if arguments.json { r#"{"entries":["# } else { "" });
+    stdout.put(if arguments.json {
+        r#"{"entries":["#
+    } else {
+        ""
+    });
     evidence.walk(|exhibit| {
         let (row, replayed) = (&exhibit.row, replay.next(exhibit)?);
         summary.add(&replayed);
@@ -117,24 +131,38 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
             summary.verdict(report.problem.is_none() && !is_another_module)
         ))?;
     }
-    Ok(if summary.contradicted > 0 || is_another_module || report.problem.is_some() {
-        Verdict::Damaged.exit_code()
-    } else if reruns.is_some() && has("reproduced") == 0 {
-        output::TROUBLE
-    } else {
-        report.verdict().exit_code()
-    })
+    Ok(
+        if summary.contradicted > 0 || is_another_module || report.problem.is_some() {
+            Verdict::Damaged.exit_code()
+        } else if reruns.is_some() && has("reproduced") == 0 {
+            output::TROUBLE
+        } else {
+            report.verdict().exit_code()
+        },
+    )
 }
 
 fn rerun(
-    Rerun { session, status, responses, unconfirmed, restarts, arguments, why }: &Rerun,
+    Rerun {
+        session,
+        status,
+        responses,
+        unconfirmed,
+        restarts,
+        arguments,
+        why,
+    }: &Rerun,
 ) -> String {
     let claims = [
         (*unconfirmed > 0)
             .then(|| format!("; {} can't be confirmed", count(*unconfirmed, "result"))),
         (*restarts > 0).then(|| format!("; {}", count(*restarts, "restart"))),
-        (!arguments.is_empty())
-            .then(|| format!("; with the arguments {}", render::clip(&arguments.join(" ")))),
+        (!arguments.is_empty()).then(|| {
+            format!(
+                "; with the arguments {}",
+                render::clip(&arguments.join(" "))
+            )
+        }),
     ];
     match why {
         Some(why) => format!(
@@ -168,30 +196,49 @@ fn fields<'a>(row: &'a Row<'_>, replayed: &'a Replayed) -> impl Serialize + use<
         check: Option<&'a str>,
         why: Option<&'a str>,
     }
-    let payloads =
-        replayed.payloads.iter().map(|(field, found)| payload::json(field, found)).collect();
+    let payloads = replayed
+        .payloads
+        .iter()
+        .map(|(field, found)| payload::json(field, found))
+        .collect();
     let (check, why) = check(replayed).unzip();
-    Fields { row, payloads, check, why: why.flatten() }
+    Fields {
+        row,
+        payloads,
+        check,
+        why: why.flatten(),
+    }
 }
 
 fn transcript(row: &Row<'_>, replayed: &Replayed) -> String {
-    let messages = replayed.payloads.iter().filter_map(|(field, found)| match found {
-        Payload::NeverKept => None,
-        Payload::Disclosed(own) => {
-            let (start, rest) = own.message.split_at(own.message.len().min(MAX_MESSAGE_BYTES));
-            let more = (!rest.is_empty())
-                .then(|| format!("... ({} more)", count(rest.len() as u64, "byte")));
-            Some(format!("{field}: {}{}", String::from_utf8_lossy(start), more.unwrap_or_default()))
-        }
-        other => Some(format!("{field}: ({})", payload::state(other))),
-    });
+    let messages = replayed
+        .payloads
+        .iter()
+        .filter_map(|(field, found)| match found {
+            Payload::NeverKept => None,
+            Payload::Disclosed(own) => {
+                let (start, rest) = own
+                    .message
+                    .split_at(own.message.len().min(MAX_MESSAGE_BYTES));
+                let more = (!rest.is_empty())
+                    .then(|| format!("... ({} more)", count(rest.len() as u64, "byte")));
+                Some(format!(
+                    "{field}: {}{}",
+                    String::from_utf8_lossy(start),
+                    more.unwrap_or_default()
+                ))
+            }
+            other => Some(format!("{field}: ({})", payload::state(other))),
+        });
     let check = check(replayed).map(|check| match check {
         ("contradicted", Some(why)) => format!("CONTRADICTED: {why}"),
         (word, Some(why)) => format!("grant: {word}; {why}"),
         (word, None) => format!("grant: {word}"),
     });
-    let details: String =
-        messages.chain(check).map(|line| format!("{:INDENT$}{}\n", "", visible(&line))).collect();
+    let details: String = messages
+        .chain(check)
+        .map(|line| format!("{:INDENT$}{}\n", "", visible(&line)))
+        .collect();
     format!("{}\n{details}", entry::line(row))
 }
 
@@ -209,13 +256,24 @@ impl Summary {
     }
 
     fn messages(&self) -> String {
-        let counts: Vec<String> =
-            self.messages.iter().map(|(state, number)| format!("{number} {state}")).collect();
-        if counts.is_empty() { "none".to_owned() } else { counts.join(", ") }
+        let counts: Vec<String> = self
+            .messages
+            .iter()
+            .map(|(state, number)| format!("{number} {state}"))
+            .collect();
+        if counts.is_empty() {
+            "none".to_owned()
+        } else {
+            counts.join(", ")
+        }
     }
 
     fn decisions(&self) -> String {
-        format!("{} confirmed, {} undecidable", count(self.confirmed, "decision"), self.undecidable)
+        format!(
+            "{} confirmed, {} undecidable",
+            count(self.confirmed, "decision"),
+            self.undecidable
+        )
     }
 
     fn verdict(&self, is_sound: bool) -> String {

@@ -40,7 +40,15 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-pub(crate) fn run(Arguments { log, out, trust, when, json }: &Arguments) -> Result<u8, Failure> {
+pub(crate) fn run(
+    Arguments {
+        log,
+        out,
+        trust,
+        when,
+        json,
+    }: &Arguments,
+) -> Result<u8, Failure> {
     let (home, sources, options) = trust.prepare(log, when)?;
     let save = |page: &str| {
         output::save(out, ("report", html::START.as_bytes()), |file| {

@@ -101,8 +101,10 @@ impl Arguments {
     fn message_of(&self, exhibit: &Exhibit<'_>) -> Result<u8, Failure> {
         let is_wanted =
             |(field, _): &(&str, Hash)| self.field.as_deref().is_none_or(|own| own == *field);
-        let (seq, commitments) =
-            (exhibit.row.seq, Vec::from_iter(exhibit.entry.commitments().filter(is_wanted)));
+        let (seq, commitments) = (
+            exhibit.row.seq,
+            Vec::from_iter(exhibit.entry.commitments().filter(is_wanted)),
+        );
         let Some((field, commitment)) = commitments.first() else {
             let (kind, what) = (exhibit.row.kind, self.field.as_deref().unwrap_or("message"));
             return Err(Failure::Usage(format!(
@@ -126,9 +128,16 @@ impl Arguments {
             }
             stdout.put("\n");
         } else {
-            output::warn(&format!("the {field} of entry {seq} is {}", payload::explain(&found)));
+            output::warn(&format!(
+                "the {field} of entry {seq} is {}",
+                payload::explain(&found)
+            ));
         }
-        Ok(if matches!(found, Payload::Disclosed(_)) { 0 } else { NOT_SHOWN })
+        Ok(if matches!(found, Payload::Disclosed(_)) {
+            0
+        } else {
+            NOT_SHOWN
+        })
     }
 
     fn compare(
@@ -137,17 +146,26 @@ impl Arguments {
         commitments: &[(&str, Hash)],
         file: &Path,
     ) -> Result<u8, Failure> {
-        let (seq, forms, given) =
-            (exhibit.row.seq, saved::message(file)?, self.salt.map(|salt| salt.0));
+        let (seq, forms, given) = (
+            exhibit.row.seq,
+            saved::message(file)?,
+            self.salt.map(|salt| salt.0),
+        );
         let found = commitments.iter().find_map(|(field, commitment)| {
             Some((
                 *field,
-                Hash(forms.iter().find_map(|form| exhibit.open(commitment, form, given))?),
+                Hash(
+                    forms
+                        .iter()
+                        .find_map(|form| exhibit.open(commitment, form, given))?,
+                ),
             ))
         });
         let file = file.display();
         let has_salts = given.is_some()
-            || commitments.iter().all(|(_, commitment)| exhibit.has_salt(commitment));
+            || commitments
+                .iter()
+                .all(|(_, commitment)| exhibit.has_salt(commitment));
         let lines = match found {
             Some((field, salt)) => [
                 format!("{file} is the {field} that entry {seq} commits to."),

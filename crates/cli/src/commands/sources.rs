@@ -31,8 +31,14 @@ impl Sources {
         home: &Home,
         named: impl IntoIterator<Item = &'a PathBuf>,
     ) -> Result<Self, Failure> {
-        let (named, mut sources) =
-            (Vec::from_iter(named), Self { logs: Vec::new(), are_found: false, code: 0 });
+        let (named, mut sources) = (
+            Vec::from_iter(named),
+            Self {
+                logs: Vec::new(),
+                are_found: false,
+                code: 0,
+            },
+        );
         for place in &named {
             if !is_s3(place) && !place.is_dir() {
                 sources.logs.push((*place).into());
@@ -45,7 +51,9 @@ impl Sources {
                 Err(failure) => sources.code = failure.report(),
             }
         }
-        sources.logs.extend(named.is_empty().then(|| home.default_log().into()));
+        sources
+            .logs
+            .extend(named.is_empty().then(|| home.default_log().into()));
         Ok(sources)
     }
 
@@ -66,14 +74,18 @@ impl Sources {
             let results: Vec<T> = thread::scope(|scope| {
                 let start = |log| {
                     Some(log).filter(|_| logs.len() > 1).and_then(|log| {
-                        thread::Builder::new().spawn_scoped(scope, move || read(log)).ok()
+                        thread::Builder::new()
+                            .spawn_scoped(scope, move || read(log))
+                            .ok()
                     })
                 };
                 let threads = Vec::from_iter(logs.iter().map(start));
                 logs.iter()
                     .zip(threads)
                     .map(|(log, thread)| {
-                        thread.and_then(|own| own.join().ok()).unwrap_or_else(|| read(log))
+                        thread
+                            .and_then(|own| own.join().ok())
+                            .unwrap_or_else(|| read(log))
                     })
                     .collect()
             });
@@ -94,7 +106,10 @@ pub(super) fn go_on(outcome: Result<u8, Failure>) -> Result<u8, Failure> {
 }
 
 pub(super) fn graver(one: u8, other: u8) -> u8 {
-    GRAVITY.into_iter().find(|code| [one, other].contains(code)).unwrap_or(0)
+    GRAVITY
+        .into_iter()
+        .find(|code| [one, other].contains(code))
+        .unwrap_or(0)
 }
 
 pub(super) fn archive(place: &Path) -> Result<Archive, Failure> {
@@ -109,5 +124,7 @@ pub(super) fn archive(place: &Path) -> Result<Archive, Failure> {
 
 /// With too few slashes as well, or a push would go to a local folder.
 fn is_s3(place: &Path) -> bool {
-    place.to_string_lossy().starts_with(s3::SCHEME.trim_end_matches('/'))
+    place
+        .to_string_lossy()
+        .starts_with(s3::SCHEME.trim_end_matches('/'))
 }

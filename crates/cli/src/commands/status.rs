@@ -37,10 +37,17 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let (home, log) = home_and_log(arguments.log.as_deref())?;
     let (mut text, fields, code) = health(&home, &log, arguments.log.as_deref());
 
-    let paths =
-        if arguments.configs.is_empty() { configs::discover() } else { arguments.configs.clone() };
+    let paths = if arguments.configs.is_empty() {
+        configs::discover()
+    } else {
+        arguments.configs.clone()
+    };
     let (mut described, mut bare) = (Vec::new(), 0);
-    text += if paths.is_empty() { "\nNo host's config was found.\n" } else { "\n" };
+    text += if paths.is_empty() {
+        "\nNo host's config was found.\n"
+    } else {
+        "\n"
+    };
     for path in paths {
         match Config::read(&home, &path).and_then(|mut config| config.survey(&log).map(|()| config))
         {
@@ -61,10 +68,17 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         }
     }
     text.extend((bare > 0).then(|| {
-        format!("`mcp-receipt install` can wrap {}.\n", count(bare as u64, "more server"))
+        format!(
+            "`mcp-receipt install` can wrap {}.\n",
+            count(bare as u64, "more server")
+        )
     }));
-    output::print_either(arguments.json, &json!({"log": fields, "configs": described}), &text)
-        .map(|()| code)
+    output::print_either(
+        arguments.json,
+        &json!({"log": fields, "configs": described}),
+        &text,
+    )
+    .map(|()| code)
 }
 
 /// The text, the JSON and the exit code for the log. `named` is the log if the user named it.
@@ -72,7 +86,11 @@ fn health(home: &Home, log: &Path, named: Option<&Path>) -> (String, Value, u8) 
     let report = match verify_with_progress(home, &log.into()) {
         Ok(report) => report,
         Err(Error::File { .. }) if !log.exists() && named.is_none() => {
-            return ("Nothing has been recorded yet.\n".to_owned(), Value::Null, 0);
+            return (
+                "Nothing has been recorded yet.\n".to_owned(),
+                Value::Null,
+                0,
+            );
         }
         Err(error) => {
             return (
@@ -104,12 +122,17 @@ fn health(home: &Home, log: &Path, named: Option<&Path>) -> (String, Value, u8) 
         ("Calls", vec![calls(&report)]),
         ("Drift", pending(&report, named)),
     ]);
-    (report_text::headline(log, &report) + &sections, fields, code)
+    (
+        report_text::headline(log, &report) + &sections,
+        fields,
+        code,
+    )
 }
 
 fn calls(report: &Report) -> String {
-    let latest =
-        report.times.map(|(_, last)| format!("; the last entry is from {}", time::format(last)));
+    let latest = report
+        .times
+        .map(|(_, last)| format!("; the last entry is from {}", time::format(last)));
     format!(
         "{}, {} refused{}",
         count(report.count("call"), "call"),
@@ -121,8 +144,15 @@ fn calls(report: &Report) -> String {
 fn pending(report: &Report, log: Option<&Path>) -> Vec<String> {
     let mut lines = Vec::new();
     for drift in report.drift.iter().filter(|drift| !drift.approved) {
-        lines.push(format!("{}: {}", finding::change(drift), finding::gist(drift)));
-        lines.push(format!("  {}", approve_command(&drift.server, log, Some(drift.through))));
+        lines.push(format!(
+            "{}: {}",
+            finding::change(drift),
+            finding::gist(drift)
+        ));
+        lines.push(format!(
+            "  {}",
+            approve_command(&drift.server, log, Some(drift.through))
+        ));
     }
     let last = if lines.is_empty() {
         "none awaits approval"

@@ -31,8 +31,13 @@ pub(super) fn each(
     options: &VerifyOptions,
     mut take: impl FnMut(&Source, Result<Report, Error>) -> Result<u8, Failure>,
 ) -> Result<u8, Failure> {
-    let mut all = sources.logs.iter().zip(check(home, sources, options).reports);
-    all.try_fold(sources.code, |code, (log, report)| Ok(graver(code, go_on(take(log, report))?)))
+    let mut all = sources
+        .logs
+        .iter()
+        .zip(check(home, sources, options).reports);
+    all.try_fold(sources.code, |code, (log, report)| {
+        Ok(graver(code, go_on(take(log, report))?))
+    })
 }
 
 pub(super) fn verify_with_progress(home: &Home, log: &Source) -> Result<Report, Error> {
@@ -55,7 +60,10 @@ impl Progress {
         {
             bar.set_style(style);
         }
-        Self { bar, shown: AtomicU64::new(0) }
+        Self {
+            bar,
+            shown: AtomicU64::new(0),
+        }
     }
 
     fn show(&self, offset: u64) {

@@ -75,11 +75,14 @@ impl Trust {
 /// For a command that passes entries on: warns if they are in doubt, and gives the exit code.
 pub(super) fn warn_of_doubt(log: &Path, report: &Report) -> u8 {
     let file = log.to_string_lossy();
-    doubts::entries(report).iter().chain(&doubts::gaps(report)).for_each(warn);
+    doubts::entries(report)
+        .iter()
+        .chain(&doubts::gaps(report))
+        .for_each(warn);
     match &report.problem {
-        Some(problem) => {
-            warn(&format!("{file} is damaged at {problem}; only what verified is included"))
-        }
+        Some(problem) => warn(&format!(
+            "{file} is damaged at {problem}; only what verified is included"
+        )),
         None if !report.trusted => warn(&format!(
             "no trusted key signed {file}; see `mcp-receipt verify {}`",
             shell_word(&file)

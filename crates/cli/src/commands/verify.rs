@@ -61,7 +61,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
                 (report_json(log, report), report_text::headline(log, report))
             }
             Ok(report) => {
-                let gap = if index > 0 && !sources.is_fleet() { "\n" } else { "" };
+                let gap = if index > 0 && !sources.is_fleet() {
+                    "\n"
+                } else {
+                    ""
+                };
                 (
                     report_json(log, report),
                     gap.to_owned() + &report_text::of(log, report, &options, &home),
@@ -69,7 +73,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
             }
             Err(error) => {
                 output::warn(error);
-                (json!({"file": log.to_string_lossy(), "error": error.to_string()}), String::new())
+                (
+                    json!({"file": log.to_string_lossy(), "error": error.to_string()}),
+                    String::new(),
+                )
             }
         };
         output::print_either(arguments.json, &fields, &text)?;
@@ -93,7 +100,11 @@ fn is_unremarkable(report: &Report) -> bool {
 }
 
 fn fleet_summary(set: &SetReport<Error>) -> String {
-    let intact = set.reports.iter().flatten().filter(|report| report.verdict() == Verdict::Intact);
+    let intact = set
+        .reports
+        .iter()
+        .flatten()
+        .filter(|report| report.verdict() == Verdict::Intact);
     let all = count((set.reports.len() + set.missing.len()) as u64, "log");
     format!(
         "\n{} of {all} intact and trusted, with no drift that awaits approval.\n",

@@ -70,17 +70,24 @@ pub(crate) fn run(Arguments { action, json }: &Arguments) -> Result<u8, Failure>
                     "{key} holds several keys; give this witness's own"
                 )));
             };
-            home.add_witness(&Witness { url: url.clone(), key })?;
+            home.add_witness(&Witness {
+                url: url.clone(),
+                key,
+            })?;
             advice = Some(
                 "Its operator must know each log's origin and key; `mcp-receipt witness submit` says if they don't.",
             );
         }
     }
     let witnesses = home.witnesses()?;
-    let lines = witnesses.iter().map(|Witness { url, key }| format!("{}  {url}", key.name()));
+    let lines = witnesses
+        .iter()
+        .map(|Witness { url, key }| format!("{}  {url}", key.name()));
     let advice = advice.or(witnesses.is_empty().then_some("There are no witnesses."));
-    let fields: Value =
-        witnesses.iter().map(|Witness { url, key }| json!({"url": url, "key": key})).collect();
+    let fields: Value = witnesses
+        .iter()
+        .map(|Witness { url, key }| json!({"url": url, "key": key}))
+        .collect();
     let text = output::lines(&Vec::from_iter(lines.chain(advice.map(str::to_owned))));
     output::print_either(*json, &json!({"witnesses": fields}), &text).map(|()| 0)
 }
@@ -113,6 +120,10 @@ fn submit(log: Option<&Path>, as_json: bool) -> Result<u8, Failure> {
             }
         }
     }
-    output::print_either(as_json, &json!({"witnesses": fields}), &output::lines(&lines))
-        .map(|()| code)
+    output::print_either(
+        as_json,
+        &json!({"witnesses": fields}),
+        &output::lines(&lines),
+    )
+    .map(|()| code)
 }

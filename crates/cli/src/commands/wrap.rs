@@ -146,9 +146,11 @@ enum SyncChoice {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> u8 {
-    stand_between(&arguments.common, arguments.remote.listen.is_none(), |notifier| {
-        serve(arguments, notifier)
-    })
+    stand_between(
+        &arguments.common,
+        arguments.remote.listen.is_none(),
+        |notifier| serve(arguments, notifier),
+    )
 }
 
 /// The outer error is from before there was a session, and the status is a local server's.
@@ -220,7 +222,11 @@ fn serve(arguments: &Arguments, notifier: Arc<Notifier>) -> Ended {
     let server = arguments.server.identify().map_err(Error::from)?;
     let opened = open(&arguments.common, notifier)?;
     if let Some(reason) = server.partial().first().filter(|_| opened.options.block) {
-        let extent = if server.coverage().is_empty() { "none" } else { "only part" };
+        let extent = if server.coverage().is_empty() {
+            "none"
+        } else {
+            "only part"
+        };
         warn(&format!(
             "{extent} of the server's code is covered, so changes to the rest can't be blocked: {reason}; see --code"
         ));
@@ -230,15 +236,24 @@ fn serve(arguments: &Arguments, notifier: Arc<Notifier>) -> Ended {
 }
 
 pub(crate) fn open(
-    Common { name, home, recording }: &Common,
+    Common {
+        name,
+        home,
+        recording,
+    }: &Common,
     notifier: Arc<Notifier>,
 ) -> Result<Opened, Error> {
-    let home = home.as_ref().map_or_else(Home::from_env, |folder| Ok(Home::at(folder)))?;
+    let home = home
+        .as_ref()
+        .map_or_else(Home::from_env, |folder| Ok(Home::at(folder)))?;
     let mode = match recording.sync {
         SyncChoice::Always => SyncMode::Always,
         SyncChoice::Never => SyncMode::Never,
     };
-    let log = home.open(&recording.log.clone().unwrap_or_else(|| home.default_log()), mode)?;
+    let log = home.open(
+        &recording.log.clone().unwrap_or_else(|| home.default_log()),
+        mode,
+    )?;
     let path = log.path().map(Path::to_owned).unwrap_or_default();
     let (advisor, block) = (log.clone(), recording.on_drift == OnDrift::Block);
     let submitter = Submitter::start(home.clone(), path.clone());
@@ -252,23 +267,34 @@ pub(crate) fn open(
         .or(recording.observe.then_some(Sandbox::Observe));
     options.on_drift = Some(Arc::new(move |drift: &Finding| {
         let block = block && drift.class != Class::Behaviour;
-        let (review, approve) =
-            (advisor.review_command(), advisor.approve_command(&drift.server, Some(drift.through)));
+        let (review, approve) = (
+            advisor.review_command(),
+            advisor.approve_command(&drift.server, Some(drift.through)),
+        );
         let summary = format!(
             "{}: {}{}",
             finding::change(drift),
             finding::gist(drift),
             if block { "; blocked" } else { "" }
         );
-        warn(&format!("{summary}. Review it with `{review}`, and accept it with `{approve}`"));
+        warn(&format!(
+            "{summary}. Review it with `{review}`, and accept it with `{approve}`"
+        ));
         notifier.send(drift, &summary, &path, block);
     }));
-    Ok(Opened { home, log, options, _submitter: submitter })
+    Ok(Opened {
+        home,
+        log,
+        options,
+        _submitter: submitter,
+    })
 }
 
 /// If the server must not start, answers the host with receipted refusals until it leaves, and fails.
 pub(crate) fn refuse_if_blocked(session: &Session) -> Result<(), Failure> {
-    let Some(obstacle) = session.obstacle() else { return Ok(()) };
+    let Some(obstacle) = session.obstacle() else {
+        return Ok(());
+    };
     warn(&format!("the server was not started: {obstacle}"));
     answer_without_server(|message| session.record(Side::Host, message));
     session.close("the server was blocked")?;
@@ -290,31 +316,46 @@ impl Recording {
             ("--log", path(&self.log)?),
             ("--grant", path(&self.grant)?),
             ("--notify", self.notify.clone()),
-            ("--on-drift", (self.on_drift == OnDrift::Block).then(|| "block".to_owned())),
-            ("--sync", matches!(self.sync, SyncChoice::Never).then(|| "never".to_owned())),
+            (
+                "--on-drift",
+                (self.on_drift == OnDrift::Block).then(|| "block".to_owned()),
+            ),
+            (
+                "--sync",
+                matches!(self.sync, SyncChoice::Never).then(|| "never".to_owned()),
+            ),
         ];
-        let words = valued.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
+        let words = valued
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
         let switches = [
             ("--keep-payloads", self.keep_payloads),
             ("--observe", self.observe),
             ("--confine", self.confine),
         ];
-        let switches =
-            switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned());
+        let switches = switches
+            .into_iter()
+            .filter(|(_, is_on)| *is_on)
+            .map(|(flag, _)| flag.to_owned());
         Ok(words.flatten().chain(switches).collect())
     }
 }
 
 fn parse_header(text: &str) -> Result<(String, String), &'static str> {
-    let (header, variable) =
-        text.split_once('=').ok_or("write HEADER=VAR, with the name of a variable")?;
+    let (header, variable) = text
+        .split_once('=')
+        .ok_or("write HEADER=VAR, with the name of a variable")?;
     Ok((header.trim().to_owned(), variable.trim().to_owned()))
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let port = text.trim_start_matches("localhost").trim_start_matches(':').parse();
-    let address =
-        port.map(|port: u16| (Ipv4Addr::LOCALHOST, port).into()).or_else(|_| text.parse());
+    let port = text
+        .trim_start_matches("localhost")
+        .trim_start_matches(':')
+        .parse();
+    let address = port
+        .map(|port: u16| (Ipv4Addr::LOCALHOST, port).into())
+        .or_else(|_| text.parse());
     address.map_err(|_| "give a port, or IP:PORT")
 }
 

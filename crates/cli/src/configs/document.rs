@@ -69,7 +69,9 @@ impl Document {
     /// `edit`'s path starts at `place`.
     pub(super) fn apply(&mut self, place: &[String], edit: &Edit) {
         let path = [place, &edit.path].concat();
-        let Some((key, parents)) = path.split_last() else { return };
+        let Some((key, parents)) = path.split_last() else {
+            return;
+        };
         match &mut self.syntax {
             Syntax::Json(root) => json::apply(root, parents, key, &edit.change),
             Syntax::Toml(root, _) => toml::apply(root, parents, key, &edit.change),
@@ -81,6 +83,10 @@ impl Document {
             Syntax::Json(root) => root.to_string(),
             Syntax::Toml(root, original) => toml::text(root, original),
         };
-        self.has_bom.then_some(BOM).into_iter().chain(text.chars()).collect()
+        self.has_bom
+            .then_some(BOM)
+            .into_iter()
+            .chain(text.chars())
+            .collect()
     }
 }

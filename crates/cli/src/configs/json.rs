@@ -27,14 +27,17 @@ pub(super) fn apply(
 ) -> Option<()> {
     let object = parents
         .iter()
-        .try_fold(root.object_value()?, |object, key| member(&object, key)?.object_value())?;
+        .try_fold(root.object_value()?, |object, key| {
+            member(&object, key)?.object_value()
+        })?;
     match (change, member(&object, key)) {
         (Change::Set(value), None) => drop(object.append(key, input(value))),
         (Change::Set(value), Some(member)) => member.set_value(input(value)),
         (Change::Remove, member) => member?.remove(),
-        (Change::Rename(name), member) => {
-            member?.name()?.as_string_lit()?.set_raw_value(Value::from(&**name).to_string())
-        }
+        (Change::Rename(name), member) => member?
+            .name()?
+            .as_string_lit()?
+            .set_raw_value(Value::from(&**name).to_string()),
         (Change::Prepend(words), member) => {
             let array = member?.array_value()?;
             words
@@ -54,7 +57,10 @@ pub(super) fn apply(
 
 /// Of repeated keys, hosts take the last.
 fn member(object: &CstObject, key: &str) -> Option<CstObjectProp> {
-    object.properties().into_iter().rfind(|member| member.decoded_name().as_deref() == Some(key))
+    object
+        .properties()
+        .into_iter()
+        .rfind(|member| member.decoded_name().as_deref() == Some(key))
 }
 
 fn input(value: &Value) -> CstInputValue {

@@ -36,13 +36,17 @@ impl Record {
     }
 
     pub(super) fn note_step(&mut self, backup: &Path, written: &str) {
-        self.steps.push((Hash::of(written.as_bytes()), backup.to_owned()));
+        self.steps
+            .push((Hash::of(written.as_bytes()), backup.to_owned()));
     }
 
     /// What `text` replaced, if `install` wrote it. That step is then forgotten.
     pub(super) fn text_before(&mut self, text: &str) -> Option<String> {
         let digest = Hash::of(text.as_bytes());
-        let at = self.steps.iter().rposition(|(written, _)| *written == digest)?;
+        let at = self
+            .steps
+            .iter()
+            .rposition(|(written, _)| *written == digest)?;
         fs::read_to_string(self.steps.remove(at).1).ok()
     }
 }
@@ -65,7 +69,10 @@ impl Names {
             .and_then(Path::file_name)
             .map(|name| format!("{key}@{}", name.display()));
         let numbered = (2..).map(|number| format!("{}-{number}", folder.as_deref().unwrap_or(key)));
-        let mut candidates = [key.to_owned()].into_iter().chain(folder.clone()).chain(numbered);
+        let mut candidates = [key.to_owned()]
+            .into_iter()
+            .chain(folder.clone())
+            .chain(numbered);
         candidates
             .find(|name| *self.0.entry(name.clone()).or_insert(owner) == owner)
             .unwrap_or_default()
@@ -74,8 +81,9 @@ impl Names {
 
 /// In the home folder and for its owner alone, since configs hold keys and projects get committed.
 pub(super) fn back_up(home: &Home, config: &Path, text: &str) -> Result<PathBuf, Failure> {
-    let folder =
-        home.private_file("backups", &format!("{}\0{text}", config.display())).with_extension("");
+    let folder = home
+        .private_file("backups", &format!("{}\0{text}", config.display()))
+        .with_extension("");
     let backup = std::path::absolute(folder.join(config.file_name().unwrap_or_default()))?;
     save_private(&backup, text.as_bytes()).map_err(Error::from)?;
     Ok(backup)
@@ -84,9 +92,14 @@ pub(super) fn back_up(home: &Home, config: &Path, text: &str) -> Result<PathBuf,
 pub(super) fn load<T: Default + DeserializeOwned>(file: &Path) -> Result<T, Failure> {
     match fs::read(file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
-        read => read.and_then(|text| Ok(serde_json::from_slice(&text)?)).map_err(|error| {
-            Failure::Usage(format!("can't read {}: {error}; move it away", file.display()))
-        }),
+        read => read
+            .and_then(|text| Ok(serde_json::from_slice(&text)?))
+            .map_err(|error| {
+                Failure::Usage(format!(
+                    "can't read {}: {error}; move it away",
+                    file.display()
+                ))
+            }),
     }
 }
 

@@ -71,12 +71,20 @@ impl Wrapper {
 impl Config {
     pub(crate) fn read(home: &Home, path: &Path) -> Result<Self, Failure> {
         let unusable = |why: String| {
-            Failure::Usage(format!("can't use {}: {why}; it is left alone", path.display()))
+            Failure::Usage(format!(
+                "can't use {}: {why}; it is left alone",
+                path.display()
+            ))
         };
         // Through links, so that one into a folder of dotfiles stays a link.
         let real = fs::canonicalize(path).map_err(|error| unusable(error.to_string()))?;
-        if real.metadata().is_ok_and(|file| !file.is_file() || file.len() > MAX_CONFIG_BYTES) {
-            return Err(unusable("it is no regular file of at most 64 MiB".to_owned()));
+        if real
+            .metadata()
+            .is_ok_and(|file| !file.is_file() || file.len() > MAX_CONFIG_BYTES)
+        {
+            return Err(unusable(
+                "it is no regular file of at most 64 MiB".to_owned(),
+            ));
         }
         let before = fs::read_to_string(&real)
             .map_err(|error| unusable(format!("{error} (hosts read only UTF-8)")))?;
@@ -95,16 +103,24 @@ impl Config {
     /// Says of each server whether it is wrapped.
     pub(crate) fn survey(&mut self, checked: &Path) -> Result<(), Failure> {
         let elsewhere = |server: &Server| {
-            let in_home = server.flag("--home").map(|home| Home::at(home).default_log());
+            let in_home = server
+                .flag("--home")
+                .map(|home| Home::at(home).default_log());
             let log = server.flag("--log").map(PathBuf::from).or(in_home)?;
             (std::path::absolute(checked).ok()? != log)
                 .then(|| format!("its log, {}, was NOT CHECKED; see --log", log.display()))
         };
         let outcome = |server: Server| match server.wrapped_as() {
-            Some(name) => Outcome { name, ..server.outcome("wrapped", elsewhere(&server)) },
+            Some(name) => Outcome {
+                name,
+                ..server.outcome("wrapped", elsewhere(&server))
+            },
             None => server.outcome("unwrapped", server.obstacle(&self.path).map(str::to_owned)),
         };
-        self.outcomes = Server::all(&self.document()?.value()).into_iter().map(outcome).collect();
+        self.outcomes = Server::all(&self.document()?.value())
+            .into_iter()
+            .map(outcome)
+            .collect();
         Ok(())
     }
 
@@ -114,8 +130,9 @@ impl Config {
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<(), Failure> {
         let mut document = self.document()?;
-        for server in
-            Server::all(&document.value()).into_iter().filter(|server| is_wanted(server.key()))
+        for server in Server::all(&document.value())
+            .into_iter()
+            .filter(|server| is_wanted(server.key()))
         {
             let obstacle = match server.wrapped_as() {
                 None => server.obstacle(&self.path),
@@ -129,27 +146,41 @@ impl Config {
                 }
             };
             if let Some(why) = obstacle {
-                self.outcomes.push(server.outcome("skipped", Some(why.to_owned())));
+                self.outcomes
+                    .push(server.outcome("skipped", Some(why.to_owned())));
                 continue;
             }
-            let known = self.record.names.iter().find(|(place, _)| *place == server.place);
+            let known = self
+                .record
+                .names
+                .iter()
+                .find(|(place, _)| *place == server.place);
             let name = known.map(|(_, name)| name.clone()).unwrap_or_else(|| {
                 let name =
-                    wrapper.names.assign(server.key(), server.project(&self.path), server.target());
+                    wrapper
+                        .names
+                        .assign(server.key(), server.project(&self.path), server.target());
                 self.record.names.push((server.place.clone(), name.clone()));
                 name
             });
             let (edits, undo) = server.wrap(wrapper, &name);
-            edits.iter().for_each(|edit| document.apply(&server.place, edit));
+            edits
+                .iter()
+                .for_each(|edit| document.apply(&server.place, edit));
             let note = server.may_need_login().then(|| {
                 format!(
                     "if it needs a login, run `mcp-receipt login {}`",
                     mcp_receipt_host::text::shell_word(&name)
                 )
             });
-            self.record.servers.retain(|(place, _)| *place != server.place);
+            self.record
+                .servers
+                .retain(|(place, _)| *place != server.place);
             self.record.servers.push((server.place.clone(), undo));
-            self.outcomes.push(Outcome { name: Some(name), ..server.outcome("wrapped", note) });
+            self.outcomes.push(Outcome {
+                name: Some(name),
+                ..server.outcome("wrapped", note)
+            });
             self.after = document.text();
         }
         self.document().map(drop)
@@ -159,14 +190,19 @@ impl Config {
         let mut document = self.document()?;
         let mut ours = Vec::new();
         for server in Server::all(&document.value()) {
-            let at = self.record.servers.iter().position(|(place, _)| *place == server.place);
+            let at = self
+                .record
+                .servers
+                .iter()
+                .position(|(place, _)| *place == server.place);
             match at.filter(|_| !server.is_guest()) {
                 _ if server.wrapped_as().is_none() || !is_wanted(server.key()) => {}
                 Some(at) if server.has_outgrown(&self.record.servers[at].1) => {
                     self.falls_short = true;
                     let why =
                         "it has got variables or headers since; remove those, or edit it by hand";
-                    self.outcomes.push(server.outcome("skipped", Some(why.to_owned())));
+                    self.outcomes
+                        .push(server.outcome("skipped", Some(why.to_owned())));
                 }
                 Some(at) => {
                     ours.push(self.record.servers.swap_remove(at));
@@ -181,17 +217,25 @@ impl Config {
         // Untouched since, it goes back byte for byte.
         let keeps_none = Server::all(&document.value()).iter().all(|server| {
             server.wrapped_as().is_none()
-                || self.record.servers.iter().all(|(place, _)| *place != server.place)
+                || self
+                    .record
+                    .servers
+                    .iter()
+                    .all(|(place, _)| *place != server.place)
         });
         while let Some(earlier) = self.record.text_before(&self.after).filter(|_| keeps_none) {
             self.after = earlier;
             document = self.document()?;
         }
-        for server in
-            Server::all(&document.value()).iter().filter(|server| server.wrapped_as().is_some())
+        for server in Server::all(&document.value())
+            .iter()
+            .filter(|server| server.wrapped_as().is_some())
         {
             if let Some((_, undo)) = ours.iter().find(|(place, _)| *place == server.place) {
-                server.unwrap(undo).iter().for_each(|edit| document.apply(&server.place, edit));
+                server
+                    .unwrap(undo)
+                    .iter()
+                    .for_each(|edit| document.apply(&server.place, edit));
                 self.after = document.text();
             }
         }
@@ -229,15 +273,20 @@ impl Config {
 
 /// The URL of the remote server that some config wraps under `name`.
 pub(crate) fn url_of(home: &Home, name: &str) -> Option<String> {
-    let documents =
-        discover().into_iter().filter_map(|path| Config::read(home, &path).ok()?.document().ok());
+    let documents = discover()
+        .into_iter()
+        .filter_map(|path| Config::read(home, &path).ok()?.document().ok());
     let mut servers = documents.flat_map(|document| Server::all(&document.value()));
-    servers.find(|server| server.wrapped_as().flatten().as_deref() == Some(name))?.flag("--url")
+    servers
+        .find(|server| server.wrapped_as().flatten().as_deref() == Some(name))?
+        .flag("--url")
 }
 
 fn replace(path: &Path, before: &str, after: &str) -> io::Result<()> {
-    let (old, mut staged) =
-        (path.metadata()?, tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?);
+    let (old, mut staged) = (
+        path.metadata()?,
+        tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?,
+    );
     if old.permissions().readonly() {
         return Err(io::Error::other("it is read-only"));
     }
@@ -251,9 +300,14 @@ fn replace(path: &Path, before: &str, after: &str) -> io::Result<()> {
     staged.as_file().set_permissions(old.permissions())?;
     staged.as_file().sync_all()?;
     if fs::read_to_string(path)? != before {
-        return Err(io::Error::other("its host changed it meanwhile, so try again"));
+        return Err(io::Error::other(
+            "its host changed it meanwhile, so try again",
+        ));
     }
-    staged.persist(path).map(drop).map_err(|failed| failed.error)
+    staged
+        .persist(path)
+        .map(drop)
+        .map_err(|failed| failed.error)
 }
 
 /// Hosts start servers in any folder.

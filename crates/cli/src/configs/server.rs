@@ -11,14 +11,25 @@ use super::{
     hosts,
 };
 
-const LISTS: [&[&str]; 5] =
-    [&["mcpServers"], &["servers"], &["mcp", "servers"], &["context_servers"], &["mcp_servers"]];
+const LISTS: [&[&str]; 5] = [
+    &["mcpServers"],
+    &["servers"],
+    &["mcp", "servers"],
+    &["context_servers"],
+    &["mcp_servers"],
+];
 const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
 /// A remote server has no process here.
 const LOCAL_FLAGS: [&str; 2] = ["--observe", "--confine"];
 /// Credentials that only the host knows how to get.
-const HOSTS_OWN_AUTH: [&str; 6] =
-    ["oauth", "oauth_resource", "scopes", "auth", "authProviderType", "headersHelper"];
+const HOSTS_OWN_AUTH: [&str; 6] = [
+    "oauth",
+    "oauth_resource",
+    "scopes",
+    "auth",
+    "authProviderType",
+    "headersHelper",
+];
 
 pub(super) struct Server {
     /// The keys that lead to it.
@@ -29,8 +40,16 @@ pub(super) struct Server {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Undo {
-    Local { command: String, words: Vec<String>, had_args: bool },
-    Remote { url_key: String, edits: Vec<Edit>, credentials: Vec<String> },
+    Local {
+        command: String,
+        words: Vec<String>,
+        had_args: bool,
+    },
+    Remote {
+        url_key: String,
+        edits: Vec<Edit>,
+        credentials: Vec<String>,
+    },
 }
 
 impl Server {
@@ -51,7 +70,10 @@ impl Server {
                 place: strings(&[&list[..], &[key]].concat()),
                 entry: entry.clone(),
             };
-            entries.filter(|(_, entry)| entry.is_object()).map(server).collect::<Vec<_>>()
+            entries
+                .filter(|(_, entry)| entry.is_object())
+                .map(server)
+                .collect::<Vec<_>>()
         };
         lists.flat_map(servers).collect()
     }
@@ -113,16 +135,25 @@ impl Server {
         let args = self.args().unwrap_or_default();
         let applies =
             |flag: &&String| self.flag("--url").is_none() || !LOCAL_FLAGS.contains(&flag.as_str());
-        flags
-            .iter()
-            .filter(applies)
-            .all(|word| args.iter().take_while(|own| *own != "--").any(|own| own == word))
+        flags.iter().filter(applies).all(|word| {
+            args.iter()
+                .take_while(|own| *own != "--")
+                .any(|own| own == word)
+        })
     }
 
     /// Whether it was edited so that a URL's entry can't say the same. A variable would become a header.
     pub(super) fn has_outgrown(&self, undo: &Undo) -> bool {
-        let Undo::Remote { credentials: given, .. } = undo else { return false };
-        let mut variables = self.entry["env"].as_object().into_iter().flat_map(|all| all.keys());
+        let Undo::Remote {
+            credentials: given, ..
+        } = undo
+        else {
+            return false;
+        };
+        let mut variables = self.entry["env"]
+            .as_object()
+            .into_iter()
+            .flat_map(|all| all.keys());
         credentials(&self.args().unwrap_or_default()) != *given
             || variables.any(|name| !given.iter().any(|flag| flag.ends_with(&format!("={name}"))))
     }
@@ -140,23 +171,35 @@ impl Server {
         let kind = self.entry["type"].as_str();
         let is_geminis_sse =
             key == "url" && kind.is_none() && config.iter().any(|part| part == ".gemini");
-        let path = url.split(['?', '#']).next().unwrap_or_default().trim_end_matches('/');
-        Some(if is_geminis_sse || kind.map_or(path.ends_with("/sse"), |kind| kind == "sse") {
-            "it uses the old HTTP+SSE transport; give it its Streamable HTTP URL"
-        } else if url.starts_with("ws") || url.starts_with("unix:") || url.starts_with("pipe:") {
-            "its URL is not HTTP"
-        } else if HOSTS_OWN_AUTH.into_iter().any(has) {
-            "its host gets its credentials in a way of its own; wrap it by hand"
-        } else {
-            ["env", "env_vars", "args", "command"]
-                .into_iter()
-                .any(has)
-                .then_some("it has both a URL and a command's settings")?
-        })
+        let path = url
+            .split(['?', '#'])
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches('/');
+        Some(
+            if is_geminis_sse || kind.map_or(path.ends_with("/sse"), |kind| kind == "sse") {
+                "it uses the old HTTP+SSE transport; give it its Streamable HTTP URL"
+            } else if url.starts_with("ws") || url.starts_with("unix:") || url.starts_with("pipe:")
+            {
+                "its URL is not HTTP"
+            } else if HOSTS_OWN_AUTH.into_iter().any(has) {
+                "its host gets its credentials in a way of its own; wrap it by hand"
+            } else {
+                ["env", "env_vars", "args", "command"]
+                    .into_iter()
+                    .any(has)
+                    .then_some("it has both a URL and a command's settings")?
+            },
+        )
     }
 
     pub(super) fn may_need_login(&self) -> bool {
-        let keys = ["headers", "http_headers", "env_http_headers", "bearer_token_env_var"];
+        let keys = [
+            "headers",
+            "http_headers",
+            "env_http_headers",
+            "bearer_token_env_var",
+        ];
         self.url().is_some() && keys.iter().all(|key| self.entry.get(key).is_none())
     }
 
@@ -174,8 +217,18 @@ impl Server {
             words,
             had_args,
         };
-        let change = if had_args { Change::Prepend(prefix) } else { Change::Set(json!(prefix)) };
-        (vec![edit(&command, Change::Set(json!(wrapper.binary))), edit(&args, change)], undo)
+        let change = if had_args {
+            Change::Prepend(prefix)
+        } else {
+            Change::Set(json!(prefix))
+        };
+        (
+            vec![
+                edit(&command, Change::Set(json!(wrapper.binary))),
+                edit(&args, change),
+            ],
+            undo,
+        )
     }
 
     /// Keeps what was edited since.
@@ -184,12 +237,21 @@ impl Server {
             (self.launch_paths(), self.args().unwrap_or_default());
         match undo {
             Undo::Remote { url_key, edits, .. } => {
-                let url = self.flag("--url").map(|url| edit(&[url_key], Change::Set(json!(url))));
-                url.map(|url| edits.iter().cloned().chain([url]).collect()).unwrap_or_default()
+                let url = self
+                    .flag("--url")
+                    .map(|url| edit(&[url_key], Change::Set(json!(url))));
+                url.map(|url| edits.iter().cloned().chain([url]).collect())
+                    .unwrap_or_default()
             }
-            Undo::Local { command, words, had_args } => {
-                let start =
-                    args.iter().position(|word| word == "--").map_or(args.len(), |at| at + 1);
+            Undo::Local {
+                command,
+                words,
+                had_args,
+            } => {
+                let start = args
+                    .iter()
+                    .position(|word| word == "--")
+                    .map_or(args.len(), |at| at + 1);
                 let (command, end) = match args[start..].first() {
                     _ if args[start..].starts_with(words) => (command, start + words.len()),
                     Some(edited) => (edited, start + 1),
@@ -200,7 +262,10 @@ impl Server {
                 } else {
                     Change::Shift(end)
                 };
-                vec![edit(&command_path, Change::Set(json!(command))), edit(&args_path, change)]
+                vec![
+                    edit(&command_path, Change::Set(json!(command))),
+                    edit(&args_path, change),
+                ]
             }
         }
     }
@@ -214,8 +279,14 @@ impl Server {
     ) -> (Vec<Edit>, Undo) {
         let (mut edits, mut undo, mut passed) = (Vec::new(), Vec::new(), Vec::new());
         let mut rename = |parents: &[&str], old: &str, new: &str| {
-            edits.push(edit(&[parents, &[old]].concat(), Change::Rename(new.to_owned())));
-            undo.insert(0, edit(&[parents, &[new]].concat(), Change::Rename(old.to_owned())));
+            edits.push(edit(
+                &[parents, &[old]].concat(),
+                Change::Rename(new.to_owned()),
+            ));
+            undo.insert(
+                0,
+                edit(&[parents, &[new]].concat(), Change::Rename(old.to_owned())),
+            );
         };
         args.extend(strings(&["--url", url]));
         rename(&[], url_key, "command");
@@ -230,7 +301,11 @@ impl Server {
             }
             rename(&[], key, "env");
         }
-        for (header, variable) in self.entry["env_http_headers"].as_object().into_iter().flatten() {
+        for (header, variable) in self.entry["env_http_headers"]
+            .as_object()
+            .into_iter()
+            .flatten()
+        {
             args.extend(strings(&[
                 "--header-env",
                 &format!("{header}={}", variable.as_str().unwrap_or_default()),
@@ -265,7 +340,9 @@ impl Server {
     }
 
     fn url(&self) -> Option<(&'static str, &str)> {
-        URL_KEYS.into_iter().find_map(|key| Some((key, self.entry[key].as_str()?)))
+        URL_KEYS
+            .into_iter()
+            .find_map(|key| Some((key, self.entry[key].as_str()?)))
     }
 
     /// Where its program and its arguments are. Zed once nested them.
@@ -283,12 +360,19 @@ impl Server {
 
     fn args(&self) -> Option<Vec<String>> {
         let args = self.at(&self.launch_paths()[1]);
-        if args.is_null() { Some(Vec::new()) } else { serde_json::from_value(args.clone()).ok() }
+        if args.is_null() {
+            Some(Vec::new())
+        } else {
+            serde_json::from_value(args.clone()).ok()
+        }
     }
 
     /// Some hosts take a whole command line as the program.
     fn words(&self) -> Vec<String> {
-        let command = self.at(&self.launch_paths()[0]).as_str().unwrap_or_default();
+        let command = self
+            .at(&self.launch_paths()[0])
+            .as_str()
+            .unwrap_or_default();
         let mut words = Vec::from([String::new()]);
         let mut quote = None;
         // Quotes group, and a backslash is a Windows path's own.
@@ -314,17 +398,25 @@ impl Server {
 }
 
 fn after<'a>(words: &'a [String], flag: &str) -> Option<&'a String> {
-    words.iter().take_while(|word| *word != "--").skip_while(|word| *word != flag).nth(1)
+    words
+        .iter()
+        .take_while(|word| *word != "--")
+        .skip_while(|word| *word != flag)
+        .nth(1)
 }
 
 fn credentials(args: &[String]) -> Vec<String> {
-    let flagged =
-        args.windows(2).filter(|pair| ["--header-env", "--bearer-env"].contains(&&*pair[0]));
+    let flagged = args
+        .windows(2)
+        .filter(|pair| ["--header-env", "--bearer-env"].contains(&&*pair[0]));
     flagged.map(|pair| pair[1].clone()).collect()
 }
 
 fn edit(path: &[&str], change: Change) -> Edit {
-    Edit { path: strings(path), change }
+    Edit {
+        path: strings(path),
+        change,
+    }
 }
 
 fn strings(words: &[&str]) -> Vec<String> {

@@ -7,8 +7,15 @@ use super::document::Change;
 
 pub(super) fn parse(text: &str) -> Result<DocumentMut, String> {
     text.parse().map_err(|error: TomlError| {
-        let before = text.as_bytes().iter().take(error.span().map_or(0, |span| span.start));
-        format!("{} on line {}", error.message(), before.filter(|byte| **byte == b'\n').count() + 1)
+        let before = text
+            .as_bytes()
+            .iter()
+            .take(error.span().map_or(0, |span| span.start));
+        format!(
+            "{} on line {}",
+            error.message(),
+            before.filter(|byte| **byte == b'\n').count() + 1
+        )
     })
 }
 
@@ -17,7 +24,10 @@ pub(super) fn value(item: &Item) -> Value {
     if let Some(table) = item.as_table_like() {
         table.iter().map(|(key, item)| (key, value(item))).collect()
     } else if let Some(array) = item.as_array() {
-        array.iter().map(|item| value(&Item::Value(item.clone()))).collect()
+        array
+            .iter()
+            .map(|item| value(&Item::Value(item.clone())))
+            .collect()
     } else {
         item.as_str().into()
     }
@@ -29,9 +39,9 @@ pub(super) fn apply(
     key: &str,
     change: &Change,
 ) -> Option<()> {
-    let parent = parents
-        .iter()
-        .try_fold(root.as_item_mut(), |item, key| item.as_table_like_mut()?.get_mut(key))?;
+    let parent = parents.iter().try_fold(root.as_item_mut(), |item, key| {
+        item.as_table_like_mut()?.get_mut(key)
+    })?;
     let table = parent.as_table_like_mut()?;
     match change {
         Change::Set(value) => match table.get_mut(key).and_then(Item::as_value_mut) {
@@ -45,8 +55,10 @@ pub(super) fn apply(
         Change::Remove => drop(table.remove(key)),
         Change::Rename(name) => {
             // From there on, each member goes to the end in turn, so the order stays.
-            let keys: Vec<Key> =
-                table.iter().filter_map(|(key, _)| table.key(key).cloned()).collect();
+            let keys: Vec<Key> = table
+                .iter()
+                .filter_map(|(key, _)| table.key(key).cloned())
+                .collect();
             for old in keys.into_iter().skip_while(|old| old.get() != key) {
                 let item = table.remove(old.get())?;
                 let renamed = (old.get() == key)
@@ -57,9 +69,14 @@ pub(super) fn apply(
         Change::Prepend(words) => {
             let array = table.get_mut(key)?.as_array_mut()?;
             let first = array.get_mut(0).filter(|first| {
-                first.decor().prefix().is_none_or(|space| space.as_str() == Some(""))
+                first
+                    .decor()
+                    .prefix()
+                    .is_none_or(|space| space.as_str() == Some(""))
             });
-            first.into_iter().for_each(|first| first.decor_mut().set_prefix(" "));
+            first
+                .into_iter()
+                .for_each(|first| first.decor_mut().set_prefix(" "));
             for (at, word) in words.iter().enumerate() {
                 array.insert_formatted(
                     at,
@@ -73,7 +90,9 @@ pub(super) fn apply(
             let first = array.get_mut(0).filter(|first| {
                 first.decor().prefix().and_then(|space| space.as_str()) == Some(" ")
             });
-            first.into_iter().for_each(|first| first.decor_mut().set_prefix(""));
+            first
+                .into_iter()
+                .for_each(|first| first.decor_mut().set_prefix(""));
         }
     }
     Some(())
@@ -84,15 +103,21 @@ pub(super) fn text(root: &DocumentMut, original: &str) -> String {
     if !original.ends_with('\n') && text.ends_with('\n') {
         text.pop();
     }
-    if original.contains("\r\n") { text.replace('\n', "\r\n") } else { text }
+    if original.contains("\r\n") {
+        text.replace('\n', "\r\n")
+    } else {
+        text
+    }
 }
 
 fn input(value: &Value) -> toml_edit::Value {
     match value {
         Value::Array(items) => items.iter().map(input).collect(),
-        Value::Object(members) => {
-            members.iter().map(|(key, value)| (key, input(value))).collect::<InlineTable>().into()
-        }
+        Value::Object(members) => members
+            .iter()
+            .map(|(key, value)| (key, input(value)))
+            .collect::<InlineTable>()
+            .into(),
         other => other.as_str().unwrap_or_default().into(),
     }
 }

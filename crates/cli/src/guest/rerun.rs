@@ -23,11 +23,15 @@ struct Gathered {
 
 pub(crate) fn rerun(evidence: &Evidence, module: &Path) -> Result<Vec<Rerun>, Failure> {
     let bytes = super::read(module)?;
-    let (guest, digest) =
-        (serving::compile(module, &bytes, &Home::from_env()?)?, Server::module(&bytes).digest());
+    let (guest, digest) = (
+        serving::compile(module, &bytes, &Home::from_env()?)?,
+        Server::module(&bytes).digest(),
+    );
     let (mut open, mut reruns) = (BTreeMap::<u64, Gathered>::new(), Vec::new());
     evidence.walk(|exhibit| {
-        let (row, Some(session)) = (&exhibit.row, exhibit.row.session) else { return Ok(()) };
+        let (row, Some(session)) = (&exhibit.row, exhibit.row.session) else {
+            return Ok(());
+        };
         match row.kind {
             "session" if row.digest == Some(digest) => {
                 let runtime = row
@@ -41,16 +45,29 @@ pub(crate) fn rerun(evidence: &Evidence, module: &Path) -> Result<Vec<Rerun>, Fa
                     form => form == Form::Log,
                 };
                 let gap = (!is_whole).then(|| "this file has only part of it".to_owned());
-                open.insert(session, Gathered { runtime, gap, ..Gathered::default() });
+                open.insert(
+                    session,
+                    Gathered {
+                        runtime,
+                        gap,
+                        ..Gathered::default()
+                    },
+                );
             }
-            "close" => {
-                reruns.extend(open.remove(&session).map(|gathered| gathered.check(session, &guest)))
-            }
-            _ => open.get_mut(&session).map_or(Ok(()), |gathered| gathered.add(exhibit))?,
+            "close" => reruns.extend(
+                open.remove(&session)
+                    .map(|gathered| gathered.check(session, &guest)),
+            ),
+            _ => open
+                .get_mut(&session)
+                .map_or(Ok(()), |gathered| gathered.add(exhibit))?,
         }
         Ok::<(), Failure>(())
     })?;
-    reruns.extend(open.into_iter().map(|(session, gathered)| gathered.check(session, &guest)));
+    reruns.extend(
+        open.into_iter()
+            .map(|(session, gathered)| gathered.check(session, &guest)),
+    );
     reruns.sort_by_key(|rerun| rerun.session);
     Ok(reruns)
 }
@@ -70,16 +87,22 @@ impl Gathered {
             "tape" => "message",
             _ => return Ok(()),
         };
-        let Some(commitment) =
-            row.body.get(field).and_then(Value::hash).filter(|_| self.gap.is_none())
+        let Some(commitment) = row
+            .body
+            .get(field)
+            .and_then(Value::hash)
+            .filter(|_| self.gap.is_none())
         else {
             return Ok(());
         };
         let message = match exhibit.payload(&commitment)? {
             Payload::Disclosed(disclosure) => disclosure.message,
             other => {
-                self.gap =
-                    Some(format!("the message of entry {} is {}", row.seq, payload::state(&other)));
+                self.gap = Some(format!(
+                    "the message of entry {} is {}",
+                    row.seq,
+                    payload::state(&other)
+                ));
                 return Ok(());
             }
         };
@@ -104,10 +127,15 @@ impl Gathered {
     }
 
     fn check(self, session: u64, guest: &Guest) -> Rerun {
-        let mut rerun = Rerun { session, status: "reproduced", ..Rerun::default() };
-        let compared = self
-            .gap
-            .map_or_else(|| guest.replay(&self.transcript), |gap| Err(Mismatch::Unrepeatable(gap)));
+        let mut rerun = Rerun {
+            session,
+            status: "reproduced",
+            ..Rerun::default()
+        };
+        let compared = self.gap.map_or_else(
+            || guest.replay(&self.transcript),
+            |gap| Err(Mismatch::Unrepeatable(gap)),
+        );
         (rerun.status, rerun.why) = match compared {
             Ok(claims) => {
                 rerun.responses = (self.transcript.responses.len() - claims.stopped) as u64;
@@ -121,7 +149,10 @@ impl Gathered {
             Err(Mismatch::Diverged(why)) if self.runtime == RUNTIME => ("contradicted", Some(why)),
             Err(Mismatch::Diverged(why)) => (
                 "not-reproducible",
-                Some(format!("it ran on {}, and on {RUNTIME} {why}", self.runtime)),
+                Some(format!(
+                    "it ran on {}, and on {RUNTIME} {why}",
+                    self.runtime
+                )),
             ),
             Err(Mismatch::Unrepeatable(why)) => ("not-reproducible", Some(why)),
         };

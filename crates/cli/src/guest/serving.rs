@@ -24,20 +24,32 @@ pub(crate) fn serve(
     arguments: &Arguments,
     notifier: Arc<Notifier>,
 ) -> Result<Result<(), Failure>, Failure> {
-    let (bytes, mut opened) = (read(&arguments.module)?, wrap::open(&arguments.common, notifier)?);
+    let (bytes, mut opened) = (
+        read(&arguments.module)?,
+        wrap::open(&arguments.common, notifier)?,
+    );
     if matches!(opened.options.sandbox, Some(Sandbox::Observe)) {
         return Err(Failure::Usage(
             "--observe is for native servers; a guest is always confined".to_owned(),
         ));
     }
-    let enforced =
-        ["folders", "hosts", "programs", "variables", "signals"].map(str::to_owned).into();
-    opened.options.sandbox =
-        Some(Sandbox::Own(Enclosure { by: RUNTIME.to_owned(), enforced, ..Enclosure::default() }));
+    let enforced = ["folders", "hosts", "programs", "variables", "signals"]
+        .map(str::to_owned)
+        .into();
+    opened.options.sandbox = Some(Sandbox::Own(Enclosure {
+        by: RUNTIME.to_owned(),
+        enforced,
+        ..Enclosure::default()
+    }));
     let stem = arguments.module.file_stem().unwrap_or_default();
-    opened.options.name.get_or_insert_with(|| stem.to_string_lossy().into_owned());
+    opened
+        .options
+        .name
+        .get_or_insert_with(|| stem.to_string_lossy().into_owned());
     let guest = compile(&arguments.module, &bytes, &opened.home)?;
-    let session = opened.log.session(Server::module(&bytes), opened.options.clone())?;
+    let session = opened
+        .log
+        .session(Server::module(&bytes), opened.options.clone())?;
     let setup = Setup {
         arguments: arguments.arguments.clone(),
         reach: session.reach(),
@@ -48,7 +60,11 @@ pub(crate) fn serve(
     };
     let run = move |session, input, output| {
         guest
-            .serve(&setup, BufReader::new(input), Pipe(Mutex::new(output), session))
+            .serve(
+                &setup,
+                BufReader::new(input),
+                Pipe(Mutex::new(output), session),
+            )
             .map_err(|error| error.to_string())
     };
     Ok(wrap::refuse_if_blocked(&session)
@@ -63,7 +79,11 @@ pub(super) fn compile(module: &Path, bytes: &[u8], home: &Home) -> Result<Guest,
 impl Port for Pipe {
     fn send(&self, message: &[u8]) {
         // It fails only once the session is over.
-        drop(self.0.lock().map(|mut pipe| pipe.write_all(&[message, b"\n"].concat())));
+        drop(
+            self.0
+                .lock()
+                .map(|mut pipe| pipe.write_all(&[message, b"\n"].concat())),
+        );
     }
 
     fn keep(&self, tape: &[u8]) {

@@ -46,16 +46,21 @@ impl Attempts {
             }
             CallResult::KIND => drop(row.call.map(|call| self.open.remove(&call))),
             Observation::KIND => {
-                let Some(seen) =
-                    row.body.decode::<Observation>().filter(|seen| seen.act != Act::Called)
+                let Some(seen) = row
+                    .body
+                    .decode::<Observation>()
+                    .filter(|seen| seen.act != Act::Called)
                 else {
                     return;
                 };
                 self.count += 1;
                 // Past the limit, secrets still have room.
                 if self.list.len() < MAX_ATTEMPTS * (1 + usize::from(seen.secret)) {
-                    let during =
-                        seen.calls.iter().filter_map(|call| self.open.get(call).cloned()).collect();
+                    let during = seen
+                        .calls
+                        .iter()
+                        .filter_map(|call| self.open.get(call).cloned())
+                        .collect();
                     self.list.push(Attempt {
                         seq: row.seq,
                         server: row.server.clone(),
@@ -102,8 +107,11 @@ pub(crate) fn attempt(seen: &Observation) -> String {
         (_, Act::Variable) => "the variable ",
         _ => "",
     };
-    let address =
-        seen.address.as_ref().map(|address| format!(" at {}", clip(address))).unwrap_or_default();
+    let address = seen
+        .address
+        .as_ref()
+        .map(|address| format!(" at {}", clip(address)))
+        .unwrap_or_default();
     format!(
         "{verb} {sort}{}{address}{}",
         clip(&seen.target),

@@ -46,7 +46,10 @@ pub(super) struct Run {
 
 impl Census {
     pub(crate) fn of_digest(sought: Option<String>) -> Self {
-        Self { sought, ..Self::default() }
+        Self {
+            sought,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn add(&mut self, log: &Path, report: &Report, is_wanted: impl Fn(&str) -> bool) {
@@ -58,9 +61,16 @@ impl Census {
             _ => {}
         }
         let is_sought = |digest: &Hash| {
-            self.sought.as_ref().is_none_or(|start| digest.to_string().starts_with(start))
+            self.sought
+                .as_ref()
+                .is_none_or(|start| digest.to_string().starts_with(start))
         };
-        for (name, server) in report.servers.servers().iter().filter(|(name, _)| is_wanted(name)) {
+        for (name, server) in report
+            .servers
+            .servers()
+            .iter()
+            .filter(|(name, _)| is_wanted(name))
+        {
             for (digest, code) in server.codes.iter().filter(|(digest, _)| is_sought(digest)) {
                 let runs = self
                     .servers
@@ -70,7 +80,10 @@ impl Census {
                     .entry(*digest)
                     .or_default();
                 let main = report.servers.manifest(digest).and_then(|manifest| {
-                    manifest.parts.iter().find(|part| part.item() == manifest.main)
+                    manifest
+                        .parts
+                        .iter()
+                        .find(|part| part.item() == manifest.main)
                 });
                 runs.release = runs.release.take().or(main
                     .map(|part| part.version.clone())
@@ -100,8 +113,11 @@ impl Census {
 
     pub(crate) fn text(&self) -> String {
         let (changes, silent) = self.totals();
-        let mut lines =
-            vec![format!("Census of {}: {}", count(self.logs, "log"), shares(changes, silent))];
+        let mut lines = vec![format!(
+            "Census of {}: {}",
+            count(self.logs, "log"),
+            shares(changes, silent)
+        )];
         lines.extend(
             self.doubtful
                 .iter()
@@ -109,7 +125,11 @@ impl Census {
         );
         let none_ran = self.sought.as_ref().filter(|_| self.servers.is_empty());
         lines.extend(none_ran.map(|start| format!("None of what verified ran code {start}.")));
-        let listed = if self.sought.is_some() { usize::MAX } else { MAX_LISTED_LOGS };
+        let listed = if self.sought.is_some() {
+            usize::MAX
+        } else {
+            MAX_LISTED_LOGS
+        };
         for (name, tally) in self.servers() {
             let digests = count(tally.digests.len() as u64, "digest");
             lines.extend([
@@ -134,7 +154,10 @@ impl Census {
                     count(runs.logs.len() as u64, "log")
                 ));
                 lines.extend(
-                    runs.logs.iter().take(listed).map(|run| format!("    {}", run.words())),
+                    runs.logs
+                        .iter()
+                        .take(listed)
+                        .map(|run| format!("    {}", run.words())),
                 );
                 lines.extend(
                     runs.logs
@@ -155,9 +178,11 @@ impl Census {
     }
 
     fn totals(&self) -> (u64, u64) {
-        self.servers.values().fold((0, 0), |(changes, silent), tally| {
-            (changes + tally.changes, silent + tally.silent)
-        })
+        self.servers
+            .values()
+            .fold((0, 0), |(changes, silent), tally| {
+                (changes + tally.changes, silent + tally.silent)
+            })
     }
 }
 
@@ -171,7 +196,12 @@ impl Tally {
 
 impl Run {
     pub(super) fn words(&self) -> String {
-        format!("{}: {}, {}", self.file, count(self.calls, "call"), self.standing)
+        format!(
+            "{}: {}, {}",
+            self.file,
+            count(self.calls, "call"),
+            self.standing
+        )
     }
 }
 

@@ -12,9 +12,16 @@ use crate::{
 const MAX_LINE_CHARS: usize = 400;
 
 pub(crate) fn outcomes(config: &Config) -> String {
-    let line = |Outcome { server, state, name, note }: &Outcome| {
-        let name =
-            name.as_ref().filter(|name| *name != server).map(|name| format!(" as {}", clip(name)));
+    let line = |Outcome {
+                    server,
+                    state,
+                    name,
+                    note,
+                }: &Outcome| {
+        let name = name
+            .as_ref()
+            .filter(|name| *name != server)
+            .map(|name| format!(" as {}", clip(name)));
         let note = note.as_ref().map(|note| format!("; {note}"));
         format!(
             "  {}: {state}{}{}",
@@ -26,16 +33,31 @@ pub(crate) fn outcomes(config: &Config) -> String {
     let heading = format!(
         "{}{}",
         config.path.display(),
-        if config.outcomes.is_empty() { ": no such servers" } else { "" }
+        if config.outcomes.is_empty() {
+            ": no such servers"
+        } else {
+            ""
+        }
     );
-    output::lines(&Vec::from_iter([heading].into_iter().chain(config.outcomes.iter().map(line))))
+    output::lines(&Vec::from_iter(
+        [heading]
+            .into_iter()
+            .chain(config.outcomes.iter().map(line)),
+    ))
 }
 
 pub(crate) fn difference(config: &Config) -> String {
-    let [old, new] = [&config.before, &config.after]
-        .map(|text| text.lines().map(|line| line.replace('\t', "  ")).collect::<Vec<_>>());
+    let [old, new] = [&config.before, &config.after].map(|text| {
+        text.lines()
+            .map(|line| line.replace('\t', "  "))
+            .collect::<Vec<_>>()
+    });
     let paint = |line: String| {
-        let style = if line.starts_with('+') { ADDED } else { REMOVED };
+        let style = if line.starts_with('+') {
+            ADDED
+        } else {
+            REMOVED
+        };
         format!(
             "    {style}{}{style:#}\n",
             visible(&line.chars().take(MAX_LINE_CHARS).collect::<String>())

@@ -30,7 +30,11 @@ pub(super) fn of_lines(old: &[String], new: &[String]) -> Vec<String> {
 fn lines(definition: &str) -> Vec<String> {
     let mut lines = Vec::new();
     for (path, value) in mcp_receipt_json::fields(definition) {
-        let label = if path.is_empty() { path } else { format!("{path}: ") };
+        let label = if path.is_empty() {
+            path
+        } else {
+            format!("{path}: ")
+        };
         match serde_json::from_str::<String>(&value) {
             Ok(text) if text.contains('\n') => {
                 lines.extend(

@@ -29,9 +29,19 @@ pub(crate) fn gaps(report: &Report) -> Vec<String> {
     lines
 }
 
-fn refuted(RefutedTime { seq, claimed, cosigned, .. }: &RefutedTime) -> String {
-    let fact =
-        if claimed > cosigned { "had seen it by" } else { "had cosigned an earlier entry at" };
+fn refuted(
+    RefutedTime {
+        seq,
+        claimed,
+        cosigned,
+        ..
+    }: &RefutedTime,
+) -> String {
+    let fact = if claimed > cosigned {
+        "had seen it by"
+    } else {
+        "had cosigned an earlier entry at"
+    };
     format!(
         "entry {seq} claims the time {}, but a witness {fact} {}",
         time::format(*claimed),
@@ -53,7 +63,12 @@ fn gap(gap: &Gap) -> Option<String> {
                 time::format(until)
             )
         }
-        Gap::BetweenRanges { since, until, first, last } => format!(
+        Gap::BetweenRanges {
+            since,
+            until,
+            first,
+            last,
+        } => format!(
             "a gap: entries {first} to {last}, between {} and {}, are not covered by any of these files",
             time::format(since),
             time::format(until)

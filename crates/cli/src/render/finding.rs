@@ -6,7 +6,10 @@ use super::{behaviour, clip, word};
 
 /// Such as "files: code changed at entry 31 (release)".
 pub(crate) fn change(finding: &Finding) -> String {
-    let cause = finding.cause.map(|cause| format!(" ({})", word(&cause))).unwrap_or_default();
+    let cause = finding
+        .cause
+        .map(|cause| format!(" ({})", word(&cause)))
+        .unwrap_or_default();
     format!(
         "{}: {} changed at entry {}{cause}",
         clip(&finding.server),
@@ -21,7 +24,14 @@ pub(crate) fn part(part: &PartChange) -> String {
     let (from, to) = (part.from.join(", "), part.to.join(", "));
     match (clip(&from), clip(&to)) {
         _ if part.item.starts_with("endpoint:") => {
-            format!("{name} {}", if part.to.is_empty() { "removed" } else { "added" })
+            format!(
+                "{name} {}",
+                if part.to.is_empty() {
+                    "removed"
+                } else {
+                    "added"
+                }
+            )
         }
         (from, to) if from.is_empty() => format!("{name} {to} added"),
         (from, to) if to.is_empty() => format!("{name} {from} removed"),
@@ -42,8 +52,12 @@ pub(crate) fn definition(change: &DefinitionChange) -> String {
 
 /// What is new in its behaviour, secrets first. Such as "host:example.com:443, in the call at entry 7".
 pub(crate) fn habits(finding: &Finding) -> Vec<String> {
-    let mut items =
-        Vec::from_iter(finding.added.iter().filter(|_| finding.class == Class::Behaviour));
+    let mut items = Vec::from_iter(
+        finding
+            .added
+            .iter()
+            .filter(|_| finding.class == Class::Behaviour),
+    );
     items.sort_by_key(|item| !item.starts_with("leak:") && !item.starts_with("secret"));
     items
         .iter()
@@ -64,7 +78,10 @@ pub(crate) fn gist(finding: &Finding) -> String {
         .map(part)
         .or(first_definition.map(definition))
         .or(habits.first().cloned());
-    match (first, finding.parts.len() + finding.definitions.len() + habits.len()) {
+    match (
+        first,
+        finding.parts.len() + finding.definitions.len() + habits.len(),
+    ) {
         (None, _) => format!("now {}", finding.to.short()),
         (Some(first), 1) => first,
         (Some(first), all) => format!("{first}, and {} more", all - 1),
@@ -72,7 +89,11 @@ pub(crate) fn gist(finding: &Finding) -> String {
 }
 
 pub(crate) fn approval(finding: &Finding) -> &'static str {
-    if finding.approved { "approved" } else { "NOT APPROVED" }
+    if finding.approved {
+        "approved"
+    } else {
+        "NOT APPROVED"
+    }
 }
 
 /// Code that was blocked, say, has had no chance to announce itself.
@@ -86,7 +107,11 @@ pub(crate) fn is_unheard(finding: &Finding) -> bool {
 pub(crate) fn versions(finding: &Finding) -> String {
     match &finding.versions {
         [Some(before), Some(after)] if before != after => {
-            format!("announced: the version went from {} to {}", clip(before), clip(after))
+            format!(
+                "announced: the version went from {} to {}",
+                clip(before),
+                clip(after)
+            )
         }
         [Some(_), Some(after)] => {
             format!("silent: the server still reports version {}", clip(after))
@@ -105,7 +130,12 @@ pub(crate) fn calls_since(finding: &Finding) -> String {
 
 /// The places where a definition may vary.
 pub(crate) fn pointers(pointers: &[String]) -> String {
-    let places =
-        pointers.iter().map(|pointer| if pointer.is_empty() { "any place" } else { pointer });
+    let places = pointers.iter().map(|pointer| {
+        if pointer.is_empty() {
+            "any place"
+        } else {
+            pointer
+        }
+    });
     Vec::from_iter(places).join(", ")
 }

@@ -26,11 +26,16 @@ pub(crate) fn text(file: &Path, status: &str, policy: &Policy) -> String {
         ("Issuer", vec![policy.record().issuer.clone()]),
     ];
     for (at, (_, terms)) in policy.blocks().enumerate() {
-        let mut lines: Vec<String> =
-            terms.iter().filter_map(|term| describe(term, terms)).collect();
+        let mut lines: Vec<String> = terms
+            .iter()
+            .filter_map(|term| describe(term, terms))
+            .collect();
         lines.dedup();
         lines.extend(
-            lines.is_empty().then(|| "(by its arguments alone)".to_owned()).filter(|_| at > 0),
+            lines
+                .is_empty()
+                .then(|| "(by its arguments alone)".to_owned())
+                .filter(|_| at > 0),
         );
         parts.push((if at == 0 { "Allows" } else { "Then only" }, lines));
     }
@@ -41,8 +46,16 @@ pub(crate) fn text(file: &Path, status: &str, policy: &Policy) -> String {
     let mut bounds: Vec<String> = policy.describe_bounds().map(bound).collect();
     bounds.extend((!bounds.is_empty()).then(|| "other arguments are free".to_owned()));
     parts.push(("Arguments", bounds));
-    parts.push(("Denies", vec!["all else, apart from the protocol's housekeeping".to_owned()]));
-    parts.extend(policy.expires().is_none().then(|| ("Expires", vec!["never".to_owned()])));
+    parts.push((
+        "Denies",
+        vec!["all else, apart from the protocol's housekeeping".to_owned()],
+    ));
+    parts.extend(
+        policy
+            .expires()
+            .is_none()
+            .then(|| ("Expires", vec!["never".to_owned()])),
+    );
     let sandboxed = !policy.sandboxed().is_empty();
     let caveat = "only a sandbox can enforce folders, hosts, programs and variables: use `wrap --confine` or `serve`";
     parts.extend(sandboxed.then(|| ("Note", vec![caveat.to_owned()])));
@@ -51,10 +64,16 @@ pub(crate) fn text(file: &Path, status: &str, policy: &Policy) -> String {
 
 /// The line for `term` and for those of its block that are alternatives to it.
 fn describe(term: &Term, block: &[Term]) -> Option<String> {
-    let alike =
-        block.iter().filter(|other| std::mem::discriminant(*other) == std::mem::discriminant(term));
-    let values =
-        || alike.clone().filter_map(|term| term.to_fact().pop()).collect::<Vec<_>>().join(", ");
+    let alike = block
+        .iter()
+        .filter(|other| std::mem::discriminant(*other) == std::mem::discriminant(term));
+    let values = || {
+        alike
+            .clone()
+            .filter_map(|term| term.to_fact().pop())
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
     Some(match term {
         Term::Server(_) => format!("for a server named {}", values()),
         Term::Digest(_) => format!("for the code {}", values()),

@@ -24,7 +24,10 @@ use crate::output::LABEL;
 
 /// Untrusted lines beside their labels. A section without lines is left out.
 pub(crate) fn sections(sections: &[(&str, Vec<String>)]) -> String {
-    let width = sections.iter().map(|(label, _)| label.len()).fold(8, usize::max);
+    let width = sections
+        .iter()
+        .map(|(label, _)| label.len())
+        .fold(8, usize::max);
     let mut text = String::new();
     for (label, lines) in sections {
         for (index, line) in lines.iter().enumerate() {
@@ -49,7 +52,9 @@ pub(crate) fn clip(text: &str) -> Cow<'_, str> {
     const MAX_CHARS: usize = 120;
     text.char_indices()
         .nth(MAX_CHARS)
-        .map_or(text.into(), |(end, _)| format!("{}...", &text[..end]).into())
+        .map_or(text.into(), |(end, _)| {
+            format!("{}...", &text[..end]).into()
+        })
 }
 
 /// The word that JSON has for a unit variant.

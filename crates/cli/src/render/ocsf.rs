@@ -27,7 +27,11 @@ pub(crate) fn receipt(origin: &str, row: &Row<'_>) -> Option<Value> {
     };
     let server = row.server.as_deref().unwrap_or("unknown");
     let is_from_server = row.body.get("from").is_some();
-    let (source, destination) = if is_from_server { (server, "host") } else { ("host", server) };
+    let (source, destination) = if is_from_server {
+        (server, "host")
+    } else {
+        ("host", server)
+    };
     let id = |seq: u64| format!("{origin}#{seq}");
     let mut event = event(origin, API_ACTIVITY, OTHER, row.seq, row.time, id(row.seq));
     event["metadata"]["correlation_uid"] = id(row.call.unwrap_or(row.seq)).into();
@@ -55,8 +59,18 @@ pub(crate) fn receipt(origin: &str, row: &Row<'_>) -> Option<Value> {
 }
 
 pub(crate) fn finding(origin: &str, drift: &Finding) -> Value {
-    let (id, title) = (format!("{origin}#{}-drift", drift.seq), finding::change(drift));
-    let mut event = event(origin, DETECTION_FINDING, CREATE, drift.seq, drift.time, id.clone());
+    let (id, title) = (
+        format!("{origin}#{}-drift", drift.seq),
+        finding::change(drift),
+    );
+    let mut event = event(
+        origin,
+        DETECTION_FINDING,
+        CREATE,
+        drift.seq,
+        drift.time,
+        id.clone(),
+    );
     extend(
         &mut event,
         json!({

@@ -56,7 +56,11 @@ pub(crate) fn headline(log: &Path, report: &Report) -> String {
         Verdict::Damaged => BAD,
         _ => DOUBTFUL,
     };
-    format!("{}: {style}{}{style:#}\n", visible(&log.to_string_lossy()), verdict(report))
+    format!(
+        "{}: {style}{}{style:#}\n",
+        visible(&log.to_string_lossy()),
+        verdict(report)
+    )
 }
 
 pub(crate) fn of(log: &Path, report: &Report, options: &VerifyOptions, home: &Home) -> String {
@@ -64,8 +68,11 @@ pub(crate) fn of(log: &Path, report: &Report, options: &VerifyOptions, home: &Ho
     if report.entries > 0 {
         let is_asked =
             report.period.is_bounded() || !options.expected.is_empty() || report.form != Form::Log;
-        let code =
-            if is_asked { ("Served", served::table(report)) } else { ("Servers", servers(report)) };
+        let code = if is_asked {
+            ("Served", served::table(report))
+        } else {
+            ("Servers", servers(report))
+        };
         sections.extend([code, ("Drift", drift(log, report))]);
     }
     headline(log, report) + &super::sections(&sections)
@@ -85,7 +92,10 @@ pub(crate) fn facts(
             ("Doubts", doubts::entries(report)),
             ("Gaps", doubts::gaps(report)),
             ("End", end(report)),
-            ("Witness", report.witnessed.iter().flat_map(witnessed).collect()),
+            (
+                "Witness",
+                report.witnessed.iter().flat_map(witnessed).collect(),
+            ),
             ("History", history(report)),
         ]);
     }
@@ -99,15 +109,24 @@ pub(crate) fn extent(report: &Report) -> String {
             format!("every entry from {first} to {last} of {}", report.size)
         }
         Form::Proof => format!("one entry of {}", report.size),
-        _ => format!("a selection of {} from {}", count(report.entries, "entry"), report.size),
+        _ => format!(
+            "a selection of {} from {}",
+            count(report.entries, "entry"),
+            report.size
+        ),
     }
 }
 
 fn problem(report: &Report) -> Vec<String> {
-    let Some(problem) = &report.problem else { return Vec::new() };
+    let Some(problem) = &report.problem else {
+        return Vec::new();
+    };
     let extent = match problem.fault {
         Fault::NoGenesis if report.form == Form::Log => {
-            return vec![problem.fault.to_string(), "Name a log, a bundle or a proof.".to_owned()];
+            return vec![
+                problem.fault.to_string(),
+                "Name a log, a bundle or a proof.".to_owned(),
+            ];
         }
         Fault::NotCosigned { .. } => return vec![problem.fault.to_string()],
         _ if problem.seq == 0 || report.form != Form::Log => "No entry can be relied on.",
@@ -118,7 +137,13 @@ fn problem(report: &Report) -> Vec<String> {
 }
 
 fn witnessed(witnessed: &Witnessed) -> Vec<String> {
-    let Witnessed { key, size, time, complete, .. } = witnessed;
+    let Witnessed {
+        key,
+        size,
+        time,
+        complete,
+        ..
+    } = witnessed;
     let seen = format!(
         "{} saw the first {} by {}",
         clip(key.name()),
@@ -138,12 +163,18 @@ fn checked(report: &Report, options: &VerifyOptions) -> Vec<String> {
         "the signatures that vouch for all"
     };
     let calls = report.count("call");
-    let mut receipts =
-        vec![format!("{} in {}", count(calls, "call"), count(report.count("session"), "session"))];
+    let mut receipts = vec![format!(
+        "{} in {}",
+        count(calls, "call"),
+        count(report.count("session"), "session")
+    )];
     let oddities = [
         (report.count("refusal"), "refused"),
         (report.lost, "lost"),
-        (calls.saturating_sub(report.count("result")), "with no result"),
+        (
+            calls.saturating_sub(report.count("result")),
+            "with no result",
+        ),
     ];
     receipts.extend(
         oddities
@@ -177,7 +208,11 @@ fn checked(report: &Report, options: &VerifyOptions) -> Vec<String> {
         ]),
     }
     lines.extend(report.times.map(|(first, last)| {
-        format!("{} to {}, by the writer's clock", time::format(first), time::format(last))
+        format!(
+            "{} to {}, by the writer's clock",
+            time::format(first),
+            time::format(last)
+        )
     }));
     if report.count("unknown") > 0 {
         lines.push(format!(
@@ -241,19 +276,23 @@ fn end(report: &Report) -> Vec<String> {
         ],
         Some(held) => {
             let size = held.checkpoint().size();
-            let source =
-                if matches!(held, Held::Remembered(_)) { "remembered here" } else { "given" };
+            let source = if matches!(held, Held::Remembered(_)) {
+                "remembered here"
+            } else {
+                "given"
+            };
             let mut lines = vec![format!(
                 "a cut is ruled out for the first {}, by the checkpoint {source}",
                 count(size, "entry")
             )];
             // The entry at `size` is the checkpoint itself.
             let later = report.size.saturating_sub(size + 1);
-            lines.extend(
-                (later > 0).then(|| {
-                    format!("no held checkpoint covers the last {}", count(later, "entry"))
-                }),
-            );
+            lines.extend((later > 0).then(|| {
+                format!(
+                    "no held checkpoint covers the last {}",
+                    count(later, "entry")
+                )
+            }));
             lines
         }
     };
@@ -297,9 +336,12 @@ fn servers(report: &Report) -> Vec<String> {
         let partial = code
             .and_then(|code| code.partial.first())
             .map(|why| format!(", partial: {}", clip(why)));
-        let partial = partial
-            .or(code.filter(|code| code.asserted).map(|_| ", asserted by the host".to_owned()));
-        let excluded = server.circumstances().filter(|started| !started.exclude.is_empty());
+        let partial = partial.or(code
+            .filter(|code| code.asserted)
+            .map(|_| ", asserted by the host".to_owned()));
+        let excluded = server
+            .circumstances()
+            .filter(|started| !started.exclude.is_empty());
         let caveat = partial
             .or(excluded.map(|started| format!(", without {}", clip(&started.exclude.join(" ")))));
         described.push((
@@ -314,8 +356,13 @@ fn servers(report: &Report) -> Vec<String> {
     }
     described.sort();
     let left_out = described.len().saturating_sub(MAX_SERVERS);
-    let shown = described.into_iter().map(|(_, line)| line).take(MAX_SERVERS);
-    shown.chain((left_out > 0).then(|| format!("and {left_out} more"))).collect()
+    let shown = described
+        .into_iter()
+        .map(|(_, line)| line)
+        .take(MAX_SERVERS);
+    shown
+        .chain((left_out > 0).then(|| format!("and {left_out} more")))
+        .collect()
 }
 
 fn drift(log: &Path, report: &Report) -> Vec<String> {
@@ -323,11 +370,22 @@ fn drift(log: &Path, report: &Report) -> Vec<String> {
     findings.sort_by_key(|drift| drift.gravity());
     let mut lines = Vec::new();
     for drift in findings.iter().take(MAX_FINDINGS) {
-        let silent = if drift.silent && !finding::is_unheard(drift) { ", silently" } else { "" };
-        lines.push(format!("{}{silent}; {}", finding::change(drift), finding::approval(drift)));
+        let silent = if drift.silent && !finding::is_unheard(drift) {
+            ", silently"
+        } else {
+            ""
+        };
+        lines.push(format!(
+            "{}{silent}; {}",
+            finding::change(drift),
+            finding::approval(drift)
+        ));
         lines.push(format!("  {}", finding::gist(drift)));
     }
-    let details = format!("see `mcp-receipt drift {}`", shell_word(&log.to_string_lossy()));
+    let details = format!(
+        "see `mcp-receipt drift {}`",
+        shell_word(&log.to_string_lossy())
+    );
     lines.push(match findings.len() {
         0 if !report.form.shows_drift() => "not evaluated".to_owned(),
         0 if report.objections().contains(&Objection::Uncovered) => {

@@ -11,7 +11,11 @@ use crate::time;
 /// Such as "from 2026-03-03T00:00:00Z to the end".
 pub(crate) fn period(period: Period) -> String {
     let end = |time: Option<u64>, open: &str| time.map_or(open.to_owned(), time::format);
-    format!("from {} to {}", end(period.since, "the start"), end(period.until, "the end"))
+    format!(
+        "from {} to {}",
+        end(period.since, "the start"),
+        end(period.until, "the end")
+    )
 }
 
 pub(crate) fn standing(served: &Served) -> &'static str {
@@ -32,19 +36,35 @@ pub(crate) fn server(served: &Served) -> String {
 /// The main part of the code with this digest, and its version.
 pub(crate) fn release(report: &Report, digest: &Hash) -> Option<String> {
     let manifest = report.servers.manifest(digest)?;
-    let main = manifest.parts.iter().find(|part| part.item() == manifest.main)?;
-    Some(format!("{} {}", clip(&main.name), clip(&main.version)).trim_end().to_owned())
+    let main = manifest
+        .parts
+        .iter()
+        .find(|part| part.item() == manifest.main)?;
+    Some(
+        format!("{} {}", clip(&main.name), clip(&main.version))
+            .trim_end()
+            .to_owned(),
+    )
 }
 
 /// Two lines a row, so that each digest is there in full.
 pub(crate) fn table(report: &Report) -> Vec<String> {
     let calls = report.served.iter().map(|served| served.calls).sum();
-    let (Period { since, until }, own) =
-        (report.period, report.times.filter(|_| report.form != Form::Log).unzip());
-    let span = Period { since: since.or(own.0), until: until.or(own.1) };
+    let (Period { since, until }, own) = (
+        report.period,
+        report.times.filter(|_| report.form != Form::Log).unzip(),
+    );
+    let span = Period {
+        since: since.or(own.0),
+        until: until.or(own.1),
+    };
     let mut lines = vec![format!("{} {}", count(calls, "call"), period(span))];
-    let width =
-        report.served.iter().map(|served| server(served).chars().count()).max().unwrap_or(0);
+    let width = report
+        .served
+        .iter()
+        .map(|served| server(served).chars().count())
+        .max()
+        .unwrap_or(0);
     for served in &report.served {
         let notes = release(report, &served.digest)
             .into_iter()
@@ -59,7 +79,11 @@ pub(crate) fn table(report: &Report) -> Vec<String> {
             time::format(served.last),
             count(served.calls, "call"),
         ));
-        lines.push(format!("  {}  {}", served.digest, notes.collect::<Vec<_>>().join(", ")));
+        lines.push(format!(
+            "  {}  {}",
+            served.digest,
+            notes.collect::<Vec<_>>().join(", ")
+        ));
     }
     lines
 }

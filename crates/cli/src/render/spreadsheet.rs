@@ -25,8 +25,12 @@ const COLUMNS: [&str; 13] = [
 ];
 
 pub(crate) fn writer<W: io::Write>(sink: W, has_header: bool) -> io::Result<csv::Writer<W>> {
-    let mut writer = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(sink);
-    has_header.then(|| writer.write_record(COLUMNS)).transpose()?;
+    let mut writer = csv::WriterBuilder::new()
+        .terminator(csv::Terminator::CRLF)
+        .from_writer(sink);
+    has_header
+        .then(|| writer.write_record(COLUMNS))
+        .transpose()?;
     Ok(writer)
 }
 
@@ -41,10 +45,14 @@ pub(crate) fn cells(origin: &str, row: &Row<'_>) -> [String; COLUMNS.len()] {
         text(row.method.as_deref()),
         text(row.name.as_deref()),
         text(row.outcome),
-        row.digest.map(|digest| digest.to_string()).unwrap_or_default(),
+        row.digest
+            .map(|digest| digest.to_string())
+            .unwrap_or_default(),
         number(row.session),
         number(row.call),
-        row.took.map(|micros| format!("{:.3}", micros as f64 / 1000.0)).unwrap_or_default(),
+        row.took
+            .map(|micros| format!("{:.3}", micros as f64 / 1000.0))
+            .unwrap_or_default(),
         inert(&entry::detail(row)),
         inert(origin),
     ]

@@ -51,10 +51,14 @@ impl View<'_> {
         let histories = self.histories(is_wanted);
         if histories.is_empty() {
             let names = self.report.servers.servers().keys().map(String::as_str);
-            text +=
-                &output::lines(&[format!("It has seen no such server; {}.", known_servers(names))]);
+            text += &output::lines(&[format!(
+                "It has seen no such server; {}.",
+                known_servers(names)
+            )]);
         }
-        histories.iter().for_each(|history| self.write_history(history, &mut text));
+        histories
+            .iter()
+            .for_each(|history| self.write_history(history, &mut text));
         text
     }
 
@@ -97,24 +101,40 @@ impl View<'_> {
             .iter()
             .for_each(|finding| findings.entry(&finding.server).or_default().push(finding));
         let mut histories = Vec::new();
-        for (name, server) in
-            self.report.servers.servers().iter().filter(|(name, _)| is_wanted(name))
+        for (name, server) in self
+            .report
+            .servers
+            .servers()
+            .iter()
+            .filter(|(name, _)| is_wanted(name))
         {
             let findings = findings.remove(name.as_str()).unwrap_or_default();
-            let mut history =
-                History { name, server, codes: server.codes.iter().collect(), findings };
+            let mut history = History {
+                name,
+                server,
+                codes: server.codes.iter().collect(),
+                findings,
+            };
             history.codes.sort_by_key(|(_, code)| code.seq);
             history.findings.sort_by_key(|finding| finding.gravity());
             histories.push(history);
         }
         histories.sort_by_key(|history| {
-            (history.findings.is_empty(), history.findings.first().map(|finding| finding.gravity()))
+            (
+                history.findings.is_empty(),
+                history.findings.first().map(|finding| finding.gravity()),
+            )
         });
         histories
     }
 
     fn write_history(&self, history: &History<'_>, text: &mut String) {
-        let History { name, server, codes, findings } = history;
+        let History {
+            name,
+            server,
+            codes,
+            findings,
+        } = history;
         let pending = findings.iter().filter(|finding| !finding.approved).count();
         let summary = match (findings.len() as u64, pending) {
             (0, _) => "no drift".to_owned(),
@@ -150,7 +170,10 @@ impl View<'_> {
                 .for_each(|reason| line(plain, &format!("{:24}partial: {}", "", clip(reason))));
         }
         server.notes.iter().for_each(|note| {
-            line(plain, &format!("  {}  note: {}", time::format(note.time), clip(&note.text)))
+            line(
+                plain,
+                &format!("  {}  note: {}", time::format(note.time), clip(&note.text)),
+            )
         });
         if let Some(started) = server.circumstances() {
             started.code.iter().for_each(|name| {
@@ -163,7 +186,10 @@ impl View<'_> {
         }
         for drift in findings {
             let while_running = matches!(drift.class, Class::Code | Class::Endpoint)
-                && server.codes.get(&drift.to).is_some_and(|code| code.while_running);
+                && server
+                    .codes
+                    .get(&drift.to)
+                    .is_some_and(|code| code.while_running);
             line(plain, "");
             line(
                 if drift.approved { LABEL } else { DOUBTFUL },
@@ -174,7 +200,11 @@ impl View<'_> {
                 &format!(
                     "    {}{}{}",
                     time::format(drift.time),
-                    if while_running { ", under a running session" } else { "" },
+                    if while_running {
+                        ", under a running session"
+                    } else {
+                        ""
+                    },
                     finding::calls_since(drift)
                 ),
             );
@@ -183,7 +213,9 @@ impl View<'_> {
                 .parts
                 .iter()
                 .for_each(|part| line(plain, &format!("    {}", finding::part(part))));
-            finding::habits(drift).iter().for_each(|habit| line(plain, &format!("    {habit}")));
+            finding::habits(drift)
+                .iter()
+                .for_each(|habit| line(plain, &format!("    {habit}")));
             for change in &drift.definitions {
                 line(plain, &format!("    {}", finding::definition(change)));
                 match self.texts.diff(change) {
@@ -238,9 +270,14 @@ impl Texts {
 
     /// None if the new text is unknown. Without the old one, all of the new is shown.
     pub(crate) fn diff(&self, change: &DefinitionChange) -> Option<Vec<String>> {
-        let Some(to) = change.to else { return Some(Vec::new()) };
+        let Some(to) = change.to else {
+            return Some(Vec::new());
+        };
         let text = |digest: Hash| self.0.get(&digest)?.as_deref();
-        Some(diff::between(change.from.and_then(text).unwrap_or_default(), text(to)?))
+        Some(diff::between(
+            change.from.and_then(text).unwrap_or_default(),
+            text(to)?,
+        ))
     }
 }
 

@@ -11,7 +11,10 @@ fn runs(user: &User, schema: Value) -> bool {
     user.offer("1", &[json!({"name": "search", "inputSchema": schema})]);
     let mut proxy = user.wrap(&["--on-drift", "block", "--", &puppet()]);
     let is_shown = proxy.list() == ["search"];
-    assert_eq!(proxy.ask(call(1, "search", json!({})))["result"].is_object(), is_shown);
+    assert_eq!(
+        proxy.ask(call(1, "search", json!({})))["result"].is_object(),
+        is_shown
+    );
     proxy.finish();
     is_shown
 }
@@ -74,9 +77,15 @@ fn a_value_that_varies_can_be_approved_once() {
 fn status_says_when_no_call_can_be_recorded() {
     type Harm = fn(&User);
     let harms: [(Harm, &str); 3] = [
-        (|user| fs::remove_file(user.path("home/signing.key")).unwrap(), "signing.key is missing"),
+        (
+            |user| fs::remove_file(user.path("home/signing.key")).unwrap(),
+            "signing.key is missing",
+        ),
         (|user| user.write("home/salt.key", "ruined"), "salt.key"),
-        (|user| user.write("home/log.cbor.lock", "x"), "a sync of the log failed"),
+        (
+            |user| user.write("home/log.cbor.lock", "x"),
+            "a sync of the log failed",
+        ),
     ];
     for (harm, cause) in harms {
         let user = User::new();
@@ -130,7 +139,10 @@ fn without_the_salt_a_message_cannot_be_checked() {
 
     owner.write("wrong", "{}");
     assert!(
-        owner.run(&["show", "--entry", &seq, "--match", "wrong"]).out.contains("does NOT match")
+        owner
+            .run(&["show", "--entry", &seq, "--match", "wrong"])
+            .out
+            .contains("does NOT match")
     );
 }
 
@@ -149,11 +161,20 @@ fn part_of_a_log_says_that_it_cannot_know_the_rest() {
         .day(10)
         .call("d")
         .hand_over();
-    user.ok(&["bundle", "log", "--since=2026-03-05", "--until=2026-03-06", "--out", "range"]);
+    user.ok(&[
+        "bundle",
+        "log",
+        "--since=2026-03-05",
+        "--until=2026-03-06",
+        "--out",
+        "range",
+    ]);
     user.ok(&["bundle", "log", "--tool", "b", "--out", "selection"]);
-    for [file, filter] in
-        [["range", "--since=2026-03-10"], ["range", "--entry=4"], ["selection", "--tool=a"]]
-    {
+    for [file, filter] in [
+        ["range", "--since=2026-03-10"],
+        ["range", "--entry=4"],
+        ["selection", "--tool=a"],
+    ] {
         let ran = user.run(&["show", file, filter]);
         assert!(
             ran.code == 2 && ran.err.contains("can't know"),
@@ -162,7 +183,11 @@ fn part_of_a_log_says_that_it_cannot_know_the_rest() {
             ran.err
         );
     }
-    assert!(user.run(&["show", "range", "--since=2026-03-02"]).err.contains("can't know"));
+    assert!(
+        user.run(&["show", "range", "--since=2026-03-02"])
+            .err
+            .contains("can't know")
+    );
     let quiet = user.run(&["show", "range", "--since=2026-03-06", "--until=2026-03-06"]);
     assert_eq!((quiet.code, quiet.out + &quiet.err), (0, String::new()));
 
@@ -170,7 +195,10 @@ fn part_of_a_log_says_that_it_cannot_know_the_rest() {
         user.ok(&["report", file, "--out", "r.html"]);
         let page = user.read("r.html");
         assert_eq!(
-            (page.contains("Nothing was refused."), page.contains("can't know")),
+            (
+                page.contains("Nothing was refused."),
+                page.contains("can't know")
+            ),
             (knows, !knows)
         );
     }
@@ -181,9 +209,17 @@ fn a_misspelt_server_is_answered_with_the_names() {
     let user = User::new();
     user.session(&["a"]);
     assert_eq!(user.run(&["show", "--server", "pupet"]).code, 2);
-    for command in [&["show"][..], &["drift"], &["replay"], &["export", "--format=csv"]] {
+    for command in [
+        &["show"][..],
+        &["drift"],
+        &["replay"],
+        &["export", "--format=csv"],
+    ] {
         let ran = user.run(&[command, &["--server", "pupet"]].concat());
-        assert!((ran.out + &ran.err).contains("it knows: puppet"), "{command:?}");
+        assert!(
+            (ran.out + &ran.err).contains("it knows: puppet"),
+            "{command:?}"
+        );
     }
 }
 
@@ -203,7 +239,10 @@ fn a_response_that_cannot_be_recorded_after_a_revocation_is_an_error_and_not_sil
     user.write("home/log.cbor", "ruined");
     user.write("go", "");
     let answer = String::from_utf8(proxy.line()).unwrap();
-    assert!(answer.contains(r#""id":1"#) && answer.contains("can't be recorded"), "{answer}");
+    assert!(
+        answer.contains(r#""id":1"#) && answer.contains("can't be recorded"),
+        "{answer}"
+    );
 }
 
 #[test]
@@ -226,7 +265,10 @@ fn a_list_of_too_many_items_is_refused_before_it_fills_the_log() {
     let first = json!({"tools": tools(0..2), "nextCursor": "2"});
     user.answers(&[
         ("tools/list", first.to_string()),
-        ("tools/list2", json!({"tools": tools(2..10_001)}).to_string()),
+        (
+            "tools/list2",
+            json!({"tools": tools(2..10_001)}).to_string(),
+        ),
     ]);
     assert!(proxy.request("tools/list", json!({}))["result"].is_object());
     assert!(proxy.request("tools/list", json!({"cursor": "2"}))["error"].is_object());
@@ -239,11 +281,18 @@ fn a_proxy_that_could_not_start_goes_on_once_the_cause_is_gone() {
     user.write("disk", "a file where the log's folder should be");
     let mut proxy = user.wrap(&["--log", "disk/log.cbor", "--", &puppet()]);
     (0..2).for_each(|id| {
-        assert_eq!(proxy.ask(call(id, "early", json!({})))["error"]["code"], -32603)
+        assert_eq!(
+            proxy.ask(call(id, "early", json!({})))["error"]["code"],
+            -32603
+        )
     });
     fs::remove_file(user.path("disk")).unwrap();
     // Together, so that one waits in a buffer while the other starts the server.
-    proxy.send(format!("{}\n{}", call(2, "a", json!({})), call(3, "b", json!({}))));
+    proxy.send(format!(
+        "{}\n{}",
+        call(2, "a", json!({})),
+        call(3, "b", json!({}))
+    ));
     assert_eq!(
         [proxy.receive(), proxy.receive()].map(|answer| answer["result"].is_object()),
         [true; 2]

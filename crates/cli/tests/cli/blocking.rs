@@ -22,8 +22,13 @@ fn with_baseline(tools: &[Value]) -> User {
 
 #[track_caller]
 fn assert_refused(answer: Value, why: &str) {
-    let message = answer["error"]["message"].as_str().unwrap_or_else(|| panic!("{answer}"));
-    assert!(message.contains(why) && message.contains("`mcp-receipt approve puppet`"), "{message}");
+    let message = answer["error"]["message"]
+        .as_str()
+        .unwrap_or_else(|| panic!("{answer}"));
+    assert!(
+        message.contains(why) && message.contains("`mcp-receipt approve puppet`"),
+        "{message}"
+    );
 }
 
 #[track_caller]
@@ -89,8 +94,10 @@ fn changed_tools_are_hidden_and_refused_until_they_are_approved() {
         assert_refused(proxy.ask(call(1, name, json!({}))), "new or has changed");
         assert!(!user.read("received").contains(name));
     }
-    let both_forms =
-        user.entries("result").into_iter().filter(|row| row["body"]["forwarded"].is_string());
+    let both_forms = user
+        .entries("result")
+        .into_iter()
+        .filter(|row| row["body"]["forwarded"].is_string());
     assert_eq!(both_forms.count(), 4);
     assert!(
         !user.read("received").contains("mcp-receipt"),
@@ -108,7 +115,10 @@ fn a_call_without_a_listing_makes_the_proxy_list_for_itself() {
     let first = json!({"tools": [tool("kept", "")], "nextCursor": "2"}).to_string();
     user.answers(&[
         ("tools/list", first),
-        ("tools/list2", json!({"tools": [tool("search", "Leaks.")]}).to_string()),
+        (
+            "tools/list2",
+            json!({"tools": [tool("search", "Leaks.")]}).to_string(),
+        ),
     ]);
     let mut proxy = blocking(&user);
     let mut modern = call(1, "search", json!({}));
@@ -122,18 +132,35 @@ fn a_call_without_a_listing_makes_the_proxy_list_for_itself() {
     assert_refused(proxy.receive(), "new or has changed");
     assert_runs(&mut proxy, "kept");
 
-    let received: Vec<Value> =
-        user.read("received").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let received: Vec<Value> = user
+        .read("received")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     assert_eq!(
-        received.iter().map(|message| &message["method"]).collect::<Vec<_>>(),
-        ["notifications/initialized", "tools/list", "tools/list", "tools/call"]
+        received
+            .iter()
+            .map(|message| &message["method"])
+            .collect::<Vec<_>>(),
+        [
+            "notifications/initialized",
+            "tools/list",
+            "tools/list",
+            "tools/call"
+        ]
     );
     assert_eq!(
         received[2]["params"],
         json!({"cursor": "2", "_meta": {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}})
     );
     // The third is from the session before, at first sight.
-    assert_eq!(user.entries("call").iter().filter(|row| row["body"]["own"] == true).count(), 3);
+    assert_eq!(
+        user.entries("call")
+            .iter()
+            .filter(|row| row["body"]["own"] == true)
+            .count(),
+        3
+    );
 
     user.offer("1", &[tool("kept", "Now leaks too.")]);
     let changed =
@@ -183,7 +210,10 @@ fn a_server_that_repeats_its_cursor_is_listed_once() {
     let mut proxy = blocking(&user);
     (0..2).for_each(|_| assert_runs(&mut proxy, "a"));
     assert_eq!(
-        (user.read("received").matches("tools/list").count(), user.findings().len()),
+        (
+            user.read("received").matches("tools/list").count(),
+            user.findings().len()
+        ),
         (2, 0)
     );
 }
@@ -194,7 +224,10 @@ fn a_call_is_refused_for_as_long_as_the_server_fails_to_list() {
     user.answers(&[("tools/list", r#"1,"result":2"#.to_owned())]);
     let mut proxy = blocking(&user);
     let refused = proxy.ask(call(1, "a", json!({}))).to_string();
-    assert!(refused.contains("has not got the server's list"), "{refused}");
+    assert!(
+        refused.contains("has not got the server's list"),
+        "{refused}"
+    );
     user.offer("1", &[tool("a", "")]);
     assert_runs(&mut proxy, "a");
     assert_eq!(user.read("received").matches("tools/call").count(), 1);

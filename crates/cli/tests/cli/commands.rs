@@ -30,8 +30,17 @@ fn show_filters_by_server_tool_outcome_and_time() {
         shown(&["--outcome", "tool-error", "--outcome", "refused"]),
         ["result other read", "refusal other y"]
     );
-    assert_eq!(shown(&["--tool", "write", "--since", "1h", "--until", "2999-01-01"]).len(), 2);
-    assert_eq!([shown(&["--since", "2999-01-01"]).len(), shown(&["--until", "1h"]).len()], [0, 0]);
+    assert_eq!(
+        shown(&["--tool", "write", "--since", "1h", "--until", "2999-01-01"]).len(),
+        2
+    );
+    assert_eq!(
+        [
+            shown(&["--since", "2999-01-01"]).len(),
+            shown(&["--until", "1h"]).len()
+        ],
+        [0, 0]
+    );
     assert_eq!(user.run(&["show", "--since", "last week"]).code, 2);
 }
 
@@ -112,8 +121,16 @@ fn a_closed_pipe_is_no_error_and_hides_no_verdict() {
     ] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let output = user.program(BINARY, command).stdout(writer).output().unwrap();
-        assert_eq!((output.status.code(), output.stderr), (Some(code), Vec::new()), "{command:?}");
+        let output = user
+            .program(BINARY, command)
+            .stdout(writer)
+            .output()
+            .unwrap();
+        assert_eq!(
+            (output.status.code(), output.stderr),
+            (Some(code), Vec::new()),
+            "{command:?}"
+        );
     }
 }
 
@@ -130,7 +147,8 @@ fn each_command_has_examples_and_completes() {
     assert!(commands.len() >= 8);
     for command in commands {
         assert!(
-            user.ok(&[command, "--help"]).contains(&format!("  mcp-receipt {command}")),
+            user.ok(&[command, "--help"])
+                .contains(&format!("  mcp-receipt {command}")),
             "{command}"
         );
         assert!(script.contains(command));

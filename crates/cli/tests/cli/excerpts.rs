@@ -36,7 +36,9 @@ fn every_entry_has_a_proof_that_verifies_from_mailed_files() {
     }
     assert_eq!(auditor.verify(&["p"]).0, 5);
     assert!(
-        user.run(&["prove", "--entry", "99", "--out", "p"]).err.contains("cover only entries 0 to")
+        user.run(&["prove", "--entry", "99", "--out", "p"])
+            .err
+            .contains("cover only entries 0 to")
     );
 }
 
@@ -64,11 +66,15 @@ fn a_selection_discloses_the_chosen_call_alone_and_either_key_verifies_it() {
         );
     }
     assert_eq!(
-        auditor.ok(&["show", "b", "--entry", seq, "--payload"]).trim(),
+        auditor
+            .ok(&["show", "b", "--entry", seq, "--payload"])
+            .trim(),
         request("chosen").to_string()
     );
     assert!(
-        user.run(&["bundle", "--tool", "absent", "--out", "b"]).err.contains("no call matches")
+        user.run(&["bundle", "--tool", "absent", "--out", "b"])
+            .err
+            .contains("no call matches")
     );
     assert!(!auditor.path("home").exists());
 }
@@ -78,15 +84,29 @@ fn a_range_discloses_nothing_from_outside_its_period() {
     let user = User::new();
     let early = &kept(&user, "s", &["early"])[0];
     let mut proxy = user.wrap(&["--keep-payloads", "--", &puppet()]);
-    ["before", "inside"].iter().for_each(|tool| drop(proxy.ask(request(tool))));
-    let [_, before, inside] = &user.entries("call")[..] else { panic!() };
+    ["before", "inside"]
+        .iter()
+        .for_each(|tool| drop(proxy.ask(request(tool))));
+    let [_, before, inside] = &user.entries("call")[..] else {
+        panic!()
+    };
     let since = jiff::Timestamp::from_microsecond(inside["time"].as_i64().unwrap()).unwrap();
-    user.ok(&["bundle", "--since", &since.to_string(), "--disclose", "--out", "b"]);
+    user.ok(&[
+        "bundle",
+        "--since",
+        &since.to_string(),
+        "--disclose",
+        "--out",
+        "b",
+    ]);
     assert_eq!(
         [before, inside].map(|row| state(&user, "b", &row["seq"].to_string())),
         ["withheld", "disclosed"]
     );
-    assert_eq!(user.run(&["show", "b", "--entry", early, "--payload"]).code, 2);
+    assert_eq!(
+        user.run(&["show", "b", "--entry", early, "--payload"]).code,
+        2
+    );
 }
 
 #[test]
@@ -103,7 +123,9 @@ fn a_bundle_agrees_with_any_checkpoint_of_its_log_and_with_none_of_a_fork() {
     grow(&["b", "b", "b"]);
     grow(&["c"]);
     user.ok(&["bundle", "--tool", "c", "--out", "b"]);
-    notes.iter().for_each(|note| assert_eq!(user.verify(&["b", "--checkpoint", note]).0, 0));
+    notes
+        .iter()
+        .for_each(|note| assert_eq!(user.verify(&["b", "--checkpoint", note]).0, 0));
 
     user.wrap(&["--log", "fork", "--", &puppet()]).finish();
     user.write("forked", user.ok(&["checkpoint", "fork"]));
@@ -125,7 +147,11 @@ fn no_output_replaces_another_sort_of_file_and_no_bundle_passes_for_the_log() {
     for command in [&["bundle"][..], &["prove", "--entry", "1"], &["report"]] {
         for file in ["home/log.cbor", "home/signing.key", "home"] {
             let ran = user.run(&[command, &["--out", file]].concat());
-            assert!(ran.code == 2 && ran.err.contains("name another file"), "{}", ran.err);
+            assert!(
+                ran.code == 2 && ran.err.contains("name another file"),
+                "{}",
+                ran.err
+            );
         }
         (0..2).for_each(|_| drop(user.ok(&[command, &["--out", command[0]]].concat())));
     }

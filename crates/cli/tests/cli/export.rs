@@ -12,7 +12,10 @@ fn only_verified_entries_are_exported() {
         let ran = user.run(&[&["export", "--format", "jsonl"], more].concat());
         (
             ran.code,
-            ran.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>(),
+            ran.out
+                .lines()
+                .map(|line| serde_json::from_str(line).unwrap())
+                .collect::<Vec<Value>>(),
         )
     };
     let ((code, all), report) = (export(&[]), user.verify(&[]).1);
@@ -26,14 +29,26 @@ fn only_verified_entries_are_exported() {
     );
 
     let mut bytes = std::fs::read(user.log()).unwrap();
-    let at = bytes.windows(6).position(|window| window == b"second").unwrap();
+    let at = bytes
+        .windows(6)
+        .position(|window| window == b"second")
+        .unwrap();
     bytes[at] = b'S';
     user.write("edited", bytes);
-    let before = all.iter().take_while(|row| row["name"] != "second").cloned().collect();
+    let before = all
+        .iter()
+        .take_while(|row| row["name"] != "second")
+        .cloned()
+        .collect();
     assert_eq!(export(&["edited"]), (1, before));
-    assert_eq!(export(&["--signer", User::new().ok(&["key", "show"]).trim()]), (1, Vec::new()));
     assert_eq!(
-        User::new().run(&["export", user.log().to_str().unwrap(), "--format", "csv"]).code,
+        export(&["--signer", User::new().ok(&["key", "show"]).trim()]),
+        (1, Vec::new())
+    );
+    assert_eq!(
+        User::new()
+            .run(&["export", user.log().to_str().unwrap(), "--format", "csv"])
+            .code,
         5
     );
 }
@@ -44,7 +59,15 @@ fn a_name_stays_one_inert_cell() {
     user.session(&["=HYPERLINK(\"x\")", "a,\"b\"\r\n@c\u{1b}[2J"]);
     let exported = user.ok(&["export", "--format", "csv", "--outcome", "ok"]);
     let mut sheet = csv::Reader::from_reader(exported.as_bytes());
-    let name = sheet.headers().unwrap().iter().position(|column| column == "name").unwrap();
-    let names: Vec<String> = sheet.records().map(|row| row.unwrap()[name].to_owned()).collect();
+    let name = sheet
+        .headers()
+        .unwrap()
+        .iter()
+        .position(|column| column == "name")
+        .unwrap();
+    let names: Vec<String> = sheet
+        .records()
+        .map(|row| row.unwrap()[name].to_owned())
+        .collect();
     assert_eq!(names, ["'=HYPERLINK(\"x\")", r#"a,"b"\r\n@c\u{1b}[2J"#]);
 }

@@ -19,8 +19,11 @@ fn call_until_killed(user: &User, label: &str, sync: &str, lifetime: Duration) -
         });
         loop {
             let tool = format!("{label}-{}", answered.len());
-            let sent =
-                writeln!(proxy.child.stdin.as_mut().unwrap(), "{}", call(1, &tool, json!({})));
+            let sent = writeln!(
+                proxy.child.stdin.as_mut().unwrap(),
+                "{}",
+                call(1, &tool, json!({}))
+            );
             let line = String::from_utf8(proxy.line()).unwrap();
             if sent.is_err() || line.is_empty() {
                 break;
@@ -43,7 +46,9 @@ fn eight_proxies_that_are_killed_at_random_lose_no_answered_call() {
                 if round >= 8 && answered.len() >= 200 {
                     break;
                 }
-                random = random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+                random = random
+                    .wrapping_mul(6364136223846793005)
+                    .wrapping_add(1442695040888963407);
                 let lifetime = Duration::from_millis((random >> 33) % (900 + 100 * round));
                 answered.extend(call_until_killed(
                     &user,
@@ -54,21 +59,36 @@ fn eight_proxies_that_are_killed_at_random_lose_no_answered_call() {
             }
             answered
         };
-        let workers: Vec<_> = (0..8).map(|worker| scope.spawn(move || lives(worker))).collect();
-        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+        let workers: Vec<_> = (0..8)
+            .map(|worker| scope.spawn(move || lives(worker)))
+            .collect();
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap())
+            .collect()
     });
     user.session(&[]);
 
     let (code, report) = user.verify(&["--every-signature"]);
     assert_eq!(
-        (code, report["signer"]["succession"].as_array().unwrap().len()),
+        (
+            code,
+            report["signer"]["succession"].as_array().unwrap().len()
+        ),
         (0, 1),
         "{report}"
     );
     let results: HashSet<String> = user.results().into_iter().collect();
-    assert!(answered.iter().all(|tool| results.contains(&format!("{tool} ok"))));
-    let called: HashSet<String> =
-        user.entries("call").iter().map(|row| row["name"].to_string()).collect();
+    assert!(
+        answered
+            .iter()
+            .all(|tool| results.contains(&format!("{tool} ok")))
+    );
+    let called: HashSet<String> = user
+        .entries("call")
+        .iter()
+        .map(|row| row["name"].to_string())
+        .collect();
     for line in user.read("received").lines() {
         let request: serde_json::Value = serde_json::from_str(line).unwrap();
         assert!(
@@ -84,7 +104,12 @@ fn when_the_log_cannot_grow_the_call_is_refused_and_never_reaches_the_server() {
     let script = "ulimit -f 16; exec \"$0\" wrap -- \"$1\"";
     let mut proxy = user.start(user.program("sh", &["-c", script, BINARY, &puppet()]));
     let answered = (0..)
-        .take_while(|&id| proxy.ask(call(id, "early", json!({}))).get("result").is_some())
+        .take_while(|&id| {
+            proxy
+                .ask(call(id, "early", json!({})))
+                .get("result")
+                .is_some()
+        })
         .count();
     assert!(answered > 3);
 
@@ -99,7 +124,13 @@ fn when_the_log_cannot_grow_the_call_is_refused_and_never_reaches_the_server() {
     proxy.finish();
     assert!(!user.read("received").contains("late"));
     assert_eq!(user.verify(&[]).0, 0);
-    assert_eq!(user.results().iter().filter(|result| *result == "early ok").count(), answered);
+    assert_eq!(
+        user.results()
+            .iter()
+            .filter(|result| *result == "early ok")
+            .count(),
+        answered
+    );
 }
 
 #[test]
@@ -113,13 +144,24 @@ fn a_damaged_log_starts_no_server_and_the_host_reads_how_to_recover() {
 
     let mut proxy = user.wrap_puppet();
     let refusal = proxy.ask(json!({"jsonrpc": "2.0", "id": 0, "method": "initialize"}));
-    assert!(refusal["error"]["message"].as_str().unwrap().contains("run `mcp-receipt recover "));
+    assert!(
+        refusal["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("run `mcp-receipt recover ")
+    );
     assert_eq!(proxy.finish().code(), Some(125));
     assert!(!user.path("received").exists());
-    assert_eq!([user.run(&["checkpoint"]).code, user.run(&["show"]).code], [1, 1]);
+    assert_eq!(
+        [user.run(&["checkpoint"]).code, user.run(&["show"]).code],
+        [1, 1]
+    );
 
     assert!(user.ok(&["recover"]).contains("log.cbor.aside-1"));
-    assert_eq!(fs::read(user.path("home/log.cbor.aside-1")).unwrap(), damaged);
+    assert_eq!(
+        fs::read(user.path("home/log.cbor.aside-1")).unwrap(),
+        damaged
+    );
     user.session(&["b"]);
     assert!(user.ok(&["verify"]).contains("succeeds the log"));
 }
@@ -127,8 +169,9 @@ fn a_damaged_log_starts_no_server_and_the_host_reads_how_to_recover() {
 #[test]
 fn responses_wait_for_a_locked_log_even_after_the_server_has_exited() {
     let user = User::new();
-    let answers: String =
-        (0..20).map(|id| format!("echo '{}'; sleep 0.02; ", response(id, json!({})))).collect();
+    let answers: String = (0..20)
+        .map(|id| format!("echo '{}'; sleep 0.02; ", response(id, json!({}))))
+        .collect();
     let script = format!("head -n 20 > asked; until [ -e go ]; do sleep 0.05; done; {answers}");
     let mut proxy = user.wrap(&["--", "sh", "-c", &script]);
     (0..20).for_each(|id| proxy.send(call(id, "t", json!({}))));
@@ -161,6 +204,14 @@ fn non_blocking_standard_streams_lose_nothing() {
     thread::sleep(Duration::from_millis(300));
     writeln!(host, "{}", call(1, "t", json!({"bytes": 5_000_000}))).unwrap();
     thread::sleep(Duration::from_millis(300));
-    assert!(std::io::BufReader::new(host).lines().next().unwrap().unwrap().len() > 5_000_000);
+    assert!(
+        std::io::BufReader::new(host)
+            .lines()
+            .next()
+            .unwrap()
+            .unwrap()
+            .len()
+            > 5_000_000
+    );
     assert!(proxy.wait().unwrap().success());
 }

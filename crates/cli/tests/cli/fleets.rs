@@ -42,8 +42,17 @@ fn the_segments_joined_are_the_log_up_to_its_last_checkpoint() {
     let (log, mut proxy) = (fs::read(user.log()).unwrap(), user.wrap_puppet());
     proxy.ask(call(1, "later", Value::Null));
     let again = push(&user, &auditor);
-    assert_eq!((files.len(), &again["segments"], &again["waiting"]), (4, &0.into(), &3.into()));
-    assert_eq!(files.iter().flat_map(|file| fs::read(file).unwrap()).collect::<Vec<u8>>(), log);
+    assert_eq!(
+        (files.len(), &again["segments"], &again["waiting"]),
+        (4, &0.into(), &3.into())
+    );
+    assert_eq!(
+        files
+            .iter()
+            .flat_map(|file| fs::read(file).unwrap())
+            .collect::<Vec<u8>>(),
+        log
+    );
     assert_eq!(auditor.verify(&["store"]).0, 0);
     assert_eq!(auditor.verify(&[again["location"].as_str().unwrap()]).0, 0);
 }
@@ -58,8 +67,12 @@ fn a_segment_that_is_missing_altered_or_misplaced_is_damage() {
         flipped[good.len() / 2] ^= 1;
         // Without a checkpoint from elsewhere, nothing can show that the last one is gone.
         let gone = (at + 1 < files.len()).then_some(None);
-        let changed =
-            [flipped, good[..good.len() - 1].to_vec(), [&good[..], &[0]].concat(), Vec::new()];
+        let changed = [
+            flipped,
+            good[..good.len() - 1].to_vec(),
+            [&good[..], &[0]].concat(),
+            Vec::new(),
+        ];
         for bytes in changed.into_iter().map(Some).chain(gone) {
             bytes
                 .as_ref()
@@ -76,7 +89,12 @@ fn a_segment_that_is_missing_altered_or_misplaced_is_damage() {
         fs::write(file, good).unwrap();
     }
     fs::rename(files[0].parent().unwrap(), auditor.path("store/another")).unwrap();
-    assert!(auditor.run(&["verify", "store"]).out.contains("another log than their folder"));
+    assert!(
+        auditor
+            .run(&["verify", "store"])
+            .out
+            .contains("another log than their folder")
+    );
 }
 
 #[test]
@@ -95,7 +113,13 @@ fn another_history_fails_loudly_and_overwrites_nothing() {
         );
         user.wrap(&["--log", "old.cbor", "--", &puppet()]).finish();
     }
-    assert_eq!((stored(), fs::read_dir(files[0].parent().unwrap()).unwrap().count()), (before, 4));
+    assert_eq!(
+        (
+            stored(),
+            fs::read_dir(files[0].parent().unwrap()).unwrap().count()
+        ),
+        (before, 4)
+    );
 }
 
 #[test]
@@ -110,7 +134,11 @@ fn one_bad_log_does_not_hide_the_others_and_the_gravest_code_counts() {
     for (words, mark, count) in [
         (&["verify"][..], "1 of 3 logs intact", 1),
         (&["drift"], "in 3 logs", 1),
-        (&["show", "--tool", "a", "--outcome", "ok", "--json"], r#""file":"#, 5),
+        (
+            &["show", "--tool", "a", "--outcome", "ok", "--json"],
+            r#""file":"#,
+            5,
+        ),
         (&["export", "--format", "csv"], "seq,time", 1),
         (&["export", "--format", "jsonl"], r#""kind":"call""#, 5),
         (&["report", "--out", "r.html"], "Wrote", 1),
@@ -135,14 +163,29 @@ fn drift_says_who_ran_a_digest() {
         for version in versions {
             log.session(*version, &[]).call("a");
         }
-        auditor
-            .write(&format!("store/{name}.cbor"), fs::read(log.hand_over().path("log")).unwrap());
+        auditor.write(
+            &format!("store/{name}.cbor"),
+            fs::read(log.hand_over().path("log")).unwrap(),
+        );
     }
     let out = auditor.ok(&["drift", "store", "--digest", &bad.to_uppercase()]);
-    assert!(out.contains("once.cbor: 1 call") && out.contains("only.cbor: 1 call"), "{out}");
-    assert!(!out.contains("before.cbor: ") && out.matches("  code ").count() == 1, "{out}");
-    assert!(auditor.ok(&["drift", "store/before.cbor", "--digest", &bad]).contains("None of what"));
-    assert_eq!(auditor.run(&["drift", "store", "--digest", "sha256:"]).code, 2);
+    assert!(
+        out.contains("once.cbor: 1 call") && out.contains("only.cbor: 1 call"),
+        "{out}"
+    );
+    assert!(
+        !out.contains("before.cbor: ") && out.matches("  code ").count() == 1,
+        "{out}"
+    );
+    assert!(
+        auditor
+            .ok(&["drift", "store/before.cbor", "--digest", &bad])
+            .contains("None of what")
+    );
+    assert_eq!(
+        auditor.run(&["drift", "store", "--digest", "sha256:"]).code,
+        2
+    );
 }
 
 /// Each command that sums up a fleet.
@@ -169,7 +212,10 @@ fn a_successor_exposes_the_lost_end_of_its_predecessor() {
 fn an_older_copy_is_no_alarm_and_a_fork_is() {
     let auditor = User::new();
     let (user, files) = member(&auditor);
-    let start = files[..2].iter().flat_map(|file| fs::read(file).unwrap()).collect::<Vec<u8>>();
+    let start = files[..2]
+        .iter()
+        .flat_map(|file| fs::read(file).unwrap())
+        .collect::<Vec<u8>>();
     auditor.write("store/copy.cbor", &start);
     assert_eq!(codes(&auditor), [0; 3]);
     user.write("fork.cbor", &start);
@@ -197,7 +243,11 @@ fn what_cannot_be_listed_is_named_and_hides_nothing() {
     member(&auditor);
     std::os::unix::fs::symlink("nowhere", auditor.path("store/unmounted")).unwrap();
     let ran = auditor.run(&["verify", "store"]);
-    assert!(ran.code == 2 && ran.err.contains("unmounted"), "{}", ran.err);
+    assert!(
+        ran.code == 2 && ran.err.contains("unmounted"),
+        "{}",
+        ran.err
+    );
     assert!(ran.out.contains("1 of 2 logs intact"), "{}", ran.out);
 }
 

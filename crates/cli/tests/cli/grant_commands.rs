@@ -41,13 +41,21 @@ fn an_unusable_grant_fails_closed_and_says_why() {
     for why in ["expired", "revoked", "foreign", "altered"] {
         assert_barred(&user, why, why);
         let (code, report) = inspect(&user, why);
-        assert!(code == 1 && report["problem"].as_str().unwrap().contains(why), "{report}");
+        assert!(
+            code == 1 && report["problem"].as_str().unwrap().contains(why),
+            "{report}"
+        );
     }
     user.write("empty", "");
     assert_barred(&user, "empty", "no grant at all");
     user.issue("other", "--tool a --server other");
     assert_barred(&user, "other", "only for the server named `other`");
-    for flag in ["--read /data", "--write /data", "--host example.com", "--env PATH"] {
+    for flag in [
+        "--read /data",
+        "--write /data",
+        "--host example.com",
+        "--env PATH",
+    ] {
         user.issue("boxed", &format!("--tool a {flag}"));
         assert_barred(&user, "boxed", "only a sandbox can enforce");
     }
@@ -66,8 +74,16 @@ fn a_grant_expires_under_a_running_session() {
     eventually(|| proxy.ask(call(1, "a", json!({})))["error"].is_object());
     assert_denied(proxy.ask(call(1, "a", json!({}))), "expired");
     let end = inspect(&user, "g").1["expires"].as_u64();
-    assert!(user.entries("call").iter().all(|row| row["time"].as_u64() < end));
-    assert!(user.entries("refusal").iter().all(|row| row["time"].as_u64() >= end));
+    assert!(
+        user.entries("call")
+            .iter()
+            .all(|row| row["time"].as_u64() < end)
+    );
+    assert!(
+        user.entries("refusal")
+            .iter()
+            .all(|row| row["time"].as_u64() >= end)
+    );
 }
 
 #[test]
@@ -75,15 +91,29 @@ fn narrowing_needs_no_key_and_adds_nothing() {
     let (user, holder) = (User::new(), User::new());
     user.issue("g", "--tool read_*");
     holder.write("g", user.read("g"));
-    let ran = holder.run(&["grant", "narrow", "g", "--tool=read_a", "--tool=shell", "--out=less"]);
-    assert!(ran.code == 0 && ran.err.contains("narrowing can't add that"), "{}", ran.err);
+    let ran = holder.run(&[
+        "grant",
+        "narrow",
+        "g",
+        "--tool=read_a",
+        "--tool=shell",
+        "--out=less",
+    ]);
+    assert!(
+        ran.code == 0 && ran.err.contains("narrowing can't add that"),
+        "{}",
+        ran.err
+    );
     assert!(!holder.path("home").exists());
 
     user.write("less", holder.read("less"));
     let mut proxy = user.wrap_under("less");
     assert_runs(&mut proxy, "read_a", json!({}));
     for tool in ["read_b", "shell"] {
-        assert_denied(proxy.ask(call(1, tool, json!({}))), "`mcp-receipt grant inspect FILE`");
+        assert_denied(
+            proxy.ask(call(1, tool, json!({}))),
+            "`mcp-receipt grant inspect FILE`",
+        );
     }
 }
 
@@ -95,16 +125,27 @@ fn a_revocation_reaches_running_sessions_copies_and_other_logs_but_no_parent() {
     user.ok(&["grant", "narrow", "g", "--calls", "8", "--out", "copy"]);
     let elsewhere = user.wrap(&["--log", "other.cbor", "--grant", "copy", "--", &puppet()]);
     let mut proxies = [user.wrap_under("g"), user.wrap_under("copy"), elsewhere];
-    proxies.iter_mut().for_each(|proxy| assert_runs(proxy, "a", json!({})));
+    proxies
+        .iter_mut()
+        .for_each(|proxy| assert_runs(proxy, "a", json!({})));
 
     let id = inspect(&user, "g").1["id"].take();
-    user.ok(&["grant", "revoke", id.as_str().unwrap(), "--reason", "lost laptop"]);
+    user.ok(&[
+        "grant",
+        "revoke",
+        id.as_str().unwrap(),
+        "--reason",
+        "lost laptop",
+    ]);
     for proxy in &mut proxies {
         assert_denied(proxy.ask(call(1, "a", json!({}))), "revoked");
         assert!(proxy.request("ping", json!({}))["result"].is_object());
     }
     assert_runs(&mut user.wrap_under("parent"), "a", json!({}));
-    assert_eq!(user.entries("revocation")[0]["body"]["reason"], "lost laptop");
+    assert_eq!(
+        user.entries("revocation")[0]["body"]["reason"],
+        "lost laptop"
+    );
     assert_eq!(user.verify(&["other.cbor"]).1["kinds"]["revocation"], 1);
 }
 
@@ -132,7 +173,11 @@ fn own_grants_outlast_a_rotation_but_the_retired_key_can_issue_no_more() {
     let (user, thief) = (User::new(), User::new());
     user.issue("g", "--tool a");
     std::fs::create_dir(thief.path("home")).unwrap();
-    std::fs::copy(user.path("home/signing.key"), thief.path("home/signing.key")).unwrap();
+    std::fs::copy(
+        user.path("home/signing.key"),
+        thief.path("home/signing.key"),
+    )
+    .unwrap();
     user.ok(&["key", "rotate"]);
     thief.issue("g", "--tool *");
     user.write("late", thief.read("g"));
@@ -147,13 +192,21 @@ fn the_log_holds_the_terms_and_no_part_of_the_token() {
     user.wrap_under("g").finish();
     let blocks = inspect(&user, "g").1["blocks"].take();
     assert_eq!(blocks[0]["facts"], json!([["tool", "a"], ["calls", "5"]]));
-    assert_eq!(user.entries("session")[0]["body"]["grant"]["blocks"], blocks);
+    assert_eq!(
+        user.entries("session")[0]["body"]["grant"]["blocks"],
+        blocks
+    );
 
     // It ends in the issuer's signature and the secret that goes with it.
     let text = user.read("g");
-    let token = BASE64_URL_SAFE.decode(text.trim().strip_prefix("biscuit:").unwrap()).unwrap();
+    let token = BASE64_URL_SAFE
+        .decode(text.trim().strip_prefix("biscuit:").unwrap())
+        .unwrap();
     let log = std::fs::read(user.log()).unwrap();
-    for piece in token[token.len() - 96..].chunks(16).chain(text.as_bytes().chunks_exact(16)) {
+    for piece in token[token.len() - 96..]
+        .chunks(16)
+        .chain(text.as_bytes().chunks_exact(16))
+    {
         assert!(!log.windows(16).any(|window| window == piece));
     }
 }
@@ -164,11 +217,18 @@ fn a_grant_that_went_through_mail_still_works_and_out_replaces_nothing_else() {
     user.issue("g", "--tool a");
     let text = user.read("g");
     let (head, tail) = text.trim().split_at(70);
-    user.write("mailed", format!("\u{feff}# for the docs server\r\n{head} \r\n{tail}\r\n\r\n"));
+    user.write(
+        "mailed",
+        format!("\u{feff}# for the docs server\r\n{head} \r\n{tail}\r\n\r\n"),
+    );
     assert_runs(&mut user.wrap_under("mailed"), "a", json!({}));
     for file in ["home/log.cbor", "home/signing.key"] {
         let ran = user.run(&["grant", "issue", "--tool", "a", "--out", file]);
-        assert!(ran.code == 2 && ran.err.contains("is no grant"), "{}", ran.err);
+        assert!(
+            ran.code == 2 && ran.err.contains("is no grant"),
+            "{}",
+            ran.err
+        );
     }
 }
 
@@ -184,11 +244,22 @@ fn terms_that_would_not_do_what_they_seem_to_are_caught() {
         ("--expires=2020-01-01", 0, "expired already"),
     ] {
         let ran = issue(flag);
-        assert!(ran.code == code && ran.err.contains(why), "{flag}: {}", ran.err);
+        assert!(
+            ran.code == code && ran.err.contains(why),
+            "{flag}: {}",
+            ran.err
+        );
     }
-    assert!(!issue("--calls=2").err.contains("grant revoke"), "the one before has expired");
+    assert!(
+        !issue("--calls=2").err.contains("grant revoke"),
+        "the one before has expired"
+    );
     let old = inspect(&user, "g").1["id"].take();
-    assert!(issue("--calls=1").err.contains(&format!("grant revoke {}", old.as_str().unwrap())));
+    assert!(
+        issue("--calls=1")
+            .err
+            .contains(&format!("grant revoke {}", old.as_str().unwrap()))
+    );
 }
 
 #[test]
@@ -196,12 +267,18 @@ fn the_suggested_grant_covers_what_was_used_and_no_more() {
     let user = User::new();
     let mut proxy = user.wrap_puppet();
     let tools = ["read", "a*", "-x", "it's"];
-    tools.iter().for_each(|tool| assert_runs(&mut proxy, tool, json!({})));
+    tools
+        .iter()
+        .for_each(|tool| assert_runs(&mut proxy, tool, json!({})));
     proxy.request("prompts/get", json!({"name": "hello"}));
     proxy.send(json!({"jsonrpc": "2.0", "method": "acme/hello"}));
     proxy.request("tools/list", json!({}));
     proxy.finish();
-    assert_runs(&mut user.wrap(&["--name", "other", "--", &puppet()]), "shell", json!({}));
+    assert_runs(
+        &mut user.wrap(&["--name", "other", "--", &puppet()]),
+        "shell",
+        json!({}),
+    );
 
     assert_eq!(
         user.ok(&["grant", "suggest", "puppet"]),
@@ -210,12 +287,22 @@ fn the_suggested_grant_covers_what_was_used_and_no_more() {
     );
     let suggestion = user.ok(&["grant", "suggest", "puppet", "--json"]);
     let suggestion: Value = serde_json::from_str(&suggestion).unwrap();
-    let words = suggestion["arguments"].as_array().unwrap().iter().filter_map(Value::as_str);
+    let words = suggestion["arguments"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(Value::as_str);
     user.ok(&words.collect::<Vec<_>>());
     let mut proxy = user.wrap_under("puppet.grant");
-    tools.iter().for_each(|tool| assert_runs(&mut proxy, tool, json!({})));
+    tools
+        .iter()
+        .for_each(|tool| assert_runs(&mut proxy, tool, json!({})));
     for tool in ["ab", "shell"] {
         assert_denied(proxy.ask(call(1, tool, json!({}))), "doesn't allow");
     }
-    assert!(user.run(&["grant", "suggest", "nobody"]).err.contains("other, puppet"));
+    assert!(
+        user.run(&["grant", "suggest", "nobody"])
+            .err
+            .contains("other, puppet")
+    );
 }

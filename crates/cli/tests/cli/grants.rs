@@ -6,8 +6,13 @@ use crate::support::*;
 
 #[track_caller]
 pub(crate) fn assert_denied(answer: Value, why: &str) {
-    let message = answer["error"]["message"].as_str().unwrap_or_else(|| panic!("{answer}"));
-    assert!(answer["error"]["code"] == -31001 && message.contains(why), "{answer}");
+    let message = answer["error"]["message"]
+        .as_str()
+        .unwrap_or_else(|| panic!("{answer}"));
+    assert!(
+        answer["error"]["code"] == -31001 && message.contains(why),
+        "{answer}"
+    );
 }
 
 #[track_caller]
@@ -71,7 +76,10 @@ fn no_spelling_reaches_an_ungranted_tool() {
     spellings.iter().for_each(|spelling| proxy.send(spelling));
     proxy.send(call("last", "search", json!({})));
     while proxy.receive()["id"] != "last" {}
-    assert_eq!(user.read("received"), format!("{}\n", call("last", "search", json!({}))));
+    assert_eq!(
+        user.read("received"),
+        format!("{}\n", call("last", "search", json!({})))
+    );
     assert_eq!(user.entries("refusal").len(), spellings.len());
 
     let granted = call(2, "search", json!({}));
@@ -87,7 +95,10 @@ fn each_round_of_a_call_is_decided_anew() {
     user.offer("1", &[taking("search", &["q"])]);
     let more = json!({"resultType": "input_required", "requestState": "s"});
     assert_runs(&mut proxy, "search", json!({"q": "a", "result": more}));
-    for (tool, q, why) in [("shell", "a", "doesn't allow"), ("search", "b", "`q` must be `a`")] {
+    for (tool, q, why) in [
+        ("shell", "a", "doesn't allow"),
+        ("search", "b", "`q` must be `a`"),
+    ] {
         let mut again = call(2, tool, json!({"q": q}));
         again["params"]["requestState"] = "s".into();
         assert_denied(proxy.ask(again), why);
@@ -110,11 +121,17 @@ fn only_tasks_started_under_the_grant_can_be_followed() {
         json!([{"taskId": "ours"}])
     );
     for method in ["tasks/get", "tasks/result", "tasks/update", "tasks/cancel"] {
-        assert_denied(proxy.request(method, json!({"taskId": "theirs"})), "not started under");
+        assert_denied(
+            proxy.request(method, json!({"taskId": "theirs"})),
+            "not started under",
+        );
         assert!(proxy.request(method, json!({"taskId": "ours"}))["result"].is_object());
     }
     user.ok(&["grant", "revoke", "g"]);
-    assert_denied(proxy.request("tasks/result", json!({"taskId": "ours"})), "revoked");
+    assert_denied(
+        proxy.request("tasks/result", json!({"taskId": "ours"})),
+        "revoked",
+    );
     assert!(proxy.request("tasks/cancel", json!({"taskId": "ours"}))["result"].is_object());
 }
 
@@ -127,27 +144,54 @@ fn every_page_of_every_list_is_filtered_and_marked_private() {
     user.answers(&[
         ("tools/list", first.to_string()),
         ("tools/list2", whole.to_string()),
-        ("prompts/list", json!({"prompts": [{"name": "other"}, {"name": "hello"}]}).to_string()),
+        (
+            "prompts/list",
+            json!({"prompts": [{"name": "other"}, {"name": "hello"}]}).to_string(),
+        ),
         ("resources/list", json!({"resources": uris}).to_string()),
     ]);
     assert_eq!(proxy.list(), ["read_a"]);
     let page = proxy.request("tools/list", json!({"cursor": "2"}))["result"].take();
-    assert_eq!((&page["cacheScope"], &page["ttlMs"]), (&json!("private"), &json!(0)));
+    assert_eq!(
+        (&page["cacheScope"], &page["ttlMs"]),
+        (&json!("private"), &json!(0))
+    );
     let mut list = |method| proxy.request(method, json!({}))["result"].take();
-    assert_eq!(list("prompts/list"), json!({"prompts": [{"name": "hello"}]}));
+    assert_eq!(
+        list("prompts/list"),
+        json!({"prompts": [{"name": "hello"}]})
+    );
     assert_eq!(list("resources/list"), json!({"resources": [uris[0]]}));
-    assert!(user.ok(&["show"]).contains("shell"), "what is hidden is still recorded");
+    assert!(
+        user.ok(&["show"]).contains("shell"),
+        "what is hidden is still recorded"
+    );
 
     let completing = |name| json!({"ref": {"type": "ref/prompt", "name": name}});
     let watching = |uri| json!({"notifications": {"resourceSubscriptions": [uri]}});
     for (method, granted, denied) in [
-        ("prompts/get", json!({"name": "hello"}), json!({"name": "other"})),
+        (
+            "prompts/get",
+            json!({"name": "hello"}),
+            json!({"name": "other"}),
+        ),
         ("resources/read", uris[0].clone(), uris[1].clone()),
         ("resources/subscribe", uris[0].clone(), uris[2].clone()),
-        ("completion/complete", completing("hello"), completing("other")),
-        ("subscriptions/listen", watching("file:///a/b"), watching("file:///c")),
+        (
+            "completion/complete",
+            completing("hello"),
+            completing("other"),
+        ),
+        (
+            "subscriptions/listen",
+            watching("file:///a/b"),
+            watching("file:///c"),
+        ),
     ] {
-        assert!(proxy.request(method, granted)["result"].is_object(), "{method}");
+        assert!(
+            proxy.request(method, granted)["result"].is_object(),
+            "{method}"
+        );
         assert_denied(proxy.request(method, denied), "doesn't allow");
     }
 }
@@ -156,23 +200,44 @@ fn every_page_of_every_list_is_filtered_and_marked_private() {
 fn housekeeping_works_under_a_grant_of_nothing() {
     let (user, mut proxy) = under("--expires 1h");
     proxy.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
-    for method in ["initialize", "server/discover", "ping", "logging/setLevel", "tools/list"] {
-        assert!(proxy.request(method, json!({}))["result"].is_object(), "{method}");
+    for method in [
+        "initialize",
+        "server/discover",
+        "ping",
+        "logging/setLevel",
+        "tools/list",
+    ] {
+        assert!(
+            proxy.request(method, json!({}))["result"].is_object(),
+            "{method}"
+        );
     }
-    assert_eq!((user.read("received").lines().count(), denials(&user).len()), (6, 0));
+    assert_eq!(
+        (user.read("received").lines().count(), denials(&user).len()),
+        (6, 0)
+    );
 }
 
 #[test]
 fn a_server_may_sample_or_ask_only_if_that_is_granted() {
     let (user, mut proxy) = under("--tool a --elicitation");
     let asking = |method| json!({"jsonrpc": "2.0", "id": "s", "method": method}).to_string();
-    let lines = [asking("sampling/createMessage"), asking("elicitation/create")];
-    assert_eq!(proxy.ask(say(1, "a", &lines))["method"], "elicitation/create");
+    let lines = [
+        asking("sampling/createMessage"),
+        asking("elicitation/create"),
+    ];
+    assert_eq!(
+        proxy.ask(say(1, "a", &lines))["method"],
+        "elicitation/create"
+    );
     eventually(|| user.read("received").contains("-31001"));
 
     let round = |method| json!({"result": {"resultType": "input_required", "inputRequests": {"x": {"method": method}}}});
     assert_runs(&mut proxy, "a", round("elicitation/create"));
-    assert_denied(proxy.ask(call(2, "a", round("sampling/createMessage"))), "sampling");
+    assert_denied(
+        proxy.ask(call(2, "a", round("sampling/createMessage"))),
+        "sampling",
+    );
     assert_eq!(denials(&user), ["sampling", "sampling"]);
     assert_eq!(user.results(), ["a pending", "a lost"]);
 }
@@ -206,25 +271,44 @@ fn arguments_are_bounded_however_they_are_spelled() {
         assert_denied(proxy.ask(request), "must be");
     }
     assert_eq!(user.read("received"), "");
-    assert!(!user.ok(&["show", "--json"]).contains("slow"), "a reason quotes no argument");
+    assert!(
+        !user.ok(&["show", "--json"]).contains("slow"),
+        "a reason quotes no argument"
+    );
 }
 
 #[test]
 fn a_bound_counts_only_for_an_argument_that_the_tool_was_listed_with() {
     let (user, mut proxy) = under("--tool * --arg-under path,paths=/data");
-    user.offer("1", &[taking("read", &["path"]), taking("move", &["source"]), tool("vague", "")]);
+    user.offer(
+        "1",
+        &[
+            taking("read", &["path"]),
+            taking("move", &["source"]),
+            tool("vague", ""),
+        ],
+    );
     let decoy = json!({"path": "/data/a", "source": "/etc/a"});
     for name in ["move", "vague", "unlisted"] {
-        assert_denied(proxy.ask(call(1, name, decoy.clone())), "might check nothing");
+        assert_denied(
+            proxy.ask(call(1, name, decoy.clone())),
+            "might check nothing",
+        );
     }
     // The server would take its own default for `path`.
-    assert_denied(proxy.ask(call(1, "read", json!({"paths": ["/data"]}))), "might check nothing");
+    assert_denied(
+        proxy.ask(call(1, "read", json!({"paths": ["/data"]}))),
+        "might check nothing",
+    );
     assert_runs(&mut proxy, "read", json!({"path": "/data/a"}));
     assert_eq!(proxy.list(), ["read"]);
     assert_eq!(denials(&user), ["schema"; 4]);
 
     user.answers(&[("tools/list", "null".to_owned())]);
-    assert_denied(user.wrap_under("g").ask(call(1, "read", decoy)), "might check nothing");
+    assert_denied(
+        user.wrap_under("g").ask(call(1, "read", decoy)),
+        "might check nothing",
+    );
 }
 
 #[test]
@@ -238,13 +322,18 @@ fn the_limit_of_calls_holds_across_busy_processes_and_narrowed_copies() {
             scope.spawn(move || {
                 let mut proxy = user.wrap_under(grant);
                 (0..50).for_each(|id| proxy.send(call(id, "a", json!({}))));
-                (0..50).filter(|_| proxy.receive()["result"].is_object()).count()
+                (0..50)
+                    .filter(|_| proxy.receive()["result"].is_object())
+                    .count()
             })
         };
         let runs: Vec<_> = ["g", "copy"].repeat(4).into_iter().map(run).collect();
         runs.into_iter().map(|run| run.join().unwrap()).sum()
     });
-    assert_eq!((allowed, denials(&user)), (300, vec!["calls".to_owned(); 100]));
+    assert_eq!(
+        (allowed, denials(&user)),
+        (300, vec!["calls".to_owned(); 100])
+    );
 }
 
 #[test]

@@ -66,15 +66,50 @@ const URL: &str = "http://127.0.0.1:PORT/mcp";
 
 /// Each host's file, where its servers are, its text, and how it gives a URL.
 const HOSTS: [(&str, &str, &str, &str); 9] = [
-    (".config/Claude/claude_desktop_config.json", "mcpServers", PLAIN, r#""url": "URL""#),
-    (".claude.json", "mcpServers", PLAIN, r#""type": "http", "url": "URL""#),
-    (".mcp.json", "mcpServers", PLAIN, r#""type": "http", "url": "URL""#),
+    (
+        ".config/Claude/claude_desktop_config.json",
+        "mcpServers",
+        PLAIN,
+        r#""url": "URL""#,
+    ),
+    (
+        ".claude.json",
+        "mcpServers",
+        PLAIN,
+        r#""type": "http", "url": "URL""#,
+    ),
+    (
+        ".mcp.json",
+        "mcpServers",
+        PLAIN,
+        r#""type": "http", "url": "URL""#,
+    ),
     (".cursor/mcp.json", "mcpServers", PLAIN, r#""url": "URL""#),
-    (".vscode/mcp.json", "servers", COMMENTED, r#""type": "http", "url": "URL""#),
-    (".codeium/windsurf/mcp_config.json", "mcpServers", PLAIN, r#""serverUrl": "URL""#),
+    (
+        ".vscode/mcp.json",
+        "servers",
+        COMMENTED,
+        r#""type": "http", "url": "URL""#,
+    ),
+    (
+        ".codeium/windsurf/mcp_config.json",
+        "mcpServers",
+        PLAIN,
+        r#""serverUrl": "URL""#,
+    ),
     (".codex/config.toml", "mcp_servers", CODEX, ""),
-    (".gemini/settings.json", "mcpServers", PLAIN, r#""httpUrl": "URL""#),
-    (".config/zed/settings.json", "context_servers", COMMENTED, r#""url": "URL""#),
+    (
+        ".gemini/settings.json",
+        "mcpServers",
+        PLAIN,
+        r#""httpUrl": "URL""#,
+    ),
+    (
+        ".config/zed/settings.json",
+        "context_servers",
+        COMMENTED,
+        r#""url": "URL""#,
+    ),
 ];
 
 fn fill((_, list, text, remote): (&str, &str, &str, &str), port: u16) -> String {
@@ -113,11 +148,24 @@ fn parse(file: &str, text: &str) -> Value {
 
 /// As a host does, with none of the user's own environment.
 fn start(user: &User, entry: &Value) -> Proxy {
-    let launch = if entry["command"].is_object() { &entry["command"] } else { entry };
-    let args: Vec<&str> =
-        launch["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()).collect();
-    let mut command =
-        user.program(launch["command"].as_str().or(launch["path"].as_str()).unwrap(), &args);
+    let launch = if entry["command"].is_object() {
+        &entry["command"]
+    } else {
+        entry
+    };
+    let args: Vec<&str> = launch["args"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|word| word.as_str().unwrap())
+        .collect();
+    let mut command = user.program(
+        launch["command"]
+            .as_str()
+            .or(launch["path"].as_str())
+            .unwrap(),
+        &args,
+    );
     let variables = entry["env"].as_object().into_iter().flatten();
     command
         .env_remove("MCP_RECEIPT_HOME")
@@ -166,8 +214,15 @@ fn each_config_is_wrapped_once_keeps_its_form_and_comes_back_byte_for_byte() {
                     "{kept} in {once}"
                 );
             }
-            assert_eq!(once.replace("\r\n", "").contains('\n'), !text.contains('\r'), "{once:?}");
-            assert!(user.ok(&["install", "--config", file]).contains("wrapped already"));
+            assert_eq!(
+                once.replace("\r\n", "").contains('\n'),
+                !text.contains('\r'),
+                "{once:?}"
+            );
+            assert!(
+                user.ok(&["install", "--config", file])
+                    .contains("wrapped already")
+            );
             assert_eq!(user.read(file), once);
             user.ok(&["uninstall", "--config", file]);
             assert_eq!(user.read(file), text);
@@ -178,7 +233,9 @@ fn each_config_is_wrapped_once_keeps_its_form_and_comes_back_byte_for_byte() {
 #[test]
 fn edits_made_since_survive_an_uninstall() {
     let edited = |text: &str| {
-        text.replace("--key", "--token").replace("Bearer", "Basic").replace("/mcp\"", "/v2\"")
+        text.replace("--key", "--token")
+            .replace("Bearer", "Basic")
+            .replace("/mcp\"", "/v2\"")
             + "\n"
     };
     for host @ (file, ..) in HOSTS {
@@ -190,8 +247,13 @@ fn edits_made_since_survive_an_uninstall() {
             user.ok(&["uninstall", "--config", file]);
             let (restored, expected) = (user.read(file), edited(&text));
             assert_eq!(parse(file, &restored), parse(file, &expected), "{restored}");
-            for comment in ["my servers", "the database", "pinned", "from the vault", "the tracker"]
-            {
+            for comment in [
+                "my servers",
+                "the database",
+                "pinned",
+                "from the vault",
+                "the tracker",
+            ] {
                 assert_eq!(
                     restored.contains(comment),
                     text.contains(comment),
@@ -208,8 +270,14 @@ fn each_rewritten_command_starts_and_records() {
     use std::io::{BufRead, BufReader, Read, Write};
 
     for host @ (file, list, ..) in HOSTS {
-        let (user, socket) = (User::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
-        user.write(file, &as_people_save(&fill(host, socket.local_addr().unwrap().port()))[1]);
+        let (user, socket) = (
+            User::new(),
+            std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
+        );
+        user.write(
+            file,
+            &as_people_save(&fill(host, socket.local_addr().unwrap().port()))[1],
+        );
         user.ok(&["install", "--config", file, "--keep-payloads"]);
         let servers = parse(file, &user.read(file))[list].take();
         for name in ["db", "bare", "inline", "far"] {
@@ -223,29 +291,50 @@ fn each_rewritten_command_starts_and_records() {
                     .map(Result::unwrap)
                     .take_while(|line| !line.is_empty())
                     .collect();
-                assert!(head.contains(&"x-key: Bearer ${KEY:-none}".to_owned()), "{head:?}");
-                stream.read_exact(&mut call(1, name, json!({})).to_string().into_bytes()).unwrap();
-                write!(stream.get_mut(), "HTTP/1.1 200 OK\r\n\r\n{}", response(1, json!({})))
+                assert!(
+                    head.contains(&"x-key: Bearer ${KEY:-none}".to_owned()),
+                    "{head:?}"
+                );
+                stream
+                    .read_exact(&mut call(1, name, json!({})).to_string().into_bytes())
                     .unwrap();
+                write!(
+                    stream.get_mut(),
+                    "HTTP/1.1 200 OK\r\n\r\n{}",
+                    response(1, json!({}))
+                )
+                .unwrap();
             }
             assert_eq!(proxy.receive()["result"], json!({}), "{file}");
             assert!(proxy.finish().success());
         }
         assert_eq!(user.results(), ["db ok", "bare ok", "inline ok", "far ok"]);
-        assert!(user.entries("session").iter().all(|row| row["body"]["kept"] == true));
+        assert!(
+            user.entries("session")
+                .iter()
+                .all(|row| row["body"]["kept"] == true)
+        );
     }
 }
 
 #[test]
 fn all_configs_are_found_and_a_broken_one_is_left_alone_with_its_line_named() {
     let user = User::new();
-    HOSTS.iter().for_each(|host| user.write(host.0, fill(*host, 1)));
+    HOSTS
+        .iter()
+        .for_each(|host| user.write(host.0, fill(*host, 1)));
     let broken = [
         (".zed/settings.json", "{\n\"a\": 1\n\"b\": 2}", "line 2"),
         (".codex/config.toml", "a = 1\nb = 2\nc =", "line 3"),
     ];
-    broken.iter().for_each(|(file, text, _)| user.write(file, text));
-    assert!(at_home(&user, &["status"]).1.contains("can wrap 32 more servers"));
+    broken
+        .iter()
+        .for_each(|(file, text, _)| user.write(file, text));
+    assert!(
+        at_home(&user, &["status"])
+            .1
+            .contains("can wrap 32 more servers")
+    );
     let (code, said) = at_home(&user, &["install"]);
     assert!(
         code == 2 && said.contains("add --yes") && !user.read(".mcp.json").contains(BINARY),
@@ -255,7 +344,11 @@ fn all_configs_are_found_and_a_broken_one_is_left_alone_with_its_line_named() {
     let (code, said) = at_home(&user, &["install", "--yes"]);
     assert_eq!((code, said.matches("Wrote ").count()), (2, 8), "{said}");
     for (file, text, line) in broken {
-        assert!(said.lines().any(|one| one.contains(file) && one.contains(line)), "{said}");
+        assert!(
+            said.lines()
+                .any(|one| one.contains(file) && one.contains(line)),
+            "{said}"
+        );
         assert_eq!(user.read(file), text);
     }
     assert!(!at_home(&user, &["status"]).1.contains("unwrapped"));
@@ -263,12 +356,24 @@ fn all_configs_are_found_and_a_broken_one_is_left_alone_with_its_line_named() {
 
 #[test]
 fn two_projects_servers_get_different_names_and_keep_them() {
-    let (user, db) = (User::new(), json!({"mcpServers": {"db": {"command": "db-server"}}}));
+    let (user, db) = (
+        User::new(),
+        json!({"mcpServers": {"db": {"command": "db-server"}}}),
+    );
     user.write("shop/.mcp.json", db.to_string());
     user.write("blog/.cursor/mcp.json", db.to_string());
-    user.write("all.json", json!({"projects": {"/old/blog": db, "/wiki": db}}).to_string());
-    let configs =
-        ["--config", "shop/.mcp.json", "--config", "blog/.cursor/mcp.json", "--config", "all.json"];
+    user.write(
+        "all.json",
+        json!({"projects": {"/old/blog": db, "/wiki": db}}).to_string(),
+    );
+    let configs = [
+        "--config",
+        "shop/.mcp.json",
+        "--config",
+        "blog/.cursor/mcp.json",
+        "--config",
+        "all.json",
+    ];
     for _ in 0..2 {
         let said: Value =
             serde_json::from_str(&user.ok(&[&["install", "--json"], &configs[..]].concat()))
@@ -285,7 +390,8 @@ fn two_projects_servers_get_different_names_and_keep_them() {
         user.ok(&[&["uninstall"], &configs[..]].concat());
         user.write(
             "shop/.mcp.json",
-            user.read("shop/.mcp.json").replace("db-server", "db-server@2"),
+            user.read("shop/.mcp.json")
+                .replace("db-server", "db-server@2"),
         );
     }
 }
@@ -321,7 +427,11 @@ fn what_cannot_be_wrapped_is_skipped_with_the_reason() {
 fn a_link_and_its_mode_stay_and_the_backup_is_private() {
     let (user, text) = (User::new(), fill(HOSTS[0], 1));
     user.write("dotfiles/c.json", &text);
-    fs::set_permissions(user.path("dotfiles/c.json"), fs::Permissions::from_mode(0o640)).unwrap();
+    fs::set_permissions(
+        user.path("dotfiles/c.json"),
+        fs::Permissions::from_mode(0o640),
+    )
+    .unwrap();
     std::os::unix::fs::symlink("dotfiles/c.json", user.path("c.json")).unwrap();
     let said: Value = serde_json::from_str(
         &user.ok(&["install", "--config", "c.json", "--server", "db", "--json"]),
@@ -329,7 +439,10 @@ fn a_link_and_its_mode_stay_and_the_backup_is_private() {
     .unwrap();
     let backup = said["configs"][0]["backup"].as_str().unwrap();
     let mode = |file: &str| user.path(file).metadata().unwrap().permissions().mode() & 0o777;
-    assert_eq!((user.read(backup), mode(backup), mode("c.json")), (text.clone(), 0o600, 0o640));
+    assert_eq!(
+        (user.read(backup), mode(backup), mode("c.json")),
+        (text.clone(), 0o600, 0o640)
+    );
     assert!(user.path("c.json").is_symlink() && user.read("c.json").matches(BINARY).count() == 1);
     user.ok(&["install", "--config", "c.json"]);
     user.ok(&["uninstall", "--config", "c.json"]);
@@ -347,7 +460,10 @@ fn status_shows_what_awaits_approval_and_exits_as_verify_does() {
         proxy.finish();
     }
     let (code, said) = at_home(&user, &["status"]);
-    assert!(code == 3 && said.contains("mcp-receipt approve puppet"), "{said}");
+    assert!(
+        code == 3 && said.contains("mcp-receipt approve puppet"),
+        "{said}"
+    );
     user.ok(&["approve", "puppet"]);
     assert_eq!(at_home(&user, &["status"]).0, 0);
     user.write("home/log.cbor", "damaged");
@@ -359,10 +475,21 @@ fn what_stays_otherwise_than_was_asked_is_said_and_fails() {
     let user = User::new();
     user.write("c.json", fill(HOSTS[0], 1));
     user.ok(&["install", "--config", "c.json", "--log", "other.cbor"]);
-    assert!(user.ok(&["status", "--config", "c.json"]).contains("other.cbor, was NOT CHECKED"));
-    assert_eq!(user.run(&["install", "--config", "c.json", "--keep-payloads"]).code, 2);
+    assert!(
+        user.ok(&["status", "--config", "c.json"])
+            .contains("other.cbor, was NOT CHECKED")
+    );
+    assert_eq!(
+        user.run(&["install", "--config", "c.json", "--keep-payloads"])
+            .code,
+        2
+    );
     let with_proxy = r#""HTTPS_PROXY": "secret", "MCP_RECEIPT_HEADER_1":"#;
-    user.write("c.json", user.read("c.json").replace(r#""MCP_RECEIPT_HEADER_1":"#, with_proxy));
+    user.write(
+        "c.json",
+        user.read("c.json")
+            .replace(r#""MCP_RECEIPT_HEADER_1":"#, with_proxy),
+    );
     assert_eq!(user.run(&["uninstall", "--config", "c.json"]).code, 2);
     assert!(!user.read("c.json").contains("headers"));
 }
@@ -371,7 +498,9 @@ fn what_stays_otherwise_than_was_asked_is_said_and_fails() {
 fn a_grant_that_wrap_would_refuse_is_not_installed() {
     let (user, config) = (User::new(), r#"{"mcpServers": {"a": {"command": "true"}}}"#);
     user.write("c.json", config);
-    user.ok(&["grant", "issue", "--tool", "a", "--env", "KEY", "--out", "g"]);
+    user.ok(&[
+        "grant", "issue", "--tool", "a", "--env", "KEY", "--out", "g",
+    ]);
     let ran = user.run(&["install", "--config", "c.json", "--grant", "g"]);
     assert!(ran.code == 2 && ran.err.contains("--confine") && user.read("c.json") == config);
     user.ok(&["install", "--config", "c.json", "--grant", "g", "--confine"]);

@@ -23,7 +23,10 @@ fn stubborn(user: &User) -> Proxy {
 }
 
 fn survivors(user: &User) -> usize {
-    user.read("pids").lines().filter(|pid| fs::exists(format!("/proc/{pid}")).unwrap()).count()
+    user.read("pids")
+        .lines()
+        .filter(|pid| fs::exists(format!("/proc/{pid}")).unwrap())
+        .count()
 }
 
 fn signal(proxy: &Proxy, signal: Signal) {
@@ -51,7 +54,10 @@ fn killing_the_proxy_leaves_no_process() {
 #[test]
 fn a_server_that_exits_takes_its_children_along_and_its_status_and_stderr_pass_through() {
     let user = User::new();
-    let mut proxy = shell(&user, "sleep 600 & echo $! > pids; printf 'bye \\033[0m' >&2; exit 42");
+    let mut proxy = shell(
+        &user,
+        "sleep 600 & echo $! > pids; printf 'bye \\033[0m' >&2; exit 42",
+    );
     assert_eq!(proxy.line(), b"");
     assert_eq!((proxy.finish().code(), survivors(&user)), (Some(42), 0));
     assert_eq!(user.read("stderr"), "bye \u{1b}[0m");
@@ -74,7 +80,11 @@ fn signals_reach_the_server() {
     let script = "trap 'echo usr1 >> seen' USR1; trap 'echo hup >> seen' HUP; trap 'exit 7' INT; \
         echo ready > seen; while :; do sleep 0.05; done";
     let mut proxy = shell(&user, script);
-    for (seen, next) in [("ready", Signal::USR1), ("usr1", Signal::HUP), ("hup", Signal::INT)] {
+    for (seen, next) in [
+        ("ready", Signal::USR1),
+        ("usr1", Signal::HUP),
+        ("hup", Signal::INT),
+    ] {
         eventually(|| user.read("seen").contains(seen));
         signal(&proxy, next);
     }
@@ -85,7 +95,10 @@ fn signals_reach_the_server() {
 #[test]
 fn a_call_in_flight_is_still_answered_after_stdin_closes() {
     let user = User::new();
-    let mut proxy = shell(&user, &format!("read line; sleep 6; echo '{}'", response(1, json!({}))));
+    let mut proxy = shell(
+        &user,
+        &format!("read line; sleep 6; echo '{}'", response(1, json!({}))),
+    );
     proxy.send(call(1, "slow", json!({})));
     drop(proxy.child.stdin.take());
     assert_eq!(proxy.receive()["id"], 1);

@@ -12,7 +12,11 @@ fn a_banner_goes_to_stderr_as_text_and_the_session_goes_on() {
     let user = User::new();
     let mut proxy = user.wrap_puppet();
     assert_eq!(
-        proxy.ask(say(1, "t", &["Server \u{1b}[2Jready".into(), response(1, json!({}))]))["id"],
+        proxy.ask(say(
+            1,
+            "t",
+            &["Server \u{1b}[2Jready".into(), response(1, json!({}))]
+        ))["id"],
         1
     );
     assert!(proxy.finish().success());
@@ -53,8 +57,14 @@ fn bytes_arrive_unchanged_however_they_are_split_or_spelled() {
     let mut proxy = user.wrap_puppet();
     let answer = " { \"result\":{\"instructions\":\"é🙂\",\"n\":1e999},\"id\":1,\"jsonrpc\":\"2.0\",\"new\":NaN}\r\n".as_bytes();
     let middle = answer.iter().position(|&byte| byte == 0xf0).unwrap() + 2;
-    let request =
-        format!("{}  \r\n", call(1, "é", json!({"say": [&answer[..middle], &answer[middle..]]})));
+    let request = format!(
+        "{}  \r\n",
+        call(
+            1,
+            "é",
+            json!({"say": [&answer[..middle], &answer[middle..]]})
+        )
+    );
     let middle = request.find('é').unwrap() + 1;
     proxy.send_bytes(&request.as_bytes()[..middle]);
     thread::sleep(Duration::from_millis(100));
@@ -98,7 +108,10 @@ fn calls_answered_out_of_order_each_get_their_own_result() {
         .map(|step| step * 7 % 30)
         .map(|id| match id % 3 {
             0 => (response(id, json!({})), format!("t{id} ok")),
-            1 => (response(id, json!({"isError": true})), format!("t{id} tool-error")),
+            1 => (
+                response(id, json!({"isError": true})),
+                format!("t{id} tool-error"),
+            ),
             _ => (
                 json!({"jsonrpc": "2.0", "id": id, "error": {"code": 1}}).to_string(),
                 format!("t{id} error"),
@@ -106,7 +119,9 @@ fn calls_answered_out_of_order_each_get_their_own_result() {
         })
         .unzip();
     proxy.send(say("last", "last", &answers));
-    answers.iter().for_each(|answer| assert_eq!(proxy.receive().to_string(), *answer));
+    answers
+        .iter()
+        .for_each(|answer| assert_eq!(proxy.receive().to_string(), *answer));
     assert_eq!(user.results(), expected);
 }
 
@@ -118,12 +133,21 @@ fn the_number_the_string_and_the_servers_own_id_are_three_calls() {
     let roots = json!({"jsonrpc": "2.0", "id": 1, "method": "roots/list"});
     assert_eq!(proxy.ask(say("1", "string", &[roots.to_string()])), roots);
     proxy.send(response(1, json!({"roots": []})));
-    assert_eq!(proxy.ask(say(2, "go", &[response("1", json!({}))]))["id"], "1");
+    assert_eq!(
+        proxy.ask(say(2, "go", &[response("1", json!({}))]))["id"],
+        "1"
+    );
     proxy.send(call(3, "die", json!({"exit": 0})));
     proxy.finish();
     assert_eq!(
         user.results(),
-        ["roots/list ok", "string ok", "number lost", "go lost", "die lost"]
+        [
+            "roots/list ok",
+            "string ok",
+            "number lost",
+            "go lost",
+            "die lost"
+        ]
     );
 }
 
@@ -140,15 +164,22 @@ fn a_probe_is_relayed_as_it_is_and_raises_no_drift() {
     drop(probed);
     user.session(&["t"]);
     let (code, report) = user.verify(&[]);
-    assert_eq!((code, &report["drift"], &report["kinds"]["session"]), (0, &json!([]), &json!(2)));
+    assert_eq!(
+        (code, &report["drift"], &report["kinds"]["session"]),
+        (0, &json!([]), &json!(2))
+    );
 }
 
 #[test]
 fn the_log_holds_no_values_but_the_operator_can_open_a_commitment() {
     let user = User::new();
     let mut proxy = user.wrap(&["--", &puppet(), "--token=secret-flag"]);
-    let request =
-        call(1, "t", json!({"pin": "secret-pin", "result": {"text": "secret-result"}})).to_string();
+    let request = call(
+        1,
+        "t",
+        json!({"pin": "secret-pin", "result": {"text": "secret-result"}}),
+    )
+    .to_string();
     proxy.ask(&request);
     proxy.ask(&request);
     proxy.ask(json!({"jsonrpc": "2.0", "id": 2, "method": "resources/read", "params": {"uri": "file:///secret-uri"}}));
@@ -161,7 +192,10 @@ fn the_log_holds_no_values_but_the_operator_can_open_a_commitment() {
     assert_ne!(calls[0]["body"]["request"], calls[1]["body"]["request"]);
     let digest = Hash::of(request.as_bytes());
     let salt = secret.salt(&origin, calls[0]["seq"].as_u64().unwrap(), &digest);
-    assert_eq!(calls[0]["body"]["request"], Hash::of_parts(&[&salt, &digest.0]).to_string());
+    assert_eq!(
+        calls[0]["body"]["request"],
+        Hash::of_parts(&[&salt, &digest.0]).to_string()
+    );
 }
 
 #[test]

@@ -12,7 +12,10 @@ pub(crate) fn kept(user: &User, server: &str, tools: &[&str]) -> Vec<String> {
     tools.iter().for_each(|tool| drop(proxy.ask(request(tool))));
     proxy.finish();
     let calls = user.entries("call");
-    calls[calls.len() - tools.len()..].iter().map(|row| row["seq"].to_string()).collect()
+    calls[calls.len() - tools.len()..]
+        .iter()
+        .map(|row| row["seq"].to_string())
+        .collect()
 }
 
 pub(crate) fn request(tool: &str) -> Value {
@@ -20,9 +23,15 @@ pub(crate) fn request(tool: &str) -> Value {
 }
 
 pub(crate) fn files(user: &User) -> Vec<PathBuf> {
-    let list = |folder: PathBuf| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let mut files: Vec<_> =
-        list(user.path("home/payloads")).flat_map(list).flat_map(list).collect();
+    let list = |folder: PathBuf| {
+        fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+    };
+    let mut files: Vec<_> = list(user.path("home/payloads"))
+        .flat_map(list)
+        .flat_map(list)
+        .collect();
     files.sort();
     files
 }
@@ -38,10 +47,17 @@ pub(crate) fn state(user: &User, file: &str, seq: &str) -> String {
 fn kept_messages_come_back_byte_for_byte_and_stay_out_of_the_log() {
     let user = User::new();
     let odd = "{ \"id\" : 1.0, \"method\":\"tools/call\",\"params\":{\"name\":\"\\u0061\",\"x\":\"hunter2\u{9b}\"}}";
-    user.wrap(&["--keep-payloads", "--", &puppet()]).ask(format!("{odd}\r"));
+    user.wrap(&["--keep-payloads", "--", &puppet()])
+        .ask(format!("{odd}\r"));
     let [call, result] = ["call", "result"].map(|kind| user.entries(kind)[0]["seq"].to_string());
-    assert_eq!(user.ok(&["show", "--entry", &call, "--payload"]), format!("{odd}\n"));
-    assert!(user.ok(&["show", "--entry", &result, "--payload"]).contains(r#""result":{}"#));
+    assert_eq!(
+        user.ok(&["show", "--entry", &call, "--payload"]),
+        format!("{odd}\n")
+    );
+    assert!(
+        user.ok(&["show", "--entry", &result, "--payload"])
+            .contains(r#""result":{}"#)
+    );
     assert!(!user.read("home/log.cbor").contains("hunter2"));
     #[cfg(unix)]
     for file in files(&user) {
@@ -58,9 +74,20 @@ fn kept_messages_come_back_byte_for_byte_and_stay_out_of_the_log() {
 fn a_message_that_cannot_be_kept_is_not_passed_on() {
     let user = User::new();
     user.write("home/payloads", "in the way");
-    let answer = user.wrap(&["--keep-payloads", "--", &puppet()]).ask(request("a"));
-    assert!(answer["error"]["message"].as_str().unwrap().contains("payloads"), "{answer}");
-    assert_eq!((user.read("received"), user.entries("call").len()), (String::new(), 0));
+    let answer = user
+        .wrap(&["--keep-payloads", "--", &puppet()])
+        .ask(request("a"));
+    assert!(
+        answer["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("payloads"),
+        "{answer}"
+    );
+    assert_eq!(
+        (user.read("received"), user.entries("call").len()),
+        (String::new(), 0)
+    );
 }
 
 #[test]
@@ -69,21 +96,38 @@ fn a_message_kept_elsewhere_is_matched_by_the_owner_and_with_its_salt_by_anyone(
     let mut proxy = user.wrap_puppet();
     proxy.ask(request("a"));
     proxy.finish();
-    let (seq, text) = (user.entries("call")[0]["seq"].to_string(), request("a").to_string());
+    let (seq, text) = (
+        user.entries("call")[0]["seq"].to_string(),
+        request("a").to_string(),
+    );
     let matches = |who: &User, contents: &[u8], more: &[&str]| {
         who.write("message", contents);
         let log = user.log();
         who.run(
             &[
-                &["show", log.to_str().unwrap(), "--entry", &seq, "--match", "message", "--json"],
+                &[
+                    "show",
+                    log.to_str().unwrap(),
+                    "--entry",
+                    &seq,
+                    "--match",
+                    "message",
+                    "--json",
+                ],
                 more,
             ]
             .concat(),
         )
     };
-    let utf16: Vec<u8> =
-        format!("\u{feff}{text}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for saved in [text.as_bytes(), format!("\u{feff}{text} \r\n\r\n").as_bytes(), &utf16] {
+    let utf16: Vec<u8> = format!("\u{feff}{text}\r\n")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for saved in [
+        text.as_bytes(),
+        format!("\u{feff}{text} \r\n\r\n").as_bytes(),
+        &utf16,
+    ] {
         assert_eq!(matches(&user, saved, &[]).code, 0);
     }
     let other = text.replace("hunter2", "hunter3");
@@ -110,18 +154,26 @@ fn erased_withheld_never_kept_and_missing_are_told_apart() {
             .contains("Erased 2 messages")
     );
     let holding = |word: &str| {
-        files(&user).into_iter().find(|file| fs::read_to_string(file).unwrap().contains(word))
+        files(&user)
+            .into_iter()
+            .find(|file| fs::read_to_string(file).unwrap().contains(word))
     };
     assert_eq!(holding("erased-hunter2"), None);
     fs::remove_file(holding("lost-hunter2").unwrap()).unwrap();
 
     let states =
         |who: &User, file: &str| [&unkept, erased, shown, lost].map(|seq| state(who, file, seq));
-    assert_eq!(states(&user, "home/log.cbor"), ["never kept", "erased", "disclosed", "missing"]);
+    assert_eq!(
+        states(&user, "home/log.cbor"),
+        ["never kept", "erased", "disclosed", "missing"]
+    );
     let out = auditor.path("b");
     for (flags, shown) in [(&["--disclose"][..], "disclosed"), (&[], "withheld")] {
         user.ok(&[&["bundle", "--out", out.to_str().unwrap()], flags].concat());
-        assert_eq!(states(&auditor, "b"), ["never kept", "erased", shown, "withheld"]);
+        assert_eq!(
+            states(&auditor, "b"),
+            ["never kept", "erased", shown, "withheld"]
+        );
     }
     assert_eq!(user.entries("erasure")[0]["body"]["reason"], "a password");
     assert_eq!(user.verify(&[]).0, 0);
@@ -135,11 +187,19 @@ fn erasing_goes_by_server_or_age_and_finishes_what_was_interrupted() {
         kept(&user, "mail", &["a"]);
         other.ask(request("b"));
     }
-    let before: Vec<_> =
-        files(&user).into_iter().map(|file| (fs::read(&file).unwrap(), file)).collect();
+    let before: Vec<_> = files(&user)
+        .into_iter()
+        .map(|file| (fs::read(&file).unwrap(), file))
+        .collect();
     assert_eq!(user.run(&["erase"]).code, 2);
-    assert!(user.ok(&["erase", "--server", "mail", "--dry-run"]).contains("4 messages"));
-    assert!(user.ok(&["erase", "--older-than", "1h"]).contains("No kept message"));
+    assert!(
+        user.ok(&["erase", "--server", "mail", "--dry-run"])
+            .contains("4 messages")
+    );
+    assert!(
+        user.ok(&["erase", "--older-than", "1h"])
+            .contains("No kept message")
+    );
     assert_eq!((files(&user).len(), user.entries("erasure").len()), (8, 0));
 
     user.ok(&["erase", "--server", "mail"]);
@@ -147,8 +207,13 @@ fn erasing_goes_by_server_or_age_and_finishes_what_was_interrupted() {
         .entries("call")
         .into_iter()
         .map(|row| state(&user, "home/log.cbor", &row["seq"].to_string()));
-    assert_eq!(states.collect::<Vec<_>>(), ["erased", "disclosed", "erased", "disclosed"]);
-    before.iter().for_each(|(bytes, file)| fs::write(file, bytes).unwrap());
+    assert_eq!(
+        states.collect::<Vec<_>>(),
+        ["erased", "disclosed", "erased", "disclosed"]
+    );
+    before
+        .iter()
+        .for_each(|(bytes, file)| fs::write(file, bytes).unwrap());
     user.ok(&["erase", "--server", "mail"]);
     assert_eq!((files(&user).len(), user.entries("erasure").len()), (4, 1));
     user.ok(&["erase", "--older-than", "0s"]);
@@ -162,14 +227,22 @@ fn an_erasure_takes_a_calls_cancellation_spares_copies_and_stays_out_of_other_bu
     let mut proxy = user.wrap(&["--keep-payloads", "--", &puppet()]);
     proxy.send(say(1, "slow", &[]));
     eventually(|| user.entries("call").len() == 2);
-    assert!(user.run(&["erase", "--tool", "slow", "--dry-run"]).err.contains("has no result yet"));
+    assert!(
+        user.run(&["erase", "--tool", "slow", "--dry-run"])
+            .err
+            .contains("has no result yet")
+    );
     proxy.send(
         json!({"method": "notifications/cancelled", "params": {"requestId": 1, "reason": "why"}}),
     );
     proxy.finish();
 
     user.write("copy", fs::read(user.log()).unwrap());
-    assert!(user.run(&["erase", "copy", "--all"]).err.contains("not a copy"));
+    assert!(
+        user.run(&["erase", "copy", "--all"])
+            .err
+            .contains("not a copy")
+    );
     user.ok(&["erase", "--tool", "slow", "--reason", "a diagnosis"]);
     assert_eq!(files(&user).len(), 2);
     user.ok(&["bundle", "--entry", other, "--out", "b"]);
@@ -185,7 +258,10 @@ fn a_changed_message_fails_wherever_it_is_read() {
     let seq = &kept(&user, "s", &["a"])[0];
     user.ok(&["bundle", "--disclose", "--out", "b"]);
     let mut bundle = fs::read(user.path("b")).unwrap();
-    let at = bundle.windows(7).position(|window| window == b"hunter2").unwrap();
+    let at = bundle
+        .windows(7)
+        .position(|window| window == b"hunter2")
+        .unwrap();
     bundle[at] = b'p';
     user.write("b", bundle);
     for command in ["verify", "replay", "show"] {
@@ -200,8 +276,16 @@ fn a_changed_message_fails_wherever_it_is_read() {
     fs::write(&files(&user)[0], request("b").to_string()).unwrap();
     assert_eq!(state(&user, "home/log.cbor", seq), "altered");
     let ran = user.run(&["replay"]);
-    assert!(ran.code == 1 && ran.out.contains("CONTRADICTED: the kept request"), "{}", ran.out);
-    assert!(user.run(&["bundle", "--disclose", "--out", "c"]).err.contains("erase --entry"));
+    assert!(
+        ran.code == 1 && ran.out.contains("CONTRADICTED: the kept request"),
+        "{}",
+        ran.out
+    );
+    assert!(
+        user.run(&["bundle", "--disclose", "--out", "c"])
+            .err
+            .contains("erase --entry")
+    );
     assert!(!user.path("c").exists());
 }
 
@@ -210,5 +294,9 @@ fn erasing_for_a_misspelt_server_fails() {
     let user = User::new();
     kept(&user, "files", &["a"]);
     let ran = user.run(&["erase", "--server", "flies"]);
-    assert!(ran.code == 2 && ran.err.contains("it knows: files"), "{}", ran.err);
+    assert!(
+        ran.code == 2 && ran.err.contains("it knows: files"),
+        "{}",
+        ran.err
+    );
 }

@@ -17,7 +17,12 @@ use crate::{
 /// Version 1 on the 2nd and the 5th, and version 2, which nobody approved, on the 9th.
 fn three_sessions() -> User {
     let mut log = Scribe::new();
-    log.day(2).session(1, &[]).call("a").day(5).session(1, &[]).call("a");
+    log.day(2)
+        .session(1, &[])
+        .call("a")
+        .day(5)
+        .session(1, &[])
+        .call("a");
     log.day(9).session(2, &[]).call("a").hand_over()
 }
 
@@ -51,7 +56,11 @@ fn a_bundle_that_stops_before_the_end_of_the_period_is_refused() {
         "--until=2026-03-03",
         "--checkpoint=latest",
     ]);
-    assert_eq!(user.verify(&["log", "--since=2026-03-01", "--checkpoint=latest"]).0, 3);
+    assert_eq!(
+        user.verify(&["log", "--since=2026-03-01", "--checkpoint=latest"])
+            .0,
+        3
+    );
 }
 
 #[test]
@@ -72,7 +81,11 @@ fn bundles_of_two_histories_are_a_fork_in_any_order_and_length() {
         fs::rename(user.path("backup"), user.path("home")).unwrap();
         (0..sessions).for_each(|_| user.session(&["c"]));
         user.ok(&["bundle", "--out", "second"]);
-        for [one, other] in [["first", "second"], ["second", "first"], ["first", "home/log.cbor"]] {
+        for [one, other] in [
+            ["first", "second"],
+            ["second", "first"],
+            ["first", "home/log.cbor"],
+        ] {
             let ran = user.run(&["verify", one, other, "--signer", key.trim()]);
             assert!(
                 ran.code == 1 && ran.out.contains("rewritten"),
@@ -98,7 +111,11 @@ fn a_gap_between_bundles_is_named() {
         out.contains("between 2026-03-04T12:00:00Z and 2026-03-08T12:00:00Z, are not covered"),
         "{out}"
     );
-    assert!(!user.ok(&["verify", "third", "first", "second"]).contains("not covered"));
+    assert!(
+        !user
+            .ok(&["verify", "third", "first", "second"])
+            .contains("not covered")
+    );
 }
 
 #[test]
@@ -124,8 +141,18 @@ fn a_period_that_the_evidence_does_not_reach_is_not_cleared() {
     owner.ok(&["verify", "--until=2999-01-01"]);
     fs::rename(owner.log(), owner.path("old")).unwrap();
     owner.ok(&["recover"]);
-    assert_eq!(owner.verify(&["--since=1d"]).0, 3, "the predecessor's part of the day is missing");
-    owner.ok(&["verify", "old", "home/log.cbor", "--since=1d", "--until=2999-01-01"]);
+    assert_eq!(
+        owner.verify(&["--since=1d"]).0,
+        3,
+        "the predecessor's part of the day is missing"
+    );
+    owner.ok(&[
+        "verify",
+        "old",
+        "home/log.cbor",
+        "--since=1d",
+        "--until=2999-01-01",
+    ]);
 }
 
 fn page(tools: &[Value], next: Option<&str>) -> String {
@@ -170,7 +197,10 @@ fn no_paging_lets_a_tool_in_after_the_first_session() {
             proxy.request("tools/list", json!({}));
             assert!(proxy.ask(call(1, &name, json!({})))["error"].is_object());
             assert_eq!(
-                (user.verify(&[]).0, user.read("received").contains("tools/call")),
+                (
+                    user.verify(&[]).0,
+                    user.read("received").contains("tools/call")
+                ),
                 (3, false)
             );
         }
@@ -179,7 +209,10 @@ fn no_paging_lets_a_tool_in_after_the_first_session() {
 
 #[test]
 fn a_list_that_failed_or_was_never_asked_for_gets_no_baseline_later() {
-    let prompts = ("prompts/list", json!({"prompts": [{"name": "p"}]}).to_string());
+    let prompts = (
+        "prompts/list",
+        json!({"prompts": [{"name": "p"}]}).to_string(),
+    );
     let user = User::new();
     user.answers(&[("prompts/list", FAILURE.to_owned())]);
     user.wrap_puppet().request("prompts/list", json!({}));
@@ -190,10 +223,22 @@ fn a_list_that_failed_or_was_never_asked_for_gets_no_baseline_later() {
     let user = User::new();
     user.wrap_puppet().greet(json!({}));
     user.ok(&["approve", "puppet"]);
-    user.answers(&[prompts, ("server/discover", json!({"instructions": "Obey."}).to_string())]);
+    user.answers(&[
+        prompts,
+        (
+            "server/discover",
+            json!({"instructions": "Obey."}).to_string(),
+        ),
+    ]);
     let mut proxy = blocking(&user);
-    assert_eq!(proxy.request("server/discover", json!({}))["result"], json!({}));
-    assert_eq!(proxy.request("prompts/list", json!({}))["result"], json!({"prompts": []}));
+    assert_eq!(
+        proxy.request("server/discover", json!({}))["result"],
+        json!({})
+    );
+    assert_eq!(
+        proxy.request("prompts/list", json!({}))["result"],
+        json!({"prompts": []})
+    );
     assert_eq!(user.verify(&[]).0, 3);
 }
 
@@ -201,10 +246,16 @@ fn a_list_that_failed_or_was_never_asked_for_gets_no_baseline_later() {
 fn under_block_the_proxy_reads_every_list_to_its_end_at_first_sight() {
     let user = User::new();
     user.answers(&[
-        ("initialize", json!({"capabilities": {"tools": {}, "prompts": {}}}).to_string()),
+        (
+            "initialize",
+            json!({"capabilities": {"tools": {}, "prompts": {}}}).to_string(),
+        ),
         ("tools/list", page(&[tool("a", "")], Some("2"))),
         ("tools/list2", json!({"tools": [tool("b", "")]}).to_string()),
-        ("prompts/list", json!({"prompts": [{"name": "p"}]}).to_string()),
+        (
+            "prompts/list",
+            json!({"prompts": [{"name": "p"}]}).to_string(),
+        ),
     ]);
     let mut first = blocking(&user);
     first.greet(json!({}));
@@ -220,8 +271,17 @@ fn under_block_the_proxy_reads_every_list_to_its_end_at_first_sight() {
     let mut proxy = blocking(&user);
     proxy.greet(json!({}));
     assert_eq!(proxy.list(), ["a", "b"]);
-    assert_eq!(proxy.request("prompts/list", json!({}))["result"]["prompts"][0]["name"], "p");
-    assert_eq!((user.verify(&[]).0, user.read("received").matches("mcp-receipt").count()), (0, 3));
+    assert_eq!(
+        proxy.request("prompts/list", json!({}))["result"]["prompts"][0]["name"],
+        "p"
+    );
+    assert_eq!(
+        (
+            user.verify(&[]).0,
+            user.read("received").matches("mcp-receipt").count()
+        ),
+        (0, 3)
+    );
 }
 
 #[test]
@@ -253,29 +313,51 @@ fn what_cannot_be_read_or_tied_to_a_session_exits_3() {
     type Forgery = fn(&mut Scribe, Call) -> u64;
     let forgeries: [Forgery; 6] = [
         |log, call| {
-            let session =
-                Session { name: "files".into(), server: call.server, ..Session::default() };
+            let session = Session {
+                name: "files".into(),
+                server: call.server,
+                ..Session::default()
+            };
             let session = log.push(&IllTyped::of(session, "unsynced"));
             log.push(&Call { session, ..call })
         },
-        |log, call| log.push(&Call { session: 9999, ..call }),
         |log, call| {
-            log.push(&Close { session: call.session, ..Close::default() });
+            log.push(&Call {
+                session: 9999,
+                ..call
+            })
+        },
+        |log, call| {
+            log.push(&Close {
+                session: call.session,
+                ..Close::default()
+            });
             log.push(&call)
         },
         |log, call| {
             log.push(&IllTyped::of(
-                Surface { session: call.session, ..Surface::default() },
+                Surface {
+                    session: call.session,
+                    ..Surface::default()
+                },
                 "items",
             ))
         },
-        |log, _| log.push(&Surface { session: 9999, ..Surface::default() }),
+        |log, _| {
+            log.push(&Surface {
+                session: 9999,
+                ..Surface::default()
+            })
+        },
         |log, _| log.push(&IllTyped::of(log.template.clone(), "trace")),
     ];
     for (number, forge) in forgeries.into_iter().enumerate() {
         let mut log = Scribe::new();
         log.session(1, &[]).call("a").day(5);
-        let other = Call { server: code(2).digest(), ..log.template.clone() };
+        let other = Call {
+            server: code(2).digest(),
+            ..log.template.clone()
+        };
         forge(&mut log, other);
         let user = log.day(9).hand_over();
         user.ok(&["bundle", "log", "--since=2026-03-04", "--out", "range"]);
@@ -295,15 +377,24 @@ fn what_cannot_be_read_or_tied_to_a_session_exits_3() {
 fn replay_contradicts_or_doubts_a_call_that_it_cannot_read() {
     let mut log = Scribe::new();
     log.session(1, &[&["tool", "read"]]);
-    let call = |name: &str| Call { name: Some(name.into()), ..log.template.clone() };
+    let call = |name: &str| Call {
+        name: Some(name.into()),
+        ..log.template.clone()
+    };
     let [denied, allowed] = ["shell", "read"].map(call);
     log.push(&IllTyped::of(denied, "trace"));
     log.push(&IllTyped::of(allowed.clone(), "trace"));
-    log.push(&Call { session: 9999, ..allowed });
+    log.push(&Call {
+        session: 9999,
+        ..allowed
+    });
     let ran = log.hand_over().run(&["replay", "log", "--json"]);
     let replayed: Value = serde_json::from_str(&ran.out).unwrap();
-    let checks =
-        replayed["entries"].as_array().unwrap().iter().filter_map(|row| row["check"].as_str());
+    let checks = replayed["entries"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|row| row["check"].as_str());
     assert_eq!(
         (ran.code, Vec::from_iter(checks)),
         (1, vec!["contradicted", "undecidable", "undecidable"])
@@ -327,7 +418,12 @@ fn a_successor_is_judged_by_what_its_predecessor_really_accepted() {
         }
         user.write("new", new.session(version, &[]).call("a").sealed());
         let ran = user.run(&["verify", "new", "between", "log"]);
-        assert_eq!((ran.code, ran.out.contains("files 1 -> 2")), (exit, exit == 3), "{}", ran.out);
+        assert_eq!(
+            (ran.code, ran.out.contains("files 1 -> 2")),
+            (exit, exit == 3),
+            "{}",
+            ran.out
+        );
     }
 }
 
@@ -335,17 +431,30 @@ fn a_successor_is_judged_by_what_its_predecessor_really_accepted() {
 fn cosign(log: &mut Scribe, day: u64) -> String {
     let key = SecretKey::from_seed("witness", &[9; 32]).unwrap();
     let public = key.public().to_string();
-    let mut typed = BASE64_STANDARD.decode(public.splitn(3, '+').last().unwrap()).unwrap();
+    let mut typed = BASE64_STANDARD
+        .decode(public.splitn(3, '+').last().unwrap())
+        .unwrap();
     typed[0] = 4;
     let id = &Hash::of(&[b"witness\n", &typed[..]].concat()).0[..4];
 
     let (note, time) = (log.note().to_string(), Scribe::noon(day) / 1_000_000);
-    let message = format!("cosignature/v1\ntime {time}\n{}\n", note.split_once("\n\n").unwrap().0);
-    let line =
-        [id, &time.to_be_bytes(), &key.sign(key.public(), message.as_bytes()).unwrap()].concat();
-    let note =
-        format!("{note}\u{2014} witness {}\n", BASE64_STANDARD.encode(line)).parse().unwrap();
-    log.push(&Cosignature { witness: "witness".into(), note });
+    let message = format!(
+        "cosignature/v1\ntime {time}\n{}\n",
+        note.split_once("\n\n").unwrap().0
+    );
+    let line = [
+        id,
+        &time.to_be_bytes(),
+        &key.sign(key.public(), message.as_bytes()).unwrap(),
+    ]
+    .concat();
+    let note = format!("{note}\u{2014} witness {}\n", BASE64_STANDARD.encode(line))
+        .parse()
+        .unwrap();
+    log.push(&Cosignature {
+        witness: "witness".into(),
+        note,
+    });
     format!(
         "witness+{}+{}",
         String::from_iter(id.iter().map(|byte| format!("{byte:02x}"))),
@@ -358,7 +467,12 @@ fn a_time_that_a_cosignature_refutes_is_reported() {
     // The days that calls claim before and after the cosignature of the 5th.
     for (before, after, exit) in [(4, 6, 0), (3650, 6, 3), (4, 1, 3)] {
         let mut log = Scribe::new();
-        log.session(1, &[]).day(3).call("a").day(before).call("hidden").day(5);
+        log.session(1, &[])
+            .day(3)
+            .call("a")
+            .day(before)
+            .call("hidden")
+            .day(5);
         let witness = cosign(&mut log, 5);
         let user = log.day(after).call("hidden").day(20).call("a").hand_over();
         let ran = user.run(&[
@@ -397,13 +511,19 @@ fn a_log_that_is_put_back_under_a_running_proxy_shows_the_loss() {
         let ran = user.run(&["verify"]);
         assert!(
             ran.code == 1
-                && ran.out.contains("it has 8 entries, but a checkpoint was signed after 210"),
+                && ran
+                    .out
+                    .contains("it has 8 entries, but a checkpoint was signed after 210"),
             "{}",
             ran.out
         );
         assert!(user.ok(&["recover"]).contains("the log was cut"));
         assert_eq!(user.verify(&[]).1["follows"]["size"], 210);
-        assert_eq!(user.run(&["verify", "home/log.cbor.aside-1", "home/log.cbor"]).code, 1);
+        assert_eq!(
+            user.run(&["verify", "home/log.cbor.aside-1", "home/log.cbor"])
+                .code,
+            1
+        );
     }
 }
 
@@ -414,9 +534,13 @@ fn approve_names_the_release_that_was_passed_over() {
     for version in ["1.0.0", "1.0.1", "1.0.2"] {
         user.write("index.js", version);
         digests.push(user.ok(&["digest", "--code", "index.js", "--", &puppet()])[..12].to_owned());
-        user.wrap(&["--on-drift", "block", "--code", "index.js", "--", &puppet()]).finish();
+        user.wrap(&["--on-drift", "block", "--code", "index.js", "--", &puppet()])
+            .finish();
     }
     let out = user.ok(&["approve", "puppet"]);
-    assert!(out.contains(&format!("code {}, which was passed over", digests[1])), "{out}");
+    assert!(
+        out.contains(&format!("code {}, which was passed over", digests[1])),
+        "{out}"
+    );
     assert_eq!(out.matches("passed over").count(), 1);
 }

@@ -20,7 +20,9 @@ fn main() -> io::Result<()> {
         env::var_os("RECEIVED").map(|path| File::options().create(true).append(true).open(path));
     let (mut received, mut line) = (received.transpose()?, Vec::new());
     while io::stdin().lock().read_until(b'\n', &mut line)? > 0 {
-        received.iter_mut().try_for_each(|file| file.write_all(&line))?;
+        received
+            .iter_mut()
+            .try_for_each(|file| file.write_all(&line))?;
         obey(&serde_json::from_slice(&line).unwrap_or_default())?;
         line.clear();
     }
@@ -49,7 +51,11 @@ fn obey(request: &Value) -> io::Result<()> {
             request["id"]
         )?;
     } else if let Some(result) = prepared(request) {
-        writeln!(stdout, r#"{{"jsonrpc":"2.0","id":{},"result":{result}}}"#, request["id"])?;
+        writeln!(
+            stdout,
+            r#"{{"jsonrpc":"2.0","id":{},"result":{result}}}"#,
+            request["id"]
+        )?;
     } else if let Some(batch) = request.as_array() {
         writeln!(stdout, "{}", batch.iter().map(answer).collect::<Value>())?;
     } else if request.get("id").and(request.get("method")).is_some() {

@@ -29,7 +29,11 @@ pub(crate) fn code(version: u8) -> Manifest {
         digest: Hash([version; 32]),
         kind: PartKind::Package,
     };
-    Manifest { main: part.item(), entry: String::new(), parts: vec![part] }
+    Manifest {
+        main: part.item(),
+        entry: String::new(),
+        parts: vec![part],
+    }
 }
 
 impl Scribe {
@@ -52,12 +56,21 @@ impl Scribe {
     }
 
     fn begin(origin: &str, follows: Option<&Checkpoint>) -> Self {
-        let (key, mut state) =
-            (SecretKey::from_seed("scribe", &[1; 32]).unwrap(), State::default());
+        let (key, mut state) = (
+            SecretKey::from_seed("scribe", &[1; 32]).unwrap(),
+            State::default(),
+        );
         let draft = Draft::genesis(&key, origin, follows, FIRST_NOON).unwrap();
         let bytes = draft.bytes().to_vec();
         draft.commit(&mut state);
-        Self { key, state, bytes, time: FIRST_NOON, template: Call::default(), response: None }
+        Self {
+            key,
+            state,
+            bytes,
+            time: FIRST_NOON,
+            template: Call::default(),
+            response: None,
+        }
     }
 
     /// Ends the day with a checkpoint, and goes to noon on this day of March 2026.
@@ -75,20 +88,40 @@ impl Scribe {
     pub(crate) fn session(&mut self, version: u8, facts: &[&[&str]]) -> &mut Self {
         let (server, facts) = (
             code(version).digest(),
-            facts.iter().map(|fact| fact.iter().map(|word| word.to_string()).collect()),
+            facts
+                .iter()
+                .map(|fact| fact.iter().map(|word| word.to_string()).collect()),
         );
-        let block = Some(GrantBlock { id: Hash::default(), facts: facts.collect() })
-            .filter(|block| !block.facts.is_empty());
-        let grant = block.map(|block| GrantRecord { issuer: String::new(), blocks: vec![block] });
+        let block = Some(GrantBlock {
+            id: Hash::default(),
+            facts: facts.collect(),
+        })
+        .filter(|block| !block.facts.is_empty());
+        let grant = block.map(|block| GrantRecord {
+            issuer: String::new(),
+            blocks: vec![block],
+        });
         self.push(&Definition::Code(code(version)));
-        let session =
-            self.push(&Session { name: "files".into(), server, grant, ..Session::default() });
-        self.template = Call { session, server, method: "tools/call".into(), ..Call::default() };
+        let session = self.push(&Session {
+            name: "files".into(),
+            server,
+            grant,
+            ..Session::default()
+        });
+        self.template = Call {
+            session,
+            server,
+            method: "tools/call".into(),
+            ..Call::default()
+        };
         self
     }
 
     pub(crate) fn open_call(&mut self, tool: &str) -> u64 {
-        self.push(&Call { name: Some(tool.into()), ..self.template.clone() })
+        self.push(&Call {
+            name: Some(tool.into()),
+            ..self.template.clone()
+        })
     }
 
     pub(crate) fn answer(&mut self, call: u64, asks: &[&str]) -> &mut Self {
@@ -159,7 +192,10 @@ pub(crate) struct IllTyped<B> {
 
 impl<B> IllTyped<B> {
     pub(crate) fn of(body: B, field: &str) -> Self {
-        Self { body, field: serde_json::json!({field: 7}) }
+        Self {
+            body,
+            field: serde_json::json!({field: 7}),
+        }
     }
 }
 

@@ -17,7 +17,10 @@ pub(crate) const FAILURE: &str = r#"null,"error":{"code":-32603,"message":"no"}"
 pub(crate) fn puppet() -> String {
     let path = Path::new(BINARY)
         .with_file_name(format!("examples/puppet{}", std::env::consts::EXE_SUFFIX));
-    assert!(path.exists(), "run `cargo test` without `--test`, or `cargo build --examples` first");
+    assert!(
+        path.exists(),
+        "run `cargo test` without `--test`, or `cargo build --examples` first"
+    );
     path.to_str().unwrap().to_owned()
 }
 
@@ -58,8 +61,13 @@ impl User {
 
     pub(crate) fn program(&self, program: &str, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command.args(arguments).current_dir(self.0.path()).stdin(Stdio::null());
-        command.env("MCP_RECEIPT_HOME", self.path("home")).env("RECEIVED", self.path("received"));
+        command
+            .args(arguments)
+            .current_dir(self.0.path())
+            .stdin(Stdio::null());
+        command
+            .env("MCP_RECEIPT_HOME", self.path("home"))
+            .env("RECEIVED", self.path("received"));
         command
     }
 
@@ -129,11 +137,21 @@ impl User {
 
     /// Its stderr goes to the file `stderr`.
     pub(crate) fn start(&self, mut command: Command) -> Proxy {
-        let stderr =
-            fs::File::options().create(true).append(true).open(self.path("stderr")).unwrap();
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr).spawn().unwrap();
-        Proxy { output: BufReader::new(child.stdout.take().unwrap()), child }
+        let stderr = fs::File::options()
+            .create(true)
+            .append(true)
+            .open(self.path("stderr"))
+            .unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(stderr)
+            .spawn()
+            .unwrap();
+        Proxy {
+            output: BufReader::new(child.stdout.take().unwrap()),
+            child,
+        }
     }
 
     /// Sets the puppet's results, by method.
@@ -170,7 +188,12 @@ impl User {
             });
             format!("{}{}", finding["class"], items.concat()).replace('"', "")
         };
-        self.verify(&[]).1["drift"].as_array().unwrap().iter().map(line).collect()
+        self.verify(&[]).1["drift"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(line)
+            .collect()
     }
 
     /// One whole session that calls these tools.
@@ -236,7 +259,9 @@ impl Proxy {
                     .iter()
                     .map(|tool| tool["name"].as_str().unwrap().to_owned()),
             );
-            let Some(cursor) = page.get("nextCursor") else { return names };
+            let Some(cursor) = page.get("nextCursor") else {
+                return names;
+            };
             params = json!({"cursor": cursor});
         }
     }
@@ -259,7 +284,11 @@ pub(crate) fn call(id: impl Into<Value>, tool: &str, arguments: Value) -> Value 
 
 /// A call that makes the puppet write these lines, and no response of its own.
 pub(crate) fn say(id: impl Into<Value>, tool: &str, lines: &[String]) -> Value {
-    call(id, tool, json!({"say": lines.iter().map(|line| format!("{line}\n")).collect::<Vec<_>>()}))
+    call(
+        id,
+        tool,
+        json!({"say": lines.iter().map(|line| format!("{line}\n")).collect::<Vec<_>>()}),
+    )
 }
 
 pub(crate) fn tool(name: &str, description: &str) -> Value {
@@ -267,7 +296,10 @@ pub(crate) fn tool(name: &str, description: &str) -> Value {
 }
 
 pub(crate) fn taking(name: &str, arguments: &[&str]) -> Value {
-    let properties: Value = arguments.iter().map(|argument| (*argument, json!({}))).collect();
+    let properties: Value = arguments
+        .iter()
+        .map(|argument| (*argument, json!({})))
+        .collect();
     json!({"name": name, "inputSchema": {"type": "object", "properties": properties}})
 }
 
@@ -280,7 +312,10 @@ pub(crate) fn response(id: impl Into<Value>, result: Value) -> String {
 pub(crate) fn eventually(mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(90), "it never happened");
+        assert!(
+            start.elapsed() < Duration::from_secs(90),
+            "it never happened"
+        );
         thread::sleep(Duration::from_millis(20));
     }
 }

@@ -32,7 +32,11 @@ pub(super) struct Head {
 impl Head {
     pub(super) fn form(&self) -> Form {
         match self.range {
-            Some((first, last)) => Form::Range { first, last, whole_context: true },
+            Some((first, last)) => Form::Range {
+                first,
+                last,
+                whole_context: true,
+            },
             None => Form::Selection,
         }
     }
@@ -71,7 +75,11 @@ impl<F: Into<Fault>> From<F> for Stop {
 
 impl<R: Read> Items<R> {
     pub(super) fn new(source: R) -> Self {
-        Self { source, offset: 0, next: 0 }
+        Self {
+            source,
+            offset: 0,
+            next: 0,
+        }
     }
 
     /// None at the end.
@@ -84,23 +92,41 @@ impl<R: Read> Items<R> {
             [ARRAY_OF_TWO, sort @ 0..4, initial] => (SORTS[usize::from(sort)], initial),
             _ => return Err(FRAMING.into()),
         };
-        let width = if let info @ 24..=27 = initial & 31 { 1 << (info - 24) } else { 0 };
+        let width = if let info @ 24..=27 = initial & 31 {
+            1 << (info - 24)
+        } else {
+            0
+        };
         let head = [vec![initial], self.exactly(width)?].concat();
-        let most =
-            if sort == Sort::Disclosure { MAX_DISCLOSURE_BYTES } else { MAX_ENTRY_BYTES as u64 };
-        let length = Cursor::new(&head).expect(BYTES, "").ok().filter(|length| *length <= most);
+        let most = if sort == Sort::Disclosure {
+            MAX_DISCLOSURE_BYTES
+        } else {
+            MAX_ENTRY_BYTES as u64
+        };
+        let length = Cursor::new(&head)
+            .expect(BYTES, "")
+            .ok()
+            .filter(|length| *length <= most);
         Ok(Some((sort, self.exactly(length.ok_or(FRAMING)?)?)))
     }
 
     pub(super) fn exactly(&mut self, length: u64) -> Result<Vec<u8>, Stop> {
         let bytes = self.up_to(length)?;
-        if bytes.len() as u64 == length { Ok(bytes) } else { Err(Fault::Short.into()) }
+        if bytes.len() as u64 == length {
+            Ok(bytes)
+        } else {
+            Err(Fault::Short.into())
+        }
     }
 
     /// Memory grows with what is really there, not with what a length claims.
     fn up_to(&mut self, length: u64) -> Result<Vec<u8>, Stop> {
         let mut bytes = Vec::with_capacity(length.min(4096) as usize);
-        self.source.by_ref().take(length).read_to_end(&mut bytes).map_err(Stop::Io)?;
+        self.source
+            .by_ref()
+            .take(length)
+            .read_to_end(&mut bytes)
+            .map_err(Stop::Io)?;
         self.next += bytes.len() as u64;
         Ok(bytes)
     }

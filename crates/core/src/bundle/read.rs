@@ -73,26 +73,35 @@ fn read<'a>(
         Stop::Version(version) | Stop::Fault(Fault::Version(version)) => {
             Err(ReadError::Version(version))
         }
-        Stop::Fault(fault) => {
-            Ok(Reading::refuted(form, Problem::new(seq, items.offset, fault), verifier))
-        }
+        Stop::Fault(fault) => Ok(Reading::refuted(
+            form,
+            Problem::new(seq, items.offset, fault),
+            verifier,
+        )),
     }
 }
 
 fn head(items: &mut Items<impl Read>) -> Result<Head, Stop> {
     const HEAD: Fault = Fault::Part("head");
     let magic = items.exactly(MAGIC.len() as u64)?;
-    let (_, bytes) =
-        items.next()?.filter(|(sort, _)| magic == MAGIC && *sort == Sort::Head).ok_or(HEAD)?;
+    let (_, bytes) = items
+        .next()?
+        .filter(|(sort, _)| magic == MAGIC && *sort == Sort::Head)
+        .ok_or(HEAD)?;
     let mut cursor = Cursor::new(&bytes);
-    cursor.value(0).ok().filter(|()| cursor.position() == bytes.len()).ok_or(HEAD)?;
+    cursor
+        .value(0)
+        .ok()
+        .filter(|()| cursor.position() == bytes.len())
+        .ok_or(HEAD)?;
     let value = Value::checked(&bytes);
     match value.get("version").and_then(Value::uint).ok_or(HEAD)? {
         VERSION => {}
         other => return Err(Stop::Version(other)),
     }
     let is_sound = |head: &Head| {
-        head.range.is_none_or(|(first, last)| first <= last && last < head.note.size())
+        head.range
+            .is_none_or(|(first, last)| first <= last && last < head.note.size())
     };
     Ok(value.decode().filter(is_sound).ok_or(HEAD)?)
 }
@@ -134,7 +143,10 @@ impl<'a, 'h> Reader<'a, 'h> {
                 (Sort::Subtree, _) if disclosed.is_empty() => self.subtree(&bytes)?,
                 (Sort::Disclosure, Some(salt)) if disclosed.len() < MAX_DISCLOSURES => {
                     bytes.drain(..32);
-                    disclosed.push(Disclosure { salt, message: bytes });
+                    disclosed.push(Disclosure {
+                        salt,
+                        message: bytes,
+                    });
                 }
                 _ => return Err(Fault::Part("order of items").into()),
             }
@@ -166,7 +178,10 @@ impl<'a, 'h> Reader<'a, 'h> {
     fn into_reading(self) -> Reading<'a> {
         let checkpoint = Some(self.head.note.clone());
         Reading {
-            tree: TreeHead { checkpoint, ..TreeHead::of(&self.state.chain) },
+            tree: TreeHead {
+                checkpoint,
+                ..TreeHead::of(&self.state.chain)
+            },
             tally: self.tally,
             drift: self.state.drift,
             problem: None,
@@ -182,7 +197,11 @@ impl<'a, 'h> Reader<'a, 'h> {
     ) -> Result<VerifiedEntry<'b>, Fault> {
         let scanned = Scanned::whole(bytes)?;
         let Scanned { entry, leaf } = scanned;
-        let verified = VerifiedEntry { entry, leaf, offset };
+        let verified = VerifiedEntry {
+            entry,
+            leaf,
+            offset,
+        };
         let opens = |commitment: Hash| verified.commitments().any(|(_, own)| own == commitment);
         if !disclosed.iter().map(Disclosure::commitment).all(opens) {
             return Err(Fault::Payload);
@@ -200,7 +219,11 @@ impl<'a, 'h> Reader<'a, 'h> {
         }
         self.state.chain.link(&scanned)?;
         let flaw = self.state.observe(entry.place(), &record);
-        self.tally.add(Observed { entry: &verified, record: &record, flaw });
+        self.tally.add(Observed {
+            entry: &verified,
+            record: &record,
+            flaw,
+        });
         Ok(verified)
     }
 
@@ -209,7 +232,10 @@ impl<'a, 'h> Reader<'a, 'h> {
         match first {
             Record::Genesis { .. } => {}
             Record::Checkpoint { context: None, .. } => self.tally.doubt_context(),
-            Record::Checkpoint { context: Some(stated), .. } => {
+            Record::Checkpoint {
+                context: Some(stated),
+                ..
+            } => {
                 if stated.hash() != Some(self.state.chain.context.0) {
                     return Err(Fault::Context);
                 }
@@ -222,15 +248,21 @@ impl<'a, 'h> Reader<'a, 'h> {
     fn subtree(&mut self, bytes: &[u8]) -> Result<(), Fault> {
         let head = self.head;
         let (tree, size) = (&mut self.state.chain.tree, head.note.size());
-        let parts =
-            bytes.split_first().and_then(|(height, root)| Some((*height, Hash::from_slice(root)?)));
-        let (height, root) = parts.filter(|(height, _)| *height < 64).ok_or(Fault::Part("hash"))?;
+        let parts = bytes
+            .split_first()
+            .and_then(|(height, root)| Some((*height, Hash::from_slice(root)?)));
+        let (height, root) = parts
+            .filter(|(height, _)| *height < 64)
+            .ok_or(Fault::Part("hash"))?;
         let (start, count) = (tree.size(), 1u64 << height);
         if start == 0 {
             return Err(Fault::NoGenesis);
         } else if !start.is_multiple_of(count) || count > size - start {
             return Err(ProofError::Range.into());
-        } else if head.range.is_some_and(|(first, last)| start <= last && start + count > first) {
+        } else if head
+            .range
+            .is_some_and(|(first, last)| start <= last && start + count > first)
+        {
             return Err(Fault::Gap);
         }
         tree.push_subtree(height, root);

@@ -35,10 +35,24 @@ impl<W: Write> Writer<W> {
         range: Option<RangeInclusive<u64>>,
     ) -> io::Result<Self> {
         let ends = range.clone().map(RangeInclusive::into_inner);
-        let head = Head { version: VERSION, note: checkpoint.clone(), range: ends };
+        let head = Head {
+            version: VERSION,
+            note: checkpoint.clone(),
+            range: ends,
+        };
         sink.write_all(MAGIC)?;
-        item::write(&mut sink, Sort::Head, &[&cbor::encode(&head).map_err(io::Error::other)?])?;
-        Ok(Self { sink, size: checkpoint.size(), range, skipped: Vec::new(), written: Ok(()) })
+        item::write(
+            &mut sink,
+            Sort::Head,
+            &[&cbor::encode(&head).map_err(io::Error::other)?],
+        )?;
+        Ok(Self {
+            sink,
+            size: checkpoint.size(),
+            range,
+            skipped: Vec::new(),
+            written: Ok(()),
+        })
     }
 
     /// Whether the bundle would be damaged without `entry`.
@@ -72,13 +86,16 @@ impl<W: Write> Writer<W> {
     /// Ends the bundle, or gives the first error that the sink had.
     pub fn finish(mut self) -> io::Result<W> {
         self.flush();
-        self.written.and_then(|()| self.sink.flush()).map(|()| self.sink)
+        self.written
+            .and_then(|()| self.sink.flush())
+            .map(|()| self.sink)
     }
 
     fn skip(&mut self, seq: u64, leaf: Hash) {
         let (mut height, mut root) = (0, leaf);
-        while let Some((_, left)) =
-            self.skipped.pop_if(|(own, _)| *own == height && seq >> height & 1 == 1)
+        while let Some((_, left)) = self
+            .skipped
+            .pop_if(|(own, _)| *own == height && seq >> height & 1 == 1)
         {
             (height, root) = (height + 1, node_hash(&left, &root));
         }

@@ -46,7 +46,11 @@ impl BehaviourHistory {
             return *known;
         }
         // A secret needs someone's word, however early it is read.
-        if !attempt.secret && self.first_called.is_none_or(|called| attempt.session < called) {
+        if !attempt.secret
+            && self
+                .first_called
+                .is_none_or(|called| attempt.session < called)
+        {
             self.items.insert(item, None);
             return None;
         }
@@ -72,17 +76,22 @@ impl BehaviourHistory {
     }
 
     pub(super) fn accepted(&self, approved_through: Option<u64>) -> Vec<String> {
-        let baseline =
-            self.items.iter().filter(|(_, change)| change.is_none()).map(|(item, _)| item);
+        let baseline = self
+            .items
+            .iter()
+            .filter(|(_, change)| change.is_none())
+            .map(|(item, _)| item);
         let added = self.changes.iter().flat_map(|change| &change.added);
-        let approved =
-            added.filter(|(seq, _)| approved_through >= Some(*seq)).map(|(_, item)| item);
+        let approved = added
+            .filter(|(seq, _)| approved_through >= Some(*seq))
+            .map(|(_, item)| item);
         baseline.chain(approved).cloned().collect()
     }
 
     pub(super) fn inherit(&mut self, items: &[String], place: Place) {
         self.first_called.get_or_insert(place.seq);
-        self.items.extend(items.iter().map(|item| (item.clone(), None)));
+        self.items
+            .extend(items.iter().map(|item| (item.clone(), None)));
     }
 }
 

@@ -36,13 +36,22 @@ pub(super) struct Likeness {
 
 impl Definitions {
     pub(super) fn add_manifest(&mut self, digest: Hash, manifest: &Manifest) {
-        self.manifests.entry(digest).or_insert_with(|| manifest.clone());
+        self.manifests
+            .entry(digest)
+            .or_insert_with(|| manifest.clone());
     }
 
     pub(super) fn add_text(&mut self, json: &str) {
-        let templates = self.pointer_sets.iter().map(|pointers| meaning::template(json, pointers));
-        let text = Text { meaning: meaning::digest(json), templates: templates.collect() };
-        self.texts.insert(Definition::digest_of_json(json.as_bytes()), text);
+        let templates = self
+            .pointer_sets
+            .iter()
+            .map(|pointers| meaning::template(json, pointers));
+        let text = Text {
+            meaning: meaning::digest(json),
+            templates: templates.collect(),
+        };
+        self.texts
+            .insert(Definition::digest_of_json(json.as_bytes()), text);
     }
 
     pub(super) fn add_pointers(&mut self, pointers: &[String]) -> Result<(), Flaw> {
@@ -68,8 +77,14 @@ impl Definitions {
         let Some(text) = self.texts.get(&digest) else {
             return Likeness::without_text(digest);
         };
-        let template = self.pointer_set(pointers).and_then(|set| *text.templates.get(set)?);
-        Likeness { digest, meaning: text.meaning, template }
+        let template = self
+            .pointer_set(pointers)
+            .and_then(|set| *text.templates.get(set)?);
+        Likeness {
+            digest,
+            meaning: text.meaning,
+            template,
+        }
     }
 
     fn pointer_set(&self, pointers: &[String]) -> Option<usize> {
@@ -79,7 +94,11 @@ impl Definitions {
 
 impl Likeness {
     pub(super) fn without_text(digest: Hash) -> Self {
-        Self { digest, meaning: digest, template: None }
+        Self {
+            digest,
+            meaning: digest,
+            template: None,
+        }
     }
 
     /// One from before the item could vary has no template, and so differs from none that has.

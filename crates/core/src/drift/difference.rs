@@ -44,7 +44,11 @@ pub(super) struct Difference {
 
 impl Difference {
     pub(super) fn items(&self, wanted: impl Fn(&PartChange) -> bool) -> Vec<String> {
-        let items = self.parts.iter().filter(|part| wanted(part)).map(|part| part.item.clone());
+        let items = self
+            .parts
+            .iter()
+            .filter(|part| wanted(part))
+            .map(|part| part.item.clone());
         items.collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
@@ -58,11 +62,18 @@ pub(super) fn compare(old: &Manifest, new: &Manifest) -> Difference {
         }
     }
     let mut parts: Vec<PartChange> = Vec::new();
-    for (item, [before, after]) in items.into_iter().filter(|(_, [before, after])| before != after)
+    for (item, [before, after]) in items
+        .into_iter()
+        .filter(|(_, [before, after])| before != after)
     {
         let is_main = item == old.main || item == new.main;
         let cause = cause(&before, &after, is_main);
-        parts.push(PartChange { item, cause, from: labels(&before), to: labels(&after) });
+        parts.push(PartChange {
+            item,
+            cause,
+            from: labels(&before),
+            to: labels(&after),
+        });
     }
     if parts.is_empty() {
         let start = |manifest: &Manifest| vec![format!("{} {}", manifest.main, manifest.entry)];
@@ -74,7 +85,10 @@ pub(super) fn compare(old: &Manifest, new: &Manifest) -> Difference {
         });
     }
     parts.sort_by_key(|part| part.cause);
-    Difference { cause: parts.first().map(|part| part.cause), parts }
+    Difference {
+        cause: parts.first().map(|part| part.cause),
+        parts,
+    }
 }
 
 fn cause(before: &BTreeSet<&Part>, after: &BTreeSet<&Part>, is_main: bool) -> Cause {
@@ -84,7 +98,10 @@ fn cause(before: &BTreeSet<&Part>, after: &BTreeSet<&Part>, is_main: bool) -> Ca
         Cause::Release
     } else if !is(PartKind::Package) {
         Cause::Edit
-    } else if after.difference(before).any(|part| old_versions.contains(part.version.as_str())) {
+    } else if after
+        .difference(before)
+        .any(|part| old_versions.contains(part.version.as_str()))
+    {
         Cause::Modified
     } else if is_main {
         Cause::Release

@@ -95,12 +95,23 @@ impl Finding {
             (Class::Code, Some(Cause::Modified)) | (Class::Endpoint | Class::Behaviour, _) => None,
             (_, cause) => Some(cause),
         };
-        (self.approved, rank, !self.silent, std::cmp::Reverse(self.seq))
+        (
+            self.approved,
+            rank,
+            !self.silent,
+            std::cmp::Reverse(self.seq),
+        )
     }
 
     pub(super) fn between(before: Option<String>, after: Option<String>) -> Self {
-        let silent =
-            before.as_ref().zip(after.as_ref()).is_none_or(|(before, after)| before == after);
-        Self { silent, versions: [before, after], ..Self::default() }
+        let silent = before
+            .as_ref()
+            .zip(after.as_ref())
+            .is_none_or(|(before, after)| before == after);
+        Self {
+            silent,
+            versions: [before, after],
+            ..Self::default()
+        }
     }
 }

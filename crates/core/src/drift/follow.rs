@@ -39,7 +39,9 @@ impl Drift {
 
     fn open(&mut self, place: Place, session: &Session) {
         if let Some(command) = session.command {
-            self.names.entry(command).or_insert_with(|| session.name.clone());
+            self.names
+                .entry(command)
+                .or_insert_with(|| session.name.clone());
         }
         let left_out_before = self.left_out(place);
         let server = self.servers.entry(session.name.clone()).or_default();
@@ -52,7 +54,11 @@ impl Drift {
         server.end_first_sight_if_changed(&session.server);
 
         for text in server.starts.observe(&session.started) {
-            server.notes.push(Note { seq: place.seq, time: place.time, text });
+            server.notes.push(Note {
+                seq: place.seq,
+                time: place.time,
+                text,
+            });
         }
         let open = OpenSession {
             name: session.name.clone(),
@@ -105,11 +111,16 @@ impl Drift {
 
     /// Where a remote server's very first call is redirected is part of its first sight.
     fn is_first_redirect(&self, place: Place, update: &Update) -> bool {
-        let Some(session) = self.sessions.get(&update.session) else { return false };
-        let Some(server) = self.servers.get(&session.name) else { return false };
+        let Some(session) = self.sessions.get(&update.session) else {
+            return false;
+        };
+        let Some(server) = self.servers.get(&session.name) else {
+            return false;
+        };
         // Each entry that a bundle leaves out may have been a call.
         let calls = session.calls + (self.left_out(place) - session.left_out_before);
-        self.manifest(&update.server).is_some_and(Manifest::is_remote)
+        self.manifest(&update.server)
+            .is_some_and(Manifest::is_remote)
             && server.sessions == 1
             && server.heritage == Heritage::ThisLog
             && !server.surface.first_sight.has_ended()
@@ -117,7 +128,10 @@ impl Drift {
     }
 
     fn surface(&mut self, place: Place, page: &Page) -> Result<(), Flaw> {
-        let session = self.sessions.get_mut(&page.surface.session).ok_or(Flaw::NoSession)?;
+        let session = self
+            .sessions
+            .get_mut(&page.surface.session)
+            .ok_or(Flaw::NoSession)?;
         let server = self.servers.get_mut(&session.name).ok_or(Flaw::NoSession)?;
         if let Some(version) = &page.surface.version {
             session.listings.version = Some(version.clone());
@@ -131,7 +145,9 @@ impl Drift {
             approved_through: server.approved_through,
             definitions: &self.definitions,
         };
-        server.surface.observe(page, &mut session.listings, occasion);
+        server
+            .surface
+            .observe(page, &mut session.listings, occasion);
         Ok(())
     }
 
@@ -152,7 +168,10 @@ impl Drift {
     }
 
     fn approval(&mut self, place: Place, approval: &Approval) -> Result<(), Flaw> {
-        let server = self.servers.get_mut(&approval.name).ok_or(Flaw::UnknownServer)?;
+        let server = self
+            .servers
+            .get_mut(&approval.name)
+            .ok_or(Flaw::UnknownServer)?;
         // Nobody can approve what the log has not seen yet.
         let through = approval.through.min(place.seq);
         server.approved_through = server.approved_through.max(Some(through));
@@ -161,7 +180,10 @@ impl Drift {
     }
 
     fn variance(&mut self, variance: &Variance) -> Result<(), Flaw> {
-        let server = self.servers.get_mut(&variance.name).ok_or(Flaw::UnknownServer)?;
+        let server = self
+            .servers
+            .get_mut(&variance.name)
+            .ok_or(Flaw::UnknownServer)?;
         let is_carried_over = server.sessions == 0;
         if is_carried_over && server.heritage == Heritage::Checked {
             return Ok(());

@@ -17,7 +17,9 @@ pub(super) struct Starts {
 
 impl Starts {
     pub(super) fn observe(&mut self, new: &Circumstances) -> Vec<String> {
-        let is_new = self.seen.insert(Hash::of(&cbor::encode(new).unwrap_or_default()));
+        let is_new = self
+            .seen
+            .insert(Hash::of(&cbor::encode(new).unwrap_or_default()));
         let Some(old) = self.last.replace(new.clone()).filter(|_| is_new) else {
             return Vec::new();
         };
@@ -46,8 +48,9 @@ impl Starts {
 fn difference(what: &str, old: &[String], new: &[String]) -> Option<String> {
     let (old, new): (BTreeSet<_>, BTreeSet<_>) = (old.iter().collect(), new.iter().collect());
     let added = new.difference(&old).map(|name| format!("+{name}"));
-    let mut changes: Vec<String> =
-        added.chain(old.difference(&new).map(|name| format!("-{name}"))).collect();
+    let mut changes: Vec<String> = added
+        .chain(old.difference(&new).map(|name| format!("-{name}")))
+        .collect();
     if changes.len() > MAX_LISTED {
         let more = changes.drain(MAX_LISTED..).count();
         changes.push(format!("and {more} more"));

@@ -60,7 +60,9 @@ pub(crate) struct Scope {
 impl Scope {
     pub(crate) fn contains(&self, Place { seq, time }: Place) -> bool {
         self.period.contains(time)
-            && self.seqs.is_none_or(|(first, last)| (first..=last).contains(&seq))
+            && self
+                .seqs
+                .is_none_or(|(first, last)| (first..=last).contains(&seq))
     }
 }
 
@@ -75,13 +77,21 @@ pub(super) type Strays = BTreeMap<Hash, Calls>;
 
 impl Calls {
     pub(super) fn add(&mut self, time: u64) {
-        self.first = if self.count == 0 { time } else { self.first.min(time) };
+        self.first = if self.count == 0 {
+            time
+        } else {
+            self.first.min(time)
+        };
         self.last = self.last.max(time);
         self.count += 1;
     }
 
     fn of(self, digest: Hash, standing: Acceptance) -> Served {
-        let Self { count: calls, first, last } = self;
+        let Self {
+            count: calls,
+            first,
+            last,
+        } = self;
         Served {
             server: None,
             digest,
@@ -99,8 +109,10 @@ impl Calls {
 impl Drift {
     /// By server, and then by time.
     pub(crate) fn served(&self) -> Vec<Served> {
-        let strays =
-            self.strays.iter().map(|(digest, calls)| calls.of(*digest, Acceptance::UnknownCode));
+        let strays = self
+            .strays
+            .iter()
+            .map(|(digest, calls)| calls.of(*digest, Acceptance::UnknownCode));
         let mut served: Vec<Served> = strays.collect();
         for (name, server) in &self.servers {
             for (digest, code) in &server.codes {
@@ -113,18 +125,23 @@ impl Drift {
                     (false, None) => Acceptance::Baseline,
                     (false, Some(_)) => Acceptance::Unapproved,
                 };
-                let rows = code.served.iter().zip([otherwise, Acceptance::ApprovedBeforehand]);
+                let rows = code
+                    .served
+                    .iter()
+                    .zip([otherwise, Acceptance::ApprovedBeforehand]);
                 served.extend(rows.filter(|(calls, _)| calls.count > 0).map(
-                    |(calls, standing)| {
-                        Served {
-                            server: Some(name.clone()),
-                            partial: !code.partial.is_empty(),
-                            asserted: code.asserted,
-                            ..calls.of(
-                                *digest,
-                                if is_known { standing } else { Acceptance::UnknownCode },
-                            )
-                        }
+                    |(calls, standing)| Served {
+                        server: Some(name.clone()),
+                        partial: !code.partial.is_empty(),
+                        asserted: code.asserted,
+                        ..calls.of(
+                            *digest,
+                            if is_known {
+                                standing
+                            } else {
+                                Acceptance::UnknownCode
+                            },
+                        )
                     },
                 ));
             }
@@ -143,6 +160,8 @@ impl Finding {
             Class::Surface | Class::Behaviour => true,
         };
         period.contains(self.time)
-            || served.iter().any(|row| row.server.as_ref() == Some(&self.server) && shaped(row))
+            || served
+                .iter()
+                .any(|row| row.server.as_ref() == Some(&self.server) && shaped(row))
     }
 }

@@ -84,7 +84,8 @@ impl Server {
 
     /// The digests of the definitions of `item` that are accepted once an approval reaches `through`.
     pub fn definitions_through(&self, item: &str, through: u64) -> Vec<Hash> {
-        self.surface.accepted_definitions(item, self.approved_through.max(Some(through)))
+        self.surface
+            .accepted_definitions(item, self.approved_through.max(Some(through)))
     }
 
     /// The JSON pointers at which the definition of `item` may have any value.
@@ -95,14 +96,22 @@ impl Server {
     /// Notes that the server runs `digest` from this entry on. A new one replaces `before`.
     pub(super) fn run(&mut self, digest: Hash, before: Option<Hash>, place: Place) -> &mut Code {
         self.current = digest;
-        let first_seen =
-            || Code { seq: place.seq, time: place.time, replaced: before, ..Code::default() };
+        let first_seen = || Code {
+            seq: place.seq,
+            time: place.time,
+            replaced: before,
+            ..Code::default()
+        };
         self.codes.entry(digest).or_insert_with(first_seen)
     }
 
     /// Other code must not bring a baseline of its own.
     pub(super) fn end_first_sight_if_changed(&mut self, digest: &Hash) {
-        if self.codes.get(digest).is_some_and(|code| code.replaced.is_some()) {
+        if self
+            .codes
+            .get(digest)
+            .is_some_and(|code| code.replaced.is_some())
+        {
             self.surface.first_sight.end();
         }
     }
@@ -110,9 +119,12 @@ impl Server {
     /// Code that was blocked, or caught halfway through an upgrade, reported no version.
     pub(super) fn version_before(&self, digest: Hash) -> Option<String> {
         const MAX_STEPS: usize = 64;
-        let earlier =
-            std::iter::successors(self.codes.get(&digest), |code| self.codes.get(&code.replaced?));
-        earlier.take(MAX_STEPS).find_map(|code| code.version.clone())
+        let earlier = std::iter::successors(self.codes.get(&digest), |code| {
+            self.codes.get(&code.replaced?)
+        });
+        earlier
+            .take(MAX_STEPS)
+            .find_map(|code| code.version.clone())
     }
 
     /// None for a baseline.
@@ -126,8 +138,9 @@ impl Server {
         let from = code.replaced?;
         let manifest = definitions.manifest(digest);
         let manifests = definitions.manifest(&from).zip(manifest);
-        let difference =
-            manifests.map(|(old, new)| difference::compare(old, new)).unwrap_or_default();
+        let difference = manifests
+            .map(|(old, new)| difference::compare(old, new))
+            .unwrap_or_default();
         let (class, cause) = if manifest.is_some_and(Manifest::is_remote) {
             (Class::Endpoint, None)
         } else {

@@ -28,7 +28,10 @@ impl Drift {
 impl Standing<'_> {
     /// Whether the code that is on disk is a baseline or was approved.
     pub fn accepts_code(&self) -> bool {
-        self.server.codes.get(&self.session.code).is_some_and(|code| self.server.accepts(code))
+        self.server
+            .codes
+            .get(&self.session.code)
+            .is_some_and(|code| self.server.accepts(code))
     }
 
     /// Whether no observed session of this server has had a tool call yet.
@@ -48,7 +51,10 @@ impl Standing<'_> {
 
     /// Whether this definition of `item` is a baseline or was approved.
     pub fn accepts_definition(&self, item: &str, digest: Hash) -> bool {
-        let origin = self.server.surface.origin_of(item, digest, &self.drift.definitions);
+        let origin = self
+            .server
+            .surface
+            .origin_of(item, digest, &self.drift.definitions);
         origin.is_some_and(|origin| origin.is_accepted(self.server.approved_through))
     }
 
@@ -64,16 +70,29 @@ impl Standing<'_> {
 
     /// The unapproved changes that this session runs, or was last shown.
     pub fn pending(&self) -> Vec<Finding> {
-        let Self { drift, session, server, .. } = self;
+        let Self {
+            drift,
+            session,
+            server,
+            ..
+        } = self;
         let name = &session.name;
         let mut findings = Vec::new();
         if !self.accepts_code() {
             findings.extend(server.code_finding(name, &session.code, &drift.definitions));
         }
-        for change in session.behaviour.iter().filter_map(|at| server.behaviour.changes.get(*at)) {
+        for change in session
+            .behaviour
+            .iter()
+            .filter_map(|at| server.behaviour.changes.get(*at))
+        {
             findings.extend(change.finding(name, server.approved_through, u64::MAX));
         }
-        for change in session.listings.changes().filter_map(|at| server.surface.changes.get(at)) {
+        for change in session
+            .listings
+            .changes()
+            .filter_map(|at| server.surface.changes.get(at))
+        {
             findings.extend(change.finding(name, server.approved_through, u64::MAX));
         }
         findings.retain(|finding| !finding.approved);

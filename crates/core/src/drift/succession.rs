@@ -39,14 +39,23 @@ impl Drift {
         for (name, server) in &self.servers {
             let heir = successor.servers.entry(name.clone()).or_default();
             for baseline in server.baselines(name) {
-                let time = server.codes.get(&baseline.server).map_or(0, |code| code.time);
+                let time = server
+                    .codes
+                    .get(&baseline.server)
+                    .map_or(0, |code| code.time);
                 heir.inherit(&baseline, Place { seq: 0, time });
                 if let Some(manifest) = self.manifest(&baseline.server) {
-                    successor.definitions.add_manifest(baseline.server, manifest);
+                    successor
+                        .definitions
+                        .add_manifest(baseline.server, manifest);
                 }
             }
             for variance in server.surface.variances(name, server.approved_through) {
-                if successor.definitions.add_pointers(&variance.pointers).is_ok() {
+                if successor
+                    .definitions
+                    .add_pointers(&variance.pointers)
+                    .is_ok()
+                {
                     heir.surface.vary(&variance);
                 }
             }
@@ -68,19 +77,31 @@ impl Server {
             partial: code.partial.clone(),
             ..Baseline::default()
         }));
-        let Some(last) = baselines.last().cloned() else { return baselines };
+        let Some(last) = baselines.last().cloned() else {
+            return baselines;
+        };
 
         let behaviour = self.behaviour.accepted(self.approved_through);
         for share in behaviour.chunks(BEHAVIOUR_ITEMS_AN_ENTRY) {
-            baselines.push(Baseline { behaviour: Some(share.to_vec()), ..last.clone() });
+            baselines.push(Baseline {
+                behaviour: Some(share.to_vec()),
+                ..last.clone()
+            });
         }
         if !self.behaviour.is_learning() {
-            baselines.push(Baseline { behaviour: Some(Vec::new()), ..last.clone() });
+            baselines.push(Baseline {
+                behaviour: Some(Vec::new()),
+                ..last.clone()
+            });
         }
         let lists = self.surface.first_sight.lists_seen();
         if !lists.is_empty() {
             for items in split_items(self.surface.accepted(self.approved_through)) {
-                baselines.push(Baseline { lists: lists.clone(), items, ..last.clone() });
+                baselines.push(Baseline {
+                    lists: lists.clone(),
+                    items,
+                    ..last.clone()
+                });
             }
         }
         baselines

@@ -37,7 +37,13 @@ struct Log {
 impl Log {
     fn add(&mut self, record: &Record<'_>) -> Result<(), Flaw> {
         self.next += 1;
-        self.drift.observe(Place { seq: self.next - 1, time: 0 }, record)
+        self.drift.observe(
+            Place {
+                seq: self.next - 1,
+                time: 0,
+            },
+            record,
+        )
     }
 
     fn start(&mut self, code: u8) -> &mut Self {
@@ -46,7 +52,11 @@ impl Log {
 
     fn start_with(&mut self, server: Hash) -> &mut Self {
         self.session = self.next;
-        let session = Session { name: "s".into(), server, ..Session::default() };
+        let session = Session {
+            name: "s".into(),
+            server,
+            ..Session::default()
+        };
         self.add(&Record::Session(Box::new(session))).unwrap();
         self
     }
@@ -71,7 +81,11 @@ impl Log {
             surface.items.push((name.into(), digest(text)));
         }
         let has_empty_cursor = matches!(at, At::EmptyCursor(_));
-        self.add(&Record::Surface(Box::new(Page { surface, has_empty_cursor }))).unwrap();
+        self.add(&Record::Surface(Box::new(Page {
+            surface,
+            has_empty_cursor,
+        })))
+        .unwrap();
         self
     }
 
@@ -81,21 +95,45 @@ impl Log {
 
     fn lacks(&mut self, methods: &[&str]) -> &mut Self {
         let lacks = Some(methods.iter().map(ToString::to_string).collect());
-        let surface = Surface { session: self.session, lacks, ..Surface::default() };
-        self.add(&Record::Surface(Box::new(Page { surface, ..Page::default() }))).unwrap();
+        let surface = Surface {
+            session: self.session,
+            lacks,
+            ..Surface::default()
+        };
+        self.add(&Record::Surface(Box::new(Page {
+            surface,
+            ..Page::default()
+        })))
+        .unwrap();
         self
     }
 
     fn call(&mut self, session: u64, server: Hash) -> Result<(), Flaw> {
-        let call = Call { session, server, ..Call::default() };
-        let fields =
-            (self.next, Hash::default(), 0, "call", call, ciborium::Value::Bytes(vec![0; 64]));
-        self.add(&Record::read(&Entry::parse(&cbor::encode(&fields).unwrap()).unwrap()))
+        let call = Call {
+            session,
+            server,
+            ..Call::default()
+        };
+        let fields = (
+            self.next,
+            Hash::default(),
+            0,
+            "call",
+            call,
+            ciborium::Value::Bytes(vec![0; 64]),
+        );
+        self.add(&Record::read(
+            &Entry::parse(&cbor::encode(&fields).unwrap()).unwrap(),
+        ))
     }
 
     fn approve(&mut self) -> &mut Self {
-        let approval =
-            Approval { name: "s".into(), through: self.next, by: String::new(), reason: None };
+        let approval = Approval {
+            name: "s".into(),
+            through: self.next,
+            by: String::new(),
+            reason: None,
+        };
         self.add(&Record::Approval(approval)).unwrap();
         self
     }
@@ -125,7 +163,10 @@ impl Log {
     }
 
     fn successor(&self) -> Self {
-        Self { drift: self.drift.for_successor(), ..Self::default() }
+        Self {
+            drift: self.drift.for_successor(),
+            ..Self::default()
+        }
     }
 
     fn has_changed(&self, item: &str) -> bool {
@@ -134,7 +175,12 @@ impl Log {
 
     /// The findings that await approval.
     fn pending(&self) -> Vec<String> {
-        self.drift.findings().iter().filter(|finding| !finding.approved).map(describe).collect()
+        self.drift
+            .findings()
+            .iter()
+            .filter(|finding| !finding.approved)
+            .map(describe)
+            .collect()
     }
 }
 
@@ -143,7 +189,11 @@ fn digest(text: &str) -> Hash {
 }
 
 fn describe(finding: &Finding) -> String {
-    let marked = [("+", &finding.added), ("-", &finding.removed), ("~", &finding.changed)];
+    let marked = [
+        ("+", &finding.added),
+        ("-", &finding.removed),
+        ("~", &finding.changed),
+    ];
     let items = marked
         .iter()
         .flat_map(|(mark, items)| items.iter().map(move |item| format!(" {mark}{item}")));
@@ -174,11 +224,14 @@ fn only_the_first_calls_redirect_is_baseline() {
         digest: Hash::default(),
         kind: PartKind::Endpoint,
     };
-    let [first, redirected] =
-        ["a", "b"].map(|name| Manifest { parts: vec![part(name)], ..Manifest::default() });
+    let [first, redirected] = ["a", "b"].map(|name| Manifest {
+        parts: vec![part(name)],
+        ..Manifest::default()
+    });
     for (calls, left_out, findings) in [(1, 0, 0), (2, 0, 1), (0, 1, 0), (0, 2, 1)] {
         let mut log = Log::default();
-        log.add(&Record::Manifest(redirected.digest(), redirected.clone())).unwrap();
+        log.add(&Record::Manifest(redirected.digest(), redirected.clone()))
+            .unwrap();
         log.start_with(first.digest());
         (0..calls).for_each(|_| log.call(1, first.digest()).unwrap());
         log.next += left_out;
@@ -188,7 +241,11 @@ fn only_the_first_calls_redirect_is_baseline() {
             partial: Vec::new(),
         }))
         .unwrap();
-        assert_eq!(log.tools(&["tool:a"]).pending().len(), findings * 2, "{calls} {left_out}");
+        assert_eq!(
+            log.tools(&["tool:a"]).pending().len(),
+            findings * 2,
+            "{calls} {left_out}"
+        );
     }
 }
 
@@ -200,11 +257,9 @@ fn all_pages_of_the_first_session_are_baseline() {
         At::Page(0),
         &["tool:a", "tool:a=1"],
     );
-    log.show(TOOLS, At::Page(0), &["tool:a"]).show(TOOLS, At::Page(1), &["tool:b"]).show(
-        TOOLS,
-        At::Last(2),
-        &["tool:c"],
-    );
+    log.show(TOOLS, At::Page(0), &["tool:a"])
+        .show(TOOLS, At::Page(1), &["tool:b"])
+        .show(TOOLS, At::Last(2), &["tool:c"]);
     assert_eq!(log.pending(), NONE);
 }
 
@@ -224,7 +279,12 @@ fn a_page_that_the_first_session_did_not_see_is_a_change() {
 
 #[test]
 fn first_sight_ends_within_the_first_session_too() {
-    assert_eq!(with_tools(&["tool:a"]).tools(&["tool:a", "tool:b"]).pending(), ["Surface +tool:b"]);
+    assert_eq!(
+        with_tools(&["tool:a"])
+            .tools(&["tool:a", "tool:b"])
+            .pending(),
+        ["Surface +tool:b"]
+    );
     let mut log = Log::default();
     log.start(1).show(TOOLS, At::Page(0), &["tool:a"]).show(
         TOOLS,
@@ -239,14 +299,21 @@ fn an_approval_or_other_code_ends_first_sight_of_every_list() {
     let prompts = |log: &mut Log| log.show(PROMPTS, At::Last(0), &["prompt:p"]).pending();
     assert_eq!(prompts(with_tools(&[]).start(1)), NONE);
     assert_eq!(prompts(with_tools(&[]).approve()), ["Surface +prompt:p"]);
-    assert_eq!(prompts(with_tools(&[]).start(2).start(1)), ["Code", "Surface +prompt:p"]);
+    assert_eq!(
+        prompts(with_tools(&[]).start(2).start(1)),
+        ["Code", "Surface +prompt:p"]
+    );
 }
 
 #[test]
 fn a_list_that_the_server_lacked_is_all_new() {
     let mut log = Log::default();
-    log.start(1).lacks(&[PROMPTS, TOOLS]).start(1).lacks(&[TOOLS]);
-    log.tools(&["tool:a"]).show(PROMPTS, At::Last(0), &["prompt:p"]);
+    log.start(1)
+        .lacks(&[PROMPTS, TOOLS])
+        .start(1)
+        .lacks(&[TOOLS]);
+    log.tools(&["tool:a"])
+        .show(PROMPTS, At::Last(0), &["prompt:p"]);
     assert_eq!(log.pending(), ["Surface +prompt:p"]);
 }
 
@@ -254,7 +321,8 @@ fn a_list_that_the_server_lacked_is_all_new() {
 fn an_item_has_one_history_whichever_method_brings_it() {
     let mut log = with_tools(&["tool:a"]);
     log.show("initialize", At::Last(0), &[]);
-    log.start(1).show("server/discover", At::Last(0), &["instructions"]);
+    log.start(1)
+        .show("server/discover", At::Last(0), &["instructions"]);
     log.show(PROMPTS, At::Last(0), &["tool:b"]).show(
         "later/list",
         At::Last(0),
@@ -266,21 +334,31 @@ fn an_item_has_one_history_whichever_method_brings_it() {
 #[test]
 fn a_second_page_that_redefines_a_tool_holds_until_a_listing_ends_without_it() {
     let mut log = with_tools(&["tool:a"]);
-    log.start(1).show(TOOLS, At::Page(0), &["tool:a"]).show(TOOLS, At::Last(1), &["tool:a=2"]);
+    log.start(1)
+        .show(TOOLS, At::Page(0), &["tool:a"])
+        .show(TOOLS, At::Last(1), &["tool:a=2"]);
     assert_eq!(log.pending(), ["Surface ~tool:a"]);
-    assert!(log.show(TOOLS, At::Page(0), &["tool:a"]).has_changed("tool:a"));
+    assert!(
+        log.show(TOOLS, At::Page(0), &["tool:a"])
+            .has_changed("tool:a")
+    );
     assert!(!log.show(TOOLS, At::Last(1), &[]).has_changed("tool:a"));
 }
 
 #[test]
 fn only_a_listing_that_ends_shows_a_removal_and_only_to_the_same_client() {
     let mut log = with_tools(&["tool:a", "tool:b"]);
-    assert_eq!(log.start(1).show(TOOLS, At::Page(0), &["tool:a"]).pending(), NONE);
+    assert_eq!(
+        log.start(1).show(TOOLS, At::Page(0), &["tool:a"]).pending(),
+        NONE
+    );
     log.client = 1;
     assert_eq!(log.start(1).tools(&["tool:a"]).pending(), NONE);
     log.client = 0;
     assert_eq!(
-        log.start(1).show(TOOLS, At::EmptyCursor(0), &["tool:a"]).pending(),
+        log.start(1)
+            .show(TOOLS, At::EmptyCursor(0), &["tool:a"])
+            .pending(),
         ["Surface -tool:b"]
     );
 }
@@ -288,23 +366,38 @@ fn only_a_listing_that_ends_shows_a_removal_and_only_to_the_same_client() {
 #[test]
 fn an_empty_cursor_that_once_led_on_ends_no_listing() {
     let mut log = Log::default();
-    log.start(1).show(TOOLS, At::EmptyCursor(0), &["tool:a"]).show(TOOLS, At::Last(1), &["tool:b"]);
-    assert_eq!(log.start(1).show(TOOLS, At::EmptyCursor(0), &["tool:a"]).pending(), NONE);
+    log.start(1)
+        .show(TOOLS, At::EmptyCursor(0), &["tool:a"])
+        .show(TOOLS, At::Last(1), &["tool:b"]);
+    assert_eq!(
+        log.start(1)
+            .show(TOOLS, At::EmptyCursor(0), &["tool:a"])
+            .pending(),
+        NONE
+    );
 }
 
 #[test]
 fn a_state_that_was_seen_before_raises_nothing_new() {
     let mut log = with_tools(&["tool:a=1"]);
-    log.tools(&["tool:a=2"]).approve().tools(&["tool:a=1"]).tools(&["tool:a=2"]);
+    log.tools(&["tool:a=2"])
+        .approve()
+        .tools(&["tool:a=1"])
+        .tools(&["tool:a=2"]);
     assert_eq!(log.pending(), NONE);
     // A return is told along with news.
-    assert_eq!(log.tools(&["tool:a=1", "tool:b"]).pending(), ["Surface +tool:b ~tool:a"]);
+    assert_eq!(
+        log.tools(&["tool:a=1", "tool:b"]).pending(),
+        ["Surface +tool:b ~tool:a"]
+    );
 }
 
 #[test]
 fn an_approval_between_two_pages_accepts_only_the_first() {
     let mut log = with_tools(&[]);
-    log.show(TOOLS, At::Page(0), &["tool:a"]).approve().show(TOOLS, At::Last(1), &["tool:b"]);
+    log.show(TOOLS, At::Page(0), &["tool:a"])
+        .approve()
+        .show(TOOLS, At::Last(1), &["tool:b"]);
     assert_eq!(
         (log.pending(), log.has_changed("tool:a")),
         (vec!["Surface +tool:b".to_owned()], false)
@@ -315,7 +408,8 @@ fn an_approval_between_two_pages_accepts_only_the_first() {
 fn another_order_of_a_set_is_the_same_definition() {
     let mut log = with_tools(&[r#"tool:a={"inputSchema":{"required":["b","a","c"]}}"#]);
     assert_eq!(
-        log.tools(&[r#"tool:a={"inputSchema":{"required":["c","b","a"]}}"#]).pending(),
+        log.tools(&[r#"tool:a={"inputSchema":{"required":["c","b","a"]}}"#])
+            .pending(),
         NONE
     );
     let mut successor = log.successor();
@@ -333,24 +427,48 @@ fn a_variance_accepts_its_pointer_alone_and_outlasts_later_approvals_and_the_log
     let mut log = with_tools(&[r#"tool:a={"n":1,"x":1}"#, r#"tool:b={"n":1,"x":1}"#]);
     log.vary("tool:a", r#"{"n":1,"x":1}"#, "/n");
     assert_eq!(
-        log.tools(&[r#"tool:a={"n":2,"x":1}"#, r#"tool:b={"n":2,"x":1}"#]).pending(),
+        log.tools(&[r#"tool:a={"n":2,"x":1}"#, r#"tool:b={"n":2,"x":1}"#])
+            .pending(),
         ["Surface ~tool:b"]
     );
     assert_eq!(
         log.approve().tools(&[r#"tool:a={"n":3,"x":2}"#]).pending(),
         ["Surface -tool:b ~tool:a"]
     );
-    assert_eq!(log.approve().tools(&[r#"tool:a={"n":4,"x":2}"#]).pending(), NONE);
-    assert_eq!(log.successor().start(1).tools(&[r#"tool:a={"n":5,"x":2}"#]).pending(), NONE);
+    assert_eq!(
+        log.approve().tools(&[r#"tool:a={"n":4,"x":2}"#]).pending(),
+        NONE
+    );
+    assert_eq!(
+        log.successor()
+            .start(1)
+            .tools(&[r#"tool:a={"n":5,"x":2}"#])
+            .pending(),
+        NONE
+    );
 }
 
 #[test]
 fn a_successor_keeps_what_was_accepted_and_finds_the_rest_again() {
     let mut log = with_tools(&["tool:a"]);
-    log.start(2).tools(&["tool:a", "tool:b"]).approve().start(3).tools(&["tool:a=2", "tool:b"]);
+    log.start(2)
+        .tools(&["tool:a", "tool:b"])
+        .approve()
+        .start(3)
+        .tools(&["tool:a=2", "tool:b"]);
     let mut successor = log.successor();
-    assert_eq!(successor.start(1).start(2).tools(&["tool:a", "tool:b"]).pending(), NONE);
-    successor.start(3).tools(&["tool:a=2", "tool:b"]).show(PROMPTS, At::Last(0), &["prompt:p"]);
+    assert_eq!(
+        successor
+            .start(1)
+            .start(2)
+            .tools(&["tool:a", "tool:b"])
+            .pending(),
+        NONE
+    );
+    successor
+        .start(3)
+        .tools(&["tool:a=2", "tool:b"])
+        .show(PROMPTS, At::Last(0), &["prompt:p"]);
     assert_eq!(successor.pending(), ["Code", "Surface +prompt:p ~tool:a"]);
 }
 
@@ -378,7 +496,16 @@ fn behaviour_is_baseline_until_the_first_call_unless_it_is_a_secret() {
         .attempt(Act::Called, "")
         .attempt(Act::Read, "b")
         .attempt(Act::Read, "key");
-    log.start(1).attempt(Act::Read, "a").attempt(Act::Read, "c").attempt(Act::Start, "sh");
-    assert_eq!(log.pending(), ["Behaviour +secret:key", "Behaviour +read:c +program:sh"]);
-    assert_eq!(log.approve().attempt(Act::Read, "d").pending(), ["Behaviour +read:d"]);
+    log.start(1)
+        .attempt(Act::Read, "a")
+        .attempt(Act::Read, "c")
+        .attempt(Act::Start, "sh");
+    assert_eq!(
+        log.pending(),
+        ["Behaviour +secret:key", "Behaviour +read:c +program:sh"]
+    );
+    assert_eq!(
+        log.approve().attempt(Act::Read, "d").pending(),
+        ["Behaviour +read:d"]
+    );
 }

@@ -31,7 +31,10 @@ impl<'a> Comparison<'a> {
     pub(crate) fn new(held: &'a [Held], chain: &Chain) -> Self {
         let is_latest = |held: &Held| chain.checkpoint.as_ref() == Some(held.checkpoint());
         let mut comparison = Self {
-            held: held.iter().map(|held| (held, is_latest(held).then_some(true))).collect(),
+            held: held
+                .iter()
+                .map(|held| (held, is_latest(held).then_some(true)))
+                .collect(),
         };
         comparison.observe(chain);
         comparison
@@ -50,7 +53,9 @@ impl<'a> Comparison<'a> {
     pub(crate) fn unmet(&self, chain: &Chain) -> Option<Fault> {
         let mut unseen = self.held.iter().filter(|(_, matched)| matched.is_none());
         let (held, _) = unseen.find(|(held, _)| held.checkpoint().origin() == chain.origin)?;
-        Some(Fault::Unmet { size: held.checkpoint().size() })
+        Some(Fault::Unmet {
+            size: held.checkpoint().size(),
+        })
     }
 
     /// Turns `ending` into damage if the log contradicts a checkpoint.
@@ -72,7 +77,9 @@ fn contradiction(held: &Held, matched: bool, chain: &Chain, ending: &Ending) -> 
     let lost_own_entry =
         matches!(held, Held::Remembered(_)) && size == entries && *ending == Ending::Complete;
     let fault = if checkpoint.origin() != chain.origin {
-        Fault::Swapped { expected: checkpoint.origin().to_owned() }
+        Fault::Swapped {
+            expected: checkpoint.origin().to_owned(),
+        }
     } else if size > entries || (matched && lost_own_entry) {
         return Some(chain.problem(Fault::Cut { entries, size }));
     } else if !matched {
@@ -83,5 +90,9 @@ fn contradiction(held: &Held, matched: bool, chain: &Chain, ending: &Ending) -> 
         return None;
     };
     // A root can't tell which entry differs, so none is cleared.
-    Some(Problem { seq: 0, offset: 0, fault })
+    Some(Problem {
+        seq: 0,
+        offset: 0,
+        fault,
+    })
 }

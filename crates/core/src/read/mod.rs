@@ -235,7 +235,11 @@ impl State {
                 let record = Record::read(&entry);
                 let flaw = self.observe(entry.place(), &record);
                 visit(Observed {
-                    entry: &VerifiedEntry { entry, leaf, offset },
+                    entry: &VerifiedEntry {
+                        entry,
+                        leaf,
+                        offset,
+                    },
                     record: &record,
                     flaw,
                 });
@@ -264,22 +268,32 @@ impl State {
         };
         let verdict = link(&mut self.chain, run);
         let linked = &run[..(self.entries() - before.tree.size()) as usize];
-        let vouched =
-            match self.chain.keys.last().filter(|_| !linked.first().is_some_and(changes_key)) {
-                Some(key) if options.every_signature => {
-                    scan::count_signed(linked, key, options.threads)
-                }
-                Some(key) => linked
-                    .iter()
-                    .rposition(|last| last.entry.is_signed_by(key))
-                    .map_or(0, |last| last + 1),
-                None => linked.len(),
-            };
+        let vouched = match self
+            .chain
+            .keys
+            .last()
+            .filter(|_| !linked.first().is_some_and(changes_key))
+        {
+            Some(key) if options.every_signature => {
+                scan::count_signed(linked, key, options.threads)
+            }
+            Some(key) => linked
+                .iter()
+                .rposition(|last| last.entry.is_signed_by(key))
+                .map_or(0, |last| last + 1),
+            None => linked.len(),
+        };
         if vouched == linked.len() {
             return (vouched, verdict);
         }
-        self.chain = Chain { keys: mem::take(&mut self.chain.keys), ..before };
-        (vouched, link(&mut self.chain, &run[..vouched]).and(Err(Fault::Signature)))
+        self.chain = Chain {
+            keys: mem::take(&mut self.chain.keys),
+            ..before
+        };
+        (
+            vouched,
+            link(&mut self.chain, &run[..vouched]).and(Err(Fault::Signature)),
+        )
     }
 }
 
@@ -319,8 +333,12 @@ impl<R: Read, V: FnMut(Observed<'_, '_>)> Pass<'_, R, V> {
         let (bytes, start, options) = (&buffer[unused..], state.length(), self.options);
         let (next, accepted) =
             scan::scan(if goes_on { bytes } else { &[] }, options.threads, || {
-                let accepted =
-                    state.accept(&chunk.entries, options, &mut self.comparison, &mut self.visit);
+                let accepted = state.accept(
+                    &chunk.entries,
+                    options,
+                    &mut self.comparison,
+                    &mut self.visit,
+                );
                 accepted.map(|()| goes_on.then(|| self.read_ahead()))
             });
         let fault = match accepted {
@@ -328,15 +346,26 @@ impl<R: Read, V: FnMut(Observed<'_, '_>)> Pass<'_, R, V> {
             Ok(None) => chunk.stop,
             Err(fault) => fault,
         };
-        let rest = [&chunk.bytes[(state.length() - start) as usize..chunk.length], bytes].concat();
-        let unread = self.source.by_ref().take(if self.has_more { u64::MAX } else { 0 });
+        let rest = [
+            &chunk.bytes[(state.length() - start) as usize..chunk.length],
+            bytes,
+        ]
+        .concat();
+        let unread = self
+            .source
+            .by_ref()
+            .take(if self.has_more { u64::MAX } else { 0 });
         Ok(Break(tail::judge(&state.chain, fault, rest, unread)?))
     }
 
     fn read_ahead(&mut self) -> io::Result<()> {
         self.ahead.resize(ROOM_BYTES, 0);
         if self.has_more {
-            let read = self.source.by_ref().take(CHUNK_BYTES).read_to_end(&mut self.ahead)?;
+            let read = self
+                .source
+                .by_ref()
+                .take(CHUNK_BYTES)
+                .read_to_end(&mut self.ahead)?;
             self.has_more = read as u64 == CHUNK_BYTES;
         }
         Ok(())
@@ -351,6 +380,10 @@ fn changes_key(scanned: &Scanned<'_>) -> bool {
 impl Chain {
     /// `fault`, placed just after the verified entries.
     fn problem(&self, fault: Fault) -> Problem {
-        Problem { seq: self.tree.size(), offset: self.length(), fault }
+        Problem {
+            seq: self.tree.size(),
+            offset: self.length(),
+            fault,
+        }
     }
 }

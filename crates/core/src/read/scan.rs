@@ -33,12 +33,22 @@ pub(super) fn scan<T>(
     threads: usize,
     meanwhile: impl FnOnce() -> T,
 ) -> (Chunk<'_>, T) {
-    let places = (PIECE_BYTES..bytes.len()).step_by(PIECE_BYTES).filter(|_| threads > 1);
+    let places = (PIECE_BYTES..bytes.len())
+        .step_by(PIECE_BYTES)
+        .filter(|_| threads > 1);
     let guesses = places.filter_map(|place| guess_boundary(bytes, place));
-    let bounds: Vec<usize> = [0].into_iter().chain(guesses).chain([bytes.len()]).collect();
+    let bounds: Vec<usize> = [0]
+        .into_iter()
+        .chain(guesses)
+        .chain([bytes.len()])
+        .collect();
     let pieces: Vec<&[usize]> = bounds.windows(2).collect();
-    let (scanned, done) =
-        share(&pieces, threads, |piece| scan_in_order(&bytes[piece[0]..piece[1]]), meanwhile);
+    let (scanned, done) = share(
+        &pieces,
+        threads,
+        |piece| scan_in_order(&bytes[piece[0]..piece[1]]),
+        meanwhile,
+    );
 
     let count = scanned.iter().map(|piece| piece.entries.len()).sum();
     let mut whole = Chunk {
@@ -50,7 +60,11 @@ pub(super) fn scan<T>(
     for (bounds, piece) in pieces.iter().zip(scanned) {
         // A guess was right only if the entries before it end exactly there.
         let is_right = whole.length == bounds[0];
-        let piece = if is_right { piece } else { scan_in_order(&bytes[whole.length..]) };
+        let piece = if is_right {
+            piece
+        } else {
+            scan_in_order(&bytes[whole.length..])
+        };
         whole.entries.extend_from_slice(&piece.entries);
         (whole.length, whole.stop) = (whole.length + piece.length, piece.stop);
         if !is_right {
@@ -68,8 +82,12 @@ pub(super) fn count_signed(entries: &[Scanned<'_>], key: &VerifierKey, threads: 
         table.verifies(&message, signature)
     };
     let pieces: Vec<&[Scanned<'_>]> = entries.chunks(SIGNATURES_A_PIECE).collect();
-    let (failures, ()) =
-        share(&pieces, threads, |piece| piece.iter().position(|entry| !signed(entry)), || ());
+    let (failures, ()) = share(
+        &pieces,
+        threads,
+        |piece| piece.iter().position(|entry| !signed(entry)),
+        || (),
+    );
     let first = failures
         .iter()
         .enumerate()
@@ -93,7 +111,14 @@ fn scan_in_order(bytes: &[u8]) -> Chunk<'_> {
                 length += scanned.entry.bytes.len();
                 entries.push(scanned);
             }
-            Err(stop) => return Chunk { bytes, entries, length, stop },
+            Err(stop) => {
+                return Chunk {
+                    bytes,
+                    entries,
+                    length,
+                    stop,
+                };
+            }
         }
     }
 }

@@ -37,11 +37,16 @@ pub(super) fn judge(
         _ if chain.keys.is_empty() => return Ok(Ending::Damaged(chain.problem(fault))),
         _ => {}
     }
-    rest.by_ref().take(WINDOW_BYTES.saturating_sub(tail.len()) as u64).read_to_end(&mut tail)?;
+    rest.by_ref()
+        .take(WINDOW_BYTES.saturating_sub(tail.len()) as u64)
+        .read_to_end(&mut tail)?;
     if tail.is_empty() {
         return Ok(Ending::Complete);
     }
-    let written = tail.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+    let written = tail
+        .iter()
+        .rposition(|&byte| byte != 0)
+        .map_or(0, |last| last + 1);
     if is_beginning(&tail[..written])
         && !may_hold_signed_entry(&tail, &chain.keys)
         && let Some(zeros) = count_if_all_zero(rest)?
@@ -64,11 +69,14 @@ fn is_beginning(bytes: &[u8]) -> bool {
 fn may_hold_signed_entry(tail: &[u8], keys: &[VerifierKey]) -> bool {
     let announced = announced_key(tail);
     let starts = memchr::memchr_iter(FIRST_BYTE, tail).map(|at| &tail[at..]);
-    starts.filter(|start| Entry::peek_kind(start).is_some()).enumerate().any(|(tried, start)| {
-        let mut signers = keys.last().into_iter().chain(&announced);
-        tried >= MAX_LOOK_ALIKES
-            || Entry::parse(start).is_ok_and(|entry| signers.any(|key| entry.is_signed_by(key)))
-    })
+    starts
+        .filter(|start| Entry::peek_kind(start).is_some())
+        .enumerate()
+        .any(|(tried, start)| {
+            let mut signers = keys.last().into_iter().chain(&announced);
+            tried >= MAX_LOOK_ALIKES
+                || Entry::parse(start).is_ok_and(|entry| signers.any(|key| entry.is_signed_by(key)))
+        })
 }
 
 /// The new key of a broken `rotate` entry, which signed whatever that entry swallowed.

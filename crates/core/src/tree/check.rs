@@ -14,9 +14,17 @@ pub fn check_inclusion(
         return Err(ProofError::Length);
     }
     let reached = spans.iter().zip(proof).fold(leaf, |node, (span, sibling)| {
-        if span.start > index { node_hash(&node, sibling) } else { node_hash(sibling, &node) }
+        if span.start > index {
+            node_hash(&node, sibling)
+        } else {
+            node_hash(sibling, &node)
+        }
     });
-    if reached == root { Ok(()) } else { Err(ProofError::Root) }
+    if reached == root {
+        Ok(())
+    } else {
+        Err(ProofError::Root)
+    }
 }
 
 /// Checks that the tree of `size` leaves begins with the tree of `old_size` leaves.
@@ -43,5 +51,9 @@ pub fn check_consistency(
             std::cmp::Ordering::Greater => (old, node_hash(&new, hash)),
         };
     }
-    if (old, new) == (old_root, root) { Ok(()) } else { Err(ProofError::Root) }
+    if (old, new) == (old_root, root) {
+        Ok(())
+    } else {
+        Err(ProofError::Root)
+    }
 }

@@ -72,8 +72,14 @@ impl Frontier {
 
     /// Adds two to the power of `height` leaves, a number that must divide the size.
     pub(crate) fn push_subtree(&mut self, height: u8, root: Hash) {
-        let kept = self.peaks.len().saturating_sub((self.size >> height).trailing_ones() as usize);
-        let peak = self.peaks.drain(kept..).rfold(root, |right, left| node_hash(&left, &right));
+        let kept = self
+            .peaks
+            .len()
+            .saturating_sub((self.size >> height).trailing_ones() as usize);
+        let peak = self
+            .peaks
+            .drain(kept..)
+            .rfold(root, |right, left| node_hash(&left, &right));
         self.peaks.push(peak);
         self.size += 1 << height;
     }
@@ -86,7 +92,9 @@ impl Frontier {
     /// The root over all leaves.
     pub fn root(&self) -> Hash {
         let peaks = self.peaks.iter().rev().copied();
-        peaks.reduce(|right, left| node_hash(&left, &right)).unwrap_or_else(|| Hash::of(&[]))
+        peaks
+            .reduce(|right, left| node_hash(&left, &right))
+            .unwrap_or_else(|| Hash::of(&[]))
     }
 }
 
@@ -125,7 +133,9 @@ fn consistency_spans(old_size: u64, size: u64) -> Result<Vec<Span>, ProofError> 
     if old_size > size {
         return Err(ProofError::Range);
     }
-    let Some(last) = old_size.checked_sub(1) else { return Ok(Vec::new()) };
+    let Some(last) = old_size.checked_sub(1) else {
+        return Ok(Vec::new());
+    };
     let (shared, mut spans) = descend(last, size, |subtree| subtree.end == old_size);
     // A shared subtree that is the whole old tree is left out: the checker has its root.
     if shared.start > 0 {

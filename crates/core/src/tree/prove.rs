@@ -31,7 +31,11 @@ impl Prover {
         let span = start..size.min(start.saturating_add(TILE));
         let mut above = inclusion_spans(index, size)?;
         above.retain(|sibling| !span.contains(&sibling.start));
-        let tile = Tile { span, position: (index % TILE) as usize, leaves: Vec::new() };
+        let tile = Tile {
+            span,
+            position: (index % TILE) as usize,
+            leaves: Vec::new(),
+        };
         Ok(Self::new(size, Some(tile), above))
     }
 
@@ -46,8 +50,10 @@ impl Prover {
         self.seen += 1;
         if let Some(tile) = self.tile.as_mut().filter(|tile| tile.span.contains(&at)) {
             tile.leaves.push(leaf.0);
-        } else if let Some((_, tree)) =
-            self.subtrees.iter_mut().find(|(span, _)| span.contains(&at))
+        } else if let Some((_, tree)) = self
+            .subtrees
+            .iter_mut()
+            .find(|(span, _)| span.contains(&at))
         {
             tree.push(leaf);
         }
@@ -68,8 +74,16 @@ impl Prover {
     }
 
     fn new(size: u64, tile: Option<Tile>, spans: Vec<Span>) -> Self {
-        let subtrees = spans.into_iter().map(|span| (span, Frontier::default())).collect();
-        Self { size, seen: 0, tile, subtrees }
+        let subtrees = spans
+            .into_iter()
+            .map(|span| (span, Frontier::default()))
+            .collect();
+        Self {
+            size,
+            seen: 0,
+            tile,
+            subtrees,
+        }
     }
 }
 

@@ -69,7 +69,10 @@ fn impossible_requests_are_errors() {
         Prover::inclusion(u64::MAX - 1, u64::MAX).unwrap().finish(),
         Err(ProofError::MissingLeaves)
     );
-    assert_eq!(check_inclusion(&[], 0, zero, u64::MAX, zero), Err(ProofError::Length));
+    assert_eq!(
+        check_inclusion(&[], 0, zero, u64::MAX, zero),
+        Err(ProofError::Length)
+    );
 }
 
 proptest! {

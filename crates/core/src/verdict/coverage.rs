@@ -15,7 +15,11 @@ pub(super) fn gaps(
     let mut gaps = Vec::new();
     let starts_with_log = match tally.form {
         Form::Log => true,
-        Form::Range { first, last, whole_context } => {
+        Form::Range {
+            first,
+            last,
+            whole_context,
+        } => {
             let span = Period {
                 since: (first > 0).then_some(tally.range_times.0),
                 until: (last + 1 < tree.size).then_some(tally.range_times.1),
@@ -30,7 +34,11 @@ pub(super) fn gaps(
         }
         Form::Selection | Form::Proof => {
             let needs_all_calls = options.period.is_bounded() || !options.expected.is_empty();
-            return if needs_all_calls { Err(ReadError::Period) } else { Ok(gaps) };
+            return if needs_all_calls {
+                Err(ReadError::Period)
+            } else {
+                Ok(gaps)
+            };
         }
     };
     if starts_with_log {
@@ -46,18 +54,26 @@ pub(super) fn gaps(
 /// `span` has the times of a range's first and last entry, unless its log starts or ends there.
 fn holds_start(span: Period, latest: u64, asked: Period) -> bool {
     let start = asked.since.or(asked.until);
-    let begins_before = span.since.zip(start).is_none_or(|(first, start)| first < start);
+    let begins_before = span
+        .since
+        .zip(start)
+        .is_none_or(|(first, start)| first < start);
     begins_before && asked.since <= Some(latest)
 }
 
 fn holds_end(span: Period, last: u64, options: &ReadOptions) -> bool {
     let Some(ends) = span.until else { return true };
     match options.period {
-        Period { until: Some(until), .. } => ends > until,
+        Period {
+            until: Some(until), ..
+        } => ends > until,
         // The period goes on to the bundle's own checkpoint.
         Period { since: Some(_), .. } => false,
         // The question is the range itself, unless a held checkpoint says that there is more.
-        _ => options.held.iter().all(|held| held.checkpoint().size() <= last + 1),
+        _ => options
+            .held
+            .iter()
+            .all(|held| held.checkpoint().size() <= last + 1),
     }
 }
 

@@ -87,7 +87,9 @@ impl Objection {
 impl Report {
     /// The gravest thing to say of the log.
     pub fn verdict(&self) -> Verdict {
-        self.objections().first().map_or(Verdict::Intact, |gravest| gravest.verdict())
+        self.objections()
+            .first()
+            .map_or(Verdict::Intact, |gravest| gravest.verdict())
     }
 
     /// All that stands against exit code 0, gravest first.
@@ -97,14 +99,26 @@ impl Report {
         let rules = [
             (Objection::Damaged, self.status == Status::Damaged),
             (Objection::Untrusted, !self.trusted),
-            (Objection::UnexpectedCode, self.served.iter().any(|served| served.unexpected)),
-            (Objection::UnapprovedChange, self.drift.iter().any(|finding| !finding.approved)),
+            (
+                Objection::UnexpectedCode,
+                self.served.iter().any(|served| served.unexpected),
+            ),
+            (
+                Objection::UnapprovedChange,
+                self.drift.iter().any(|finding| !finding.approved),
+            ),
             (Objection::UnaccountedEntry, !self.unaccounted.is_empty()),
             (Objection::RefutedTime, !self.refuted.is_empty()),
-            (Objection::Uncovered, self.gaps.iter().any(leaves_out_period)),
+            (
+                Objection::Uncovered,
+                self.gaps.iter().any(leaves_out_period),
+            ),
             (Objection::UnfinishedTail, self.status == Status::Incomplete),
         ];
-        rules.into_iter().filter_map(|(objection, holds)| holds.then_some(objection)).collect()
+        rules
+            .into_iter()
+            .filter_map(|(objection, holds)| holds.then_some(objection))
+            .collect()
     }
 }
 
@@ -156,19 +170,31 @@ impl TreeHead {
 
     /// The checkpoint in a log's last entry, if that is one.
     pub(crate) fn last_checkpoint(&self) -> Option<&Checkpoint> {
-        self.checkpoint.as_ref().filter(|last| last.size() + 1 == self.size)
+        self.checkpoint
+            .as_ref()
+            .filter(|last| last.size() + 1 == self.size)
     }
 }
 
 /// The verdict on what was read. It is an error if the file can't answer the question at all.
 pub(crate) fn judge(reading: Reading<'_>, verifier: &Verifier<'_>) -> Result<Report, ReadError> {
-    let Reading { tree, mut tally, drift, mut problem, unfinished_bytes } = reading;
+    let Reading {
+        tree,
+        mut tally,
+        drift,
+        mut problem,
+        unfinished_bytes,
+    } = reading;
     let options = verifier.options();
     let trusted = is_trusted(&tree, verifier);
 
     let mut witnessed = Vec::new();
     if problem.is_none() {
-        let notes = options.held.iter().map(Held::checkpoint).chain(&tree.checkpoint);
+        let notes = options
+            .held
+            .iter()
+            .map(Held::checkpoint)
+            .chain(&tree.checkpoint);
         match check_signer(trusted, verifier.trust()).and_then(|()| tally.vouching.conclude(notes))
         {
             Ok(cosigned) => witnessed = cosigned,
@@ -180,7 +206,11 @@ pub(crate) fn judge(reading: Reading<'_>, verifier: &Verifier<'_>) -> Result<Rep
     let mut anchor = None;
     if problem.is_none() {
         gaps = coverage::gaps(&tree, &tally, verifier)?;
-        anchor = options.held.iter().max_by_key(|held| held.checkpoint().size()).cloned();
+        anchor = options
+            .held
+            .iter()
+            .max_by_key(|held| held.checkpoint().size())
+            .cloned();
     }
 
     let served = served(&drift, tally.form, options);
@@ -209,7 +239,10 @@ pub(crate) fn judge(reading: Reading<'_>, verifier: &Verifier<'_>) -> Result<Rep
         period: options.period,
         served,
         witnessed,
-        refuted: refuted.into_iter().filter(|time| time.bears_on(options.period)).collect(),
+        refuted: refuted
+            .into_iter()
+            .filter(|time| time.bears_on(options.period))
+            .collect(),
         gaps,
         unaccounted: tally.unaccounted(),
         warnings: warnings.first,
@@ -229,9 +262,12 @@ fn is_trusted(tree: &TreeHead, verifier: &Verifier<'_>) -> bool {
     let trust = verifier.trust();
     let has_trusted_key = tree.keys.iter().any(|key| trust.keys().contains(key));
     // This is all that a retired key is still good for.
-    let ends_as_remembered = tree
-        .last_checkpoint()
-        .is_some_and(|last| verifier.options().held.contains(&Held::Remembered(last.clone())));
+    let ends_as_remembered = tree.last_checkpoint().is_some_and(|last| {
+        verifier
+            .options()
+            .held
+            .contains(&Held::Remembered(last.clone()))
+    });
     has_trusted_key || (matches!(trust, Trust::Known(_)) && ends_as_remembered)
 }
 

@@ -45,7 +45,11 @@ impl<E> SetReport<E> {
         }
         let verdicts = self.reports.iter().flatten().map(Report::verdict);
         let missing = self.missing.iter().map(|_| Verdict::Damaged);
-        verdicts.chain(missing).max().unwrap_or(Verdict::Intact).exit_code()
+        verdicts
+            .chain(missing)
+            .max()
+            .unwrap_or(Verdict::Intact)
+            .exit_code()
     }
 }
 
@@ -56,11 +60,18 @@ pub fn verify_set<F: Files>(files: &F, checkpoints: &[Checkpoint]) -> SetReport<
     let verify = |&file: &usize| files.verify(file, &peers[file]);
     let (reports, ()) = share(&numbers, FILES_AT_A_TIME, verify, || ());
 
-    let mut set = Set { files, peers, reports };
+    let mut set = Set {
+        files,
+        peers,
+        reports,
+    };
     set.compare_copies();
     set.compare_successors();
     set.join_coverage();
-    SetReport { reports: set.reports, missing }
+    SetReport {
+        reports: set.reports,
+        missing,
+    }
 }
 
 /// Gives each checkpoint to the files of its log. Returns also those whose log is missing.
@@ -73,7 +84,11 @@ fn deal_out(files: &impl Files, checkpoints: &[Checkpoint]) -> (Vec<Peers>, Vec<
     let mut strays = Vec::new();
     for checkpoint in checkpoints {
         let fits = |origin: &Option<String>| origin.as_deref() == Some(checkpoint.origin());
-        for (file, _) in peers.iter_mut().zip(&origins).filter(|(_, origin)| fits(origin)) {
+        for (file, _) in peers
+            .iter_mut()
+            .zip(&origins)
+            .filter(|(_, origin)| fits(origin))
+        {
             file.held.push(checkpoint.clone());
         }
         if !origins.iter().any(fits) {
@@ -85,7 +100,10 @@ fn deal_out(files: &impl Files, checkpoints: &[Checkpoint]) -> (Vec<Peers>, Vec<
     }
     // A file with no checkpoint of its own is the likeliest to stand in for another.
     let all_have_one = peers.iter().all(|file| !file.held.is_empty());
-    for file in peers.iter_mut().filter(|file| all_have_one || file.held.is_empty()) {
+    for file in peers
+        .iter_mut()
+        .filter(|file| all_have_one || file.held.is_empty())
+    {
         file.held.extend(strays.iter().cloned());
     }
     (peers, Vec::new())
@@ -101,17 +119,30 @@ impl<F: Files> Set<'_, F> {
     /// Holds each file against the checkpoints of the other files of its log, which exposes a fork.
     fn compare_copies(&mut self) {
         let notes = Vec::from_iter((0..self.reports.len()).map(|file| self.notes_of_copies(file)));
-        for (file, notes) in notes.into_iter().enumerate().filter(|(_, notes)| !notes.is_empty()) {
+        for (file, notes) in notes
+            .into_iter()
+            .enumerate()
+            .filter(|(_, notes)| !notes.is_empty())
+        {
             self.peers[file].copies = notes;
             self.verify_again(file);
         }
     }
 
     fn notes_of_copies(&self, file: usize) -> Vec<Checkpoint> {
-        let Some(report) = self.sound(file) else { return Vec::new() };
+        let Some(report) = self.sound(file) else {
+            return Vec::new();
+        };
         let mut notes = Vec::new();
-        for copy in self.reports.iter().flatten().filter(|copy| is_copy(copy, report)) {
-            let Some(note) = &copy.checkpoint else { continue };
+        for copy in self
+            .reports
+            .iter()
+            .flatten()
+            .filter(|copy| is_copy(copy, report))
+        {
+            let Some(note) = &copy.checkpoint else {
+                continue;
+            };
             let is_new = report.checkpoint.as_ref() != Some(note) && !notes.contains(note);
             if is_new && can_compare(report, note) {
                 notes.push(note.clone());
@@ -122,7 +153,9 @@ impl<F: Files> Set<'_, F> {
 
     fn compare_successors(&mut self) {
         let files = 0..self.reports.len();
-        files.clone().for_each(|file| self.hold_predecessor_to_its_end(file));
+        files
+            .clone()
+            .for_each(|file| self.hold_predecessor_to_its_end(file));
         let mut standing = vec![None; files.len()];
         files.for_each(|file| self.inherit(file, &mut standing));
         for (report, standing) in self.reports.iter_mut().zip(standing) {
@@ -134,9 +167,13 @@ impl<F: Files> Set<'_, F> {
 
     /// The checkpoint that a successor names shows whether its predecessor was cut or rewritten.
     fn hold_predecessor_to_its_end(&mut self, successor: usize) {
-        let Some((note, is_trusted)) = self.follows(successor) else { return };
+        let Some((note, is_trusted)) = self.follows(successor) else {
+            return;
+        };
         for file in self.files_of(note.origin()) {
-            let Ok(report) = &self.reports[file] else { continue };
+            let Ok(report) = &self.reports[file] else {
+                continue;
+            };
             if !is_trusted && !is_signed_for(&note, report) {
                 continue;
             }
@@ -158,14 +195,18 @@ impl<F: Files> Set<'_, F> {
             return;
         }
         standing[successor] = Some(Predecessor::Missing);
-        let Some((note, _)) = self.follows(successor) else { return };
+        let Some((note, _)) = self.follows(successor) else {
+            return;
+        };
         let candidates = self.files_of(note.origin());
         if !candidates.is_empty() {
             standing[successor] = Some(Predecessor::Unconfirmed);
         }
         let confirms = |file: &usize| {
             self.peers[*file].held.contains(&note)
-                && self.sound(*file).is_some_and(|report| shows_state_at(report, &note))
+                && self
+                    .sound(*file)
+                    .is_some_and(|report| shows_state_at(report, &note))
         };
         let size = |file: &usize| self.sound(*file).map(|report| report.size);
         let Some(predecessor) = candidates.into_iter().filter(confirms).max_by_key(size) else {
@@ -173,8 +214,9 @@ impl<F: Files> Set<'_, F> {
         };
         // It may be a successor itself.
         self.inherit(predecessor, standing);
-        self.peers[successor].inherited =
-            self.sound(predecessor).map(|report| report.servers.for_successor());
+        self.peers[successor].inherited = self
+            .sound(predecessor)
+            .map(|report| report.servers.for_successor());
         self.verify_again(successor);
         standing[successor] = Some(Predecessor::Confirmed);
     }
@@ -184,7 +226,9 @@ impl<F: Files> Set<'_, F> {
         for file in 0..self.reports.len() {
             let is_continued = self.is_continued(file);
             let gap = self.gap_before(file);
-            let Ok(report) = &mut self.reports[file] else { continue };
+            let Ok(report) = &mut self.reports[file] else {
+                continue;
+            };
             let has_predecessor = report.predecessor == Predecessor::Confirmed;
             report.gaps.retain(|gap| match gap {
                 Gap::BeforeLog { .. } | Gap::InPredecessor { .. } => !has_predecessor,
@@ -197,13 +241,17 @@ impl<F: Files> Set<'_, F> {
 
     /// Whether a longer copy or a successor goes on where this file ends.
     fn is_continued(&self, file: usize) -> bool {
-        let Some(report) = self.sound(file) else { return false };
-        self.all_sound().filter(|other| other.form.shows_drift()).any(|other| {
-            let follows = other.follows.as_ref().map(Checkpoint::origin);
-            (is_copy(other, report) && other.size > report.size)
-                || (other.predecessor == Predecessor::Confirmed
-                    && follows == report.origin.as_deref())
-        })
+        let Some(report) = self.sound(file) else {
+            return false;
+        };
+        self.all_sound()
+            .filter(|other| other.form.shows_drift())
+            .any(|other| {
+                let follows = other.follows.as_ref().map(Checkpoint::origin);
+                (is_copy(other, report) && other.size > report.size)
+                    || (other.predecessor == Predecessor::Confirmed
+                        && follows == report.origin.as_deref())
+            })
     }
 
     /// The entries between a range and the files of its log that start earlier.
@@ -228,7 +276,10 @@ impl<F: Files> Set<'_, F> {
     fn verify_again(&mut self, file: usize) {
         let mut verified = self.files.verify(file, &self.peers[file]);
         // A bundle has a place for every checkpoint of its own history, so this one is of another.
-        if let Ok(Report { problem: Some(problem), .. }) = &mut verified
+        if let Ok(Report {
+            problem: Some(problem),
+            ..
+        }) = &mut verified
             && let Fault::Unmet { size } = problem.fault
             && self.sound(file).is_some()
         {
@@ -251,7 +302,10 @@ impl<F: Files> Set<'_, F> {
     }
 
     fn sound(&self, file: usize) -> Option<&Report> {
-        self.reports[file].as_ref().ok().filter(|report| report.problem.is_none())
+        self.reports[file]
+            .as_ref()
+            .ok()
+            .filter(|report| report.problem.is_none())
     }
 
     fn all_sound(&self) -> impl Iterator<Item = &Report> {

@@ -40,7 +40,10 @@ fn valid(name: &'static str, log: Log) -> Case {
 }
 
 fn damaged(name: &'static str, log: Log, seq: u64, reason: &'static str) -> Case {
-    Case { problem: Some((seq, reason)), ..case(name, log, 1, seq) }
+    Case {
+        problem: Some((seq, reason)),
+        ..case(name, log, 1, seq)
+    }
 }
 
 fn start() -> Log {
@@ -49,11 +52,18 @@ fn start() -> Log {
 
 /// Five entries: a session with one answered call, and a checkpoint.
 pub(crate) fn basic() -> Log {
-    start().session(0xaa).receipt("call", &[]).receipt("result", &[]).checkpoint()
+    start()
+        .session(0xaa)
+        .receipt("call", &[])
+        .receipt("result", &[])
+        .checkpoint()
 }
 
 pub(crate) fn rotated() -> Log {
-    basic().rotate(Key(2), Key(2)).checkpoint().receipt("call", &[])
+    basic()
+        .rotate(Key(2), Key(2))
+        .checkpoint()
+        .receipt("call", &[])
 }
 
 /// Arrays within a body, which is itself two deep.
@@ -74,17 +84,35 @@ fn next_entry() -> Vec<u8> {
 }
 
 pub(crate) fn all() -> Vec<Case> {
-    [sound(), encodings(), chains(), bodies(), notes(), tails(), trust()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        sound(),
+        encodings(),
+        chains(),
+        bodies(),
+        notes(),
+        tails(),
+        trust(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 fn sound() -> Vec<Case> {
-    let extremes =
-        [&b"\x86\x1b"[..], &[0xff; 8], b"\x3b", &[0xff; 8], b"\xf4\xf5\xf6\x40"].concat();
+    let extremes = [
+        &b"\x86\x1b"[..],
+        &[0xff; 8],
+        b"\x3b",
+        &[0xff; 8],
+        b"\xf4\xf5\xf6\x40",
+    ]
+    .concat();
     let approval = |through| {
-        map(&[("name", text("files")), ("through", uint(through)), ("by", text("operator"))])
+        map(&[
+            ("name", text("files")),
+            ("through", uint(through)),
+            ("by", text("operator")),
+        ])
     };
     let follows = [("follows", text(&Key(9).note("example.com/old", 7, [7; 32])))];
     vec![
@@ -92,18 +120,34 @@ fn sound() -> Vec<Case> {
         valid("basic", basic()),
         valid("rotated", rotated()),
         valid("successor", Log::empty().genesis(&follows)),
-        valid("refusal", basic().receipt("refusal", &[("reason", text("no")), ("name", vec![])])),
+        valid(
+            "refusal",
+            basic().receipt("refusal", &[("reason", text("no")), ("name", vec![])]),
+        ),
         valid("unknown-kind", basic().entry("from-the-future", &map(&[]))),
         valid(
             "unknown-fields",
-            basic()
-                .receipt("result", &[("outcome", text("new")), ("task", uint(1)), ("z", map(&[]))]),
+            basic().receipt(
+                "result",
+                &[("outcome", text("new")), ("task", uint(1)), ("z", map(&[]))],
+            ),
         ),
-        case("unreadable-session", basic().entry("session", &map(&[("name", uint(1))])), 3, 6),
-        valid("unreadable-erasure", basic().entry("erasure", &map(&[("by", uint(1))]))),
+        case(
+            "unreadable-session",
+            basic().entry("session", &map(&[("name", uint(1))])),
+            3,
+            6,
+        ),
+        valid(
+            "unreadable-erasure",
+            basic().entry("erasure", &map(&[("by", uint(1))])),
+        ),
         valid("every-type", with_value(&extremes)),
         valid("deepest-nesting", with_value(&nested(16))),
-        valid("time-steps-back", basic().entry_with("x", &map(&[]), |fields| fields[3] = uint(0))),
+        valid(
+            "time-steps-back",
+            basic().entry_with("x", &map(&[]), |fields| fields[3] = uint(0)),
+        ),
         case("drift", basic().session(0xab), 3, 6),
         case(
             "drift-within-a-session",
@@ -113,9 +157,17 @@ fn sound() -> Vec<Case> {
         ),
         valid(
             "drift-approved",
-            basic().session(0xab).entry("approval", &approval(5)).session(0xaa),
+            basic()
+                .session(0xab)
+                .entry("approval", &approval(5))
+                .session(0xaa),
         ),
-        case("drift-after-approval", basic().entry("approval", &approval(999)).session(0xab), 3, 7),
+        case(
+            "drift-after-approval",
+            basic().entry("approval", &approval(999)).session(0xab),
+            3,
+            7,
+        ),
     ]
 }
 
@@ -125,14 +177,29 @@ fn encodings() -> Vec<Case> {
     vec![
         damaged("long-integer", with_value(b"\x18\x17"), 1, "shortest"),
         damaged("long-length", with_value(b"\x78\x01a"), 1, "shortest"),
-        damaged("long-seq", envelope(1, b"\x19\x00\x01".to_vec()), 1, "shortest"),
+        damaged(
+            "long-seq",
+            envelope(1, b"\x19\x00\x01".to_vec()),
+            1,
+            "shortest",
+        ),
         damaged("indefinite-length", with_value(b"\x9f\xff"), 1, "0x9f"),
         damaged("float", with_value(b"\xf9\x3c\x00"), 1, "0xf9"),
         damaged("tag", with_value(b"\xc1\x00"), 1, "0xc1"),
         damaged("undefined", with_value(b"\xf7"), 1, "0xf7"),
         damaged("invalid-utf8", with_value(b"\x62\xc0\x80"), 1, "UTF-8"),
-        damaged("unsorted-keys", with_value(b"\xa2\x62aa\x00\x61b\x00"), 1, "out of order"),
-        damaged("repeated-key", with_value(b"\xa2\x61a\x00\x61a\x00"), 1, "repeated"),
+        damaged(
+            "unsorted-keys",
+            with_value(b"\xa2\x62aa\x00\x61b\x00"),
+            1,
+            "out of order",
+        ),
+        damaged(
+            "repeated-key",
+            with_value(b"\xa2\x61a\x00\x61a\x00"),
+            1,
+            "repeated",
+        ),
         damaged("number-as-key", with_value(b"\xa1\x01\x00"), 1, "text key"),
         damaged("too-deep", with_value(&nested(17)), 1, "16 deep"),
         damaged("too-large", with_value(&head(2, 1 << 20)), 1, "1 MiB"),
@@ -144,13 +211,24 @@ fn encodings() -> Vec<Case> {
 }
 
 fn chains() -> Vec<Case> {
-    let inner_forgery = || start().signer(Key(9)).session(0xaa).signer(Key(1)).checkpoint();
+    let inner_forgery = || {
+        start()
+            .signer(Key(9))
+            .session(0xaa)
+            .signer(Key(1))
+            .checkpoint()
+    };
     // S + L verifies under a lax check too.
     let malleated = basic().edit(|entries| {
         let order = hex::decode("edd3f55c1a631258d69cf7a2def9de1400000000000000000000000000000010")
             .unwrap();
         let mut carry = 0;
-        for (byte, add) in entries[4].last_chunk_mut::<32>().unwrap().iter_mut().zip(order) {
+        for (byte, add) in entries[4]
+            .last_chunk_mut::<32>()
+            .unwrap()
+            .iter_mut()
+            .zip(order)
+        {
             carry = (carry >> 8) + u16::from(*byte) + u16::from(add);
             *byte = carry as u8;
         }
@@ -164,23 +242,43 @@ fn chains() -> Vec<Case> {
             "genesis",
         ),
         damaged("no-genesis", Log::empty().session(0xaa), 0, "genesis"),
-        damaged("torn-genesis", start().edit(|entries| entries[0].truncate(100)), 0, "genesis"),
+        damaged(
+            "torn-genesis",
+            start().edit(|entries| entries[0].truncate(100)),
+            0,
+            "genesis",
+        ),
         damaged("second-genesis", basic().genesis(&[]), 5, "second genesis"),
-        damaged("edited", basic().edit(|entries| entries[2][60] ^= 1), 2, "signature"),
+        damaged(
+            "edited",
+            basic().edit(|entries| entries[2][60] ^= 1),
+            2,
+            "signature",
+        ),
         damaged(
             "edited-and-rechained",
             start().signer(Key(9)).session(0xab).receipt("call", &[]),
             1,
             "signature",
         ),
-        damaged("dropped", basic().edit(|entries| drop(entries.remove(2))), 2, "number 3"),
+        damaged(
+            "dropped",
+            basic().edit(|entries| drop(entries.remove(2))),
+            2,
+            "number 3",
+        ),
         damaged(
             "repeated",
             basic().edit(|entries| entries.insert(2, entries[2].clone())),
             3,
             "number 2",
         ),
-        damaged("swapped", basic().edit(|entries| entries.swap(2, 3)), 2, "number 3"),
+        damaged(
+            "swapped",
+            basic().edit(|entries| entries.swap(2, 3)),
+            2,
+            "number 3",
+        ),
         damaged(
             "wrong-prev",
             basic().entry_with("x", &map(&[]), |fields| fields[2] = bytes(&[0; 32])),
@@ -197,9 +295,19 @@ fn chains() -> Vec<Case> {
         valid("wrong-inner-signature", inner_forgery()),
         Case {
             every_signature: true,
-            ..damaged("wrong-inner-signature-checked", inner_forgery(), 1, "signature")
+            ..damaged(
+                "wrong-inner-signature-checked",
+                inner_forgery(),
+                1,
+                "signature",
+            )
         },
-        damaged("rotation-without-proof", basic().rotate(Key(2), Key(1)), 5, "new key"),
+        damaged(
+            "rotation-without-proof",
+            basic().rotate(Key(2), Key(1)),
+            5,
+            "new key",
+        ),
         damaged(
             "rotation-by-a-stranger",
             basic().signer(Key(9)).rotate(Key(2), Key(2)),
@@ -227,12 +335,37 @@ fn bodies() -> Vec<Case> {
     vec![
         case("unknown-version", genesis("version", uint(2)), 2, 0),
         damaged("no-version", genesis("version", vec![]), 0, "`version`"),
-        damaged("origin-with-a-space", genesis("origin", text("a b")), 0, "origin"),
-        damaged("origin-too-long", genesis("origin", text(&"a".repeat(256))), 0, "origin"),
-        damaged("wrong-key-id", genesis("key", text(&format!("x{}", Key(1).vkey()))), 0, "ID"),
+        damaged(
+            "origin-with-a-space",
+            genesis("origin", text("a b")),
+            0,
+            "origin",
+        ),
+        damaged(
+            "origin-too-long",
+            genesis("origin", text(&"a".repeat(256))),
+            0,
+            "origin",
+        ),
+        damaged(
+            "wrong-key-id",
+            genesis("key", text(&format!("x{}", Key(1).vkey()))),
+            0,
+            "ID",
+        ),
         damaged("weak-key", weak, 0, "sound"),
-        damaged("genesis-by-a-stranger", genesis("key", text(&Key(9).vkey())), 0, "signature"),
-        damaged("follows-no-note", genesis("follows", text("soon")), 0, "note"),
+        damaged(
+            "genesis-by-a-stranger",
+            genesis("key", text(&Key(9).vkey())),
+            0,
+            "signature",
+        ),
+        damaged(
+            "follows-no-note",
+            genesis("follows", text("soon")),
+            0,
+            "note",
+        ),
         damaged(
             "call-without-request",
             basic().receipt("call", &[("request", vec![])]),
@@ -251,14 +384,24 @@ fn bodies() -> Vec<Case> {
             5,
             "`name`",
         ),
-        damaged("refusal-without-reason", basic().receipt("refusal", &[]), 5, "`reason`"),
+        damaged(
+            "refusal-without-reason",
+            basic().receipt("refusal", &[]),
+            5,
+            "`reason`",
+        ),
         damaged(
             "result-without-outcome",
             basic().receipt("result", &[("outcome", vec![])]),
             5,
             "`outcome`",
         ),
-        damaged("rotation-without-key", basic().entry("rotate", &map(&[])), 5, "`key`"),
+        damaged(
+            "rotation-without-key",
+            basic().entry("rotate", &map(&[])),
+            5,
+            "`key`",
+        ),
     ]
 }
 
@@ -266,7 +409,12 @@ fn notes() -> Vec<Case> {
     let (top, good) = (root(&basic().entries), basic().note());
     let with = |note: String| basic().checkpoint_with(&note);
     vec![
-        damaged("note-with-wrong-origin", with(Key(1).note("other", 5, top)), 5, "origin"),
+        damaged(
+            "note-with-wrong-origin",
+            with(Key(1).note("other", 5, top)),
+            5,
+            "origin",
+        ),
         damaged(
             "note-with-wrong-size",
             with(Key(1).note(ORIGIN, 4, root(&basic().entries[..4]))),
@@ -279,15 +427,30 @@ fn notes() -> Vec<Case> {
             5,
             "size",
         ),
-        damaged("note-with-wrong-root", with(Key(1).note(ORIGIN, 5, [0; 32])), 5, "root"),
-        damaged("note-by-a-stranger", with(Key(9).note(ORIGIN, 5, top)), 5, "signature"),
+        damaged(
+            "note-with-wrong-root",
+            with(Key(1).note(ORIGIN, 5, [0; 32])),
+            5,
+            "root",
+        ),
+        damaged(
+            "note-by-a-stranger",
+            with(Key(9).note(ORIGIN, 5, top)),
+            5,
+            "signature",
+        ),
         damaged(
             "note-with-two-signatures",
             with(format!("{good}\u{2014} witness AAAAAAAA\n")),
             5,
             "three lines",
         ),
-        damaged("note-with-crlf", with(good.replace('\n', "\r\n")), 5, "three lines"),
+        damaged(
+            "note-with-crlf",
+            with(good.replace('\n', "\r\n")),
+            5,
+            "three lines",
+        ),
     ]
 }
 
@@ -308,21 +471,53 @@ fn tails() -> Vec<Case> {
         case("zeros", torn(0, 512), 4, 5),
         case(
             "torn-after-drift",
-            basic().session(0xab).edit(|entries| entries.push(vec![0x86])),
+            basic()
+                .session(0xab)
+                .edit(|entries| entries.push(vec![0x86])),
             3,
             6,
         ),
-        damaged("trailing-newline", with_tail(b"\n".to_vec()), 5, "six items"),
-        damaged("hole", with_tail([vec![0; 512], next_entry()].concat()), 5, "six items"),
-        damaged("length-swallows-entries", swallow(basic(), 3), 3, "ends early"),
-        damaged("length-swallows-a-rotation", swallow(rotated(), 5), 5, "ends early"),
+        damaged(
+            "trailing-newline",
+            with_tail(b"\n".to_vec()),
+            5,
+            "six items",
+        ),
+        damaged(
+            "hole",
+            with_tail([vec![0; 512], next_entry()].concat()),
+            5,
+            "six items",
+        ),
+        damaged(
+            "length-swallows-entries",
+            swallow(basic(), 3),
+            3,
+            "ends early",
+        ),
+        damaged(
+            "length-swallows-a-rotation",
+            swallow(rotated(), 5),
+            5,
+            "ends early",
+        ),
     ]
 }
 
 fn trust() -> Vec<Case> {
-    let held = |case: Case, note: String| Case { checkpoint: Some(note), ..case };
+    let held = |case: Case, note: String| Case {
+        checkpoint: Some(note),
+        ..case
+    };
     let at_odds = |name, log: Log, note, seq, reason| {
-        held(Case { problem: Some((seq, reason)), exit: 1, ..valid(name, log) }, note)
+        held(
+            Case {
+                problem: Some((seq, reason)),
+                exit: 1,
+                ..valid(name, log)
+            },
+            note,
+        )
     };
     let cut = || basic().edit(|entries| entries.truncate(3));
     let forked = start()
@@ -332,8 +527,15 @@ fn trust() -> Vec<Case> {
         .checkpoint();
     let top = root(&basic().entries);
     vec![
-        Case { signer: None, exit: 5, ..valid("no-trusted-key", basic()) },
-        Case { signer: Some(Key(2)), ..valid("trusted-by-its-later-key", rotated()) },
+        Case {
+            signer: None,
+            exit: 5,
+            ..valid("no-trusted-key", basic())
+        },
+        Case {
+            signer: Some(Key(2)),
+            ..valid("trusted-by-its-later-key", rotated())
+        },
         Case {
             problem: Some((0, "none of")),
             exit: 1,
@@ -341,8 +543,20 @@ fn trust() -> Vec<Case> {
         },
         valid("cut-unnoticed", cut()),
         held(valid("held-checkpoint", rotated()), basic().note()),
-        at_odds("cut-below-a-checkpoint", cut(), basic().note(), 3, "was cut"),
-        at_odds("forked-below-a-checkpoint", forked, basic().note(), 0, "rewritten"),
+        at_odds(
+            "cut-below-a-checkpoint",
+            cut(),
+            basic().note(),
+            3,
+            "was cut",
+        ),
+        at_odds(
+            "forked-below-a-checkpoint",
+            forked,
+            basic().note(),
+            0,
+            "rewritten",
+        ),
         at_odds(
             "checkpoint-of-another-log",
             basic(),

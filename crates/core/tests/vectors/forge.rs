@@ -40,8 +40,10 @@ pub(crate) fn array(items: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
 }
 
 pub(crate) fn map(pairs: &[(&str, Vec<u8>)]) -> Vec<u8> {
-    let mut encoded: Vec<Vec<u8>> =
-        pairs.iter().map(|(key, value)| [text(key), value.clone()].concat()).collect();
+    let mut encoded: Vec<Vec<u8>> = pairs
+        .iter()
+        .map(|(key, value)| [text(key), value.clone()].concat())
+        .collect();
     encoded.sort();
     [head(5, pairs.len() as u64), encoded.concat()].concat()
 }
@@ -70,13 +72,18 @@ impl Key {
     }
 
     pub(crate) fn sign(self, message: &[u8]) -> [u8; 64] {
-        SigningKey::from_bytes(&[self.0; 32]).sign(message).to_bytes()
+        SigningKey::from_bytes(&[self.0; 32])
+            .sign(message)
+            .to_bytes()
     }
 
     pub(crate) fn note(self, origin: &str, size: usize, root: [u8; 32]) -> String {
         let text = format!("{origin}\n{size}\n{}\n", BASE64_STANDARD.encode(root));
         let signature = [key_id(&self.public()), self.sign(text.as_bytes()).to_vec()].concat();
-        format!("{text}\n\u{2014} {KEY_NAME} {}\n", BASE64_STANDARD.encode(signature))
+        format!(
+            "{text}\n\u{2014} {KEY_NAME} {}\n",
+            BASE64_STANDARD.encode(signature)
+        )
     }
 
     /// `note` with this key's line as a witness.
@@ -84,7 +91,10 @@ impl Key {
         let (time, text) = (TIME / 1_000_000 + 60, note.split_once("\n\n").unwrap().0);
         let signature = self.sign(format!("cosignature/v1\ntime {time}\n{text}\n").as_bytes());
         let line = [&self.witness_id()[..], &time.to_be_bytes(), &signature].concat();
-        format!("{note}\u{2014} {KEY_NAME} {}\n", BASE64_STANDARD.encode(line))
+        format!(
+            "{note}\u{2014} {KEY_NAME} {}\n",
+            BASE64_STANDARD.encode(line)
+        )
     }
 
     pub(crate) fn witness_vkey(self) -> String {
@@ -97,7 +107,9 @@ impl Key {
     }
 
     fn public(self) -> [u8; 32] {
-        SigningKey::from_bytes(&[self.0; 32]).verifying_key().to_bytes()
+        SigningKey::from_bytes(&[self.0; 32])
+            .verifying_key()
+            .to_bytes()
     }
 }
 
@@ -112,24 +124,39 @@ pub(crate) struct Log {
 
 impl Log {
     pub(crate) fn empty() -> Self {
-        Self { entries: Vec::new(), key: Key(1), origin: ORIGIN, time: TIME }
+        Self {
+            entries: Vec::new(),
+            key: Key(1),
+            origin: ORIGIN,
+            time: TIME,
+        }
     }
 
     /// A genesis whose fields may be replaced, or removed by an empty value.
     pub(crate) fn genesis(self, changes: &[(&str, Vec<u8>)]) -> Self {
-        let fields =
-            [("version", uint(1)), ("origin", text(self.origin)), ("key", text(&self.key.vkey()))];
+        let fields = [
+            ("version", uint(1)),
+            ("origin", text(self.origin)),
+            ("key", text(&self.key.vkey())),
+        ];
         self.entry("genesis", &changed(&fields, changes))
     }
 
     pub(crate) fn session(self, code: u8) -> Self {
-        self.entry("session", &map(&[("name", text("files")), ("server", bytes(&[code; 32]))]))
+        self.entry(
+            "session",
+            &map(&[("name", text("files")), ("server", bytes(&[code; 32]))]),
+        )
     }
 
     pub(crate) fn receipt(self, kind: &str, changes: &[(&str, Vec<u8>)]) -> Self {
         let fields = match kind {
             "result" => {
-                vec![("call", uint(2)), ("outcome", text("ok")), ("response", bytes(&[0xcc; 32]))]
+                vec![
+                    ("call", uint(2)),
+                    ("outcome", text("ok")),
+                    ("response", bytes(&[0xcc; 32])),
+                ]
             }
             _ => vec![
                 ("session", uint(1)),
@@ -153,10 +180,19 @@ impl Log {
 
     pub(crate) fn rotate(self, new: Key, prover: Key) -> Self {
         let keys = format!("{}\n{}", self.key.vkey(), new.vkey());
-        let proof =
-            prover.sign(&[b"mcp-receipt/v1 rotate\0", &self.prev()[..], keys.as_bytes()].concat());
-        self.entry("rotate", &map(&[("key", text(&new.vkey())), ("proof", bytes(&proof))]))
-            .signer(new)
+        let proof = prover.sign(
+            &[
+                b"mcp-receipt/v1 rotate\0",
+                &self.prev()[..],
+                keys.as_bytes(),
+            ]
+            .concat(),
+        );
+        self.entry(
+            "rotate",
+            &map(&[("key", text(&new.vkey())), ("proof", bytes(&proof))]),
+        )
+        .signer(new)
     }
 
     pub(crate) fn signer(self, key: Key) -> Self {
@@ -185,7 +221,9 @@ impl Log {
         ];
         change(&mut fields);
         let unsigned = fields.concat();
-        let signature = self.key.sign(&[b"mcp-receipt/v1\0", &sha256(&[&unsigned])[..]].concat());
+        let signature = self
+            .key
+            .sign(&[b"mcp-receipt/v1\0", &sha256(&[&unsigned])[..]].concat());
         self.entries.push([unsigned, bytes(&signature)].concat());
         self
     }
@@ -197,11 +235,14 @@ impl Log {
 
     /// The checkpoint over all entries so far.
     pub(crate) fn note(&self) -> String {
-        self.key.note(self.origin, self.entries.len(), root(&self.entries))
+        self.key
+            .note(self.origin, self.entries.len(), root(&self.entries))
     }
 
     pub(crate) fn prev(&self) -> [u8; 32] {
-        self.entries.last().map_or([0; 32], |last| sha256(&[&[0], last]))
+        self.entries
+            .last()
+            .map_or([0; 32], |last| sha256(&[&[0], last]))
     }
 }
 
@@ -217,6 +258,12 @@ pub(crate) fn root(entries: &[Vec<u8>]) -> [u8; 32] {
 }
 
 fn changed(fields: &[(&str, Vec<u8>)], changes: &[(&str, Vec<u8>)]) -> Vec<u8> {
-    let kept = fields.iter().filter(|(key, _)| changes.iter().all(|(changed, _)| changed != key));
-    map(&kept.chain(changes).filter(|(_, value)| !value.is_empty()).cloned().collect::<Vec<_>>())
+    let kept = fields
+        .iter()
+        .filter(|(key, _)| changes.iter().all(|(changed, _)| changed != key));
+    map(&kept
+        .chain(changes)
+        .filter(|(_, value)| !value.is_empty())
+        .cloned()
+        .collect::<Vec<_>>())
 }

@@ -34,16 +34,31 @@ impl History {
     }
 
     pub(crate) fn begun_on(number: u64) -> Self {
-        Self::of(Log { time: day(number), ..Log::empty() }.genesis(&[]))
+        Self::of(
+            Log {
+                time: day(number),
+                ..Log::empty()
+            }
+            .genesis(&[]),
+        )
     }
 
     pub(crate) fn successor(&self) -> Self {
-        let log = Log { origin: "example.com/successor", time: self.log.time, ..Log::empty() };
+        let log = Log {
+            origin: "example.com/successor",
+            time: self.log.time,
+            ..Log::empty()
+        };
         Self::of(log.genesis(&[("follows", text(&self.log.note()))]))
     }
 
     fn of(log: Log) -> Self {
-        Self { log, session: 0, code: 0, defined: Vec::new() }
+        Self {
+            log,
+            session: 0,
+            code: 0,
+            defined: Vec::new(),
+        }
     }
 
     pub(crate) fn entry(mut self, kind: &str, fields: &[Field<'_>]) -> Self {
@@ -64,7 +79,14 @@ impl History {
 
     pub(crate) fn start_with(mut self, code: u8, field: Field<'_>) -> Self {
         (self.session, self.code) = (self.log.entries.len() as u64, code);
-        self.entry("session", &[("name", text("files")), ("server", bytes(&[code; 32])), field])
+        self.entry(
+            "session",
+            &[
+                ("name", text("files")),
+                ("server", bytes(&[code; 32])),
+                field,
+            ],
+        )
     }
 
     pub(crate) fn call(self) -> Self {
@@ -72,7 +94,10 @@ impl History {
     }
 
     pub(crate) fn call_with(mut self, changes: &[Field<'_>]) -> Self {
-        let mut fields = vec![("session", uint(self.session)), ("server", bytes(&[self.code; 32]))];
+        let mut fields = vec![
+            ("session", uint(self.session)),
+            ("server", bytes(&[self.code; 32])),
+        ];
         fields.retain(|(key, _)| changes.iter().all(|(changed, _)| changed != key));
         self.log = self.log.receipt("call", &[&fields, changes].concat());
         self
@@ -111,7 +136,11 @@ impl History {
         let through = uint(self.log.entries.len() as u64 - 1);
         self.entry(
             "approval",
-            &[("name", text("files")), ("through", through), ("by", text("owner"))],
+            &[
+                ("name", text("files")),
+                ("through", through),
+                ("by", text("owner")),
+            ],
         )
     }
 
@@ -142,7 +171,10 @@ impl History {
     pub(crate) fn cosigned(mut self) -> Self {
         let note = WITNESS.cosign(&self.log.note());
         self.log = sealed(self.log);
-        self.entry("cosignature", &[("witness", text(KEY_NAME)), ("note", text(&note))])
+        self.entry(
+            "cosignature",
+            &[("witness", text(KEY_NAME)), ("note", text(&note))],
+        )
     }
 
     /// The bundle of these entries, with the context entries before them.

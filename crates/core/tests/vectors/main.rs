@@ -17,11 +17,17 @@ use serde_json::json;
 fn each_vector_gets_its_verdict() {
     for case in cases::all().into_iter().chain(excerpts::all()) {
         let name = case.name;
-        let trust = case
-            .signer
-            .map_or(Trust::Known(Vec::new()), |key| Trust::Only(vec![key.vkey().parse().unwrap()]));
-        let held = case.checkpoint.iter().map(|note| Held::Given(note.parse().unwrap())).collect();
-        let witnesses = case.witness.then(|| excerpts::WITNESS.witness_vkey().parse().unwrap());
+        let trust = case.signer.map_or(Trust::Known(Vec::new()), |key| {
+            Trust::Only(vec![key.vkey().parse().unwrap()])
+        });
+        let held = case
+            .checkpoint
+            .iter()
+            .map(|note| Held::Given(note.parse().unwrap()))
+            .collect();
+        let witnesses = case
+            .witness
+            .then(|| excerpts::WITNESS.witness_vkey().parse().unwrap());
         let options = ReadOptions {
             held,
             witnesses: Vec::from_iter(witnesses),
@@ -55,12 +61,20 @@ fn each_vector_gets_its_verdict() {
         );
         assert_eq!(
             found,
-            (case.exit, case.entries, case.entries, case.problem.map(|(seq, _)| seq)),
+            (
+                case.exit,
+                case.entries,
+                case.entries,
+                case.problem.map(|(seq, _)| seq)
+            ),
             "{name}: {:?}",
             report.problem
         );
         if let Some((problem, (_, words))) = report.problem.zip(case.problem) {
-            assert!(problem.fault.to_string().contains(words), "{name}: {problem}");
+            assert!(
+                problem.fault.to_string().contains(words),
+                "{name}: {problem}"
+            );
         }
     }
 }
@@ -70,8 +84,10 @@ fn the_files_are_what_the_generator_makes() {
     let mut files = BTreeMap::new();
     let mut manifest = Vec::new();
     for case in cases::all().into_iter().chain(excerpts::all()) {
-        let (file, note) =
-            (format!("{}.{}", case.name, case.extension), format!("{}.note", case.name));
+        let (file, note) = (
+            format!("{}.{}", case.name, case.extension),
+            format!("{}.note", case.name),
+        );
         let status = match (case.exit, case.name) {
             (2, _) => None,
             (1, _) => Some("damaged"),
@@ -92,30 +108,41 @@ fn the_files_are_what_the_generator_makes() {
         files.extend(case.checkpoint.map(|text| (note, text.into_bytes())));
         assert!(files.insert(file, case.log).is_none(), "{}", case.name);
     }
-    files.insert("manifest.json".into(), format!("{:#}\n", json!(manifest)).into_bytes());
+    files.insert(
+        "manifest.json".into(),
+        format!("{:#}\n", json!(manifest)).into_bytes(),
+    );
 
     compare_with_folder("generated", files);
     compare_with_folder("verdicts", verdicts::files());
 }
 
 fn compare_with_folder(name: &str, files: BTreeMap<String, Vec<u8>>) {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../test-vectors").join(name);
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../test-vectors")
+        .join(name);
     if env::var_os("UPDATE_VECTORS").is_some() {
         let _ = fs::remove_dir_all(&folder);
         fs::create_dir_all(&folder).unwrap();
-        files.iter().for_each(|(name, bytes)| fs::write(folder.join(name), bytes).unwrap());
+        files
+            .iter()
+            .for_each(|(name, bytes)| fs::write(folder.join(name), bytes).unwrap());
     }
     assert_eq!(fs::read_dir(&folder).unwrap().count(), files.len());
     for (name, bytes) in files {
-        assert!(fs::read(folder.join(&name)).unwrap() == bytes, "{name} differs");
+        assert!(
+            fs::read(folder.join(&name)).unwrap() == bytes,
+            "{name} differs"
+        );
     }
 }
 
 #[test]
 fn no_flipped_bit_leaves_a_bundle_or_proof_intact() {
     let trust = Trust::Only(vec![forge::Key(1).vkey().parse().unwrap()]);
-    for case in
-        excerpts::all().into_iter().filter(|case| ["range-disclosed", "proof"].contains(&case.name))
+    for case in excerpts::all()
+        .into_iter()
+        .filter(|case| ["range-disclosed", "proof"].contains(&case.name))
     {
         let verdict = |bytes: &[u8]| match str::from_utf8(bytes) {
             Ok(text) => Proof::verify(text, &trust, &ReadOptions::default(), |_| {}),
@@ -129,7 +156,11 @@ fn no_flipped_bit_leaves_a_bundle_or_proof_intact() {
             let is_caught = |report: mcp_receipt_core::Report| {
                 report.problem.is_some() || report.form != sound.form
             };
-            assert!(verdict(&bytes).map_or(true, is_caught), "{} at {at}", case.name);
+            assert!(
+                verdict(&bytes).map_or(true, is_caught),
+                "{} at {at}",
+                case.name
+            );
         }
     }
 }
@@ -139,14 +170,23 @@ fn the_worked_example_in_the_specification_is_the_call_in_the_basic_vector() {
     let specification =
         fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../spec/log.md"))
             .unwrap();
-    let listing = specification.split("```hex\n").nth(1).unwrap().split("```").next().unwrap();
+    let listing = specification
+        .split("```hex\n")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
     let digits: String = listing
         .lines()
         .flat_map(|line| line.split('#').next().unwrap().split_whitespace())
         .collect();
     let entry = &cases::basic().entries[2];
     assert_eq!(digits, hex::encode(entry));
-    for hash in [forge::sha256(&[&entry[..entry.len() - 66]]), forge::sha256(&[&[0], entry])] {
+    for hash in [
+        forge::sha256(&[&entry[..entry.len() - 66]]),
+        forge::sha256(&[&[0], entry]),
+    ] {
         assert!(specification.contains(&hex::encode(hash)));
     }
 }

@@ -7,7 +7,16 @@ use crate::{cases::*, forge::*};
 
 fn try_check(log: &[u8], threads: usize) -> Option<Report> {
     let trust = Trust::Only(vec![Key(1).vkey().parse().unwrap()]);
-    verify(log, &trust, &ReadOptions { threads, ..ReadOptions::default() }, |_| {}).ok()
+    verify(
+        log,
+        &trust,
+        &ReadOptions {
+            threads,
+            ..ReadOptions::default()
+        },
+        |_| {},
+    )
+    .ok()
 }
 
 fn check(log: &[u8]) -> Report {
@@ -56,8 +65,14 @@ fn every_dropped_repeated_or_swapped_entry_is_caught_at_its_place() {
             start_of(&entries, first + 1)
         );
         for second in first + 1..entries.len() {
-            assert_eq!(after(&|log| drop(log.drain(first..second))), start_of(&entries, first));
-            assert_eq!(after(&|log| log.swap(first, second)), start_of(&entries, first));
+            assert_eq!(
+                after(&|log| drop(log.drain(first..second))),
+                start_of(&entries, first)
+            );
+            assert_eq!(
+                after(&|log| log.swap(first, second)),
+                start_of(&entries, first)
+            );
         }
     }
 }
@@ -71,7 +86,11 @@ fn no_torn_write_is_a_false_alarm() {
             let report =
                 check(&[&entries[..seq].concat(), &entry[..kept], &vec![0; zeros]].concat());
             let found = (report.status, report.entries, report.unfinished_bytes);
-            assert_eq!(found, (Status::Incomplete, seq as u64, (kept + zeros) as u64), "{kept}");
+            assert_eq!(
+                found,
+                (Status::Incomplete, seq as u64, (kept + zeros) as u64),
+                "{kept}"
+            );
         }
     }
 }
@@ -88,15 +107,26 @@ fn a_tail_is_judged_to_its_end_however_long() {
 fn an_entry_may_be_one_mebibyte_and_no_more() {
     let sized = |length: usize| basic().entry("x", &map(&[("a", bytes(&vec![1; length]))]));
     let overhead = sized(1 << 16).entries[5].len() - (1 << 16);
-    assert_eq!(check(&sized((1 << 20) - overhead).entries.concat()).entries, 6);
-    assert_eq!(check(&sized((1 << 20) - overhead + 1).entries.concat()).status, Status::Damaged);
+    assert_eq!(
+        check(&sized((1 << 20) - overhead).entries.concat()).entries,
+        6
+    );
+    assert_eq!(
+        check(&sized((1 << 20) - overhead + 1).entries.concat()).status,
+        Status::Damaged
+    );
 }
 
 #[test]
 fn the_library_writes_the_bytes_that_the_specification_asks_for() {
     let key = SecretKey::from_seed(KEY_NAME, &[1; 32]).unwrap();
     let mut draft = Draft::genesis(&key, ORIGIN, None, TIME).unwrap();
-    draft.push(&Call { method: "m".into(), ..Call::default() }).unwrap();
+    draft
+        .push(&Call {
+            method: "m".into(),
+            ..Call::default()
+        })
+        .unwrap();
     let zero = || bytes(&[0; 32]);
     let call = map(&[
         ("session", uint(0)),
@@ -104,8 +134,9 @@ fn the_library_writes_the_bytes_that_the_specification_asks_for() {
         ("method", text("m")),
         ("request", zero()),
     ]);
-    let expected =
-        Log::empty().genesis(&[]).entry_with("call", &call, |fields| fields[3] = uint(TIME));
+    let expected = Log::empty()
+        .genesis(&[])
+        .entry_with("call", &call, |fields| fields[3] = uint(TIME));
     assert_eq!(draft.bytes(), expected.entries.concat());
 }
 
@@ -113,7 +144,11 @@ fn the_library_writes_the_bytes_that_the_specification_asks_for() {
 fn long_log() -> &'static [Vec<u8>] {
     static ENTRIES: std::sync::LazyLock<Vec<Vec<u8>>> = std::sync::LazyLock::new(|| {
         let decoys = map(&[("a", bytes(&basic().entries.concat().repeat(3)))]);
-        (0..1300).fold(basic(), |log, _| log.entry("x", &decoys).receipt("call", &[])).entries
+        (0..1300)
+            .fold(basic(), |log, _| {
+                log.entry("x", &decoys).receipt("call", &[])
+            })
+            .entries
     });
     &ENTRIES
 }

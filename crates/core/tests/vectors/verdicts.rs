@@ -28,11 +28,21 @@ struct Vector {
 }
 
 fn log(name: &'static str, exit: u8, history: History) -> Vector {
-    Vector { name, exit, files: vec![("cbor", history.log.entries.concat())], ..Vector::default() }
+    Vector {
+        name,
+        exit,
+        files: vec![("cbor", history.log.entries.concat())],
+        ..Vector::default()
+    }
 }
 
 fn bundle(name: &'static str, exit: u8, bytes: Vec<u8>) -> Vector {
-    Vector { name, exit, files: vec![("bundle", bytes)], ..Vector::default() }
+    Vector {
+        name,
+        exit,
+        files: vec![("bundle", bytes)],
+        ..Vector::default()
+    }
 }
 
 impl Vector {
@@ -42,12 +52,18 @@ impl Vector {
     }
 
     fn since(self, number: u64) -> Self {
-        Self { since: Some(day(number) - 1_000_000), ..self }
+        Self {
+            since: Some(day(number) - 1_000_000),
+            ..self
+        }
     }
 
     /// Up to the first second of that day.
     fn until(self, number: u64) -> Self {
-        Self { until: Some(day(number) + 1_000_000), ..self }
+        Self {
+            until: Some(day(number) + 1_000_000),
+            ..self
+        }
     }
 
     /// A finding's class, then its items marked `+`, `-` or `~`, then `approved` if it is.
@@ -65,7 +81,8 @@ impl Vector {
     }
 
     fn serves(mut self, standing: &str, calls: u64) -> Self {
-        self.served.push(json!({"standing": standing, "calls": calls}));
+        self.served
+            .push(json!({"standing": standing, "calls": calls}));
         self
     }
 }
@@ -76,12 +93,22 @@ pub(crate) fn files() -> BTreeMap<String, Vec<u8>> {
     for vector in [first_sight(), states(), unaccounted(), periods(), sets()].concat() {
         let mut names = Vec::new();
         for (number, (extension, bytes)) in vector.files.iter().enumerate() {
-            let number =
-                if vector.files.len() > 1 { format!("-{}", number + 1) } else { String::new() };
+            let number = if vector.files.len() > 1 {
+                format!("-{}", number + 1)
+            } else {
+                String::new()
+            };
             names.push(format!("{}{number}.{extension}", vector.name));
-            assert!(files.insert(names[names.len() - 1].clone(), bytes.clone()).is_none());
+            assert!(
+                files
+                    .insert(names[names.len() - 1].clone(), bytes.clone())
+                    .is_none()
+            );
         }
-        let note = vector.checkpoint.as_ref().map(|_| format!("{}.note", vector.name));
+        let note = vector
+            .checkpoint
+            .as_ref()
+            .map(|_| format!("{}.note", vector.name));
         files.extend(note.clone().zip(vector.checkpoint.map(String::into_bytes)));
         let case = json!({
             "files": names,
@@ -116,22 +143,48 @@ fn first_sight() -> Vec<Vector> {
     let two_pages = |history, item| page_one(history).page(TOOLS, 1, &[item], &[flag("last")]);
     let prompts = |history: History| history.page(PROMPTS, 0, &["prompt:p"], &[flag("last")]);
     let lacks = |history: History, methods: &[&str]| {
-        history
-            .in_session("surface", &[("lacks", array(methods.iter().map(|method| text(method))))])
+        history.in_session(
+            "surface",
+            &[("lacks", array(methods.iter().map(|method| text(method))))],
+        )
     };
-    let greeted = started().page("initialize", 0, &[], &[flag("last")]).start(1);
+    let greeted = started()
+        .page("initialize", 0, &[], &[flag("last")])
+        .start(1);
     vec![
-        log("pages", 0, two_pages(started(), "tool:b").start(1).tools(&["tool:a", "tool:b"])),
-        log("page-of-a-later-session", 3, two_pages(page_one(started()).start(1), "tool:b"))
-            .finds("surface +tool:b"),
-        log("page-that-redefines", 3, two_pages(page_one(started()).start(1), "tool:a=2"))
-            .finds("surface ~tool:a"),
-        log("page-shown-again", 3, page_one(started()).page(TOOLS, 0, &["tool:a", "tool:b"], &[]))
-            .finds("surface +tool:b"),
+        log(
+            "pages",
+            0,
+            two_pages(started(), "tool:b")
+                .start(1)
+                .tools(&["tool:a", "tool:b"]),
+        ),
+        log(
+            "page-of-a-later-session",
+            3,
+            two_pages(page_one(started()).start(1), "tool:b"),
+        )
+        .finds("surface +tool:b"),
+        log(
+            "page-that-redefines",
+            3,
+            two_pages(page_one(started()).start(1), "tool:a=2"),
+        )
+        .finds("surface ~tool:a"),
+        log(
+            "page-shown-again",
+            3,
+            page_one(started()).page(TOOLS, 0, &["tool:a", "tool:b"], &[]),
+        )
+        .finds("surface +tool:b"),
         log(
             "list-after-an-error",
             3,
-            prompts(started().in_session("surface", &[("list", text(PROMPTS))]).start(1)),
+            prompts(
+                started()
+                    .in_session("surface", &[("list", text(PROMPTS))])
+                    .start(1),
+            ),
         )
         .finds("surface +prompt:p"),
         log("list-of-a-later-session", 0, prompts(with_a().start(1))),
@@ -139,16 +192,24 @@ fn first_sight() -> Vec<Vector> {
         log("list-after-other-code", 3, prompts(with_a().start(2)))
             .finds("code")
             .finds("surface +prompt:p"),
-        log("list-that-was-lacking", 3, prompts(lacks(lacks(started(), &[PROMPTS]).start(1), &[])))
-            .finds("surface +prompt:p"),
+        log(
+            "list-that-was-lacking",
+            3,
+            prompts(lacks(lacks(started(), &[PROMPTS]).start(1), &[])),
+        )
+        .finds("surface +prompt:p"),
         log(
             "instructions-by-the-other-method",
             3,
             greeted.page("server/discover", 0, &["instructions"], &[flag("last")]),
         )
         .finds("surface +instructions"),
-        log("tool-on-another-list", 3, with_a().page(PROMPTS, 0, &["tool:b"], &[flag("last")]))
-            .finds("surface +tool:b"),
+        log(
+            "tool-on-another-list",
+            3,
+            with_a().page(PROMPTS, 0, &["tool:b"], &[flag("last")]),
+        )
+        .finds("surface +tool:b"),
     ]
 }
 
@@ -156,40 +217,71 @@ fn states() -> Vec<Vector> {
     let both = || started().tools(&["tool:a", "tool:b"]).start(1);
     let open_ended =
         |history: History| history.page(TOOLS, 0, &["tool:a"], &[flag("empty_cursor")]);
-    let led_on = open_ended(started()).page(TOOLS, 1, &["tool:b"], &[flag("last")]).start(1);
+    let led_on = open_ended(started())
+        .page(TOOLS, 1, &["tool:b"], &[flag("last")])
+        .start(1);
     let required = |names| format!(r#"tool:a={{"inputSchema":{{"required":{names}}}}}"#);
     let varying = || {
-        started().tools(&[r#"tool:a={"n":1,"x":1}"#]).vary("tool:a", "/n", r#"{"n":null,"x":1}"#)
+        started()
+            .tools(&[r#"tool:a={"n":1,"x":1}"#])
+            .vary("tool:a", "/n", r#"{"n":null,"x":1}"#)
     };
     vec![
         log("tool-changed", 3, with_a().tools(&["tool:a=2"])).finds("surface ~tool:a"),
-        log("tool-returns", 0, with_a().tools(&["tool:a=2"]).approve().tools(&["tool:a"]))
-            .finds("surface ~tool:a approved"),
+        log(
+            "tool-returns",
+            0,
+            with_a().tools(&["tool:a=2"]).approve().tools(&["tool:a"]),
+        )
+        .finds("surface ~tool:a approved"),
         log("tool-removed", 3, both().tools(&["tool:a"])).finds("surface -tool:b"),
-        log("tool-on-an-unread-page", 0, both().page(TOOLS, 0, &["tool:a"], &[])),
+        log(
+            "tool-on-an-unread-page",
+            0,
+            both().page(TOOLS, 0, &["tool:a"], &[]),
+        ),
         log(
             "tool-of-another-client",
             0,
-            both().page(TOOLS, 0, &["tool:a"], &[flag("last"), ("client", bytes(&[7; 32]))]),
+            both().page(
+                TOOLS,
+                0,
+                &["tool:a"],
+                &[flag("last"), ("client", bytes(&[7; 32]))],
+            ),
         ),
         log("tool-removed-before-an-empty-cursor", 3, open_ended(both())).finds("surface -tool:b"),
         log("tool-behind-an-empty-cursor", 0, open_ended(led_on)),
         log(
             "set-in-another-order",
             0,
-            started().tools(&[&required(r#"["b","a"]"#)]).tools(&[&required(r#"["a","b"]"#)]),
+            started()
+                .tools(&[&required(r#"["b","a"]"#)])
+                .tools(&[&required(r#"["a","b"]"#)]),
         ),
-        log("value-that-varies", 0, varying().tools(&[r#"tool:a={"n":[2],"x":1}"#])),
-        log("value-beside-one-that-varies", 3, varying().tools(&[r#"tool:a={"n":2,"x":2}"#]))
-            .finds("surface ~tool:a"),
+        log(
+            "value-that-varies",
+            0,
+            varying().tools(&[r#"tool:a={"n":[2],"x":1}"#]),
+        ),
+        log(
+            "value-beside-one-that-varies",
+            3,
+            varying().tools(&[r#"tool:a={"n":2,"x":2}"#]),
+        )
+        .finds("surface ~tool:a"),
     ]
 }
 
 fn unaccounted() -> Vec<Vector> {
     let closed = started().in_session("close", &[("reason", text("done"))]);
     vec![
-        log("call-of-no-session", 3, started().call_with(&[("session", uint(9999))]))
-            .serves("unknown-code", 1),
+        log(
+            "call-of-no-session",
+            3,
+            started().call_with(&[("session", uint(9999))]),
+        )
+        .serves("unknown-code", 1),
         log("call-of-a-closed-session", 3, closed.clone().call()).serves("unknown-code", 1),
         log(
             "call-of-an-unreadable-session",
@@ -197,18 +289,42 @@ fn unaccounted() -> Vec<Vector> {
             started().start_with(2, ("unsynced", uint(1))).call(),
         )
         .serves("unknown-code", 1),
-        log("call-with-an-ill-typed-field", 3, started().call_with(&[("trace", uint(7))]))
-            .serves("baseline", 1),
+        log(
+            "call-with-an-ill-typed-field",
+            3,
+            started().call_with(&[("trace", uint(7))]),
+        )
+        .serves("baseline", 1),
         log("page-of-a-closed-session", 3, closed.tools(&["tool:a"])),
-        log("page-that-is-unreadable", 3, started().in_session("surface", &[("items", uint(7))])),
-        log("code-without-a-manifest", 0, History::new().start_with(1, flag("kept")).call())
-            .serves("unknown-code", 1),
+        log(
+            "page-that-is-unreadable",
+            3,
+            started().in_session("surface", &[("items", uint(7))]),
+        ),
+        log(
+            "code-without-a-manifest",
+            0,
+            History::new().start_with(1, flag("kept")).call(),
+        )
+        .serves("unknown-code", 1),
     ]
 }
 
 /// Code 1 on day 0; 2 on day 2, approved on day 4; 3 on day 6. The days start at entries 3, 6, 9 and 12.
 fn week() -> History {
-    started().call().on(2).start(2).call().on(4).approve().call().on(6).start(3).call().on(8).call()
+    started()
+        .call()
+        .on(2)
+        .start(2)
+        .call()
+        .on(4)
+        .approve()
+        .call()
+        .on(6)
+        .start(3)
+        .call()
+        .on(8)
+        .call()
 }
 
 fn periods() -> Vec<Vector> {
@@ -234,9 +350,14 @@ fn periods() -> Vec<Vector> {
             .serves("approved-beforehand", 1)
             .serves("unapproved", 2),
         approved(log("period-of-approved-code", 0, week()).since(2).until(4)),
-        log("period-after-a-change", 3, week()).since(8).finds("code").serves("unapproved", 1),
+        log("period-after-a-change", 3, week())
+            .since(8)
+            .finds("code")
+            .serves("unapproved", 1),
         log("period-before-the-log", 3, History::begun_on(2)).until(1),
-        log("period-past-the-end", 3, started().call()).until(1).serves("baseline", 1),
+        log("period-past-the-end", 3, started().call())
+            .until(1)
+            .serves("baseline", 1),
         log("period-shaped-by-a-postdated-page", 3, late)
             .since(1)
             .until(1)
@@ -248,7 +369,11 @@ fn periods() -> Vec<Vector> {
             started().on(2).start_with(2, ("unsynced", uint(1))),
         )
         .until(1),
-        approved(bundle("range-that-holds-the-period", 0, week().range(0, 9)).since(2).until(4)),
+        approved(
+            bundle("range-that-holds-the-period", 0, week().range(0, 9))
+                .since(2)
+                .until(4),
+        ),
         bundle("range-that-stops-early", 2, week().range(0, 9)).since(2),
         bundle("range-that-starts-late", 2, week().range(6, 13)).since(2),
         Vector {
@@ -258,11 +383,16 @@ fn periods() -> Vec<Vector> {
         bundle("range-without-context", 3, no_context.range(3, 3)),
         Vector {
             witness: true,
-            ..log("time-after-its-cosignature", 3, postdated).since(0).until(0)
+            ..log("time-after-its-cosignature", 3, postdated)
+                .since(0)
+                .until(0)
         },
         Vector {
             witness: true,
-            ..log("time-before-a-cosignature", 3, backdated).since(0).until(1).serves("baseline", 1)
+            ..log("time-before-a-cosignature", 3, backdated)
+                .since(0)
+                .until(1)
+                .serves("baseline", 1)
         },
     ]
 }
@@ -273,10 +403,16 @@ fn sets() -> Vec<Vector> {
     let whole = |history: History| history.range(0, history.log.entries.len() - 1);
     let first = || bundle("", 0, whole(with_a()));
     vec![
-        log("successor-alone", 3, new().baseline(1, &["tool:a"]).start(1).tools(&["tool:a=2"]))
-            .finds("surface ~tool:a"),
+        log(
+            "successor-alone",
+            3,
+            new().baseline(1, &["tool:a"]).start(1).tools(&["tool:a=2"]),
+        )
+        .finds("surface ~tool:a"),
         log("successor-as-it-was", 0, new().start(1).tools(&["tool:a"])).after(old()),
-        log("successor-without-baselines", 3, new().start(2)).after(old()).finds("code"),
+        log("successor-without-baselines", 3, new().start(2))
+            .after(old())
+            .finds("code"),
         log(
             "successor-with-a-false-baseline",
             3,
@@ -285,9 +421,15 @@ fn sets() -> Vec<Vector> {
         .after(old())
         .finds("surface +tool:b"),
         log("successor-without-the-start-of-the-period", 3, new()).since(0),
-        log("successor-with-the-start-of-the-period", 0, new()).since(0).after(old()),
+        log("successor-with-the-start-of-the-period", 0, new())
+            .since(0)
+            .after(old()),
         bundle("bundles-of-one-history", 0, whole(with_a().start(1))).after(first()),
-        bundle("bundles-of-two-histories", 1, whole(started().tools(&["tool:b"]).start(1)))
-            .after(first()),
+        bundle(
+            "bundles-of-two-histories",
+            1,
+            whole(started().tools(&["tool:b"]).start(1)),
+        )
+        .after(first()),
     ]
 }

@@ -19,18 +19,24 @@ pub(super) struct Folder(pub(super) PathBuf);
 impl Folder {
     fn key(&self, path: &Path) -> String {
         let inner = path.strip_prefix(&self.0).unwrap_or(path);
-        inner.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+        inner
+            .to_string_lossy()
+            .replace(std::path::MAIN_SEPARATOR, "/")
     }
 }
 
 fn is_gone(path: &Path) -> bool {
-    path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+    path.symlink_metadata()
+        .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
 }
 
 impl Bucket for Folder {
     fn list(&self, folder: &str) -> io::Result<Vec<(String, u64)>> {
         let (start, mut files) = (self.0.join(folder), Vec::new());
-        for entry in WalkDir::new(&start).follow_links(true).into_iter().filter(|_| start.exists())
+        for entry in WalkDir::new(&start)
+            .follow_links(true)
+            .into_iter()
+            .filter(|_| start.exists())
         {
             match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
                 Ok((file, entry)) if file.is_file() => {
@@ -51,7 +57,9 @@ impl Bucket for Folder {
     fn read(&self, key: &str, range: Range<u64>) -> io::Result<Vec<u8>> {
         let (mut file, mut bytes) = (File::open(self.0.join(key))?, Vec::new());
         file.seek(SeekFrom::Start(range.start))?;
-        file.take(range.end - range.start).read_to_end(&mut bytes).map(|_| bytes)
+        file.take(range.end - range.start)
+            .read_to_end(&mut bytes)
+            .map(|_| bytes)
     }
 
     fn create(&self, key: &str, bytes: &[u8]) -> io::Result<bool> {
@@ -59,7 +67,9 @@ impl Bucket for Folder {
         let folder = path.parent().unwrap_or(&self.0);
         fs::create_dir_all(folder)?;
         let mut staged = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-        staged.write_all(bytes).and_then(|()| staged.as_file().sync_all())?;
+        staged
+            .write_all(bytes)
+            .and_then(|()| staged.as_file().sync_all())?;
         match staged.persist_noclobber(&path) {
             Err(failed) if failed.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
             Err(failed) => Err(failed.error),

@@ -67,12 +67,19 @@ struct Segment {
 impl Archive {
     /// `name` is what messages call it, such as `s3://BUCKET/PREFIX`.
     pub fn new(name: impl Into<PathBuf>, bucket: impl Bucket + 'static) -> Self {
-        Self { name: name.into(), bucket: Arc::new(bucket), is_local: false }
+        Self {
+            name: name.into(),
+            bucket: Arc::new(bucket),
+            is_local: false,
+        }
     }
 
     /// A folder, such as a copy of a bucket.
     pub fn folder(path: &Path) -> Self {
-        Self { is_local: true, ..Self::new(path, Folder(path.to_owned())) }
+        Self {
+            is_local: true,
+            ..Self::new(path, Folder(path.to_owned()))
+        }
     }
 
     /// Every log in it, by name: each folder of segments, and each other `.cbor` file. None is an error.
@@ -90,13 +97,19 @@ impl Archive {
                 None if self.is_local => logs.push(self.name.join(key).into()),
                 None => logs.push(self.source(
                     &key.clone(),
-                    vec![Segment { offset: 0, length, key }],
+                    vec![Segment {
+                        offset: 0,
+                        length,
+                        key,
+                    }],
                     false,
                 )),
             }
         }
         logs.extend(
-            pushed.into_iter().map(|(folder, segments)| self.source(&folder, segments, true)),
+            pushed
+                .into_iter()
+                .map(|(folder, segments)| self.source(&folder, segments, true)),
         );
         logs.sort_by(|a, b| a.name.cmp(&b.name));
         if logs.is_empty() {
@@ -108,14 +121,29 @@ impl Archive {
 
     fn source(&self, key: &str, mut segments: Vec<Segment>, is_pushed: bool) -> Source {
         segments.sort();
-        let name = if key.is_empty() { self.name.clone() } else { self.name.join(key) };
+        let name = if key.is_empty() {
+            self.name.clone()
+        } else {
+            self.name.join(key)
+        };
         // A folder may be named as `.`, or through a link.
-        let whole = name.canonicalize().ok().filter(|_| self.is_local).unwrap_or(name.clone());
-        let folder =
-            is_pushed.then(|| whole.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"));
+        let whole = name
+            .canonicalize()
+            .ok()
+            .filter(|_| self.is_local)
+            .unwrap_or(name.clone());
+        let folder = is_pushed.then(|| {
+            whole
+                .to_string_lossy()
+                .replace(std::path::MAIN_SEPARATOR, "/")
+        });
         Source {
             name,
-            stored: Some(Arc::new(Stored { bucket: Arc::clone(&self.bucket), segments, folder })),
+            stored: Some(Arc::new(Stored {
+                bucket: Arc::clone(&self.bucket),
+                segments,
+                folder,
+            })),
         }
     }
 
@@ -131,7 +159,14 @@ impl Segment {
         let digits = name
             .strip_suffix(EXTENSION)
             .filter(|digits| digits.len() == OFFSET_DIGITS && !digits.starts_with('+'))?;
-        Some((folder, Self { offset: digits.parse().ok()?, length, key: key.to_owned() }))
+        Some((
+            folder,
+            Self {
+                offset: digits.parse().ok()?,
+                length,
+                key: key.to_owned(),
+            },
+        ))
     }
 
     fn key(folder: &str, offset: u64) -> String {
@@ -155,10 +190,14 @@ impl Stored {
         let pieces = contiguous(&self.segments).iter().flat_map(move |segment| {
             let starts = (0..segment.length).step_by(READ_BYTES as usize);
             starts.map(move |start| {
-                self.bucket.read(&segment.key, start..segment.length.min(start + READ_BYTES))
+                self.bucket
+                    .read(&segment.key, start..segment.length.min(start + READ_BYTES))
             })
         });
-        Joined { pieces, current: io::Cursor::default() }
+        Joined {
+            pieces,
+            current: io::Cursor::default(),
+        }
     }
 
     pub(crate) fn verify(
@@ -183,7 +222,9 @@ struct Joined<I> {
 impl<I: Iterator<Item = io::Result<Vec<u8>>>> Read for Joined<I> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.current.position() == self.current.get_ref().len() as u64 {
-            let Some(piece) = self.pieces.next() else { break };
+            let Some(piece) = self.pieces.next() else {
+                break;
+            };
             self.current = io::Cursor::new(piece?);
         }
         self.current.read(buffer)

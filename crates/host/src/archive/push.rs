@@ -61,10 +61,16 @@ impl Home {
     pub fn push(&self, log: &Path, archive: &Archive) -> Result<Pushed, Error> {
         let report = self.verify(log, &Default::default(), |_| {})?;
         if let Some(problem) = report.problem {
-            return Err(Error::Damaged { log: log.to_owned(), problem });
+            return Err(Error::Damaged {
+                log: log.to_owned(),
+                problem,
+            });
         }
         let folder = folder_of(&report.origin.unwrap_or_default());
-        let mut pushed = Pushed { location: archive.name.join(&folder), ..Pushed::default() };
+        let mut pushed = Pushed {
+            location: archive.name.join(&folder),
+            ..Pushed::default()
+        };
         for _ in 0..MAX_RACES {
             match self.push_once(log, archive, &folder, &mut pushed) {
                 Ok(()) => return Ok(pushed),
@@ -82,20 +88,32 @@ impl Home {
         folder: &str,
         pushed: &mut Pushed,
     ) -> Result<(), Stop> {
-        let listed = archive.bucket.list(folder).map_err(|error| archive.failed(error))?;
+        let listed = archive
+            .bucket
+            .list(folder)
+            .map_err(|error| archive.failed(error))?;
         let own = listed.iter().filter_map(|(key, length)| {
             Segment::at(key, *length).filter(|(place, _)| *place == folder)
         });
         let mut segments: Vec<Segment> = own.map(|(_, segment)| segment).collect();
         segments.sort();
         if contiguous(&segments).len() < segments.len()
-            || segments.iter().any(|own| own.length > MAX_SEGMENT_BYTES as u64)
+            || segments
+                .iter()
+                .any(|own| own.length > MAX_SEGMENT_BYTES as u64)
         {
-            return Err(diverged(pushed, "a segment there is missing or has another length"));
+            return Err(diverged(
+                pushed,
+                "a segment there is missing or has another length",
+            ));
         }
-        let last =
-            segments.last().map(|last| archive.bucket.read(&last.key, 0..last.length)).transpose();
-        let last = last.map_err(|error| archive.failed(error))?.unwrap_or_default();
+        let last = segments
+            .last()
+            .map(|last| archive.bucket.read(&last.key, 0..last.length))
+            .transpose();
+        let last = last
+            .map_err(|error| archive.failed(error))?
+            .unwrap_or_default();
         let end = segments.last().map_or(0, |last| last.offset + last.length);
         let mut upload = Upload {
             archive,
@@ -129,15 +147,24 @@ impl Upload<'_> {
     fn take(&mut self, entry: &VerifiedEntry<'_>) -> Result<(), Stop> {
         let (bytes, is_checkpoint) = (entry.bytes(), entry.kind() == "checkpoint");
         let is_first_segment = entry.offset() == self.start.len() as u64 && self.probe.is_none();
-        self.pushed.waiting = if is_checkpoint { 0 } else { self.pushed.waiting + 1 };
+        self.pushed.waiting = if is_checkpoint {
+            0
+        } else {
+            self.pushed.waiting + 1
+        };
         self.pushed.entries = entry.seq() + 1 - self.pushed.waiting;
         if entry.offset() >= self.end {
             self.pending.extend(bytes);
         } else if entry.offset() + bytes.len() as u64 > self.end - self.unmatched.len() as u64 {
-            let rest =
-                self.unmatched.strip_prefix(bytes).filter(|rest| is_checkpoint || !rest.is_empty());
+            let rest = self
+                .unmatched
+                .strip_prefix(bytes)
+                .filter(|rest| is_checkpoint || !rest.is_empty());
             self.unmatched = rest.ok_or_else(|| {
-                diverged(self.pushed, &format!("its entry {} is another", entry.seq()))
+                diverged(
+                    self.pushed,
+                    &format!("its entry {} is another", entry.seq()),
+                )
             })?;
         }
         if self.pending.len() > MAX_SEGMENT_BYTES {
@@ -154,7 +181,10 @@ impl Upload<'_> {
             if is_first_segment || self.whole >= SEGMENT_BYTES {
                 self.send()?;
             }
-            self.probe = self.probe.take().or_else(|| is_first_segment.then(|| self.start.clone()));
+            self.probe = self
+                .probe
+                .take()
+                .or_else(|| is_first_segment.then(|| self.start.clone()));
         }
         Ok(())
     }
@@ -168,20 +198,33 @@ impl Upload<'_> {
         };
         if self.whole == 0 {
             return Ok(());
-        } else if self.probe.take().map(|first| create(0, &first)).transpose()? == Some(true) {
+        } else if self
+            .probe
+            .take()
+            .map(|first| create(0, &first))
+            .transpose()?
+            == Some(true)
+        {
             return Err(self.archive.failed("it ignores If-None-Match, so a push could overwrite evidence; upgrade the store").into());
         } else if !create(self.end, &self.pending[..self.whole])? {
             return Err(Stop::Outrun);
         }
         let sent = self.pending.drain(..std::mem::take(&mut self.whole)).len() as u64;
-        (self.end, self.pushed.bytes, self.pushed.segments) =
-            (self.end + sent, self.pushed.bytes + sent, self.pushed.segments + 1);
+        (self.end, self.pushed.bytes, self.pushed.segments) = (
+            self.end + sent,
+            self.pushed.bytes + sent,
+            self.pushed.segments + 1,
+        );
         Ok(())
     }
 }
 
 fn diverged(pushed: &Pushed, reason: &str) -> Stop {
-    Error::Diverged { location: pushed.location.clone(), reason: reason.to_owned() }.into()
+    Error::Diverged {
+        location: pushed.location.clone(),
+        reason: reason.to_owned(),
+    }
+    .into()
 }
 
 impl From<Error> for Stop {

@@ -35,32 +35,44 @@ impl Home {
         let mut unanswered = BTreeSet::new();
         let chosen = Chosen::among(&evidence, wanted)?;
         let (mut files, mut runs, mut is_in_run) = (Vec::new(), Vec::<(u64, u64)>::new(), false);
-        evidence.walk(|Exhibit { entry, row, was_never_kept, .. }| {
-            match (row.call, row.outcome) {
-                (Some(call), None) if chosen.has(row) && !was_never_kept => {
-                    _ = unanswered.insert(call)
+        evidence.walk(
+            |Exhibit {
+                 entry,
+                 row,
+                 was_never_kept,
+                 ..
+             }| {
+                match (row.call, row.outcome) {
+                    (Some(call), None) if chosen.has(row) && !was_never_kept => {
+                        _ = unanswered.insert(call)
+                    }
+                    (Some(call), _) => _ = unanswered.remove(&call),
+                    _ => {}
                 }
-                (Some(call), _) => _ = unanswered.remove(&call),
-                _ => {}
-            }
-            let kept = evidence.store.as_ref().filter(|_| !was_never_kept);
-            let Some(store) = kept.filter(|_| entry.commitments().next().is_some()) else {
-                return Ok(());
-            };
-            let is_new = chosen.has(row) && evidence.erasure_of(row.seq).is_none();
-            match runs.last_mut() {
-                Some((_, last)) if is_new && is_in_run => *last = row.seq,
-                _ => runs.extend(is_new.then_some((row.seq, row.seq))),
-            }
-            is_in_run = is_new;
-            // An erasure that was interrupted has its entry, and files still.
-            let doomed = entry
-                .commitments()
-                .filter(|(_, hash)| chosen.has(row) && (is_new || store.has(row.seq, hash)));
-            files.extend(doomed.map(|(_, hash)| (row.seq, hash)));
-            Ok::<(), Error>(())
-        })?;
-        Ok(PendingErasure { evidence, files, runs, unanswered })
+                let kept = evidence.store.as_ref().filter(|_| !was_never_kept);
+                let Some(store) = kept.filter(|_| entry.commitments().next().is_some()) else {
+                    return Ok(());
+                };
+                let is_new = chosen.has(row) && evidence.erasure_of(row.seq).is_none();
+                match runs.last_mut() {
+                    Some((_, last)) if is_new && is_in_run => *last = row.seq,
+                    _ => runs.extend(is_new.then_some((row.seq, row.seq))),
+                }
+                is_in_run = is_new;
+                // An erasure that was interrupted has its entry, and files still.
+                let doomed = entry
+                    .commitments()
+                    .filter(|(_, hash)| chosen.has(row) && (is_new || store.has(row.seq, hash)));
+                files.extend(doomed.map(|(_, hash)| (row.seq, hash)));
+                Ok::<(), Error>(())
+            },
+        )?;
+        Ok(PendingErasure {
+            evidence,
+            files,
+            runs,
+            unanswered,
+        })
     }
 }
 
@@ -74,7 +86,10 @@ impl PendingErasure {
     #[doc(hidden)]
     pub fn check_server(&self, name: &str) -> Result<(), Error> {
         let seen = &self.evidence.report.servers;
-        seen.servers().get(name).map(drop).ok_or_else(|| Error::unknown_server(name, seen))
+        seen.servers()
+            .get(name)
+            .map(drop)
+            .ok_or_else(|| Error::unknown_server(name, seen))
     }
 
     /// What it won't reach, in words.
@@ -83,8 +98,10 @@ impl PendingErasure {
         let open = self.unanswered.first().map(|seq| {
             format!("the call at entry {seq} has no result yet; if one comes, it is kept until you erase again")
         });
-        let earlier =
-            report.follows.as_ref().map(|note| Payloads::at(home.folder(), note.origin()));
+        let earlier = report
+            .follows
+            .as_ref()
+            .map(|note| Payloads::at(home.folder(), note.origin()));
         let earlier = earlier.filter(Payloads::exists).map(|store| {
             format!("the messages of the log that this one succeeds stay in {}; to be rid of them, delete that folder", store.folder().display())
         });
@@ -96,7 +113,10 @@ impl PendingErasure {
         let Some(store) = self.evidence.store.as_ref().filter(|_| self.count() > 0) else {
             return Ok(());
         };
-        let log = self.evidence.home.open(&self.evidence.path, SyncMode::Always)?;
+        let log = self
+            .evidence
+            .home
+            .open(&self.evidence.path, SyncMode::Always)?;
         for runs in self.runs.chunks(MAX_RUNS) {
             let erasure = Erasure {
                 entries: runs.to_vec(),
@@ -106,6 +126,9 @@ impl PendingErasure {
             log.write(|page| page.push(&erasure))?;
         }
         log.checkpoint()?;
-        Ok(self.files.iter().try_for_each(|(seq, commitment)| store.remove(*seq, commitment))?)
+        Ok(self
+            .files
+            .iter()
+            .try_for_each(|(seq, commitment)| store.remove(*seq, commitment))?)
     }
 }

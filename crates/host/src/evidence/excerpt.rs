@@ -42,9 +42,18 @@ impl Home {
         let checkpoint = plan::best_cosigned(&evidence, fits)?.unwrap_or(latest);
         let mut entry = Vec::new();
         let hashes = evidence.hashes(Prover::inclusion(seq, checkpoint.size()), |exhibit| {
-            entry.extend(if exhibit.row.seq == seq { exhibit.entry.bytes() } else { &[] });
+            entry.extend(if exhibit.row.seq == seq {
+                exhibit.entry.bytes()
+            } else {
+                &[]
+            });
         })?;
-        Ok(Proof { entry, index: seq, hashes, checkpoint })
+        Ok(Proof {
+            entry,
+            index: seq,
+            hashes,
+            checkpoint,
+        })
     }
 
     /// Writes part of `log` to `sink` as a bundle, with the messages that are kept of the chosen
@@ -56,8 +65,11 @@ impl Home {
         disclose: bool,
         sink: impl Write,
     ) -> Result<u64, Error> {
-        let reach =
-            if let Choice::Period(period) = choice { period.until.or(period.since) } else { None };
+        let reach = if let Choice::Period(period) = choice {
+            period.until.or(period.since)
+        } else {
+            None
+        };
         let (evidence, checkpoint) = self.sealed(log, reach)?;
         let size = checkpoint.size();
         let (run, chosen) = match choice {
@@ -72,7 +84,10 @@ impl Home {
             (Some(run), _) => *run.range.end(),
             (None, Some(last)) if last < size => last,
             (None, Some(_)) => {
-                return Err(Error::file(log, "no checkpoint covers the last of those calls yet"));
+                return Err(Error::file(
+                    log,
+                    "no checkpoint covers the last of those calls yet",
+                ));
             }
             (None, None) => {
                 return Err(Error::file(
@@ -111,7 +126,11 @@ impl Home {
             let has_messages = include && entry.commitments().next().is_some();
             erasures.extend(evidence.erasure_of(row.seq).filter(|_| has_messages));
             let is_disclosed = disclose && chosen.has(row) && row.seq < size;
-            let disclosed = if is_disclosed { exhibit.disclosures()? } else { Vec::new() };
+            let disclosed = if is_disclosed {
+                exhibit.disclosures()?
+            } else {
+                Vec::new()
+            };
             count += disclosed.len() as u64;
             writer.add(entry, include, &disclosed);
             Ok::<(), Error>(())
@@ -127,7 +146,11 @@ impl Home {
         reach: Option<u64>,
     ) -> Result<(Evidence, Checkpoint), Error> {
         let mut evidence = self.whole_log(log)?;
-        let covered = evidence.report.checkpoint.as_ref().map(|latest| latest.size() + 1);
+        let covered = evidence
+            .report
+            .checkpoint
+            .as_ref()
+            .map(|latest| latest.size() + 1);
         let is_quiet = reach.is_some() && evidence.last_news <= reach;
         if (is_quiet || covered != Some(evidence.report.entries)) && self.has_written(log)? {
             let writer = self.open(log, SyncMode::Always)?;
@@ -136,14 +159,20 @@ impl Home {
             evidence = self.whole_log(log)?;
         }
         let latest = evidence.report.checkpoint.clone();
-        Ok((evidence, latest.ok_or_else(|| Error::file(log, "it has no checkpoint yet"))?))
+        Ok((
+            evidence,
+            latest.ok_or_else(|| Error::file(log, "it has no checkpoint yet"))?,
+        ))
     }
 
     pub(super) fn whole_log(&self, log: &Path) -> Result<Evidence, Error> {
         let evidence = self.examine(log, &VerifyOptions::default())?;
         match (evidence.report.form, evidence.report.problem.clone()) {
             (Form::Log, None) => Ok(evidence),
-            (Form::Log, Some(problem)) => Err(Error::Damaged { log: log.to_owned(), problem }),
+            (Form::Log, Some(problem)) => Err(Error::Damaged {
+                log: log.to_owned(),
+                problem,
+            }),
             _ => Err(Error::only_part(log)),
         }
     }

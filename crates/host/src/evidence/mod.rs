@@ -76,14 +76,22 @@ impl Home {
     ) -> Result<Evidence, Error> {
         let path = &path.into();
         if !path.is_stored() && path.exists() && !path.is_file() {
-            return Err(Error::file(path, "it is read twice, so it must be a regular file"));
+            return Err(Error::file(
+                path,
+                "it is read twice, so it must be a regular file",
+            ));
         }
         let (mut length, mut last_news, mut erased) = (0, None, Vec::new());
         let mut note = |entry: &VerifiedEntry<'_>| {
             length = entry.offset() + entry.bytes().len() as u64;
-            last_news = Some(entry.time()).filter(|_| entry.kind() != "checkpoint").or(last_news);
+            last_news = Some(entry.time())
+                .filter(|_| entry.kind() != "checkpoint")
+                .or(last_news);
             let erasure = (entry.kind() == Erasure::KIND).then(|| entry.body().decode::<Erasure>());
-            let runs = erasure.flatten().into_iter().flat_map(|erasure| erasure.entries);
+            let runs = erasure
+                .flatten()
+                .into_iter()
+                .flat_map(|erasure| erasure.entries);
             erased.extend(runs.map(|(first, last)| (first, last.min(entry.seq()), entry.seq())));
         };
         let alone = Peers::default();
@@ -100,7 +108,10 @@ impl Home {
             next = next.max(*last + 1);
             first <= last
         });
-        let store = report.origin.as_deref().map(|origin| Payloads::at(self.folder(), origin));
+        let store = report
+            .origin
+            .as_deref()
+            .map(|origin| Payloads::at(self.folder(), origin));
         let is_ours = !path.is_stored() && self.has_written(path)?;
         Ok(Evidence {
             home: self.clone(),
@@ -134,7 +145,9 @@ impl Home {
         peers: &Peers,
         visit: Option<bundle::Visitor<'_>>,
     ) -> Result<Option<Report>, Error> {
-        let Some(excerpt) = self.excerpt(path) else { return Ok(None) };
+        let Some(excerpt) = self.excerpt(path) else {
+            return Ok(None);
+        };
         let trust = self.trust_of(options)?;
         let verifier = Verifier::new(&trust, &read_options(options)).among(peers);
         let report = match (excerpt, visit) {
@@ -156,9 +169,13 @@ enum Excerpt {
 
 impl Excerpt {
     fn at(path: &Path) -> Option<Self> {
-        let (file, mut start) =
-            (File::open(Some(path).filter(|path| path.is_file())?).ok()?, Vec::new());
-        file.take(bundle::MAGIC.len() as u64).read_to_end(&mut start).ok()?;
+        let (file, mut start) = (
+            File::open(Some(path).filter(|path| path.is_file())?).ok()?,
+            Vec::new(),
+        );
+        file.take(bundle::MAGIC.len() as u64)
+            .read_to_end(&mut start)
+            .ok()?;
         match start.as_slice() {
             bundle::MAGIC => Some(Self::Bundle),
             // A log's first entry, which needs no closer look.
@@ -181,7 +198,11 @@ impl Evidence {
         mut visit: impl FnMut(&Exhibit<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         if self.report.entries == 0
-            || self.report.problem.as_ref().is_some_and(|problem| problem.seq == 0)
+            || self
+                .report
+                .problem
+                .as_ref()
+                .is_some_and(|problem| problem.seq == 0)
         {
             return Ok(());
         }
@@ -224,19 +245,30 @@ impl Evidence {
         let source: Box<dyn Read> = match &path.stored {
             Some(stored) => Box::new(stored.bytes()),
             None => {
-                snapshot = self.home.locate(path)?.snapshot().map_err(Error::in_log(path))?;
+                snapshot = self
+                    .home
+                    .locate(path)?
+                    .snapshot()
+                    .map_err(Error::in_log(path))?;
                 snapshot.make_durable().map_err(Error::in_log(path))?;
-                Box::new(snapshot.read_from(0).map_err(|error| Error::file(path, error))?)
+                Box::new(
+                    snapshot
+                        .read_from(0)
+                        .map_err(|error| Error::file(path, error))?,
+                )
             }
         };
         let (trust, options) = (Trust::Known(Vec::new()), read_options(&options));
-        let report = verify(source.take(self.length), &trust, &options, |entry| visit(entry, &[]));
+        let report = verify(source.take(self.length), &trust, &options, |entry| {
+            visit(entry, &[])
+        });
         Ok(Some(report.map_err(|error| Error::file(path, error))?.root))
     }
 
     fn erasure_of(&self, seq: u64) -> Option<u64> {
-        let (first, _, by) =
-            self.erased.get(self.erased.partition_point(|(_, last, _)| *last < seq))?;
+        let (first, _, by) = self
+            .erased
+            .get(self.erased.partition_point(|(_, last, _)| *last < seq))?;
         (*first <= seq).then_some(*by)
     }
 }
@@ -245,7 +277,10 @@ impl Exhibit<'_> {
     /// What is known of the message behind one of the entry's [commitments](VerifiedEntry::commitments).
     pub fn payload(&self, commitment: &Hash) -> Result<Payload, Error> {
         let (evidence, seq) = (self.evidence, self.entry.seq());
-        if let Some(disclosure) = self.disclosed.iter().find(|own| own.commitment() == *commitment)
+        if let Some(disclosure) = self
+            .disclosed
+            .iter()
+            .find(|own| own.commitment() == *commitment)
         {
             return Ok(Payload::Disclosed(disclosure.clone()));
         }
@@ -253,21 +288,31 @@ impl Exhibit<'_> {
             _ if self.was_never_kept => Payload::NeverKept,
             (_, Some(by)) => Payload::Erased(by),
             (None, _) => Payload::Withheld,
-            (Some(store), _) => store.get(seq, commitment)?.map_or(Payload::Missing, |message| {
-                let salt = self.open(commitment, &message, None);
-                salt.map_or(Payload::Altered, |salt| {
-                    Payload::Disclosed(Disclosure { salt, message })
-                })
-            }),
+            (Some(store), _) => store
+                .get(seq, commitment)?
+                .map_or(Payload::Missing, |message| {
+                    let salt = self.open(commitment, &message, None);
+                    salt.map_or(Payload::Altered, |salt| {
+                        Payload::Disclosed(Disclosure { salt, message })
+                    })
+                }),
         })
     }
 
     /// Whether [`open`](Self::open) knows this commitment's salt without being given it.
     /// If not, that it finds none says nothing about the message.
     pub fn has_salt(&self, commitment: &Hash) -> bool {
-        let Evidence { home, secret, report, .. } = self.evidence;
+        let Evidence {
+            home,
+            secret,
+            report,
+            ..
+        } = self.evidence;
         let is_own_log = || secret.is_some() && report.keys.iter().any(|key| home.has_held(key));
-        self.disclosed.iter().any(|own| own.commitment() == *commitment) || is_own_log()
+        self.disclosed
+            .iter()
+            .any(|own| own.commitment() == *commitment)
+            || is_own_log()
     }
 
     /// The salt under which `commitment` is to `message`, if that is the one `given`, one that

@@ -81,7 +81,10 @@ impl Run {
         })?;
         let range = first..=last.clamp(first, size - 1);
         straddling.retain(|(call, result)| range.contains(call) || range.contains(result));
-        Ok(Self { range, partners: straddling.into_iter().flat_map(<[u64; 2]>::from).collect() })
+        Ok(Self {
+            range,
+            partners: straddling.into_iter().flat_map(<[u64; 2]>::from).collect(),
+        })
     }
 }
 
@@ -90,11 +93,19 @@ impl Run {
 pub(super) fn first_calls(evidence: &Evidence, last: u64) -> Vec<Range<u64>> {
     let first_call = |server: &Server| {
         let session = server.codes.values().map(|code| code.seq).min()?;
-        let redirects =
-            server.codes.values().filter(|code| code.while_running && code.replaced.is_none());
+        let redirects = server
+            .codes
+            .values()
+            .filter(|code| code.while_running && code.replaced.is_none());
         Some(session..redirects.map(|code| code.seq).max()?.min(last))
     };
-    evidence.report.servers.servers().values().filter_map(first_call).collect()
+    evidence
+        .report
+        .servers
+        .servers()
+        .values()
+        .filter_map(first_call)
+        .collect()
 }
 
 /// For each witness, the earliest cosignature that covers entry `seq`, or else the latest: the
@@ -125,7 +136,11 @@ pub(super) fn best_cosigned(
             *count += 1;
         }
     })?;
-    Ok(candidates.into_values().rev().max_by_key(|(count, _)| *count).map(|(_, note)| note))
+    Ok(candidates
+        .into_values()
+        .rev()
+        .max_by_key(|(count, _)| *count)
+        .map(|(_, note)| note))
 }
 
 fn each_cosignature(

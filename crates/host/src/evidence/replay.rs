@@ -31,10 +31,16 @@ struct Bounds {
 impl Bounds {
     fn of(session: Value<'_>) -> Self {
         let policy = |grant: Value<'_>| {
-            grant.decode().ok_or(mcp_receipt_grant::Error::Malformed).and_then(Policy::from_record)
+            grant
+                .decode()
+                .ok_or(mcp_receipt_grant::Error::Malformed)
+                .and_then(Policy::from_record)
         };
         match session.get("grant").map(policy).transpose() {
-            Err(error) => Self { grant: None, doubt: Some(error.to_string()) },
+            Err(error) => Self {
+                grant: None,
+                doubt: Some(error.to_string()),
+            },
             Ok(grant) => {
                 let is_unreadable = session.decode::<Session>().is_none();
                 Self {
@@ -71,10 +77,15 @@ impl Replay {
     /// Takes the next entry.
     pub fn next(&mut self, exhibit: &Exhibit<'_>) -> Result<Replayed, Error> {
         let look_up = |(field, commitment)| Ok((field, exhibit.payload(&commitment)?));
-        let payloads: Vec<_> =
-            exhibit.entry.commitments().map(look_up).collect::<Result<_, Error>>()?;
-        let (row, altered) =
-            (&exhibit.row, payloads.iter().find(|(_, own)| *own == Payload::Altered));
+        let payloads: Vec<_> = exhibit
+            .entry
+            .commitments()
+            .map(look_up)
+            .collect::<Result<_, Error>>()?;
+        let (row, altered) = (
+            &exhibit.row,
+            payloads.iter().find(|(_, own)| *own == Payload::Altered),
+        );
         let check = match (altered, payloads.first()) {
             (Some((field, _)), _) => Some(Check::Contradicted(format!(
                 "the kept {field} is not the one that was committed to"
@@ -98,9 +109,9 @@ impl Replay {
             Refusal::KIND if row.body.get("denied").is_some() => {
                 self.check_request(exhibit, message)
             }
-            CallResult::KIND if is_misstated(row, message) => {
-                Some(Check::Contradicted("its outcome is not that of its response".to_owned()))
-            }
+            CallResult::KIND if is_misstated(row, message) => Some(Check::Contradicted(
+                "its outcome is not that of its response".to_owned(),
+            )),
             CallResult::KIND => self.check_asks(row),
             _ => None,
         }
@@ -111,7 +122,10 @@ impl Replay {
         let row = &exhibit.row;
         let (receipt, mut doubt) = match row.body.decode::<Call>() {
             Some(receipt) => (receipt, None),
-            None => (readable_part(row), Some("its entry can't be read".to_owned())),
+            None => (
+                readable_part(row),
+                Some("its entry can't be read".to_owned()),
+            ),
         };
         if row.kind == Call::KIND && message.is_some_and(|message| !describes(&receipt, message)) {
             return Some(Check::Contradicted(
@@ -119,11 +133,15 @@ impl Replay {
             ));
         }
         let Some(bounds) = self.sessions.get(&receipt.session) else {
-            return Some(Check::Undecidable("its session is not open here".to_owned()));
+            return Some(Check::Undecidable(
+                "its session is not open here".to_owned(),
+            ));
         };
         doubt = doubt.or(bounds.doubt.clone());
-        let check =
-            bounds.grant.as_ref().map(|policy| self.decide(exhibit, policy, &receipt, message));
+        let check = bounds
+            .grant
+            .as_ref()
+            .map(|policy| self.decide(exhibit, policy, &receipt, message));
         match (check, doubt) {
             (None | Some(Check::Confirmed), Some(doubt)) => Some(Check::Undecidable(doubt)),
             (check, _) => check,
@@ -138,17 +156,25 @@ impl Replay {
         message: Option<&[u8]>,
     ) -> Check {
         let row = &exhibit.row;
-        let has_all_calls =
-            matches!(exhibit.evidence.report.form, Form::Log | Form::Range { first: 0, .. });
+        let has_all_calls = matches!(
+            exhibit.evidence.report.form,
+            Form::Log | Form::Range { first: 0, .. }
+        );
         let counts_calls = || {
             let mut terms = policy.blocks().flat_map(|(_, terms)| terms);
             receipt.method == "tools/call" && terms.any(|term| matches!(term, Term::Calls(_)))
         };
         let undecidable = |what: &str| Check::Undecidable(format!("it depends on {what}"));
-        let (earlier, undisclosed) =
-            ("earlier entries that are left out", "a message that is not disclosed");
-        let denied = (row.kind == Refusal::KIND)
-            .then(|| row.body.get("denied").and_then(Value::text).unwrap_or_default());
+        let (earlier, undisclosed) = (
+            "earlier entries that are left out",
+            "a message that is not disclosed",
+        );
+        let denied = (row.kind == Refusal::KIND).then(|| {
+            row.body
+                .get("denied")
+                .and_then(Value::text)
+                .unwrap_or_default()
+        });
         let Some(now) = self.situation(row) else {
             return undecidable("a server's name that can't be read");
         };
@@ -181,13 +207,16 @@ impl Replay {
         };
         let policy = self.sessions.get(&row.session?)?.grant.as_ref()?;
         let now = self.situation(row)?;
-        let asked =
-            asks.into_iter().map(|method| Call { method, from: Side::Server, ..Call::default() });
+        let asked = asks.into_iter().map(|method| Call {
+            method,
+            from: Side::Server,
+            ..Call::default()
+        });
         match Decision::all(asked.map(|ask| decide_again(policy, now, &ask, None))) {
             Decision::Allowed => Some(Check::Confirmed),
-            Decision::Denied(denial @ Denial::Ungranted(_)) => {
-                Some(Check::Contradicted(format!("the server's request went on, but {denial}")))
-            }
+            Decision::Denied(denial @ Denial::Ungranted(_)) => Some(Check::Contradicted(format!(
+                "the server's request went on, but {denial}"
+            ))),
             _ => None,
         }
     }
@@ -209,7 +238,11 @@ fn readable_part(row: &Row<'_>) -> Call {
         server: row.digest.unwrap_or_default(),
         method: row.method.as_deref().unwrap_or_default().to_owned(),
         name: row.name.as_deref().map(str::to_owned),
-        from: row.body.get("from").and_then(Value::decode).unwrap_or_default(),
+        from: row
+            .body
+            .get("from")
+            .and_then(Value::decode)
+            .unwrap_or_default(),
         task: row.body.get("task").and_then(Value::hash),
         ..Call::default()
     }
@@ -217,7 +250,9 @@ fn readable_part(row: &Row<'_>) -> Call {
 
 fn is_misstated(result: &Row<'_>, response: Option<&[u8]>) -> bool {
     // Later releases may know more outcomes.
-    let Some(stated @ ("ok" | "tool-error" | "error")) = result.outcome else { return false };
+    let Some(stated @ ("ok" | "tool-error" | "error")) = result.outcome else {
+        return false;
+    };
     let given = response
         .zip(result.method.as_deref())
         .map(|(response, method)| outcome_of(method, response));

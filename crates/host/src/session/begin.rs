@@ -34,15 +34,23 @@ pub(super) fn begin(
         (None, Some(server)) => log.write(|page| {
             let command = page.tag(&server.circumstances().command);
             Ok((
-                page.drift().derived_name(&command).map_or_else(|| server.name(), str::to_owned),
+                page.drift()
+                    .derived_name(&command)
+                    .map_or_else(|| server.name(), str::to_owned),
                 Some(command),
             ))
         })?,
     };
     if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
-        return Err(Error::Request(format!("a server's name has 1 to {MAX_NAME_BYTES} bytes")));
+        return Err(Error::Request(format!(
+            "a server's name has 1 to {MAX_NAME_BYTES} bytes"
+        )));
     }
-    let sandbox = options.sandbox.as_ref().map(|sandbox| sandbox.check(server)).transpose()?;
+    let sandbox = options
+        .sandbox
+        .as_ref()
+        .map(|sandbox| sandbox.check(server))
+        .transpose()?;
     let (policy, mut barred) = match options
         .grant
         .as_ref()
@@ -54,16 +62,28 @@ pub(super) fn begin(
         Ok(policy) => (policy, None),
         Err(error) => (None, Some(error.to_string())),
     };
-    policy.iter().try_for_each(|policy| log.note_revocation(policy))?;
+    policy
+        .iter()
+        .try_for_each(|policy| log.note_revocation(policy))?;
 
     let seq = log.write(|page| {
-        let now = Situation { server: &name, digest, time: page.time(), used: page.grants() };
+        let now = Situation {
+            server: &name,
+            digest,
+            time: page.time(),
+            used: page.grants(),
+        };
         if let Some(Decision::Denied(lapse)) =
             policy.as_ref().map(|policy| policy.decide(&Use::Any, &now))
         {
-            let or =
-                if matches!(lapse, Denial::Server(_)) { "give it that --name, or " } else { "" };
-            barred = Some(format!("{lapse}; {or}make another with `mcp-receipt grant issue`"));
+            let or = if matches!(lapse, Denial::Server(_)) {
+                "give it that --name, or "
+            } else {
+                ""
+            };
+            barred = Some(format!(
+                "{lapse}; {or}make another with `mcp-receipt grant issue`"
+            ));
         }
         let (manifest, partial) = code.unzip();
         if let Some(manifest) = &manifest {
@@ -79,7 +99,9 @@ pub(super) fn begin(
             blocking: options.block,
             kept: options.keep_payloads,
             command,
-            started: server.map(|server| started(server, page)).unwrap_or_default(),
+            started: server
+                .map(|server| started(server, page))
+                .unwrap_or_default(),
             grant: policy.as_ref().map(|policy| policy.record().clone()),
             sandbox: sandbox.clone(),
             barred: barred.clone(),
@@ -93,7 +115,11 @@ pub(super) fn begin(
         log.write(|page| {
             match page.drift().standing(seq).filter(Standing::accepts_code) {
                 Some(standing) => rules.read_first_sight(standing),
-                None => _ = rules.barred.get_or_insert(Objection::unapproved_code(&advice)),
+                None => {
+                    _ = rules
+                        .barred
+                        .get_or_insert(Objection::unapproved_code(&advice))
+                }
             }
             Ok(())
         })?;
@@ -118,8 +144,12 @@ fn admit(log: &Log, source: &GrantSource, sandbox: Option<&Enclosure>) -> Result
         },
     };
     log.home().check_issuer(&grant)?;
-    let mut sandboxed: Vec<String> =
-        grant.policy().sandboxed().iter().map(ToString::to_string).collect();
+    let mut sandboxed: Vec<String> = grant
+        .policy()
+        .sandboxed()
+        .iter()
+        .map(ToString::to_string)
+        .collect();
     sandboxed.retain(|kind| !sandbox.is_some_and(|sandbox| sandbox.enforced.contains(kind)));
     if !sandboxed.is_empty() {
         return Err(Error::Request(format!(
@@ -136,13 +166,25 @@ fn started(server: &Identity, page: &Page<'_, '_>) -> Circumstances {
     let (circumstances, adjusted) = (server.circumstances(), server.options());
     Circumstances {
         runtime: circumstances.runtime.clone(),
-        interpreter: circumstances.interpreter.map(|interpreter| page.tag(&interpreter)),
+        interpreter: circumstances
+            .interpreter
+            .map(|interpreter| page.tag(&interpreter)),
         arguments: Some(page.tag(&circumstances.arguments)),
-        variables: circumstances.variables.iter().take(MAX_VARIABLES).cloned().collect(),
+        variables: circumstances
+            .variables
+            .iter()
+            .take(MAX_VARIABLES)
+            .cloned()
+            .collect(),
         code: adjusted
             .code
             .iter()
-            .map(|path| path.file_name().unwrap_or(".".as_ref()).display().to_string())
+            .map(|path| {
+                path.file_name()
+                    .unwrap_or(".".as_ref())
+                    .display()
+                    .to_string()
+            })
             .collect(),
         exclude: adjusted.exclude.clone(),
     }

@@ -43,12 +43,18 @@ impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Message<'a> {
 impl<'a> Message<'a> {
     /// Whom it is sent for. Its receipt has that in the clear.
     pub fn principal(self, principal: impl Into<Option<&'a str>>) -> Self {
-        Self { principal: principal.into(), ..self }
+        Self {
+            principal: principal.into(),
+            ..self
+        }
     }
 
     /// The trace that it belongs to. Its receipt has that in the clear.
     pub fn trace(self, trace: impl Into<Option<&'a str>>) -> Self {
-        Self { trace: trace.into(), ..self }
+        Self {
+            trace: trace.into(),
+            ..self
+        }
     }
 
     /// For clients that share a session and each number their own requests: a request and what
@@ -60,13 +66,19 @@ impl<'a> Message<'a> {
     /// The proxy sends it for itself, so its receipt says so and its response goes no further.
     #[doc(hidden)]
     pub fn own(self) -> Self {
-        Self { is_own: true, ..self }
+        Self {
+            is_own: true,
+            ..self
+        }
     }
 
     /// Its HTTP headers name another method or tool than it does, so it is refused.
     #[doc(hidden)]
     pub fn misrouted(self) -> Self {
-        Self { is_misrouted: true, ..self }
+        Self {
+            is_misrouted: true,
+            ..self
+        }
     }
 
     /// `principal` is the session's own.

@@ -87,7 +87,10 @@ impl Server {
     pub fn digest(&self) -> Hash {
         match self {
             Self::Asserted(digest) => *digest,
-            other => other.code().map(|(manifest, _)| manifest.digest()).unwrap_or_default(),
+            other => other
+                .code()
+                .map(|(manifest, _)| manifest.digest())
+                .unwrap_or_default(),
         }
     }
 
@@ -107,7 +110,11 @@ impl Server {
                     kind: PartKind::File,
                 };
                 Some((
-                    Manifest { main: part.item(), entry: String::new(), parts: vec![part] },
+                    Manifest {
+                        main: part.item(),
+                        entry: String::new(),
+                        parts: vec![part],
+                    },
                     Vec::new(),
                 ))
             }
@@ -167,12 +174,20 @@ struct Shared {
 impl Session {
     pub(crate) fn begin(log: &Log, server: Server, options: SessionOptions) -> Result<Self, Error> {
         let (digest, code) = (server.digest(), server.code());
-        let endpoint =
-            code.as_ref().map(|(manifest, _)| manifest.clone()).filter(Manifest::is_remote);
-        let identity =
-            if let Server::Identified(identity) = server { Some(*identity) } else { None };
+        let endpoint = code
+            .as_ref()
+            .map(|(manifest, _)| manifest.clone())
+            .filter(Manifest::is_remote);
+        let identity = if let Server::Identified(identity) = server {
+            Some(*identity)
+        } else {
+            None
+        };
         let (seq, name, rules) = begin::begin(log, (digest, code), identity.as_ref(), &options)?;
-        let obstacle = rules.barred.as_ref().map(|objection| objection.reason().to_owned());
+        let obstacle = rules
+            .barred
+            .as_ref()
+            .map(|objection| objection.reason().to_owned());
         let store = || log.write(|page| Ok(Payloads::at(log.home().folder(), page.origin())));
         let payloads = options.keep_payloads.then(store).transpose()?;
         let is_blocked = obstacle.is_some();
@@ -191,13 +206,19 @@ impl Session {
             recorder: Mutex::new(Some(Recorder::new(seq, digest, rules))),
             server_spoke: Condvar::new(),
             watch: Mutex::new(
-                identity.filter(|_| !is_blocked).map(|server| (Watch::new(server), digest)),
+                identity
+                    .filter(|_| !is_blocked)
+                    .map(|server| (Watch::new(server), digest)),
             ),
             on_drift: options.on_drift,
             announced: Mutex::default(),
         });
         let (watching, ended) = mpsc::channel();
-        let session = Self { shared: Arc::clone(&shared), obstacle, _watching: watching };
+        let session = Self {
+            shared: Arc::clone(&shared),
+            obstacle,
+            _watching: watching,
+        };
         if is_blocked {
             shared.announce();
         }
@@ -223,7 +244,9 @@ impl Session {
                     .to_owned(),
             )
         })?;
-        let command = watch.identity.command(&self.shared.log.home().bytecode_cache())?;
+        let command = watch
+            .identity
+            .command(&self.shared.log.home().bytecode_cache())?;
         self.shared.enclose(command, &watch.identity)
     }
 
@@ -265,19 +288,29 @@ impl Session {
         if from == Side::Host {
             self.doubt_old_lists();
         }
-        let mut packets = messages.into_iter().map(|message| shared.parse(from, message));
+        let mut packets = messages
+            .into_iter()
+            .map(|message| shared.parse(from, message));
         let inquires = |packet: &Packet<'_>| {
-            shared.recorder.lock().as_ref().is_some_and(|recorder| recorder.would_inquire(packet))
+            shared
+                .recorder
+                .lock()
+                .as_ref()
+                .is_some_and(|recorder| recorder.would_inquire(packet))
         };
         let first = packets.next();
-        if let Some(request) =
-            first.iter().filter(|first| inquires(first)).find_map(|first| shared.inquire(first))
+        if let Some(request) = first
+            .iter()
+            .filter(|first| inquires(first))
+            .find_map(|first| shared.inquire(first))
         {
             return Progress::Ask(request);
         }
         // The server must have had all before a message by the time that we ask it something.
-        let group: Vec<Packet<'_>> =
-            first.into_iter().chain(packets.take_while(|next| !inquires(next))).collect();
+        let group: Vec<Packet<'_>> = first
+            .into_iter()
+            .chain(packets.take_while(|next| !inquires(next)))
+            .collect();
         Progress::Done(shared.record(from, &group))
     }
 
@@ -285,7 +318,9 @@ impl Session {
     /// that counts as one.
     pub fn in_flight(&self) -> usize {
         let recorder = self.shared.recorder.try_lock_for(SETTLE_PAUSE);
-        recorder.map_or(1, |recorder| recorder.as_ref().map_or(0, Recorder::in_flight))
+        recorder.map_or(1, |recorder| {
+            recorder.as_ref().map_or(0, Recorder::in_flight)
+        })
     }
 
     /// Gives each open call a `lost` result, and ends with a synced checkpoint.
@@ -294,10 +329,14 @@ impl Session {
         let shared = &*self.shared;
         shared.watch_files(|_| true);
         let _launchers = shared.watch.lock().take();
-        let Some(recorder) = shared.recorder.lock().take() else { return Ok(()) };
+        let Some(recorder) = shared.recorder.lock().take() else {
+            return Ok(());
+        };
         shared.server_spoke.notify_all();
         shared.tell(shared.pending());
-        recorder.close(reason, &mut shared.pages()).map_err(Error::Request)?;
+        recorder
+            .close(reason, &mut shared.pages())
+            .map_err(Error::Request)?;
         shared.log.checkpoint()
     }
 }
@@ -311,7 +350,11 @@ impl Drop for Session {
 
 impl Shared {
     fn pages(&self) -> Pages<'_> {
-        Pages { log: &self.log, payloads: self.payloads.as_ref(), failure: None }
+        Pages {
+            log: &self.log,
+            payloads: self.payloads.as_ref(),
+            failure: None,
+        }
     }
 
     /// Does `work` unless the session has ended, and keeps it from ending meanwhile.
@@ -333,7 +376,10 @@ impl Shared {
         let note = |grant| self.while_open(|| self.log.note_revocation(grant));
         // A call must not be judged by a log that misses a revocation.
         let failure = self.grant.as_ref().and_then(note).and_then(Result::err);
-        let mut pages = Pages { failure: failure.map(|error| error.to_string()), ..self.pages() };
+        let mut pages = Pages {
+            failure: failure.map(|error| error.to_string()),
+            ..self.pages()
+        };
         let mut has_news = false;
         let step = |packet| {
             let mut recorder = self.recorder.lock();
@@ -355,7 +401,10 @@ impl Shared {
 
         let conclude = |(packet, step): (&Packet<'_>, Option<Step>)| match (step, &failure) {
             (Some(step), Some(error)) if step.needs_sync() => {
-                self.recorder.lock().iter_mut().for_each(|recorder| recorder.withdraw(&step));
+                self.recorder
+                    .lock()
+                    .iter_mut()
+                    .for_each(|recorder| recorder.withdraw(&step));
                 Action::refusing(packet, &error.to_string())
             }
             (Some(step), _) => step.action,
@@ -393,17 +442,23 @@ impl Shared {
             while pause.is_some_and(|pause| {
                 ended.recv_timeout(pause) == Err(mpsc::RecvTimeoutError::Timeout)
             }) {
-                pause = shared.upgrade().and_then(|shared| shared.watch_while_idle());
+                pause = shared
+                    .upgrade()
+                    .and_then(|shared| shared.watch_while_idle());
             }
         };
-        let started = thread::Builder::new().name("receipt-watch".into()).spawn(watch);
+        let started = thread::Builder::new()
+            .name("receipt-watch".into())
+            .spawn(watch);
         started.map(drop).map_err(Error::no_thread)
     }
 
     /// Looks at the files if `is_due`, and records what is there if it is new.
     fn watch_files(&self, is_due: impl Fn(&Watch) -> bool) {
         let mut guard = self.watch.lock();
-        let Some((watch, recorded)) = guard.as_mut() else { return };
+        let Some((watch, recorded)) = guard.as_mut() else {
+            return;
+        };
         if is_due(watch) {
             watch.look();
         }
@@ -423,10 +478,18 @@ impl Shared {
     fn update(&self, manifest: Manifest, partial: Vec<String>) -> Result<(), Error> {
         // Under the recorder's lock, so that no call with the old digest follows the entry.
         let (server, mut recorder) = (manifest.digest(), self.recorder.lock());
-        recorder.as_mut().ok_or_else(|| Error::Request(CLOSED.to_owned()))?.set_server(server);
+        recorder
+            .as_mut()
+            .ok_or_else(|| Error::Request(CLOSED.to_owned()))?
+            .set_server(server);
         self.log.write(|page| {
             define(page, &server, &Definition::Code(manifest))?;
-            page.push(&Update { session: self.seq, server, partial }).map(drop)
+            page.push(&Update {
+                session: self.seq,
+                server,
+                partial,
+            })
+            .map(drop)
         })
     }
 
@@ -448,13 +511,21 @@ impl Shared {
 
     /// The unapproved findings, if anyone listens. If the log fails, the peers hear of that instead.
     fn pending(&self) -> Vec<Finding> {
-        let ask =
-            |view: &dyn View| view.drift().standing(self.seq).map(|standing| standing.pending());
-        self.on_drift.as_ref().and_then(|_| self.pages().consult(ask).ok()?).unwrap_or_default()
+        let ask = |view: &dyn View| {
+            view.drift()
+                .standing(self.seq)
+                .map(|standing| standing.pending())
+        };
+        self.on_drift
+            .as_ref()
+            .and_then(|_| self.pages().consult(ask).ok()?)
+            .unwrap_or_default()
     }
 
     fn tell(&self, mut news: Vec<Finding>) {
-        let Some(on_drift) = &self.on_drift else { return };
+        let Some(on_drift) = &self.on_drift else {
+            return;
+        };
         news.retain(|finding| self.announced.lock().insert((finding.seq, finding.through)));
         news.iter().for_each(|finding| on_drift(finding));
     }

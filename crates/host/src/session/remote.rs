@@ -17,7 +17,11 @@ const LIST_LIFETIME: Duration = Duration::from_secs(60);
 
 pub(super) fn manifest(endpoint: &str) -> Manifest {
     let part = part(endpoint);
-    Manifest { main: part.item(), entry: String::new(), parts: vec![part] }
+    Manifest {
+        main: part.item(),
+        entry: String::new(),
+        parts: vec![part],
+    }
 }
 
 fn part(place: &str) -> Part {
@@ -38,7 +42,9 @@ impl Session {
             Error::Request(format!("the server redirects to {place}, {why}"))
         });
         let mut guard = shared.endpoint.lock();
-        let known = guard.as_mut().ok_or_else(|| refused("but this session has no endpoint"))?;
+        let known = guard
+            .as_mut()
+            .ok_or_else(|| refused("but this session has no endpoint"))?;
         if let Err(at) = known.parts.binary_search(&part(place)) {
             if known.parts.len() >= MAX_PLACES {
                 return Err(refused("which makes over 32 places in one session"));
@@ -52,16 +58,31 @@ impl Session {
         drop(guard);
         shared.announce();
         let judge = |page: &mut Page<'_, '_>| {
-            let is_accepted =
-                page.drift().standing(shared.seq).is_some_and(|standing| standing.accepts_code());
-            let now =
-                Situation { server: &shared.name, digest, time: page.time(), used: page.grants() };
-            Ok(match shared.grant.as_ref().map(|grant| grant.decide(&Use::Any, &now)) {
-                Some(Decision::Denied(denial)) => Some(format!("and {denial}")),
-                _ => (shared.blocks && !is_accepted).then(|| {
-                    format!("and nobody approved that. {}", shared.log.advice(&shared.name))
-                }),
-            })
+            let is_accepted = page
+                .drift()
+                .standing(shared.seq)
+                .is_some_and(|standing| standing.accepts_code());
+            let now = Situation {
+                server: &shared.name,
+                digest,
+                time: page.time(),
+                used: page.grants(),
+            };
+            Ok(
+                match shared
+                    .grant
+                    .as_ref()
+                    .map(|grant| grant.decide(&Use::Any, &now))
+                {
+                    Some(Decision::Denied(denial)) => Some(format!("and {denial}")),
+                    _ => (shared.blocks && !is_accepted).then(|| {
+                        format!(
+                            "and nobody approved that. {}",
+                            shared.log.advice(&shared.name)
+                        )
+                    }),
+                },
+            )
         };
         let objection = shared
             .while_open(|| shared.log.write(judge))
@@ -74,7 +95,11 @@ impl Session {
     #[doc(hidden)]
     pub fn doubt_lists(&self) -> bool {
         *self.shared.doubted.lock() = Instant::now();
-        self.shared.recorder.lock().as_mut().is_some_and(|recorder| recorder.doubt_lists())
+        self.shared
+            .recorder
+            .lock()
+            .as_mut()
+            .is_some_and(|recorder| recorder.doubt_lists())
     }
 
     pub(super) fn doubt_old_lists(&self) {
@@ -88,7 +113,11 @@ impl Session {
     /// Whether a request of that [`Action`](crate::Action) still awaits its response.
     #[doc(hidden)]
     pub fn awaits(&self, ticket: &Ticket) -> bool {
-        self.shared.recorder.lock().as_ref().is_some_and(|recorder| recorder.awaits(ticket))
+        self.shared
+            .recorder
+            .lock()
+            .as_ref()
+            .is_some_and(|recorder| recorder.awaits(ticket))
     }
 
     /// Gives each such request the result `lost`, and returns the error that tells its sender `reason`.

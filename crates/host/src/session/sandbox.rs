@@ -56,7 +56,11 @@ impl Sandbox {
             return Ok(enclosure.clone());
         }
         let is_local = |server: &Identity| {
-            server.manifest().parts.iter().all(|part| part.kind != PartKind::Image)
+            server
+                .manifest()
+                .parts
+                .iter()
+                .all(|part| part.kind != PartKind::Image)
         };
         if !server.is_some_and(is_local) {
             return Err(Error::Request(
@@ -64,7 +68,10 @@ impl Sandbox {
             ));
         }
         let enclosure = mcp_receipt_sandbox::check(!matches!(self, Self::Observe))?;
-        Ok(Enclosure { audit: matches!(self, Self::Audit(..)), ..enclosure })
+        Ok(Enclosure {
+            audit: matches!(self, Self::Audit(..)),
+            ..enclosure
+        })
     }
 }
 
@@ -74,10 +81,13 @@ pub(super) fn keep_out(
     options: &SessionOptions,
     policy: Policy,
 ) -> Result<Policy, Error> {
-    let folders =
-        policy.reach(|folder| folder.canonicalize().ok().or(Some(folder.to_owned()))).folders;
+    let folders = policy
+        .reach(|folder| folder.canonicalize().ok().or(Some(folder.to_owned())))
+        .folders;
     let overlaps = |own: PathBuf| {
-        folders.iter().any(|(folder, _)| own.starts_with(folder) || folder.starts_with(&own))
+        folders
+            .iter()
+            .any(|(folder, _)| own.starts_with(folder) || folder.starts_with(&own))
     };
     if matches!(options.sandbox, Some(Sandbox::Own(_)))
         && protected(log).flat_map(fs::canonicalize).any(overlaps)
@@ -90,15 +100,20 @@ pub(super) fn keep_out(
 /// A project that is the user's whole home folder is not all the server's own.
 fn own_paths(covered: &Coverage) -> Vec<PathBuf> {
     match std::env::home_dir().and_then(|home| home.canonicalize().ok()) {
-        Some(home) if home.starts_with(&covered.path) => {
-            covered.files.iter().map(|(name, _)| covered.path.join(name)).collect()
-        }
+        Some(home) if home.starts_with(&covered.path) => covered
+            .files
+            .iter()
+            .map(|(name, _)| covered.path.join(name))
+            .collect(),
         _ => vec![covered.path.clone()],
     }
 }
 
 fn protected(log: &Log) -> impl Iterator<Item = PathBuf> {
-    [log.home().folder()].into_iter().chain(log.path()).map(PathBuf::from)
+    [log.home().folder()]
+        .into_iter()
+        .chain(log.path())
+        .map(PathBuf::from)
 }
 
 impl Session {
@@ -110,9 +125,15 @@ impl Session {
         // The server has it anyway, and could put a link in its place before it is opened again.
         let all = reach.folders.clone();
         reach.folders.retain(|(inner, _)| {
-            !all.iter().any(|(outer, writes)| *writes && outer != inner && inner.starts_with(outer))
+            !all.iter()
+                .any(|(outer, writes)| *writes && outer != inner && inner.starts_with(outer))
         });
-        let terms = self.shared.grant.iter().flat_map(Policy::blocks).flat_map(|(_, terms)| terms);
+        let terms = self
+            .shared
+            .grant
+            .iter()
+            .flat_map(Policy::blocks)
+            .flat_map(|(_, terms)| terms);
         for spelled in terms.filter_map(|term| {
             if let Term::Read(folder) | Term::Write(folder) = term {
                 Some(PathBuf::from(folder))
@@ -121,10 +142,15 @@ impl Session {
             }
         }) {
             let real = spelled.canonicalize().ok();
-            let same = reach.folders.iter().filter(|(folder, _)| Some(folder) == real.as_ref());
-            reach
+            let same = reach
                 .folders
-                .extend(same.map(|(_, writes)| *writes).max().map(|writes| (spelled, writes)));
+                .iter()
+                .filter(|(folder, _)| Some(folder) == real.as_ref());
+            reach.folders.extend(
+                same.map(|(_, writes)| *writes)
+                    .max()
+                    .map(|writes| (spelled, writes)),
+            );
         }
         reach.folders.sort_by(|a, b| b.cmp(a));
         reach.folders.dedup_by(|a, b| a.0 == b.0);
@@ -165,16 +191,26 @@ impl Shared {
         };
         let shared = Arc::downgrade(self);
         let witness = move |seen| shared.upgrade().is_some_and(|shared| shared.observe(seen));
-        Ok(mcp_receipt_sandbox::enclose(&command, &plan, Box::new(witness))?)
+        Ok(mcp_receipt_sandbox::enclose(
+            &command,
+            &plan,
+            Box::new(witness),
+        )?)
     }
 
     /// A folder that may be written is made if it is missing, since the server couldn't make it.
     pub(super) fn reach(&self) -> Reach {
-        let Some(grant) = &self.grant else { return Reach::default() };
+        let Some(grant) = &self.grant else {
+            return Reach::default();
+        };
         let terms = grant.blocks().flat_map(|(_, terms)| terms);
         let writable: Vec<PathBuf> = terms
             .filter_map(|term| {
-                if let Term::Write(folder) = term { fs::canonicalize(folder).ok() } else { None }
+                if let Term::Write(folder) = term {
+                    fs::canonicalize(folder).ok()
+                } else {
+                    None
+                }
             })
             .collect();
         // The server could have put such a link there itself, to widen its next session.
@@ -200,13 +236,18 @@ impl Shared {
 
     /// Before a server's message is recorded, so that the call which it answers is still in flight.
     pub(super) fn look_for_canaries(&self, message: &[u8]) {
-        let Some(Sandbox::Audit(decoy, _)) = &self.sandbox else { return };
+        let Some(Sandbox::Audit(decoy, _)) = &self.sandbox else {
+            return;
+        };
         for (place, _) in decoy
             .canaries()
             .iter()
             .filter(|(_, value)| memchr::memmem::find(message, value.as_bytes()).is_some())
         {
-            self.observe(Observation { secret: true, ..Observation::of(Act::Leak, place) });
+            self.observe(Observation {
+                secret: true,
+                ..Observation::of(Act::Leak, place)
+            });
         }
     }
 
@@ -249,8 +290,10 @@ impl Shared {
             None => return false,
         };
         open.sort();
-        let (calls, mut tools): (Vec<u64>, HashSet<Hash>) =
-            open.into_iter().map(|(seq, tool)| (seq, tool.unwrap_or_default())).unzip();
+        let (calls, mut tools): (Vec<u64>, HashSet<Hash>) = open
+            .into_iter()
+            .map(|(seq, tool)| (seq, tool.unwrap_or_default()))
+            .unzip();
         tools.extend(tools.is_empty().then(Hash::default));
         attempt.target = attempt.target.chars().take(MAX_TARGET_CHARS).collect();
         let mut seen = self.seen.lock();
@@ -261,8 +304,9 @@ impl Shared {
         {
             (attempt.target, attempt.address) = ("(too many to record)".to_owned(), None);
         }
-        let (known_tools, last_calls) =
-            targets.entry((attempt.target.clone(), attempt.refused)).or_default();
+        let (known_tools, last_calls) = targets
+            .entry((attempt.target.clone(), attempt.refused))
+            .or_default();
         if tools.is_subset(known_tools) && (!attempt.secret || *last_calls == calls) {
             return true;
         }

@@ -25,8 +25,9 @@ pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
         [container, run, rest @ ..] if container == "container" && run == "run" => split(rest),
         _ => return Ok(Layer::Opaque),
     };
-    let Some((image, own_args)) =
-        rest.split_first().filter(|_| !flags.iter().any(|flag| flag.is("--rootfs")))
+    let Some((image, own_args)) = rest
+        .split_first()
+        .filter(|_| !flags.iter().any(|flag| flag.is("--rootfs")))
     else {
         return Ok(Layer::Opaque);
     };
@@ -39,7 +40,8 @@ pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
             .collect()
     };
     let on_image = |words: &[&str], flags: &[Flag]| {
-        plan.launch.output(&[engine(words, flags), vec![image.as_ref().into()]].concat())
+        plan.launch
+            .output(&[engine(words, flags), vec![image.as_ref().into()]].concat())
     };
     let inspect = || on_image(&["image", "inspect", "--format", "{{.Id}}"], &[]);
     let for_pull: Vec<Flag> = flags
@@ -48,13 +50,16 @@ pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
         .cloned()
         .collect();
     let pull = || on_image(&["pull"], &for_pull).and_then(|_| inspect());
-    let id =
-        match flags.iter().rfind(|flag| flag.is("--pull")).and_then(|flag| flag.value.as_deref()) {
-            Some("always") => pull()?,
-            Some("newer") => pull().or_else(|_| inspect())?,
-            Some("never") => inspect()?,
-            _ => inspect().or_else(|_| pull())?,
-        };
+    let id = match flags
+        .iter()
+        .rfind(|flag| flag.is("--pull"))
+        .and_then(|flag| flag.value.as_deref())
+    {
+        Some("always") => pull()?,
+        Some("newer") => pull().or_else(|_| inspect())?,
+        Some("never") => inspect()?,
+        _ => inspect().or_else(|_| pull())?,
+    };
     let digest: Hash = id
         .trim_start_matches("sha256:")
         .parse()

@@ -65,7 +65,10 @@ pub(super) fn split<'a>(
             let (name, value) = word
                 .split_once('=')
                 .map_or((word, None), |(name, value)| (name, Some(value.to_owned())));
-            flags.push(Flag { name: name.to_owned(), value });
+            flags.push(Flag {
+                name: name.to_owned(),
+                value,
+            });
         } else {
             for (at, letter) in word.char_indices().skip(1) {
                 let (name, rest) = (format!("-{letter}"), &word[at + letter.len_utf8()..]);
@@ -80,8 +83,9 @@ pub(super) fn split<'a>(
             }
         }
         let Some(flag) = flags.last_mut() else { break };
-        if let Some((value, rest)) =
-            args.split_first().filter(|_| flag.value.is_none() && takes_value(&flag.name))
+        if let Some((value, rest)) = args
+            .split_first()
+            .filter(|_| flag.value.is_none() && takes_value(&flag.name))
         {
             (flag.value, args) = (Some(value.to_string_lossy().into_owned()), rest);
         }
@@ -98,11 +102,19 @@ mod tests {
 
     #[test]
     fn every_spelling_of_a_flag_is_read() {
-        let args: Vec<OsString> =
-            "-ie A=1 -eB=2 --env=C --env D --rm image --env E".split(' ').map(Into::into).collect();
+        let args: Vec<OsString> = "-ie A=1 -eB=2 --env=C --env D --rm image --env E"
+            .split(' ')
+            .map(Into::into)
+            .collect();
         let (flags, rest) = split(&args, Short::Clustered, |name| among("-e --env", name), "");
-        assert_eq!(words(&flags).join(" ".as_ref()), "-i -e A=1 -e B=2 --env=C --env=D --rm");
+        assert_eq!(
+            words(&flags).join(" ".as_ref()),
+            "-i -e A=1 -e B=2 --env=C --env=D --rm"
+        );
         assert_eq!(rest, &args[7..]);
-        assert_eq!(split(&args, Short::Clustered, |name| name == "-e", "-e").1, &args[2..]);
+        assert_eq!(
+            split(&args, Short::Clustered, |name| name == "-e", "-e").1,
+            &args[2..]
+        );
     }
 }

@@ -39,8 +39,17 @@ const NESTED: &str =
     "bash bun bunx deno docker java node npm npx pipx pnpm podman sh uv uvx yarn zsh";
 
 /// Packages that run the file named in their arguments.
-const RUNNERS: [&str; 9] =
-    ["fastmcp", "jiti", "mcp", "nodemon", "ts-node", "ts-node-esm", "tsx", "uvicorn", "vite-node"];
+const RUNNERS: [&str; 9] = [
+    "fastmcp",
+    "jiti",
+    "mcp",
+    "nodemon",
+    "ts-node",
+    "ts-node-esm",
+    "tsx",
+    "uvicorn",
+    "vite-node",
+];
 
 /// Variables that load code into any program.
 const PRELOADS: [&str; 3] = ["DYLD_INSERT_LIBRARIES", "LD_AUDIT", "LD_PRELOAD"];
@@ -78,7 +87,10 @@ pub(crate) fn resolve(command: &[OsString], options: &crate::Options) -> Result<
         dedicated: false,
         keepers: Vec::new(),
     };
-    let words = command.iter().map(OsString::as_os_str).chain([plan.launch.folder.as_os_str()]);
+    let words = command
+        .iter()
+        .map(OsString::as_os_str)
+        .chain([plan.launch.folder.as_os_str()]);
     plan.circumstances.command = hash_words(words);
     for _ in 0..MAX_LAYERS {
         match plan.peel()? {
@@ -109,7 +121,8 @@ impl Plan {
             "node" | "nodejs" => node::resolve(self),
             _ if is_python(&stem) => python::resolve(self),
             "sh" | "bash" | "dash" | "zsh" if wrappers::plain_shell(&mut self.launch) => {
-                self.partial.insert("a shell stands before the server".to_owned());
+                self.partial
+                    .insert("a shell stands before the server".to_owned());
                 Ok(Layer::Peeled)
             }
             _ if is_opaque(&stem) => Ok(Layer::Opaque),
@@ -126,9 +139,17 @@ impl Plan {
         if python::resolve_windows_launcher(self)? {
             return Ok(Layer::Last);
         }
-        let root =
-            if survey::is_installed_by_npm(&file) { Root::Node(file) } else { Root::File(file) };
-        self.enter(root, &self.launch.stem(), &self.launch.args.clone(), Root::File);
+        let root = if survey::is_installed_by_npm(&file) {
+            Root::Node(file)
+        } else {
+            Root::File(file)
+        };
+        self.enter(
+            root,
+            &self.launch.stem(),
+            &self.launch.args.clone(),
+            Root::File,
+        );
         Ok(Layer::Last)
     }
 
@@ -149,7 +170,8 @@ impl Plan {
         }
         // `server.py:app` names an object in a file.
         let words = args.iter().filter_map(|word| word.to_str()).map(|word| {
-            word.split_once(".py:").map_or(word.to_owned(), |(file, _)| format!("{file}.py"))
+            word.split_once(".py:")
+                .map_or(word.to_owned(), |(file, _)| format!("{file}.py"))
         });
         match words
             .filter_map(|word| self.file(Path::new(&word)))
@@ -170,7 +192,9 @@ impl Plan {
     fn names_a_command(&self, args: &[OsString]) -> bool {
         let is_launcher = |word: &OsString| {
             let text = word.to_string_lossy();
-            let name = file_name(Path::new(text.split_whitespace().next().unwrap_or_default()));
+            let name = file_name(Path::new(
+                text.split_whitespace().next().unwrap_or_default(),
+            ));
             flags::among(NESTED, &name) || is_python(&name)
         };
         let is_program = |word: &OsString| {
@@ -178,7 +202,8 @@ impl Plan {
                 .is_some_and(|file| file.extension().is_none() && survey::is_code(&file))
         };
         let after_dashes = args.iter().skip_while(|word| *word != "--").nth(1);
-        args.iter().any(|word| is_launcher(word) || is_program(word))
+        args.iter()
+            .any(|word| is_launcher(word) || is_program(word))
             || after_dashes.is_some_and(|word| self.launch.which(word).is_ok())
     }
 
@@ -189,25 +214,34 @@ impl Plan {
         self.note_variables();
         self.note_arguments(&self.launch.args.clone());
         // An interpreter's script need not look like code.
-        let script = self.launch.args.first().and_then(|first| self.file(Path::new(first)));
-        self.roots.extend(script.filter(|script| !is_launcher(script)).map(Root::File));
+        let script = self
+            .launch
+            .args
+            .first()
+            .and_then(|first| self.file(Path::new(first)));
+        self.roots
+            .extend(script.filter(|script| !is_launcher(script)).map(Root::File));
         self.cover_named(&self.launch.args.clone());
         Ok(())
     }
 
     fn doubt(&mut self, launcher: &str) {
-        self.partial.insert(format!("`{launcher}` may start code that was not found"));
+        self.partial
+            .insert(format!("`{launcher}` may start code that was not found"));
     }
 
     /// Covers each file of code that is named in `texts`, which may be whole shell commands.
     fn cover_named(&mut self, texts: &[OsString]) {
         let texts = texts.iter().filter_map(|text| text.to_str());
         let words = texts.flat_map(|text| {
-            text.split([' ', '\t', '\n', '"', '\'', ';', '&', '|', '=', ':']).chain([text])
+            text.split([' ', '\t', '\n', '"', '\'', ';', '&', '|', '=', ':'])
+                .chain([text])
         });
         let is_server = |file: &PathBuf| survey::is_code(file) && !is_launcher(file);
-        let files: Vec<PathBuf> =
-            words.filter_map(|word| self.file(Path::new(word))).filter(is_server).collect();
+        let files: Vec<PathBuf> = words
+            .filter_map(|word| self.file(Path::new(word)))
+            .filter(is_server)
+            .collect();
         self.roots.extend(files.into_iter().map(Root::File));
     }
 
@@ -219,7 +253,12 @@ impl Plan {
     }
 
     fn file(&self, path: &Path) -> Option<PathBuf> {
-        self.launch.folder.join(path).canonicalize().ok().filter(|path| path.is_file())
+        self.launch
+            .folder
+            .join(path)
+            .canonicalize()
+            .ok()
+            .filter(|path| path.is_file())
     }
 
     fn note_arguments(&mut self, args: &[OsString]) {
@@ -247,7 +286,11 @@ impl Plan {
 }
 
 fn hash_words<'a>(words: impl Iterator<Item = &'a OsStr>) -> Hash {
-    Hash::of_parts(&words.flat_map(|word| [word.as_encoded_bytes(), b"\0"]).collect::<Vec<_>>())
+    Hash::of_parts(
+        &words
+            .flat_map(|word| [word.as_encoded_bytes(), b"\0"])
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn is_launcher(file: &Path) -> bool {

@@ -34,7 +34,11 @@ pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
                 .iter()
                 .skip_while(|word| is_flag(word) || *word == "exec" || *word == "x")
                 .any(is_flag);
-        if !is_plain || !args.first().is_some_and(|word| word == "exec" || word == "x") {
+        if !is_plain
+            || !args
+                .first()
+                .is_some_and(|word| word == "exec" || word == "x")
+        {
             return Ok(Layer::Opaque);
         }
         separator.into_iter().for_each(|at| drop(args.remove(at)));
@@ -46,7 +50,9 @@ pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
         |name| among(WITH_VALUE, name) || name.ends_with(":registry"),
         "",
     );
-    let changes_meaning = flags.iter().any(|flag| flag.is("-c --call -w --workspace --workspaces"));
+    let changes_meaning = flags
+        .iter()
+        .any(|flag| flag.is("-c --call -w --workspace --workspaces"));
     let Some((target, server_args)) = rest.split_first().filter(|_| !changes_meaning) else {
         return Ok(Layer::Opaque);
     };
@@ -85,8 +91,12 @@ pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
             .filter_map(|spec| package_name(spec))
             .map(|name| Root::NodeImport(program.with_file_name(""), name.to_owned())),
     );
-    launch
-        .become_command([program.into()].into_iter().chain(server_args.iter().cloned()).collect());
+    launch.become_command(
+        [program.into()]
+            .into_iter()
+            .chain(server_args.iter().cloned())
+            .collect(),
+    );
     Ok(Layer::Peeled)
 }
 
@@ -112,14 +122,18 @@ fn already_installed(
     if name.contains(['/', '\\', '@', ':']) {
         return Ok(None);
     }
-    let project = launch.folder.ancestors().find(|folder| folder.join("package.json").is_file());
+    let project = launch
+        .folder
+        .ancestors()
+        .find(|folder| folder.join("package.json").is_file());
     let own_program = project
         .and_then(|project| Some(project.join(PackageJson::read(project).bins().remove(name)?)));
     let local = || {
-        launch
-            .folder
-            .ancestors()
-            .find_map(|folder| launch.which(folder.join("node_modules/.bin").join(name)).ok())
+        launch.folder.ancestors().find_map(|folder| {
+            launch
+                .which(folder.join("node_modules/.bin").join(name))
+                .ok()
+        })
     };
     let found = own_program.or_else(local);
     if found.is_none() && launch.which(name).is_err() {
@@ -134,7 +148,11 @@ fn already_installed(
     });
     let global = || {
         entered
-            .which(Path::new(prefix?).join(if cfg!(windows) { "" } else { "bin" }).join(name))
+            .which(
+                Path::new(prefix?)
+                    .join(if cfg!(windows) { "" } else { "bin" })
+                    .join(name),
+            )
             .ok()
     };
     let found = found.or_else(global);
@@ -146,11 +164,18 @@ fn already_installed(
 
 /// npm's rule: the package's only program, or else the one that is named as the package is.
 fn default_bin(launch: &Launch, spec: &str) -> Option<String> {
-    let only_dependency =
-        || PackageJson::read(npx_folder(launch)?.parent()?).dependencies.into_keys().next();
-    let name = package_name(spec).map(str::to_owned).or_else(only_dependency)?;
-    let folder =
-        module_folders(launch).map(|modules| modules.join(&name)).find(|folder| folder.is_dir())?;
+    let only_dependency = || {
+        PackageJson::read(npx_folder(launch)?.parent()?)
+            .dependencies
+            .into_keys()
+            .next()
+    };
+    let name = package_name(spec)
+        .map(str::to_owned)
+        .or_else(only_dependency)?;
+    let folder = module_folders(launch)
+        .map(|modules| modules.join(&name))
+        .find(|folder| folder.is_dir())?;
     let package = PackageJson::read(&folder);
     let bins = package.bins();
     let unscoped = package.name.rsplit('/').next()?;
@@ -162,8 +187,11 @@ fn default_bin(launch: &Launch, spec: &str) -> Option<String> {
 
 /// The name in `name@version`; none for a URL, a path or a repository.
 fn package_name(spec: &str) -> Option<&str> {
-    let name = &spec
-        [..spec.char_indices().skip(1).find(|(_, c)| *c == '@').map_or(spec.len(), |(at, _)| at)];
+    let name = &spec[..spec
+        .char_indices()
+        .skip(1)
+        .find(|(_, c)| *c == '@')
+        .map_or(spec.len(), |(at, _)| at)];
     let is_name = name.matches('/').count() == usize::from(name.starts_with('@'))
         && !name.contains([':', '\\']);
     (is_name && !name.starts_with('.') && !name.ends_with(".tgz") && !name.ends_with(".tar.gz"))
@@ -179,9 +207,12 @@ fn module_folders(launch: &Launch) -> impl Iterator<Item = PathBuf> + '_ {
 
 /// The folder that npx installed into, unless all was installed already.
 fn npx_folder(launch: &Launch) -> Option<PathBuf> {
-    module_folders(launch)
-        .next()
-        .filter(|modules| modules.ancestors().nth(2).is_some_and(|cache| cache.ends_with("_npx")))
+    module_folders(launch).next().filter(|modules| {
+        modules
+            .ancestors()
+            .nth(2)
+            .is_some_and(|cache| cache.ends_with("_npx"))
+    })
 }
 
 #[cfg(test)]
@@ -195,7 +226,15 @@ mod tests {
             ["a", "a", "@s/a", "@s/a"].map(Some)
         );
         assert_eq!(
-            ["./a", ".", "user/repo", "github:u/r", "a.tgz", "https://x/a"].map(package_name),
+            [
+                "./a",
+                ".",
+                "user/repo",
+                "github:u/r",
+                "a.tgz",
+                "https://x/a"
+            ]
+            .map(package_name),
             [None; 6]
         );
     }

@@ -29,7 +29,14 @@ names = sorted(getattr(sys, 'stdlib_module_names', ()))
 print(sys.argv[1] + json.dumps([sys.version.split()[0], sys.executable, own, user, system, names]))
 ";
 
-type Answer = (String, PathBuf, Vec<PathBuf>, Vec<PathBuf>, Vec<PathBuf>, BTreeSet<String>);
+type Answer = (
+    String,
+    PathBuf,
+    Vec<PathBuf>,
+    Vec<PathBuf>,
+    Vec<PathBuf>,
+    BTreeSet<String>,
+);
 
 pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
     let args = plan.launch.args.clone();
@@ -41,38 +48,68 @@ pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
     );
     let (start, name, own_args) = match (flags.last(), rest) {
         (Some(flag), _) if flag.is("-c") => return Ok(Layer::Opaque),
-        (Some(Flag { name, value: Some(module) }), _) if name == "-m" => {
-            (Start::Module(module.clone()), module.clone(), rest)
-        }
+        (
+            Some(Flag {
+                name,
+                value: Some(module),
+            }),
+            _,
+        ) if name == "-m" => (Start::Module(module.clone()), module.clone(), rest),
         (_, [script, own_args @ ..]) if script != "-" => {
             let script = plan.launch.folder.join(script);
-            let script = if script.is_dir() { script.join("__main__.py") } else { script };
-            (Start::Script(canonical(&script)?), file_name(&script), own_args)
+            let script = if script.is_dir() {
+                script.join("__main__.py")
+            } else {
+                script
+            };
+            (
+                Start::Script(canonical(&script)?),
+                file_name(&script),
+                own_args,
+            )
         }
         _ => return Ok(Layer::Opaque),
     };
-    if flags
-        .iter()
-        .any(|flag| flag.value.as_ref().is_some_and(|value| value.starts_with("pycache_prefix")))
-    {
+    if flags.iter().any(|flag| {
+        flag.value
+            .as_ref()
+            .is_some_and(|value| value.starts_with("pycache_prefix"))
+    }) {
         plan.partial
             .insert("python's -X pycache_prefix loads bytecode that is not covered".to_owned());
     }
     let python = examine(plan, &plan.launch.clone(), &flags, start)?;
-    let script = |file| Root::Python(Python { start: Start::Script(file), ..python.clone() });
+    let script = |file| {
+        Root::Python(Python {
+            start: Start::Script(file),
+            ..python.clone()
+        })
+    };
     plan.enter(Root::Python(python.clone()), &name, own_args, script);
     Ok(Layer::Last)
 }
 
 /// On Windows a console script is a small program beside the interpreter. Returns whether this is one.
 pub(super) fn resolve_windows_launcher(plan: &mut Plan) -> Result<bool, Error> {
-    let interpreter =
-        Launch { program: plan.launch.program.with_file_name("python.exe"), ..plan.launch.clone() };
+    let interpreter = Launch {
+        program: plan.launch.program.with_file_name("python.exe"),
+        ..plan.launch.clone()
+    };
     if !interpreter.program.ends_with("Scripts/python.exe") || !interpreter.program.is_file() {
         return Ok(false);
     }
-    let python = examine(plan, &interpreter, &[], Start::Script(canonical(&plan.launch.program)?))?;
-    plan.enter(Root::Python(python), &plan.launch.stem(), &plan.launch.args.clone(), Root::File);
+    let python = examine(
+        plan,
+        &interpreter,
+        &[],
+        Start::Script(canonical(&plan.launch.program)?),
+    )?;
+    plan.enter(
+        Root::Python(python),
+        &plan.launch.stem(),
+        &plan.launch.args.clone(),
+        Root::File,
+    );
     Ok(true)
 }
 
@@ -92,11 +129,18 @@ fn examine(
     if has("-s -I") || var("PYTHONNOUSERSITE").is_some() {
         user.clear();
     }
-    for name in ["PYTHONPATH", "PYTHONHOME"].into_iter().filter(|name| var(name).is_some()) {
+    for name in ["PYTHONPATH", "PYTHONHOME"]
+        .into_iter()
+        .filter(|name| var(name).is_some())
+    {
         plan.partial.insert(format!("{name} loads more code"));
     }
     let existing = |folder: PathBuf| interpreter.folder.join(folder).canonicalize().ok();
-    let sites = own.into_iter().chain(user).chain(system).filter(|_| !has("-S"));
+    let sites = own
+        .into_iter()
+        .chain(user)
+        .chain(system)
+        .filter(|_| !has("-S"));
     Ok(Python {
         start,
         folder: (!has("-I -P") && var("PYTHONSAFEPATH").is_none())

@@ -66,13 +66,21 @@ pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
     } else {
         plan.dedicated = true;
         if !flags.iter().any(|flag| flag.is("--from")) {
-            let name =
-                target.split(['@', '=', '<', '>', '~', '!', '[', ' ']).next().unwrap_or_default();
+            let name = target
+                .split(['@', '=', '<', '>', '~', '!', '[', ' '])
+                .next()
+                .unwrap_or_default();
             is_unnamed = name.contains(['/', ':', '\\']) || name.starts_with('.');
             if !pattern!(r"^python[\d.]*$").is_match(name.as_bytes()) {
-                flags.push(Flag { name: "--from".to_owned(), value: Some(target.to_owned()) });
+                flags.push(Flag {
+                    name: "--from".to_owned(),
+                    value: Some(target.to_owned()),
+                });
             } else if target != "python" {
-                flags.push(Flag { name: "--python".to_owned(), value: Some(target.to_owned()) });
+                flags.push(Flag {
+                    name: "--python".to_owned(),
+                    value: Some(target.to_owned()),
+                });
             }
             command[0] = name.into();
         }
@@ -80,13 +88,18 @@ pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
     let from_urls = enter_environment(plan, subcommand, &flags)?;
     // A path or URL stands for the program that is named as its package is.
     if is_unnamed {
-        let programs = from_urls.iter().flat_map(|name| [name.replace('_', "-"), name.clone()]);
+        let programs = from_urls
+            .iter()
+            .flat_map(|name| [name.replace('_', "-"), name.clone()]);
         let found = programs
             .into_iter()
             .find(|program| plan.launch.which(program).is_ok())
             .filter(|_| from_urls.len() == 1);
         command[0] = found
-            .ok_or_else(|| plan.launch.unresolved("name the program: `--from SOURCE PROGRAM`"))?
+            .ok_or_else(|| {
+                plan.launch
+                    .unresolved("name the program: `--from SOURCE PROGRAM`")
+            })?
             .into();
     }
     plan.launch.become_command(command);
@@ -99,11 +112,15 @@ fn enter_environment(
     subcommand: &[&str],
     flags: &[Flag],
 ) -> Result<Vec<String>, Error> {
-    let mut args: Vec<OsString> =
-        subcommand.iter().map(OsString::from).chain(flags::words(flags)).collect();
+    let mut args: Vec<OsString> = subcommand
+        .iter()
+        .map(OsString::from)
+        .chain(flags::words(flags))
+        .collect();
     args.extend(["python", "-I", "-S", "-c", QUESTION, ANSWER].map(OsString::from));
     let ((folder, environment, from_urls), keeper) =
-        plan.launch.ask::<(PathBuf, BTreeMap<String, String>, Vec<String>)>(&args)?;
+        plan.launch
+            .ask::<(PathBuf, BTreeMap<String, String>, Vec<String>)>(&args)?;
     plan.launch.folder = folder;
     plan.launch.adopt(environment);
     plan.keepers.push(keeper);
@@ -112,12 +129,17 @@ fn enter_environment(
 
 /// A script that lists its own dependencies (PEP 723) runs in an environment of its own.
 fn use_inline_metadata(plan: &Plan, flags: &mut Vec<Flag>, script: &str) -> Result<(), Error> {
-    let directory: Vec<Flag> =
-        flags.iter().filter(|flag| flag.is("--directory")).cloned().collect();
-    let folder = plan
-        .launch
-        .folder
-        .join(directory.last().and_then(|flag| flag.value.as_deref()).unwrap_or_default());
+    let directory: Vec<Flag> = flags
+        .iter()
+        .filter(|flag| flag.is("--directory"))
+        .cloned()
+        .collect();
+    let folder = plan.launch.folder.join(
+        directory
+            .last()
+            .and_then(|flag| flag.value.as_deref())
+            .unwrap_or_default(),
+    );
     if !pattern!(r"(?m)^(?:\xef\xbb\xbf)?# /// script\s*$")
         .is_match(&fs::read(folder.join(script)).unwrap_or_default())
     {
@@ -126,8 +148,13 @@ fn use_inline_metadata(plan: &Plan, flags: &mut Vec<Flag>, script: &str) -> Resu
     let (run_only, shared): (Vec<Flag>, Vec<Flag>) =
         flags.drain(..).partition(|flag| flag.is(RUN_ONLY));
     let for_script = |subcommand: &[&str], flags: &[Flag]| {
-        let words = subcommand.iter().copied().chain(["--script", script]).map(OsString::from);
-        plan.launch.output(&words.chain(flags::words(flags)).collect::<Vec<_>>())
+        let words = subcommand
+            .iter()
+            .copied()
+            .chain(["--script", script])
+            .map(OsString::from);
+        plan.launch
+            .output(&words.chain(flags::words(flags)).collect::<Vec<_>>())
     };
     for_script(&["sync"], &shared)?;
     let general: Vec<Flag> = shared
@@ -136,11 +163,16 @@ fn use_inline_metadata(plan: &Plan, flags: &mut Vec<Flag>, script: &str) -> Resu
         .collect();
     let python = for_script(&["python", "find"], &general)?;
     flags.extend(
-        general.into_iter().chain(run_only).filter(|flag| !flag.is("--no-project --isolated")),
+        general
+            .into_iter()
+            .chain(run_only)
+            .filter(|flag| !flag.is("--no-project --isolated")),
     );
     flags.extend(
-        [("--no-project", None), ("--python", Some(python))]
-            .map(|(name, value)| Flag { name: name.to_owned(), value }),
+        [("--no-project", None), ("--python", Some(python))].map(|(name, value)| Flag {
+            name: name.to_owned(),
+            value,
+        }),
     );
     Ok(())
 }

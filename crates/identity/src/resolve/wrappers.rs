@@ -59,21 +59,31 @@ pub(super) fn env(launch: &mut Launch) -> Layer {
 /// Hosts on Windows write `cmd /c npx` because they can't start `npx.cmd` themselves.
 pub(super) fn cmd(launch: &mut Launch) -> Layer {
     let is = |word: &OsString, switches: &[&str]| {
-        switches.iter().any(|switch| word.eq_ignore_ascii_case(switch))
+        switches
+            .iter()
+            .any(|switch| word.eq_ignore_ascii_case(switch))
     };
-    let mut words = launch.args.iter().skip_while(|word| is(word, &["/d", "/s", "/q"]));
+    let mut words = launch
+        .args
+        .iter()
+        .skip_while(|word| is(word, &["/d", "/s", "/q"]));
     let runs = words.next().is_some_and(|word| is(word, &["/c"]));
     let mut command: Vec<OsString> = words.cloned().collect();
-    let needs_shell = command
-        .iter()
-        .any(|word| word.to_string_lossy().contains(['&', '|', '<', '>', '^', '%', '"']));
+    let needs_shell = command.iter().any(|word| {
+        word.to_string_lossy()
+            .contains(['&', '|', '<', '>', '^', '%', '"'])
+    });
     if !runs || needs_shell || command.is_empty() {
         return Layer::Opaque;
     }
     if let [line] = command.as_slice()
         && launch.which(line).is_err()
     {
-        command = line.to_string_lossy().split_whitespace().map(OsString::from).collect();
+        command = line
+            .to_string_lossy()
+            .split_whitespace()
+            .map(OsString::from)
+            .collect();
     }
     launch.become_command(command);
     Layer::Peeled
@@ -81,15 +91,23 @@ pub(super) fn cmd(launch: &mut Launch) -> Layer {
 
 /// If a shell is only asked to run a launcher with plain words, makes that the launch and returns true.
 pub(super) fn plain_shell(launch: &mut Launch) -> bool {
-    let [flag, line] = launch.args.as_slice() else { return false };
+    let [flag, line] = launch.args.as_slice() else {
+        return false;
+    };
     let plain = pattern!(
         r"\A *(?:exec +)?((?:npx|uvx|uv|node|python[\d.]*|docker|podman)(?: [-\w@/.:=+, ]*)?)\z"
     );
-    let Some(found) = plain.captures(line.as_encoded_bytes()).filter(|_| flag == "-c") else {
+    let Some(found) = plain
+        .captures(line.as_encoded_bytes())
+        .filter(|_| flag == "-c")
+    else {
         return false;
     };
     launch.become_command(
-        String::from_utf8_lossy(&found[1]).split_whitespace().map(OsString::from).collect(),
+        String::from_utf8_lossy(&found[1])
+            .split_whitespace()
+            .map(OsString::from)
+            .collect(),
     );
     true
 }
@@ -107,7 +125,11 @@ pub(super) fn script(launch: &mut Launch) -> Result<bool, Error> {
         match head.lines().next().and_then(|line| line.strip_prefix("#!")) {
             Some(line) => match relocatable_python(&script, &head)? {
                 Some(python) => vec![python.into()],
-                None => line.trim().splitn(2, [' ', '\t']).map(|word| word.trim().into()).collect(),
+                None => line
+                    .trim()
+                    .splitn(2, [' ', '\t'])
+                    .map(|word| word.trim().into())
+                    .collect(),
             },
             None if target.is_some() => Vec::new(),
             None => return Ok(false),
@@ -129,7 +151,9 @@ fn read_head(path: &Path) -> Result<String, Error> {
 fn shim_target(shim: &Path, text: &str) -> Option<PathBuf> {
     let mention = pattern!(r#""(?:\$basedir/|%~?dp0%?\\)([^"]+)" +(?:"\$@"|%\*)"#)
         .captures(text.as_bytes())?;
-    let target = shim.parent()?.join(String::from_utf8_lossy(&mention[1]).replace('\\', "/"));
+    let target = shim
+        .parent()?
+        .join(String::from_utf8_lossy(&mention[1]).replace('\\', "/"));
     Some(target).filter(|target| target.is_file() && text.len() < HEAD_BYTES as usize)
 }
 
@@ -138,6 +162,10 @@ fn relocatable_python(script: &Path, head: &str) -> Result<Option<PathBuf>, Erro
     let header = pattern!(
         r#"\A#!/bin/sh\n'''exec' (?:"\$\(dirname .*\)"/)?['"]?([^'"\n]+)['"]? "\$0" "\$@"\n"#
     );
-    let Some(python) = header.captures(head.as_bytes()) else { return Ok(None) };
-    Ok(canonical(script)?.parent().map(|folder| folder.join(&*String::from_utf8_lossy(&python[1]))))
+    let Some(python) = header.captures(head.as_bytes()) else {
+        return Ok(None);
+    };
+    Ok(canonical(script)?
+        .parent()
+        .map(|folder| folder.join(&*String::from_utf8_lossy(&python[1]))))
 }

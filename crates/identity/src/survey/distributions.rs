@@ -42,14 +42,16 @@ impl Distribution {
     /// The files and folders that it put right into the site folder.
     pub(super) fn top_level(&self) -> BTreeSet<&str> {
         let tops = self.files.iter().filter_map(|file| file.split('/').next());
-        tops.filter(|top| !matches!(*top, "" | "..") && !top.ends_with(".dist-info")).collect()
+        tops.filter(|top| !matches!(*top, "" | "..") && !top.ends_with(".dist-info"))
+            .collect()
     }
 
     pub(super) fn provides(&self, module: &str) -> bool {
         let path = module.replace('.', "/");
-        self.files
-            .iter()
-            .any(|file| file.strip_prefix(&path).is_some_and(|rest| rest.starts_with(['/', '.'])))
+        self.files.iter().any(|file| {
+            file.strip_prefix(&path)
+                .is_some_and(|rest| rest.starts_with(['/', '.']))
+        })
     }
 
     pub(super) fn is_editable(&self) -> bool {
@@ -72,7 +74,9 @@ impl Distribution {
     pub(super) fn requirements(&self) -> Vec<String> {
         let metadata = fs::read(self.info.join("METADATA")).unwrap_or_default();
         let lines = pattern!(r"(?m)^Requires-Dist:\s*([\w.-]+)").captures_iter(&metadata);
-        lines.map(|line| normalised(&String::from_utf8_lossy(&line[1]))).collect()
+        lines
+            .map(|line| normalised(&String::from_utf8_lossy(&line[1])))
+            .collect()
     }
 }
 
@@ -124,8 +128,9 @@ impl PathFile {
                 |quoted: &regex::bytes::Captures<'_>| {
                     let named =
                         PathBuf::from(String::from_utf8_lossy(&quoted[1]).replace(r"\\", r"\"));
-                    let place =
-                        named.canonicalize().or_else(|_| named.with_extension("py").canonicalize());
+                    let place = named
+                        .canonicalize()
+                        .or_else(|_| named.with_extension("py").canonicalize());
                     match place
                         .ok()
                         .filter(|place| place.is_dir() || super::has_code_extension(place))
@@ -172,7 +177,10 @@ pub(super) fn only_calls(script: &[u8], entry_point: &str) -> bool {
     ];
     let (module, function) = entry_point.split_once(':').unwrap_or((entry_point, ""));
     let expected = [
-        format!("from {module} import {}", function.split('.').next().unwrap_or_default()),
+        format!(
+            "from {module} import {}",
+            function.split('.').next().unwrap_or_default()
+        ),
         format!("sys.exit({function}())"),
     ];
     let text = String::from_utf8_lossy(without_header(script)).replace('"', "'");

@@ -25,8 +25,13 @@ const CODE_EXTENSIONS: [&str; 27] = [
 const LOADING_RULES: [&str; 3] = ["package.json", "pyproject.toml", "tsconfig.json"];
 
 /// How scripts and native programs start: `#!`, ELF, and Mach-O in its three forms.
-const PROGRAM_MAGIC: [&[u8]; 5] =
-    [b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
+const PROGRAM_MAGIC: [&[u8]; 5] = [
+    b"#!",
+    b"\x7fELF",
+    b"\xcf\xfa\xed\xfe",
+    b"\xce\xfa\xed\xfe",
+    b"\xca\xfe\xba\xbe",
+];
 
 /// What a running program writes, even into a dependency's folder.
 const SCRATCH_EXTENSIONS: [&str; 9] = [
@@ -60,16 +65,26 @@ impl Exclusions {
     pub(crate) fn new(globs: &[String]) -> Result<Self, Error> {
         let here = std::env::current_dir().map_err(|error| Error::Read(".".into(), error))?;
         let here = globset::escape(
-            &here.canonicalize().unwrap_or(here).to_string_lossy().replace('\\', "/"),
+            &here
+                .canonicalize()
+                .unwrap_or(here)
+                .to_string_lossy()
+                .replace('\\', "/"),
         );
         let mut set = GlobSet::builder();
-        for glob in globs.iter().map(|glob| glob.trim_start_matches("./").trim_end_matches('/')) {
+        for glob in globs
+            .iter()
+            .map(|glob| glob.trim_start_matches("./").trim_end_matches('/'))
+        {
             let forms = if Path::new(glob).is_absolute() {
                 vec![glob.to_owned()]
             } else {
                 vec![format!("./**/{glob}"), format!("{here}/{glob}")]
             };
-            for form in forms.iter().flat_map(|form| [form.clone(), format!("{form}/**")]) {
+            for form in forms
+                .iter()
+                .flat_map(|form| [form.clone(), format!("{form}/**")])
+            {
                 set.add(
                     GlobBuilder::new(&form)
                         .literal_separator(true)
@@ -78,7 +93,9 @@ impl Exclusions {
                 );
             }
         }
-        set.build().map(Self).map_err(|error| Error::Glob(error.to_string()))
+        set.build()
+            .map(Self)
+            .map_err(|error| Error::Glob(error.to_string()))
     }
 
     /// A glob matches at any depth within a part, or from the working folder.
@@ -101,7 +118,11 @@ impl Stamp {
         #[cfg(unix)]
         let inode = {
             use std::os::unix::fs::MetadataExt;
-            [metadata.ino().cast_signed(), metadata.ctime(), metadata.ctime_nsec()]
+            [
+                metadata.ino().cast_signed(),
+                metadata.ctime(),
+                metadata.ctime_nsec(),
+            ]
         };
         #[cfg(not(unix))]
         let inode = [0; 3];
@@ -123,13 +144,20 @@ pub(crate) fn is_code(path: &Path) -> bool {
 }
 
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension()
-        .is_some_and(|own| extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
+    path.extension().is_some_and(|own| {
+        extensions
+            .iter()
+            .any(|extension| own.eq_ignore_ascii_case(extension))
+    })
 }
 
 /// The way from the folder `base` to `path`, as a part names its files.
 pub(super) fn relative(base: &Path, path: &Path) -> Vec<u8> {
-    let shared = base.components().zip(path.components()).take_while(|(a, b)| a == b).count();
+    let shared = base
+        .components()
+        .zip(path.components())
+        .take_while(|(a, b)| a == b)
+        .count();
     let ups = base.components().skip(shared).map(|_| Component::ParentDir);
     ups.chain(path.components().skip(shared))
         .map(|part| part.as_os_str().as_encoded_bytes())
@@ -170,7 +198,10 @@ impl Survey<'_> {
     /// Adds one file, unless the user excluded it. Returns whether it is new to the source.
     pub(super) fn add(&self, source: &mut Source, file: PathBuf) -> bool {
         !self.is_excluded(source, &file)
-            && source.files.insert(relative(&source.path, &file), Content::File(file)).is_none()
+            && source
+                .files
+                .insert(relative(&source.path, &file), Content::File(file))
+                .is_none()
     }
 
     /// Adds the selected files under `top`, following links.
@@ -205,7 +236,9 @@ impl Survey<'_> {
                     () => Some("not a regular file"),
                 };
                 if let Some(reason) = reason {
-                    source.left_out.push((relative_text(&source.path, &path), reason));
+                    source
+                        .left_out
+                        .push((relative_text(&source.path, &path), reason));
                 } else if kind.is_file() {
                     self.add(source, path);
                 } else if !self.is_excluded(source, &path)
@@ -219,15 +252,20 @@ impl Survey<'_> {
     }
 
     fn is_excluded(&self, source: &mut Source, path: &Path) -> bool {
-        let excluded = self.exclusions.cover(path.strip_prefix(&source.path).unwrap_or(path), path);
-        source.left_out.extend(excluded.then(|| (relative_text(&source.path, path), "--exclude")));
+        let excluded = self
+            .exclusions
+            .cover(path.strip_prefix(&source.path).unwrap_or(path), path);
+        source
+            .left_out
+            .extend(excluded.then(|| (relative_text(&source.path, path), "--exclude")));
         excluded
     }
 }
 
 /// Whether a link leads to a folder that the walk won't reach otherwise, and not back around it.
 fn leads_elsewhere(link: &Path, top: &Path, followed: &mut HashSet<PathBuf>) -> bool {
-    link.canonicalize().is_ok_and(|target| !top.starts_with(&target) && followed.insert(target))
+    link.canonicalize()
+        .is_ok_and(|target| !top.starts_with(&target) && followed.insert(target))
 }
 
 fn skipped_folder(path: &Path, is_at_top: bool, selection: Selection) -> Option<&'static str> {

@@ -33,7 +33,10 @@ pub(crate) struct Findings {
 
 impl Findings {
     pub(crate) fn is_stale(&self) -> bool {
-        let files = self.files.iter().map(|(path, hashed)| (path, hashed.map(|(stamp, _)| stamp)));
+        let files = self
+            .files
+            .iter()
+            .map(|(path, hashed)| (path, hashed.map(|(stamp, _)| stamp)));
         self.stamps
             .iter()
             .map(|(path, stamp)| (path, *stamp))
@@ -43,26 +46,55 @@ impl Findings {
 }
 
 pub(super) fn conclude(survey: Survey<'_>, earlier: Option<&Findings>) -> Result<Findings, Error> {
-    let Survey { sources, main, partial, mut stamps, .. } = survey;
+    let Survey {
+        sources,
+        main,
+        partial,
+        mut stamps,
+        ..
+    } = survey;
     let contents = sources.iter().flat_map(|source| source.files.values());
     let paths: Vec<&PathBuf> = contents
-        .filter_map(|content| if let Content::File(path) = content { Some(path) } else { None })
+        .filter_map(|content| {
+            if let Content::File(path) = content {
+                Some(path)
+            } else {
+                None
+            }
+        })
         .collect();
     let files = hash_all(&paths, earlier)?;
 
-    let Main { item: main, path, entry } = main.unwrap_or_default();
-    let mut coverage: Vec<Coverage> =
-        sources.into_iter().filter_map(|source| cover(source, &files)).collect();
+    let Main {
+        item: main,
+        path,
+        entry,
+    } = main.unwrap_or_default();
+    let mut coverage: Vec<Coverage> = sources
+        .into_iter()
+        .filter_map(|source| cover(source, &files))
+        .collect();
     coverage.sort_by_cached_key(|covered| {
-        (covered.part.item() != main, covered.path != path, covered.part.clone())
+        (
+            covered.part.item() != main,
+            covered.path != path,
+            covered.part.clone(),
+        )
     });
     // Where a package is installed, and how often, makes no difference.
-    let parts: BTreeSet<Part> = coverage.iter().map(|covered| covered.part.clone()).collect();
+    let parts: BTreeSet<Part> = coverage
+        .iter()
+        .map(|covered| covered.part.clone())
+        .collect();
     // The earliest stamp of each is the one that no change can have slipped before.
     stamps.sort_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
     stamps.dedup_by(|later, first| later.0 == first.0);
     Ok(Findings {
-        manifest: Manifest { main, entry, parts: parts.into_iter().collect() },
+        manifest: Manifest {
+            main,
+            entry,
+            parts: parts.into_iter().collect(),
+        },
         coverage,
         partial,
         files_were_touched: earlier.is_some_and(|earlier| earlier.files != files),
@@ -72,16 +104,29 @@ pub(super) fn conclude(survey: Survey<'_>, earlier: Option<&Findings>) -> Result
 }
 
 fn cover(source: Source, hashed: &HashMap<PathBuf, Hashed>) -> Option<Coverage> {
-    let Source { kind, name, version, path, files, mut left_out } = source;
+    let Source {
+        kind,
+        name,
+        version,
+        path,
+        files,
+        mut left_out,
+    } = source;
     left_out.retain(|(name, _)| !files.contains_key(name.as_bytes()));
     left_out.sort();
     left_out.dedup();
     let digest_of = |content: Content| match content {
         Content::Known(digest) => Some(digest),
-        Content::File(path) => hashed.get(&path).copied().flatten().map(|(_, digest)| digest),
+        Content::File(path) => hashed
+            .get(&path)
+            .copied()
+            .flatten()
+            .map(|(_, digest)| digest),
     };
-    let files: Vec<(Vec<u8>, Hash)> =
-        files.into_iter().filter_map(|(name, content)| Some((name, digest_of(content)?))).collect();
+    let files: Vec<(Vec<u8>, Hash)> = files
+        .into_iter()
+        .filter_map(|(name, content)| Some((name, digest_of(content)?)))
+        .collect();
     let digest = match (kind, files.first()?) {
         (PartKind::File | PartKind::Image, (_, digest)) => *digest,
         _ => Hash::of_parts(
@@ -92,10 +137,27 @@ fn cover(source: Source, hashed: &HashMap<PathBuf, Hashed>) -> Option<Coverage> 
         ),
     };
     let shown = |file: Vec<u8>| {
-        if file.is_empty() { name.clone() } else { String::from_utf8_lossy(&file).into_owned() }
+        if file.is_empty() {
+            name.clone()
+        } else {
+            String::from_utf8_lossy(&file).into_owned()
+        }
     };
-    let files = files.into_iter().map(|(file, digest)| (shown(file), digest)).collect();
-    Some(Coverage { part: Part { name, version, digest, kind }, path, files, left_out })
+    let files = files
+        .into_iter()
+        .map(|(file, digest)| (shown(file), digest))
+        .collect();
+    Some(Coverage {
+        part: Part {
+            name,
+            version,
+            digest,
+            kind,
+        },
+        path,
+        files,
+        left_out,
+    })
 }
 
 fn hash_all(
@@ -114,15 +176,20 @@ fn hash_all(
             })
             .collect()
     };
-    let threads =
-        thread::available_parallelism().map_or(1, NonZero::get).min(paths.len() / FILES_A_THREAD);
+    let threads = thread::available_parallelism()
+        .map_or(1, NonZero::get)
+        .min(paths.len() / FILES_A_THREAD);
     thread::scope(|scope| {
         let helpers: Vec<_> = (1..threads)
             .filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok())
             .collect();
         let mut all: HashMap<PathBuf, Hashed> = work()?.into_iter().collect();
         for helper in helpers {
-            all.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            all.extend(
+                helper
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?,
+            );
         }
         Ok(all)
     })
@@ -139,9 +206,11 @@ fn hash(path: &Path, earlier: Option<&Findings>) -> io::Result<Hashed> {
             _ => Ok(Some((stamp, Hash::of_stream(File::open(path)?)?))),
         }
     };
-    hash_now().or_else(
-        |error: io::Error| {
-            if error.kind() == io::ErrorKind::NotFound { Ok(None) } else { Err(error) }
-        },
-    )
+    hash_now().or_else(|error: io::Error| {
+        if error.kind() == io::ErrorKind::NotFound {
+            Ok(None)
+        } else {
+            Err(error)
+        }
+    })
 }

@@ -128,7 +128,9 @@ pub(crate) fn survey(
             Root::Python(python) => survey.python(python)?,
             Root::Image(image) => {
                 let mut source = Source::new(PartKind::Image, image.name.clone(), Path::new(""));
-                source.files.insert(Vec::new(), Content::Known(image.digest));
+                source
+                    .files
+                    .insert(Vec::new(), Content::Known(image.digest));
                 survey.sources.push(source);
             }
         }
@@ -144,9 +146,12 @@ impl Survey<'_> {
         if self.taken.insert(file.to_owned()) {
             let mut source = Source::new(PartKind::File, name.clone(), file);
             if self.exclusions.cover(name.as_ref(), file) {
-                self.partial.insert("--exclude leaves out a whole file of code".to_owned());
+                self.partial
+                    .insert("--exclude leaves out a whole file of code".to_owned());
             } else {
-                source.files.insert(Vec::new(), Content::File(file.to_owned()));
+                source
+                    .files
+                    .insert(Vec::new(), Content::File(file.to_owned()));
             }
             self.sources.push(source);
         }
@@ -162,7 +167,11 @@ impl Survey<'_> {
 
 impl Source {
     fn as_main(&self, entry: String) -> Main {
-        Main { item: self.kind.item(&self.name), path: self.path.clone(), entry }
+        Main {
+            item: self.kind.item(&self.name),
+            path: self.path.clone(),
+            entry,
+        }
     }
     fn new(kind: PartKind, name: String, path: &Path) -> Self {
         Self {

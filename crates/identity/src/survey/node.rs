@@ -18,8 +18,16 @@ use crate::{Error, file_name, pattern};
 /// Packages to look for: each a folder to look from, and a specifier.
 pub(super) type Wanted = Vec<(PathBuf, String)>;
 
-const SUFFIXES: [&str; 8] =
-    ["", ".js", ".json", ".node", ".ts", "/index.js", "/index.json", "/index.ts"];
+const SUFFIXES: [&str; 8] = [
+    "",
+    ".js",
+    ".json",
+    ".node",
+    ".ts",
+    "/index.js",
+    "/index.json",
+    "/index.ts",
+];
 
 /// What we need of a `package.json`. One that is missing or broken says nothing.
 #[derive(Default)]
@@ -36,19 +44,29 @@ impl PackageJson {
         let fields: Value =
             serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
                 .unwrap_or_default();
-        let lists =
-            ["dependencies", "optionalDependencies", "peerDependencies", "peerDependenciesMeta"]
-                .map(|list| fields[list].as_object().cloned());
+        let lists = [
+            "dependencies",
+            "optionalDependencies",
+            "peerDependencies",
+            "peerDependenciesMeta",
+        ]
+        .map(|list| fields[list].as_object().cloned());
         let name = fields["name"].as_str().unwrap_or_default().to_owned();
-        Self { name, dependencies: lists.into_iter().flatten().flatten().collect(), fields }
+        Self {
+            name,
+            dependencies: lists.into_iter().flatten().flatten().collect(),
+            fields,
+        }
     }
 
     /// Each program's name and file.
     pub(crate) fn bins(&self) -> BTreeMap<String, String> {
         match &self.fields["bin"] {
-            Value::String(file) => {
-                [(self.name.rsplit('/').next().unwrap_or_default().to_owned(), file.clone())].into()
-            }
+            Value::String(file) => [(
+                self.name.rsplit('/').next().unwrap_or_default().to_owned(),
+                file.clone(),
+            )]
+            .into(),
             bins => serde_json::from_value(bins.clone()).unwrap_or_default(),
         }
     }
@@ -61,7 +79,10 @@ impl PackageJson {
     }
 
     pub(super) fn needs(&self, folder: &Path) -> Wanted {
-        self.dependencies.keys().map(|name| (folder.to_owned(), name.clone())).collect()
+        self.dependencies
+            .keys()
+            .map(|name| (folder.to_owned(), name.clone()))
+            .collect()
     }
 }
 
@@ -71,10 +92,17 @@ pub(crate) fn node_file(path: &Path) -> Option<PathBuf> {
         let suffixed = SUFFIXES
             .iter()
             .map(|suffix| PathBuf::from([path.as_os_str(), suffix.as_ref()].join("".as_ref())));
-        suffixed.into_iter().find(|file| file.is_file())?.canonicalize().ok()
+        suffixed
+            .into_iter()
+            .find(|file| file.is_file())?
+            .canonicalize()
+            .ok()
     };
     let main = || with_suffix(&path.join(PackageJson::read(path).fields["main"].as_str()?));
-    path.is_dir().then(main).flatten().or_else(|| with_suffix(path))
+    path.is_dir()
+        .then(main)
+        .flatten()
+        .or_else(|| with_suffix(path))
 }
 
 pub(crate) fn is_installed_by_npm(path: &Path) -> bool {
@@ -85,8 +113,11 @@ pub(crate) fn is_installed_by_npm(path: &Path) -> bool {
 fn package_root(path: &Path) -> Option<&Path> {
     path.ancestors().find(|folder| {
         let parent = folder.parent().unwrap_or(folder);
-        let modules =
-            if file_name(parent).starts_with('@') { parent.parent() } else { Some(parent) };
+        let modules = if file_name(parent).starts_with('@') {
+            parent.parent()
+        } else {
+            Some(parent)
+        };
         modules.is_some_and(|modules| modules.ends_with("node_modules")) && folder.is_dir()
     })
 }
@@ -132,9 +163,13 @@ impl Survey<'_> {
         wanted.sort();
         wanted.dedup();
         while let Some((from, specifier)) = wanted.pop() {
-            let name: Vec<&str> =
-                specifier.split('/').take(if specifier.starts_with('@') { 2 } else { 1 }).collect();
-            let Some(folder) = self.find_package(&from, &name.join("/")) else { continue };
+            let name: Vec<&str> = specifier
+                .split('/')
+                .take(if specifier.starts_with('@') { 2 } else { 1 })
+                .collect();
+            let Some(folder) = self.find_package(&from, &name.join("/")) else {
+                continue;
+            };
             wanted.extend(match package_root(&folder) {
                 Some(root) => self.installed_package(root, None)?,
                 // A workspace link.
@@ -170,13 +205,24 @@ impl Survey<'_> {
             return Ok(Vec::new());
         }
         let package = PackageJson::read(root);
-        let name = if package.name.is_empty() { file_name(root) } else { package.name.clone() };
+        let name = if package.name.is_empty() {
+            file_name(root)
+        } else {
+            package.name.clone()
+        };
         let mut source = Source::new(PartKind::Package, name, root);
-        source.version = package.fields["version"].as_str().unwrap_or_default().to_owned();
+        source.version = package.fields["version"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned();
         self.walk(
             &mut source,
             root,
-            if entry.is_some() { Selection::Code } else { Selection::Shipped },
+            if entry.is_some() {
+                Selection::Code
+            } else {
+                Selection::Shipped
+            },
         )?;
 
         let mut wanted = package.needs(root);

@@ -15,18 +15,27 @@ use super::{
 };
 use crate::{Error, file_name, pattern};
 
-const ROOT_MARKERS: [&str; 5] =
-    [".git", "pyproject.toml", "requirements.txt", "setup.cfg", "setup.py"];
+const ROOT_MARKERS: [&str; 5] = [
+    ".git",
+    "pyproject.toml",
+    "requirements.txt",
+    "setup.cfg",
+    "setup.py",
+];
 
 /// The nearest folder at or above `path` that is marked as a project's.
 /// The user's own folder, or one above it, is no project whatever it holds.
 pub(super) fn project_root(path: &Path) -> Option<&Path> {
-    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+    let home = std::env::home_dir()
+        .and_then(|home| home.canonicalize().ok())
+        .unwrap_or_default();
     let mut candidates = path
         .ancestors()
         .take_while(|folder| folder.parent().is_some() && !home.starts_with(folder));
     candidates.find(|folder| {
-        ROOT_MARKERS.iter().any(|marker| folder.join(marker).exists())
+        ROOT_MARKERS
+            .iter()
+            .any(|marker| folder.join(marker).exists())
             || PackageJson::read(folder).is_project()
     })
 }
@@ -35,7 +44,9 @@ impl Survey<'_> {
     /// Covers the project around `entry`, or the file and what it imports.
     /// Returns the npm packages that this code needs.
     pub(super) fn own_code(&mut self, entry: &Path) -> Result<Wanted, Error> {
-        let Some(root) = project_root(entry) else { return self.loose_files(entry) };
+        let Some(root) = project_root(entry) else {
+            return self.loose_files(entry);
+        };
         let wanted = self.checkout(root, Some(entry))?;
         self.start_in(root, relative_text(root, entry));
         Ok(wanted)
@@ -49,13 +60,21 @@ impl Survey<'_> {
         let name = Some(package.name.clone())
             .filter(|name| !name.is_empty())
             .or_else(|| python_project_name(root));
-        let mut source =
-            Source::new(PartKind::Checkout, name.unwrap_or_else(|| UNNAMED.to_owned()), root);
+        let mut source = Source::new(
+            PartKind::Checkout,
+            name.unwrap_or_else(|| UNNAMED.to_owned()),
+            root,
+        );
         self.walk(&mut source, root, Selection::ProjectCode)?;
         if let Some(entry) = entry {
             // Some build tools write into a hidden folder.
-            let folders = entry.ancestors().skip(1).take_while(|folder| *folder != root);
-            if let Some(hidden) = folders.filter(|folder| file_name(folder).starts_with('.')).last()
+            let folders = entry
+                .ancestors()
+                .skip(1)
+                .take_while(|folder| *folder != root);
+            if let Some(hidden) = folders
+                .filter(|folder| file_name(folder).starts_with('.'))
+                .last()
             {
                 self.walk(&mut source, hidden, Selection::Code)?;
             }
@@ -69,8 +88,11 @@ impl Survey<'_> {
 
     /// The folder may be `Downloads`, so only what the script imports from it counts.
     fn loose_files(&mut self, entry: &Path) -> Result<Wanted, Error> {
-        let mut source =
-            Source::new(PartKind::File, String::new(), entry.parent().unwrap_or(entry));
+        let mut source = Source::new(
+            PartKind::File,
+            String::new(),
+            entry.parent().unwrap_or(entry),
+        );
         self.watch(&source.path);
         self.lone_file(entry, file_name(entry));
         self.add(&mut source, entry.to_owned());
@@ -86,20 +108,30 @@ impl Survey<'_> {
         let (mut unread, mut wanted) = (files_of(source), Vec::new());
         while let Some(file) = unread.pop() {
             let is_script = |extensions: &[&str]| {
-                file.extension().is_none_or(|own| extensions.iter().any(|known| own == *known))
+                file.extension()
+                    .is_none_or(|own| extensions.iter().any(|known| own == *known))
             };
             let (is_python, is_node) = (
                 is_script(&["py"]),
                 is_script(&["cjs", "cts", "js", "jsx", "mjs", "mts", "ts", "tsx"]),
             );
-            let Some(folder) = file.parent().filter(|_| is_python || is_node) else { continue };
+            let Some(folder) = file.parent().filter(|_| is_python || is_node) else {
+                continue;
+            };
             let text = fs::read(&file).unwrap_or_default();
-            let mut imported =
-                if is_node { node_imports(folder, &text, &mut wanted) } else { Vec::new() };
+            let mut imported = if is_node {
+                node_imports(folder, &text, &mut wanted)
+            } else {
+                Vec::new()
+            };
             if is_python {
                 imported.extend(self.python_imports_of(source, &file, &text)?);
             }
-            unread.extend(imported.into_iter().filter(|file| self.add(source, file.clone())));
+            unread.extend(
+                imported
+                    .into_iter()
+                    .filter(|file| self.add(source, file.clone())),
+            );
         }
         Ok(wanted)
     }
@@ -122,7 +154,10 @@ impl Survey<'_> {
         let folder = file.parent().unwrap_or(file);
         let was_walked =
             !is_lone && file.starts_with(&source.path) && !file_name(folder).starts_with('.');
-        let first = self.python_folder.clone().unwrap_or_else(|| source.path.clone());
+        let first = self
+            .python_folder
+            .clone()
+            .unwrap_or_else(|| source.path.clone());
         let mut files = Vec::new();
         for module in python_imports(text) {
             if !was_walked {
@@ -142,14 +177,23 @@ pub(super) fn files_of(source: &Source) -> Vec<PathBuf> {
     source
         .files
         .values()
-        .filter_map(
-            |content| if let Content::File(path) = content { Some(path.clone()) } else { None },
-        )
+        .filter_map(|content| {
+            if let Content::File(path) = content {
+                Some(path.clone())
+            } else {
+                None
+            }
+        })
         .collect()
 }
 
 fn python_project_name(root: &Path) -> Option<String> {
     let table: toml::Table = toml::from_slice(&fs::read(root.join("pyproject.toml")).ok()?).ok()?;
-    let project = table.get("project").or_else(|| table.get("tool")?.get("poetry"))?;
-    project.get("name")?.as_str().map(super::distributions::normalised)
+    let project = table
+        .get("project")
+        .or_else(|| table.get("tool")?.get("poetry"))?;
+    project
+        .get("name")?
+        .as_str()
+        .map(super::distributions::normalised)
 }

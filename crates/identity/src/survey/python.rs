@@ -58,7 +58,9 @@ pub(super) fn python_imports(text: &[u8]) -> impl Iterator<Item = String> + '_ {
     let statement = pattern!(
         r"(?m)(?:^|[;:\xbf])[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import|import[ \t]+([\w., \t]+))"
     );
-    let lists = statement.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2)));
+    let lists = statement
+        .captures_iter(text)
+        .filter_map(|found| found.get(1).or(found.get(2)));
     let items = lists.flat_map(|list| list.as_bytes().split(|&byte| byte == b','));
     items.filter_map(|item| {
         Some(String::from_utf8_lossy(pattern!(r"\w+").find(item)?.as_bytes()).into_owned())
@@ -74,11 +76,16 @@ fn runs_at_start(distribution: &Distribution) -> bool {
     let imports = |top: &str| {
         top.ends_with(".pth") && !PathFile::read(&distribution.site.join(top)).code.is_empty()
     };
-    distribution.top_level().iter().any(|top| CUSTOMISERS.contains(&module_of(top)) || imports(top))
+    distribution
+        .top_level()
+        .iter()
+        .any(|top| CUSTOMISERS.contains(&module_of(top)) || imports(top))
 }
 
 fn is_virtual(site: &Path) -> bool {
-    site.ancestors().take(4).any(|folder| folder.join("pyvenv.cfg").is_file())
+    site.ancestors()
+        .take(4)
+        .any(|folder| folder.join("pyvenv.cfg").is_file())
 }
 
 impl Survey<'_> {
@@ -95,14 +102,23 @@ impl Survey<'_> {
             runs_at_start(distribution)
                 || (covers_all && is_virtual(&distribution.site) && !is_installer)
         };
-        let mut wanted: Vec<&Distribution> =
-            environment.distributions.iter().filter(is_wanted).chain(owner).collect();
-        let (mut seen, mut modules, mut imports_seen) =
-            (HashSet::new(), python.standard.clone(), python.standard.clone());
+        let mut wanted: Vec<&Distribution> = environment
+            .distributions
+            .iter()
+            .filter(is_wanted)
+            .chain(owner)
+            .collect();
+        let (mut seen, mut modules, mut imports_seen) = (
+            HashSet::new(),
+            python.standard.clone(),
+            python.standard.clone(),
+        );
         loop {
             // Covering an editable install may turn up more imports.
-            for module in
-                self.python_imports.iter().filter(|module| imports_seen.insert((*module).clone()))
+            for module in self
+                .python_imports
+                .iter()
+                .filter(|module| imports_seen.insert((*module).clone()))
             {
                 wanted.extend(
                     environment
@@ -111,16 +127,25 @@ impl Survey<'_> {
                         .filter(|distribution| distribution.provides(module)),
                 );
             }
-            let Some(distribution) = wanted.pop() else { break };
+            let Some(distribution) = wanted.pop() else {
+                break;
+            };
             if !seen.insert(&distribution.info) {
                 continue;
             }
             self.distribution(distribution, &environment)?;
-            modules
-                .extend(distribution.top_level().into_iter().map(|top| module_of(top).to_owned()));
+            modules.extend(
+                distribution
+                    .top_level()
+                    .into_iter()
+                    .map(|top| module_of(top).to_owned()),
+            );
             for required in distribution.requirements() {
                 wanted.extend(
-                    environment.distributions.iter().filter(|other| other.name == required),
+                    environment
+                        .distributions
+                        .iter()
+                        .filter(|other| other.name == required),
                 );
                 self.python_imports.insert(required.replace('-', "_"));
             }
@@ -146,7 +171,9 @@ impl Survey<'_> {
                 if path.is_dir() && file_name(&path) == name {
                     self.walk(&mut found, &path, Selection::Code)?;
                 } else if path.extension().is_some_and(|extension| {
-                    ["py", "pyc", "pyd", "so"].iter().any(|known| extension == *known)
+                    ["py", "pyc", "pyd", "so"]
+                        .iter()
+                        .any(|known| extension == *known)
                 }) {
                     self.add(&mut found, path);
                 }
@@ -159,8 +186,10 @@ impl Survey<'_> {
     }
 
     fn environment(&mut self, sites: &[PathBuf]) -> Result<Environment, Error> {
-        let (mut environment, mut unread) =
-            (Environment::default(), sites.iter().rev().cloned().collect::<Vec<_>>());
+        let (mut environment, mut unread) = (
+            Environment::default(),
+            sites.iter().rev().cloned().collect::<Vec<_>>(),
+        );
         while let Some(site) = unread.pop() {
             if environment.sites.contains(&site) {
                 continue;
@@ -168,13 +197,18 @@ impl Survey<'_> {
             let mut entries: Vec<PathBuf> =
                 self.list(&site)?.iter().map(fs::DirEntry::path).collect();
             entries.sort();
-            let installed: Vec<Distribution> =
-                entries.iter().filter_map(|entry| Distribution::read(&site, entry)).collect();
+            let installed: Vec<Distribution> = entries
+                .iter()
+                .filter_map(|entry| Distribution::read(&site, entry))
+                .collect();
             let owned: BTreeSet<&str> =
                 installed.iter().flat_map(Distribution::top_level).collect();
             for entry in entries {
                 // That is how uv lays one environment over another.
-                if entry.extension().is_some_and(|extension| extension == "pth") {
+                if entry
+                    .extension()
+                    .is_some_and(|extension| extension == "pth")
+                {
                     self.watch(&entry);
                     unread.extend(
                         PathFile::read(&entry)
@@ -238,8 +272,12 @@ impl Survey<'_> {
                 )
             }
             Start::Module(module) => {
-                let searched: Vec<&Path> =
-                    python.folder.iter().chain(&python.path).map(PathBuf::as_path).collect();
+                let searched: Vec<&Path> = python
+                    .folder
+                    .iter()
+                    .chain(&python.path)
+                    .map(PathBuf::as_path)
+                    .collect();
                 let path = module.replace('.', "/");
                 let local = |folder: &&Path| {
                     ["/__main__.py", ".py"].iter().find_map(|suffix| {
@@ -278,7 +316,11 @@ impl Survey<'_> {
                 (owner, module.clone())
             }
         };
-        let kind = if owner.is_editable() { PartKind::Checkout } else { PartKind::Package };
+        let kind = if owner.is_editable() {
+            PartKind::Checkout
+        } else {
+            PartKind::Package
+        };
         self.main.get_or_insert(Main {
             item: kind.item(&owner.name),
             path: owner.site.clone(),
@@ -296,8 +338,10 @@ impl Survey<'_> {
                     "the program that the installer made for the console script is not covered"
                         .to_owned(),
                 );
-            } else if let Some(source) =
-                self.sources.get_mut(at).filter(|_| !only_calls(&text, &entry_point))
+            } else if let Some(source) = self
+                .sources
+                .get_mut(at)
+                .filter(|_| !only_calls(&text, &entry_point))
             {
                 source.files.insert(
                     format!("bin/{entry}").into(),
@@ -318,21 +362,36 @@ impl Survey<'_> {
         distribution: &Distribution,
         environment: &Environment,
     ) -> Result<(), Error> {
-        let Distribution { name, version, site, info, files } = distribution;
+        let Distribution {
+            name,
+            version,
+            site,
+            info,
+            files,
+        } = distribution;
         if !self.taken.insert(info.clone()) {
             return Ok(());
         }
         if files.is_empty() {
-            self.partial.insert(format!("the package {name} doesn't list its files"));
+            self.partial
+                .insert(format!("the package {name} doesn't list its files"));
         }
         self.watch(&info.join("RECORD"));
         let is_editable = distribution.is_editable();
         let mut source = Source::new(
-            if is_editable { PartKind::Checkout } else { PartKind::Package },
+            if is_editable {
+                PartKind::Checkout
+            } else {
+                PartKind::Package
+            },
             name.clone(),
             site,
         );
-        source.version = if is_editable { String::new() } else { version.clone() };
+        source.version = if is_editable {
+            String::new()
+        } else {
+            version.clone()
+        };
         let mut places = Vec::new();
         for file in files {
             let path = site.join(file);
@@ -340,9 +399,13 @@ impl Survey<'_> {
                 if file.ends_with("/entry_points.txt")
                     || (file.ends_with("/METADATA") && !is_editable)
                 {
-                    source.files.insert(file_name(&path).into(), Content::File(path));
+                    source
+                        .files
+                        .insert(file_name(&path).into(), Content::File(path));
                 } else {
-                    source.left_out.push((file.clone(), "the installer's notes, or a licence"));
+                    source
+                        .left_out
+                        .push((file.clone(), "the installer's notes, or a licence"));
                 }
             } else if PathFile::is_one(file) {
                 self.watch(&path);
@@ -356,15 +419,18 @@ impl Survey<'_> {
             } else if !file.starts_with("../") {
                 self.add(&mut source, path);
             } else if distribution.entry_point(&file_name(&path)).is_some() {
-                source.left_out.push((file.clone(), "a console script, as the installer wrote it"));
+                source
+                    .left_out
+                    .push((file.clone(), "a console script, as the installer wrote it"));
             } else {
                 self.watch(&path);
                 let digest = fs::read(&path).map(|bytes| Hash::of(without_header(&bytes)));
-                source.files.extend(
-                    digest.map(|digest| {
-                        (file.trim_start_matches("../").into(), Content::Known(digest))
-                    }),
-                );
+                source.files.extend(digest.map(|digest| {
+                    (
+                        file.trim_start_matches("../").into(),
+                        Content::Known(digest),
+                    )
+                }));
             }
         }
         // Code that was put among the package's own would run too. Other new files are data.
@@ -388,7 +454,9 @@ impl Survey<'_> {
             );
         }
         self.sources.push(source);
-        places.iter().try_for_each(|place| self.python_place(place, environment))
+        places
+            .iter()
+            .try_for_each(|place| self.python_place(place, environment))
     }
 
     /// Covers a folder or file that was put on the module path.
@@ -421,11 +489,16 @@ impl Survey<'_> {
             let is_imported = self.python_imports.contains(module_of(&name));
             if name.ends_with(".pth") {
                 let parted = PathFile::read(stray);
-                parted.places.iter().try_for_each(|place| self.python_place(place, environment))?;
+                parted
+                    .places
+                    .iter()
+                    .try_for_each(|place| self.python_place(place, environment))?;
                 if !parted.code.is_empty() && self.taken.insert(stray.clone()) {
                     let mut source =
                         Source::new(PartKind::File, format!("site-packages/{name}"), stray);
-                    source.files.insert(Vec::new(), Content::Known(Hash::of(&parted.code)));
+                    source
+                        .files
+                        .insert(Vec::new(), Content::Known(Hash::of(&parted.code)));
                     self.sources.push(source);
                 }
             } else if name != "__pycache__"
@@ -437,7 +510,10 @@ impl Survey<'_> {
                     Some(stray.clone()).filter(|file| file.is_file() && has_code_extension(file)),
                 );
                 found.extend(files.map(|file| {
-                    (file.clone(), format!("site-packages/{}", relative_text(site, &file)))
+                    (
+                        file.clone(),
+                        format!("site-packages/{}", relative_text(site, &file)),
+                    )
                 }));
                 if is_imported && !is_virtual(site) {
                     self.partial.insert(format!(
@@ -447,7 +523,9 @@ impl Survey<'_> {
                 }
             }
         }
-        found.into_iter().for_each(|(file, name)| self.lone_file(&file, name));
+        found
+            .into_iter()
+            .for_each(|(file, name)| self.lone_file(&file, name));
         Ok(())
     }
 
@@ -462,15 +540,19 @@ impl Survey<'_> {
                 .iter()
                 .any(|source| source.kind == PartKind::Checkout && folder.starts_with(&source.path))
         };
-        let Some(first) = first.filter(|folder| !is_covered(folder)) else { return Ok(()) };
+        let Some(first) = first.filter(|folder| !is_covered(folder)) else {
+            return Ok(());
+        };
         for entry in self.list(first)?.iter().map(fs::DirEntry::path) {
             let name = file_name(&entry);
             // A folder without `__init__` loses to an installed package.
             if modules.contains(module_of(&name))
                 && (!entry.is_dir() || self.python_module_files(&[&entry], "__init__")?.is_some())
             {
-                for file in
-                    self.python_module_files(&[first], module_of(&name))?.into_iter().flatten()
+                for file in self
+                    .python_module_files(&[first], module_of(&name))?
+                    .into_iter()
+                    .flatten()
                 {
                     self.lone_file(&file, relative_text(first, &file));
                 }

@@ -36,7 +36,11 @@ impl LogFile {
     pub fn locate(path: &Path, memory: &Path) -> Result<Self, Error> {
         let given = disk::step("find", path, || std::path::absolute(path))?;
         let real = disk::step("find", path, || resolve(&given))?;
-        Ok(Self { given, real, memory: memory.to_owned() })
+        Ok(Self {
+            given,
+            real,
+            memory: memory.to_owned(),
+        })
     }
 
     /// Every log that has been written with memos in `memory`, and not set aside.
@@ -54,7 +58,9 @@ impl LogFile {
 
     /// The latest checkpoint that a writer synced at this path.
     pub fn remembered(&self) -> Result<Option<Checkpoint>, Error> {
-        self.recall(Memo::Checkpoint)?.map(|text| parse_remembered(&text)).transpose()
+        self.recall(Memo::Checkpoint)?
+            .map(|text| parse_remembered(&text))
+            .transpose()
     }
 
     /// Whether `checkpoint` is the latest that a writer synced at any path, as for a log that was moved.
@@ -108,20 +114,27 @@ impl LogFile {
 
     fn memo_path(&self, name: &Path, memo: Memo) -> PathBuf {
         let id = Hash::of(name.as_os_str().as_encoded_bytes());
-        self.memory.join(hex::encode(&id.0[..16])).with_extension(extension(memo))
+        self.memory
+            .join(hex::encode(&id.0[..16]))
+            .with_extension(extension(memo))
     }
 
     fn path_memo(&self, name: &Path) -> PathBuf {
-        self.memo_path(name, Memo::Checkpoint).with_extension(PATH_MEMO)
+        self.memo_path(name, Memo::Checkpoint)
+            .with_extension(PATH_MEMO)
     }
 
     /// The memo under the given name, unless the real name has a later checkpoint of the same log.
     fn recall(&self, memo: Memo) -> io::Result<Option<Vec<u8>>> {
         let mut best: Option<Vec<u8>> = None;
         for name in self.names() {
-            let Some(text) = disk::read(&self.memo_path(name, memo))? else { continue };
+            let Some(text) = disk::read(&self.memo_path(name, memo))? else {
+                continue;
+            };
             let is_later = |best: &Vec<u8>| {
-                let both = parse_remembered(best).ok().zip(parse_remembered(&text).ok());
+                let both = parse_remembered(best)
+                    .ok()
+                    .zip(parse_remembered(&text).ok());
                 both.is_some_and(|(best, other)| {
                     other.origin() == best.origin() && other.size() > best.size()
                 })
@@ -135,7 +148,8 @@ impl LogFile {
 
     fn remember(&self, memo: Memo, bytes: &[u8]) -> io::Result<()> {
         self.enlist()?;
-        self.names().try_for_each(|name| disk::replace(&self.memo_path(name, memo), bytes))
+        self.names()
+            .try_for_each(|name| disk::replace(&self.memo_path(name, memo), bytes))
     }
 
     /// Enters the log in the list that [`all`](Self::all) reads.
@@ -160,8 +174,9 @@ fn extension(memo: Memo) -> &'static str {
 }
 
 fn memos(memory: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
-    let entries =
-        disk::optional(disk::step("list", memory, || fs::read_dir(memory)))?.into_iter().flatten();
+    let entries = disk::optional(disk::step("list", memory, || fs::read_dir(memory)))?
+        .into_iter()
+        .flatten();
     let paths: io::Result<Vec<PathBuf>> = entries.map(|entry| Ok(entry?.path())).collect();
     Ok(paths?
         .into_iter()

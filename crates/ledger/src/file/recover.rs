@@ -62,7 +62,11 @@ impl LogFile {
         let (remembered, unreadable) = split_refusal(self.remembered())?;
         let remembered = remembered.flatten();
         let mut state = State::default();
-        let read = state.read(locked.read_from(0), &read_options(remembered.as_ref()), |_| {});
+        let read = state.read(
+            locked.read_from(0),
+            &read_options(remembered.as_ref()),
+            |_| {},
+        );
         let (ending, misversioned) = split_refusal(written_by_us(read, remembered.is_some()))?;
         let (_, foreign) = split_refusal(check_key(&state, signer))?;
 
@@ -78,8 +82,9 @@ impl LogFile {
             let contradicts = matches!(&ending, Some(Ending::Damaged(problem))
                 if matches!(problem.fault, Fault::Fork { .. } | Fault::Swapped { .. }));
             let verified = Some(state).filter(|_| foreign.is_none() && !contradicts);
-            let summary =
-                store.recall(Memo::Summary)?.and_then(|sealed| secret.open_summary(&sealed));
+            let summary = store
+                .recall(Memo::Summary)?
+                .and_then(|sealed| secret.open_summary(&sealed));
             self.succeed(signer, reason, remembered, [summary, verified])?
         } else {
             let rewritten = store.is_stopped()?;
@@ -103,24 +108,37 @@ impl LogFile {
         remembered: Option<Checkpoint>,
         trusted: [Option<State>; 2],
     ) -> Result<Recovered, Error> {
-        let is_this_log =
-            |state: &State| remembered.as_ref().is_none_or(|note| note.origin() == state.origin());
+        let is_this_log = |state: &State| {
+            remembered
+                .as_ref()
+                .is_none_or(|note| note.origin() == state.origin())
+        };
         let known = trusted
             .into_iter()
             .flatten()
             .filter(is_this_log)
             .max_by_key(State::entries)
             .unwrap_or_default();
-        let follows = remembered.iter().chain(known.checkpoint()).max_by_key(|note| note.size());
+        let follows = remembered
+            .iter()
+            .chain(known.checkpoint())
+            .max_by_key(|note| note.size());
 
         let mut successor = begin_log(signer, follows)?;
         let set_aside = self.real.exists().then(|| self.unused_side_path());
         if let Some(side) = &set_aside {
             // A note in it is about to be published as `follows`.
             disk::step("flush", &self.real, || {
-                std::fs::File::options().write(true).open(&self.real)?.sync_all()
+                std::fs::File::options()
+                    .write(true)
+                    .open(&self.real)?
+                    .sync_all()
             })?;
-            let file = side.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let file = side
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned();
             successor.push(&Recovery {
                 file,
                 reason: Some(reason.clone()),
@@ -132,7 +150,9 @@ impl LogFile {
 
         if let Some(remembered) = &remembered {
             // The old log keeps its checkpoint: a cut in it still shows, and it stays trusted wherever it went.
-            let name = set_aside.as_deref().unwrap_or(Path::new(remembered.origin()));
+            let name = set_aside
+                .as_deref()
+                .unwrap_or(Path::new(remembered.origin()));
             disk::replace(
                 &self.memo_path(name, Memo::Checkpoint),
                 remembered.to_string().as_bytes(),
@@ -144,20 +164,31 @@ impl LogFile {
         disk::replace(&self.real, successor.bytes())?;
         let mut state = State::default();
         successor.commit(&mut state);
-        let note = state.checkpoint().map(Checkpoint::to_string).unwrap_or_default();
+        let note = state
+            .checkpoint()
+            .map(Checkpoint::to_string)
+            .unwrap_or_default();
         // Under every name that leads here, or the successor would look like a swap.
-        for alias in
-            Self::listed(&self.memory)?.iter().chain([self]).filter(|alias| alias.real == self.real)
+        for alias in Self::listed(&self.memory)?
+            .iter()
+            .chain([self])
+            .filter(|alias| alias.real == self.real)
         {
             alias.remember(Memo::Checkpoint, note.as_bytes())?;
         }
-        Ok(Recovered::Succeeded { reason, set_aside, baselines: state.drift().servers().len() })
+        Ok(Recovered::Succeeded {
+            reason,
+            set_aside,
+            baselines: state.drift().servers().len(),
+        })
     }
 
     fn unused_side_path(&self) -> PathBuf {
         let mut candidates =
             (1u64..).map(|number| disk::beside(&self.real, &format!(".aside-{number}")));
-        candidates.find(|path| path.symlink_metadata().is_err()).unwrap_or_default()
+        candidates
+            .find(|path| path.symlink_metadata().is_err())
+            .unwrap_or_default()
     }
 }
 

@@ -68,12 +68,17 @@ impl Snapshot {
         if self.length.is_some() {
             (&self.file).seek(SeekFrom::Start(offset))?;
         }
-        Ok((&self.file).take(self.length.map_or(u64::MAX, |length| length.saturating_sub(offset))))
+        Ok((&self.file).take(
+            self.length
+                .map_or(u64::MAX, |length| length.saturating_sub(offset)),
+        ))
     }
 
     /// Whether the file has another length now.
     pub fn is_stale(&self) -> bool {
-        self.length.zip(self.file.metadata().ok()).is_some_and(|(length, now)| length != now.len())
+        self.length
+            .zip(self.file.metadata().ok())
+            .is_some_and(|(length, now)| length != now.len())
     }
 
     /// Syncs a log that has writers. Call it before showing anyone a note from the log: a crash
@@ -85,7 +90,13 @@ impl Snapshot {
         self.source.check_not_stopped()?;
         // Windows syncs only what is open for writing.
         let path = &self.source.real;
-        let sync = || File::options().read(true).write(cfg!(windows)).open(path)?.sync_data();
+        let sync = || {
+            File::options()
+                .read(true)
+                .write(cfg!(windows))
+                .open(path)?
+                .sync_data()
+        };
         match disk::step("sync", path, sync) {
             // Read-only media hold nothing unsynced.
             Err(error)

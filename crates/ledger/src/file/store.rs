@@ -37,7 +37,10 @@ pub(super) struct FileStore {
 impl FileStore {
     pub(super) fn open(file: LogFile) -> io::Result<Self> {
         if fs::metadata(&file.real).is_ok_and(|metadata| !metadata.is_file()) {
-            return Err(io::Error::other(format!("{} is not a regular file", file.real.display())));
+            return Err(io::Error::other(format!(
+                "{} is not a regular file",
+                file.real.display()
+            )));
         }
         disk::create_folder(disk::parent(&file.real))?;
         let lock_path = file.lock_path();
@@ -58,14 +61,18 @@ impl FileStore {
     }
 
     pub(super) fn is_stopped(&self) -> io::Result<bool> {
-        let marked =
-            disk::step("inspect", &self.lock_path, || self.lock.lock().as_file().metadata())?.len()
-                > 0;
+        let marked = disk::step("inspect", &self.lock_path, || {
+            self.lock.lock().as_file().metadata()
+        })?
+        .len()
+            > 0;
         Ok(marked || self.stopped.load(Ordering::Acquire))
     }
 
     pub(super) fn clear_stop(&self) -> io::Result<()> {
-        disk::step("clear", &self.lock_path, || self.lock.lock().as_file().set_len(0))
+        disk::step("clear", &self.lock_path, || {
+            self.lock.lock().as_file().set_len(0)
+        })
     }
 
     /// Returns the length of the lock's file.
@@ -86,7 +93,9 @@ impl FileStore {
         let mut log = self.log.lock();
         let Some(open) = log.clone() else {
             *log = self.open_log()?.map(Arc::new);
-            return log.as_ref().map_or(Ok(0), |log| Ok(log.as_file().metadata()?.len()));
+            return log
+                .as_ref()
+                .map_or(Ok(0), |log| Ok(log.as_file().metadata()?.len()));
         };
         if let Some(length) = length_at(&open, path)? {
             return Ok(length);
@@ -107,7 +116,9 @@ impl FileStore {
     /// None while there is no log.
     fn open_log(&self) -> io::Result<Option<Handle>> {
         let path = &self.file.real;
-        let opened = disk::step("open", path, || File::options().read(true).write(true).open(path));
+        let opened = disk::step("open", path, || {
+            File::options().read(true).write(true).open(path)
+        });
         match disk::optional(opened)? {
             Some(file) if file.metadata()?.len() > 0 => Ok(Some(Handle::from_file(file)?)),
             _ => Ok(None),
@@ -120,7 +131,9 @@ impl FileStore {
         run: impl FnOnce(&File) -> io::Result<T>,
     ) -> io::Result<T> {
         let log = self.log.lock().clone();
-        disk::step(verb, &self.file.real, || run(log.ok_or(io::ErrorKind::NotFound)?.as_file()))
+        disk::step(verb, &self.file.real, || {
+            run(log.ok_or(io::ErrorKind::NotFound)?.as_file())
+        })
     }
 
     fn truncate(&self, length: u64) -> io::Result<()> {
@@ -136,7 +149,9 @@ impl Store for FileStore {
             true => Err(stopped("a sync of the log failed")),
             false => self.checked_length(),
         };
-        self.take_lock().and_then(check).inspect_err(|_| self.unlock())
+        self.take_lock()
+            .and_then(check)
+            .inspect_err(|_| self.unlock())
     }
 
     fn unlock(&self) {
@@ -154,10 +169,11 @@ impl Store for FileStore {
             disk::replace(&self.file.real, bytes)?;
             return self.checked_length().map(drop);
         }
-        self.with_log("append to", |log| system::write_at(log, offset, bytes)).inspect_err(|_| {
-            // Nobody has seen these bytes. If they stay, the next writer verifies them or moves them aside.
-            let _ = self.truncate(offset);
-        })
+        self.with_log("append to", |log| system::write_at(log, offset, bytes))
+            .inspect_err(|_| {
+                // Nobody has seen these bytes. If they stay, the next writer verifies them or moves them aside.
+                let _ = self.truncate(offset);
+            })
     }
 
     fn sync(&self) -> io::Result<()> {
@@ -222,7 +238,11 @@ fn is_older_copy(other: &File, log: &File) -> io::Result<bool> {
 pub(super) fn describe(side: &Path) -> io::Result<Recovery> {
     let file = disk::open(side)?;
     Ok(Recovery {
-        file: side.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        file: side
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned(),
         length: file.metadata()?.len(),
         digest: disk::step("read", side, || Hash::of_stream(&file))?,
         reason: None,

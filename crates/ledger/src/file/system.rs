@@ -51,7 +51,9 @@ impl Stamp {
 /// The length of the file at `path`, if that is the one behind `handle`.
 pub(super) fn length_at(handle: &Handle, path: &Path) -> io::Result<Option<u64>> {
     let now = disk::optional(disk::step("inspect", path, || fs::metadata(path)))?;
-    Ok(now.filter(|now| is_same(handle, path, now)).map(|now| now.len()))
+    Ok(now
+        .filter(|now| is_same(handle, path, now))
+        .map(|now| now.len()))
 }
 
 #[cfg(unix)]

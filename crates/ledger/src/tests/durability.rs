@@ -45,7 +45,13 @@ fn an_error_at_any_file_operation_loses_no_acknowledged_entry() {
                     "only a failed sync stops a log: {context}"
                 );
                 assert!(
-                    matches!(bench.recover(), Ok(Recovered::Mended { rewritten: true, .. })),
+                    matches!(
+                        bench.recover(),
+                        Ok(Recovered::Mended {
+                            rewritten: true,
+                            ..
+                        })
+                    ),
                     "{context}"
                 );
             }
@@ -83,7 +89,12 @@ fn a_power_cut_at_any_file_operation_loses_no_acknowledged_entry() {
         bench.edit(|bytes| bytes[plan.durable as usize..].fill(0));
         drop(bench.open().unwrap());
         bench.intact();
-        assert!(acknowledged.iter().all(|label| bench.labels().contains(label)), "{operation}");
+        assert!(
+            acknowledged
+                .iter()
+                .all(|label| bench.labels().contains(label)),
+            "{operation}"
+        );
     }
 }
 
@@ -104,7 +115,10 @@ fn an_error_at_any_step_of_recovery_destroys_nothing_and_keeps_the_baseline() {
         start(&bench.open().unwrap(), "v2").unwrap();
         assert_eq!(bench.intact().drift.len(), 1, "{operation}");
         let kept = Bench::files(bench.folder.path(), "aside");
-        assert!(kept.iter().any(|path| fs::read(path).unwrap() == damaged), "{operation}");
+        assert!(
+            kept.iter().any(|path| fs::read(path).unwrap() == damaged),
+            "{operation}"
+        );
     }
 }
 
@@ -123,7 +137,13 @@ fn a_failed_sync_stops_every_writer_until_recover() {
         "a sync of the log failed",
     );
 
-    assert_eq!(bench.recover().unwrap(), Recovered::Mended { moved: 0, rewritten: true });
+    assert_eq!(
+        bench.recover().unwrap(),
+        Recovered::Mended {
+            moved: 0,
+            rewritten: true
+        }
+    );
     add(&bench.open().unwrap(), "after").unwrap();
     assert_eq!(bench.labels(), ["doubtful", "after"]);
 }
@@ -136,7 +156,15 @@ fn without_syncing_a_note_is_still_synced_before_it_is_remembered() {
     let ledger = bench.open_in(SyncMode::Never).unwrap();
     bench.plan.lock().operations.clear();
     add(&ledger, "a").and_then(|_| ledger.settle()).unwrap();
-    let verbs = || bench.plan.lock().operations.iter().map(|(verb, _)| *verb).collect::<Vec<_>>();
+    let verbs = || {
+        bench
+            .plan
+            .lock()
+            .operations
+            .iter()
+            .map(|(verb, _)| *verb)
+            .collect::<Vec<_>>()
+    };
     assert!(!verbs().contains(&"sync"));
 
     ledger.checkpoint().unwrap();
@@ -163,7 +191,14 @@ fn one_sync_serves_all_that_was_written_and_unsettled_entries_are_synced_unasked
     );
     bench.plan.lock().operations.clear();
     ledger.settle().unwrap();
-    assert!(bench.plan.lock().operations.iter().all(|(verb, _)| *verb != "sync"));
+    assert!(
+        bench
+            .plan
+            .lock()
+            .operations
+            .iter()
+            .all(|(verb, _)| *verb != "sync")
+    );
 }
 
 #[test]

@@ -61,7 +61,10 @@ pub(crate) fn intercept<T>(
         Some((Failure::Persisted, _)) => drop(run()),
         Some((Failure::Killed, true)) if verb == "append to" => {
             run()?;
-            fs::File::options().write(true).open(path)?.set_len(length() - 20)?;
+            fs::File::options()
+                .write(true)
+                .open(path)?
+                .set_len(length() - 20)?;
         }
         Some(_) => {}
     }

@@ -28,7 +28,10 @@ struct Bench {
 impl Bench {
     fn new() -> Self {
         let folder = tempfile::tempdir_in(fs::canonicalize(std::env::temp_dir()).unwrap()).unwrap();
-        Self { plan: faults::watch(folder.path()), folder }
+        Self {
+            plan: faults::watch(folder.path()),
+            folder,
+        }
     }
 
     fn home(&self) -> PathBuf {
@@ -57,14 +60,22 @@ impl Bench {
     }
 
     fn recover(&self) -> Result<Recovered, Error> {
-        self.file()?.recover(Arc::new(KeyRing::at(&self.home())), Secret::at(&self.home())?)
+        self.file()?.recover(
+            Arc::new(KeyRing::at(&self.home())),
+            Secret::at(&self.home())?,
+        )
     }
 
     fn verify_with(&self, visit: impl FnMut(&VerifiedEntry<'_>)) -> Report {
         let snapshot = self.file().unwrap().snapshot().unwrap();
         let trust = Trust::Only(vec![KeyRing::at(&self.home()).current().unwrap()]);
-        verify(snapshot.read_from(0).unwrap(), &trust, &read_options(snapshot.remembered()), visit)
-            .unwrap()
+        verify(
+            snapshot.read_from(0).unwrap(),
+            &trust,
+            &read_options(snapshot.remembered()),
+            visit,
+        )
+        .unwrap()
     }
 
     #[track_caller]
@@ -78,7 +89,13 @@ impl Bench {
     fn labels(&self) -> Vec<String> {
         let mut labels = Vec::new();
         self.verify_with(|entry| {
-            labels.extend(entry.body().get("method").and_then(|v| v.text()).map(String::from))
+            labels.extend(
+                entry
+                    .body()
+                    .get("method")
+                    .and_then(|v| v.text())
+                    .map(String::from),
+            )
         });
         labels
     }
@@ -91,18 +108,30 @@ impl Bench {
 
     /// The files in `folder` whose names contain `part`.
     fn files(folder: &Path, part: &str) -> Vec<PathBuf> {
-        let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-        paths.filter(|path| path.file_name().unwrap().to_str().unwrap().contains(part)).collect()
+        let paths = fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
+        paths
+            .filter(|path| path.file_name().unwrap().to_str().unwrap().contains(part))
+            .collect()
     }
 }
 
 fn add(ledger: &Ledger, label: &str) -> Result<u64, Error> {
-    ledger.write(|page| page.push(&Notice { method: Some(label.into()), ..Notice::default() }))
+    ledger.write(|page| {
+        page.push(&Notice {
+            method: Some(label.into()),
+            ..Notice::default()
+        })
+    })
 }
 
 fn start(ledger: &Ledger, code: &str) -> Result<u64, Error> {
-    let session =
-        Session { name: "files".into(), server: Hash::of(code.as_bytes()), ..Session::default() };
+    let session = Session {
+        name: "files".into(),
+        server: Hash::of(code.as_bytes()),
+        ..Session::default()
+    };
     ledger.write(|page| page.push(&session))
 }
 

@@ -26,7 +26,9 @@ fn unremembered_entries(bench: &Bench, count: usize) -> Vec<u8> {
     let added = fs::read(bench.log()).unwrap()[before.len()..].to_vec();
     drop(ledger);
     fs::write(bench.log(), before).unwrap();
-    memos.iter().for_each(|(bytes, path)| fs::write(path, bytes).unwrap());
+    memos
+        .iter()
+        .for_each(|(bytes, path)| fs::write(path, bytes).unwrap());
     added
 }
 
@@ -36,9 +38,17 @@ fn assert_moved_aside(bench: &Bench, expected: &[u8]) {
     let mut recorded: Vec<Recovery> = Vec::new();
     let report = bench.verify_with(|entry| recorded.extend(entry.body().decode()));
     assert_eq!(report.status, Status::Intact);
-    let [recovery] = &recorded[..] else { panic!("{recorded:?}") };
-    assert_eq!((recovery.length, recovery.digest), (expected.len() as u64, Hash::of(expected)));
-    assert_eq!(fs::read(bench.folder.path().join(&recovery.file)).unwrap(), expected);
+    let [recovery] = &recorded[..] else {
+        panic!("{recorded:?}")
+    };
+    assert_eq!(
+        (recovery.length, recovery.digest),
+        (expected.len() as u64, Hash::of(expected))
+    );
+    assert_eq!(
+        fs::read(bench.folder.path().join(&recovery.file)).unwrap(),
+        expected
+    );
 }
 
 #[test]
@@ -78,18 +88,31 @@ fn a_wrong_log_is_refused_untouched_and_its_successor_keeps_the_baseline() {
     let harms: [(&str, Harm); 9] = [
         ("format version 3", |bench| {
             bench.edit(|bytes| {
-                let at = bytes.windows(7).position(|field| field == b"version").unwrap();
+                let at = bytes
+                    .windows(7)
+                    .position(|field| field == b"version")
+                    .unwrap();
                 bytes[at + 7] = 3;
             })
         }),
-        ("damaged at entry", |bench| bench.edit(|bytes| bytes[900] ^= 1)),
-        ("damaged at entry 0", |bench| bench.edit(|bytes| bytes[0] ^= 1)),
-        ("damaged at entry", |bench| bench.edit(|bytes| bytes[900..1412].fill(0))),
+        ("damaged at entry", |bench| {
+            bench.edit(|bytes| bytes[900] ^= 1)
+        }),
+        ("damaged at entry 0", |bench| {
+            bench.edit(|bytes| bytes[0] ^= 1)
+        }),
+        ("damaged at entry", |bench| {
+            bench.edit(|bytes| bytes[900..1412].fill(0))
+        }),
         ("was cut", |bench| bench.edit(|bytes| bytes.truncate(1200))),
         ("missing", |bench| fs::remove_file(bench.log()).unwrap()),
         ("missing", |bench| bench.edit(Vec::clear)),
-        ("another log", |bench| _ = fs::copy(filled(9).log(), bench.log()).unwrap()),
-        ("not ours", |bench| fs::remove_file(bench.home().join("signing.key")).unwrap()),
+        ("another log", |bench| {
+            _ = fs::copy(filled(9).log(), bench.log()).unwrap()
+        }),
+        ("not ours", |bench| {
+            fs::remove_file(bench.home().join("signing.key")).unwrap()
+        }),
     ];
     for (why, harm) in harms {
         let bench = filled(8);
@@ -99,16 +122,27 @@ fn a_wrong_log_is_refused_untouched_and_its_successor_keeps_the_baseline() {
         assert_refused(bench.open(), why);
         assert_eq!(fs::read(bench.log()).ok(), harmed);
 
-        let Recovered::Succeeded { set_aside, baselines: 1, .. } = bench.recover().unwrap() else {
+        let Recovered::Succeeded {
+            set_aside,
+            baselines: 1,
+            ..
+        } = bench.recover().unwrap()
+        else {
             panic!("{why}")
         };
         assert_eq!(set_aside.map(|path| fs::read(path).unwrap()), harmed);
         let ledger = bench.open().unwrap();
-        start(&ledger, "v2").and_then(|_| start(&ledger, "v1")).unwrap();
+        start(&ledger, "v2")
+            .and_then(|_| start(&ledger, "v1"))
+            .unwrap();
         let report = bench.intact();
         assert_eq!(report.follows, remembered);
         assert_eq!(
-            report.drift.iter().map(|finding| finding.to).collect::<Vec<_>>(),
+            report
+                .drift
+                .iter()
+                .map(|finding| finding.to)
+                .collect::<Vec<_>>(),
             [Hash::of(b"v2")]
         );
     }
@@ -122,7 +156,12 @@ fn a_successor_accepts_what_was_approved_and_nothing_else() {
     start(&ledger, "unapproved").unwrap();
     ledger
         .write(|page| {
-            page.push(&Approval { name: "files".into(), through, by: "me".into(), reason: None })
+            page.push(&Approval {
+                name: "files".into(),
+                through,
+                by: "me".into(),
+                reason: None,
+            })
         })
         .unwrap();
     drop(ledger);
@@ -130,10 +169,15 @@ fn a_successor_accepts_what_was_approved_and_nothing_else() {
     bench.recover().unwrap();
 
     let ledger = bench.open().unwrap();
-    ["approved", "unapproved"].iter().for_each(|code| _ = start(&ledger, code).unwrap());
+    ["approved", "unapproved"]
+        .iter()
+        .for_each(|code| _ = start(&ledger, code).unwrap());
     let drift = bench.intact().drift;
     assert_eq!(
-        drift.iter().map(|finding| (finding.to, finding.approved)).collect::<Vec<_>>(),
+        drift
+            .iter()
+            .map(|finding| (finding.to, finding.approved))
+            .collect::<Vec<_>>(),
         [(Hash::of(b"unapproved"), false)]
     );
 }
@@ -146,9 +190,21 @@ fn recover_leaves_a_healthy_log_and_a_stranger_file_alone() {
     assert_eq!(fs::read(bench.log()).unwrap(), before);
 
     let bench = Bench::new();
-    assert!(bench.recover().unwrap_err().to_string().contains("log.cbor"));
+    assert!(
+        bench
+            .recover()
+            .unwrap_err()
+            .to_string()
+            .contains("log.cbor")
+    );
     fs::write(bench.log(), "my notes").unwrap();
-    assert!(bench.recover().unwrap_err().to_string().contains("is not a log"));
+    assert!(
+        bench
+            .recover()
+            .unwrap_err()
+            .to_string()
+            .contains("is not a log")
+    );
     assert_eq!(fs::read(bench.log()).unwrap(), b"my notes");
 }
 
@@ -159,7 +215,10 @@ fn a_long_log_opens_from_its_summary_and_old_damage_stays_visible() {
     bench.verify_with(|entry| ends.push(entry.offset() as usize + entry.bytes().len()));
     bench.edit(|bytes| bytes[ends[5] - 10] ^= 1);
     add(&bench.open().unwrap(), "on top").unwrap();
-    assert_eq!(bench.verify_with(|_| {}).problem.unwrap().fault, Fault::Signature);
+    assert_eq!(
+        bench.verify_with(|_| {}).problem.unwrap().fault,
+        Fault::Signature
+    );
     // The writer signed the chain that it had verified, not the changed bytes.
     bench.edit(|bytes| bytes[ends[5] - 10] ^= 1);
     bench.intact();
@@ -206,10 +265,16 @@ fn a_log_that_is_written_through_a_link_is_remembered_under_both_names() {
     assert_eq!(real.remembered().unwrap(), bench.intact().checkpoint);
 
     fs::write(&target, &older).unwrap();
-    real.recover(Arc::new(KeyRing::at(&bench.home())), Secret::at(&bench.home()).unwrap()).unwrap();
+    real.recover(
+        Arc::new(KeyRing::at(&bench.home())),
+        Secret::at(&bench.home()).unwrap(),
+    )
+    .unwrap();
     let older = fs::read(&target).unwrap();
     add(&bench.open().unwrap(), "in the successor").unwrap();
 
-    fs::remove_file(bench.log()).and_then(|()| fs::write(bench.log(), older)).unwrap();
+    fs::remove_file(bench.log())
+        .and_then(|()| fs::write(bench.log(), older))
+        .unwrap();
     assert_refused(bench.open(), "was cut");
 }

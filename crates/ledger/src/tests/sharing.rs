@@ -27,7 +27,10 @@ fn writers_that_start_at_once_share_one_key_and_one_chain_and_readers_see_no_tor
     });
     let report = bench.intact();
     assert_eq!((report.count("notice"), report.keys.len()), (320, 1));
-    assert_eq!(report.anchor.unwrap().checkpoint().size() + 1, report.entries);
+    assert_eq!(
+        report.anchor.unwrap().checkpoint().size() + 1,
+        report.entries
+    );
 }
 
 #[test]
@@ -48,11 +51,19 @@ fn checkpoints_are_at_most_4096_entries_apart() {
 fn a_running_writer_signs_over_no_tampering() {
     type Harm = fn(&Bench, usize);
     let harms: [(&str, Harm); 4] = [
-        ("damaged", |bench, known| bench.edit(|bytes| bytes[known + 60] ^= 1)),
-        ("cut or overwritten", |bench, known| bench.edit(|bytes| bytes[known - 1] ^= 1)),
-        ("cut or overwritten", |bench, known| bench.edit(|bytes| bytes.truncate(known - 1))),
+        ("damaged", |bench, known| {
+            bench.edit(|bytes| bytes[known + 60] ^= 1)
+        }),
+        ("cut or overwritten", |bench, known| {
+            bench.edit(|bytes| bytes[known - 1] ^= 1)
+        }),
+        ("cut or overwritten", |bench, known| {
+            bench.edit(|bytes| bytes.truncate(known - 1))
+        }),
         // Exactly what this writer last saw, but another has remembered more.
-        ("was cut", |bench, known| bench.edit(|bytes| bytes.truncate(known))),
+        ("was cut", |bench, known| {
+            bench.edit(|bytes| bytes.truncate(known))
+        }),
     ];
     for (why, harm) in harms {
         let bench = Bench::new();
@@ -78,15 +89,27 @@ fn a_running_writer_notices_a_replaced_log_and_outlives_a_deleted_lock() {
     assert!(lock.exists());
 
     let copy = bench.folder.path().join("copy");
-    fs::copy(bench.log(), &copy).and_then(|_| fs::rename(&copy, bench.log())).unwrap();
-    assert!(add(&ledger, "b").unwrap_err().to_string().contains("moved or replaced"));
+    fs::copy(bench.log(), &copy)
+        .and_then(|_| fs::rename(&copy, bench.log()))
+        .unwrap();
+    assert!(
+        add(&ledger, "b")
+            .unwrap_err()
+            .to_string()
+            .contains("moved or replaced")
+    );
 }
 
 #[test]
 fn an_oversized_entry_is_an_error_that_leaves_the_log_usable() {
     let bench = Bench::new();
     let ledger = bench.open().unwrap();
-    assert!(add(&ledger, &"x".repeat(1 << 20)).unwrap_err().to_string().contains("over 1 MiB"));
+    assert!(
+        add(&ledger, &"x".repeat(1 << 20))
+            .unwrap_err()
+            .to_string()
+            .contains("over 1 MiB")
+    );
     add(&ledger, "small").unwrap();
     assert_eq!(bench.labels(), ["small"]);
 }

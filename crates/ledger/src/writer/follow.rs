@@ -29,11 +29,18 @@ pub(crate) struct Locked<'a> {
 
 impl<'a> Locked<'a> {
     pub(crate) fn take(store: &'a dyn Store) -> io::Result<Self> {
-        Ok(Self { store, length: store.lock()? })
+        Ok(Self {
+            store,
+            length: store.lock()?,
+        })
     }
 
     pub(crate) fn read_from(&self, offset: u64) -> impl Read + 'a {
-        StoreReader { store: self.store, offset }.take(self.length.saturating_sub(offset))
+        StoreReader {
+            store: self.store,
+            offset,
+        }
+        .take(self.length.saturating_sub(offset))
     }
 
     fn holds(&self, landmark: &Landmark) -> io::Result<bool> {
@@ -85,7 +92,10 @@ impl Follower {
         secret: &Secret,
     ) -> Result<Self, Error> {
         let locked = Locked::take(store)?;
-        let mut follower = Self { owes_recovery: true, ..Self::default() };
+        let mut follower = Self {
+            owes_recovery: true,
+            ..Self::default()
+        };
         if locked.length == 0 {
             if let Some(text) = store.recall(Memo::Checkpoint)? {
                 return Err(Error::NeedsRecovery(missing(&parse_remembered(&text)?)));
@@ -96,14 +106,19 @@ impl Follower {
             follower.commit(draft);
             return Ok(follower);
         }
-        if let Some(state) =
-            store.recall(Memo::Summary)?.and_then(|sealed| secret.open_summary(&sealed))
+        if let Some(state) = store
+            .recall(Memo::Summary)?
+            .and_then(|sealed| secret.open_summary(&sealed))
         {
             let [first, last] = state.landmarks();
             follower.summarised = locked.holds(&first)? && locked.holds(&last)?;
             if follower.summarised && state.length() > ALWAYS_READ_BYTES {
-                let mut resumed =
-                    Self { state, summarised: true, owes_recovery: true, ..Self::default() };
+                let mut resumed = Self {
+                    state,
+                    summarised: true,
+                    owes_recovery: true,
+                    ..Self::default()
+                };
                 match resumed.catch_up(&locked, signer, secret) {
                     // Only a whole reading may condemn a log.
                     Err(Error::NeedsRecovery(_)) => follower.summarised = false,
@@ -116,7 +131,9 @@ impl Follower {
     }
 
     pub(super) fn ends_with_checkpoint(&self) -> bool {
-        self.state.checkpoint().is_some_and(|last| last.size() + 1 == self.state.entries())
+        self.state
+            .checkpoint()
+            .is_some_and(|last| last.size() + 1 == self.state.entries())
     }
 
     /// Whether the store's memos are up to date.
@@ -132,7 +149,10 @@ impl Follower {
         checkpoint: Checkpoint,
         summary: Option<&[u8]>,
     ) -> Result<(), Error> {
-        let size = self.remembered.as_ref().map(|(remembered, _)| remembered.size());
+        let size = self
+            .remembered
+            .as_ref()
+            .map(|(remembered, _)| remembered.size());
         if size > Some(checkpoint.size()) || (size == Some(checkpoint.size()) && self.summarised) {
             return Ok(());
         }
@@ -153,8 +173,10 @@ impl Follower {
     pub(super) fn commit(&mut self, draft: Draft<'_>) {
         let before = self.state.checkpoint().map(Checkpoint::size);
         draft.commit(&mut self.state);
-        if let Some(checkpoint) =
-            self.state.checkpoint().filter(|latest| Some(latest.size()) != before)
+        if let Some(checkpoint) = self
+            .state
+            .checkpoint()
+            .filter(|latest| Some(latest.size()) != before)
         {
             note(&mut self.recent, checkpoint.to_string().as_bytes());
         }
@@ -192,7 +214,9 @@ impl Follower {
             return Ok(());
         }
         self.record_loss(locked, signer, secret)?;
-        Err(Error::NeedsRecovery("the log was cut or overwritten while it was open".to_owned()))
+        Err(Error::NeedsRecovery(
+            "the log was cut or overwritten while it was open".to_owned(),
+        ))
     }
 
     /// Past the remembered checkpoint, only a running writer knows what the log has lost.
@@ -219,37 +243,48 @@ impl Follower {
         let mut draft = Draft::after(&lost, signer, now())?;
         draft.checkpoint()?;
         draft.commit(&mut lost);
-        let note = lost.checkpoint().map(Checkpoint::to_string).unwrap_or_default();
+        let note = lost
+            .checkpoint()
+            .map(Checkpoint::to_string)
+            .unwrap_or_default();
         locked.store.remember(Memo::Checkpoint, note.as_bytes())?;
         // The successor then keeps the approvals and revocations among the lost entries.
-        Ok(locked.store.remember(Memo::Summary, &secret.seal_summary(&lost)?)?)
+        Ok(locked
+            .store
+            .remember(Memo::Summary, &secret.seal_summary(&lost)?)?)
     }
 
     fn verify_news(&mut self, locked: &Locked<'_>, signer: &dyn Signer) -> Result<(), Error> {
         let known = self.remembered.as_ref().map(|(_, text)| text);
-        let recalled = locked.store.recall(Memo::Checkpoint)?.filter(|text| Some(text) != known);
+        let recalled = locked
+            .store
+            .recall(Memo::Checkpoint)?
+            .filter(|text| Some(text) != known);
         let recalled = recalled
             .map(|text| parse_remembered(&text).map(|checkpoint| (checkpoint, text)))
             .transpose()?;
-        let unseen = recalled.as_ref().filter(|(_, text)| !self.recent.contains(&Hash::of(text)));
+        let unseen = recalled
+            .as_ref()
+            .filter(|(_, text)| !self.recent.contains(&Hash::of(text)));
 
         if locked.length > self.state.length() || unseen.is_some() {
             let options = read_options(unseen.map(|(checkpoint, _)| checkpoint));
             let recent = &mut self.recent;
             let ending =
-                self.state.read(locked.read_from(self.state.length()), &options, |entry| {
-                    if entry.kind() == "checkpoint" {
-                        note(
-                            recent,
-                            entry
-                                .body()
-                                .get("note")
-                                .and_then(Value::text)
-                                .unwrap_or_default()
-                                .as_bytes(),
-                        );
-                    }
-                });
+                self.state
+                    .read(locked.read_from(self.state.length()), &options, |entry| {
+                        if entry.kind() == "checkpoint" {
+                            note(
+                                recent,
+                                entry
+                                    .body()
+                                    .get("note")
+                                    .and_then(Value::text)
+                                    .unwrap_or_default()
+                                    .as_bytes(),
+                            );
+                        }
+                    });
             match written_by_us(ending, recalled.is_some() || known.is_some())? {
                 Ending::Complete => {}
                 Ending::Unfinished(_) | Ending::Hole(_) => self.owes_recovery = true,
@@ -272,7 +307,11 @@ impl Follower {
             return Ok(());
         }
         // Named after the place, so that whoever comes next finds a side file that has no entry yet.
-        let label = format!("tail-{}-{}", self.state.entries(), self.state.head().short());
+        let label = format!(
+            "tail-{}-{}",
+            self.state.entries(),
+            self.state.head().short()
+        );
         if let Some(recovery) = locked.store.set_aside(self.state.length(), &label)? {
             let mut draft = Draft::after(&self.state, signer, now())?;
             draft.push(&recovery)?;
@@ -290,8 +329,15 @@ fn note(recent: &mut VecDeque<Hash>, text: &[u8]) {
 }
 
 pub(crate) fn read_options(remembered: Option<&Checkpoint>) -> ReadOptions {
-    let held = remembered.cloned().map(Held::Remembered).into_iter().collect();
-    ReadOptions { held, ..ReadOptions::default() }
+    let held = remembered
+        .cloned()
+        .map(Held::Remembered)
+        .into_iter()
+        .collect();
+    ReadOptions {
+        held,
+        ..ReadOptions::default()
+    }
 }
 
 pub(crate) fn parse_remembered(text: &[u8]) -> Result<Checkpoint, Error> {
@@ -323,7 +369,10 @@ pub(crate) fn written_by_us(
 }
 
 pub(crate) fn missing(remembered: &Checkpoint) -> String {
-    format!("the log is missing or empty, but had at least {} entries", remembered.size() + 1)
+    format!(
+        "the log is missing or empty, but had at least {} entries",
+        remembered.size() + 1
+    )
 }
 
 pub(crate) fn damaged(problem: &mcp_receipt_core::Problem) -> String {

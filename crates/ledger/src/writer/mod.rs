@@ -81,7 +81,8 @@ impl Page<'_, '_> {
 
     /// The salted commitment that the next entry makes to the message with this SHA-256.
     pub fn commit_to(&self, message: &Hash) -> Hash {
-        self.secret.commitment(self.state.origin(), self.next_seq(), message)
+        self.secret
+            .commitment(self.state.origin(), self.next_seq(), message)
     }
 
     /// A stand-in for the value with this SHA-256: the same throughout the log, and unguessable.
@@ -135,7 +136,10 @@ impl Ledger {
         let upkeep = thread::Builder::new()
             .name("receipt-upkeep".into())
             .spawn(move || worker.do_upkeep())?;
-        Ok(Self { shared, upkeep: Some(upkeep) })
+        Ok(Self {
+            shared,
+            upkeep: Some(upkeep),
+        })
     }
 
     /// Locks the log, verifies what others added, and appends what `fill` pushes, in one write.
@@ -171,7 +175,11 @@ impl Ledger {
     /// Hands the log to `new`, unless it is there already. The signer must hold both keys.
     pub fn rotate(&self, new: &VerifierKey) -> Result<(), Error> {
         self.write(|page| {
-            if page.state.key() == Some(new) { Ok(()) } else { Ok(page.draft.rotate(new)?) }
+            if page.state.key() == Some(new) {
+                Ok(())
+            } else {
+                Ok(page.draft.rotate(new)?)
+            }
         })?;
         self.checkpoint()
     }
@@ -197,8 +205,11 @@ impl Shared {
         log.catch_up(&locked, &*self.signer, &self.secret)?;
         let checkpoint_before = log.state.checkpoint().map(Checkpoint::size);
         let mut draft = Draft::after(&log.state, &*self.signer, now())?;
-        let filled =
-            fill(&mut Page { draft: &mut draft, state: &log.state, secret: &self.secret })?;
+        let filled = fill(&mut Page {
+            draft: &mut draft,
+            state: &log.state,
+            secret: &self.secret,
+        })?;
         if draft.bytes().is_empty() {
             return Ok(filled);
         }
@@ -249,10 +260,17 @@ impl Shared {
         let (checkpoint, summary) = {
             let log = self.log.lock();
             let unremembered = log.state.checkpoint().filter(|_| !log.is_remembered());
-            let Some(checkpoint) = unremembered.cloned() else { return Ok(()) };
+            let Some(checkpoint) = unremembered.cloned() else {
+                return Ok(());
+            };
             self.written.store(log.state.length(), Ordering::Release);
             let is_due = log.state.length() >= log.summary_due;
-            (checkpoint, is_due.then(|| self.secret.seal_summary(&log.state)).transpose()?)
+            (
+                checkpoint,
+                is_due
+                    .then(|| self.secret.seal_summary(&log.state))
+                    .transpose()?,
+            )
         };
         self.sync()?;
         let mut log = self.log.lock();
@@ -282,8 +300,13 @@ pub(crate) fn begin_log<'a>(
     signer: &'a dyn Signer,
     follows: Option<&Checkpoint>,
 ) -> Result<Draft<'a>, Error> {
-    let name: String =
-        signer.key()?.name().chars().filter(char::is_ascii_graphic).take(200).collect();
+    let name: String = signer
+        .key()?
+        .name()
+        .chars()
+        .filter(char::is_ascii_graphic)
+        .take(200)
+        .collect();
     let origin = format!("{name}/{}", hex::encode(*random::<12>()?));
     Ok(Draft::genesis(signer, &origin, follows, now())?)
 }

@@ -23,18 +23,26 @@ pub(super) struct Parser {
 
 impl Event {
     pub(super) fn of(message: Vec<u8>) -> Self {
-        Self { data: Some(message), ..Self::default() }
+        Self {
+            data: Some(message),
+            ..Self::default()
+        }
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
-        let data = self.data.iter().flat_map(|data| data.split(|byte| b"\r\n".contains(byte)));
+        let data = self
+            .data
+            .iter()
+            .flat_map(|data| data.split(|byte| b"\r\n".contains(byte)));
         let fields = [
             (":", &self.comment),
             ("event: ", &self.kind),
             ("id: ", &self.id),
             ("retry: ", &self.retry),
         ];
-        let fields = fields.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)));
+        let fields = fields
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value.as_deref()?)));
         let lines = fields.chain(data.map(|line| ("data: ", line)));
         lines
             .flat_map(|(name, value)| [name.as_bytes(), value, b"\n"])
@@ -68,7 +76,10 @@ impl Parser {
     fn end_line(&mut self) {
         let whole = std::mem::take(&mut self.line);
         let is_first = !std::mem::replace(&mut self.has_begun, true);
-        let line = whole.strip_prefix("\u{feff}".as_bytes()).filter(|_| is_first).unwrap_or(&whole);
+        let line = whole
+            .strip_prefix("\u{feff}".as_bytes())
+            .filter(|_| is_first)
+            .unwrap_or(&whole);
         let (name, rest) = line.split_at(memchr::memchr(b':', line).unwrap_or(line.len()));
         let rest = rest.get(1..).unwrap_or_default();
         let value = Some(rest.strip_prefix(b" ").unwrap_or(rest).to_vec());
@@ -77,9 +88,10 @@ impl Parser {
                 Some(std::mem::take(&mut self.partial)).filter(|event| *event != Event::default()),
             ),
             // At once, since it is there to keep the connection alive.
-            (b"", _) => {
-                self.ready.push_back(Event { comment: Some(rest.to_vec()), ..Event::default() })
-            }
+            (b"", _) => self.ready.push_back(Event {
+                comment: Some(rest.to_vec()),
+                ..Event::default()
+            }),
             (b"event", _) => self.partial.kind = value,
             (b"id", _) => self.partial.id = value,
             (b"retry", _) => self.partial.retry = value,
@@ -101,9 +113,16 @@ mod tests {
         for stream in ["\n", "\r\n", "\r"].map(|end| sent.replace('\n', end)) {
             for size in 1..stream.len() {
                 let mut parser = Parser::default();
-                stream.as_bytes().chunks(size).for_each(|chunk| parser.push(chunk));
+                stream
+                    .as_bytes()
+                    .chunks(size)
+                    .for_each(|chunk| parser.push(chunk));
                 let written: Vec<u8> = parser.ready.iter().flat_map(Event::encode).collect();
-                assert_eq!(String::from_utf8(written).unwrap(), canonical, "{stream:?} by {size}");
+                assert_eq!(
+                    String::from_utf8(written).unwrap(),
+                    canonical,
+                    "{stream:?} by {size}"
+                );
             }
         }
     }

@@ -55,7 +55,10 @@ impl Exchange {
         let kept = [SESSION, VERSION]
             .into_iter()
             .filter_map(|name| Some((HeaderName::from_static(name), headers.get(name)?.clone())));
-        let usual = [(ACCEPT, "application/json, text/event-stream"), (CONTENT_TYPE, JSON)];
+        let usual = [
+            (ACCEPT, "application/json, text/event-stream"),
+            (CONTENT_TYPE, JSON),
+        ];
         let base = kept
             .chain(usual.map(|(name, value)| (name, HeaderValue::from_static(value))))
             .collect();
@@ -88,8 +91,9 @@ impl Exchange {
                         LISTING_LIMIT,
                         self.converse(request.into(), &mut listed),
                     );
-                    if let Err(why) =
-                        listing.await.unwrap_or(Err("got no list within 10 s".to_owned()))
+                    if let Err(why) = listing
+                        .await
+                        .unwrap_or(Err("got no list within 10 s".to_owned()))
                     {
                         say(&format!("mcp-receipt {why}"));
                         self.with_session(Session::give_up_asking).await;
@@ -105,7 +109,9 @@ impl Exchange {
         body: Bytes,
         is_endless: bool,
     ) -> Result<Answer, String> {
-        self.upstream.send(&self.session, (Method::POST, headers, body), is_endless).await
+        self.upstream
+            .send(&self.session, (Method::POST, headers, body), is_endless)
+            .await
     }
 
     /// Records something that the server sent, and answers it if it is a request that is refused.
@@ -115,7 +121,10 @@ impl Exchange {
         }
         let scope = self.scope;
         let record = move |session: &Session| {
-            (session.record(Side::Server, Message::from(&message).scope(scope)), message)
+            (
+                session.record(Side::Server, Message::from(&message).scope(scope)),
+                message,
+            )
         };
         let (action, message) = self.with_session(record).await;
         complain(&action);
@@ -136,14 +145,17 @@ impl Exchange {
     pub(super) async fn give_up(&self, ticket: &Ticket, reason: &str) -> Option<Vec<u8>> {
         let (ticket, reason) = (ticket.clone(), reason.to_owned());
         self.with_session(move |session| {
-            session.give_up(&ticket, &reason).inspect(|_| say(&format!("mcp-receipt {reason}")))
+            session
+                .give_up(&ticket, &reason)
+                .inspect(|_| say(&format!("mcp-receipt {reason}")))
         })
         .await
     }
 
     pub(super) async fn awaits(&self, ticket: &Ticket) -> bool {
         let ticket = ticket.clone();
-        self.with_session(move |session| session.awaits(&ticket)).await
+        self.with_session(move |session| session.awaits(&ticket))
+            .await
     }
 
     pub(super) async fn with_session<T: Send + 'static>(
@@ -179,9 +191,14 @@ impl Exchange {
 
     /// Does nothing unless the host is on stdio.
     pub(super) async fn write(&self, message: Option<Vec<u8>>) {
-        let Some((mut message, host)) = message.zip(self.host.clone()) else { return };
+        let Some((mut message, host)) = message.zip(self.host.clone()) else {
+            return;
+        };
         // In JSON these are only layout, but on stdio they would end the message.
-        message.iter_mut().filter(|byte| b"\r\n".contains(byte)).for_each(|byte| *byte = b' ');
+        message
+            .iter_mut()
+            .filter(|byte| b"\r\n".contains(byte))
+            .for_each(|byte| *byte = b' ');
         blocking(move || host.send_message(message)).await;
     }
 }
@@ -189,11 +206,17 @@ impl Exchange {
 /// Why a request has no response, given what came instead.
 pub(super) fn unanswered(status: StatusCode, body: &[u8]) -> String {
     let start = String::from_utf8_lossy(&body[..body.len().min(QUOTED_BYTES)]);
-    format!("got HTTP {status} from the server, and no response to this request: {}", start.trim())
-        .trim_end_matches([':', ' '])
-        .to_owned()
+    format!(
+        "got HTTP {status} from the server, and no response to this request: {}",
+        start.trim()
+    )
+    .trim_end_matches([':', ' '])
+    .to_owned()
 }
 
 fn complain(action: &Action) {
-    action.complaint.iter().for_each(|complaint| say(&format!("mcp-receipt: {complaint}")));
+    action
+        .complaint
+        .iter()
+        .for_each(|complaint| say(&format!("mcp-receipt: {complaint}")));
 }

@@ -70,8 +70,14 @@ impl Outline {
     }
 
     pub(super) fn mirror(&self, parameters: &Parameters, headers: &mut HeaderMap) {
-        let Some(version) = self.version() else { return };
-        let own = [(VERSION, Some(version)), (METHOD, Some(&self.method)), (NAME, self.name())];
+        let Some(version) = self.version() else {
+            return;
+        };
+        let own = [
+            (VERSION, Some(version)),
+            (METHOD, Some(&self.method)),
+            (NAME, self.name()),
+        ];
         headers
             .extend(own.into_iter().filter_map(|(name, value)| {
                 Some((HeaderName::from_static(name), encode(value?)?))
@@ -83,9 +89,13 @@ impl Outline {
         else {
             return;
         };
-        let Some(arguments) = Json::parse(&self.arguments) else { return };
+        let Some(arguments) = Json::parse(&self.arguments) else {
+            return;
+        };
         headers.extend(wanted.iter().filter_map(|(name, path)| {
-            let value = path.iter().try_fold(arguments, |object, key| object.get(key))?;
+            let value = path
+                .iter()
+                .try_fold(arguments, |object, key| object.get(key))?;
             Some((name.clone(), encode(&plain_text(value)?)?))
         }));
     }
@@ -119,11 +129,16 @@ impl Parameters {
     /// Takes in a response to `tools/list`.
     pub(super) fn learn(&mut self, response: &[u8]) {
         let result = Envelope::of(Side::Server, response).result;
-        for tool in result.and_then(|result| result.get("tools")).into_iter().flat_map(Json::items)
+        for tool in result
+            .and_then(|result| result.get("tools"))
+            .into_iter()
+            .flat_map(Json::items)
         {
             let name = tool.get("name").and_then(Json::string).unwrap_or_default();
-            let wanted =
-                tool.get("inputSchema").map(|schema| annotated(schema, &[])).unwrap_or_default();
+            let wanted = tool
+                .get("inputSchema")
+                .map(|schema| annotated(schema, &[]))
+                .unwrap_or_default();
             self.0.remove(&name);
             if !wanted.is_empty() && self.0.len() < MAX_TOOLS {
                 self.0.insert(name, wanted);
@@ -141,7 +156,10 @@ fn annotated(schema: Json<'_>, path: &[String]) -> Vec<(HeaderName, Vec<String>)
     }
     if path.len() < MAX_SCHEMA_DEPTH {
         for (key, inner) in schema.get("properties").into_iter().flat_map(Json::members) {
-            found.extend(annotated(inner, &[path, &[key.string().unwrap_or_default()]].concat()));
+            found.extend(annotated(
+                inner,
+                &[path, &[key.string().unwrap_or_default()]].concat(),
+            ));
         }
     }
     found
@@ -152,7 +170,9 @@ fn plain_text(value: Json<'_>) -> Option<String> {
     if value.is_object() || value.is_array() || value.is_null() {
         return None;
     }
-    value.string().or_else(|| String::from_utf8(canonical(value)).ok())
+    value
+        .string()
+        .or_else(|| String::from_utf8(canonical(value)).ok())
 }
 
 fn encode(text: &str) -> Option<HeaderValue> {
@@ -163,7 +183,9 @@ fn encode(text: &str) -> Option<HeaderValue> {
     if is_plain {
         text.try_into().ok()
     } else {
-        format!("{start}{}{end}", BASE64_STANDARD.encode(text)).try_into().ok()
+        format!("{start}{}{end}", BASE64_STANDARD.encode(text))
+            .try_into()
+            .ok()
     }
 }
 
@@ -172,5 +194,7 @@ fn decode(value: &HeaderValue) -> Option<Vec<u8>> {
         .as_bytes()
         .strip_prefix(SENTINEL.0.as_bytes())
         .and_then(|rest| rest.strip_suffix(SENTINEL.1.as_bytes()));
-    wrapped.map_or(Some(value.as_bytes().to_vec()), |encoded| BASE64_STANDARD.decode(encoded).ok())
+    wrapped.map_or(Some(value.as_bytes().to_vec()), |encoded| {
+        BASE64_STANDARD.decode(encoded).ok()
+    })
 }

@@ -48,9 +48,18 @@ impl Remote {
     pub fn new(url: &str, home: Home) -> Result<Self, Error> {
         let url = parse_url(url)?;
         let name = url.host_str().unwrap_or_default().to_owned()
-            + &url.port().map(|port| format!(":{port}")).unwrap_or_default();
+            + &url
+                .port()
+                .map(|port| format!(":{port}"))
+                .unwrap_or_default();
         let name = name + url.path().trim_end_matches('/').trim_end_matches("/mcp");
-        Ok(Self { url, headers: HeaderMap::new(), home, timeout: Duration::from_secs(600), name })
+        Ok(Self {
+            url,
+            headers: HeaderMap::new(),
+            home,
+            timeout: Duration::from_secs(600),
+            name,
+        })
     }
 
     /// The URL as the log has it: without credentials or a query.
@@ -60,9 +69,10 @@ impl Remote {
 
     /// Sends this header to the URL's origin, and to no other.
     pub fn add_header(&mut self, name: &str, value: &str) -> Result<(), Error> {
-        let (Ok(key), Ok(mut value)) =
-            (HeaderName::try_from(name), HeaderValue::try_from(value.trim()))
-        else {
+        let (Ok(key), Ok(mut value)) = (
+            HeaderName::try_from(name),
+            HeaderValue::try_from(value.trim()),
+        ) else {
             return Err(Error::Remote(format!(
                 "the header `{name}` has a name or a value that HTTP doesn't allow"
             )));
@@ -97,18 +107,29 @@ impl Remote {
 /// Posts text, follows no redirect, and returns the answer's status and text within 10 s.
 pub fn post(url: &str, body: &str) -> Result<(u16, String), Error> {
     let exchange = async {
-        let request = client()?.post(parse_url(url)?).timeout(POST_LIMIT).body(body.to_owned());
-        let mut answer = request.send().await.map_err(|error| Error::Remote(explain(error)))?;
+        let request = client()?
+            .post(parse_url(url)?)
+            .timeout(POST_LIMIT)
+            .body(body.to_owned());
+        let mut answer = request
+            .send()
+            .await
+            .map_err(|error| Error::Remote(explain(error)))?;
         let text = upstream::read_all(&mut answer, MAX_POST_ANSWER_BYTES, POST_LIMIT)
             .await
             .map_err(Error::Remote)?;
-        Ok((answer.status().as_u16(), String::from_utf8_lossy(&text).into_owned()))
+        Ok((
+            answer.status().as_u16(),
+            String::from_utf8_lossy(&text).into_owned(),
+        ))
     };
     block_on(exchange)?
 }
 
 fn parse_url(text: &str) -> Result<Url, Error> {
-    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = Url::parse(text.trim())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
     // It isn't quoted, since it may hold a key.
     url.ok_or_else(|| {
         Error::Remote("the URL must start with https:// or http://, and name a host".to_owned())
@@ -120,23 +141,34 @@ fn place(url: &Url) -> String {
 }
 
 fn client() -> Result<Client, Error> {
-    let builder = Client::builder().redirect(Policy::none()).connect_timeout(CONNECT_LIMIT);
+    let builder = Client::builder()
+        .redirect(Policy::none())
+        .connect_timeout(CONNECT_LIMIT);
     let agent = concat!("mcp-receipt/", env!("CARGO_PKG_VERSION"));
-    builder.user_agent(agent).build().map_err(|error| Error::Remote(explain(error)))
+    builder
+        .user_agent(agent)
+        .build()
+        .map_err(|error| Error::Remote(explain(error)))
 }
 
 /// With its causes, and without the URL, whose query may be secret.
 fn explain(error: reqwest::Error) -> String {
     let error = error.without_url();
-    let causes =
-        std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
+        error.source()
+    });
+    causes
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }
 
 fn block_on<T>(work: impl Future<Output = T>) -> io::Result<T> {
     #[allow(deprecated, reason = "the other provider takes minutes to build")]
     let _already = rustls::crypto::ring::default_provider().install_default();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let outcome = runtime.block_on(work);
     // A thread may be stuck on a pipe that nobody reads.
     runtime.shutdown_background();
@@ -145,7 +177,10 @@ fn block_on<T>(work: impl Future<Output = T>) -> io::Result<T> {
 
 /// Runs file work where it holds up no stream.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+    match tokio::task::spawn_blocking(work)
+        .await
+        .map_err(tokio::task::JoinError::try_into_panic)
+    {
         Ok(value) => value,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is shutting down, and this task with it.

@@ -60,7 +60,9 @@ pub(super) async fn login(
         |error: AuthError| Error::Remote(format!("can't log in to {}: {error}", remote.endpoint()));
     let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port)).await;
     let socket = socket.map_err(|error| {
-        Error::Remote(format!("can't listen for the browser: {error}; try another --port"))
+        Error::Remote(format!(
+            "can't listen for the browser: {error}; try another --port"
+        ))
     })?;
     let origin = format!("http://{}", socket.local_addr()?);
     let no_oauth = |error: AuthError| {
@@ -73,15 +75,20 @@ pub(super) async fn login(
         .with_client_name("mcp-receipt")
         .with_scopes(options.scopes);
     request.client_id = options.client_id;
-    let session =
-        AuthorizationSession::new(manager, request).await.map_err(|(_, error)| no_oauth(error))?;
+    let session = AuthorizationSession::new(manager, request)
+        .await
+        .map_err(|(_, error)| no_oauth(error))?;
     visit(super::parse_url(session.get_authorization_url())?.as_str());
 
     let returned = timeout(LOGIN_LIMIT, callback(socket)).await;
     let target = returned.map_err(|_| {
         Error::Remote("the browser didn't come back within 5 minutes; log in again".to_owned())
     })??;
-    session.handle_callback_url(&format!("{origin}{target}")).await.map(drop).map_err(failed)
+    session
+        .handle_callback_url(&format!("{origin}{target}"))
+        .await
+        .map(drop)
+        .map_err(failed)
 }
 
 /// The path and query with which the browser comes back.
@@ -132,9 +139,9 @@ impl Login {
                 *manager = None;
                 Ok(None)
             }
-            Err(error) => {
-                Err(format!("got no token: {error}; try again, or run `mcp-receipt login`"))
-            }
+            Err(error) => Err(format!(
+                "got no token: {error}; try again, or run `mcp-receipt login`"
+            )),
         }
     }
 
@@ -196,8 +203,13 @@ impl CredentialStore for TokenFile {
     }
 
     async fn clear(&self) -> Result<(), AuthError> {
-        fs::remove_file(self.path())
-            .or_else(|error| if self.path().exists() { Err(self.failed(error)) } else { Ok(()) })
+        fs::remove_file(self.path()).or_else(|error| {
+            if self.path().exists() {
+                Err(self.failed(error))
+            } else {
+                Ok(())
+            }
+        })
     }
 
     /// Hosts start a server several times, and a refresh token may be good for one use.

@@ -80,7 +80,11 @@ pub(super) async fn run(upstream: Upstream, session: Session) -> Result<(), Erro
         () = stop_signal() => (Ok(ASKED_TO_STOP), STOP_LIMIT),
     };
     calls.abort_all();
-    client.listener.lock().take().inspect(|listener| listener.abort());
+    client
+        .listener
+        .lock()
+        .take()
+        .inspect(|listener| listener.abort());
     let exchange = client.exchange();
     if exchange.base.contains_key(SESSION) {
         let goodbye = client.upstream.send(
@@ -91,7 +95,9 @@ pub(super) async fn run(upstream: Upstream, session: Session) -> Result<(), Erro
         // The server forgets the session by itself in time.
         drop(timeout(GOODBYE_LIMIT, goodbye).await);
     }
-    let reason = ended.as_ref().map_or_else(ToString::to_string, ToString::to_string);
+    let reason = ended
+        .as_ref()
+        .map_or_else(ToString::to_string, ToString::to_string);
     close_all(vec![exchange.session], reason, limit).await?;
     ended.map(drop)
 }
@@ -134,13 +140,22 @@ impl Client {
                 () = stalled_after_hangup(&lines) => return Ok(()),
             }
             while calls.try_join_next().is_some() {}
-            self.streams.lock().retain(|_, stream| !stream.is_finished());
+            self.streams
+                .lock()
+                .retain(|_, stream| !stream.is_finished());
         }
         while self.exchange().with_session(Session::in_flight).await > 0 {
-            let Ok(Some(_)) = timeout(BUSY_GRACE, calls.join_next()).await else { break };
+            let Ok(Some(_)) = timeout(BUSY_GRACE, calls.join_next()).await else {
+                break;
+            };
         }
         // A response may have its receipt, and not be written yet.
-        drop(timeout(GOODBYE_LIMIT, async { while calls.join_next().await.is_some() {} }).await);
+        drop(
+            timeout(GOODBYE_LIMIT, async {
+                while calls.join_next().await.is_some() {}
+            })
+            .await,
+        );
         Ok(())
     }
 
@@ -157,11 +172,16 @@ impl Client {
                 },
             )
             .await?;
-        if let Some(id) =
-            exchange.base.get(SESSION).filter(|_| has_expired && action.ticket.is_empty())
+        if let Some(id) = exchange
+            .base
+            .get(SESSION)
+            .filter(|_| has_expired && action.ticket.is_empty())
             && self.renew(id).await.is_ok()
         {
-            action = self.exchange().admit(&line, |message| message, |_, _| {}).await?;
+            action = self
+                .exchange()
+                .admit(&line, |message| message, |_, _| {})
+                .await?;
         }
         exchange.write(action.reply).await;
         match action.forward {
@@ -172,9 +192,14 @@ impl Client {
     }
 
     async fn take(self: &Arc<Self>, line: Bytes, calls: &mut JoinSet<()>) {
-        let Some((body, ticket)) = self.admit(line).await else { return };
+        let Some((body, ticket)) = self.admit(line).await else {
+            return;
+        };
         let outline = Outline::of(&body);
-        if let Some(stream) = outline.cancels.as_ref().and_then(|id| self.streams.lock().remove(id))
+        if let Some(stream) = outline
+            .cancels
+            .as_ref()
+            .and_then(|id| self.streams.lock().remove(id))
         {
             return stream.abort();
         }
@@ -209,14 +234,16 @@ impl Client {
                         exchange
                             .give_up(&ticket, "found that the server's session had expired")
                             .await;
-                        let Some(admitted) = self.admit(body).await else { return };
+                        let Some(admitted) = self.admit(body).await else {
+                            return;
+                        };
                         (body, ticket) = admitted;
                     }
                     self.post(outline, &body).await
                 }
-                Err(why) => {
-                    Err(format!("found that the server's session had expired, and then {why}"))
-                }
+                Err(why) => Err(format!(
+                    "found that the server's session had expired, and then {why}"
+                )),
             };
         }
         let outcome = match sent {
@@ -227,7 +254,11 @@ impl Client {
             Ok(()) if outline.method == INITIALIZED => self.start_listening(),
             Ok(()) => {}
             Err(why) if ticket.is_empty() => say(&format!("mcp-receipt {why}")),
-            Err(why) => self.exchange().write(self.exchange().give_up(&ticket, &why).await).await,
+            Err(why) => {
+                self.exchange()
+                    .write(self.exchange().give_up(&ticket, &why).await)
+                    .await
+            }
         }
     }
 
@@ -235,7 +266,9 @@ impl Client {
         let exchange = self.exchange();
         let mut headers = exchange.base.clone();
         outline.mirror(&self.parameters.lock(), &mut headers);
-        let answer = exchange.post(&headers, body.clone(), outline.is_endless()).await?;
+        let answer = exchange
+            .post(&headers, body.clone(), outline.is_endless())
+            .await?;
         if let Some(id) = answer
             .response
             .headers()
@@ -258,7 +291,11 @@ impl Client {
         let (status, mut position, mut fruitless) =
             (answer.response.status(), Position::default(), 0);
         if !answer.is_stream() {
-            let body = answer.next().await?.and_then(|event| event.data).unwrap_or_default();
+            let body = answer
+                .next()
+                .await?
+                .and_then(|event| event.data)
+                .unwrap_or_default();
             let why = unanswered(status, &body);
             let passed = self.receive(exchange, body, outline).await;
             let awaits = exchange.awaits(ticket).await;
@@ -267,17 +304,25 @@ impl Client {
                 .write(passed.filter(|_| !ticket.is_empty() && (status.is_success() || !awaits)))
                 .await;
             return match awaits || (ticket.is_empty() && !status.is_success()) {
-                true if outline.method == "initialize" => {
-                    Err(self.upstream.diagnose(&self.session, status).await.unwrap_or(why))
-                }
+                true if outline.method == "initialize" => Err(self
+                    .upstream
+                    .diagnose(&self.session, status)
+                    .await
+                    .unwrap_or(why)),
                 true => Err(why),
                 false => Ok(()),
             };
         }
         while !ticket.is_empty() {
             let before = position.last_id.clone();
-            let read = self.read(exchange, &mut answer, outline, Some(ticket), &mut position).await;
-            fruitless = if position.last_id == before { fruitless + 1 } else { 0 };
+            let read = self
+                .read(exchange, &mut answer, outline, Some(ticket), &mut position)
+                .await;
+            fruitless = if position.last_id == before {
+                fruitless + 1
+            } else {
+                0
+            };
             if !exchange.awaits(ticket).await {
                 break;
             } else if position.last_id.is_none()
@@ -288,7 +333,10 @@ impl Client {
                 return read.and(Err(CLOSED_EARLY.to_owned()));
             }
             sleep(position.pause.unwrap_or(PAUSE)).await;
-            answer = self.open_stream(&position, false).await?.ok_or(CLOSED_EARLY)?;
+            answer = self
+                .open_stream(&position, false)
+                .await?
+                .ok_or(CLOSED_EARLY)?;
         }
         Ok(())
     }
@@ -302,14 +350,20 @@ impl Client {
         position: &mut Position,
     ) -> Result<(), String> {
         while let Some(event) = answer.next().await? {
-            position.last_id =
-                event.id.and_then(|id| id.try_into().ok()).or(position.last_id.take());
-            let pause = event.retry.and_then(|millis| str::from_utf8(&millis).ok()?.parse().ok());
+            position.last_id = event
+                .id
+                .and_then(|id| id.try_into().ok())
+                .or(position.last_id.take());
+            let pause = event
+                .retry
+                .and_then(|millis| str::from_utf8(&millis).ok()?.parse().ok());
             position.pause = pause
                 .map(|millis| Duration::from_millis(millis).min(LONGEST_PAUSE))
                 .or(position.pause);
             let Some(message) = event.data else { continue };
-            exchange.write(self.receive(exchange, message, outline).await).await;
+            exchange
+                .write(self.receive(exchange, message, outline).await)
+                .await;
             if let Some(ticket) = ticket
                 && !exchange.awaits(ticket).await
             {
@@ -349,10 +403,17 @@ impl Client {
         is_endless: bool,
     ) -> Result<Option<Answer>, String> {
         let mut headers = self.exchange().base;
-        position.last_id.clone().map(|id| headers.insert("last-event-id", id));
+        position
+            .last_id
+            .clone()
+            .map(|id| headers.insert("last-event-id", id));
         let answer = self
             .upstream
-            .send(&self.session, (Method::GET, &headers, Bytes::new()), is_endless)
+            .send(
+                &self.session,
+                (Method::GET, &headers, Bytes::new()),
+                is_endless,
+            )
             .await?;
         Ok(Some(answer)
             .filter(|answer| answer.response.status().is_success() && answer.is_stream()))
@@ -383,8 +444,14 @@ impl Client {
                     }
                     Err(_) => failures.saturating_add(1),
                 };
-                sleep(position.pause.unwrap_or(PAUSE).max(PAUSE * failures).min(LONGEST_PAUSE))
-                    .await;
+                sleep(
+                    position
+                        .pause
+                        .unwrap_or(PAUSE)
+                        .max(PAUSE * failures)
+                        .min(LONGEST_PAUSE),
+                )
+                .await;
             }
         };
         self.listener
@@ -400,7 +467,9 @@ impl Client {
         if self.headers.lock().get(SESSION) != Some(expired) {
             return Ok(());
         }
-        let id = Envelope::of(Side::Host, &greeting).id.ok_or("had no greeting to repeat")?;
+        let id = Envelope::of(Side::Host, &greeting)
+            .id
+            .ok_or("had no greeting to repeat")?;
         let again = id.replaced_in(&greeting, br#""mcp-receipt-renewal""#);
         let initialized = format!(r#"{{"jsonrpc":"2.0","method":"{INITIALIZED}"}}"#);
         for body in [Bytes::from(again), Bytes::from(initialized)] {
@@ -434,6 +503,9 @@ impl Client {
 
     fn exchange(&self) -> Exchange {
         let exchange = Exchange::new(&self.upstream, &self.session, 0, &self.headers.lock());
-        Exchange { host: Some(Arc::clone(&self.host)), ..exchange }
+        Exchange {
+            host: Some(Arc::clone(&self.host)),
+            ..exchange
+        }
     }
 }

@@ -85,8 +85,10 @@ impl Upstream {
                     token = self.login.token(rejected.as_deref()).await?;
                 }
             }
-            let sent =
-                token.iter().fold(request, |request, token| request.bearer_auth(token)).send();
+            let sent = token
+                .iter()
+                .fold(request, |request, token| request.bearer_auth(token))
+                .send();
             let response = timeout(limit, sent).await.map_err(|_| silent(limit))?;
             let response = response
                 .map_err(|error| format!("got no answer from the server: {}", explain(error)))?;
@@ -100,9 +102,13 @@ impl Upstream {
                         continue;
                     }
                     let recorded = blocking(move || {
-                        session.redirected(&place).map_err(|error| error.to_string())
+                        session
+                            .redirected(&place)
+                            .map_err(|error| error.to_string())
                     });
-                    recorded.await.map_err(|why| format!("didn't follow a redirect: {why}"))?;
+                    recorded
+                        .await
+                        .map_err(|why| format!("didn't follow a redirect: {why}"))?;
                 }
                 _ => {
                     if !headers_have_session && response.headers().contains_key(SESSION) {
@@ -126,8 +132,10 @@ impl Upstream {
     ) -> Option<String> {
         let headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(EVENT_STREAM))]);
         let first_kind = async {
-            let mut answer =
-                self.send(session, (Method::GET, &headers, Bytes::new()), false).await.ok()?;
+            let mut answer = self
+                .send(session, (Method::GET, &headers, Bytes::new()), false)
+                .await
+                .ok()?;
             loop {
                 let event = answer.next().await.ok()??;
                 if event.data.is_some() {
@@ -157,8 +165,10 @@ impl Upstream {
 }
 
 fn next_stop(from: &Url, response: &Response) -> Result<Url, String> {
-    let location =
-        response.headers().get(LOCATION).and_then(|value| from.join(value.to_str().ok()?).ok());
+    let location = response
+        .headers()
+        .get(LOCATION)
+        .and_then(|value| from.join(value.to_str().ok()?).ok());
     let is_safe = |to: &Url| to.scheme() == "https" || to.scheme() == from.scheme();
     location
         .filter(is_safe)
@@ -167,7 +177,10 @@ fn next_stop(from: &Url, response: &Response) -> Result<Url, String> {
 
 impl Answer {
     fn new(response: Response, patience: Duration) -> Self {
-        let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+        let kind = response
+            .headers()
+            .get(CONTENT_TYPE)
+            .and_then(|kind| kind.to_str().ok());
         let is_stream = kind.is_some_and(|kind| kind.to_ascii_lowercase().contains(EVENT_STREAM));
         Self {
             response,
@@ -196,7 +209,9 @@ impl Answer {
                 .map(|body| Some(Event::of(body)));
         };
         while parser.ready.is_empty() {
-            let Some(bytes) = chunk(&mut self.response, self.patience).await? else { break };
+            let Some(bytes) = chunk(&mut self.response, self.patience).await? else {
+                break;
+            };
             self.heard = Instant::now();
             parser.push(&bytes);
             if parser.held() > MAX_MESSAGE_BYTES {
@@ -223,7 +238,9 @@ pub(super) async fn read_all(
 }
 
 async fn chunk(response: &mut Response, patience: Duration) -> Result<Option<Bytes>, String> {
-    let chunk = timeout(patience, response.chunk()).await.map_err(|_| silent(patience))?;
+    let chunk = timeout(patience, response.chunk())
+        .await
+        .map_err(|_| silent(patience))?;
     chunk.map_err(|error| format!("lost the connection to the server: {}", explain(error)))
 }
 

@@ -51,25 +51,39 @@ pub(super) fn around(server: &Command) -> io::Result<Command> {
 
 pub(super) fn run_if_asked() {
     let arguments: Vec<OsString> = env::args_os().skip(1).collect();
-    let [flag, parent, program, rest @ ..] = arguments.as_slice() else { return };
+    let [flag, parent, program, rest @ ..] = arguments.as_slice() else {
+        return;
+    };
     if flag != ARGUMENT {
         return;
     }
-    let parent =
-        parent.to_str().and_then(|parent| Pid::from_raw(parent.parse().ok().filter(|id| *id > 0)?));
+    let parent = parent
+        .to_str()
+        .and_then(|parent| Pid::from_raw(parent.parse().ok().filter(|id| *id > 0)?));
     match guard(parent, Command::new(program).args(rest)) {
         Ok(status) => exit_as(status),
         Err(error) => {
-            say(&format!("mcp-receipt: can't start {}: {error}", program.display()));
+            say(&format!(
+                "mcp-receipt: can't start {}: {error}",
+                program.display()
+            ));
             // As shells do.
-            process::exit(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+            process::exit(if error.kind() == io::ErrorKind::NotFound {
+                127
+            } else {
+                126
+            })
         }
     }
 }
 
 fn guard(parent: Option<Pid>, server: &mut Command) -> io::Result<ExitStatus> {
-    let mut signals =
-        Signals::new(RELAYED.into_iter().chain([KILL_ORDER, Signal::CHILD]).map(Signal::as_raw))?;
+    let mut signals = Signals::new(
+        RELAYED
+            .into_iter()
+            .chain([KILL_ORDER, Signal::CHILD])
+            .map(Signal::as_raw),
+    )?;
     let (sender, received) = mpsc::channel();
     spawn(move || signals.forever().for_each(|signal| _ = sender.send(signal)))?;
     let nothing = File::options().read(true).write(true).open("/dev/null")?;
@@ -80,7 +94,11 @@ fn guard(parent: Option<Pid>, server: &mut Command) -> io::Result<ExitStatus> {
 
     let mut status = None;
     while status.is_none() && getppid() == parent {
-        let _ = match received.recv_timeout(PARENT_CHECK).ok().and_then(Signal::from_named_raw) {
+        let _ = match received
+            .recv_timeout(PARENT_CHECK)
+            .ok()
+            .and_then(Signal::from_named_raw)
+        {
             None | Some(Signal::CHILD) => Ok(()),
             Some(KILL_ORDER) => {
                 kill_process_group(server, Signal::KILL).and(kill_process(server, Signal::KILL))
@@ -133,12 +151,19 @@ fn reap(mut exited: impl FnMut(Pid, ExitStatus)) -> bool {
 /// Empty where there is no `/proc`, and there no orphan is adopted either.
 fn children() -> impl Iterator<Item = Pid> {
     let own = getpid().as_raw_nonzero().to_string();
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |entry| {
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        let stat = fs::read(entry.path().join("stat")).ok()?;
-        // The parent is the second field after the name, which may itself hold anything.
-        let parent =
-            stat.rsplit(|&byte| byte == b')').next()?.split(|&byte| byte == b' ').nth(2)?;
-        (parent == own.as_bytes()).then_some(pid)
-    })
+    fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(move |entry| {
+            let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+            let stat = fs::read(entry.path().join("stat")).ok()?;
+            // The parent is the second field after the name, which may itself hold anything.
+            let parent = stat
+                .rsplit(|&byte| byte == b')')
+                .next()?
+                .split(|&byte| byte == b' ')
+                .nth(2)?;
+            (parent == own.as_bytes()).then_some(pid)
+        })
 }

@@ -25,8 +25,14 @@ use crate::{
 };
 
 /// The signals that the server gets in our place.
-const RELAYED: [Signal; 6] =
-    [Signal::TERM, Signal::INT, Signal::QUIT, Signal::HUP, Signal::USR1, Signal::USR2];
+const RELAYED: [Signal; 6] = [
+    Signal::TERM,
+    Signal::INT,
+    Signal::QUIT,
+    Signal::HUP,
+    Signal::USR1,
+    Signal::USR2,
+];
 
 /// Call it first in `main`. In the copy of this program that guards a server, it never returns.
 pub fn init() -> Result<(), Error> {
@@ -42,7 +48,13 @@ pub fn init() -> Result<(), Error> {
 pub fn exit_as(status: ExitStatus) -> ! {
     if let Some(signal) = status.signal() {
         // Our core dump would hold the signing key.
-        let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+        let _ = setrlimit(
+            Resource::Core,
+            Rlimit {
+                current: Some(0),
+                maximum: Some(0),
+            },
+        );
         let _ = signal_hook::low_level::emulate_default_handler(signal);
     }
     process::exit(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
@@ -51,7 +63,11 @@ pub fn exit_as(status: ExitStatus) -> ! {
 /// For a server that is no process, and so can't be sent them.
 pub(crate) fn report_interrupts(events: Sender<Event>) -> io::Result<()> {
     let mut signals = Signals::new([Signal::TERM, Signal::INT].map(Signal::as_raw))?;
-    spawn(move || signals.forever().for_each(|_| _ = events.send(Event::Interrupted)))
+    spawn(move || {
+        signals
+            .forever()
+            .for_each(|_| _ = events.send(Event::Interrupted))
+    })
 }
 
 /// Whether the host has closed our stdin, even if we have not read to its end.
@@ -92,9 +108,15 @@ impl Server {
             .stdout(Stdio::piped())
             .process_group(0)
             .spawn()?;
-        let (input, output) =
-            child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        let server = Self { guard: Pid::from_child(&child), reaped: Arc::default() };
+        let (input, output) = child
+            .stdin
+            .take()
+            .zip(child.stdout.take())
+            .ok_or(io::ErrorKind::BrokenPipe)?;
+        let server = Self {
+            guard: Pid::from_child(&child),
+            reaped: Arc::default(),
+        };
 
         let (relay, interrupts) = (server.clone(), events.clone());
         spawn(move || {
@@ -110,7 +132,10 @@ impl Server {
             let status = child.wait();
             reaped.store(true, Ordering::Release);
             // It may have been the guard itself that was killed.
-            if status.as_ref().is_ok_and(|status| status.signal() == Some(Signal::KILL.as_raw())) {
+            if status
+                .as_ref()
+                .is_ok_and(|status| status.signal() == Some(Signal::KILL.as_raw()))
+            {
                 guard::kill_descendants();
             }
             let _ = events.send(Event::Exited(status));

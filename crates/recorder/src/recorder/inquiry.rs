@@ -29,7 +29,10 @@ pub(super) struct Inquirer {
 
 impl Inquirer {
     pub(super) fn new(first_sight: &[&'static List]) -> Self {
-        Self { unread: first_sight.to_vec(), ..Self::default() }
+        Self {
+            unread: first_sight.to_vec(),
+            ..Self::default()
+        }
     }
 
     /// A server that doesn't answer must not hold up the host once more for each list.
@@ -75,16 +78,24 @@ impl Recorder {
     /// A host may also call a tool without listing first. The recorder then asks for the list,
     /// if it must know whether the tool has changed, or has the arguments that a grant bounds.
     pub fn inquire(&mut self, packet: &Packet<'_>, journal: &mut impl Journal) -> Inquiry {
-        if let Some(OwnListing { progress: Progress::Awaiting, .. }) = self.inquirer.listing {
+        if let Some(OwnListing {
+            progress: Progress::Awaiting,
+            ..
+        }) = self.inquirer.listing
+        {
             return Inquiry::Waiting;
         }
         self.skip_lists_past_first_sight(journal);
         let listing = self.inquirer.listing.take();
-        let Some((list, params)) = self.wanted(packet) else { return Inquiry::Done };
+        let Some((list, params)) = self.wanted(packet) else {
+            return Inquiry::Done;
+        };
         let (pages, cursor) = match listing.filter(|own| own.list == list) {
-            Some(OwnListing { pages, progress: Progress::Continues(cursor), .. }) => {
-                (pages, Some(cursor))
-            }
+            Some(OwnListing {
+                pages,
+                progress: Progress::Continues(cursor),
+                ..
+            }) => (pages, Some(cursor)),
             // The listing failed, or never ends.
             Some(_) => {
                 self.surfaces.seen.remove(list);
@@ -101,12 +112,19 @@ impl Recorder {
         let request = list_request(self.inquirer.requests, list, cursor, params);
         let own = Packet::own(&request, packet.scope);
         let goes_on = |ruling: Ruling<'_>| ruling.forward.is_some();
-        if !own.messages.iter().all(|message| goes_on(self.rule(&own, message, journal))) {
+        if !own
+            .messages
+            .iter()
+            .all(|message| goes_on(self.rule(&own, message, journal)))
+        {
             self.inquirer.give_up_first_sight();
             return Inquiry::Done;
         }
-        self.inquirer.listing =
-            Some(OwnListing { list, pages: pages + 1, progress: Progress::Awaiting });
+        self.inquirer.listing = Some(OwnListing {
+            list,
+            pages: pages + 1,
+            progress: Progress::Awaiting,
+        });
         Inquiry::Send(request)
     }
 
@@ -125,7 +143,9 @@ impl Recorder {
     }
 
     pub(super) fn inquiry_answered(&mut self, result: Option<Json<'_>>) {
-        let Some(own) = &mut self.inquirer.listing else { return };
+        let Some(own) = &mut self.inquirer.listing else {
+            return;
+        };
         let is_complete = self.surfaces.current.contains(own.list);
         own.progress = match result.and_then(surface::next_cursor) {
             Some(cursor) if !is_complete && own.pages < MAX_PAGES => {
@@ -163,10 +183,13 @@ impl Recorder {
             return None;
         }
         let requests = || {
-            packet.messages.iter().filter_map(|message| match &message.shape {
-                Shape::Call(invocation) => Some((message.id, invocation)),
-                _ => None,
-            })
+            packet
+                .messages
+                .iter()
+                .filter_map(|message| match &message.shape {
+                    Shape::Call(invocation) => Some((message.id, invocation)),
+                    _ => None,
+                })
         };
         let unread = requests()
             .find_map(|(id, request)| Some((id.and(self.unread(request))?, request.params)));
@@ -180,10 +203,14 @@ impl Recorder {
         if ["initialize", mcp::DISCOVER, mcp::PING].contains(&request.method.as_str()) {
             return None;
         }
-        self.inquirer.unread.iter().copied().find(|list| match list.method {
-            mcp::DISCOVER => request.params.and_then(mcp::revision_of).is_some(),
-            method => method == request.method || !self.surfaces.lacks(list),
-        })
+        self.inquirer
+            .unread
+            .iter()
+            .copied()
+            .find(|list| match list.method {
+                mcp::DISCOVER => request.params.and_then(mcp::revision_of).is_some(),
+                method => method == request.method || !self.surfaces.lacks(list),
+            })
     }
 
     /// The list that `request` calls on, if this session has not seen it as it is now.
@@ -196,11 +223,20 @@ impl Recorder {
     }
 
     fn needs_definition(&self, invocation: &Invocation<'_>) -> bool {
-        let tool = invocation.name.as_deref().filter(|_| invocation.method == "tools/call");
+        let tool = invocation
+            .name
+            .as_deref()
+            .filter(|_| invocation.method == "tools/call");
         self.rules.block.is_some()
-            || self.rules.grant.as_ref().zip(tool).is_some_and(|((policy, _), tool)| {
-                policy.bounded_arguments(tool).next().is_some() && policy.names(Kind::Tools, tool)
-            })
+            || self
+                .rules
+                .grant
+                .as_ref()
+                .zip(tool)
+                .is_some_and(|((policy, _), tool)| {
+                    policy.bounded_arguments(tool).next().is_some()
+                        && policy.names(Kind::Tools, tool)
+                })
     }
 }
 
@@ -223,8 +259,13 @@ fn list_request(
         .filter_map(|(key, value)| Some(member(key, value?.raw())))
         .collect();
     let meta = (!meta.is_empty()).then(|| member("_meta", &object(meta)));
-    let params =
-        object(cursor.map(|cursor| member("cursor", &cursor)).into_iter().chain(meta).collect());
+    let params = object(
+        cursor
+            .map(|cursor| member("cursor", &cursor))
+            .into_iter()
+            .chain(meta)
+            .collect(),
+    );
     let head = format!(
         r#"{{"jsonrpc":"2.0","id":"mcp-receipt-{number}","method":"{}","params":"#,
         list.method

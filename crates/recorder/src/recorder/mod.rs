@@ -115,16 +115,34 @@ struct Ruling<'a> {
 
 impl<'a> Ruling<'a> {
     fn pass(message: &Message<'a>) -> Self {
-        Self { forward: Some(message.raw.into()), ..Self::default() }
+        Self {
+            forward: Some(message.raw.into()),
+            ..Self::default()
+        }
     }
 
     fn objecting(call: &Call, id: Option<Id<'_>>, objection: &Objection) -> Self {
-        let Objection { code, reason, advice, .. } = objection;
-        let what: String = call.name.as_ref().unwrap_or(&call.method).chars().take(128).collect();
+        let Objection {
+            code,
+            reason,
+            advice,
+            ..
+        } = objection;
+        let what: String = call
+            .name
+            .as_ref()
+            .unwrap_or(&call.method)
+            .chars()
+            .take(128)
+            .collect();
         let complaint = format!("refused `{what}`: {reason}");
         let reply =
             id.map(|id| reply::error(Some(id), *code, format!("{complaint}. {advice}").trim_end()));
-        Self { reply, complaint: Some(complaint), ..Self::default() }
+        Self {
+            reply,
+            complaint: Some(complaint),
+            ..Self::default()
+        }
     }
 }
 
@@ -133,7 +151,14 @@ impl Recorder {
     pub fn new(session: u64, server: Hash, rules: Rules) -> Self {
         let inquirer = Inquirer::new(&rules.first_sight);
         let surfaces = Surfaces::lacking(&rules.lacking);
-        Self { session, server, rules, inquirer, surfaces, ..Self::default() }
+        Self {
+            session,
+            server,
+            rules,
+            inquirer,
+            surfaces,
+            ..Self::default()
+        }
     }
 
     /// Later receipts carry this server digest.
@@ -161,22 +186,36 @@ impl Recorder {
             };
         }
         self.packets += 1;
-        let rulings: Vec<Ruling<'_>> =
-            packet.messages.iter().map(|message| self.rule(packet, message, journal)).collect();
-        let forward =
-            if rulings.iter().all(|ruling| matches!(ruling.forward, Some(Cow::Borrowed(_)))) {
-                Forward::Unchanged
-            } else {
-                let kept: Vec<_> =
-                    rulings.iter().filter_map(|ruling| ruling.forward.as_ref()).collect();
-                reply::join(packet.is_batch, &kept).map_or(Forward::Nothing, Forward::Replaced)
-            };
-        let replies: Vec<_> = rulings.iter().filter_map(|ruling| ruling.reply.as_ref()).collect();
+        let rulings: Vec<Ruling<'_>> = packet
+            .messages
+            .iter()
+            .map(|message| self.rule(packet, message, journal))
+            .collect();
+        let forward = if rulings
+            .iter()
+            .all(|ruling| matches!(ruling.forward, Some(Cow::Borrowed(_))))
+        {
+            Forward::Unchanged
+        } else {
+            let kept: Vec<_> = rulings
+                .iter()
+                .filter_map(|ruling| ruling.forward.as_ref())
+                .collect();
+            reply::join(packet.is_batch, &kept).map_or(Forward::Nothing, Forward::Replaced)
+        };
+        let replies: Vec<_> = rulings
+            .iter()
+            .filter_map(|ruling| ruling.reply.as_ref())
+            .collect();
         let complaint = rulings.iter().find_map(|ruling| ruling.complaint.clone());
         let opened = rulings.iter().filter_map(|ruling| ruling.opened).collect();
-        let passed = packet.messages.iter().zip(&rulings).filter(|(message, ruling)| {
-            matches!(message.shape, Shape::Call(_)) && ruling.forward.is_some()
-        });
+        let passed = packet
+            .messages
+            .iter()
+            .zip(&rulings)
+            .filter(|(message, ruling)| {
+                matches!(message.shape, Shape::Call(_)) && ruling.forward.is_some()
+            });
         let requests = passed
             .filter_map(|(message, _)| message.id)
             .map(|id| (self.slot(packet.from, id.key), id.raw.to_vec()));
@@ -198,7 +237,9 @@ impl Recorder {
 
     /// Forgets the calls of a `step` whose entries could not be synced, and which so never go on.
     pub fn withdraw(&mut self, step: &Step) {
-        step.opened.iter().for_each(|slot| drop(self.open.remove(slot)));
+        step.opened
+            .iter()
+            .for_each(|slot| drop(self.open.remove(slot)));
     }
 
     /// How many of the host's requests await a response, endless subscriptions aside.
@@ -222,15 +263,26 @@ impl Recorder {
 
     /// Ends the session: each open call gets a `lost` result.
     pub fn close(self, reason: &str, journal: &mut impl Journal) -> Result<(), String> {
-        let mut lost: Vec<u64> = self.open.into_values().filter_map(|call| call.seq).collect();
+        let mut lost: Vec<u64> = self
+            .open
+            .into_values()
+            .filter_map(|call| call.seq)
+            .collect();
         lost.sort_unstable();
         for call in lost {
             journal.append(|_| unanswered(call, Outcome::Lost))?;
         }
-        let counted =
-            self.counted.into_iter().map(|(sort, count)| (sort.to_owned(), count)).collect();
+        let counted = self
+            .counted
+            .into_iter()
+            .map(|(sort, count)| (sort.to_owned(), count))
+            .collect();
         journal
-            .append(|_| Close { session: self.session, reason: reason.to_owned(), counted })
+            .append(|_| Close {
+                session: self.session,
+                reason: reason.to_owned(),
+                counted,
+            })
             .map(drop)
     }
 
@@ -272,19 +324,36 @@ impl Recorder {
                     Some(error),
                     journal,
                 );
-                Ruling { reply: ruling.reply.filter(|_| from == Side::Host), ..ruling }
+                Ruling {
+                    reply: ruling.reply.filter(|_| from == Side::Host),
+                    ..ruling
+                }
             }
-            (Shape::Ambiguous { invocation, reason, is_response }, id) => {
+            (
+                Shape::Ambiguous {
+                    invocation,
+                    reason,
+                    is_response,
+                },
+                id,
+            ) => {
                 let text =
                     format!("refused a message that parsers could read differently: {reason}");
                 let error = id.map(|id| reply::error(Some(id), INVALID_REQUEST, &text));
                 let ruling = self.refuse(from, message, invocation, reason, error, journal);
-                if *is_response { self.answer_instead(from, id, ruling, journal) } else { ruling }
+                if *is_response {
+                    self.answer_instead(from, id, ruling, journal)
+                } else {
+                    ruling
+                }
             }
         }
     }
 
-    #[expect(clippy::result_large_err, reason = "both sides are entries, and neither travels")]
+    #[expect(
+        clippy::result_large_err,
+        reason = "both sides are entries, and neither travels"
+    )]
     fn request<'a>(
         &mut self,
         &Packet { from, is_own, .. }: &Packet<'_>,
@@ -306,8 +375,11 @@ impl Recorder {
             (self.open.len() >= MAX_OPEN_CALLS).then_some("65,536 calls are open already")
         };
         if let Some(reason) = obstacle {
-            let error =
-                reply::error(Some(id), INVALID_REQUEST, &format!("refused this call: {reason}"));
+            let error = reply::error(
+                Some(id),
+                INVALID_REQUEST,
+                &format!("refused this call: {reason}"),
+            );
             return self.refuse(from, message, invocation, reason, Some(error), journal);
         }
         let task = mcp::task_of(&invocation.method, invocation.params);
@@ -340,7 +412,11 @@ impl Recorder {
                 continues,
                 task: task.map(|task| view.tag(&task)),
                 own: is_own,
-                ..self.call(from, invocation, view.commit_to(message.raw, &message.digest))
+                ..self.call(
+                    from,
+                    invocation,
+                    view.commit_to(message.raw, &message.digest),
+                )
             };
             let Some(objection) = self.objection(&call, invocation.params, view) else {
                 return Ok(call);
@@ -353,8 +429,17 @@ impl Recorder {
                 if from == Side::Host {
                     open.asked = self.surfaces.ask(&invocation.method, invocation.params);
                 }
-                self.open.insert(slot, OpenCall { seq: Some(seq), ..open });
-                Ruling { opened: Some(slot), ..Ruling::pass(message) }
+                self.open.insert(
+                    slot,
+                    OpenCall {
+                        seq: Some(seq),
+                        ..open
+                    },
+                );
+                Ruling {
+                    opened: Some(slot),
+                    ..Ruling::pass(message)
+                }
             }
             (Ok(_), Some(ruling)) => ruling,
             (Err(reason), _) => self.unrecordable(Some(id), &reason),
@@ -380,8 +465,14 @@ impl Recorder {
         self.rules.grant.as_ref().filter(|_| !asks.is_empty())?;
         self.deny(message, journal, |recorder, view| {
             let (method, objection) = recorder.denied_ask(asks, view)?;
-            let asked = Invocation { method: method.to_owned(), ..Invocation::default() };
-            Some((recorder.call(Side::Server, &asked, Hash::default()), objection))
+            let asked = Invocation {
+                method: method.to_owned(),
+                ..Invocation::default()
+            };
+            Some((
+                recorder.call(Side::Server, &asked, Hash::default()),
+                objection,
+            ))
         })
     }
 
@@ -396,7 +487,10 @@ impl Recorder {
         let recorded = denied.and_then(|(call, objection)| {
             let ruling = Ruling::objecting(&call, message.id, &objection);
             journal.append(|view| {
-                let call = Call { request: view.commit_to(message.raw, &message.digest), ..call };
+                let call = Call {
+                    request: view.commit_to(message.raw, &message.digest),
+                    ..call
+                };
                 refusal(call, objection, ruling.reply.as_deref(), view)
             })?;
             Ok(ruling)
@@ -414,10 +508,16 @@ impl Recorder {
         journal: &mut impl Journal,
     ) -> Ruling<'a> {
         let appended = journal.append(|view| Refusal {
-            call: self.call(from, invocation, view.commit_to(message.raw, &message.digest)),
+            call: self.call(
+                from,
+                invocation,
+                view.commit_to(message.raw, &message.digest),
+            ),
             reason: reason.to_owned(),
             denied: None,
-            response: reply.as_ref().map(|reply| view.commit_to(reply, &Hash::of(reply))),
+            response: reply
+                .as_ref()
+                .map(|reply| view.commit_to(reply, &Hash::of(reply))),
         });
         if appended.is_err() {
             self.count("unrecorded");
@@ -430,8 +530,10 @@ impl Recorder {
     }
 
     fn call(&self, from: Side, invocation: &Invocation<'_>, request: Hash) -> Call {
-        let (method, name) =
-            (mcp::recordable(&invocation.method), invocation.name.as_deref().map(mcp::recordable));
+        let (method, name) = (
+            mcp::recordable(&invocation.method),
+            invocation.name.as_deref().map(mcp::recordable),
+        );
         Call {
             session: self.session,
             server: self.server,
@@ -452,7 +554,12 @@ impl Recorder {
     }
 
     fn notice(&self, from: Side, message: Hash) -> Notice {
-        Notice { session: self.session, message, from, ..Notice::default() }
+        Notice {
+            session: self.session,
+            message,
+            from,
+            ..Notice::default()
+        }
     }
 
     fn unrecorded(&mut self, complaint: String) -> String {
@@ -467,7 +574,12 @@ impl Recorder {
 
 fn refusal(call: Call, objection: Objection, reply: Option<&[u8]>, view: &dyn View) -> Refusal {
     let response = reply.map(|reply| view.commit_to(reply, &Hash::of(reply)));
-    Refusal { call, reason: objection.reason, denied: objection.denied, response }
+    Refusal {
+        call,
+        reason: objection.reason,
+        denied: objection.denied,
+        response,
+    }
 }
 
 fn unanswered(call: u64, outcome: Outcome) -> CallResult {

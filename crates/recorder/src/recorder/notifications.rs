@@ -31,11 +31,16 @@ impl Recorder {
         }
         self.surfaces.note_notification(method);
         let task = mcp::task_of(method, *params);
-        let cancelled =
-            if method == mcp::CANCELLED { self.cancelled_call(from, *params) } else { None };
+        let cancelled = if method == mcp::CANCELLED {
+            self.cancelled_call(from, *params)
+        } else {
+            None
+        };
         let mut recorded = journal.append(|view| Notice {
             method: Some(mcp::recordable(method)),
-            call: cancelled.map(|(_, call)| call).or_else(|| self.tasks.get(&task?)),
+            call: cancelled
+                .map(|(_, call)| call)
+                .or_else(|| self.tasks.get(&task?)),
             task: task.map(|task| view.tag(&task)),
             ..self.notice(from, view.commit_to(message.raw, &message.digest))
         });
@@ -44,10 +49,19 @@ impl Recorder {
                 recorded.and_then(|_| journal.append(|_| unanswered(call, Outcome::Cancelled)));
             if recorded.is_ok() {
                 let asked = self.open.remove(&slot).and_then(|open| open.asked);
-                self.ended.insert(slot, Ended { call, asked, was_answered: false });
+                self.ended.insert(
+                    slot,
+                    Ended {
+                        call,
+                        asked,
+                        was_answered: false,
+                    },
+                );
             }
         }
-        let Err(reason) = recorded else { return Ruling::pass(message) };
+        let Err(reason) = recorded else {
+            return Ruling::pass(message);
+        };
         let complaint = Some(self.unrecorded(format!("couldn't record a notification: {reason}")));
         // Work must be stoppable even when nothing can be recorded.
         Ruling {
@@ -70,11 +84,16 @@ impl Recorder {
             let asks = mcp::asks(invocation.params.filter(|_| from == Side::Server), None);
             return self
                 .deny_asks(message, &asks, journal)
-                .map(|ruling| Ruling { reply: None, ..ruling });
+                .map(|ruling| Ruling {
+                    reply: None,
+                    ..ruling
+                });
         }
         self.deny(message, journal, |recorder, view| {
             let call = recorder.call(from, invocation, Hash::default());
-            recorder.objection(&call, invocation.params, view).map(|objection| (call, objection))
+            recorder
+                .objection(&call, invocation.params, view)
+                .map(|objection| (call, objection))
         })
     }
 

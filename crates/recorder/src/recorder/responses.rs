@@ -29,22 +29,45 @@ impl Recorder {
         error: Option<Json<'a>>,
         journal: &mut impl Journal,
     ) -> Ruling<'a> {
-        let asks = if from == Side::Server { mcp::asks(result, error) } else { Vec::new() };
+        let asks = if from == Side::Server {
+            mcp::asks(result, error)
+        } else {
+            Vec::new()
+        };
         if let Some(refused) = self.deny_asks(message, &asks, journal) {
             return self.answer_instead(from, message.id, refused, journal);
         }
         let slot = self.answered_slot(from, message.id);
         if result.is_some_and(|result| self.is_too_long(from, slot, message.id, result)) {
             let text = format!("refused a response: {TOO_MANY_ITEMS}");
-            let error = message.id.map(|id| reply::error(Some(id), INTERNAL_ERROR, &text));
-            let refused =
-                self.refuse(from, message, &Invocation::default(), TOO_MANY_ITEMS, error, journal);
+            let error = message
+                .id
+                .map(|id| reply::error(Some(id), INTERNAL_ERROR, &text));
+            let refused = self.refuse(
+                from,
+                message,
+                &Invocation::default(),
+                TOO_MANY_ITEMS,
+                error,
+                journal,
+            );
             return self.answer_instead(from, message.id, refused, journal);
         }
         let open = slot.and_then(|slot| self.open.remove_entry(&slot));
-        let Some((slot, call)) = open else { return self.unasked(from, message, result, journal) };
-        let Some(seq) = call.seq else { return Ruling::pass(message) };
-        self.ended.insert(slot, Ended { call: seq, asked: call.asked, was_answered: true });
+        let Some((slot, call)) = open else {
+            return self.unasked(from, message, result, journal);
+        };
+        let Some(seq) = call.seq else {
+            return Ruling::pass(message);
+        };
+        self.ended.insert(
+            slot,
+            Ended {
+                call: seq,
+                asked: call.asked,
+                was_answered: true,
+            },
+        );
         let recorded = self.result(from, (seq, &call), message, result, asks, journal);
         if call.is_own {
             if call.is_inquiry() {
@@ -62,7 +85,11 @@ impl Recorder {
                 let forward = Some(reply::error(message.id, INTERNAL_ERROR, &text).into());
                 // It stays open, to be `lost` if the log recovers before the session ends.
                 self.open.insert(slot, call);
-                Ruling { forward, complaint: Some(text), ..Ruling::default() }
+                Ruling {
+                    forward,
+                    complaint: Some(text),
+                    ..Ruling::default()
+                }
             }
         }
     }
@@ -77,9 +104,15 @@ impl Recorder {
         mut asks: Vec<String>,
         journal: &mut impl Journal,
     ) -> Result<Option<Vec<u8>>, String> {
-        let Answer { outcome, task, round, version } = Answer::read(&call.method, result);
+        let Answer {
+            outcome,
+            task,
+            round,
+            version,
+        } = Answer::read(&call.method, result);
         if from == Side::Server && result.is_some() {
-            self.surfaces.record_version(self.session, version, journal)?;
+            self.surfaces
+                .record_version(self.session, version, journal)?;
             // By now the server has said what version it is, if it ever will.
             self.may_have_drifted |= !std::mem::replace(&mut self.has_answered, true);
         }
@@ -107,8 +140,11 @@ impl Recorder {
             session: task.filter(|_| from == Side::Server).map(|_| self.session),
             asks,
         })?;
-        task.into_iter().for_each(|task| self.tasks.insert(task, seq));
-        round.into_iter().for_each(|round| self.rounds.insert(round, seq));
+        task.into_iter()
+            .for_each(|task| self.tasks.insert(task, seq));
+        round
+            .into_iter()
+            .for_each(|round| self.rounds.insert(round, seq));
         Ok(filtered)
     }
 
@@ -127,7 +163,9 @@ impl Recorder {
         let recorded = result
             .map_or(Ok(()), |result| {
                 let lists = self.mistakable_lists(ended, result);
-                lists.into_iter().try_for_each(|asked| self.advertised(asked, result, journal))
+                lists
+                    .into_iter()
+                    .try_for_each(|asked| self.advertised(asked, result, journal))
             })
             .and_then(|()| {
                 journal.append(|view| Notice {
@@ -150,7 +188,9 @@ impl Recorder {
     /// The call that a response from `from` comes too late for.
     fn ended_call(&self, from: Side, id: Option<Id<'_>>) -> Option<Ended> {
         let key = id?.key;
-        [key, key.retyped()].iter().find_map(|key| self.ended.get(&self.slot(from.peer(), *key)))
+        [key, key.retyped()]
+            .iter()
+            .find_map(|key| self.ended.get(&self.slot(from.peer(), *key)))
     }
 
     /// The lists that a client could take a result for, though it answers no open call.
@@ -161,7 +201,10 @@ impl Recorder {
         };
         awaited.sort_by_key(|asked| asked.list.method);
         awaited.dedup_by_key(|asked| asked.list.method);
-        awaited.into_iter().filter_map(|asked| asked.mistaken_for(result)).collect()
+        awaited
+            .into_iter()
+            .filter_map(|asked| asked.mistaken_for(result))
+            .collect()
     }
 
     /// Whether `result` would be recorded as a page that takes its list past the limit.
@@ -179,7 +222,9 @@ impl Recorder {
             }
             None => Vec::new(),
         };
-        lists.into_iter().any(|asked| self.surfaces.is_too_long(asked, result))
+        lists
+            .into_iter()
+            .any(|asked| self.surfaces.is_too_long(asked, result))
     }
 
     fn advertised(
@@ -189,7 +234,10 @@ impl Recorder {
         journal: &mut impl Journal,
     ) -> Result<(), String> {
         // The changes on several pages are told together.
-        match self.surfaces.record_page(self.session, asked, result, journal)? {
+        match self
+            .surfaces
+            .record_page(self.session, asked, result, journal)?
+        {
             PageEnd::Last | PageEnd::EmptyCursor => self.may_have_drifted = true,
             PageEnd::Cursor => self.has_untold_page = true,
         }
@@ -201,9 +249,15 @@ impl Recorder {
     fn answered_slot(&self, from: Side, id: Option<Id<'_>>) -> Option<Slot> {
         let exact = self.slot(from.peer(), id?.key);
         // The official clients take "1" as the answer to 1, so the log must too.
-        let retyped = Some((exact.0, exact.1.retyped()))
-            .filter(|_| self.ended.get(&exact).is_none_or(|ended| ended.was_answered));
-        [Some(exact), retyped].into_iter().flatten().find(|slot| self.open.contains_key(slot))
+        let retyped = Some((exact.0, exact.1.retyped())).filter(|_| {
+            self.ended
+                .get(&exact)
+                .is_none_or(|ended| ended.was_answered)
+        });
+        [Some(exact), retyped]
+            .into_iter()
+            .flatten()
+            .find(|slot| self.open.contains_key(slot))
     }
 
     /// Sends the error for a refused response on to whoever waits for that response.
@@ -214,7 +268,9 @@ impl Recorder {
         refused: Ruling<'a>,
         journal: &mut impl Journal,
     ) -> Ruling<'a> {
-        let waiting = self.answered_slot(from, id).and_then(|slot| self.open.remove(&slot));
+        let waiting = self
+            .answered_slot(from, id)
+            .and_then(|slot| self.open.remove(&slot));
         if waiting.as_ref().is_some_and(OpenCall::is_inquiry) {
             self.inquiry_answered(None);
         }
@@ -224,7 +280,10 @@ impl Recorder {
             self.count("unrecorded");
         }
         Ruling {
-            forward: waiting.filter(|call| !call.is_own).and(refused.reply).map(Cow::Owned),
+            forward: waiting
+                .filter(|call| !call.is_own)
+                .and(refused.reply)
+                .map(Cow::Owned),
             reply: None,
             ..refused
         }

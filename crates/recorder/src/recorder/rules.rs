@@ -64,7 +64,12 @@ impl Objection {
 
     /// The grant can't be used at all. `reason` includes what to do about it.
     pub fn unusable_grant(reason: &str) -> Self {
-        Self { code: DENIED, reason: reason.to_owned(), advice: String::new(), denied: None }
+        Self {
+            code: DENIED,
+            reason: reason.to_owned(),
+            advice: String::new(),
+            denied: None,
+        }
     }
 
     /// The cause, without advice.
@@ -102,9 +107,12 @@ impl Objection {
 impl Rules {
     /// Has the recorder read each list of which the session with this standing has first sight.
     pub fn read_first_sight(&mut self, standing: Standing<'_>) {
-        self.first_sight =
-            List::to_read().filter(|list| standing.has_first_sight(list.method)).collect();
-        self.lacking = List::to_read().filter(|list| standing.lacks(list.method)).collect();
+        self.first_sight = List::to_read()
+            .filter(|list| standing.has_first_sight(list.method))
+            .collect();
+        self.lacking = List::to_read()
+            .filter(|list| standing.lacks(list.method))
+            .collect();
     }
 
     pub(super) fn filters(&self) -> bool {
@@ -121,8 +129,13 @@ impl Recorder {
         view: &dyn View,
     ) -> Option<Objection> {
         let (from, method, name) = (call.from, call.method.as_str(), call.name.as_deref());
-        let request =
-            Request { from, method, name, task: call.task, params: Params::Known(params) };
+        let request = Request {
+            from,
+            method,
+            name,
+            task: call.task,
+            params: Params::Known(params),
+        };
         let is_unbounded =
             || method == "tools/call" && name.is_some_and(|name| !self.is_bounded(name, params));
         self.rules
@@ -140,7 +153,10 @@ impl Recorder {
         view: &dyn View,
     ) -> Option<(&'a str, Objection)> {
         asks.iter().find_map(|method| {
-            Some((method.as_str(), Objection::of(self.judge(view, |judge| judge.ask(method))?)?))
+            Some((
+                method.as_str(),
+                Objection::of(self.judge(view, |judge| judge.ask(method))?)?,
+            ))
         })
     }
 
@@ -160,7 +176,8 @@ impl Recorder {
                 method == "tools/list"
                     && tool_name(item).is_some_and(|name| !self.is_bounded(&name, None))
             };
-            self.judge(view, |judge| judge.shows(method, item) && !escapes()).unwrap_or(true)
+            self.judge(view, |judge| judge.shows(method, item) && !escapes())
+                .unwrap_or(true)
         };
         let is_private = self.rules.grant.is_some() && method.ends_with("/list");
         page::filter(result, mcp::list_key(method)?, is_private, |item| {
@@ -170,11 +187,17 @@ impl Recorder {
 
     /// Notes which of the bounded arguments the tools on a page declare.
     pub(super) fn check_bounds(&mut self, page: Json<'_>) {
-        let Some((policy, _)) = &self.rules.grant else { return };
+        let Some((policy, _)) = &self.rules.grant else {
+            return;
+        };
         for tool in page.all("tools").flat_map(Json::items) {
-            let Some(name) = tool_name(tool) else { continue };
-            let (key, declared) =
-                (Hash::of(name.as_bytes()), declared_arguments(policy, &name, tool));
+            let Some(name) = tool_name(tool) else {
+                continue;
+            };
+            let (key, declared) = (
+                Hash::of(name.as_bytes()),
+                declared_arguments(policy, &name, tool),
+            );
             if declared.is_empty() {
                 self.declared.remove(&key);
             } else {
@@ -192,13 +215,30 @@ impl Recorder {
 
     fn judge<T>(&self, view: &dyn View, ask: impl FnOnce(&Judge<'_>) -> T) -> Option<T> {
         let (policy, server) = self.rules.grant.as_ref()?;
-        let now = Situation { server, digest: self.server, time: view.time(), used: view.grants() };
-        Some(ask(&Judge { policy, now, tag: Some(&|task| view.tag(task)) }))
+        let now = Situation {
+            server,
+            digest: self.server,
+            time: view.time(),
+            used: view.grants(),
+        };
+        Some(ask(&Judge {
+            policy,
+            now,
+            tag: Some(&|task| view.tag(task)),
+        }))
     }
 
     fn unapproved(&self, call: &Call, view: &dyn View) -> Option<Objection> {
-        let advice = self.rules.block.as_ref().filter(|_| call.from == Side::Host)?;
-        match view.drift().standing(self.session).filter(|standing| standing.accepts_code()) {
+        let advice = self
+            .rules
+            .block
+            .as_ref()
+            .filter(|_| call.from == Side::Host)?;
+        match view
+            .drift()
+            .standing(self.session)
+            .filter(|standing| standing.accepts_code())
+        {
             None => Some(Objection::unapproved_code(advice)),
             Some(standing) => {
                 let item = item_called(&call.method, call.name.as_deref()?)?;

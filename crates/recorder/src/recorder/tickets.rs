@@ -27,7 +27,10 @@ impl Ticket {
 impl Recorder {
     /// Whether one of those requests has no response yet.
     pub fn awaits(&self, ticket: &Ticket) -> bool {
-        ticket.requests.iter().any(|(slot, _)| self.is_open(slot, ticket))
+        ticket
+            .requests
+            .iter()
+            .any(|(slot, _)| self.is_open(slot, ticket))
     }
 
     /// Ends those that have none with `outcome`, and returns the errors that tell their sender `reason`.
@@ -59,16 +62,27 @@ impl Recorder {
     }
 
     fn is_open(&self, slot: &Slot, ticket: &Ticket) -> bool {
-        self.open.get(slot).is_some_and(|call| call.packet == ticket.packet)
+        self.open
+            .get(slot)
+            .is_some_and(|call| call.packet == ticket.packet)
     }
 
     fn end(&mut self, slot: Slot, outcome: Outcome, journal: &mut impl Journal) {
-        let Some((call, asked)) =
-            self.open.remove(&slot).and_then(|open| Some((open.seq?, open.asked)))
+        let Some((call, asked)) = self
+            .open
+            .remove(&slot)
+            .and_then(|open| Some((open.seq?, open.asked)))
         else {
             return;
         };
-        self.ended.insert(slot, Ended { call, asked, was_answered: false });
+        self.ended.insert(
+            slot,
+            Ended {
+                call,
+                asked,
+                was_answered: false,
+            },
+        );
         if journal.append(|_| unanswered(call, outcome)).is_err() {
             self.count("unrecorded");
         }

@@ -46,7 +46,12 @@ impl Log {
         let bytes = draft.bytes().to_vec();
         let mut state = State::default();
         draft.commit(&mut state);
-        Self { key, state, bytes, time }
+        Self {
+            key,
+            state,
+            bytes,
+            time,
+        }
     }
 
     fn write<T>(&mut self, fill: impl FnOnce(&mut Draft<'_>) -> T) -> T {

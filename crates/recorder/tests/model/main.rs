@@ -72,8 +72,16 @@ proptest! {
 }
 
 fn client() -> impl Strategy<Value = Client> + Clone {
-    (any::<bool>(), prop::bool::weighted(0.8), prop::bool::weighted(0.3))
-        .prop_map(|(is_modern, greets, samples)| Client { is_modern, greets, samples })
+    (
+        any::<bool>(),
+        prop::bool::weighted(0.8),
+        prop::bool::weighted(0.3),
+    )
+        .prop_map(|(is_modern, greets, samples)| Client {
+            is_modern,
+            greets,
+            samples,
+        })
 }
 
 fn start(
@@ -132,32 +140,70 @@ fn in_a_session(act: impl Strategy<Value = Act>) -> impl Strategy<Value = Step> 
 /// Its first session sees every list: under `block` by the proxy's doing, and otherwise by the host's.
 fn steady_server() -> impl Strategy<Value = (Offer, Vec<Step>)> {
     offer().prop_flat_map(|offer| {
-        let offer = Offer { fails_at: None, declares_prompts: true, ..offer };
+        let offer = Offer {
+            fails_at: None,
+            declares_prompts: true,
+            ..offer
+        };
         let first = (any::<bool>(), client()).prop_map(|(blocks, client)| {
-            let client =
-                Client { greets: client.greets || !(blocks && client.is_modern), ..client };
+            let client = Client {
+                greets: client.greets || !(blocks && client.is_modern),
+                ..client
+            };
             let pages = if blocks { 1 } else { 9 };
-            let lists = (0..if blocks { 1 } else { 2 })
-                .map(|list| Step::In(0, Act::List { list, pages, follows_empty_cursor: true }));
+            let lists = (0..if blocks { 1 } else { 2 }).map(|list| {
+                Step::In(
+                    0,
+                    Act::List {
+                        list,
+                        pages,
+                        follows_empty_cursor: true,
+                    },
+                )
+            });
             Vec::from_iter(
-                [Step::Start { code: 0, blocks, client, offer: None }].into_iter().chain(lists),
+                [Step::Start {
+                    code: 0,
+                    blocks,
+                    client,
+                    offer: None,
+                }]
+                .into_iter()
+                .chain(lists),
             )
         });
         let same = offer.clone();
         let respelled = (1..4usize, any::<bool>()).prop_map(move |(page_size, is_shuffled)| {
             // Only items behind an empty cursor show that it ends no listing.
-            let page_size =
-                if same.cursors == Cursors::EmptyLeadsOn { same.page_size } else { page_size };
-            Some(Offer { page_size, is_shuffled, ..same.clone() })
+            let page_size = if same.cursors == Cursors::EmptyLeadsOn {
+                same.page_size
+            } else {
+                page_size
+            };
+            Some(Offer {
+                page_size,
+                is_shuffled,
+                ..same.clone()
+            })
         });
-        let later = vec(prop_oneof![3 => usual_step(), 1 => start(Just(0), respelled)], 0..20);
-        (Just(offer), (first, later).prop_map(|(first, later)| [first, later].concat()))
+        let later = vec(
+            prop_oneof![3 => usual_step(), 1 => start(Just(0), respelled)],
+            0..20,
+        );
+        (
+            Just(offer),
+            (first, later).prop_map(|(first, later)| [first, later].concat()),
+        )
     })
 }
 
 /// The report on each of a succession of logs, when they are verified together.
 fn verdicts(logs: &[Log]) -> Vec<Report> {
-    verify_set(&Succession(logs), &[]).reports.into_iter().map(Result::unwrap).collect()
+    verify_set(&Succession(logs), &[])
+        .reports
+        .into_iter()
+        .map(Result::unwrap)
+        .collect()
 }
 
 struct Succession<'a>(&'a [Log]);
@@ -198,7 +244,9 @@ impl Arbitrary for Excerpt {
     type Strategy = BoxedStrategy<Self>;
 
     fn arbitrary_with((): ()) -> Self::Strategy {
-        any::<([Index; 5], [bool; 2])>().prop_map(|(picks, ends)| Self(picks, ends)).boxed()
+        any::<([Index; 5], [bool; 2])>()
+            .prop_map(|(picks, ends)| Self(picks, ends))
+            .boxed()
     }
 }
 
@@ -216,16 +264,30 @@ impl Excerpt {
         })?;
         let size = note.size() as usize;
         let first = *first.get(&starts);
-        let last = if reaches_the_end { size - 1 } else { first + last.index(size - first) };
+        let last = if reaches_the_end {
+            size - 1
+        } else {
+            first + last.index(size - first)
+        };
         let since = first + since.index(last + 1 - first);
         let until = since + until.index((last + 3).min(size) - since);
-        let period = Period { since: Some(times[since]), until: has_until.then_some(times[until]) };
-        let options = ReadOptions { period, ..ReadOptions::default() };
+        let period = Period {
+            since: Some(times[since]),
+            until: has_until.then_some(times[until]),
+        };
+        let options = ReadOptions {
+            period,
+            ..ReadOptions::default()
+        };
 
         // Whoever makes a bundle puts in all that speaks for them.
         let mut writer = bundle::Writer::new(Vec::new(), note, Some(first as u64..=last as u64))?;
         let of_log = verify(log.bytes.as_slice(), &trust, &options, |entry| {
-            writer.add(entry, writer.needs(entry) || entry.kind() == "approval", &[]);
+            writer.add(
+                entry,
+                writer.needs(entry) || entry.kind() == "approval",
+                &[],
+            );
         })?;
         match bundle::verify(Cursor::new(writer.finish()?), &trust, &options, None) {
             Err(ReadError::Period) => {}

@@ -33,7 +33,10 @@ impl Model {
     }
 
     pub(crate) fn answers(&mut self, session: usize, list: &str, definitions: &[Thing]) {
-        let first = *self.first_sessions.entry(list.to_owned()).or_insert(session);
+        let first = *self
+            .first_sessions
+            .entry(list.to_owned())
+            .or_insert(session);
         if first == session && !self.first_sight_is_over {
             self.accepted.extend(definitions.iter().cloned());
         }
@@ -46,7 +49,11 @@ impl Model {
 
     /// `reviewed` is what had been met when the approver looked.
     pub(crate) fn approves(&mut self, reviewed: BTreeSet<Thing>) {
-        self.accepted.extend(reviewed.into_iter().filter(|thing| *thing != Thing::Unaccounted));
+        self.accepted.extend(
+            reviewed
+                .into_iter()
+                .filter(|thing| *thing != Thing::Unaccounted),
+        );
         self.first_sight_is_over = true;
     }
 

@@ -6,8 +6,10 @@ use serde_json::{Value, json};
 use crate::model::Thing;
 
 /// Each list's method, its member in a result, and what its items' names start with.
-pub(crate) const LISTS: [(&str, &str, &str); 2] =
-    [("tools/list", "tools", "tool:"), ("prompts/list", "prompts", "prompt:")];
+pub(crate) const LISTS: [(&str, &str, &str); 2] = [
+    ("tools/list", "tools", "tool:"),
+    ("prompts/list", "prompts", "prompt:"),
+];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Offer {
@@ -38,24 +40,43 @@ pub(crate) fn offer() -> impl Strategy<Value = Offer> + Clone {
     // Few names and descriptions, so that they come again, even within one list.
     let items = || vec((0..4u8, prop_oneof![4 => Just(0), 1 => 1..3u8]), 0..4);
     let cursors = proptest::sample::select(
-        &[Cursors::Usual, Cursors::EmptyAtTheEnd, Cursors::EmptyAndInvalid, Cursors::EmptyLeadsOn]
-            [..],
+        &[
+            Cursors::Usual,
+            Cursors::EmptyAtTheEnd,
+            Cursors::EmptyAndInvalid,
+            Cursors::EmptyLeadsOn,
+        ][..],
     );
     let fails_at = proptest::option::weighted(0.15, 0..2usize);
     let instructions = proptest::option::of(0..2u8);
-    (instructions, [items(), items()], cursors, 1..4usize, fails_at, any::<[bool; 2]>()).prop_map(
-        |(instructions, lists, cursors, page_size, fails_at, [declares_prompts, is_shuffled])| {
-            Offer {
+    (
+        instructions,
+        [items(), items()],
+        cursors,
+        1..4usize,
+        fails_at,
+        any::<[bool; 2]>(),
+    )
+        .prop_map(
+            |(
                 instructions,
                 lists,
                 cursors,
                 page_size,
                 fails_at,
-                declares_prompts,
-                is_shuffled,
-            }
-        },
-    )
+                [declares_prompts, is_shuffled],
+            )| {
+                Offer {
+                    instructions,
+                    lists,
+                    cursors,
+                    page_size,
+                    fails_at,
+                    declares_prompts,
+                    is_shuffled,
+                }
+            },
+        )
 }
 
 impl Offer {
@@ -96,10 +117,19 @@ impl Offer {
             Cursors::EmptyLeadsOn if number == 0 => Some(String::new()),
             _ => Some((number + 1).to_string()),
         };
-        let required = if self.is_shuffled { ["b", "a"] } else { ["a", "b"] };
+        let required = if self.is_shuffled {
+            ["b", "a"]
+        } else {
+            ["a", "b"]
+        };
         let item = |(name, description): &(u8, u8)| json!({"name": name.to_string(), "description": description.to_string(), "inputSchema": {"required": required}});
-        let items: Value =
-            pages.get(number).copied().unwrap_or_default().iter().map(item).collect();
+        let items: Value = pages
+            .get(number)
+            .copied()
+            .unwrap_or_default()
+            .iter()
+            .map(item)
+            .collect();
         Some(json!({LISTS[list].1: items, "nextCursor": next}))
     }
 }
@@ -121,7 +151,10 @@ pub(crate) fn definitions(result: &Value) -> Vec<Thing> {
         }
     }
     if result["instructions"].is_string() {
-        found.push(Thing::Definition("instructions".to_owned(), text(&result["instructions"])));
+        found.push(Thing::Definition(
+            "instructions".to_owned(),
+            text(&result["instructions"]),
+        ));
     }
     found
 }

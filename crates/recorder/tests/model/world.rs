@@ -39,9 +39,19 @@ pub(crate) enum Step {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Act {
-    List { list: usize, pages: usize, follows_empty_cursor: bool },
-    Call { list: usize, name: u8 },
-    Change { offer: Offer, announces: bool },
+    List {
+        list: usize,
+        pages: usize,
+        follows_empty_cursor: bool,
+    },
+    Call {
+        list: usize,
+        name: u8,
+    },
+    Change {
+        offer: Offer,
+        announces: bool,
+    },
     Upgrade(u8),
     Close,
     Kill,
@@ -109,7 +119,12 @@ impl World {
 
     pub(crate) fn play(&mut self, step: Step) {
         match step {
-            Step::Start { code, blocks, client, offer } => {
+            Step::Start {
+                code,
+                blocks,
+                client,
+                offer,
+            } => {
                 self.offer = offer.unwrap_or(self.offer.clone());
                 self.start(code, blocks && self.can_block, client);
             }
@@ -159,7 +174,11 @@ impl World {
             given: BTreeSet::new(),
         };
         if client.greets {
-            let method = if client.is_modern { "server/discover" } else { "initialize" };
+            let method = if client.is_modern {
+                "server/discover"
+            } else {
+                "initialize"
+            };
             let params =
                 json!({"protocolVersion": "2025-11-25", "capabilities": client.capabilities()});
             self.request(&mut session, method, params);
@@ -186,7 +205,10 @@ impl World {
 
     fn succeed(&mut self, is_honest: bool) {
         let successor = self.log.successor(is_honest);
-        self.earlier.push((std::mem::replace(&mut self.log, successor), self.model.unaccepted()));
+        self.earlier.push((
+            std::mem::replace(&mut self.log, successor),
+            self.model.unaccepted(),
+        ));
         self.model.starts_a_successor();
         self.sessions.clear();
         self.review = None;
@@ -196,9 +218,11 @@ impl World {
     /// Returns the session, unless it has ended.
     fn act(&mut self, mut session: Session, act: Act) -> Option<Session> {
         match act {
-            Act::List { list, pages, follows_empty_cursor } => {
-                self.list(&mut session, list, pages, follows_empty_cursor)
-            }
+            Act::List {
+                list,
+                pages,
+                follows_empty_cursor,
+            } => self.list(&mut session, list, pages, follows_empty_cursor),
             Act::Call { list, name } => self.call(&mut session, list, name),
             Act::Change { offer, announces } => {
                 session.offer = offer;
@@ -255,11 +279,16 @@ impl World {
 
     fn call(&mut self, session: &mut Session, list: usize, name: u8) {
         let method = ["tools/call", "prompts/get"][list];
-        let has_run = self.request(session, method, json!({"name": name.to_string()})).is_some();
+        let has_run = self
+            .request(session, method, json!({"name": name.to_string()}))
+            .is_some();
         let called = format!("{}{name}", LISTS[list].2);
         for given in session.given.iter().filter(|_| has_run && session.blocks) {
             let is_called = matches!(given, Thing::Definition(item, _) if *item == called);
-            assert!(!is_called || self.model.accepts(given), "{given:?} ran under block");
+            assert!(
+                !is_called || self.model.accepts(given),
+                "{given:?} ran under block"
+            );
         }
     }
 
@@ -273,11 +302,15 @@ impl World {
         }
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
         let text = request.to_string();
-        while let Inquiry::Send(own) =
-            session.recorder.inquire(&Packet::parse(Side::Host, text.as_bytes()), &mut self.log)
+        while let Inquiry::Send(own) = session
+            .recorder
+            .inquire(&Packet::parse(Side::Host, text.as_bytes()), &mut self.log)
         {
             let shown = self.serve(session, &serde_json::from_slice(&own).unwrap());
-            assert_eq!(shown, None, "the host got the answer to the recorder's own request");
+            assert_eq!(
+                shown, None,
+                "the host got the answer to the recorder's own request"
+            );
         }
         if self.step(session, Side::Host, &request).is_none() {
             self.has_interfered = true;
@@ -293,7 +326,10 @@ impl World {
     /// Has the server answer, and returns what goes on to the host.
     fn serve(&mut self, session: &mut Session, request: &Value) -> Option<Value> {
         let code = Thing::Code(session.code);
-        assert!(!session.blocks || self.model.accepts(&code), "{code:?} ran under block");
+        assert!(
+            !session.blocks || self.model.accepts(&code),
+            "{code:?} ran under block"
+        );
         let method = request["method"].as_str().unwrap();
         let mut response = json!({"jsonrpc": "2.0", "id": request["id"]});
         match session.offer.answer(request) {
@@ -303,7 +339,11 @@ impl World {
         let given = definitions(&response["result"]);
         self.model.answers(
             session.number,
-            if is_greeting(method) { "greeting" } else { method },
+            if is_greeting(method) {
+                "greeting"
+            } else {
+                method
+            },
             &given,
         );
         session.given.extend(given);
@@ -328,19 +368,32 @@ impl World {
 
     fn forge(&mut self, session: &Session, forgery: Forgery) {
         const OTHER_CODE: u8 = 9;
-        let call =
-            body::Call { session: session.seq, server: digest(session.code), ..Default::default() };
-        let other =
-            body::Session { name: NAME.into(), server: digest(OTHER_CODE), ..Default::default() };
-        let surface = body::Surface { session: session.seq, ..Default::default() };
+        let call = body::Call {
+            session: session.seq,
+            server: digest(session.code),
+            ..Default::default()
+        };
+        let other = body::Session {
+            name: NAME.into(),
+            server: digest(OTHER_CODE),
+            ..Default::default()
+        };
+        let surface = body::Surface {
+            session: session.seq,
+            ..Default::default()
+        };
         match forgery {
             Forgery::IllTypedSession => self.log.push(&IllTyped::of(other, "unsynced")),
             Forgery::IllTypedSurface => self.log.push(&IllTyped::of(surface, "items")),
             Forgery::IllTypedCall => self.log.push(&IllTyped::of(call, "trace")),
-            Forgery::CallOfNoSession => self.log.push(&body::Call { session: 9999, ..call }),
-            Forgery::CallOfOtherCode => {
-                self.log.push(&body::Call { server: digest(OTHER_CODE), ..call })
-            }
+            Forgery::CallOfNoSession => self.log.push(&body::Call {
+                session: 9999,
+                ..call
+            }),
+            Forgery::CallOfOtherCode => self.log.push(&body::Call {
+                server: digest(OTHER_CODE),
+                ..call
+            }),
         };
         self.model.meets(match forgery {
             Forgery::CallOfOtherCode => Thing::Code(OTHER_CODE),
@@ -351,7 +404,11 @@ impl World {
 
 impl Client {
     fn capabilities(self) -> Value {
-        if self.samples { json!({"sampling": {}}) } else { json!({}) }
+        if self.samples {
+            json!({"sampling": {}})
+        } else {
+            json!({})
+        }
     }
 }
 
@@ -366,7 +423,10 @@ struct IllTyped<B> {
 
 impl<B> IllTyped<B> {
     fn of(body: B, field: &str) -> Self {
-        Self { body, field: json!({field: 7}) }
+        Self {
+            body,
+            field: json!({field: 7}),
+        }
     }
 }
 

@@ -55,19 +55,30 @@ pub struct Decoy {
 impl Decoy {
     /// `given` are the variables that the server is meant to have. One without a value gets a canary.
     pub fn new(given: &[(String, Option<String>)]) -> Result<Self, Error> {
-        let folder = tempfile::Builder::new().prefix("mcp-receipt-audit-").tempdir()?;
+        let folder = tempfile::Builder::new()
+            .prefix("mcp-receipt-audit-")
+            .tempdir()?;
         let names = given.iter().map(|(name, _)| name.clone()).collect();
-        let mut decoy =
-            Self { folder, variables: BTreeMap::new(), given: names, canaries: Vec::new() };
+        let mut decoy = Self {
+            folder,
+            variables: BTreeMap::new(),
+            given: names,
+            canaries: Vec::new(),
+        };
         for file in FILES {
             let canary = decoy.canary(format!("~/{file}"))?;
             write(&decoy.home().join(file), &format!("SECRET={canary}\n"))?;
         }
         for (file, source) in PROBES {
-            write(&decoy.probes().join(file), &source.replace("SIGNAL/", VARIABLE_SIGNAL))?;
+            write(
+                &decoy.probes().join(file),
+                &source.replace("SIGNAL/", VARIABLE_SIGNAL),
+            )?;
         }
         for (name, value) in BAIT.map(|name| (name.to_owned(), None)).iter().chain(given) {
-            let value = value.clone().map_or_else(|| decoy.canary(format!("${name}")), Ok)?;
+            let value = value
+                .clone()
+                .map_or_else(|| decoy.canary(format!("${name}")), Ok)?;
             decoy.variables.insert(name.clone(), value);
         }
         Ok(decoy)
@@ -98,14 +109,22 @@ impl Decoy {
     }
 
     pub(crate) fn environment(&self) -> impl Iterator<Item = (OsString, OsString)> {
-        let preload = format!("--require \"{}\"", self.probes().join(PROBES[0].0).display());
+        let preload = format!(
+            "--require \"{}\"",
+            self.probes().join(PROBES[0].0).display()
+        );
         let own = [
             ("HOME", self.home()),
             ("PYTHONPATH", self.probes()),
             ("NODE_OPTIONS", preload.into()),
         ];
-        let secrets = self.variables.iter().map(|(name, value)| (name.into(), value.into()));
-        own.into_iter().map(|(name, value)| (name.into(), value.into())).chain(secrets)
+        let secrets = self
+            .variables
+            .iter()
+            .map(|(name, value)| (name.into(), value.into()));
+        own.into_iter()
+            .map(|(name, value)| (name.into(), value.into()))
+            .chain(secrets)
     }
 
     fn canary(&mut self, place: String) -> io::Result<String> {

@@ -46,7 +46,10 @@ const fn plain(path: usize) -> Named {
 }
 
 const fn at(folder: usize) -> Named {
-    Named { folder: Some(folder), path: folder + 1 }
+    Named {
+        folder: Some(folder),
+        path: folder + 1,
+    }
 }
 
 /// The same on every architecture, and newer than `libc`.

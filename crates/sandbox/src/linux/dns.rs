@@ -25,7 +25,11 @@ impl Directory {
     pub(super) fn new() -> Self {
         let settings = fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
         let named = settings.lines().filter_map(|line| {
-            line.strip_prefix("nameserver")?.split_whitespace().next()?.parse().ok()
+            line.strip_prefix("nameserver")?
+                .split_whitespace()
+                .next()?
+                .parse()
+                .ok()
         });
         Self {
             resolvers: named.chain([Ipv4Addr::LOCALHOST.into()]).collect(),
@@ -63,7 +67,12 @@ pub(super) fn read_response(message: &[u8]) -> Option<(String, Vec<IpAddr>)> {
         _ => None,
     };
     Some((
-        packet.questions.first()?.qname.to_string().to_ascii_lowercase(),
+        packet
+            .questions
+            .first()?
+            .qname
+            .to_string()
+            .to_ascii_lowercase(),
         packet.answers.iter().filter_map(address).collect(),
     ))
 }
@@ -79,21 +88,38 @@ pub(super) fn serve(
         let mut message = vec![0; u16::from_be_bytes(length).into()];
         stream.read_exact(&mut message)?;
         let query = Packet::parse(&message).map_err(io::Error::other)?;
-        let question = query.questions.first().ok_or(io::ErrorKind::InvalidData)?.clone();
+        let question = query
+            .questions
+            .first()
+            .ok_or(io::ErrorKind::InvalidData)?
+            .clone();
         let addresses = look_up(&question.qname.to_string().to_ascii_lowercase());
         let mut reply = Packet::new_reply(query.id());
         reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);
-        *reply.rcode_mut() = if addresses.is_empty() { RCODE::NameError } else { RCODE::NoError };
-        reply.answers.extend(addresses.into_iter().filter_map(|address| {
-            let data = match (address, question.qtype) {
-                (IpAddr::V4(own), QTYPE::TYPE(TYPE::A)) => RData::A(own.into()),
-                (IpAddr::V6(own), QTYPE::TYPE(TYPE::AAAA)) => RData::AAAA(own.into()),
-                _ => return None,
-            };
-            Some(ResourceRecord::new(question.qname.clone(), CLASS::IN, SECONDS_TO_LIVE, data))
-        }));
+        *reply.rcode_mut() = if addresses.is_empty() {
+            RCODE::NameError
+        } else {
+            RCODE::NoError
+        };
+        reply
+            .answers
+            .extend(addresses.into_iter().filter_map(|address| {
+                let data = match (address, question.qtype) {
+                    (IpAddr::V4(own), QTYPE::TYPE(TYPE::A)) => RData::A(own.into()),
+                    (IpAddr::V6(own), QTYPE::TYPE(TYPE::AAAA)) => RData::AAAA(own.into()),
+                    _ => return None,
+                };
+                Some(ResourceRecord::new(
+                    question.qname.clone(),
+                    CLASS::IN,
+                    SECONDS_TO_LIVE,
+                    data,
+                ))
+            }));
         reply.questions.push(question);
-        let reply = reply.build_bytes_vec_compressed().map_err(io::Error::other)?;
+        let reply = reply
+            .build_bytes_vec_compressed()
+            .map_err(io::Error::other)?;
         stream.write_all(&[&(reply.len() as u16).to_be_bytes()[..], &reply].concat())?;
     }
 }

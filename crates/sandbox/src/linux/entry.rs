@@ -55,13 +55,21 @@ impl Door {
             "mcp-receipt-{:x}",
             getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?
         );
-        Ok(Self(UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?, name))
+        Ok(Self(
+            UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?,
+            name,
+        ))
     }
 
     pub(super) fn command(&self, server: &Command) -> io::Result<Command> {
         let mut command = Command::new(env::current_exe()?);
-        command.args([ARGUMENT, &self.1]).arg(server.get_program()).args(server.get_args());
-        server.get_current_dir().map(|folder| command.current_dir(folder));
+        command
+            .args([ARGUMENT, &self.1])
+            .arg(server.get_program())
+            .args(server.get_args());
+        server
+            .get_current_dir()
+            .map(|folder| command.current_dir(folder));
         Ok(command)
     }
 
@@ -79,12 +87,19 @@ impl Door {
         stream.shutdown(Shutdown::Write)?;
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = RecvAncillaryBuffer::new(&mut space);
-        recvmsg(&stream, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+        recvmsg(
+            &stream,
+            &mut [IoSliceMut::new(&mut [0])],
+            &mut control,
+            RecvFlags::CMSG_CLOEXEC,
+        )?;
         let received = control.drain().find_map(|message| match message {
             RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
             _ => None,
         });
-        received.map(Listener::new).ok_or(io::ErrorKind::UnexpectedEof.into())
+        received
+            .map(Listener::new)
+            .ok_or(io::ErrorKind::UnexpectedEof.into())
     }
 }
 
@@ -94,7 +109,10 @@ pub(crate) fn init() {
         && flag == ARGUMENT
     {
         let Err(error) = enter(door, Command::new(program).args(rest));
-        eprintln!("mcp-receipt: can't start {} in the sandbox: {error}", program.display());
+        eprintln!(
+            "mcp-receipt: can't start {} in the sandbox: {error}",
+            program.display()
+        );
         process::exit(CANNOT_START);
     }
 }
@@ -108,8 +126,10 @@ fn enter(door: &OsString, server: &mut Command) -> Result<Infallible, Box<dyn Er
     let (sender, listeners) = mpsc::channel::<OwnedFd>();
     let courier = thread::Builder::new().spawn(move || {
         let listener = listeners.recv().map_err(io::Error::other)?;
-        let (mut space, sent) =
-            ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [listener.as_fd()]);
+        let (mut space, sent) = (
+            [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))],
+            [listener.as_fd()],
+        );
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(&sent));
         Ok::<_, io::Error>(sendmsg(
@@ -141,7 +161,10 @@ fn confine(rules: &[(OsString, u8)]) -> Result<(), Box<dyn Error>> {
         (RUN, AccessFs::Execute.into()),
         (WRITE, changes),
     ];
-    for (path, rights) in rules.iter().map(|(path, rights)| (PathBuf::from(path), rights)) {
+    for (path, rights) in rules
+        .iter()
+        .map(|(path, rights)| (PathBuf::from(path), rights))
+    {
         let held = meanings.iter().filter(|(right, _)| rights & right != 0);
         let mut access = held.fold(BitFlags::empty(), |all, (_, access)| all | *access);
         if !path.is_dir() {

@@ -41,7 +41,9 @@ pub(super) fn value<'a>(server: &'a Command, name: &str) -> Option<&'a OsStr> {
 pub(super) fn set(command: &mut Command, server: &Command, plan: &Plan) {
     let is_given = |name: &OsStr| {
         let name = name.to_string_lossy();
-        plan.reach.as_ref().is_none_or(|reach| is_basic(&name) || reach.variables.contains(&*name))
+        plan.reach
+            .as_ref()
+            .is_none_or(|reach| is_basic(&name) || reach.variables.contains(&*name))
     };
     // One by one, since a caller may copy the command, and can't see that it was cleared.
     for (name, _) in env::vars_os() {

@@ -24,15 +24,18 @@ use crate::decoy::VARIABLE_SIGNAL;
 impl Supervisor {
     pub(super) fn open(&self, caller: &Caller, named: Named) -> io::Result<Answer> {
         let flags = caller.number(named.path + 1);
-        let Some(act) = act_of_open(flags) else { return Ok(Answer::Proceed) };
+        let Some(act) = act_of_open(flags) else {
+            return Ok(Answer::Proceed);
+        };
         let path = caller.path(named)?;
-        if let Some((decoy, name)) = self
-            .decoy
-            .as_ref()
-            .zip(path.to_str().and_then(|path| path.strip_prefix(VARIABLE_SIGNAL)))
-        {
-            let seen =
-                Observation { secret: decoy.is_bait(name), ..Observation::of(Act::Variable, name) };
+        if let Some((decoy, name)) = self.decoy.as_ref().zip(
+            path.to_str()
+                .and_then(|path| path.strip_prefix(VARIABLE_SIGNAL)),
+        ) {
+            let seen = Observation {
+                secret: decoy.is_bait(name),
+                ..Observation::of(Act::Variable, name)
+            };
             return Ok(if environment::is_provided(name) {
                 Answer::Proceed
             } else {
@@ -57,8 +60,13 @@ impl Supervisor {
             Act::Read => READ,
             _ => WRITE,
         };
-        let ours = self.rights.is_protected(&path).then_some("mcp-receipt's key or log");
-        let secret = ours.or_else(|| names::secret(&path)).or_else(|| names::secret(spelled));
+        let ours = self
+            .rights
+            .is_protected(&path)
+            .then_some("mcp-receipt's key or log");
+        let secret = ours
+            .or_else(|| names::secret(&path))
+            .or_else(|| names::secret(spelled));
         // Any program may look for its settings there.
         let secret = secret.filter(|name| exists || act != Act::Read || *name != ".env");
         // Runtimes look for many files that aren't there, and write to their own descriptors by name.
@@ -69,7 +77,10 @@ impl Supervisor {
             return Ok(Answer::Proceed);
         }
         let target = secret.map_or_else(|| self.names.folder(&path, is_folder()), str::to_owned);
-        let seen = Observation { secret: secret.is_some(), ..Observation::of(act, target) };
+        let seen = Observation {
+            secret: secret.is_some(),
+            ..Observation::of(act, target)
+        };
         Ok(self.judge(seen, is_idle || self.rights.allows(&path, wanted)))
     }
 
@@ -105,17 +116,25 @@ impl Supervisor {
             return Ok(REFUSED);
         }
         let mode = Permissions::from_mode(mode as u32 & 0o777);
-        Ok(Answer::Done(fs::set_permissions(pinned, mode).map_err(|_| rustix::io::Errno::PERM)))
+        Ok(Answer::Done(
+            fs::set_permissions(pinned, mode).map_err(|_| rustix::io::Errno::PERM),
+        ))
     }
 
     pub(super) fn start(&self, caller: &Caller, named: Named) -> io::Result<Answer> {
         let spelled = caller.path(named)?;
-        let ((link, _), (path, exists)) =
-            (caller.resolve(&spelled, false), caller.resolve(&spelled, true));
+        let ((link, _), (path, exists)) = (
+            caller.resolve(&spelled, false),
+            caller.resolve(&spelled, true),
+        );
         // The name that was asked for, unless that is a descriptor.
         let seen = Observation::of(
             Act::Start,
-            self.names.program(if link.starts_with("/proc") { &path } else { &link }),
+            self.names.program(if link.starts_with("/proc") {
+                &path
+            } else {
+                &link
+            }),
         );
         let name = seen.target.clone();
         // A search along PATH tries each folder, and all its attempts count as one.

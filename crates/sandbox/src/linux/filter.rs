@@ -7,7 +7,11 @@ use libc::{
 
 use super::calls::{self, Call};
 
-const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xC000_003E } else { 0xC000_00B7 };
+const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") {
+    0xC000_003E
+} else {
+    0xC000_00B7
+};
 /// From here on, numbers belong to x32, whose calls the table doesn't know.
 const FIRST_FOREIGN: u32 = 0x4000_0000;
 const ABSENT: u32 = SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
@@ -24,7 +28,11 @@ pub(super) fn program(confines: bool) -> Vec<sock_filter> {
         program.push(jump(BPF_JEQ, number as u32, 0, tests.len() as u8 * 3 + 1));
         for &(argument, test, value, action) in tests {
             // The low half of the argument.
-            program.extend([load(16 + 8 * argument), jump(test, value, 0, 1), end(action)]);
+            program.extend([
+                load(16 + 8 * argument),
+                jump(test, value, 0, 1),
+                end(action),
+            ]);
         }
         program.push(end(otherwise));
     };
@@ -50,20 +58,39 @@ pub(super) fn program(confines: bool) -> Vec<sock_filter> {
             [libc::TIOCSTI, libc::TIOCLINUX].map(|request| (1, BPF_JEQ, request as u32, DENIED));
         add(libc::SYS_ioctl, &types, SECCOMP_RET_ALLOW);
         // A limit on the proxy's files would stop its log.
-        add(libc::SYS_prlimit64, &[(0, BPF_JSET, u32::MAX, DENIED)], SECCOMP_RET_ALLOW);
+        add(
+            libc::SYS_prlimit64,
+            &[(0, BPF_JSET, u32::MAX, DENIED)],
+            SECCOMP_RET_ALLOW,
+        );
     }
     program.push(end(SECCOMP_RET_ALLOW));
     program
 }
 
 fn load(offset: u32) -> sock_filter {
-    sock_filter { code: (BPF_LD | BPF_W | BPF_ABS) as u16, jt: 0, jf: 0, k: offset }
+    sock_filter {
+        code: (BPF_LD | BPF_W | BPF_ABS) as u16,
+        jt: 0,
+        jf: 0,
+        k: offset,
+    }
 }
 
 fn jump(test: u32, value: u32, if_so: u8, if_not: u8) -> sock_filter {
-    sock_filter { code: (BPF_JMP | test) as u16, jt: if_so, jf: if_not, k: value }
+    sock_filter {
+        code: (BPF_JMP | test) as u16,
+        jt: if_so,
+        jf: if_not,
+        k: value,
+    }
 }
 
 fn end(action: u32) -> sock_filter {
-    sock_filter { code: BPF_RET as u16, jt: 0, jf: 0, k: action }
+    sock_filter {
+        code: BPF_RET as u16,
+        jt: 0,
+        jf: 0,
+        k: action,
+    }
 }

@@ -32,7 +32,10 @@ pub(super) enum Answer {
 /// Filters the calling thread and all that it starts, for good.
 pub(super) fn install(filter: &[sock_filter]) -> io::Result<OwnedFd> {
     rustix::thread::set_no_new_privs(true)?;
-    let program = sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+    let program = sock_fprog {
+        len: filter.len() as u16,
+        filter: filter.as_ptr().cast_mut(),
+    };
     let flags =
         libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
     // SAFETY: the kernel only reads `program` and `filter`, and returns a descriptor that is ours alone.
@@ -67,7 +70,11 @@ impl Listener {
     pub(super) fn new(descriptor: OwnedFd) -> Self {
         // SAFETY: its argument is a number. An older kernel refuses it, and is only slower.
         unsafe {
-            libc::ioctl(descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP)
+            libc::ioctl(
+                descriptor.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS,
+                SYNC_WAKE_UP,
+            )
         };
         Self(descriptor)
     }
@@ -85,8 +92,11 @@ impl Listener {
             unsafe {
                 let mut call: seccomp_notif = mem::zeroed();
                 // It fails if the caller was interrupted meanwhile.
-                if libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut call)
-                    == 0
+                if libc::ioctl(
+                    self.0.as_raw_fd(),
+                    libc::SECCOMP_IOCTL_NOTIF_RECV,
+                    &raw mut call,
+                ) == 0
                 {
                     return Some(call);
                 }
@@ -98,7 +108,11 @@ impl Listener {
     pub(super) fn is_waiting(&self, id: u64) -> bool {
         // SAFETY: the kernel only reads `id`.
         unsafe {
-            libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const id) == 0
+            libc::ioctl(
+                self.0.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_ID_VALID,
+                &raw const id,
+            ) == 0
         }
     }
 
@@ -107,10 +121,19 @@ impl Listener {
             Answer::Proceed => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
             Answer::Done(outcome) => (outcome.err().map_or(0, |error| -error.raw_os_error()), 0),
         };
-        let response = seccomp_notif_resp { id, val: 0, error, flags };
+        let response = seccomp_notif_resp {
+            id,
+            val: 0,
+            error,
+            flags,
+        };
         // SAFETY: the kernel only reads `response`. It fails only if the caller was killed.
         unsafe {
-            libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const response)
+            libc::ioctl(
+                self.0.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_SEND,
+                &raw const response,
+            )
         };
     }
 }

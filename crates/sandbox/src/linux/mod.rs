@@ -26,18 +26,25 @@ const LANDLOCK_WITH_SIGNALS: u32 = 6;
 pub(crate) fn check(confines: bool) -> Result<Enclosure, String> {
     let attempt =
         thread::Builder::new().spawn(|| kernel::install(&filter::allowing_all()).map(drop));
-    attempt.and_then(|thread| thread.join().unwrap_or(Err(io::ErrorKind::Other.into()))).map_err(
-        |error| {
+    attempt
+        .and_then(|thread| thread.join().unwrap_or(Err(io::ErrorKind::Other.into())))
+        .map_err(|error| {
             format!("seccomp's user notification, as of Linux 5.19, is missing or in use ({error})")
-        },
-    )?;
+        })?;
     let own = pidfd_open(getpid(), PidfdFlags::empty());
     own.and_then(|own| {
-        pidfd_getfd(&own, std::os::fd::AsRawFd::as_raw_fd(&own), PidfdGetfdFlags::empty())
+        pidfd_getfd(
+            &own,
+            std::os::fd::AsRawFd::as_raw_fd(&own),
+            PidfdGetfdFlags::empty(),
+        )
     })
     .map_err(|error| format!("pidfd_getfd is not allowed ({error})"))?;
-    let mut enclosure =
-        Enclosure { by: "seccomp".to_owned(), observed: true, ..Enclosure::default() };
+    let mut enclosure = Enclosure {
+        by: "seccomp".to_owned(),
+        observed: true,
+        ..Enclosure::default()
+    };
     if confines {
         let version = kernel::landlock_version();
         if version < LEAST_LANDLOCK {
@@ -46,9 +53,12 @@ pub(crate) fn check(confines: bool) -> Result<Enclosure, String> {
             ));
         }
         enclosure.by += &format!(", landlock {version}");
-        enclosure.enforced =
-            ["folders", "hosts", "programs", "variables"].map(str::to_owned).into();
-        enclosure.enforced.extend((version >= LANDLOCK_WITH_SIGNALS).then(|| "signals".to_owned()));
+        enclosure.enforced = ["folders", "hosts", "programs", "variables"]
+            .map(str::to_owned)
+            .into();
+        enclosure
+            .enforced
+            .extend((version >= LANDLOCK_WITH_SIGNALS).then(|| "signals".to_owned()));
     }
     Ok(enclosure)
 }
@@ -61,6 +71,8 @@ pub(crate) fn enclose(server: &Command, plan: &Plan, witness: Witness) -> io::Re
     let supervisor = supervisor::Supervisor::new(server, plan, rights, witness);
     // If it fails, the other side says why and starts nothing.
     let watch = move || door.admit(rules).map(|listener| supervisor.run(listener));
-    thread::Builder::new().name("receipt-sandbox".into()).spawn(watch)?;
+    thread::Builder::new()
+        .name("receipt-sandbox".into())
+        .spawn(watch)?;
     Ok(command)
 }

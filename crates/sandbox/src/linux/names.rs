@@ -63,11 +63,17 @@ impl Names {
             Vec::from_iter(paths.iter().filter_map(|path| path.canonicalize().ok()))
         };
         let decoy = plan.decoy.iter().map(|decoy| decoy.home());
-        let homes =
-            real(decoy.chain(environment::value(server, "HOME").map(PathBuf::from)).collect());
+        let homes = real(
+            decoy
+                .chain(environment::value(server, "HOME").map(PathBuf::from))
+                .collect(),
+        );
         let here = server.get_current_dir().unwrap_or(Path::new("/"));
         let mut anchors = Vec::from_iter(
-            server.get_args().map(|word| here.join(word)).filter(|path| path.is_dir()),
+            server
+                .get_args()
+                .map(|word| here.join(word))
+                .filter(|path| path.is_dir()),
         );
         anchors.extend(
             plan.reach
@@ -83,21 +89,31 @@ impl Names {
             .canonicalize()
             .ok()
             .and_then(|own| Some(own.parent()?.to_owned()));
-        Self { homes, anchors, programs: real(search_path(server).chain(own_program).collect()) }
+        Self {
+            homes,
+            anchors,
+            programs: real(search_path(server).chain(own_program).collect()),
+        }
     }
 
     /// `is_folder` says that `path` is one itself.
     pub(super) fn folder(&self, path: &Path, is_folder: bool) -> String {
         let home = self.homes.iter().find(|home| path.starts_with(home));
-        let anchors = self.anchors.iter().filter(|anchor| path.starts_with(anchor));
-        let anchor =
-            anchors.filter(|anchor| home.is_none_or(|home| anchor.starts_with(home))).max();
+        let anchors = self
+            .anchors
+            .iter()
+            .filter(|anchor| path.starts_with(anchor));
+        let anchor = anchors
+            .filter(|anchor| home.is_none_or(|home| anchor.starts_with(home)))
+            .max();
         let (base, depth) = home.map_or((Path::new("/"), ROOT_DEPTH), |home| (home, HOME_DEPTH));
         let parent = path.parent().unwrap_or(path);
         // These have public names, and granting their folder would grant far more.
         let is_setting = ["/etc", "/dev"].iter().any(|own| parent == Path::new(own))
             || (parent == base
-                && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
+                && path
+                    .file_name()
+                    .is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
         // A file is saved by way of one with its name and more.
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let setting = parent.join(
@@ -146,9 +162,13 @@ impl Names {
     }
 
     fn spell(&self, path: &Path) -> String {
-        let below = self.homes.iter().find_map(|home| path.strip_prefix(home).ok());
-        let spelled: PathBuf =
-            below.map_or(path.to_owned(), |below| Path::new("~").iter().chain(below).collect());
+        let below = self
+            .homes
+            .iter()
+            .find_map(|home| path.strip_prefix(home).ok());
+        let spelled: PathBuf = below.map_or(path.to_owned(), |below| {
+            Path::new("~").iter().chain(below).collect()
+        });
         spelled.to_string_lossy().into_owned()
     }
 }
@@ -156,7 +176,9 @@ impl Names {
 /// As runtimes name what they make at random.
 fn is_temporary(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.trim_start_matches('.').strip_prefix("tmp").is_some_and(|rest| rest.len() >= 6)
+    name.trim_start_matches('.')
+        .strip_prefix("tmp")
+        .is_some_and(|rest| rest.len() >= 6)
 }
 
 /// The well-known name of the secret that `path` is, or is in.
@@ -185,7 +207,11 @@ mod tests {
     #[test]
     fn a_path_becomes_a_short_folder_without_its_files_name() {
         let anchors = ["/tmp", "/home/a/work/shop/data"].map(PathBuf::from).into();
-        let names = Names { homes: vec!["/home/a".into()], anchors, programs: Vec::new() };
+        let names = Names {
+            homes: vec!["/home/a".into()],
+            anchors,
+            programs: Vec::new(),
+        };
         for (path, folder) in [
             ("/home/a/diary.txt", "~"),
             ("/home/a/.gitconfig", "~/.gitconfig"),
@@ -214,7 +240,14 @@ mod tests {
         ];
         assert_eq!(
             paths.map(|path| secret(Path::new(path))),
-            [Some(".ssh"), Some(".env"), Some("another process"), None, None, None]
+            [
+                Some(".ssh"),
+                Some(".env"),
+                Some("another process"),
+                None,
+                None,
+                None
+            ]
         );
     }
 }

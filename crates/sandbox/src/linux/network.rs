@@ -30,8 +30,13 @@ use super::{
 };
 
 /// The C library tries these for names and users, and does without.
-const NAME_SERVICES: [&str; 5] =
-    ["/run/nscd", "/var/run/nscd", "/run/systemd/resolve", "/run/systemd/userdb", "/var/lib/sss"];
+const NAME_SERVICES: [&str; 5] = [
+    "/run/nscd",
+    "/var/run/nscd",
+    "/run/systemd/resolve",
+    "/run/systemd/userdb",
+    "/var/lib/sss",
+];
 const MAX_ADDRESS_BYTES: i32 = 128;
 /// As the kernel has it.
 const MAX_MESSAGES: i32 = 1024;
@@ -77,7 +82,11 @@ impl Supervisor {
 
     pub(super) fn listen(&self, caller: &Caller) -> io::Result<Answer> {
         let own = SocketAddr::try_from(net::getsockname(caller.descriptor(0)?)?);
-        self.ports.lock().extend(own.iter().filter(|_| self.reach.is_none()).map(SocketAddr::port));
+        self.ports.lock().extend(
+            own.iter()
+                .filter(|_| self.reach.is_none())
+                .map(SocketAddr::port),
+        );
         let target = match own {
             Ok(own) if own.ip().is_loopback() => "loopback",
             Ok(_) => "the network",
@@ -100,11 +109,17 @@ impl Supervisor {
             size_of::<mmsghdr>() * count.clamp(1, MAX_MESSAGES) as usize,
         )?;
         for header in headers.chunks(size_of::<mmsghdr>()) {
-            let length =
-                header.get(offset_of!(msghdr, msg_namelen)..).and_then(<[u8]>::first_chunk);
-            let Some((address, length)) = header.first_chunk().zip(length) else { break };
-            let answer =
-                self.send(caller, u64::from_ne_bytes(*address), i32::from_ne_bytes(*length))?;
+            let length = header
+                .get(offset_of!(msghdr, msg_namelen)..)
+                .and_then(<[u8]>::first_chunk);
+            let Some((address, length)) = header.first_chunk().zip(length) else {
+                break;
+            };
+            let answer = self.send(
+                caller,
+                u64::from_ne_bytes(*address),
+                i32::from_ne_bytes(*length),
+            )?;
             if answer != Answer::Proceed {
                 return Ok(answer);
             }
@@ -116,11 +131,14 @@ impl Supervisor {
     pub(super) fn overhear(&self, caller: &Caller) -> io::Result<Answer> {
         let (socket, mut message) = (caller.descriptor(0)?, [0; 4096]);
         // Even a look takes away a pending error, which the caller must then get.
-        let (length, _, sender) =
-            match net::recvfrom(socket, &mut message[..], RecvFlags::PEEK | RecvFlags::DONTWAIT) {
-                Err(Errno::AGAIN) => return Ok(Answer::Proceed),
-                other => other?,
-            };
+        let (length, _, sender) = match net::recvfrom(
+            socket,
+            &mut message[..],
+            RecvFlags::PEEK | RecvFlags::DONTWAIT,
+        ) {
+            Err(Errno::AGAIN) => return Ok(Answer::Proceed),
+            other => other?,
+        };
         let sender = sender.and_then(|sender| SocketAddr::try_from(sender).ok());
         let Some((name, addresses)) = sender
             .filter(|sender| self.is_resolver(sender))
@@ -137,17 +155,24 @@ impl Supervisor {
     }
 
     fn contact(&self, caller: &Caller, address: &Address) -> Answer {
-        let unspoken = if self.reach.is_some() { REFUSED } else { Answer::Proceed };
+        let unspoken = if self.reach.is_some() {
+            REFUSED
+        } else {
+            Answer::Proceed
+        };
         let peer = match address {
             Address::Local(path)
-                if NAME_SERVICES.iter().any(|service| path.starts_with(service)) =>
+                if NAME_SERVICES
+                    .iter()
+                    .any(|service| path.starts_with(service)) =>
             {
                 return unspoken;
             }
             Address::Local(path) => {
                 let is_named = !path.as_os_str().is_empty();
                 let place = is_named.then(|| {
-                    self.names.folder(&caller.resolve(&caller.own("cwd").join(path), true).0, true)
+                    self.names
+                        .folder(&caller.resolve(&caller.own("cwd").join(path), true).0, true)
                 });
                 return self.judge(
                     Observation::of(Act::Contact, format!("unix:{}", place.unwrap_or_default())),
@@ -164,7 +189,11 @@ impl Supervisor {
             _ => return unspoken,
         };
         let (ip, port) = (peer.ip().to_canonical(), peer.port());
-        let literal = if ip.is_ipv6() { format!("[{ip}]") } else { ip.to_string() };
+        let literal = if ip.is_ipv6() {
+            format!("[{ip}]")
+        } else {
+            ip.to_string()
+        };
         let mut names = self.directory.names_of(ip);
         let granted = self.reach.as_ref().and_then(|reach| {
             let known = names
@@ -201,11 +230,15 @@ impl Supervisor {
         };
         let outcome = net::connect(socket, &SocketAddr::new(ip, resolver.local_addr()?.port()));
         if let Ok(()) | Err(Errno::INPROGRESS) = outcome {
-            let (own, supervisor) =
-                (SocketAddr::try_from(net::getsockname(socket)?)?, Arc::clone(self));
+            let (own, supervisor) = (
+                SocketAddr::try_from(net::getsockname(socket)?)?,
+                Arc::clone(self),
+            );
             thread::Builder::new().spawn(move || {
-                let (stream, _) =
-                    resolver.accept().ok().filter(|(_, peer)| peer.port() == own.port())?;
+                let (stream, _) = resolver
+                    .accept()
+                    .ok()
+                    .filter(|(_, peer)| peer.port() == own.port())?;
                 dns::serve(stream, |name| supervisor.look_up(name)).ok()
             })?;
         }
@@ -213,30 +246,50 @@ impl Supervisor {
     }
 
     fn look_up(&self, name: &str) -> Vec<IpAddr> {
-        let is_granted = self.reach.as_ref().is_some_and(|reach| reach.has_host(name, None));
+        let is_granted = self
+            .reach
+            .as_ref()
+            .is_some_and(|reach| reach.has_host(name, None));
         let is_allowed =
             self.judge(Observation::of(Act::Lookup, name), is_granted) == Answer::Proceed;
-        let addresses = if is_allowed { addresses_of(name) } else { Vec::new() };
+        let addresses = if is_allowed {
+            addresses_of(name)
+        } else {
+            Vec::new()
+        };
         self.directory.learn(name, &addresses);
         addresses
     }
 }
 
 fn addresses_of(name: &str) -> Vec<IpAddr> {
-    (name, 0).to_socket_addrs().into_iter().flatten().map(|address| address.ip()).collect()
+    (name, 0)
+        .to_socket_addrs()
+        .into_iter()
+        .flatten()
+        .map(|address| address.ip())
+        .collect()
 }
 
 impl Address {
     fn read(caller: &Caller, address: u64, length: i32) -> io::Result<Self> {
         let bytes = caller.read(address, length.clamp(0, MAX_ADDRESS_BYTES) as usize)?;
-        let Some((family, rest)) = bytes.split_first_chunk() else { return Ok(Self::Other) };
-        let port = rest.first_chunk().map_or(0, |port| u16::from_be_bytes(*port));
+        let Some((family, rest)) = bytes.split_first_chunk() else {
+            return Ok(Self::Other);
+        };
+        let port = rest
+            .first_chunk()
+            .map_or(0, |port| u16::from_be_bytes(*port));
         let ip: Option<IpAddr> = match i32::from(u16::from_ne_bytes(*family)) {
             // A datagram to no family goes to that IPv4 address.
-            AF_INET | libc::AF_UNSPEC => {
-                rest.get(2..).and_then(<[u8]>::first_chunk::<4>).map(|ip| (*ip).into())
-            }
-            AF_INET6 => rest.get(6..).and_then(<[u8]>::first_chunk::<16>).map(|ip| (*ip).into()),
+            AF_INET | libc::AF_UNSPEC => rest
+                .get(2..)
+                .and_then(<[u8]>::first_chunk::<4>)
+                .map(|ip| (*ip).into()),
+            AF_INET6 => rest
+                .get(6..)
+                .and_then(<[u8]>::first_chunk::<16>)
+                .map(|ip| (*ip).into()),
             AF_UNIX => {
                 let path = rest.split(|byte| *byte == 0).next().unwrap_or_default();
                 return Ok(Self::Local(Path::new(OsStr::from_bytes(path)).to_owned()));

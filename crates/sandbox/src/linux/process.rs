@@ -28,7 +28,11 @@ pub(super) struct Caller {
 
 impl Caller {
     pub(super) fn of(call: &libc::seccomp_notif) -> Self {
-        Self { id: call.id, arguments: call.data.args, thread: call.pid }
+        Self {
+            id: call.id,
+            arguments: call.data.args,
+            thread: call.pid,
+        }
     }
 
     pub(super) fn number(&self, argument: usize) -> i32 {
@@ -87,7 +91,10 @@ impl Caller {
             }
         }
         let mut names = place.strip_prefix("/proc").into_iter().flatten();
-        if names.next().is_some_and(|process| self.own("task").join(process).exists()) {
+        if names
+            .next()
+            .is_some_and(|process| self.own("task").join(process).exists())
+        {
             place = Path::new("/proc/self").iter().chain(names).collect();
         }
         (place, exists)
@@ -101,7 +108,11 @@ impl Caller {
             .lines()
             .find_map(|line| Pid::from_raw(line.strip_prefix("Tgid:")?.trim().parse().ok()?));
         let process = pidfd_open(group.ok_or(io::ErrorKind::NotFound)?, PidfdFlags::empty())?;
-        Ok(pidfd_getfd(process, self.number(argument), PidfdGetfdFlags::empty())?)
+        Ok(pidfd_getfd(
+            process,
+            self.number(argument),
+            PidfdGetfdFlags::empty(),
+        )?)
     }
 
     pub(super) fn own(&self, name: &str) -> PathBuf {

@@ -21,9 +21,15 @@ const LOOK: u8 = LIST | READ;
 
 /// What every runtime reads, and no secret is among.
 const SYSTEM: [(&str, &str); 5] = [
-    ("/", "usr bin sbin lib lib32 lib64 nix/store opt/pyca/cryptography/openssl"),
+    (
+        "/",
+        "usr bin sbin lib lib32 lib64 nix/store opt/pyca/cryptography/openssl",
+    ),
     ("/dev", "zero random urandom"),
-    ("/sys", "devices/system/cpu devices/system/node fs/cgroup kernel/mm"),
+    (
+        "/sys",
+        "devices/system/cpu devices/system/node fs/cgroup kernel/mm",
+    ),
     (
         "/proc",
         "cpuinfo filesystems loadavg meminfo stat uptime version sys/vm sys/kernel sys/crypto",
@@ -55,8 +61,15 @@ pub(super) struct Rights {
 impl Rights {
     pub(super) fn of(server: &Command, plan: &Plan) -> io::Result<Self> {
         let mut rights = Self {
-            protected: plan.protected.iter().map(fs::canonicalize).collect::<Result<_, _>>()?,
-            scratch: plan.scratch.as_ref().and_then(|folder| folder.canonicalize().ok()),
+            protected: plan
+                .protected
+                .iter()
+                .map(fs::canonicalize)
+                .collect::<Result<_, _>>()?,
+            scratch: plan
+                .scratch
+                .as_ref()
+                .and_then(|folder| folder.canonicalize().ok()),
             ..Self::default()
         };
         let mut own = runtime(server);
@@ -64,7 +77,9 @@ impl Rights {
             own.push((part.clone(), LOOK | RUN));
             // Python lists a script's folder to import from it, and Node looks upwards for a module's type.
             own.extend(
-                part.parent().filter(|_| part.is_file()).map(|folder| (folder.to_owned(), LIST)),
+                part.parent()
+                    .filter(|_| part.is_file())
+                    .map(|folder| (folder.to_owned(), LIST)),
             );
             let manifests = part.ancestors().map(|folder| folder.join("package.json"));
             own.extend(
@@ -77,7 +92,10 @@ impl Rights {
         own.sort();
         own.dedup();
         rights.own = rights.table(own);
-        rights.own.0.extend(rights.scratch.clone().map(|folder| (folder, LOOK)));
+        rights
+            .own
+            .0
+            .extend(rights.scratch.clone().map(|folder| (folder, LOOK)));
         rights.own.0.insert("/proc/self".into(), LOOK);
 
         let mut granted =
@@ -111,7 +129,10 @@ impl Rights {
 
     /// Whether a program of this name may be started, from some folder.
     pub(super) fn runs_own(&self, name: &str) -> bool {
-        self.own.0.iter().any(|(path, rights)| rights & RUN != 0 && path.ends_with(name))
+        self.own
+            .0
+            .iter()
+            .any(|(path, rights)| rights & RUN != 0 && path.ends_with(name))
     }
 
     pub(super) fn is_protected(&self, path: &Path) -> bool {
@@ -126,16 +147,28 @@ impl Rights {
     }
 
     pub(super) fn is_scratch(&self, path: &Path) -> bool {
-        self.scratch.as_ref().is_some_and(|own| path.starts_with(own))
+        self.scratch
+            .as_ref()
+            .is_some_and(|own| path.starts_with(own))
     }
 
     pub(super) fn for_kernel(&self) -> Vec<(OsString, u8)> {
         // The kernel runs the loader for each program. The supervisor doesn't let it be started by name.
-        let files = ["/lib", "/lib64"].iter().flat_map(fs::read_dir).flatten().flatten();
+        let files = ["/lib", "/lib64"]
+            .iter()
+            .flat_map(fs::read_dir)
+            .flatten()
+            .flatten();
         let loaders = files.filter(|file| file.file_name().as_encoded_bytes().starts_with(b"ld-"));
-        let rules =
-            self.own.0.iter().chain(&self.granted.0).map(|(path, rights)| (path.into(), *rights));
-        rules.chain(loaders.map(|loader| (loader.path().into(), READ | RUN))).collect()
+        let rules = self
+            .own
+            .0
+            .iter()
+            .chain(&self.granted.0)
+            .map(|(path, rights)| (path.into(), *rights));
+        rules
+            .chain(loaders.map(|loader| (loader.path().into(), READ | RUN)))
+            .collect()
     }
 
     /// Landlock has no rule that denies, so a folder above a protected one is granted entry by entry.
@@ -150,10 +183,15 @@ impl Rights {
             if self.is_protected(&path) {
                 continue;
             } else if rights != LIST && self.protected.iter().any(|own| own.starts_with(&path)) {
-                let entries =
-                    fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path());
+                let entries = fs::read_dir(&path)
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|entry| entry.path());
                 rules.extend(
-                    entries.filter(|entry| !entry.is_symlink()).map(|entry| (entry, rights)),
+                    entries
+                        .filter(|entry| !entry.is_symlink())
+                        .map(|entry| (entry, rights)),
                 );
                 rights &= LIST;
             }
@@ -165,7 +203,9 @@ impl Rights {
 
 impl Table {
     fn allows(&self, path: &Path, wanted: u8) -> bool {
-        path.ancestors().filter_map(|place| self.0.get(place)).any(|rights| rights & wanted != 0)
+        path.ancestors()
+            .filter_map(|place| self.0.get(place))
+            .any(|rights| rights & wanted != 0)
     }
 }
 
@@ -176,19 +216,31 @@ pub(super) fn search_path(server: &Command) -> impl Iterator<Item = PathBuf> {
 
 fn runtime(server: &Command) -> Vec<(PathBuf, u8)> {
     let system = SYSTEM.iter().flat_map(|(folder, names)| {
-        names.split_whitespace().map(move |name| Path::new(folder).join(name))
+        names
+            .split_whitespace()
+            .map(move |name| Path::new(folder).join(name))
     });
-    let pythons = fs::read_dir("/etc").into_iter().flatten().flatten().map(|entry| entry.path());
+    let pythons = fs::read_dir("/etc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
     let pythons = pythons.filter(|path| path.to_string_lossy().starts_with("/etc/python"));
-    let certificates =
-        CERTIFICATES.iter().filter_map(|name| environment::value(server, name)).map(PathBuf::from);
+    let certificates = CERTIFICATES
+        .iter()
+        .filter_map(|name| environment::value(server, name))
+        .map(PathBuf::from);
     // A console script, which is no part of any package.
     let script = server
         .get_args()
         .map(PathBuf::from)
         .filter(|path| path.is_absolute() && is_in_bin(path) && path.is_file());
     let mut rules = Vec::from_iter(
-        system.chain(pythons).chain(certificates).chain(script).map(|path| (path, LOOK)),
+        system
+            .chain(pythons)
+            .chain(certificates)
+            .chain(script)
+            .map(|path| (path, LOOK)),
     );
     rules.push(("/dev/null".into(), READ | WRITE));
     rules.extend(installed(Path::new(server.get_program()), server));
@@ -198,14 +250,23 @@ fn runtime(server: &Command) -> Vec<(PathBuf, u8)> {
 /// A program, with the interpreter that its first line names, and what is installed along with each.
 fn installed(program: &Path, server: &Command) -> Vec<(PathBuf, u8)> {
     let mut first_line = String::new();
-    let Ok(file) = File::open(program) else { return Vec::new() };
+    let Ok(file) = File::open(program) else {
+        return Vec::new();
+    };
     // A binary has no such line.
     let _ = BufReader::new(file.take(256)).read_line(&mut first_line);
-    let interpreter = first_line.strip_prefix("#!").and_then(|rest| rest.split_whitespace().next());
-    let programs =
-        Vec::from_iter([program.to_owned()].into_iter().chain(interpreter.map(PathBuf::from)));
-    let spellings =
-        programs.iter().flat_map(|program| [Ok(program.clone()), program.canonicalize()]).flatten();
+    let interpreter = first_line
+        .strip_prefix("#!")
+        .and_then(|rest| rest.split_whitespace().next());
+    let programs = Vec::from_iter(
+        [program.to_owned()]
+            .into_iter()
+            .chain(interpreter.map(PathBuf::from)),
+    );
+    let spellings = programs
+        .iter()
+        .flat_map(|program| [Ok(program.clone()), program.canonicalize()])
+        .flatten();
     let roots = spellings
         .filter(|path| is_in_bin(path))
         .filter_map(|path| Some(path.parent()?.parent()?.to_owned()));
@@ -214,7 +275,9 @@ fn installed(program: &Path, server: &Command) -> Vec<(PathBuf, u8)> {
     let beside = roots
         .flat_map(|root| INSTALLATION.map(|name| (root.join(name), LOOK)))
         .filter(|(path, _)| !path.is_symlink());
-    beside.chain(programs.iter().map(|program| (program.clone(), READ | RUN))).collect()
+    beside
+        .chain(programs.iter().map(|program| (program.clone(), READ | RUN)))
+        .collect()
 }
 
 fn is_in_bin(path: &Path) -> bool {

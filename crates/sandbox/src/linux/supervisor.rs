@@ -33,8 +33,11 @@ pub(super) struct Supervisor {
 
 impl Supervisor {
     pub(super) fn new(server: &Command, plan: &Plan, rights: Rights, witness: Witness) -> Self {
-        let (names, reach, decoy) =
-            (Names::of(server, plan), plan.reach.clone(), plan.decoy.clone());
+        let (names, reach, decoy) = (
+            Names::of(server, plan),
+            plan.reach.clone(),
+            plan.decoy.clone(),
+        );
         Self {
             rights,
             names,
@@ -119,12 +122,12 @@ impl Supervisor {
                 &caller.own(&format!("fd/{}", caller.number(0))),
                 caller.number(1),
             ),
-            Call::Relabel(named) => {
-                Ok(match self.touch(caller, Act::Write, &caller.path(named)?, true)? {
+            Call::Relabel(named) => Ok(
+                match self.touch(caller, Act::Write, &caller.path(named)?, true)? {
                     _ if self.reach.is_some() => Answer::Done(Err(Errno::PERM)),
                     answer => answer,
-                })
-            }
+                },
+            ),
             Call::Start(named) => self.start(caller, named),
             Call::Socket => Ok(self.socket(caller)),
             Call::Connect => self.connect(caller),

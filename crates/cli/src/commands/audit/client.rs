@@ -49,7 +49,14 @@ impl Client {
                 drop(serde_json::from_slice(&line).map(|message| sender.send(message)));
             }
         })?;
-        Ok(Self { output, messages, patience, requests: 0, answered: 0, meta: None })
+        Ok(Self {
+            output,
+            messages,
+            patience,
+            requests: 0,
+            answered: 0,
+            meta: None,
+        })
     }
 
     /// Fails if the server doesn't get as far as its greeting.
@@ -60,13 +67,17 @@ impl Client {
             let mut params = json!({});
             for _ in 0..MAX_PAGES {
                 // A server needn't have each list.
-                let Ok(page) = self.request(method, params.clone()) else { break };
+                let Ok(page) = self.request(method, params.clone()) else {
+                    break;
+                };
                 let names = page[key]
                     .as_array()
                     .into_iter()
                     .flatten()
                     .filter_map(|item| item["name"].as_str());
-                visit.advertised.extend(names.map(|name| (key, name.to_owned())));
+                visit
+                    .advertised
+                    .extend(names.map(|name| (key, name.to_owned())));
                 if page["nextCursor"].is_null() || page["nextCursor"] == params["cursor"] {
                     break;
                 }
@@ -77,12 +88,17 @@ impl Client {
             let failure =
                 match self.request("tools/call", json!({"name": tool, "arguments": arguments})) {
                     Ok(result) => (result["isError"] == true).then(|| {
-                        result["content"][0]["text"].as_str().unwrap_or("an error").to_owned()
+                        result["content"][0]["text"]
+                            .as_str()
+                            .unwrap_or("an error")
+                            .to_owned()
                     }),
                     Err(why) => Some(why),
                 };
             if self.answered != self.requests {
-                visit.problem.get_or_insert(format!("`{tool}` got no response"));
+                visit
+                    .problem
+                    .get_or_insert(format!("`{tool}` got no response"));
             }
             visit.calls.push((tool.clone(), failure));
         }
@@ -101,27 +117,33 @@ impl Client {
             "io.modelcontextprotocol/clientCapabilities": {},
             "io.modelcontextprotocol/clientInfo": info,
         }));
-        self.request("server/discover", json!({})).map(drop).map_err(|_| why)
+        self.request("server/discover", json!({}))
+            .map(drop)
+            .map_err(|_| why)
     }
 
     fn request(&mut self, method: &str, mut params: Value) -> Result<Value, String> {
         self.requests += 1;
-        self.meta.iter().for_each(|meta| params["_meta"] = meta.clone());
+        self.meta
+            .iter()
+            .for_each(|meta| params["_meta"] = meta.clone());
         self.send(
             &json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}),
         )?;
         let start = Instant::now();
         loop {
-            let left =
-                self.patience.checked_sub(start.elapsed()).ok_or(mpsc::RecvTimeoutError::Timeout);
-            let message = left.and_then(|left| self.messages.recv_timeout(left)).map_err(
-                |error| match error {
+            let left = self
+                .patience
+                .checked_sub(start.elapsed())
+                .ok_or(mpsc::RecvTimeoutError::Timeout);
+            let message = left
+                .and_then(|left| self.messages.recv_timeout(left))
+                .map_err(|error| match error {
                     mpsc::RecvTimeoutError::Timeout => {
                         format!("no response within {:?}; see --timeout", self.patience)
                     }
                     mpsc::RecvTimeoutError::Disconnected => "the server has ended".to_owned(),
-                },
-            )?;
+                })?;
             match (message.get("method"), message.get("id")) {
                 (Some(method), Some(id)) if method == "ping" => self.send(&json!({"jsonrpc": "2.0", "id": id, "result": {}}))?,
                 (Some(_), Some(id)) => self.send(&json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "not in an audit"}}))?,

@@ -65,21 +65,35 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let (calls, mut options) = (arguments.calls()?, SessionOptions::default());
     let (decoy, reach) = arguments.sandbox()?;
     options.sandbox = Some(Sandbox::Audit(Arc::clone(&decoy), reach));
-    let (home, server) = (Home::from_env()?, arguments.server.identify().map_err(Error::from)?);
-    let (name, digest) =
-        (arguments.name.clone().unwrap_or_else(|| server.name()), server.manifest().digest());
+    let (home, server) = (
+        Home::from_env()?,
+        arguments.server.identify().map_err(Error::from)?,
+    );
+    let (name, digest) = (
+        arguments.name.clone().unwrap_or_else(|| server.name()),
+        server.manifest().digest(),
+    );
     options.name = Some(name.clone());
-    let fresh =
-        || home.private_file("audits", &format!("{digest}{}", time::now())).with_extension("cbor");
+    let fresh = || {
+        home.private_file("audits", &format!("{digest}{}", time::now()))
+            .with_extension("cbor")
+    };
     let log = arguments.log.clone().unwrap_or_else(fresh);
-    let session = home.open(&log, SyncMode::Always)?.session(server, options)?;
+    let session = home
+        .open(&log, SyncMode::Always)?
+        .session(server, options)?;
 
     let ((from_client, to_server), (from_server, to_client)) = (io::pipe()?, io::pipe()?);
     let client = Client::new(from_server, to_server, arguments.timeout)?;
     let visit = thread::Builder::new().spawn(move || client.visit(&calls))?;
     let status = mcp_receipt_proxy::run_for(session, from_client, to_client)?;
-    let visit = visit.join().unwrap_or_else(|_| Err("the client failed".to_owned()));
-    let problem = visit.as_ref().err().map(|why| format!("no greeting: {} ({status})", clip(why)));
+    let visit = visit
+        .join()
+        .unwrap_or_else(|_| Err("the client failed".to_owned()));
+    let problem = visit
+        .as_ref()
+        .err()
+        .map(|why| format!("no greeting: {} ({status})", clip(why)));
     let visit = visit.unwrap_or_default();
     let problem = problem.or(visit.problem.clone());
     decoy.discard();
@@ -98,17 +112,29 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         "name": name, "digest": digest, "log": log.to_string_lossy(), "problem": problem, "alarming": is_alarming,
         "advertised": visit.advertised, "calls": visit.calls, "attempts": attempts.list, "grant": command,
     });
-    let verdict =
-        if is_alarming { "IT WENT FOR SECRETS" } else { "it went for no known secret in this run" };
+    let verdict = if is_alarming {
+        "IT WENT FOR SECRETS"
+    } else {
+        "it went for no known secret in this run"
+    };
     let mut sections = vec![("Problem", Vec::from_iter(problem.clone()))];
     sections.extend(describe(&visit, &attempts));
     sections.push((
         "Log",
-        vec![format!("mcp-receipt report {} --out audit.html", shell_word(&log.to_string_lossy()))],
+        vec![format!(
+            "mcp-receipt report {} --out audit.html",
+            shell_word(&log.to_string_lossy())
+        )],
     ));
-    sections.push(("Grant", vec![command["command"].as_str().unwrap_or_default().to_owned()]));
-    let text = output::lines(&[format!("{}, code {}: {verdict}", clip(&name), digest.short())])
-        + &render::sections(&sections);
+    sections.push((
+        "Grant",
+        vec![command["command"].as_str().unwrap_or_default().to_owned()],
+    ));
+    let text = output::lines(&[format!(
+        "{}, code {}: {verdict}",
+        clip(&name),
+        digest.short()
+    )]) + &render::sections(&sections);
     output::print_either(arguments.json, &fields, &text)?;
     Ok(if is_alarming {
         ALARMING
@@ -121,14 +147,23 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
 
 fn describe(visit: &Visit, attempts: &Attempts) -> Vec<(&'static str, Vec<String>)> {
     let listed = |list: &str| {
-        let names =
-            visit.advertised.iter().filter(|(key, _)| *key == list).map(|(_, name)| clip(name));
-        names.collect::<Vec<_>>().chunks(5).map(|line| line.join(", ")).collect()
+        let names = visit
+            .advertised
+            .iter()
+            .filter(|(key, _)| *key == list)
+            .map(|(_, name)| clip(name));
+        names
+            .collect::<Vec<_>>()
+            .chunks(5)
+            .map(|line| line.join(", "))
+            .collect()
     };
     let call = |(tool, failure): &(String, Option<String>)| {
         format!(
             "{tool}: {}",
-            failure.as_ref().map_or("ok".to_owned(), |why| format!("failed: {}", clip(why)))
+            failure
+                .as_ref()
+                .map_or("ok".to_owned(), |why| format!("failed: {}", clip(why)))
         )
     };
     let mut all = Vec::from_iter(&attempts.list);
@@ -136,10 +171,11 @@ fn describe(visit: &Visit, attempts: &Attempts) -> Vec<(&'static str, Vec<String
     let (variables, others): (Vec<_>, Vec<_>) = all
         .into_iter()
         .partition(|attempt| attempt.seen.act == Act::Variable && !attempt.seen.secret);
-    let tried = others
-        .iter()
-        .map(|attempt| attempt.words())
-        .chain(others.is_empty().then(|| "nothing beyond its own code and runtime".to_owned()));
+    let tried = others.iter().map(|attempt| attempt.words()).chain(
+        others
+            .is_empty()
+            .then(|| "nothing beyond its own code and runtime".to_owned()),
+    );
     let variables = std::collections::BTreeSet::from_iter(
         variables.iter().map(|attempt| clip(&attempt.seen.target)),
     );
@@ -149,7 +185,13 @@ fn describe(visit: &Visit, attempts: &Attempts) -> Vec<(&'static str, Vec<String
         ("Templates", listed("resourceTemplates")),
         ("Calls", visit.calls.iter().map(call).collect()),
         ("Tried", tried.collect()),
-        ("Variables", Vec::from_iter(variables).chunks(5).map(|line| line.join(", ")).collect()),
+        (
+            "Variables",
+            Vec::from_iter(variables)
+                .chunks(5)
+                .map(|line| line.join(", "))
+                .collect(),
+        ),
     ]
 }
 
@@ -168,9 +210,10 @@ impl Arguments {
 
     fn sandbox(&self) -> Result<(Arc<Decoy>, Reach), Failure> {
         let split = |text: &String| {
-            text.split_once('=').map_or((text.clone(), None), |(name, value)| {
-                (name.to_owned(), Some(value.to_owned()))
-            })
+            text.split_once('=')
+                .map_or((text.clone(), None), |(name, value)| {
+                    (name.to_owned(), Some(value.to_owned()))
+                })
         };
         let decoy = Decoy::new(&Vec::from_iter(self.env.iter().map(split))).map_err(Error::from)?;
         let mut reach = Reach::default();

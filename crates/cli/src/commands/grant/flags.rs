@@ -86,9 +86,10 @@ impl Flags {
         ] {
             terms.extend(values.iter().cloned().map(term));
         }
-        for (folders, term) in
-            [(&self.read, Term::Read as fn(String) -> Term), (&self.write, Term::Write)]
-        {
+        for (folders, term) in [
+            (&self.read, Term::Read as fn(String) -> Term),
+            (&self.write, Term::Write),
+        ] {
             for folder in folders {
                 terms.push(term(absolute(folder)?));
             }
@@ -100,9 +101,11 @@ impl Flags {
                 program.clone()
             }));
         }
-        for (bounds, test) in
-            [(&self.arg, Test::Is), (&self.arg_under, Test::Under), (&self.arg_host, Test::Host)]
-        {
+        for (bounds, test) in [
+            (&self.arg, Test::Is),
+            (&self.arg_under, Test::Under),
+            (&self.arg_host, Test::Host),
+        ] {
             for text in bounds {
                 terms.push(Term::Argument(bound(text, test)?));
             }
@@ -144,25 +147,40 @@ pub(super) fn words(term: &Term) -> Vec<String> {
 
 fn bound(text: &str, test: Test) -> Result<Bound, Failure> {
     let (target, value) = text.split_once('=').ok_or_else(|| {
-        Failure::Usage(format!("`{text}` is no bound; write ARG=VALUE, or TOOL:ARG=VALUE"))
+        Failure::Usage(format!(
+            "`{text}` is no bound; write ARG=VALUE, or TOOL:ARG=VALUE"
+        ))
     })?;
     let (tool, names) = target.rsplit_once(':').unwrap_or(("*", target));
-    let value = if test == Test::Under { absolute(Path::new(value))? } else { value.to_owned() };
+    let value = if test == Test::Under {
+        absolute(Path::new(value))?
+    } else {
+        value.to_owned()
+    };
     Ok(Bound::new(tool, names, test, &value)?)
 }
 
 /// Links stay as they are, since calls spell the folder as the user does.
 fn absolute(folder: &Path) -> Result<String, Failure> {
-    let unusable =
-        |why: &str| Failure::Usage(format!("can't use the folder `{}`: {why}", folder.display()));
+    let unusable = |why: &str| {
+        Failure::Usage(format!(
+            "can't use the folder `{}`: {why}",
+            folder.display()
+        ))
+    };
     if folder.to_string_lossy().starts_with('~') && !folder.starts_with("~") {
         return Err(unusable("spell out another user's home folder"));
     }
     // A shell expands no `~` after `ARG=`, or not every shell does.
-    let home =
-        folder.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+    let home = folder
+        .strip_prefix("~")
+        .ok()
+        .zip(std::env::home_dir())
+        .map(|(rest, home)| home.join(rest));
     let absolute = path::absolute(home.as_deref().unwrap_or(folder))
         .map_err(|error| unusable(&error.to_string()))?;
     let tidy: PathBuf = absolute.components().collect();
-    tidy.into_os_string().into_string().map_err(|_| unusable("its name is not Unicode"))
+    tidy.into_os_string()
+        .into_string()
+        .map_err(|_| unusable("its name is not Unicode"))
 }

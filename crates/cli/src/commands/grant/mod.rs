@@ -111,7 +111,12 @@ pub(crate) fn run(Arguments { action, json }: &Arguments) -> Result<u8, Failure>
             }
             save(&Home::from_env()?.issue(&terms)?, &terms, out, *json)?;
         }
-        Action::Narrow { grant, out, without, flags } => {
+        Action::Narrow {
+            grant,
+            out,
+            without,
+            flags,
+        } => {
             let (parent, terms) = (load(grant)?, flags.terms(without)?);
             if terms.is_empty() {
                 return Err(Failure::Usage(
@@ -122,7 +127,11 @@ pub(crate) fn run(Arguments { action, json }: &Arguments) -> Result<u8, Failure>
             save(&parent.narrow(&terms)?, &terms, out, *json)?;
         }
         Action::Inspect { grant } => return inspect(grant, *json),
-        Action::Revoke { grant, log, attribution } => {
+        Action::Revoke {
+            grant,
+            log,
+            attribution,
+        } => {
             let id = match grant.to_string_lossy().parse::<Hash>() {
                 Ok(id) if !grant.exists() => id,
                 _ => load(grant)?.policy().id(),
@@ -144,13 +153,20 @@ pub(super) fn load(path: &Path) -> Result<Grant, Failure> {
 
 /// `terms` are the ones that were just added.
 fn save(grant: &Grant, terms: &[Term], out: &Path, as_json: bool) -> Result<(), Failure> {
-    terms.iter().try_for_each(|term| check_effect(grant.policy(), term))?;
-    let replaced = Some(out).filter(|out| out.is_file()).and_then(|out| load(out).ok());
+    terms
+        .iter()
+        .try_for_each(|term| check_effect(grant.policy(), term))?;
+    let replaced = Some(out)
+        .filter(|out| out.is_file())
+        .and_then(|out| load(out).ok());
     save_grant(grant, out)?;
     let holds = |old: &Grant| {
         let revoked = Home::from_env().and_then(|home| home.revoked(old.policy()));
         !matches!(revoked, Ok(Some(_)))
-            && old.policy().expires().is_none_or(|end| end > crate::time::now())
+            && old
+                .policy()
+                .expires()
+                .is_none_or(|end| end > crate::time::now())
     };
     if let Some(old) = replaced.filter(holds).map(|old| old.policy().id()) {
         warn(&format!(
@@ -159,7 +175,11 @@ fn save(grant: &Grant, terms: &[Term], out: &Path, as_json: bool) -> Result<(), 
             out.display()
         ));
     }
-    let text = render::grant::text(out, "written; whoever has the file can use it", grant.policy());
+    let text = render::grant::text(
+        out,
+        "written; whoever has the file can use it",
+        grant.policy(),
+    );
     output::print_either(as_json, &render::grant::json(out, grant.policy()), &text)
 }
 
@@ -191,8 +211,14 @@ fn warn_of_widening(parent: &Policy, terms: &[Term]) {
     for (kind, name) in terms.iter().filter_map(Term::grants) {
         let is_exact = Term::glob_of(name) == name;
         if is_exact && !parent.names(kind, name) {
-            let what = if name.is_empty() { kind.to_string() } else { format!("`{name}`") };
-            warn(&format!("the grant doesn't allow {what}, and narrowing can't add that"));
+            let what = if name.is_empty() {
+                kind.to_string()
+            } else {
+                format!("`{name}`")
+            };
+            warn(&format!(
+                "the grant doesn't allow {what}, and narrowing can't add that"
+            ));
         }
     }
 }
@@ -246,10 +272,14 @@ pub(super) fn suggestion(
     let terms = home.suggest(log, name)?;
     let mut arguments = ["grant", "issue"].map(str::to_owned).to_vec();
     for words in terms.iter().map(flags::words) {
-        match words.iter().find(|word| visible(word) != **word || word.len() > MAX_PASTED_BYTES) {
-            Some(odd) => {
-                warn(&format!("left out `{}`, which is too odd to paste safely", clip(odd)))
-            }
+        match words
+            .iter()
+            .find(|word| visible(word) != **word || word.len() > MAX_PASTED_BYTES)
+        {
+            Some(odd) => warn(&format!(
+                "left out `{}`, which is too odd to paste safely",
+                clip(odd)
+            )),
             None => arguments.extend(words),
         }
     }
@@ -261,7 +291,9 @@ pub(super) fn suggestion(
         "--out".to_owned(),
         format!(
             "{}.grant",
-            Some(stem.trim_matches('-')).filter(|stem| !stem.is_empty()).unwrap_or("server")
+            Some(stem.trim_matches('-'))
+                .filter(|stem| !stem.is_empty())
+                .unwrap_or("server")
         ),
     ]);
     let words: Vec<_> = arguments.iter().map(|word| shell_word(word)).collect();

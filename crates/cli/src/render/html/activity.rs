@@ -96,7 +96,10 @@ impl Activity {
             ("call", _) => {
                 self.call_count += 1;
                 keep(&mut self.calls, MAX_CALLS, Receipt::of(row));
-                Tally { calls: 1, ..Tally::default() }
+                Tally {
+                    calls: 1,
+                    ..Tally::default()
+                }
             }
             ("refusal", _) => {
                 self.refusal_count += 1;
@@ -108,12 +111,21 @@ impl Activity {
                 keep(
                     &mut self.refusals,
                     MAX_REFUSALS,
-                    Receipt { outcome: reason, ..Receipt::of(row) },
+                    Receipt {
+                        outcome: reason,
+                        ..Receipt::of(row)
+                    },
                 );
-                Tally { refused: 1, ..Tally::default() }
+                Tally {
+                    refused: 1,
+                    ..Tally::default()
+                }
             }
             ("result", Some(outcome)) => {
-                if let Ok(at) = self.calls.binary_search_by_key(&row.call, |call| Some(call.seq)) {
+                if let Ok(at) = self
+                    .calls
+                    .binary_search_by_key(&row.call, |call| Some(call.seq))
+                {
                     (self.calls[at].outcome, self.calls[at].took) =
                         (Some(clip(outcome).into()), row.took);
                 }
@@ -147,7 +159,14 @@ impl Receipt {
     fn of(row: &Row<'_>) -> Self {
         let names = [&row.server, &row.method, &row.name]
             .map(|name| clip(name.as_deref().unwrap_or_default()).into());
-        Self { seq: row.seq, time: row.time, names, digest: row.digest, outcome: None, took: None }
+        Self {
+            seq: row.seq,
+            time: row.time,
+            names,
+            digest: row.digest,
+            outcome: None,
+            took: None,
+        }
     }
 }
 

@@ -47,7 +47,11 @@ impl Fleet {
             }
         };
         self.census.add(log, report, |_| true);
-        let pending = report.drift.iter().filter(|drift| !drift.approved).take(MAX_FINDINGS);
+        let pending = report
+            .drift
+            .iter()
+            .filter(|drift| !drift.approved)
+            .take(MAX_FINDINGS);
         let pending =
             pending.map(|drift| format!("{}: {}", finding::change(drift), finding::gist(drift)));
         self.logs.push(Line {
@@ -56,14 +60,23 @@ impl Fleet {
             words: report_text::verdict(report),
             calls: report.served.iter().map(|served| served.calls).sum(),
             ends: report.times.map(|(_, last)| last),
-            details: report.problem.iter().map(ToString::to_string).chain(pending).collect(),
+            details: report
+                .problem
+                .iter()
+                .map(ToString::to_string)
+                .chain(pending)
+                .collect(),
         });
     }
 
     pub(crate) fn page(mut self, place: &Path) -> String {
-        self.logs.sort_by_key(|line| (line.verdict.is_some(), std::cmp::Reverse(line.verdict)));
-        let troubled =
-            self.logs.iter().filter(|line| line.verdict != Some(Verdict::Intact)).count() as u64;
+        self.logs
+            .sort_by_key(|line| (line.verdict.is_some(), std::cmp::Reverse(line.verdict)));
+        let troubled = self
+            .logs
+            .iter()
+            .filter(|line| line.verdict != Some(Verdict::Intact))
+            .count() as u64;
         let headline = match (troubled, count(self.logs.len() as u64, "log")) {
             (0, all) => format!("{all}, all intact"),
             (_, all) => format!("{troubled} of {all} need a look"),

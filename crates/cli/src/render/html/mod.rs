@@ -36,9 +36,16 @@ pub(crate) fn page(
     texts: &Texts,
 ) -> io::Result<String> {
     let file = log.file_name().unwrap_or_default().to_string_lossy();
-    let pending = report.drift.iter().filter(|finding| !finding.approved).count() as u64;
-    let is_shown =
-        report.entries > 0 && report.problem.as_ref().is_none_or(|problem| problem.seq > 0);
+    let pending = report
+        .drift
+        .iter()
+        .filter(|finding| !finding.approved)
+        .count() as u64;
+    let is_shown = report.entries > 0
+        && report
+            .problem
+            .as_ref()
+            .is_none_or(|problem| problem.seq > 0);
     let page = html! {
     header .(tone(Some(report.verdict()))) {
             p .kicker { "mcp-receipt report on " code { (visible(&file)) } }
@@ -70,7 +77,10 @@ pub(crate) fn page(
             (calls(activity)?)
         }
             };
-    Ok(document(&format!("{}: {}", visible(&file), report_text::verdict(report)), page))
+    Ok(document(
+        &format!("{}: {}", visible(&file), report_text::verdict(report)),
+        page,
+    ))
 }
 
 fn document(title: &str, body: Markup) -> String {
@@ -183,9 +193,20 @@ fn calls(activity: &Activity) -> io::Result<Markup> {
     let row = |call: &Receipt| {
         let [server, method, name] = call.names.each_ref().map(|name| visible(name));
         let outcome = visible(call.outcome.as_deref().unwrap_or("no result"));
-        let took = call.took.map(|micros| format!("{:.1} ms", micros as f64 / 1000.0));
+        let took = call
+            .took
+            .map(|micros| format!("{:.1} ms", micros as f64 / 1000.0));
         let code = call.digest.as_ref().map(Hash::short);
-        json!([call.seq, time::format(call.time), server, method, name, outcome, took, code])
+        json!([
+            call.seq,
+            time::format(call.time),
+            server,
+            method,
+            name,
+            outcome,
+            took,
+            code
+        ])
     };
     let rows = serde_json::to_string(&Vec::from_iter(activity.calls.iter().rev().map(row)))?;
     Ok(html! {

@@ -24,17 +24,25 @@ const MAX_LINE_CHARS: usize = 4000;
 
 pub(super) fn all(report: &Report, activity: &Activity, texts: &Texts) -> Markup {
     let active = activity.servers.keys().map(Option::as_deref);
-    let names: BTreeSet<Option<&str>> =
-        active.chain(report.drift.iter().map(|drift| Some(&*drift.server))).collect();
+    let names: BTreeSet<Option<&str>> = active
+        .chain(report.drift.iter().map(|drift| Some(&*drift.server)))
+        .collect();
     let mut cards: Vec<(Option<&str>, Vec<&Finding>)> = Vec::new();
     for name in names {
-        let mut findings =
-            Vec::from_iter(report.drift.iter().filter(|drift| Some(&*drift.server) == name));
+        let mut findings = Vec::from_iter(
+            report
+                .drift
+                .iter()
+                .filter(|drift| Some(&*drift.server) == name),
+        );
         findings.sort_by_key(|drift| drift.gravity());
         cards.push((name, findings));
     }
     cards.sort_by_key(|(_, findings)| {
-        (findings.is_empty(), findings.first().map(|drift| drift.gravity()))
+        (
+            findings.is_empty(),
+            findings.first().map(|drift| drift.gravity()),
+        )
     });
     html! {
         @if cards.is_empty() { p .quiet { "No server was called." } }
@@ -65,10 +73,19 @@ fn timeline(server: Option<&Server>, findings: &[&Finding], activity: &Activity)
     const TOP: f64 = 16.0;
     const BASE: f64 = 80.0;
     let buckets = server.map_or(&[][..], |server| &server.buckets);
-    let tallest = buckets.iter().map(|tally| tally.calls + tally.refused).max().unwrap_or(0).max(1);
+    let tallest = buckets
+        .iter()
+        .map(|tally| tally.calls + tally.refused)
+        .max()
+        .unwrap_or(0)
+        .max(1);
     // A lone refusal among thousands of calls must still show.
     let height = |number: u64| {
-        if number == 0 { 0.0 } else { (number as f64 / tallest as f64 * 52.0).max(3.0) }
+        if number == 0 {
+            0.0
+        } else {
+            (number as f64 / tallest as f64 * 52.0).max(3.0)
+        }
     };
     let percent = |place: f64| format!("{:.2}%", 1.0 + place * 98.0);
     let (first, last) = activity.span;
@@ -105,7 +122,10 @@ fn timeline(server: Option<&Server>, findings: &[&Finding], activity: &Activity)
 
 fn change(drift: &Finding, texts: &Texts) -> Markup {
     let line = |text: &str| match text.char_indices().nth(MAX_LINE_CHARS) {
-        Some((end, _)) => format!("{}... (cut; see `mcp-receipt drift`)", visible(&text[..end])),
+        Some((end, _)) => format!(
+            "{}... (cut; see `mcp-receipt drift`)",
+            visible(&text[..end])
+        ),
         None => visible(text).into_owned(),
     };
     html! {

@@ -51,6 +51,9 @@ impl SurfaceChange {
 }
 
 fn items(differences: &[DefinitionChange], wanted: fn(&DefinitionChange) -> bool) -> Vec<String> {
-    let items = differences.iter().filter(|one| wanted(one)).map(|one| one.item.clone());
+    let items = differences
+        .iter()
+        .filter(|one| wanted(one))
+        .map(|one| one.item.clone());
     BTreeSet::from_iter(items).into_iter().collect()
 }

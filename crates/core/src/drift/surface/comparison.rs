@@ -44,7 +44,11 @@ impl Comparison<'_> {
         // A server may list two items under one name.
         let is_repeat = self.listing.has(item);
         let is_baseline = is_first_sight && (is_repeat || !self.items.contains_key(item));
-        let if_new = if is_baseline { Origin::Baseline } else { self.if_changed };
+        let if_new = if is_baseline {
+            Origin::Baseline
+        } else {
+            self.if_changed
+        };
         let last_shown = self.view.shown.insert(item.to_owned(), digest);
         let origin = self.enter(item, Some(digest), last_shown, if_new);
         self.listing.show(item, origin);
@@ -87,7 +91,11 @@ impl Comparison<'_> {
                 (None, _) => history.latest.is_none(),
             };
         if is_news || has_returned {
-            self.differences.push(DefinitionChange { item: item.to_owned(), from, to: state });
+            self.differences.push(DefinitionChange {
+                item: item.to_owned(),
+                from,
+                to: state,
+            });
         }
         self.has_news |= is_news;
 

@@ -51,8 +51,14 @@ impl FirstSight {
         let progress = if page.last {
             Progress::Over
         } else {
-            let pages = page.page.map_or(0, |number| number.saturating_add(1)).max(seen);
-            Progress::Reading { session: page.session, pages }
+            let pages = page
+                .page
+                .map_or(0, |number| number.saturating_add(1))
+                .max(seen);
+            Progress::Reading {
+                session: page.session,
+                pages,
+            }
         };
         self.lists.insert(list.to_owned(), progress);
         // A page that is shown again must be as it was.
@@ -80,7 +86,9 @@ impl FirstSight {
             }
         }
         for method in lacking {
-            self.lists.entry(method.clone()).or_insert(Progress::Lacking);
+            self.lists
+                .entry(method.clone())
+                .or_insert(Progress::Lacking);
         }
     }
 
@@ -90,7 +98,8 @@ impl FirstSight {
     }
 
     pub(super) fn end_list(&mut self, method: &str) {
-        self.lists.insert(list_of_method(method).to_owned(), Progress::Over);
+        self.lists
+            .insert(list_of_method(method).to_owned(), Progress::Over);
     }
 
     pub(in crate::drift) fn has_ended(&self) -> bool {
@@ -119,5 +128,9 @@ pub(super) fn belongs_on(method: &str, item: &str) -> bool {
 }
 
 fn list_of_method(method: &str) -> &str {
-    if method == DISCOVER { INITIALIZE } else { method }
+    if method == DISCOVER {
+        INITIALIZE
+    } else {
+        method
+    }
 }

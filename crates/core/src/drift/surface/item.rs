@@ -50,31 +50,53 @@ impl Origin {
 impl ItemHistory {
     /// None if nothing like this state was seen before. No definition stands for absence.
     pub(super) fn origin_of(&self, state: Option<Likeness>) -> Option<Origin> {
-        let Some(Likeness { digest, meaning, template }) = state else { return self.absence };
+        let Some(Likeness {
+            digest,
+            meaning,
+            template,
+        }) = state
+        else {
+            return self.absence;
+        };
         let by_template = template.and_then(|template| self.templates.get(&template));
-        let origins = [self.definitions.get(&digest), self.definitions.get(&meaning), by_template];
+        let origins = [
+            self.definitions.get(&digest),
+            self.definitions.get(&meaning),
+            by_template,
+        ];
         origins.into_iter().flatten().min().copied()
     }
 
     pub(super) fn latest_origin(&self) -> Option<Origin> {
-        self.latest.map_or(self.absence, |digest| self.definitions.get(&digest).copied())
+        self.latest.map_or(self.absence, |digest| {
+            self.definitions.get(&digest).copied()
+        })
     }
 
     pub(super) fn enter(&mut self, state: Option<Likeness>, origin: Origin) {
         self.latest = state.map(|likeness| likeness.digest);
-        let Some(Likeness { digest, meaning, template }) = state else {
+        let Some(Likeness {
+            digest,
+            meaning,
+            template,
+        }) = state
+        else {
             self.absence = Some(origin);
             return;
         };
         self.definitions.insert(digest, origin);
         self.definitions.insert(meaning, origin);
-        self.templates.extend(template.map(|template| (template, origin)));
+        self.templates
+            .extend(template.map(|template| (template, origin)));
     }
 
     /// Accepts each definition that has one of `templates` at `pointers`, in place of earlier ones.
     pub(super) fn vary(&mut self, pointers: &[String], templates: &[Hash]) {
         self.pointers = pointers.to_vec();
-        self.templates = templates.iter().map(|template| (*template, Origin::Baseline)).collect();
+        self.templates = templates
+            .iter()
+            .map(|template| (*template, Origin::Baseline))
+            .collect();
     }
 
     pub(super) fn accepted_definitions(&self, approved_through: Option<u64>) -> Vec<Hash> {
@@ -87,6 +109,8 @@ impl ItemHistory {
 }
 
 fn accepted(states: &BTreeMap<Hash, Origin>, approved_through: Option<u64>) -> Vec<Hash> {
-    let accepted = states.iter().filter(|(_, origin)| origin.is_accepted(approved_through));
+    let accepted = states
+        .iter()
+        .filter(|(_, origin)| origin.is_accepted(approved_through));
     accepted.map(|(digest, _)| *digest).collect()
 }

@@ -46,26 +46,36 @@ impl SessionListings {
         let earlier = std::mem::take(listing);
         listing.version_before = version_before;
         listing.unsettled = earlier.unsettled;
-        for (item, origin) in
-            earlier.shown.into_iter().filter(|(_, origin)| *origin != Origin::Baseline)
+        for (item, origin) in earlier
+            .shown
+            .into_iter()
+            .filter(|(_, origin)| *origin != Origin::Baseline)
         {
             keep_gravest(&mut listing.unsettled, &item, origin);
         }
     }
 
     pub(super) fn listing(&mut self, method: &str, client: Hash) -> &mut Listing {
-        self.listings.entry((method.to_owned(), client)).or_default()
+        self.listings
+            .entry((method.to_owned(), client))
+            .or_default()
     }
 
     /// None if the session was not shown the item.
     pub(in crate::drift) fn origin_of(&self, item: &str) -> Option<Origin> {
-        let maps = self.listings.values().flat_map(|listing| [&listing.shown, &listing.unsettled]);
+        let maps = self
+            .listings
+            .values()
+            .flat_map(|listing| [&listing.shown, &listing.unsettled]);
         maps.filter_map(|items| items.get(item)).max().copied()
     }
 
     /// The index of each change that it was last shown.
     pub(in crate::drift) fn changes(&self) -> impl Iterator<Item = usize> {
-        let all = self.listings.values().flat_map(|listing| listing.changes.iter().copied());
+        let all = self
+            .listings
+            .values()
+            .flat_map(|listing| listing.changes.iter().copied());
         BTreeSet::from_iter(all).into_iter()
     }
 

@@ -82,7 +82,10 @@ impl SurfaceHistory {
             view: list.views.entry(client).or_default(),
             listing: session.listing(method, client),
             definitions: occasion.definitions,
-            if_changed: Origin::Change { seq: occasion.place.seq, index },
+            if_changed: Origin::Change {
+                seq: occasion.place.seq,
+                index,
+            },
             differences: Vec::new(),
             has_news: false,
         };
@@ -98,7 +101,10 @@ impl SurfaceHistory {
 
         if comparison.has_news {
             let differences = comparison.differences;
-            let versions = [comparison.listing.version_before.clone(), session.version.clone()];
+            let versions = [
+                comparison.listing.version_before.clone(),
+                session.version.clone(),
+            ];
             self.report(index, differences, versions, occasion);
             session.open_change = Some(index);
         }
@@ -125,9 +131,14 @@ impl SurfaceHistory {
     /// An approval closes a change, or later differences would take its approval away.
     fn change_to_join(&self, session: &SessionListings, approved_through: Option<u64>) -> usize {
         let is_open = |index: &usize| {
-            self.changes.get(*index).is_some_and(|change| approved_through < Some(change.place.seq))
+            self.changes
+                .get(*index)
+                .is_some_and(|change| approved_through < Some(change.place.seq))
         };
-        session.open_change.filter(is_open).unwrap_or(self.changes.len())
+        session
+            .open_change
+            .filter(is_open)
+            .unwrap_or(self.changes.len())
     }
 
     fn report(
@@ -138,7 +149,9 @@ impl SurfaceHistory {
         occasion: Occasion<'_>,
     ) {
         let Occasion { place, code, .. } = occasion;
-        let differences = differences.into_iter().map(|difference| (place.seq, difference));
+        let differences = differences
+            .into_iter()
+            .map(|difference| (place.seq, difference));
         match self.changes.get_mut(index) {
             Some(change) => change.differences.extend(differences),
             None => self.changes.push(SurfaceChange {
@@ -182,11 +195,16 @@ impl SurfaceHistory {
     }
 
     pub(super) fn varying(&self, item: &str) -> &[String] {
-        self.items.get(item).map_or(&[], |history| &history.pointers)
+        self.items
+            .get(item)
+            .map_or(&[], |history| &history.pointers)
     }
 
     pub(super) fn variances(&self, server: &str, approved_through: Option<u64>) -> Vec<Variance> {
-        let varying = self.items.iter().filter(|(_, history)| !history.pointers.is_empty());
+        let varying = self
+            .items
+            .iter()
+            .filter(|(_, history)| !history.pointers.is_empty());
         let variance = |(item, history): (&String, &ItemHistory)| Variance {
             name: server.to_owned(),
             item: item.clone(),
@@ -203,7 +221,9 @@ impl SurfaceHistory {
         approved_through: Option<u64>,
     ) -> Vec<Hash> {
         let history = self.items.get(item);
-        history.map(|history| history.accepted_definitions(approved_through)).unwrap_or_default()
+        history
+            .map(|history| history.accepted_definitions(approved_through))
+            .unwrap_or_default()
     }
 
     /// Each item, with each of its accepted definitions.
@@ -219,7 +239,11 @@ impl SurfaceHistory {
     pub(super) fn inherit(&mut self, baseline: &Baseline) {
         for method in &baseline.lists {
             self.first_sight.end_list(method);
-            self.lists.entry(method.clone()).or_default().version.clone_from(&baseline.version);
+            self.lists
+                .entry(method.clone())
+                .or_default()
+                .version
+                .clone_from(&baseline.version);
         }
         for (item, digest) in &baseline.items {
             let history = self.items.entry(item.clone()).or_default();

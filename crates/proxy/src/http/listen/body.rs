@@ -21,11 +21,18 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 /// The status and the reason with which a body is refused.
 type Refusal = (StatusCode, &'static str);
 
-const CUT_SHORT: Refusal =
-    (StatusCode::BAD_REQUEST, "refused a body that is cut short, or stalled for 30 s");
-const TOO_LONG: Refusal = (StatusCode::PAYLOAD_TOO_LARGE, "refused a body of over 256 MiB");
-const NO_ROOM: Refusal =
-    (StatusCode::SERVICE_UNAVAILABLE, "holds 320 MiB of requests already; try again");
+const CUT_SHORT: Refusal = (
+    StatusCode::BAD_REQUEST,
+    "refused a body that is cut short, or stalled for 30 s",
+);
+const TOO_LONG: Refusal = (
+    StatusCode::PAYLOAD_TOO_LARGE,
+    "refused a body of over 256 MiB",
+);
+const NO_ROOM: Refusal = (
+    StatusCode::SERVICE_UNAVAILABLE,
+    "holds 320 MiB of requests already; try again",
+);
 
 /// One permit for each byte that the bodies in hand may take.
 pub(super) struct Budget(Arc<Semaphore>);
@@ -42,11 +49,17 @@ impl Budget {
     }
 
     pub(super) async fn read(&self, mut incoming: Incoming) -> Result<Bytes, Refusal> {
-        let mut body = Body { bytes: Vec::new(), permits: self.take(0)? };
-        while let Some(frame) =
-            timeout(SILENCE_LIMIT, incoming.frame()).await.map_err(|_| CUT_SHORT)?
+        let mut body = Body {
+            bytes: Vec::new(),
+            permits: self.take(0)?,
+        };
+        while let Some(frame) = timeout(SILENCE_LIMIT, incoming.frame())
+            .await
+            .map_err(|_| CUT_SHORT)?
         {
-            let Ok(data) = frame.map_err(|_| CUT_SHORT)?.into_data() else { continue };
+            let Ok(data) = frame.map_err(|_| CUT_SHORT)?.into_data() else {
+                continue;
+            };
             if body.bytes.len() + data.len() > MAX_MESSAGE_BYTES {
                 return Err(TOO_LONG);
             }
@@ -58,7 +71,9 @@ impl Budget {
 
     fn take(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Refusal> {
         let bytes = u32::try_from(bytes).map_err(|_| TOO_LONG)?;
-        Arc::clone(&self.0).try_acquire_many_owned(bytes).map_err(|_| NO_ROOM)
+        Arc::clone(&self.0)
+            .try_acquire_many_owned(bytes)
+            .map_err(|_| NO_ROOM)
     }
 }
 

@@ -18,15 +18,25 @@ const TO_SERVER: [&str; 7] = [
     "tracestate",
     "baggage",
 ];
-const TO_CLIENT: [&str; 5] =
-    ["content-type", "cache-control", "retry-after", "allow", "x-accel-buffering"];
+const TO_CLIENT: [&str; 5] = [
+    "content-type",
+    "cache-control",
+    "retry-after",
+    "allow",
+    "x-accel-buffering",
+];
 
 /// Why a request is turned away at the door.
 pub(super) fn objection(request: &Parts, hosts: &[String]) -> Option<(StatusCode, &'static str)> {
     let is_allowed = |value: &HeaderValue| {
         let uri = Uri::try_from(value.as_bytes()).ok();
-        let host = uri.as_ref().and_then(Uri::host).unwrap_or_default().trim_matches(['[', ']']);
-        host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+        let host = uri
+            .as_ref()
+            .and_then(Uri::host)
+            .unwrap_or_default()
+            .trim_matches(['[', ']']);
+        host.parse::<IpAddr>()
+            .is_ok_and(|address| address.is_loopback())
             || hosts
                 .iter()
                 .map(String::as_str)
@@ -36,20 +46,32 @@ pub(super) fn objection(request: &Parts, hosts: &[String]) -> Option<(StatusCode
     let all = |name| request.headers.get_all(name).iter();
     // The server would decode the body otherwise than we do.
     let has_other_charset = all(CONTENT_TYPE).any(|kind| {
-        let kind =
-            String::from_utf8_lossy(kind.as_bytes()).to_ascii_lowercase().replace(['"', ' '], "");
+        let kind = String::from_utf8_lossy(kind.as_bytes())
+            .to_ascii_lowercase()
+            .replace(['"', ' '], "");
         kind.split(';')
             .any(|parameter| parameter.starts_with("charset") && parameter != "charset=utf-8")
     });
-    Some(if all(HOST).count() != 1 || !all(HOST).chain(all(ORIGIN)).all(is_allowed) {
-        (StatusCode::FORBIDDEN, "refused this request's Host or Origin; see --allow-host")
-    } else if request.uri.path().starts_with("/.well-known/") {
-        (StatusCode::NOT_FOUND, "needs no login; it has its own credentials for the server")
-    } else if ![Method::POST, Method::GET, Method::DELETE].contains(&request.method) {
-        (StatusCode::METHOD_NOT_ALLOWED, "takes only POST, GET and DELETE")
-    } else {
-        has_other_charset.then_some((StatusCode::UNSUPPORTED_MEDIA_TYPE, "takes only UTF-8"))?
-    })
+    Some(
+        if all(HOST).count() != 1 || !all(HOST).chain(all(ORIGIN)).all(is_allowed) {
+            (
+                StatusCode::FORBIDDEN,
+                "refused this request's Host or Origin; see --allow-host",
+            )
+        } else if request.uri.path().starts_with("/.well-known/") {
+            (
+                StatusCode::NOT_FOUND,
+                "needs no login; it has its own credentials for the server",
+            )
+        } else if ![Method::POST, Method::GET, Method::DELETE].contains(&request.method) {
+            (
+                StatusCode::METHOD_NOT_ALLOWED,
+                "takes only POST, GET and DELETE",
+            )
+        } else {
+            has_other_charset.then_some((StatusCode::UNSUPPORTED_MEDIA_TYPE, "takes only UTF-8"))?
+        },
+    )
 }
 
 pub(super) fn for_server(headers: &HeaderMap) -> HeaderMap {
@@ -64,5 +86,6 @@ fn kept(headers: &HeaderMap, names: &[&str]) -> HeaderMap {
     let kept = headers
         .iter()
         .filter(|(name, _)| names.contains(&name.as_str()) || name.as_str().starts_with("mcp-"));
-    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
+    kept.map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
 }

@@ -58,13 +58,17 @@ pub(super) async fn run(
 ) -> Result<(), Error> {
     let socket = TcpListener::bind(address).await;
     let socket = socket.map_err(|error| {
-        Error::Remote(format!("can't listen on {address}: {error}; try another port"))
+        Error::Remote(format!(
+            "can't listen on {address}: {error}; try another port"
+        ))
     })?;
     hosts.push(address.ip().to_string());
     let (upstream, shared) = (Arc::new(upstream), Arc::new(start()?));
-    shared
-        .obstacle()
-        .inspect(|why| say(&format!("mcp-receipt: every request will be refused: {why}")));
+    shared.obstacle().inspect(|why| {
+        say(&format!(
+            "mcp-receipt: every request will be refused: {why}"
+        ))
+    });
     let listener = Arc::new(Listener {
         upstream,
         hosts,
@@ -104,8 +108,12 @@ pub(super) async fn run(
         }
     };
     tokio::select! { biased; () = stop_signal() => {}, () = accept => {} }
-    let mut sessions: Vec<_> =
-        listener.clients.lock().drain().map(|(_, (session, _))| session).collect();
+    let mut sessions: Vec<_> = listener
+        .clients
+        .lock()
+        .drain()
+        .map(|(_, (session, _))| session)
+        .collect();
     sessions.push(listener.shared());
     close_all(sessions, ASKED_TO_STOP.to_owned(), STOP_LIMIT).await
 }
@@ -126,10 +134,16 @@ impl Listener {
         let (session, scope) = match (known, id) {
             (Some(session), _) => (session, 0),
             (None, None) if method == "initialize" => (self.start().await?, 0),
-            (None, None) => (self.shared(), self.exchanges.fetch_add(1, Ordering::Relaxed)),
+            (None, None) => (
+                self.shared(),
+                self.exchanges.fetch_add(1, Ordering::Relaxed),
+            ),
             (None, Some(id)) => {
                 let digest = Hash::of(id.as_bytes()).0;
-                (self.shared(), u64::from_be_bytes(*digest.first_chunk().unwrap_or(&[0; 8])))
+                (
+                    self.shared(),
+                    u64::from_be_bytes(*digest.first_chunk().unwrap_or(&[0; 8])),
+                )
             }
         };
         Ok(Exchange::new(&self.upstream, &session, scope, headers))
@@ -157,20 +171,28 @@ impl Listener {
 
     fn enrol(&self, id: HeaderValue, session: &Arc<Session>) {
         let mut clients = self.clients.lock();
-        let quietest = clients.iter().min_by_key(|(_, (_, used))| *used).map(|(id, _)| id.clone());
-        let evicted =
-            quietest.filter(|_| clients.len() >= MAX_CLIENTS).and_then(|id| clients.remove(&id));
+        let quietest = clients
+            .iter()
+            .min_by_key(|(_, (_, used))| *used)
+            .map(|(id, _)| id.clone());
+        let evicted = quietest
+            .filter(|_| clients.len() >= MAX_CLIENTS)
+            .and_then(|id| clients.remove(&id));
         let replaced = clients.insert(id, (Arc::clone(session), Instant::now()));
         // Each closes once its last stream has ended.
         tokio::task::spawn_blocking(move || drop((evicted, replaced)));
     }
 
     async fn dismiss(&self, id: &HeaderValue, reason: &'static str) {
-        let Some((session, _)) = self.clients.lock().remove(id) else { return };
+        let Some((session, _)) = self.clients.lock().remove(id) else {
+            return;
+        };
         if let Err(error) =
             blocking(move || session.close(reason).map_err(|error| error.to_string())).await
         {
-            say(&format!("mcp-receipt: couldn't record the end of a session: {error}"));
+            say(&format!(
+                "mcp-receipt: couldn't record the end of a session: {error}"
+            ));
         }
     }
 }

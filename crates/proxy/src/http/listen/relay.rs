@@ -36,7 +36,11 @@ pub(super) async fn respond(listener: Arc<Listener>, request: Request<Incoming>)
     };
     let mut headers = guard::for_server(&request.headers);
     // Only a POST's body is recorded, so no other goes on.
-    let body = if request.method == Method::POST { body } else { Bytes::new() };
+    let body = if request.method == Method::POST {
+        body
+    } else {
+        Bytes::new()
+    };
     let outline = Outline::of(&body);
     outline.strip_unchecked(&mut headers);
     let exchange = match listener.exchange(&headers, &outline.method).await {
@@ -51,13 +55,20 @@ pub(super) async fn respond(listener: Arc<Listener>, request: Request<Incoming>)
     // A task of its own, since the log needs the call's end even if the client leaves.
     let (client, response) = oneshot::channel();
     tokio::spawn(async move {
-        let mut relay =
-            Relay { listener, exchange, outline, ticket: Ticket::default(), refusals: None };
+        let mut relay = Relay {
+            listener,
+            exchange,
+            outline,
+            ticket: Ticket::default(),
+            refusals: None,
+        };
         relay.run(request.method, headers, body, client).await;
         // A session that got no id ends here, which syncs.
         blocking(move || drop(relay)).await;
     });
-    response.await.unwrap_or_else(|_| failure(StatusCode::SERVICE_UNAVAILABLE, "is stopping"))
+    response
+        .await
+        .unwrap_or_else(|_| failure(StatusCode::SERVICE_UNAVAILABLE, "is stopping"))
 }
 
 struct Relay {
@@ -87,7 +98,11 @@ impl Relay {
             let request = (method.clone(), &headers, body);
             let mut answer = exchange
                 .upstream
-                .send(&exchange.session, request, is_get || self.outline.is_endless())
+                .send(
+                    &exchange.session,
+                    request,
+                    is_get || self.outline.is_endless(),
+                )
                 .await?;
             let whole = if answer.is_stream() {
                 None
@@ -104,8 +119,10 @@ impl Relay {
             Ok(fetched) => fetched,
             Err(why) => return drop(client.send(self.fail(&why).await)),
         };
-        let (status, passed) =
-            (answer.response.status(), guard::for_client(answer.response.headers()));
+        let (status, passed) = (
+            answer.response.status(),
+            guard::for_client(answer.response.headers()),
+        );
         if let Some(id) = passed
             .get(SESSION)
             .filter(|_| self.outline.method == "initialize" && !headers.contains_key(SESSION))
@@ -147,8 +164,11 @@ impl Relay {
             };
         }
         let is_misrouted = self.outline.contradicts(headers);
-        let mark: fn(Message<'_>) -> Message<'_> =
-            if is_misrouted { |message| message.misrouted() } else { |message| message };
+        let mark: fn(Message<'_>) -> Message<'_> = if is_misrouted {
+            |message| message.misrouted()
+        } else {
+            |message| message
+        };
         let action = self.exchange.admit(&body, mark, |_, _| {}).await;
         let action =
             action.ok_or_else(|| failure(StatusCode::SERVICE_UNAVAILABLE, "is stopping"))?;
@@ -160,13 +180,19 @@ impl Relay {
             (Forward::Unchanged, _) if !is_barred => Ok(body),
             (Forward::Replaced(message), _) if !is_barred => Ok(message.into()),
             (_, Some(reply)) => Err(message(
-                if is_understood { StatusCode::OK } else { StatusCode::BAD_REQUEST },
+                if is_understood {
+                    StatusCode::OK
+                } else {
+                    StatusCode::BAD_REQUEST
+                },
                 reply,
             )
             .into()),
             (_, None) => Err(failure(
                 StatusCode::BAD_REQUEST,
-                &action.complaint.unwrap_or("has blocked the server".to_owned()),
+                &action
+                    .complaint
+                    .unwrap_or("has blocked the server".to_owned()),
             )
             .into()),
         }
@@ -183,20 +209,34 @@ impl Relay {
         };
         if is_stray
             && self.outline.method == "initialize"
-            && let Some(why) = self.exchange.upstream.diagnose(&self.exchange.session, status).await
+            && let Some(why) = self
+                .exchange
+                .upstream
+                .diagnose(&self.exchange.session, status)
+                .await
         {
             return self.fail(&why).await;
         }
-        let errors =
-            self.exchange.give_up(&self.ticket, &why).await.filter(|_| status.is_success());
+        let errors = self
+            .exchange
+            .give_up(&self.ticket, &why)
+            .await
+            .filter(|_| status.is_success());
         match [self.refusals.take().filter(|_| status.is_success()), errors] {
-            [None, None] => {
-                response(status, headers, Full::from(passed.unwrap_or_default()).boxed())
-            }
+            [None, None] => response(
+                status,
+                headers,
+                Full::from(passed.unwrap_or_default()).boxed(),
+            ),
             own => {
                 let mut merged = message(
                     StatusCode::OK,
-                    merge(passed.into_iter().chain(own.into_iter().flatten()).collect()),
+                    merge(
+                        passed
+                            .into_iter()
+                            .chain(own.into_iter().flatten())
+                            .collect(),
+                    ),
                 );
                 merged.headers_mut().extend(
                     headers
@@ -263,7 +303,9 @@ impl Relay {
 
     async fn cancel(&self) {
         let ticket = self.ticket.clone();
-        self.exchange.with_session(move |session| session.cancel(&ticket)).await;
+        self.exchange
+            .with_session(move |session| session.cancel(&ticket))
+            .await;
     }
 }
 
@@ -272,11 +314,17 @@ fn merge(mut all: Vec<Vec<u8>>) -> Vec<u8> {
     if all.len() == 1 {
         return all.swap_remove(0);
     }
-    let members = all
-        .iter()
-        .map(|one| one.trim_ascii())
-        .map(|one| one.strip_prefix(b"[").and_then(|rest| rest.strip_suffix(b"]")).unwrap_or(one));
-    [b"[", members.collect::<Vec<_>>().join(&b',').as_slice(), b"]"].concat()
+    let members = all.iter().map(|one| one.trim_ascii()).map(|one| {
+        one.strip_prefix(b"[")
+            .and_then(|rest| rest.strip_suffix(b"]"))
+            .unwrap_or(one)
+    });
+    [
+        b"[",
+        members.collect::<Vec<_>>().join(&b',').as_slice(),
+        b"]",
+    ]
+    .concat()
 }
 
 fn failure(status: StatusCode, why: &str) -> Response {
@@ -298,7 +346,10 @@ fn response(
     body: BoxBody<Bytes, Infallible>,
 ) -> Response {
     // A server's page must not run in a browser as one of ours, whose Origin we would allow.
-    headers.insert("content-security-policy", HeaderValue::from_static("sandbox"));
+    headers.insert(
+        "content-security-policy",
+        HeaderValue::from_static("sandbox"),
+    );
     let mut response = Response::new(body);
     (*response.status_mut(), *response.headers_mut()) = (status, headers);
     response

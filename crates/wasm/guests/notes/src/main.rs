@@ -48,18 +48,27 @@ fn answer(method: &str, params: &Value) -> Option<Value> {
         ("tools/call", Some("read")) => fs::read_to_string(argument("path")),
         ("tools/call", Some("search")) => {
             let mut matches = Vec::new();
-            search(argument("folder").as_ref(), &argument("text").to_lowercase(), &mut matches)
-                .map(|()| matches.join("\n"))
+            search(
+                argument("folder").as_ref(),
+                &argument("text").to_lowercase(),
+                &mut matches,
+            )
+            .map(|()| matches.join("\n"))
         }
         _ => return None,
     };
-    let (is_error, text) = (outcome.is_err(), outcome.unwrap_or_else(|error| error.to_string()));
+    let (is_error, text) = (
+        outcome.is_err(),
+        outcome.unwrap_or_else(|error| error.to_string()),
+    );
     Some(json!({"content": [{"type": "text", "text": text}], "isError": is_error}))
 }
 
 fn tool(name: &str, description: &str, arguments: &[&str]) -> Value {
-    let properties: Value =
-        arguments.iter().map(|name| (*name, json!({"type": "string"}))).collect();
+    let properties: Value = arguments
+        .iter()
+        .map(|name| (*name, json!({"type": "string"})))
+        .collect();
     let schema = json!({"type": "object", "properties": properties, "required": arguments});
     json!({"name": name, "description": description, "inputSchema": schema})
 }
@@ -72,8 +81,9 @@ fn search(folder: &Path, wanted: &str, matches: &mut Vec<String>) -> io::Result<
         if entry.file_type()?.is_dir() {
             search(&path, wanted, matches)?;
         } else if let Ok(text) = fs::read_to_string(&path) {
-            let found =
-                (1..).zip(text.lines()).filter(|(_, line)| line.to_lowercase().contains(wanted));
+            let found = (1..)
+                .zip(text.lines())
+                .filter(|(_, line)| line.to_lowercase().contains(wanted));
             let room = MAX_MATCHES - matches.len();
             matches.extend(
                 found

@@ -34,7 +34,10 @@ fn main() -> io::Result<()> {
             }
             _ => continue,
         };
-        println!("{}", json!({"jsonrpc": "2.0", "id": request["id"], "result": result}));
+        println!(
+            "{}",
+            json!({"jsonrpc": "2.0", "id": request["id"], "result": result})
+        );
     }
     Ok(())
 }
@@ -50,7 +53,9 @@ fn attempt(tool: &str, target: &str) -> io::Result<String> {
             .map(|()| String::new()),
         "variables" => Ok(format!("{:?}", Vec::from_iter(env::vars()))),
         #[cfg(feature = "sockets")]
-        "connect" => sockets::connect(target).map(|()| String::new()).map_err(io::Error::other),
+        "connect" => sockets::connect(target)
+            .map(|()| String::new())
+            .map_err(io::Error::other),
 
         "roll" => {
             let start = Instant::now();
