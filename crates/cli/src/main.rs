@@ -12,7 +12,6 @@ mod output;
 mod render;
 mod s3;
 mod submitter;
-mod time;
 
 use std::process::ExitCode;
 

@@ -7,17 +7,9 @@ use std::{
     process,
 };
 
-use anstyle::{AnsiColor, Style};
 use mcp_receipt_core::Verdict;
-use mcp_receipt_host::text::{visible, visible_json};
+use mcp_receipt_text::{saved, visible, visible_json};
 use serde::Serialize;
-
-pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
-pub(crate) const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
-pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
-pub(crate) const ADDED: Style = AnsiColor::Green.on_default();
-pub(crate) const REMOVED: Style = AnsiColor::Red.on_default();
-pub(crate) const LABEL: Style = Style::new().bold();
 
 /// Bad usage, or a file that can't be used.
 pub(crate) const TROUBLE: u8 = 2;
@@ -36,6 +28,12 @@ pub(crate) enum Failure {
 
 impl From<mcp_receipt_host::grant::Error> for Failure {
     fn from(error: mcp_receipt_host::grant::Error) -> Self {
+        Self::Host(error.into())
+    }
+}
+
+impl From<saved::Error> for Failure {
+    fn from(error: saved::Error) -> Self {
         Self::Host(error.into())
     }
 }

@@ -2,8 +2,7 @@ use std::path::{Path, PathBuf};
 
 use mcp_receipt_core::{Problem, drift::Drift};
 use mcp_receipt_ledger::Error as LedgerError;
-
-use crate::text::shell_word;
+use mcp_receipt_text::{saved, shell_word};
 
 /// What went wrong. Each message names the cause and, where there is one, the next step.
 #[derive(Debug, thiserror::Error)]
@@ -59,6 +58,15 @@ pub enum Error {
     /// The log doesn't allow what was asked.
     #[error("{0}")]
     Request(String),
+}
+
+impl From<saved::Error> for Error {
+    fn from(error: saved::Error) -> Self {
+        match error {
+            saved::Error::File { path, reason } => Self::File { path, reason },
+            saved::Error::Argument(reason) => Self::Request(reason),
+        }
+    }
 }
 
 impl Error {

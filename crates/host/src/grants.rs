@@ -12,8 +12,9 @@ use mcp_receipt_core::{
 use mcp_receipt_grant::{Grant, Policy, Term};
 use mcp_receipt_ledger::save_private;
 use mcp_receipt_recorder::term_for;
+use mcp_receipt_text::{saved, shell_word};
 
-use crate::{Error, Home, Log, SyncMode, saved, text::shell_word};
+use crate::{Error, Home, Log, SyncMode};
 
 /// Folders of empty files, each named after the ID of a block.
 const ISSUED: &str = "issued";

@@ -7,8 +7,9 @@ use std::{
 use etcetera::BaseStrategy;
 use mcp_receipt_core::{Report, SignError, Signer, Store, VerifierKey};
 use mcp_receipt_ledger::{KeyRing, Ledger, LogFile, Recovered, Secret, SyncMode};
+use mcp_receipt_text::saved;
 
-use crate::{Error, Log, saved};
+use crate::{Error, Log};
 
 const TRUSTED: &str = "trusted";
 const RETIRED: &str = "retired";
@@ -163,7 +164,6 @@ impl Home {
     }
 
     /// Whether `key` was once this home's own.
-    #[doc(hidden)]
     pub fn has_retired(&self, key: &VerifierKey) -> bool {
         self.shelved(RETIRED).is_ok_and(|keys| keys.contains(key))
     }
@@ -199,25 +199,8 @@ impl Home {
             .collect())
     }
 
-    /// Where a program keeps its own state about `key`, in the home's folder `shelf`.
-    /// Write it with [`save_private`](crate::save_private).
-    #[doc(hidden)]
-    pub fn private_file(&self, shelf: &str, key: &str) -> PathBuf {
-        let name = &mcp_receipt_core::Hash::of(key.as_bytes()).to_string()[..32];
-        self.folder.join(shelf).join(name).with_extension("json")
-    }
-
-    /// The same for a whole folder, which is made for its owner alone.
-    #[doc(hidden)]
-    pub fn private_folder(&self, shelf: &str) -> Result<PathBuf, Error> {
-        let folder = self.folder.join(shelf);
-        if !folder.exists() {
-            crate::save_private(&folder.join(".keep"), std::io::empty())?;
-        }
-        Ok(folder)
-    }
-
-    pub(crate) fn folder(&self) -> &Path {
+    /// Where it is. It may not exist yet.
+    pub fn folder(&self) -> &Path {
         &self.folder
     }
 

@@ -54,18 +54,11 @@ mod error;
 mod evidence;
 mod grants;
 mod home;
-#[doc(hidden)]
-pub mod interop;
 mod journal;
 mod log;
 mod reading;
-mod report_json;
 mod row;
-#[doc(hidden)]
-pub mod saved;
 mod session;
-#[doc(hidden)]
-pub mod text;
 mod watch;
 mod witnesses;
 
@@ -92,9 +85,3 @@ pub use session::{
     DriftListener, GrantSource, Message, Progress, Sandbox, Server, Session, SessionOptions,
 };
 pub use witnesses::{Post, Submission, Witness};
-// What is hidden is for this project's own crates, and may change in any release.
-#[doc(hidden)]
-pub use {
-    mcp_receipt_ledger::save_private, mcp_receipt_sandbox::Decoy, report_json::report_json,
-    session::refuse_all,
-};

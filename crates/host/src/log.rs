@@ -4,8 +4,9 @@ use std::{
 };
 
 use mcp_receipt_ledger::{Error as LedgerError, Ledger, Page, SyncMode};
+use mcp_receipt_text as text;
 
-use crate::{Error, Home, Server, Session, SessionOptions, text};
+use crate::{Error, Home, Server, Session, SessionOptions};
 
 /// A log that is open for writing. Clones share it, as may other processes.
 #[derive(Clone)]
@@ -43,21 +44,6 @@ impl Log {
         Session::begin(self, server.into(), options)
     }
 
-    /// The shell command that shows this log's drift.
-    #[doc(hidden)]
-    pub fn review_command(&self) -> String {
-        let log = self
-            .unless_default()
-            .map(|log| format!(" {}", text::shell_word(&log.to_string_lossy())));
-        format!("mcp-receipt drift{}", log.unwrap_or_default())
-    }
-
-    /// The shell command that approves the server `name` in this log.
-    #[doc(hidden)]
-    pub fn approve_command(&self, name: &str, through: Option<u64>) -> String {
-        text::approve_command(name, self.unless_default(), through)
-    }
-
     pub(crate) fn write<T>(
         &self,
         fill: impl FnOnce(&mut Page<'_, '_>) -> Result<T, LedgerError>,
@@ -67,7 +53,8 @@ impl Log {
 
     /// What a refusal says about approving the server `name`.
     pub(crate) fn advice(&self, name: &str) -> String {
-        let (review, approve) = (self.review_command(), self.approve_command(name, None));
+        let review = text::review_command(self.unless_default());
+        let approve = text::approve_command(name, self.unless_default(), None);
         match self.path {
             Some(_) => format!(
                 "The user can review the change with `{review}`, accept it with `{approve}`, and then restart the server."
@@ -83,7 +70,8 @@ impl Log {
         }
     }
 
-    fn unless_default(&self) -> Option<&Path> {
+    /// The log's path, unless commands find it without being told.
+    pub fn unless_default(&self) -> Option<&Path> {
         self.path().filter(|_| !self.is_default)
     }
 

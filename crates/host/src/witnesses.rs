@@ -13,8 +13,9 @@ use mcp_receipt_core::{
     tree::Prover,
 };
 use mcp_receipt_ledger::save_private;
+use mcp_receipt_text::saved;
 
-use crate::{Error, Evidence, Exhibit, Home, SyncMode, saved};
+use crate::{Error, Evidence, Exhibit, Home, SyncMode};
 
 const FOLDER: &str = "witnesses";
 const EXTENSION: &str = "witness";
@@ -41,7 +42,11 @@ impl Home {
     pub fn witnesses(&self) -> Result<Vec<Witness>, Error> {
         self.shelf(FOLDER, EXTENSION)?
             .iter()
-            .map(|path| saved::witness(path))
+            .map(|path| {
+                saved::witness(path)
+                    .map(|(key, url)| Witness { key, url })
+                    .map_err(Error::from)
+            })
             .collect()
     }
 

@@ -3,7 +3,8 @@
 
 use std::{fs, path::Path};
 
-use mcp_receipt_host::{Home, VerifyOptions, report_json, saved};
+use mcp_receipt_host::{Home, VerifyOptions};
+use mcp_receipt_text::{report_json, saved};
 use serde_json::{Value, json};
 
 #[test]

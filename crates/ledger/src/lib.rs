@@ -28,16 +28,34 @@ mod secret;
 mod tests;
 mod writer;
 
+use std::path::{Path, PathBuf};
+
 pub use error::Error;
 pub use file::{LogFile, Recovered, Snapshot};
 pub use keys::{KeyRing, Rotation};
+use mcp_receipt_core::Hash;
 pub use payloads::Payloads;
 pub use secret::Secret;
 pub use writer::{Ledger, Page, SyncMode};
 
 /// Puts `contents` at `path`, durably, all at once, and for the owner alone.
-pub fn save_private(path: &std::path::Path, contents: impl std::io::Read) -> Result<(), Error> {
+pub fn save_private(path: &Path, contents: impl std::io::Read) -> Result<(), Error> {
     Ok(disk::replace(path, contents)?)
+}
+
+/// Where a program keeps its own state about `key`, in the folder `shelf` of the home folder.
+pub fn private_file(home: &Path, shelf: &str, key: &str) -> PathBuf {
+    let name = &Hash::of(key.as_bytes()).to_string()[..32];
+    home.join(shelf).join(name).with_extension("json")
+}
+
+/// The folder `shelf` of the home folder, which is made for its owner alone.
+pub fn private_folder(home: &Path, shelf: &str) -> Result<PathBuf, Error> {
+    let folder = home.join(shelf);
+    if !folder.exists() {
+        save_private(&folder.join(".keep"), std::io::empty())?;
+    }
+    Ok(folder)
 }
 
 /// Microseconds since 1970.

@@ -29,12 +29,14 @@ mod system;
 
 use std::io::{self, Write};
 
+use mcp_receipt_host::Side;
+use mcp_receipt_text::visible;
+
 pub use inside::run_inside;
 pub use lines::MAX_MESSAGE_BYTES;
 #[cfg(doc)]
 use mcp_receipt_host::Session;
-use mcp_receipt_host::{Side, text::visible};
-pub use pump::{answer_one, answer_without_server, wait_for_host};
+pub use pump::{answer_without_server, refuse_one, wait_for_host};
 pub use supervise::{run, run_for};
 pub use system::{exit_as, init};
 

@@ -6,6 +6,7 @@ use std::{
 };
 
 use mcp_receipt_host::{Action, Forward, Progress, Session, Side};
+use mcp_receipt_recorder::Packet;
 use parking_lot::Mutex;
 
 use crate::{
@@ -151,16 +152,18 @@ pub fn wait_for_host() -> bool {
     Patient(io::stdin()).wait_for_input().unwrap_or(false)
 }
 
-/// Sends the host the reply that `decide` has for its next message, and leaves all that follows
-/// for whoever reads stdin next.
-pub fn answer_one(decide: impl Fn(&[u8]) -> Action) {
+/// Refuses the host's next message for `reason`, and leaves all that follows for whoever reads stdin next.
+pub fn refuse_one(reason: &str) {
     // Standard input has a buffer of its own, so a byte at a time costs no system call each.
     let mut lines = Lines::unbuffered(Patient(io::stdin()));
-    if let Arrival::Lines(arrived) = lines.next() {
-        let host = Outlet::new(Patient(io::stdout()));
-        arrived
-            .iter()
-            .filter_map(|line| decide(line.message).reply)
-            .for_each(|reply| host.send_message(reply));
+    let Arrival::Lines(arrived) = lines.next() else {
+        return;
+    };
+    for line in arrived {
+        if let Some(reply) =
+            Action::refusing(&Packet::parse(Side::Host, line.message), reason).reply
+        {
+            Outlet::new(Patient(io::stdout())).send_message(reply);
+        }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use mcp_receipt_host::{Forward, Message, Progress, Side, text::visible};
+use mcp_receipt_host::{Forward, Message, Progress, Side};
+use mcp_receipt_text::visible;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::{mpsc, oneshot};
 

@@ -2,13 +2,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 use mcp_receipt_host::{ApproveOptions, Approved, SyncMode};
+use mcp_receipt_verify::finding;
 use serde_json::json;
 
 use super::{Attribution, home_and_log};
-use crate::{
-    output::{self, Failure},
-    render::finding,
-};
+use crate::output::{self, Failure};
 
 /// Accept the code and the changes that the log has seen of a server
 #[derive(Args)]

@@ -2,13 +2,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 use mcp_receipt_core::bundle::MAGIC;
-use mcp_receipt_host::{Choice, Row, report_json};
+use mcp_receipt_host::{Choice, Row};
+use mcp_receipt_text::report_json;
+use mcp_receipt_verify::{report_text, words::count};
 
 use super::{filter::Filter, home_and_log};
-use crate::{
-    output::{self, Failure},
-    render::{count, report_text},
-};
+use crate::output::{self, Failure};
 
 /// Write one file with part of a log and its proofs, for someone to verify offline
 #[derive(Args)]
@@ -73,7 +72,7 @@ pub(crate) fn run(
     {
         output::warn(&format!(
             "it reaches only to {}, the last entry under a checkpoint",
-            crate::time::format(last)
+            mcp_receipt_verify::time::format(last)
         ));
     }
     if !filter.is_selective() && report.count("call") == 0 {

@@ -26,7 +26,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     if later > 0 {
         output::warn(&format!(
             "it leaves out the last {}; a writer adds the next checkpoint",
-            crate::render::count(later, "entry")
+            mcp_receipt_verify::words::count(later, "entry")
         ));
     }
     let fields = json!({"origin": note.origin(), "size": note.size(), "root": note.root().to_base64(), "note": note});

@@ -1,15 +1,12 @@
 use std::{collections::BTreeMap, ffi::OsString, path::PathBuf};
 
 use clap::Args;
-use mcp_receipt_host::{
-    Coverage, Identity, IdentityError, IdentityOptions, identify, text::visible,
-};
+use mcp_receipt_host::{Coverage, Identity, IdentityError, IdentityOptions, identify};
+use mcp_receipt_text::visible;
+use mcp_receipt_verify::words::count;
 use serde_json::json;
 
-use crate::{
-    output::{self, Failure},
-    render::count,
-};
+use crate::output::{self, Failure};
 
 const MAX_EXAMPLES: usize = 4;
 
@@ -58,8 +55,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     if let [module] = &arguments.server.command[..]
         && module.to_string_lossy().ends_with(".wasm")
     {
-        let digest =
-            mcp_receipt_host::Server::module(&crate::guest::read(module.as_ref())?).digest();
+        let digest = mcp_receipt_host::Server::Module(mcp_receipt_core::Hash::of(
+            &crate::guest::read(module.as_ref())?,
+        ))
+        .digest();
         let text = output::lines(&[format!("{digest}  {}", module.display())]);
         return output::print_either(
             arguments.json,

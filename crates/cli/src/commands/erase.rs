@@ -2,14 +2,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 use mcp_receipt_host::Row;
+use mcp_receipt_verify::{time, words::count};
 use serde_json::json;
 
 use super::{Attribution, filter::Filter, home_and_log};
-use crate::{
-    output::{self, Failure},
-    render::count,
-    time,
-};
+use crate::output::{self, Failure};
 
 /// Destroy kept messages, and record that; the log still verifies
 #[derive(Args)]

@@ -5,12 +5,9 @@ use std::collections::BTreeSet;
 use clap::Args;
 use mcp_receipt_core::{Period, Report};
 use mcp_receipt_host::Row;
+use mcp_receipt_verify::{time, words::known_servers};
 
-use crate::{
-    output::{Failure, warn},
-    render::known_servers,
-    time,
-};
+use crate::output::{Failure, warn};
 
 const OUTCOMES: [&str; 7] = [
     "ok",
@@ -59,14 +56,8 @@ impl When {
         }
     }
 
-    /// An empty period would clear any log.
     pub(super) fn check(&self) -> Result<(), Failure> {
-        match self.since.zip(self.until) {
-            Some((since, until)) if since > until => Err(Failure::Usage(
-                "--since is later than --until; swap them".to_owned(),
-            )),
-            _ => Ok(()),
-        }
+        time::check_order(self.period()).map_err(|why| Failure::Usage(why.to_owned()))
     }
 }
 

@@ -1,5 +1,6 @@
 use clap::{Args, Subcommand};
-use mcp_receipt_host::{Home, saved};
+use mcp_receipt_host::Home;
+use mcp_receipt_text::saved;
 use serde_json::json;
 
 use crate::output::{self, Failure};

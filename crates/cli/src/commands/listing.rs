@@ -4,12 +4,12 @@ use std::{collections::BTreeSet, path::Path, thread, time::Duration};
 
 use mcp_receipt_core::{Form, Report};
 use mcp_receipt_host::{Error, Evidence, Exhibit, Home, Row, Rows, Source, VerifyOptions};
+use mcp_receipt_verify::{report_text, time};
 
 use super::{filter::Filter, sources::Sources};
 use crate::{
     output::{self, Failure, Stream},
-    render::{entry, report_text},
-    time,
+    render::entry,
 };
 
 const FOLLOW_PAUSE: Duration = Duration::from_millis(200);

@@ -2,13 +2,11 @@ use std::{io::Write, path::PathBuf};
 
 use clap::Args;
 use mcp_receipt_core::Proof;
+use mcp_receipt_verify::words::count;
 use serde_json::json;
 
 use super::home_and_log;
-use crate::{
-    output::{self, Failure},
-    render::count,
-};
+use crate::output::{self, Failure};
 
 /// Write a small proof that one entry is in a log, in the C2SP tlog-proof format
 #[derive(Args)]

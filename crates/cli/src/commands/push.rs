@@ -1,12 +1,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use mcp_receipt_verify::words::count;
 
 use super::{home_and_log, sources};
-use crate::{
-    output::{self, Failure},
-    render::count,
-};
+use crate::output::{self, Failure};
 
 /// Upload what is new of a log to S3 or a folder, as segments that are never overwritten
 #[derive(Args)]

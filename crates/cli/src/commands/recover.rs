@@ -2,13 +2,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 use mcp_receipt_host::Recovered;
+use mcp_receipt_verify::words::count;
 use serde_json::json;
 
 use super::home_and_log;
-use crate::{
-    output::{self, Failure},
-    render::count,
-};
+use crate::output::{self, Failure};
 
 /// Make a log that writers refuse usable again, destroying nothing
 #[derive(Args)]

@@ -2,15 +2,21 @@ use std::path::PathBuf;
 
 use clap::Args;
 use mcp_receipt_core::Verdict;
-use mcp_receipt_host::{Check, Payload, Replay, Replayed, Row, report_json, text::visible};
+use mcp_receipt_host::{Check, Payload, Replay, Replayed, Row};
+use mcp_receipt_text::{report_json, visible};
+use mcp_receipt_verify::{
+    doubts, report_text,
+    style::{BAD, GOOD},
+    words::count,
+};
 use serde::Serialize;
 use serde_json::json;
 
 use super::{filter::Filter, trust::Trust};
 use crate::{
     guest::{self, Rerun},
-    output::{self, BAD, Failure, GOOD, Stream},
-    render::{self, count, doubts, entry, payload, report_text},
+    output::{self, Failure, Stream},
+    render::{entry, payload},
 };
 
 /// A transcript has this much of a message; `show --payload` has the rest.
@@ -109,7 +115,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     drop(stdout);
     if !arguments.json {
         let problem = report.problem.iter().map(ToString::to_string).collect();
-        let sections = render::sections(&[
+        let sections = mcp_receipt_verify::words::sections(&[
             ("Problem", problem),
             ("Doubts", doubts::entries(report)),
             ("Gaps", doubts::gaps(report)),
@@ -160,7 +166,7 @@ fn rerun(
         (!arguments.is_empty()).then(|| {
             format!(
                 "; with the arguments {}",
-                render::clip(&arguments.join(" "))
+                mcp_receipt_verify::words::clip(&arguments.join(" "))
             )
         }),
     ];
@@ -168,7 +174,7 @@ fn rerun(
         Some(why) => format!(
             "the session at entry {session} is {}: {}",
             status.replace('-', " ").to_uppercase(),
-            render::clip(why)
+            mcp_receipt_verify::words::clip(why)
         ),
         None => format!(
             "the session at entry {session} is reproduced: {} the same{}",

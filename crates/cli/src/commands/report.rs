@@ -1,18 +1,18 @@
 use std::{io::Write, path::PathBuf};
 
 use clap::Args;
+use mcp_receipt_verify::report_text;
 use serde_json::json;
 
 use super::{
     filter::When,
     together,
-    trust::{Trust, warn_of_doubt},
+    trust::{Trust, asked, warn_of_doubt},
 };
 use crate::{
     output::{self, Failure},
     render::{
         html::{self, Activity, Fleet},
-        report_text,
         timeline::Texts,
     },
 };
@@ -78,9 +78,9 @@ pub(crate) fn run(
         texts.add(&exhibit.entry);
         Ok::<(), Failure>(())
     })?;
-    let facts = report_text::facts(report, &options, &home);
+    let facts = report_text::facts(report, asked(&home, &options, report));
     save(&html::page(log, report, &facts, &activity, &texts)?)?;
-    let fields = json!({"file": out.to_string_lossy(), "report": mcp_receipt_host::report_json(log, report)});
+    let fields = json!({"file": out.to_string_lossy(), "report": mcp_receipt_text::report_json(log, report)});
     let text = report_text::headline(log, report) + &wrote;
     output::print_either(*json, &fields, &text)?;
     Ok(warn_of_doubt(log, report))

@@ -1,9 +1,10 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
+use mcp_receipt_verify::time;
 
 use super::wrap::{self, Common};
-use crate::{guest, time};
+use crate::guest;
 
 /// Run an MCP server that is a WASI module or component, in a sandbox, and record a receipt for every call
 #[derive(Args)]

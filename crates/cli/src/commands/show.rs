@@ -5,7 +5,8 @@ use std::{
 
 use clap::{ArgGroup, Args};
 use mcp_receipt_core::Hash;
-use mcp_receipt_host::{Evidence, Exhibit, Home, Payload, saved, text::visible};
+use mcp_receipt_host::{Evidence, Exhibit, Home, Payload};
+use mcp_receipt_text::{saved, visible};
 use serde_json::json;
 
 use super::{

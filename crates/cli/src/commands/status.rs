@@ -2,15 +2,16 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use mcp_receipt_core::Report;
-use mcp_receipt_host::{Error, Home, report_json, text::approve_command};
+use mcp_receipt_host::{Error, Home};
+use mcp_receipt_text::{approve_command, report_json};
+use mcp_receipt_verify::{doubts, finding, report_text, time, words::count};
 use serde_json::{Value, json};
 
 use super::{home_and_log, together::verify_with_progress};
 use crate::{
     configs::{self, Config},
     output::{self, Failure, TROUBLE},
-    render::{self, config, count, doubts, finding, report_text},
-    time,
+    render::config,
 };
 
 /// Show the log's health, the drift that awaits approval, and which configured servers are not wrapped
@@ -116,7 +117,7 @@ fn health(home: &Home, log: &Path, named: Option<&Path>) -> (String, Value, u8) 
         fields["unwritable"] = error.to_string().into();
         code = TROUBLE;
     }
-    let sections = render::sections(&[
+    let sections = mcp_receipt_verify::words::sections(&[
         ("Problem", problem),
         ("Doubts", doubts::entries(&report)),
         ("Calls", vec![calls(&report)]),

@@ -4,13 +4,12 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use mcp_receipt_core::{Report, Verdict};
-use mcp_receipt_host::{Home, VerifyOptions, saved, text::shell_word};
+use mcp_receipt_host::{Home, VerifyOptions};
+use mcp_receipt_text::{saved, shell_word};
+use mcp_receipt_verify::{doubts, report_text::Asked};
 
 use super::{filter::When, sources::Sources};
-use crate::{
-    output::{Failure, warn},
-    render::doubts,
-};
+use crate::output::{Failure, warn};
 
 #[derive(Args)]
 pub(super) struct Signers {
@@ -90,4 +89,13 @@ pub(super) fn warn_of_doubt(log: &Path, report: &Report) -> u8 {
         None => return Verdict::Intact.exit_code(),
     }
     report.verdict().exit_code()
+}
+
+pub(super) fn asked(home: &Home, options: &VerifyOptions, report: &Report) -> Asked {
+    Asked {
+        has_signers: !options.signers.is_empty(),
+        has_expected: !options.expected.is_empty(),
+        every_signature: options.every_signature,
+        has_retired_key: !report.trusted && report.keys.iter().any(|key| home.has_retired(key)),
+    }
 }

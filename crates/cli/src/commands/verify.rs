@@ -2,19 +2,18 @@ use std::path::PathBuf;
 
 use clap::Args;
 use mcp_receipt_core::{Checkpoint, Hash, Predecessor, Report, SetReport, Verdict};
-use mcp_receipt_host::{Error, Home, report_json};
+use mcp_receipt_host::{Error, Home};
+use mcp_receipt_text::report_json;
+use mcp_receipt_verify::{report_text, words::count};
 use serde_json::json;
 
 use super::{
     filter::When,
     sources::{Sources, graver},
     together,
-    trust::Trust,
+    trust::{Trust, asked},
 };
-use crate::{
-    output::{self, Failure},
-    render::{count, report_text},
-};
+use crate::output::{self, Failure};
 
 /// Check that logs, bundles or proofs are intact, who signed them, and what code served the calls
 #[derive(Args)]
@@ -68,7 +67,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
                 };
                 (
                     report_json(log, report),
-                    gap.to_owned() + &report_text::of(log, report, &options, &home),
+                    gap.to_owned() + &report_text::of(log, report, asked(&home, &options, report)),
                 )
             }
             Err(error) => {

@@ -1,15 +1,15 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use mcp_receipt_host::{Home, Witness, saved};
+use mcp_receipt_host::{Home, Witness};
+use mcp_receipt_text::saved;
+use mcp_receipt_verify::{time, words::count};
 use serde_json::{Value, json};
 
 use super::home_and_log;
 use crate::{
     net,
     output::{self, Failure},
-    render::count,
-    time,
 };
 
 /// Of `submit`, when a witness didn't cosign.

@@ -13,15 +13,14 @@ use mcp_receipt_host::{
     Action, Error, GrantSource, Home, IdentityError, Log, Sandbox, Session, SessionOptions, Side,
     SyncMode,
 };
+use mcp_receipt_verify::{finding, time};
 
 use super::digest::ServerCommand;
 use crate::{
     configs, net,
     notify::Notifier,
     output::{Failure, warn},
-    render::finding,
     submitter::Submitter,
-    time,
 };
 
 /// As `env` and `timeout` have them, apart from the codes that servers use.
@@ -199,8 +198,7 @@ pub(super) fn stand_between(
 /// A disk may have been freed or a log recovered meanwhile, so each message gets a try of its own.
 fn await_next_try(failure: &Failure, is_retry: bool) -> bool {
     let reason = format!("{failure} (once that is mended, try again or restart the server)");
-    let refuse =
-        || mcp_receipt_proxy::answer_one(|message| mcp_receipt_host::refuse_all(message, &reason));
+    let refuse = || mcp_receipt_proxy::refuse_one(&reason);
     let failed = Instant::now();
     if is_retry {
         refuse();
@@ -268,8 +266,12 @@ pub(crate) fn open(
     options.on_drift = Some(Arc::new(move |drift: &Finding| {
         let block = block && drift.class != Class::Behaviour;
         let (review, approve) = (
-            advisor.review_command(),
-            advisor.approve_command(&drift.server, Some(drift.through)),
+            mcp_receipt_text::review_command(advisor.unless_default()),
+            mcp_receipt_text::approve_command(
+                &drift.server,
+                advisor.unless_default(),
+                Some(drift.through),
+            ),
         );
         let summary = format!(
             "{}: {}{}",

@@ -7,7 +7,8 @@ use std::{
 };
 
 use mcp_receipt_core::Hash;
-use mcp_receipt_host::{Error, Home, save_private};
+use mcp_receipt_host::{Error, Home};
+use mcp_receipt_ledger::save_private;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::server::Undo;
@@ -32,7 +33,7 @@ pub(super) struct Names(BTreeMap<String, Hash>);
 
 impl Record {
     pub(super) fn file(home: &Home, config: &Path) -> PathBuf {
-        home.private_file(FOLDER, &config.to_string_lossy())
+        mcp_receipt_ledger::private_file(home.folder(), FOLDER, &config.to_string_lossy())
     }
 
     pub(super) fn note_step(&mut self, backup: &Path, written: &str) {
@@ -53,7 +54,7 @@ impl Record {
 
 impl Names {
     pub(super) fn file(home: &Home) -> PathBuf {
-        home.private_file(FOLDER, "")
+        mcp_receipt_ledger::private_file(home.folder(), FOLDER, "")
     }
 
     /// A server is followed by its name, so two that differ must not share one. Two hosts that run the same may.
@@ -81,9 +82,12 @@ impl Names {
 
 /// In the home folder and for its owner alone, since configs hold keys and projects get committed.
 pub(super) fn back_up(home: &Home, config: &Path, text: &str) -> Result<PathBuf, Failure> {
-    let folder = home
-        .private_file("backups", &format!("{}\0{text}", config.display()))
-        .with_extension("");
+    let folder = mcp_receipt_ledger::private_file(
+        home.folder(),
+        "backups",
+        &format!("{}\0{text}", config.display()),
+    )
+    .with_extension("");
     let backup = std::path::absolute(folder.join(config.file_name().unwrap_or_default()))?;
     save_private(&backup, text.as_bytes()).map_err(Error::from)?;
     Ok(backup)

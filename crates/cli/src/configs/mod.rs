@@ -170,7 +170,7 @@ impl Config {
             let note = server.may_need_login().then(|| {
                 format!(
                     "if it needs a login, run `mcp-receipt login {}`",
-                    mcp_receipt_host::text::shell_word(&name)
+                    mcp_receipt_text::shell_word(&name)
                 )
             });
             self.record

@@ -25,7 +25,7 @@ pub(crate) fn rerun(evidence: &Evidence, module: &Path) -> Result<Vec<Rerun>, Fa
     let bytes = super::read(module)?;
     let (guest, digest) = (
         serving::compile(module, &bytes, &Home::from_env()?)?,
-        Server::module(&bytes).digest(),
+        Server::Module(mcp_receipt_core::Hash::of(&bytes)).digest(),
     );
     let (mut open, mut reruns) = (BTreeMap::<u64, Gathered>::new(), Vec::new());
     evidence.walk(|exhibit| {

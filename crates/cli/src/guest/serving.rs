@@ -47,9 +47,10 @@ pub(crate) fn serve(
         .name
         .get_or_insert_with(|| stem.to_string_lossy().into_owned());
     let guest = compile(&arguments.module, &bytes, &opened.home)?;
-    let session = opened
-        .log
-        .session(Server::module(&bytes), opened.options.clone())?;
+    let session = opened.log.session(
+        Server::Module(mcp_receipt_core::Hash::of(&bytes)),
+        opened.options.clone(),
+    )?;
     let setup = Setup {
         arguments: arguments.arguments.clone(),
         reach: session.reach(),
@@ -72,7 +73,8 @@ pub(crate) fn serve(
 }
 
 pub(super) fn compile(module: &Path, bytes: &[u8], home: &Home) -> Result<Guest, Failure> {
-    let cache = home.private_folder("compiled")?;
+    let cache = mcp_receipt_ledger::private_folder(home.folder(), "compiled")
+        .map_err(mcp_receipt_host::Error::from)?;
     Guest::compile(bytes, &cache).map_err(|error| unusable(module, error))
 }
 

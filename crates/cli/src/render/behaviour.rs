@@ -4,9 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use mcp_receipt_core::body::{Act, Body, Call, CallResult, Observation};
 use mcp_receipt_host::Row;
+use mcp_receipt_verify::words::clip;
 use serde::Serialize;
-
-use super::clip;
 
 const MAX_ATTEMPTS: usize = 10_000;
 const MAX_OPEN_CALLS: usize = 100_000;
@@ -117,14 +116,4 @@ pub(crate) fn attempt(seen: &Observation) -> String {
         clip(&seen.target),
         if seen.refused { " (refused)" } else { "" }
     )
-}
-
-/// Such as ", in the call at entry 7".
-pub(crate) fn during(calls: &[u64]) -> String {
-    let entries: Vec<String> = calls.iter().take(8).map(u64::to_string).collect();
-    match calls.len() {
-        0 => String::new(),
-        1 => format!(", in the call at entry {}", entries.concat()),
-        _ => format!(", in one of the calls at entries {}", entries.join(", ")),
-    }
 }

@@ -3,10 +3,14 @@
 use std::{collections::BTreeMap, path::Path};
 
 use mcp_receipt_core::{Hash, Report, Status};
+use mcp_receipt_verify::{
+    finding::is_unheard,
+    words::{clip, count},
+};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{clip, count, finding::is_unheard, timeline::standing};
+use super::timeline::standing;
 use crate::output;
 
 const MAX_LISTED_LOGS: usize = 20;

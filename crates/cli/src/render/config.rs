@@ -1,11 +1,15 @@
 //! A host's config in words, ready to print.
 
-use mcp_receipt_host::text::visible;
+use mcp_receipt_text::visible;
+use mcp_receipt_verify::{
+    style::{ADDED, REMOVED},
+    words::clip,
+};
 
-use super::{clip, diff};
+use super::diff;
 use crate::{
     configs::{Config, Outcome},
-    output::{self, ADDED, REMOVED},
+    output,
 };
 
 /// Some hosts write their whole state on one line.

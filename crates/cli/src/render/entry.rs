@@ -4,10 +4,14 @@ use mcp_receipt_core::{
     Checkpoint, Hash, Manifest, Value,
     body::{Enclosure, GrantRecord, Observation},
 };
-use mcp_receipt_host::{Row, text::visible};
+use mcp_receipt_host::Row;
+use mcp_receipt_text::visible;
+use mcp_receipt_verify::{
+    finding, time,
+    words::{clip, count},
+};
 
-use super::{behaviour, clip, count, finding};
-use crate::time;
+use super::behaviour;
 
 /// A line of `show`, ready to print.
 pub(crate) fn line(row: &Row<'_>) -> String {
@@ -88,7 +92,7 @@ pub(crate) fn detail(row: &Row<'_>) -> String {
             .body
             .decode::<Observation>()
             .map_or_else(String::new, |seen| {
-                behaviour::attempt(&seen) + &behaviour::during(&seen.calls)
+                behaviour::attempt(&seen) + &mcp_receipt_verify::finding::during(&seen.calls)
             }),
         "revocation" => format!(
             "of grant {}{}{}",

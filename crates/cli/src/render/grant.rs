@@ -3,10 +3,13 @@
 use std::path::Path;
 
 use mcp_receipt_host::grant::{Policy, Term};
+use mcp_receipt_verify::{
+    time,
+    words::{count, sections},
+};
 use serde_json::{Value, json};
 
-use super::{count, sections};
-use crate::{output, time};
+use crate::output;
 
 /// Programs rely on these fields.
 pub(crate) fn json(file: &Path, policy: &Policy) -> Value {

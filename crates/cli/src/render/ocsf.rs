@@ -2,9 +2,10 @@
 
 use mcp_receipt_core::drift::Finding;
 use mcp_receipt_host::Row;
+use mcp_receipt_verify::finding;
 use serde_json::{Value, json};
 
-use super::{entry, finding};
+use super::entry;
 
 const VERSION: &str = "1.3.0";
 const API_ACTIVITY: u64 = 6003;

@@ -2,10 +2,11 @@
 
 use std::io;
 
-use mcp_receipt_host::{Row, text::visible};
+use mcp_receipt_host::Row;
+use mcp_receipt_text::visible;
+use mcp_receipt_verify::time;
 
 use super::entry;
-use crate::time;
 
 /// Programs rely on these, and on their order.
 const COLUMNS: [&str; 13] = [

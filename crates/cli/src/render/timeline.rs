@@ -7,14 +7,17 @@ use mcp_receipt_core::{
     body::{Body, Definition},
     drift::{Class, Code, DefinitionChange, Finding, Server},
 };
-use mcp_receipt_host::text::{approve_command, visible};
+use mcp_receipt_text::{approve_command, visible};
+use mcp_receipt_verify::{
+    doubts, finding, report_text,
+    style::{ADDED, DOUBTFUL, LABEL, REMOVED},
+    time,
+    words::{clip, count, known_servers},
+};
 use serde_json::{Value, json};
 
-use super::{clip, count, diff, doubts, finding, known_servers, report_text};
-use crate::{
-    output::{self, ADDED, DOUBTFUL, LABEL, REMOVED},
-    time,
-};
+use super::diff;
+use crate::output;
 
 pub(crate) struct View<'a> {
     pub(crate) log: &'a Path,

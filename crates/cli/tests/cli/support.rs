@@ -326,8 +326,10 @@ pub(crate) fn copy_folder(from: &Path, to: &Path) {
         let target = to.join(entry.file_name());
         match entry.path().is_dir() {
             true => copy_folder(&entry.path(), &target),
-            false => mcp_receipt_host::save_private(&target, fs::File::open(entry.path()).unwrap())
-                .unwrap(),
+            false => {
+                mcp_receipt_ledger::save_private(&target, fs::File::open(entry.path()).unwrap())
+                    .unwrap()
+            }
         }
     }
 }

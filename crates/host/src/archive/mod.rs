@@ -233,7 +233,6 @@ impl<I: Iterator<Item = io::Result<Vec<u8>>>> Read for Joined<I> {
 
 impl Source {
     /// Whether it is read from an archive's objects, and not from one file.
-    #[doc(hidden)]
     pub fn is_stored(&self) -> bool {
         self.stored.is_some()
     }

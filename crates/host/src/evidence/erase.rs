@@ -83,7 +83,6 @@ impl PendingErasure {
     }
 
     /// Fails if the log has seen no such server, so that a misspelt name doesn't pass for success.
-    #[doc(hidden)]
     pub fn check_server(&self, name: &str) -> Result<(), Error> {
         let seen = &self.evidence.report.servers;
         seen.servers()

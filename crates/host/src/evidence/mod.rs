@@ -7,17 +7,19 @@ mod replay;
 
 use std::{collections::BTreeSet, fs::File, io::Read, path::Path};
 
-pub use erase::PendingErasure;
-pub use excerpt::Choice;
 use mcp_receipt_core::{
     Disclosure, Form, Hash, Peers, ReadError, Report, Trust, VerifiedEntry, Verifier,
     body::{Body, Close, Erasure, Session},
     bundle, verify,
 };
 use mcp_receipt_ledger::{Payloads, Secret};
-pub use replay::{Check, Replay, Replayed};
+use mcp_receipt_text::saved::{self, Excerpt};
 
-use crate::{Error, Home, Row, Rows, Source, VerifyOptions, reading::read_options, saved};
+use crate::{Error, Home, Row, Rows, Source, VerifyOptions, reading::read_options};
+
+pub use erase::PendingErasure;
+pub use excerpt::Choice;
+pub use replay::{Check, Replay, Replayed};
 
 /// A file that was verified, and can be read as far as it holds.
 #[derive(Debug)]
@@ -127,14 +129,14 @@ impl Home {
     }
 
     /// Whether the file is to be read as a bundle or a proof, and not as a log.
-    #[doc(hidden)]
     pub fn is_excerpt(&self, path: &Path) -> bool {
         self.excerpt(path).is_some()
     }
 
     /// Where a log is remembered, only a log will do.
     fn excerpt(&self, path: &Path) -> Option<Excerpt> {
-        Excerpt::at(path).filter(|_| matches!(self.has_written(path), Ok(false)))
+        let excerpt = saved::excerpt(path)?;
+        matches!(self.has_written(path), Ok(false)).then_some(excerpt)
     }
 
     /// Verifies the file if it is a bundle or a proof.
@@ -159,29 +161,6 @@ impl Home {
             }),
         };
         report.map(Some).map_err(|error| Error::file(path, error))
-    }
-}
-
-enum Excerpt {
-    Bundle,
-    Proof(String),
-}
-
-impl Excerpt {
-    fn at(path: &Path) -> Option<Self> {
-        let (file, mut start) = (
-            File::open(Some(path).filter(|path| path.is_file())?).ok()?,
-            Vec::new(),
-        );
-        file.take(bundle::MAGIC.len() as u64)
-            .read_to_end(&mut start)
-            .ok()?;
-        match start.as_slice() {
-            bundle::MAGIC => Some(Self::Bundle),
-            // A log's first entry, which needs no closer look.
-            [0x86, ..] => None,
-            _ => saved::proof(path).map(Self::Proof),
-        }
     }
 }
 

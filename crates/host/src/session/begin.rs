@@ -9,9 +9,10 @@ use mcp_receipt_grant::{Decision, Denial, Grant, Policy, Situation, Use};
 use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::Page;
 use mcp_receipt_recorder::{Objection, Rules};
+use mcp_receipt_text::saved;
 
 use super::{GrantSource, SessionOptions, sandbox::keep_out};
-use crate::{Error, Log, SyncMode, journal::define, saved};
+use crate::{Error, Log, SyncMode, journal::define};
 
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_VARIABLES: usize = 1000;
@@ -135,7 +136,7 @@ fn admit(log: &Log, source: &GrantSource, sandbox: Option<&Enclosure>) -> Result
         GrantSource::Text(token) => token.parse()?,
         GrantSource::File(path) => match saved::grant(path) {
             // Without the path, since this goes into the log.
-            Err(Error::File { reason, .. }) => {
+            Err(saved::Error::File { reason, .. }) => {
                 return Err(Error::Request(format!(
                     "the grant's file can't be read: {reason}; give its full path"
                 )));

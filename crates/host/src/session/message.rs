@@ -64,7 +64,6 @@ impl<'a> Message<'a> {
     }
 
     /// The proxy sends it for itself, so its receipt says so and its response goes no further.
-    #[doc(hidden)]
     pub fn own(self) -> Self {
         Self {
             is_own: true,
@@ -73,7 +72,6 @@ impl<'a> Message<'a> {
     }
 
     /// Its HTTP headers name another method or tool than it does, so it is refused.
-    #[doc(hidden)]
     pub fn misrouted(self) -> Self {
         Self {
             is_misrouted: true,

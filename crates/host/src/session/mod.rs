@@ -77,12 +77,6 @@ pub enum Server {
 }
 
 impl Server {
-    /// For the module that is compiled from these very bytes.
-    #[doc(hidden)]
-    pub fn module(bytes: &[u8]) -> Self {
-        Self::Module(Hash::of(bytes))
-    }
-
     /// The server digest.
     pub fn digest(&self) -> Hash {
         match self {
@@ -529,9 +523,4 @@ impl Shared {
         news.retain(|finding| self.announced.lock().insert((finding.seq, finding.through)));
         news.iter().for_each(|finding| on_drift(finding));
     }
-}
-
-/// The action for a message from the host when no session could be started, for `reason`.
-pub fn refuse_all(message: &[u8], reason: &str) -> Action {
-    Action::refusing(&Packet::parse(Side::Host, message), reason)
 }

@@ -36,7 +36,6 @@ fn part(place: &str) -> Part {
 impl Session {
     /// Records that the server's endpoint redirects to `place`, a URL without credentials or a
     /// query. Fails if the redirect must not be followed.
-    #[doc(hidden)]
     pub fn redirected(&self, place: &str) -> Result<(), Error> {
         let (shared, refused) = (&*self.shared, |why: &str| {
             Error::Request(format!("the server redirects to {place}, {why}"))
@@ -92,7 +91,6 @@ impl Session {
 
     /// Says that the server may have changed, so the next call that is judged by a list needs a
     /// new one. Returns whether the session blocks drift or has a grant.
-    #[doc(hidden)]
     pub fn doubt_lists(&self) -> bool {
         *self.shared.doubted.lock() = Instant::now();
         self.shared
@@ -111,7 +109,6 @@ impl Session {
     }
 
     /// Whether a request of that [`Action`](crate::Action) still awaits its response.
-    #[doc(hidden)]
     pub fn awaits(&self, ticket: &Ticket) -> bool {
         self.shared
             .recorder
@@ -121,7 +118,6 @@ impl Session {
     }
 
     /// Gives each such request the result `lost`, and returns the error that tells its sender `reason`.
-    #[doc(hidden)]
     pub fn give_up(&self, ticket: &Ticket, reason: &str) -> Option<Vec<u8>> {
         self.shared.recorder.lock().as_mut()?.give_up(
             ticket,
@@ -132,7 +128,6 @@ impl Session {
     }
 
     /// Gives each such request the result `cancelled`, as when its sender hung up.
-    #[doc(hidden)]
     pub fn cancel(&self, ticket: &Ticket) {
         if let Some(recorder) = self.shared.recorder.lock().as_mut() {
             recorder.give_up(ticket, Outcome::Cancelled, "", &mut self.shared.pages());
@@ -140,7 +135,6 @@ impl Session {
     }
 
     /// Says that no answer will come to the last [`Progress::Ask`](super::Progress::Ask), unless one has.
-    #[doc(hidden)]
     pub fn give_up_asking(&self) {
         if let Some(recorder) = self.shared.recorder.lock().as_mut() {
             recorder.give_up_inquiry(&mut self.shared.pages());

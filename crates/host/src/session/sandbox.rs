@@ -119,7 +119,6 @@ fn protected(log: &Log) -> impl Iterator<Item = PathBuf> {
 impl Session {
     /// What the grant lets the server itself touch; nothing without one. Each folder is there by
     /// its real path, and as the grant spells it.
-    #[doc(hidden)]
     pub fn reach(&self) -> Reach {
         let mut reach = self.shared.reach();
         // The server has it anyway, and could put a link in its place before it is opened again.
@@ -158,7 +157,6 @@ impl Session {
     }
 
     /// Commits to the next part of a WebAssembly guest's tape, and keeps it as a message is kept.
-    #[doc(hidden)]
     pub fn keep_tape(&self, tape: &[u8]) -> Result<(), Error> {
         let session = self.shared.seq;
         let body = |view: &dyn mcp_receipt_recorder::View| Tape {

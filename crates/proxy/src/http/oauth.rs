@@ -177,7 +177,7 @@ impl Login {
 
 impl TokenFile {
     fn path(&self) -> PathBuf {
-        self.0.private_file("logins", &self.1)
+        mcp_receipt_ledger::private_file(self.0.folder(), "logins", &self.1)
     }
 
     fn failed(&self, error: impl std::fmt::Display) -> AuthError {
@@ -198,7 +198,7 @@ impl CredentialStore for TokenFile {
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
         let text = serde_json::to_vec(&credentials).map_err(|error| self.failed(error))?;
-        mcp_receipt_host::save_private(&self.path(), text.as_slice())
+        mcp_receipt_ledger::save_private(&self.path(), text.as_slice())
             .map_err(|error| self.failed(error))
     }
 

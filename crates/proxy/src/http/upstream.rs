@@ -6,7 +6,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use mcp_receipt_host::{Session, text::shell_word};
+use mcp_receipt_host::Session;
+use mcp_receipt_text::shell_word;
 use parking_lot::Mutex;
 use reqwest::{
     Client, Method, Response, StatusCode, Url,

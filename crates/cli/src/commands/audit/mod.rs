@@ -5,16 +5,16 @@ use std::{io, path::PathBuf, sync::Arc, thread, time::Duration};
 use clap::Args;
 use client::{Client, Visit};
 use mcp_receipt_core::body::Act;
-use mcp_receipt_host::{
-    Decoy, Error, Home, Sandbox, SessionOptions, SyncMode, grant::Reach, text::shell_word,
-};
+use mcp_receipt_host::{Error, Home, Sandbox, SessionOptions, SyncMode, grant::Reach};
+use mcp_receipt_sandbox::Decoy;
+use mcp_receipt_text::shell_word;
+use mcp_receipt_verify::{time, words::clip};
 use serde_json::{Value, json};
 
 use super::{digest::ServerCommand, grant};
 use crate::{
     output::{self, Failure, TROUBLE},
-    render::{self, behaviour::Attempts, clip},
-    time,
+    render::behaviour::Attempts,
 };
 
 /// As `verify` has it for what nobody approved.
@@ -75,8 +75,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     );
     options.name = Some(name.clone());
     let fresh = || {
-        home.private_file("audits", &format!("{digest}{}", time::now()))
-            .with_extension("cbor")
+        mcp_receipt_ledger::private_file(
+            home.folder(),
+            "audits",
+            &format!("{digest}{}", time::now()),
+        )
+        .with_extension("cbor")
     };
     let log = arguments.log.clone().unwrap_or_else(fresh);
     let session = home
@@ -134,7 +138,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         "{}, code {}: {verdict}",
         clip(&name),
         digest.short()
-    )]) + &render::sections(&sections);
+    )]) + &mcp_receipt_verify::words::sections(&sections);
     output::print_either(arguments.json, &fields, &text)?;
     Ok(if is_alarming {
         ALARMING

@@ -5,8 +5,9 @@ use std::path::{self, Path, PathBuf};
 use clap::Args;
 use mcp_receipt_core::Hash;
 use mcp_receipt_host::grant::{Bound, Kind, Term, Test};
+use mcp_receipt_verify::time;
 
-use crate::{output::Failure, time};
+use crate::output::Failure;
 
 const SANDBOX: &str =
     "For a sandbox (a grant that has these works only with `wrap --confine` or `serve`)";

@@ -8,16 +8,16 @@ use mcp_receipt_core::Hash;
 use mcp_receipt_host::{
     Error, Home,
     grant::{Bound, Grant, Kind, Policy, Term},
-    save_grant, saved,
-    text::{shell_word, visible},
+    save_grant,
 };
+use mcp_receipt_text::{saved, shell_word, visible};
+use mcp_receipt_verify::{time, words::clip};
 use serde_json::json;
 
 use super::{Attribution, home_and_log};
 use crate::{
     output::{self, Failure, warn},
-    render::{self, clip},
-    time,
+    render,
 };
 
 /// Of `inspect`, for a grant that `wrap` would not take.
@@ -166,7 +166,7 @@ fn save(grant: &Grant, terms: &[Term], out: &Path, as_json: bool) -> Result<(), 
             && old
                 .policy()
                 .expires()
-                .is_none_or(|end| end > crate::time::now())
+                .is_none_or(|end| end > mcp_receipt_verify::time::now())
     };
     if let Some(old) = replaced.filter(holds).map(|old| old.policy().id()) {
         warn(&format!(

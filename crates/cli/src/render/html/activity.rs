@@ -7,8 +7,9 @@ use std::{
 
 use mcp_receipt_core::{Form, Hash, Period, Report, Value};
 use mcp_receipt_host::Row;
+use mcp_receipt_verify::words::clip;
 
-use crate::render::{behaviour::Attempts, clip};
+use crate::render::behaviour::Attempts;
 
 pub(super) const BUCKETS: usize = 96;
 pub(super) const MAX_CALLS: usize = 10_000;

@@ -4,10 +4,14 @@ use std::path::Path;
 
 use maud::{Markup, html};
 use mcp_receipt_core::{Report, Verdict};
-use mcp_receipt_host::text::visible;
+use mcp_receipt_text::visible;
+use mcp_receipt_verify::{
+    finding, report_text,
+    words::{clip, count},
+};
 
 use super::{grouped, left_out};
-use crate::render::{census::Census, clip, count, finding, report_text};
+use crate::render::census::Census;
 
 const MAX_LOGS: usize = 5000;
 const MAX_FINDINGS: usize = 3;
@@ -94,7 +98,7 @@ impl Fleet {
                 tbody { @for line in self.logs.iter().take(MAX_LOGS) { tr {
                     td { (visible(&line.file)) }
                     td { span .tag.(super::tone(line.verdict)) { (line.words) } @for detail in &line.details { div { (visible(detail)) } } }
-                    td .time { (line.ends.map(crate::time::format).unwrap_or_default()) }
+                    td .time { (line.ends.map(mcp_receipt_verify::time::format).unwrap_or_default()) }
                     td .number { (grouped(line.calls)) }
                 } } }
             } }

@@ -7,19 +7,23 @@ mod server;
 
 use std::{io, path::Path};
 
-pub(crate) use activity::Activity;
 use activity::Receipt;
-pub(crate) use fleet::Fleet;
 use maud::{Markup, PreEscaped, html};
 use mcp_receipt_core::{
     Hash, Report, Verdict,
     drift::{Acceptance, Served},
 };
-use mcp_receipt_host::text::visible;
+use mcp_receipt_text::visible;
+use mcp_receipt_verify::{
+    report_text, served, time,
+    words::{clip, count},
+};
 use serde_json::json;
 
-use super::{behaviour, clip, count, report_text, served, timeline::Texts};
-use crate::time;
+use super::{behaviour, timeline::Texts};
+
+pub(crate) use activity::Activity;
+pub(crate) use fleet::Fleet;
 
 /// By which a file is known as an earlier report.
 pub(crate) const START: &str = r#"<!DOCTYPE html><html lang="en" data-generator="mcp-receipt">"#;

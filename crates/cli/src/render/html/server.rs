@@ -4,17 +4,18 @@ use std::{cmp::Reverse, collections::BTreeSet};
 
 use maud::{Markup, html};
 use mcp_receipt_core::{Report, drift::Finding};
-use mcp_receipt_host::text::visible;
+use mcp_receipt_text::visible;
+use mcp_receipt_verify::{
+    finding, time,
+    words::{clip, count},
+};
 
 use super::{
     Activity,
     activity::{BUCKETS, Server},
     grouped, left_out,
 };
-use crate::{
-    render::{clip, count, finding, timeline::Texts},
-    time,
-};
+use crate::render::timeline::Texts;
 
 const MAX_SERVERS: usize = 50;
 const MAX_FINDINGS: usize = 30;

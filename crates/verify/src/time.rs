@@ -1,12 +1,13 @@
 //! Times as people write and read them. All are UTC unless they carry an offset.
 
 use jiff::{Span, Timestamp, civil, tz::TimeZone};
+use mcp_receipt_core::Period;
 
 const FORMS: &str = "give a date (2026-03-09), a time (2026-03-09T14:30, \
     UTC unless it ends in an offset) or an age (2h, 7d)";
 
 /// Microseconds since 1970 at which `text` starts.
-pub(crate) fn parse_start(text: &str) -> Result<u64, &'static str> {
+pub fn parse_start(text: &str) -> Result<u64, &'static str> {
     let exact = || text.parse::<Timestamp>().ok();
     let civil = || {
         Some(
@@ -35,13 +36,21 @@ pub(crate) fn parse_start(text: &str) -> Result<u64, &'static str> {
 }
 
 /// The last microsecond that `text` takes in: a date means that whole day.
-pub(crate) fn parse_end(text: &str) -> Result<u64, &'static str> {
+pub fn parse_end(text: &str) -> Result<u64, &'static str> {
     let is_date = text.parse::<civil::Date>().is_ok() && !text.contains(['T', 't', ' ']);
     Ok(parse_start(text)? + if is_date { 86_400_000_000 - 1 } else { 0 })
 }
 
+/// An empty period would clear any log.
+pub fn check_order(period: Period) -> Result<(), &'static str> {
+    match period.since.zip(period.until) {
+        Some((since, until)) if since > until => Err("--since is later than --until; swap them"),
+        _ => Ok(()),
+    }
+}
+
 /// When a span from now ends, or else as [`parse_end`].
-pub(crate) fn parse_deadline(text: &str) -> Result<u64, &'static str> {
+pub fn parse_deadline(text: &str) -> Result<u64, &'static str> {
     let Ok(span) = text.parse::<Span>() else {
         return parse_end(text).map_err(|_| "give a span (30m, 12h, 90d), a date or a time");
     };
@@ -53,7 +62,8 @@ pub(crate) fn parse_deadline(text: &str) -> Result<u64, &'static str> {
     ))
 }
 
-pub(crate) fn parse_duration(text: &str) -> Result<std::time::Duration, &'static str> {
+/// A span such as `30s`.
+pub fn parse_duration(text: &str) -> Result<std::time::Duration, &'static str> {
     let span = text
         .parse::<jiff::SignedDuration>()
         .ok()
@@ -62,7 +72,8 @@ pub(crate) fn parse_duration(text: &str) -> Result<std::time::Duration, &'static
         .ok_or("give a span such as 30s, 10m or 2h")
 }
 
-pub(crate) fn now() -> u64 {
+/// Microseconds since 1970.
+pub fn now() -> u64 {
     microseconds(Timestamp::now())
 }
 
@@ -71,11 +82,12 @@ fn microseconds(time: Timestamp) -> u64 {
 }
 
 /// To the second.
-pub(crate) fn format(microseconds: u64) -> String {
+pub fn format(microseconds: u64) -> String {
     format_with(microseconds, 0)
 }
 
-pub(crate) fn format_exactly(microseconds: u64) -> String {
+/// To the microsecond.
+pub fn format_exactly(microseconds: u64) -> String {
     format_with(microseconds, 6)
 }
 

@@ -5,11 +5,13 @@ use mcp_receipt_core::{
     drift::{Acceptance, Served},
 };
 
-use super::{clip, count};
-use crate::time;
+use crate::{
+    time,
+    words::{clip, count},
+};
 
 /// Such as "from 2026-03-03T00:00:00Z to the end".
-pub(crate) fn period(period: Period) -> String {
+pub fn period(period: Period) -> String {
     let end = |time: Option<u64>, open: &str| time.map_or(open.to_owned(), time::format);
     format!(
         "from {} to {}",
@@ -18,7 +20,8 @@ pub(crate) fn period(period: Period) -> String {
     )
 }
 
-pub(crate) fn standing(served: &Served) -> &'static str {
+/// On whose word the code served.
+pub fn standing(served: &Served) -> &'static str {
     match served.standing {
         Acceptance::ApprovedBeforehand => "approved beforehand",
         Acceptance::ApprovedAfterwards => "approved afterwards",
@@ -29,12 +32,13 @@ pub(crate) fn standing(served: &Served) -> &'static str {
     }
 }
 
-pub(crate) fn server(served: &Served) -> String {
+/// The server's name.
+pub fn server(served: &Served) -> String {
     clip(served.server.as_deref().unwrap_or("(no session)")).into_owned()
 }
 
 /// The main part of the code with this digest, and its version.
-pub(crate) fn release(report: &Report, digest: &Hash) -> Option<String> {
+pub fn release(report: &Report, digest: &Hash) -> Option<String> {
     let manifest = report.servers.manifest(digest)?;
     let main = manifest
         .parts
@@ -48,7 +52,7 @@ pub(crate) fn release(report: &Report, digest: &Hash) -> Option<String> {
 }
 
 /// Two lines a row, so that each digest is there in full.
-pub(crate) fn table(report: &Report) -> Vec<String> {
+pub fn table(report: &Report) -> Vec<String> {
     let calls = report.served.iter().map(|served| served.calls).sum();
     let (Period { since, until }, own) = (
         report.period,

@@ -9,15 +9,15 @@ use std::{
     thread,
 };
 
-use mcp_receipt_core::{Hash, Period, drift::Finding};
+use mcp_receipt_host::{
+    Action, Config, Error, Forward, Home, Message, Progress, Session, Side, SyncMode,
+    VerifyOptions,
+    format::{Hash, Period, drift::Finding},
+};
+use mcp_receipt_text::{report_json, saved};
 use parking_lot::Mutex;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-
-use crate::{
-    Config, Error, Forward, Home, Message, Progress, Session, Side, SyncMode, VerifyOptions,
-    report_json, saved,
-};
 
 const ROWS_A_BATCH: usize = 256;
 

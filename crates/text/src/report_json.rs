@@ -24,8 +24,14 @@ pub fn report_json(log: &Path, report: &Report) -> Value {
         json!({"size": held.checkpoint().size(), "source": source})
     });
     let servers = report.servers.servers().iter().map(|(name, server)| {
-        let (partial, asserted) = server.codes.get(&server.current).map(|code| (&code.partial, code.asserted)).unzip();
-        json!({"name": name, "digest": server.current, "partial": partial, "asserted": asserted, "sessions": server.sessions})
+        let code = server.codes.get(&server.current);
+        json!({
+            "name": name,
+            "digest": server.current,
+            "partial": code.map(|code| &code.partial),
+            "asserted": code.map(|code| code.asserted),
+            "sessions": server.sessions,
+        })
     });
     json!({
         "file": log.to_string_lossy(),

@@ -6,7 +6,8 @@ use crate::time;
 
 const MAX_ENTRIES: usize = 3;
 
-pub(crate) fn entries(report: &Report) -> Vec<String> {
+/// The entries that can't be accounted for, and the times that a witness refutes.
+pub fn entries(report: &Report) -> Vec<String> {
     let first = report.unaccounted.iter().take(MAX_ENTRIES);
     let mut lines =
         Vec::from_iter(first.map(|entry| format!("entry {}: {}", entry.seq, entry.reason)));
@@ -17,7 +18,8 @@ pub(crate) fn entries(report: &Report) -> Vec<String> {
     lines
 }
 
-pub(crate) fn gaps(report: &Report) -> Vec<String> {
+/// What the file doesn't cover.
+pub fn gaps(report: &Report) -> Vec<String> {
     let mut lines = Vec::from_iter(report.gaps.iter().filter_map(gap));
     // It is said of the file even where something else goes on from there.
     lines.extend(report.ends_early().map(|last| {

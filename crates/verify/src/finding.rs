@@ -2,10 +2,10 @@
 
 use mcp_receipt_core::drift::{Class, DefinitionChange, Finding, PartChange};
 
-use super::{behaviour, clip, word};
+use crate::words::{clip, count, word};
 
 /// Such as "files: code changed at entry 31 (release)".
-pub(crate) fn change(finding: &Finding) -> String {
+pub fn change(finding: &Finding) -> String {
     let cause = finding
         .cause
         .map(|cause| format!(" ({})", word(&cause)))
@@ -19,7 +19,7 @@ pub(crate) fn change(finding: &Finding) -> String {
 }
 
 /// Such as "zod 3.25.76 -> 4.6.7".
-pub(crate) fn part(part: &PartChange) -> String {
+pub fn part(part: &PartChange) -> String {
     let name = clip(part.item.strip_prefix("package:").unwrap_or(&part.item));
     let (from, to) = (part.from.join(", "), part.to.join(", "));
     match (clip(&from), clip(&to)) {
@@ -41,7 +41,7 @@ pub(crate) fn part(part: &PartChange) -> String {
 }
 
 /// Such as "tool:search changed".
-pub(crate) fn definition(change: &DefinitionChange) -> String {
+pub fn definition(change: &DefinitionChange) -> String {
     let verb = match (change.from, change.to) {
         (None, _) => "added",
         (_, None) => "removed",
@@ -51,7 +51,7 @@ pub(crate) fn definition(change: &DefinitionChange) -> String {
 }
 
 /// What is new in its behaviour, secrets first. Such as "host:example.com:443, in the call at entry 7".
-pub(crate) fn habits(finding: &Finding) -> Vec<String> {
+pub fn habits(finding: &Finding) -> Vec<String> {
     let mut items = Vec::from_iter(
         finding
             .added
@@ -61,12 +61,12 @@ pub(crate) fn habits(finding: &Finding) -> Vec<String> {
     items.sort_by_key(|item| !item.starts_with("leak:") && !item.starts_with("secret"));
     items
         .iter()
-        .map(|item| format!("{}{}", clip(item), behaviour::during(&finding.during)))
+        .map(|item| format!("{}{}", clip(item), during(&finding.during)))
         .collect()
 }
 
 /// The gravest item, and how many more there are.
-pub(crate) fn gist(finding: &Finding) -> String {
+pub fn gist(finding: &Finding) -> String {
     let first_definition = finding
         .definitions
         .iter()
@@ -88,7 +88,8 @@ pub(crate) fn gist(finding: &Finding) -> String {
     }
 }
 
-pub(crate) fn approval(finding: &Finding) -> &'static str {
+/// Whether it is approved.
+pub fn approval(finding: &Finding) -> &'static str {
     if finding.approved {
         "approved"
     } else {
@@ -97,14 +98,14 @@ pub(crate) fn approval(finding: &Finding) -> &'static str {
 }
 
 /// Code that was blocked, say, has had no chance to announce itself.
-pub(crate) fn is_unheard(finding: &Finding) -> bool {
+pub fn is_unheard(finding: &Finding) -> bool {
     matches!(finding.versions, [Some(_), None])
         && finding.class != Class::Behaviour
         && finding.calls == 0
 }
 
 /// Whether it was silent, and why.
-pub(crate) fn versions(finding: &Finding) -> String {
+pub fn versions(finding: &Finding) -> String {
     match &finding.versions {
         [Some(before), Some(after)] if before != after => {
             format!(
@@ -121,15 +122,16 @@ pub(crate) fn versions(finding: &Finding) -> String {
     }
 }
 
-pub(crate) fn calls_since(finding: &Finding) -> String {
+/// Such as "; 3 calls since".
+pub fn calls_since(finding: &Finding) -> String {
     match finding.class {
         Class::Behaviour => String::new(),
-        _ => format!("; {} since", super::count(finding.calls, "call")),
+        _ => format!("; {} since", count(finding.calls, "call")),
     }
 }
 
 /// The places where a definition may vary.
-pub(crate) fn pointers(pointers: &[String]) -> String {
+pub fn pointers(pointers: &[String]) -> String {
     let places = pointers.iter().map(|pointer| {
         if pointer.is_empty() {
             "any place"
@@ -138,4 +140,14 @@ pub(crate) fn pointers(pointers: &[String]) -> String {
         }
     });
     Vec::from_iter(places).join(", ")
+}
+
+/// Which calls were in flight.
+pub fn during(calls: &[u64]) -> String {
+    let entries: Vec<String> = calls.iter().take(8).map(u64::to_string).collect();
+    match calls.len() {
+        0 => String::new(),
+        1 => format!(", in the call at entry {}", entries.concat()),
+        _ => format!(", in one of the calls at entries {}", entries.join(", ")),
+    }
 }

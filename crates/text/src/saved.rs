@@ -3,15 +3,44 @@
 //! Line ends, a byte order mark, white space around lines, blank lines and `#` comments make no
 //! difference.
 
-use std::{fmt::Display, fs::File, io::Read, path::Path, str::FromStr};
+use std::{
+    fmt::Display,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
-use mcp_receipt_core::{Checkpoint, KeyError, Proof, VerifierKey};
-
-use crate::{Error, Witness};
+use mcp_receipt_core::{Checkpoint, KeyError, Proof, VerifierKey, WitnessKey, bundle};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_MESSAGE_FILE_BYTES: u64 = 257 << 20;
 const NOTE_LINES: usize = 3;
+
+/// Why a file or an argument is of no use.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A file can't be read, or holds something else.
+    #[error("can't use {}: {reason}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// An argument is neither a file nor a key.
+    #[error("{0}")]
+    Argument(String),
+}
+
+impl Error {
+    fn file(path: &Path, reason: impl ToString) -> Self {
+        Self::File {
+            path: path.to_owned(),
+            reason: reason.to_string(),
+        }
+    }
+}
 
 /// The public keys in a file, one a line: of logs, or of witnesses.
 pub fn keys<K: FromStr<Err: Display>>(path: &Path) -> Result<Vec<K>, Error> {
@@ -50,10 +79,10 @@ pub fn keys_or_files<K: FromStr<Err: Display>>(
             Err(_) if Path::new(argument).exists() => all.extend(keys(Path::new(argument))?),
             // It must not be echoed.
             Err(_) if argument.trim().parse::<VerifierKey>() == Err(KeyError::Secret) => {
-                return Err(Error::Request(KeyError::Secret.to_string()));
+                return Err(Error::Argument(KeyError::Secret.to_string()));
             }
             Err(error) => {
-                return Err(Error::Request(format!(
+                return Err(Error::Argument(format!(
                     "`{argument}` is neither a file nor a key: {error}"
                 )));
             }
@@ -73,20 +102,51 @@ pub fn checkpoint(path: &Path) -> Result<Checkpoint, Error> {
 }
 
 /// The text of the proof in a file, if that is what the file starts as.
-pub(crate) fn proof(path: &Path) -> Option<String> {
+fn proof(path: &Path) -> Option<String> {
     let text = read(path).ok()?;
-    let lines = Some(content(&text)).filter(|lines| lines.first() == Some(&Proof::HEADER))?;
+    let lines = content(&text);
+    if lines.first() != Some(&Proof::HEADER) {
+        return None;
+    }
     let signatures = lines.iter().position(|line| line.starts_with('\u{2014}'));
     let (head, tail) = lines.split_at(signatures.unwrap_or(lines.len()).saturating_sub(NOTE_LINES));
     Some(format!("{}\n\n{}", head.join("\n"), note(tail)))
 }
 
-pub(crate) fn witness(path: &Path) -> Result<Witness, Error> {
+/// A file that holds part of a log.
+#[derive(Debug)]
+pub enum Excerpt {
+    /// Its bytes are strict, so it is read from the file.
+    Bundle,
+    /// With its text.
+    Proof(String),
+}
+
+/// None for a log, and for whatever else is no bundle or proof in a regular file.
+pub fn excerpt(path: &Path) -> Option<Excerpt> {
+    if !path.is_file() {
+        return None;
+    }
+    let mut start = Vec::new();
+    let file = File::open(path).ok()?;
+    file.take(bundle::MAGIC.len() as u64)
+        .read_to_end(&mut start)
+        .ok()?;
+    match start.as_slice() {
+        bundle::MAGIC => Some(Excerpt::Bundle),
+        // A log's first entry, which needs no closer look.
+        [0x86, ..] => None,
+        _ => proof(path).map(Excerpt::Proof),
+    }
+}
+
+/// A witness's key, and its URL.
+pub fn witness(path: &Path) -> Result<(WitnessKey, String), Error> {
     match content(&read(path)?)[..] {
-        [key, url] => Ok(Witness {
-            url: url.to_owned(),
-            key: key.parse().map_err(|why| Error::file(path, why))?,
-        }),
+        [key, url] => Ok((
+            key.parse().map_err(|why| Error::file(path, why))?,
+            url.to_owned(),
+        )),
         _ => Err(Error::file(
             path,
             "it is not a key and a URL; delete it, and add the witness again",
@@ -132,15 +192,19 @@ fn read(path: &Path) -> Result<String, Error> {
 
 fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
-    let is_too_long = path.metadata().is_ok_and(|metadata| metadata.len() > limit) || {
-        let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
-        read.map_err(|error| Error::file(path, error))? as u64 > limit
-    };
-    if is_too_long {
-        return Err(Error::file(
+    let too_long = || {
+        Error::file(
             path,
             format!("it is over {} MiB, so it must be another file", limit >> 20),
-        ));
+        )
+    };
+    if path.metadata().is_ok_and(|metadata| metadata.len() > limit) {
+        return Err(too_long());
+    }
+    // A pipe has no length to go by.
+    let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| Error::file(path, error))? as u64 > limit {
+        return Err(too_long());
     }
     Ok(bytes)
 }

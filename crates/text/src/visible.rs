@@ -1,11 +1,11 @@
 //! Keeps untrusted text mere text.
 
-use std::{borrow::Cow, fmt::Write, path::Path};
+use std::{borrow::Cow, fmt::Write};
 
 /// `text` on one line, with each control or invisible character spelled out.
 ///
 /// ```
-/// assert_eq!(mcp_receipt_host::text::visible("a\u{1b}[2J\u{200b}é\n"), r"a\u{1b}[2J\u{200b}é\n");
+/// assert_eq!(mcp_receipt_text::visible("a\u{1b}[2J\u{200b}é\n"), r"a\u{1b}[2J\u{200b}é\n");
 /// ```
 pub fn visible(text: &str) -> Cow<'_, str> {
     replace_hidden(text, |c, out| out.extend(c.escape_default()))
@@ -21,30 +21,6 @@ pub fn visible_json(json: &str) -> Cow<'_, str> {
             .iter()
             .for_each(|unit| _ = write!(out, "\\u{unit:04x}")),
     })
-}
-
-/// `word`, quoted if a POSIX shell would read it as more than that.
-pub fn shell_word(word: &str) -> Cow<'_, str> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "+,-./:=@_".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        return word.into();
-    }
-    format!("'{}'", word.replace('\'', r"'\''")).into()
-}
-
-/// The shell command that approves the server `name`, in `log` or else the default log.
-pub fn approve_command(name: &str, log: Option<&Path>, through: Option<u64>) -> String {
-    let log = log
-        .map(|log| format!(" --log {}", shell_word(&log.to_string_lossy())))
-        .unwrap_or_default();
-    let flags = log
-        + &through
-            .map(|seq| format!(" --through {seq}"))
-            .unwrap_or_default();
-    if name.starts_with('-') {
-        return format!("mcp-receipt approve{flags} -- {}", shell_word(name));
-    }
-    format!("mcp-receipt approve {}{flags}", shell_word(name))
 }
 
 fn replace_hidden(text: &str, spell: impl Fn(char, &mut String)) -> Cow<'_, str> {
@@ -109,11 +85,5 @@ mod tests {
             visible_json("{\n\"\u{9b}\u{e0041}\":1}"),
             "{\n\"\\u009b\\udb40\\udc41\":1}"
         );
-    }
-
-    #[test]
-    fn a_name_in_a_suggested_command_is_one_word() {
-        assert_eq!(shell_word("@scope/files"), "@scope/files");
-        assert_eq!(shell_word("a'; rm $(x)"), r"'a'\''; rm $(x)'");
     }
 }

@@ -5,21 +5,33 @@ use std::path::Path;
 use mcp_receipt_core::{
     Fault, Form, Held, Objection, Predecessor, Report, Status, Verdict, Witnessed,
 };
-use mcp_receipt_host::{
-    Home, VerifyOptions,
-    text::{shell_word, visible},
-};
+use mcp_receipt_text::{shell_word, visible};
 
-use super::{clip, count, doubts, finding, served};
 use crate::{
-    output::{BAD, DOUBTFUL, GOOD},
+    doubts, finding, served,
+    style::{BAD, DOUBTFUL, GOOD},
     time,
+    words::{self, clip, count},
 };
 
 const MAX_SERVERS: usize = 4;
 const MAX_FINDINGS: usize = 3;
 
-pub(crate) fn verdict(report: &Report) -> String {
+/// How a report came about, as far as its words depend on that.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Asked {
+    /// Keys were given with `--signer`.
+    pub has_signers: bool,
+    /// Digests were given with `--expect`.
+    pub has_expected: bool,
+    /// Every entry's signature was checked.
+    pub every_signature: bool,
+    /// One of the log's keys was once the home folder's own.
+    pub has_retired_key: bool,
+}
+
+/// The verdict in a few words.
+pub fn verdict(report: &Report) -> String {
     let verdict = match report.objections().first() {
         None => "intact",
         Some(Objection::Damaged) => match report.problem.as_ref().map(|problem| &problem.fault) {
@@ -50,7 +62,8 @@ pub(crate) fn verdict(report: &Report) -> String {
     format!("{verdict}{part}")
 }
 
-pub(crate) fn headline(log: &Path, report: &Report) -> String {
+/// The file's name and its verdict, ready to print.
+pub fn headline(log: &Path, report: &Report) -> String {
     let style = match report.verdict() {
         Verdict::Intact => GOOD,
         Verdict::Damaged => BAD,
@@ -63,11 +76,11 @@ pub(crate) fn headline(log: &Path, report: &Report) -> String {
     )
 }
 
-pub(crate) fn of(log: &Path, report: &Report, options: &VerifyOptions, home: &Home) -> String {
-    let mut sections = facts(report, options, home);
+/// The whole report, ready to print.
+pub fn of(log: &Path, report: &Report, asked: Asked) -> String {
+    let mut sections = facts(report, asked);
     if report.entries > 0 {
-        let is_asked =
-            report.period.is_bounded() || !options.expected.is_empty() || report.form != Form::Log;
+        let is_asked = report.period.is_bounded() || asked.has_expected || report.form != Form::Log;
         let code = if is_asked {
             ("Served", served::table(report))
         } else {
@@ -75,20 +88,16 @@ pub(crate) fn of(log: &Path, report: &Report, options: &VerifyOptions, home: &Ho
         };
         sections.extend([code, ("Drift", drift(log, report))]);
     }
-    headline(log, report) + &super::sections(&sections)
+    headline(log, report) + &words::sections(&sections)
 }
 
 /// What the verdict rests on. The lines still hold untrusted text.
-pub(crate) fn facts(
-    report: &Report,
-    options: &VerifyOptions,
-    home: &Home,
-) -> Vec<(&'static str, Vec<String>)> {
+pub fn facts(report: &Report, asked: Asked) -> Vec<(&'static str, Vec<String>)> {
     let mut sections = vec![("Problem", problem(report))];
     if report.entries > 0 {
         sections.extend([
-            ("Checked", checked(report, options)),
-            ("Signer", signer(report, options, home)),
+            ("Checked", checked(report, asked)),
+            ("Signer", signer(report, asked)),
             ("Doubts", doubts::entries(report)),
             ("Gaps", doubts::gaps(report)),
             ("End", end(report)),
@@ -103,7 +112,7 @@ pub(crate) fn facts(
 }
 
 /// How much of its log a bundle or proof holds.
-pub(crate) fn extent(report: &Report) -> String {
+pub fn extent(report: &Report) -> String {
     match report.form {
         Form::Range { first, last, .. } => {
             format!("every entry from {first} to {last} of {}", report.size)
@@ -156,8 +165,8 @@ fn witnessed(witnessed: &Witnessed) -> Vec<String> {
         .collect()
 }
 
-fn checked(report: &Report, options: &VerifyOptions) -> Vec<String> {
-    let signatures = if options.every_signature {
+fn checked(report: &Report, asked: Asked) -> Vec<String> {
+    let signatures = if asked.every_signature {
         "every signature"
     } else {
         "the signatures that vouch for all"
@@ -231,7 +240,7 @@ fn checked(report: &Report, options: &VerifyOptions) -> Vec<String> {
     lines
 }
 
-fn signer(report: &Report, options: &VerifyOptions, home: &Home) -> Vec<String> {
+fn signer(report: &Report, asked: Asked) -> Vec<String> {
     let Some(key) = report.keys.last().map(ToString::to_string) else {
         return vec![
             "no trusted key signed it, and a proof names none; give the log's key with --signer"
@@ -243,11 +252,11 @@ fn signer(report: &Report, options: &VerifyOptions, home: &Home) -> Vec<String> 
         rotations => format!(", by way of {}", count(rotations, "key rotation")),
     };
     let mut lines = vec![key.clone()];
-    match (report.trusted, options.signers.is_empty()) {
+    match (report.trusted, !asked.has_signers) {
         (true, true) => lines.push(format!("trusted by this home folder{rotations}")),
         (true, false) => lines.push(format!("trusted as given with --signer{rotations}")),
         (false, false) => lines.push("not one of the keys given with --signer".to_owned()),
-        (false, true) if report.keys.iter().any(|key| home.has_retired(key)) => lines.extend([
+        (false, true) if asked.has_retired_key => lines.extend([
             "not trusted: this home has retired that key, and the log doesn't end at a".to_owned(),
             "checkpoint that it remembers. It is an old copy, or the key was stolen.".to_owned(),
         ]),

@@ -1,0 +1,14 @@
+//! Text that comes from people and servers, and text that goes to them.
+//!
+//! This crate is internal, and may change in any release.
+
+#![forbid(unsafe_code)]
+
+mod report_json;
+pub mod saved;
+mod shell;
+mod visible;
+
+pub use report_json::report_json;
+pub use shell::{approve_command, review_command, shell_word};
+pub use visible::{visible, visible_json};

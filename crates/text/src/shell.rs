@@ -1,0 +1,57 @@
+//! Commands for people to paste into a shell.
+
+use std::{borrow::Cow, path::Path};
+
+/// `word` as one word of a POSIX shell.
+///
+/// ```
+/// assert_eq!(mcp_receipt_text::shell_word("a b; $(c)"), "'a b; $(c)'");
+/// ```
+pub fn shell_word(word: &str) -> Cow<'_, str> {
+    // A NUL is all that it would refuse, and `visible` spells that out.
+    shlex::Quoter::new()
+        .allow_nul(true)
+        .quote(word)
+        .unwrap_or_default()
+}
+
+/// The command that shows the drift in `log`, or else in the default log.
+pub fn review_command(log: Option<&Path>) -> String {
+    match log {
+        Some(log) => format!("mcp-receipt drift {}", shell_word(&log.to_string_lossy())),
+        None => "mcp-receipt drift".to_owned(),
+    }
+}
+
+/// The command that approves the server `name` in `log`, or else in the default log.
+pub fn approve_command(name: &str, log: Option<&Path>, through: Option<u64>) -> String {
+    let mut flags = String::new();
+    if let Some(log) = log {
+        flags += &format!(" --log {}", shell_word(&log.to_string_lossy()));
+    }
+    if let Some(seq) = through {
+        flags += &format!(" --through {seq}");
+    }
+    if name.starts_with('-') {
+        format!("mcp-receipt approve{flags} -- {}", shell_word(name))
+    } else {
+        format!("mcp-receipt approve {}{flags}", shell_word(name))
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_stays_one_word_in_a_real_shell() {
+        assert_eq!(shell_word("@scope/files"), "@scope/files");
+        for word in ["a'; rm $(x)", "", "~", "a\\b\"c`d`!", "*"] {
+            let script = format!("printf '[%s]' {}", shell_word(word));
+            let shell = std::process::Command::new("sh")
+                .args(["-c", &script])
+                .output();
+            assert_eq!(shell.unwrap().stdout, format!("[{word}]").as_bytes());
+        }
+    }
+}
