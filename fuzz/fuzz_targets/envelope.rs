@@ -5,69 +5,12 @@
 #![no_main]
 
 use mcp_receipt_core::{
-    GrantUse, Hash, State,
-    body::{Body, Definition, GrantBlock, GrantRecord, Side},
-    drift::Drift,
+    Hash, State,
+    body::{Definition, GrantBlock, GrantRecord, Side},
 };
 use mcp_receipt_grant::{Policy, Term};
-use mcp_receipt_recorder::{Forward, Journal, Packet, Recorder, Rules, View};
+use mcp_receipt_recorder::{Entry, Forward, Packet, Recorder, Rules, View};
 use serde_json::Value;
-
-#[derive(Default)]
-struct Calls(Vec<Value>);
-
-#[derive(Default)]
-struct Unsalted(State);
-
-impl View for Unsalted {
-    fn time(&self) -> u64 {
-        0
-    }
-
-    fn drift(&self) -> &Drift {
-        self.0.drift()
-    }
-
-    fn grants(&self) -> &GrantUse {
-        self.0.grants()
-    }
-
-    fn commit_to(&self, _: &[u8], message: &Hash) -> Hash {
-        *message
-    }
-
-    fn tag(&self, value: &Hash) -> Hash {
-        *value
-    }
-}
-
-impl Journal for Calls {
-    fn define(&mut self, _: &Hash, definition: &Definition) -> Result<(), String> {
-        if let Definition::Json(json) = definition {
-            assert!(
-                !mcp_receipt_recorder::fields(json).is_empty(),
-                "a canonical definition is JSON"
-            );
-        }
-        Ok(())
-    }
-
-    fn consult<T>(&mut self, question: impl FnOnce(&dyn View) -> T) -> Result<T, String> {
-        Ok(question(&Unsalted::default()))
-    }
-
-    fn append_either<A: Body, B: Body>(
-        &mut self,
-        body: impl FnOnce(&dyn View) -> Result<A, B>,
-    ) -> Result<u64, String> {
-        let call = body(&Unsalted::default())
-            .ok()
-            .filter(|_| A::KIND == "call");
-        self.0
-            .extend(call.map(|call| serde_json::to_value(call).unwrap()));
-        Ok(self.0.len() as u64)
-    }
-}
 
 libfuzzer_sys::fuzz_target!(|lines: &[u8]| {
     let block = GrantBlock {
@@ -92,12 +35,8 @@ fn converse(lines: &[u8], rules: Rules) {
         .split(|&byte| byte == b'\n')
         .zip([Side::Host, Side::Server].into_iter().cycle())
     {
-        let mut calls = Calls::default();
-        let passed = match recorder
-            .step(&Packet::parse(from, line), &mut calls)
-            .action
-            .forward
-        {
+        let mut calls = Vec::new();
+        let passed = match record(&mut recorder, &Packet::parse(from, line), &mut calls) {
             Forward::Unchanged => line.to_vec(),
             Forward::Replaced(other) => other,
             Forward::Nothing | Forward::Stray => continue,
@@ -119,8 +58,8 @@ fn converse(lines: &[u8], rules: Rules) {
             !message["id"].is_null() && !message["method"].is_null() && message["method"] != "ping"
         };
         let requests: Vec<&Value> = messages.iter().filter(is_request).collect();
-        assert_eq!(requests.len(), calls.0.len());
-        for (request, call) in requests.into_iter().zip(&calls.0) {
+        assert_eq!(requests.len(), calls.len());
+        for (request, call) in requests.into_iter().zip(&calls) {
             let is_recorded_as = |sent: &Value, recorded: &Value| {
                 sent == recorded || recorded.as_str().unwrap().starts_with("sha256:")
             };
@@ -132,4 +71,24 @@ fn converse(lines: &[u8], rules: Rules) {
             assert!(parsed.is_array() || call["request"] == Hash::of(line).to_string());
         }
     }
+}
+
+fn record(recorder: &mut Recorder, packet: &Packet<'_>, calls: &mut Vec<Value>) -> Forward {
+    let log = State::default();
+    let view = View { time: 0, drift: log.drift(), grants: log.grants(), tag: &|value| *value };
+    let mut turn = recorder.begin(packet);
+    while let Some(message) = recorder.next(&mut turn) {
+        let step = recorder.step(&message, &view);
+        for entry in &step.entries {
+            match entry {
+                Entry::Call(call) => calls.push(serde_json::to_value(call).unwrap()),
+                Entry::Definition(Definition::Json(json)) => {
+                    assert!(!mcp_receipt_json::fields(json).is_empty(), "a canonical definition is JSON");
+                }
+                _ => {}
+            }
+        }
+        recorder.committed(&mut turn, step, calls.len() as u64);
+    }
+    turn.action().forward
 }

@@ -150,7 +150,8 @@ impl Config {
     /// Identifies the server, opens the log and records the session's start. It blocks, for as long
     /// as a launcher takes to install.
     pub fn start(self) -> Result<Session, Error> {
-        let (server, home) = (self.server()?, Home::at_or_from_env(self.home)?);
+        let server = self.server()?;
+        let home = Home::at_or_from_env(self.home)?;
         let log = home.open(&self.log.unwrap_or_else(|| home.default_log()), self.sync)?;
         log.session(server, self.session)
     }

@@ -5,11 +5,11 @@ use std::{
 };
 
 use etcetera::BaseStrategy;
-use mcp_receipt_core::{Report, SignError, Signer, Store, VerifierKey};
+use mcp_receipt_core::{Report, Store, VerifierKey};
 use mcp_receipt_ledger::{KeyRing, Ledger, LogFile, Recovered, Secret, SyncMode};
 use mcp_receipt_text::saved;
 
-use crate::{Error, Log};
+use crate::Error;
 
 const TRUSTED: &str = "trusted";
 const RETIRED: &str = "retired";
@@ -68,36 +68,6 @@ impl Home {
     /// The public half of the signing key, which is made on first use.
     pub fn key(&self) -> Result<VerifierKey, Error> {
         Ok(self.keys().current()?)
-    }
-
-    /// Opens a log for writing, or starts it.
-    pub fn open(&self, log: &Path, mode: SyncMode) -> Result<Log, Error> {
-        let file = self.locate(log)?;
-        let ledger = self.keys().while_steady(|| self.ledger(&file, mode));
-        Ok(Log::new(
-            ledger.map_err(Error::in_log(file.path()))?,
-            Some(file.path()),
-            self,
-        ))
-    }
-
-    /// Opens a log in your own store, signed by your own signer, or starts it. The home still has
-    /// the salts' secret, the trusted issuers and the revocations. `examples/gateway.rs` shows both.
-    ///
-    /// Each signature is checked, so a faulty signer refuses a call and can't damage the log.
-    pub fn open_with(
-        &self,
-        store: Box<dyn Store>,
-        signer: Arc<dyn Signer>,
-        mode: SyncMode,
-    ) -> Result<Log, Error> {
-        let ledger = Ledger::open(
-            store,
-            Arc::new(Checked(signer)),
-            Secret::at(&self.folder)?,
-            mode,
-        )?;
-        Ok(Log::new(ledger, None, self))
     }
 
     /// The store behind [`open`](Self::open), to use a file with a signer of your own.
@@ -254,7 +224,11 @@ impl Home {
         Ok(LogFile::locate(log, &self.memory())?)
     }
 
-    fn ledger(&self, file: &LogFile, mode: SyncMode) -> Result<Ledger, mcp_receipt_ledger::Error> {
+    pub(crate) fn ledger(
+        &self,
+        file: &LogFile,
+        mode: SyncMode,
+    ) -> Result<Ledger, mcp_receipt_ledger::Error> {
         Ledger::open(
             file.store()?,
             Arc::new(self.keys()),
@@ -269,20 +243,5 @@ impl Home {
 
     fn memory(&self) -> PathBuf {
         self.folder.join("logs")
-    }
-}
-
-struct Checked(Arc<dyn Signer>);
-
-impl Signer for Checked {
-    fn key(&self) -> Result<VerifierKey, SignError> {
-        self.0.key()
-    }
-
-    fn sign(&self, key: &VerifierKey, message: &[u8]) -> Result<[u8; 64], SignError> {
-        let signature = Some(self.0.sign(key, message)?).filter(|own| key.verifies(message, own));
-        signature.ok_or_else(|| {
-            SignError::Failed(format!("the signer's answer is no signature by {key}").into())
-        })
     }
 }

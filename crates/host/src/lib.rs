@@ -36,7 +36,7 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | Share a sync among messages, and check tools that were not listed | [`Session::advance`] |
+//! | Share a sync among messages, and check tools that were not listed | [`Session::relay`] |
 //! | Name a principal and a trace in a receipt | [`Message`] |
 //! | Record a server that you can't hash | [`Config::asserted`] |
 //! | Sign with a key service, or keep the log in a database | [`Home::open_with`], and the `gateway` example |
@@ -54,12 +54,10 @@ mod error;
 mod evidence;
 mod grants;
 mod home;
-mod journal;
 mod log;
 mod reading;
 mod row;
 mod session;
-mod watch;
 mod witnesses;
 
 pub use approval::{ApproveOptions, Approved};

@@ -3,10 +3,11 @@ use std::{
     sync::Arc,
 };
 
-use mcp_receipt_ledger::{Error as LedgerError, Ledger, Page, SyncMode};
+use mcp_receipt_core::{SignError, Signer, Store, VerifierKey};
+use mcp_receipt_ledger::{Error as LedgerError, Ledger, Page, Secret, SyncMode};
 use mcp_receipt_text as text;
 
-use crate::{Error, Home, Server, Session, SessionOptions};
+use crate::{Error, Home};
 
 /// A log that is open for writing. Clones share it, as may other processes.
 #[derive(Clone)]
@@ -18,8 +19,40 @@ pub struct Log {
     home: Home,
 }
 
+impl Home {
+    /// Opens a log for writing, or starts it.
+    pub fn open(&self, log: &Path, mode: SyncMode) -> Result<Log, Error> {
+        let file = self.locate(log)?;
+        let ledger = self.keys().while_steady(|| self.ledger(&file, mode));
+        Ok(Log::new(
+            ledger.map_err(Error::in_log(file.path()))?,
+            Some(file.path()),
+            self,
+        ))
+    }
+
+    /// Opens a log in your own store, signed by your own signer, or starts it. The home still has
+    /// the salts' secret, the trusted issuers and the revocations. `examples/gateway.rs` shows both.
+    ///
+    /// Each signature is checked, so a faulty signer refuses a call and can't damage the log.
+    pub fn open_with(
+        &self,
+        store: Box<dyn Store>,
+        signer: Arc<dyn Signer>,
+        mode: SyncMode,
+    ) -> Result<Log, Error> {
+        let ledger = Ledger::open(
+            store,
+            Arc::new(Checked(signer)),
+            Secret::at(self.folder())?,
+            mode,
+        )?;
+        Ok(Log::new(ledger, None, self))
+    }
+}
+
 impl Log {
-    pub(crate) fn new(ledger: Ledger, path: Option<&Path>, home: &Home) -> Self {
+    fn new(ledger: Ledger, path: Option<&Path>, home: &Home) -> Self {
         let is_default =
             std::path::absolute(home.default_log()).is_ok_and(|default| Some(&*default) == path);
         Self {
@@ -33,15 +66,6 @@ impl Log {
     /// The log's absolute path, if it is a file.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
-    }
-
-    /// Records the start of a run of `server`. Start it with [`Session::command`].
-    pub fn session(
-        &self,
-        server: impl Into<Server>,
-        options: SessionOptions,
-    ) -> Result<Session, Error> {
-        Session::begin(self, server.into(), options)
     }
 
     pub(crate) fn write<T>(
@@ -72,7 +96,7 @@ impl Log {
 
     /// The log's path, unless commands find it without being told.
     pub fn unless_default(&self) -> Option<&Path> {
-        self.path().filter(|_| !self.is_default)
+        if self.is_default { None } else { self.path() }
     }
 
     pub(crate) fn mode(&self) -> SyncMode {
@@ -91,5 +115,21 @@ impl Log {
         self.ledger
             .checkpoint()
             .map_err(|error| self.explain(error))
+    }
+}
+
+/// A signer whose every signature is checked.
+struct Checked(Arc<dyn Signer>);
+
+impl Signer for Checked {
+    fn key(&self) -> Result<VerifierKey, SignError> {
+        self.0.key()
+    }
+
+    fn sign(&self, key: &VerifierKey, message: &[u8]) -> Result<[u8; 64], SignError> {
+        let signature = Some(self.0.sign(key, message)?).filter(|own| key.verifies(message, own));
+        signature.ok_or_else(|| {
+            SignError::Failed(format!("the signer's answer is no signature by {key}").into())
+        })
     }
 }

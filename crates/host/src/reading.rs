@@ -113,29 +113,32 @@ impl Home {
                 .map_err(|error| Error::file(log, error));
         }
         let file = self.locate_for_reading(log)?;
-        let (mut rereads, mut moved_here) = (0..REREADS, None);
+        let mut rereads = 0..REREADS;
+        let mut moved_here = None;
         loop {
             let snapshot = file.snapshot().map_err(Error::in_log(log))?;
-            let (trust, mut read_options) =
-                (self.trust_of(options)?, against_memory(&snapshot, options));
+            // After the snapshot, so that a key which was rotated in meanwhile is known.
+            let trust = self.trust_of(options)?;
+            let mut read_options = against_memory(&snapshot, options);
             read_options
                 .held
                 .extend(moved_here.clone().map(Held::Remembered));
-            let source = snapshot
-                .read_from(0)
-                .map_err(|error| Error::file(log, error))?;
             let mut verifier = Verifier::new(&trust, &read_options).among(peers);
             if file.is_in_use() {
                 verifier = verifier.current();
             }
-            let report = verifier.log(source, &mut visit);
-            let report = report.map_err(|error| Error::file(log, error))?;
+            let source = snapshot
+                .read_from(0)
+                .map_err(|error| Error::file(log, error))?;
+            let report = verifier
+                .log(source, &mut visit)
+                .map_err(|error| Error::file(log, error))?;
+
             // A log that was moved or archived is still ours, though its key was retired since.
-            if let Some(last) = report
-                .checkpoint
-                .as_ref()
-                .filter(|_| report.verdict() == Verdict::Untrusted && moved_here.is_none())
+            if report.verdict() == Verdict::Untrusted
+                && moved_here.is_none()
                 && snapshot.length().is_some()
+                && let Some(last) = &report.checkpoint
                 && file.is_remembered_anywhere(last)?
             {
                 moved_here = Some(last.clone());

@@ -10,8 +10,7 @@ use std::{
 };
 
 use mcp_receipt_host::{
-    Action, Config, Error, Forward, Home, Message, Progress, Session, Side, SyncMode,
-    VerifyOptions,
+    Action, Config, Error, Forward, Home, Message, Session, Side, SyncMode, VerifyOptions,
     format::{Hash, Period, drift::Finding},
 };
 use mcp_receipt_text::{report_json, saved};
@@ -58,69 +57,113 @@ struct Questions {
     every_signature: bool,
 }
 
-/// A message with its principal and its trace.
-pub type Labelled = (Vec<u8>, Option<String>, Option<String>);
+/// A message, and what its receipt is to say of it.
+pub struct Labelled {
+    /// The JSON.
+    pub bytes: Vec<u8>,
+    /// Whom it is sent for.
+    pub principal: Option<String>,
+    /// The trace that it belongs to.
+    pub trace: Option<String>,
+}
 
-/// An [`Action`](crate::Action) in plain parts.
+/// An [`Action`] in plain parts.
 pub struct Verdict {
     /// `unchanged`, `replaced` or `nothing`.
     pub forward: &'static str,
+    /// What goes on, if it is replaced.
     pub replacement: Option<Vec<u8>>,
+    /// What the sender gets back.
     pub reply: Option<Vec<u8>>,
+    /// Why something was held back.
     pub complaint: Option<String>,
 }
 
+impl From<Action> for Verdict {
+    fn from(action: Action) -> Self {
+        let (forward, replacement) = match action.forward {
+            Forward::Unchanged => ("unchanged", None),
+            Forward::Replaced(message) => ("replaced", Some(message)),
+            Forward::Nothing | Forward::Stray => ("nothing", None),
+        };
+        Self {
+            forward,
+            replacement,
+            reply: action.reply,
+            complaint: action.complaint,
+        }
+    }
+}
+
+/// A session whose findings wait until they are fetched.
 pub struct Recorder {
+    /// The session itself.
     pub session: Arc<Session>,
     /// A garbage collector must not wait for a sync, so a thread holds the session until this is dropped.
     _alive: mpsc::Sender<()>,
     findings: Arc<Mutex<Vec<Finding>>>,
 }
 
-impl Recorder {
-    pub fn start(options: &str) -> Result<Self, Error> {
-        let options: Options = parse(options)?;
-        let (findings, mut config) = (
-            Arc::<Mutex<Vec<Finding>>>::default(),
-            Config::command(options.command),
-        );
-        (config.digest, config.home, config.log) = (options.digest, options.home, options.log);
-        config.sync = if options.unsynced {
-            SyncMode::Never
-        } else {
-            SyncMode::Always
-        };
-        let (identity, session) = (&mut config.identity, &mut config.session);
-        (identity.code, identity.exclude, identity.folder) =
-            (options.code, options.exclude, options.cwd);
-        identity.environment = options.env.map(|all| {
-            all.into_iter()
-                .map(|(name, value)| (name.into(), value.into()))
-                .collect()
-        });
-        (session.name, session.principal, session.reencoded) =
-            (options.name, options.principal, options.reencoded);
-        (session.block, session.keep_payloads) = (options.block_drift, options.keep_payloads);
-        config = match (options.grant, options.token) {
-            (Some(_), Some(_)) => {
-                return Err(Error::Request("give either `grant` or `token`".to_owned()));
+impl Options {
+    fn into_config(self) -> Result<Config, Error> {
+        let mut config = match (self.digest, self.command.is_empty(), &self.name) {
+            (None, false, _) => Config::command(self.command),
+            (Some(digest), true, Some(name)) => Config::asserted(name, digest),
+            (Some(_), true, None) => {
+                return Err(wrong("a server that is no local command needs a name"));
             }
+            _ => return Err(wrong("give either the server's command or its digest")),
+        };
+        if self.cwd.is_some() || self.env.is_some() {
+            let folder = self.cwd.unwrap_or_else(|| ".".into());
+            config = match self.env {
+                Some(variables) => config.running_in(folder, variables),
+                None => config.running_in(folder, std::env::vars_os()),
+            };
+        }
+        config = match (self.grant, self.token) {
+            (Some(_), Some(_)) => return Err(wrong("give either `grant` or `token`")),
             (Some(file), None) => config.grant(file),
             (None, Some(token)) => config.token(token),
             (None, None) => config,
         };
+        config = self.code.into_iter().fold(config, Config::code);
+        config = self.exclude.into_iter().fold(config, Config::exclude);
+        config = self.name.into_iter().fold(config, Config::name);
+        config = self.principal.into_iter().fold(config, Config::principal);
+        config = self.home.into_iter().fold(config, Config::home);
+        config = self.log.into_iter().fold(config, Config::log);
+        if self.block_drift {
+            config = config.block_drift();
+        }
+        if self.keep_payloads {
+            config = config.keep_payloads();
+        }
+        if self.reencoded {
+            config = config.reencoded();
+        }
+        Ok(config.sync(if self.unsynced {
+            SyncMode::Never
+        } else {
+            SyncMode::Always
+        }))
+    }
+}
+
+impl Recorder {
+    /// Starts the session that the JSON object `options` describes.
+    pub fn start(options: &str) -> Result<Self, Error> {
+        let findings = Arc::<Mutex<Vec<Finding>>>::default();
         let found = Arc::clone(&findings);
+        let config = parse::<Options>(options)?.into_config()?;
         let session = Arc::new(
             config
                 .on_drift(move |finding| found.lock().push(finding.clone()))
                 .start()?,
         );
-        let ((alive, dropped), held) = (mpsc::channel(), Arc::clone(&session));
-        let hold = move || drop((dropped.recv(), held));
-        thread::Builder::new()
-            .name("receipt-holder".into())
-            .spawn(hold)
-            .map_err(Error::no_thread)?;
+        let (alive, dropped) = mpsc::channel();
+        let held = Arc::clone(&session);
+        spawn("receipt-holder", move || drop((dropped.recv(), held)))?;
         Ok(Self {
             session,
             _alive: alive,
@@ -148,51 +191,38 @@ impl Recorder {
         .to_string())
     }
 
-    /// A request to send first, or else verdicts on the first messages; without `may_ask`, on all.
-    pub fn advance(
+    /// As [`Session::relay`]. With no `ask`, a call that needs a list is refused.
+    pub fn relay(
         &self,
-        from: &str,
+        from: Side,
         messages: &[Labelled],
-        may_ask: bool,
-    ) -> Result<(Option<Vec<u8>>, Vec<Verdict>), Error> {
-        let from: Side = parse(&json!(from).to_string())?;
-        let mut messages = messages.iter().map(|(bytes, principal, trace)| {
-            Message::from(bytes)
-                .principal(principal.as_deref())
-                .trace(trace.as_deref())
-        });
-        let actions = match may_ask.then(|| self.session.advance(from, messages.by_ref())) {
-            Some(Progress::Ask(request)) => return Ok((Some(request), Vec::new())),
-            Some(Progress::Done(actions)) => actions,
+        ask: Option<impl FnMut(Vec<u8>) -> bool>,
+        mut act: impl FnMut(Verdict),
+    ) {
+        let messages = Vec::from_iter(messages.iter().map(|message| {
+            Message::from(&message.bytes)
+                .principal(message.principal.as_deref())
+                .trace(message.trace.as_deref())
+        }));
+        match ask {
+            Some(ask) => self
+                .session
+                .relay(from, &messages, ask, |_, action| act(action.into())),
             None => messages
-                .map(|message| self.session.record(from, message))
-                .collect(),
-        };
-        let verdict = |crate::Action {
-                           forward,
-                           reply,
-                           complaint,
-                           ..
-                       }| {
-            let (forward, replacement) = match forward {
-                Forward::Unchanged => ("unchanged", None),
-                Forward::Replaced(message) => ("replaced", Some(message)),
-                Forward::Nothing | Forward::Stray => ("nothing", None),
-            };
-            Verdict {
-                forward,
-                replacement,
-                reply,
-                complaint,
-            }
-        };
-        Ok((None, actions.into_iter().map(verdict).collect()))
+                .into_iter()
+                .for_each(|message| act(self.session.record(from, message).into())),
+        }
     }
 
     /// The unapproved changes that were met since this was last asked, as an array.
     pub fn take_findings(&self) -> String {
         json!(std::mem::take(&mut *self.findings.lock())).to_string()
     }
+}
+
+/// `host` or `server`.
+pub fn side(name: &str) -> Result<Side, Error> {
+    parse(&json!(name).to_string())
 }
 
 /// The object of `verify --json`.
@@ -205,23 +235,18 @@ pub fn verify(file: Option<PathBuf>, questions: &str) -> Result<String, Error> {
 pub struct Entries(Mutex<mpsc::Receiver<Result<String, Error>>>);
 
 impl Entries {
+    /// Starts to read `file`, or else the default log.
     pub fn open(file: Option<PathBuf>, questions: &str) -> Result<Self, Error> {
-        let ((home, file, options), (sender, batches)) = (
-            parse::<Questions>(questions)?.about(file)?,
-            mpsc::sync_channel(1),
-        );
-        let read = move || {
+        let (home, file, options) = parse::<Questions>(questions)?.about(file)?;
+        let (sender, batches) = mpsc::sync_channel(1);
+        spawn("receipt-entries", move || {
             if let Err(error) = read(&home, &file, &options, |batch| {
                 sender.send(Ok(batch)).is_ok()
             }) {
                 // Nobody may be listening any more.
                 let _ = sender.send(Err(error));
             }
-        };
-        thread::Builder::new()
-            .name("receipt-entries".into())
-            .spawn(read)
-            .map_err(Error::no_thread)?;
+        })?;
         Ok(Self(Mutex::new(batches)))
     }
 
@@ -237,15 +262,24 @@ fn read(
     options: &VerifyOptions,
     send: impl Fn(String) -> bool,
 ) -> Result<(), Error> {
-    let (evidence, mut rows) = (home.examine(file, options)?, Vec::new());
+    let evidence = home.examine(file, options)?;
+    let unusable = |reason: String| Error::File {
+        path: file.to_owned(),
+        reason,
+    };
     let flush = |rows: &mut Vec<String>| {
         let is_heard = send(format!("[{}]", std::mem::take(rows).join(",")));
-        is_heard
-            .then_some(())
-            .ok_or_else(|| Error::file(file, "nobody reads on"))
+        if is_heard {
+            Ok(())
+        } else {
+            Err(unusable("nobody reads on".to_owned()))
+        }
     };
+    let mut rows = Vec::new();
     evidence.walk(|exhibit| {
-        rows.push(serde_json::to_string(&exhibit.row).map_err(|error| Error::file(file, error))?);
+        rows.push(
+            serde_json::to_string(&exhibit.row).map_err(|error| unusable(error.to_string()))?,
+        );
         if rows.len() < ROWS_A_BATCH {
             Ok(())
         } else {
@@ -269,22 +303,21 @@ impl Questions {
                 "`signers` is empty; name a key, or leave it out to trust the home's".to_owned(),
             ));
         }
-        let home = Home::at_or_from_env(self.home)?;
-        let options = VerifyOptions {
-            signers: saved::keys_or_files(&self.signers.unwrap_or_default())?,
-            witnesses: saved::keys_or_files(&self.witnesses)?,
-            checkpoints: self
-                .checkpoints
-                .iter()
-                .map(|file| saved::checkpoint(file))
-                .collect::<Result<_, _>>()?,
-            every_signature: self.every_signature,
-            period: Period {
-                since: self.since,
-                until: self.until,
-            },
-            expected: self.expect,
+        let home = self
+            .home
+            .map_or_else(Home::from_env, |folder| Ok(Home::at(folder)))?;
+        let mut options = VerifyOptions::default();
+        options.signers = saved::keys_or_files(&self.signers.unwrap_or_default())?;
+        options.witnesses = saved::keys_or_files(&self.witnesses)?;
+        for file in &self.checkpoints {
+            options.checkpoints.push(saved::checkpoint(file)?);
+        }
+        options.every_signature = self.every_signature;
+        options.period = Period {
+            since: self.since,
+            until: self.until,
         };
+        options.expected = self.expect;
         let file = file.unwrap_or_else(|| home.default_log());
         Ok((home, file, options))
     }
@@ -294,4 +327,15 @@ fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Error> {
     // By way of a value, so that the error has no place in text that the caller never saw.
     let parsed = serde_json::from_str::<Value>(json).and_then(serde_json::from_value);
     parsed.map_err(|error| Error::Request(format!("an option is wrong: {error}")))
+}
+
+fn wrong(why: &str) -> Error {
+    Error::Request(why.to_owned())
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+    let started = thread::Builder::new().name(name.to_owned()).spawn(work);
+    started
+        .map(drop)
+        .map_err(|error| Error::Request(format!("can't start a thread: {error}")))
 }

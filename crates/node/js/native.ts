@@ -10,11 +10,13 @@ export interface Verdict {
 export interface NativeRecorder {
   obstacle(): string | null;
   launch(): Promise<string>;
-  advance(
+  /** `listener` gets each message's verdict in order, and between them any request that must be sent. */
+  relay(
     sender: string,
     messages: { bytes: Buffer; principal?: string; trace?: string }[],
     mayAsk: boolean,
-  ): Promise<{ request?: Buffer; verdicts: Verdict[] }>;
+    listener: (event: { request?: Buffer; verdict?: Verdict }) => void,
+  ): void;
   giveUpAsking(): Promise<void>;
   takeFindings(): string;
   close(reason: string): Promise<void>;

@@ -136,19 +136,26 @@ export class Recorder {
     while (waiting.length > 0) {
       const { ask } = waiting[0];
       const end = waiting.slice(0, BATCH).findIndex((other) => !other.ask !== !ask);
-      try {
-        const { request, verdicts } = await this.#native.advance(sender, waiting.slice(0, end < 0 ? BATCH : end), !!ask);
-        if (request && ask) void this.#ask(ask, request);
-        this.#announce();
-        waiting.splice(0, verdicts.length).forEach(({ bytes, resolve }, at) => {
-          const { forward, replacement, reply, complaint } = verdicts[at];
-          const changed = forward !== "unchanged";
-          resolve({ forward: changed ? replacement : bytes, changed, reply, complaint });
-        });
-      } catch (error) {
-        waiting.shift()?.reject(error);
-      }
+      const batch = waiting.slice(0, end < 0 ? BATCH : end);
+      await this.#relay(sender, batch).catch((error) => batch.forEach(({ reject }) => reject(error)));
+      waiting.splice(0, batch.length);
     }
+  }
+
+  #relay(sender: Side, batch: Waiting[]): Promise<void> {
+    return new Promise((done) => {
+      let next = 0;
+      this.#native.relay(sender, batch, !!batch[0].ask, ({ request, verdict }) => {
+        const { bytes, ask, resolve } = batch[next];
+        if (request && ask) void this.#ask(ask, request);
+        if (!verdict) return;
+        this.#announce();
+        const { forward, replacement, reply, complaint } = verdict;
+        const changed = forward !== "unchanged";
+        resolve({ forward: changed ? replacement : bytes, changed, reply, complaint });
+        if (++next === batch.length) done();
+      });
+    });
   }
 
   /** Nobody awaits it, since an HTTP transport's `send` may take as long as the answer. */

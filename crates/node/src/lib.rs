@@ -9,8 +9,12 @@
 
 use std::{path::PathBuf, sync::Arc, thread};
 
-use mcp_receipt_host::interop;
-use napi::bindgen_prelude::{Buffer, Env, Error, Object, Result, ToNapiValue};
+use mcp_receipt_interop as interop;
+use napi::{
+    Status,
+    bindgen_prelude::{Buffer, Env, Error, Object, Result, ToNapiValue},
+    threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode},
+};
 use napi_derive::napi;
 
 fn promise<'env, T: Send + 'static, Js: ToNapiValue + 'static>(
@@ -42,10 +46,22 @@ pub struct Verdict {
     pub complaint: Option<String>,
 }
 
+/// A request of the session's own to send, or the verdict on the next message.
 #[napi(object)]
-pub struct Progress {
+pub struct Event {
     pub request: Option<Buffer>,
-    pub verdicts: Vec<Verdict>,
+    pub verdict: Option<Verdict>,
+}
+
+impl From<interop::Verdict> for Verdict {
+    fn from(verdict: interop::Verdict) -> Self {
+        Self {
+            forward: verdict.forward.to_owned(),
+            replacement: verdict.replacement.map(Buffer::from),
+            reply: verdict.reply.map(Buffer::from),
+            complaint: verdict.complaint,
+        }
+    }
 }
 
 #[napi]
@@ -74,38 +90,38 @@ impl Recorder {
     }
 
     #[napi]
-    pub fn advance<'env>(
+    pub fn relay(
         &self,
-        env: &'env Env,
         sender: String,
         messages: Vec<Message>,
         may_ask: bool,
-    ) -> Result<Object<'env>> {
-        let own = |Message {
-                       bytes,
-                       principal,
-                       trace,
-                   }| (bytes.to_vec(), principal, trace);
-        let (recorder, messages) = (
-            Arc::clone(&self.0),
-            Vec::from_iter(messages.into_iter().map(own)),
-        );
-        promise(
-            env,
-            move || recorder.advance(&sender, &messages, may_ask),
-            |(request, verdicts)| {
-                let verdict = |own: interop::Verdict| Verdict {
-                    forward: own.forward.to_owned(),
-                    replacement: own.replacement.map(Buffer::from),
-                    reply: own.reply.map(Buffer::from),
-                    complaint: own.complaint,
-                };
-                Progress {
-                    request: request.map(Buffer::from),
-                    verdicts: verdicts.into_iter().map(verdict).collect(),
-                }
-            },
-        )
+        listener: ThreadsafeFunction<Event, (), Event, Status, false>,
+    ) -> Result<()> {
+        let from = interop::side(&sender).map_err(|error| Error::from_reason(error.to_string()))?;
+        let labelled = |Message {
+                            bytes,
+                            principal,
+                            trace,
+                        }| interop::Labelled {
+            bytes: bytes.to_vec(),
+            principal,
+            trace,
+        };
+        let messages = Vec::from_iter(messages.into_iter().map(labelled));
+        let recorder = Arc::clone(&self.0);
+        thread::Builder::new().spawn(move || {
+            let tell = |request, verdict| {
+                listener.call(
+                    Event { request, verdict },
+                    ThreadsafeFunctionCallMode::Blocking,
+                ) == Status::Ok
+            };
+            let ask = |request: Vec<u8>| tell(Some(request.into()), None);
+            recorder.relay(from, &messages, may_ask.then_some(ask), |verdict| {
+                _ = tell(None, Some(verdict.into()))
+            });
+        })?;
+        Ok(())
     }
 
     #[napi]

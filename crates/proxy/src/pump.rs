@@ -5,12 +5,12 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use mcp_receipt_host::{Action, Forward, Progress, Session, Side};
+use mcp_receipt_host::{Action, Forward, Message, Session, Side};
 use mcp_receipt_recorder::Packet;
 use parking_lot::Mutex;
 
 use crate::{
-    lines::{Arrival, Lines},
+    lines::{Arrival, Line, Lines},
     patient::Patient,
     say,
 };
@@ -95,39 +95,38 @@ pub(crate) fn pump(
             Arrival::End => return Stop::End,
         };
         receiver.busy.store(true, Ordering::Release);
-        let mut rest = arrived.as_slice();
-        while !rest.is_empty() {
-            let actions = match session.advance(from, rest.iter().map(|line| line.message.into())) {
-                Progress::Done(actions) => actions,
-                Progress::Ask(request) => {
-                    receiver.send_message(request);
-                    continue;
-                }
-            };
-            for (line, action) in rest
-                .split_off(..actions.len())
-                .into_iter()
-                .flatten()
-                .zip(actions)
+        let messages = Vec::from_iter(arrived.iter().map(|line| Message::from(line.message)));
+        let ask = |request| {
+            receiver.send_message(request);
+            !receiver.is_closed()
+        };
+        session.relay(from, &messages, ask, |index, action| {
+            if let Some(complaint) = action
+                .complaint
+                .filter(|new| Some(new) != last_complaint.as_ref())
             {
-                if let Some(complaint) = action
-                    .complaint
-                    .filter(|new| Some(new) != last_complaint.as_ref())
-                {
-                    say(&format!("mcp-receipt: {complaint}"));
-                    last_complaint = Some(complaint);
-                }
-                match action.forward {
-                    Forward::Unchanged => receiver.send(line.framed),
-                    Forward::Replaced(message) => receiver.send_message(message),
-                    Forward::Nothing => {}
-                    Forward::Stray => say(&String::from_utf8_lossy(
-                        &line.message[..line.message.len().min(MAX_STRAY_BYTES)],
-                    )),
-                }
-                action.reply.into_iter().for_each(&reply);
+                say(&format!("mcp-receipt: {complaint}"));
+                last_complaint = Some(complaint);
             }
+            forward(&arrived[index], action.forward, receiver);
+            if let Some(message) = action.reply {
+                reply(message);
+            }
+        });
+        if from == Side::Host {
+            session.ask_ahead(ask);
         }
+    }
+}
+
+fn forward(line: &Line<'_>, forward: Forward, receiver: &Outlet) {
+    match forward {
+        Forward::Unchanged => receiver.send(line.framed),
+        Forward::Replaced(message) => receiver.send_message(message),
+        Forward::Nothing => {}
+        Forward::Stray => say(&String::from_utf8_lossy(
+            &line.message[..line.message.len().min(MAX_STRAY_BYTES)],
+        )),
     }
 }
 

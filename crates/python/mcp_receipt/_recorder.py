@@ -2,6 +2,7 @@ import inspect
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, Self, TypedDict, Unpack
 
 from . import _native
@@ -105,18 +106,10 @@ class Recorder:
         If there is no `ask`, or no answer, the call is refused.
         """
         data = message.encode() if isinstance(message, str) else bytes(message)
-        while True:
-            request, verdict = self._native.advance(sender, (data, principal, trace), ask is not None)
-            if verdict:
-                self._announce()
-                forward, replacement, reply, complaint = verdict
-                return Action(data if forward == "unchanged" else replacement, reply, complaint)
-            if request and ask:
-                try:
-                    ask(request)
-                except Exception:
-                    logger.exception("the recorder's own listing was not sent")
-                    self.give_up_asking()
+        verdict = self._native.record(sender, (data, principal, trace), partial(_send, ask) if ask else None)
+        self._announce()
+        forward, replacement, reply, complaint = verdict
+        return Action(data if forward == "unchanged" else replacement, reply, complaint)
 
     def give_up_asking(self) -> None:
         """Says that no answer will come to the last `ask`, as when the server has gone."""
@@ -140,6 +133,15 @@ class Recorder:
             except Exception:
                 # A message that has its receipt must still go on.
                 logger.exception("on_drift failed")
+
+
+def _send(ask: Callable[[bytes], object], request: bytes) -> bool:
+    try:
+        ask(request)
+    except Exception:
+        logger.exception("the recorder's own listing was not sent")
+        return False
+    return True
 
 
 def _warn(finding: Finding) -> None:

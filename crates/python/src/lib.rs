@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use mcp_receipt_host::interop::{self, Labelled};
+use mcp_receipt_interop::{self as interop, Labelled};
 use pyo3::{create_exception, exceptions::PyException, marker::Ungil, prelude::*};
 
 create_exception!(
@@ -45,20 +45,40 @@ impl Recorder {
         detached(py, || self.0.launch())
     }
 
-    fn advance(
+    /// `ask` returns whether it has sent the request. What it raises is raised once the message is recorded.
+    fn record(
         &self,
         py: Python<'_>,
         sender: &str,
-        message: Labelled,
-        may_ask: bool,
-    ) -> PyResult<(Option<Vec<u8>>, Option<Verdict>)> {
-        let (request, mut verdicts) = detached(py, || self.0.advance(sender, &[message], may_ask))?;
-        Ok((
-            request,
-            verdicts
-                .pop()
-                .map(|own| (own.forward, own.replacement, own.reply, own.complaint)),
-        ))
+        message: (Vec<u8>, Option<String>, Option<String>),
+        ask: Option<Py<PyAny>>,
+    ) -> PyResult<Option<Verdict>> {
+        let (bytes, principal, trace) = message;
+        let mut raised = None;
+        let mut ruled = None;
+        let ask = ask.map(|ask| {
+            let raised = &mut raised;
+            move |request: Vec<u8>| {
+                let sent = Python::attach(|py| ask.call1(py, (request,))?.is_truthy(py));
+                sent.map_err(|error| *raised = Some(error)).unwrap_or(false)
+            }
+        });
+        detached(py, || {
+            let message = Labelled {
+                bytes,
+                principal,
+                trace,
+            };
+            self.0
+                .relay(interop::side(sender)?, &[message], ask, |verdict| {
+                    ruled = Some(verdict)
+                });
+            Ok(())
+        })?;
+        match raised {
+            Some(error) => Err(error),
+            None => Ok(ruled.map(|own| (own.forward, own.replacement, own.reply, own.complaint))),
+        }
     }
 
     fn give_up_asking(&self, py: Python<'_>) {

@@ -20,8 +20,8 @@ pub struct Packet<'a> {
     /// Its HTTP headers name another request, so it must be refused.
     pub is_misrouted: bool,
     pub(crate) is_batch: bool,
-    /// The principal and the trace, for its receipts.
-    pub(crate) labels: [Option<String>; 2],
+    pub(crate) principal: Option<String>,
+    pub(crate) trace: Option<String>,
     pub(crate) messages: Vec<Message<'a>>,
 }
 
@@ -75,6 +75,9 @@ pub(crate) struct IdKey {
     pub(crate) scope: u64,
 }
 
+/// Where a request is kept while it is open. Each side numbers its requests by itself.
+pub(crate) type Slot = (Side, IdKey);
+
 impl<'a> Packet<'a> {
     /// Never fails: what is no message becomes something to refuse, or to set aside.
     pub fn parse(from: Side, bytes: &'a [u8]) -> Self {
@@ -93,7 +96,8 @@ impl<'a> Packet<'a> {
             scope: 0,
             is_misrouted: false,
             is_batch: false,
-            labels: [None, None],
+            principal: None,
+            trace: None,
             messages: vec![message],
         };
         let noise = |reason| single(Message::noise(bytes, reason));
@@ -127,12 +131,20 @@ impl<'a> Packet<'a> {
     /// Its receipts will name this principal and this trace.
     pub fn labelled(self, principal: Option<&str>, trace: Option<&str>) -> Self {
         Self {
-            labels: [principal, trace].map(|label| label.map(mcp::recordable)),
+            principal: principal.map(mcp::recordable),
+            trace: trace.map(mcp::recordable),
             ..self
         }
     }
 
-    pub(crate) fn own(request: &'a [u8], scope: u64) -> Self {
+    /// The slot of the request that `side` sent with this id.
+    pub(crate) fn slot(&self, side: Side, mut key: IdKey) -> Slot {
+        key.scope = if side == Side::Host { self.scope } else { 0 };
+        (side, key)
+    }
+
+    /// A request of the recorder's own, from [`Inquiry::Send`](crate::Inquiry::Send).
+    pub fn own(request: &'a [u8], scope: u64) -> Self {
         Self {
             is_own: true,
             scope,
@@ -213,41 +225,19 @@ impl<'a> Message<'a> {
         const KEYS: [&str; 6] = ["method", "id", "params", "result", "error", "jsonrpc"];
         let picked = json.pick(KEYS);
         let [method, id, params, result, error, version] = picked.values;
-        let has_answer = result.is_some() || error.is_some();
         let is_log_line = from == Side::Server && version.is_none();
-        if is_log_line || (method.is_none() && !has_answer && id.is_none()) {
+        if is_log_line || [method, id, result, error].iter().all(Option::is_none) {
             return Self::noise(raw, "it is not a JSON-RPC message");
         }
-        let mut doubt = KEYS[..5]
-            .iter()
-            .zip(picked.ambiguous)
-            .find(|(_, ambiguous)| *ambiguous)
-            .map(|(key, _)| repeated(key));
-        let id = id.filter(|id| !id.is_null());
-        // Some serializers write every field, and null for those that they don't use.
-        let given = |field: Option<Json<'a>>| field.filter(|field| !field.is_null());
-        let shape = match given(method) {
-            None if has_answer => {
-                doubt = doubt.or(given(result)
-                    .and(given(error))
-                    .map(|_| "it has both a result and an error".to_owned()));
-                Shape::Response {
-                    result: result.filter(|_| given(error).is_none()),
-                    error,
-                }
-            }
-            None => {
-                doubt.get_or_insert("it has neither a method nor a result".to_owned());
-                Shape::Call(Invocation::default())
-            }
+        let id = given(id);
+        let (shape, flaw) = match given(method) {
             Some(method) => {
                 let (invocation, flaw) = Invocation::read(method, params, id.is_some());
-                let answers_too = given(result)
-                    .or(given(error))
-                    .map(|_| "it is both a request and a response".to_owned());
-                doubt = doubt.or(flaw).or(answers_too);
-                Shape::Call(invocation)
+                let answers_too = given(result).or(given(error)).is_some();
+                let both = answers_too.then(|| "it is both a request and a response".to_owned());
+                (Shape::Call(invocation), flaw.or(both))
             }
+            None => Shape::without_method(result, error),
         };
         let mut message = Self {
             raw,
@@ -255,7 +245,10 @@ impl<'a> Message<'a> {
             id: id.map(Id::read),
             shape,
         };
-        if let Some(reason) = doubt {
+        let ambiguous = picked.ambiguous[..5]
+            .iter()
+            .position(|is_ambiguous| *is_ambiguous);
+        if let Some(reason) = ambiguous.map(|at| repeated(KEYS[at])).or(flaw) {
             message.doubt(&reason);
         }
         message
@@ -272,6 +265,32 @@ impl<'a> Message<'a> {
             reason: reason.to_owned(),
             is_response,
         };
+    }
+}
+
+/// Some serializers write every field, and null for those that they don't use.
+fn given(field: Option<Json<'_>>) -> Option<Json<'_>> {
+    field.filter(|field| !field.is_null())
+}
+
+impl<'a> Shape<'a> {
+    /// Also returns what makes it ambiguous, if anything does.
+    fn without_method(result: Option<Json<'a>>, error: Option<Json<'a>>) -> (Self, Option<String>) {
+        if result.is_none() && error.is_none() {
+            let flaw = "it has neither a method nor a result".to_owned();
+            return (Self::Call(Invocation::default()), Some(flaw));
+        }
+        if given(error).is_none() {
+            return (Self::Response { result, error }, None);
+        }
+        let flaw = given(result).map(|_| "it has both a result and an error".to_owned());
+        (
+            Self::Response {
+                result: None,
+                error,
+            },
+            flaw,
+        )
     }
 }
 
@@ -307,7 +326,9 @@ impl<'a> Invocation<'a> {
                 }
                 _ => None,
             };
-            invocation.name = text.filter(|_| key == "name");
+            if key == "name" {
+                invocation.name = text;
+            }
         }
         if !has_id && mcp::is_request_method(&invocation.method) {
             flaw.get_or_insert("it is a request without an id".to_owned());
@@ -327,13 +348,15 @@ impl<'a> Id<'a> {
         let is_integer = raw
             .iter()
             .all(|byte| byte.is_ascii_digit() || *byte == b'-');
-        let text = match () {
-            () if is_string => json.string(),
-            () if is_integer => None,
-            () => str::from_utf8(raw)
+        let text = if is_string {
+            json.string()
+        } else if is_integer {
+            None
+        } else {
+            let number = str::from_utf8(raw)
                 .ok()
-                .and_then(|number| number.parse::<f64>().ok())
-                .map(|n| n.to_string()),
+                .and_then(|number| number.parse::<f64>().ok());
+            number.map(|number| number.to_string())
         };
         let value = Hash::of(text.as_ref().map_or(raw, String::as_bytes));
         Self {

@@ -5,6 +5,7 @@ use mcp_receipt_json::{Json, canonical};
 
 pub(crate) const PING: &str = "ping";
 pub(crate) const DISCOVER: &str = "server/discover";
+pub(crate) const INITIALIZED: &str = "notifications/initialized";
 pub(crate) const CANCELLED: &str = "notifications/cancelled";
 /// The one request of the host's that a server may cancel.
 pub(crate) const LISTEN: &str = "subscriptions/listen";
@@ -102,11 +103,9 @@ pub(crate) fn asks(body: Option<Json<'_>>, error: Option<Json<'_>>) -> Vec<Strin
         .map(|method| recordable(&method.string().unwrap_or_default()))
         .collect();
     let mut codes = error.iter().flat_map(|error| error.all("code"));
-    asks.extend(
-        codes
-            .any(|code| canonical(code) == URL_ELICITATION_REQUIRED)
-            .then(|| ELICIT.to_owned()),
-    );
+    if codes.any(|code| canonical(code) == URL_ELICITATION_REQUIRED) {
+        asks.push(ELICIT.to_owned());
+    }
     asks.sort();
     asks.dedup();
     asks
@@ -130,6 +129,7 @@ pub(crate) fn round_of(params: Option<Json<'_>>) -> Option<Hash> {
 }
 
 /// What a response says, as far as the log cares.
+#[derive(Debug)]
 pub(crate) struct Answer {
     pub(crate) outcome: Outcome,
     /// The hashed id of a task that it started.
@@ -203,7 +203,7 @@ impl Answer {
             finished(is_error)
         };
 
-        let info = info.filter(|_| method == "initialize");
+        let info = if method == "initialize" { info } else { None };
         let info = info.or_else(|| meta?.get("io.modelcontextprotocol/serverInfo"));
         answer.version = info
             .and_then(|info| info.get("version")?.string())

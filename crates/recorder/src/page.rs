@@ -10,41 +10,46 @@ pub(crate) fn filter(
     is_private: bool,
     mut keeps: impl FnMut(Json<'_>) -> bool,
 ) -> Option<Vec<u8>> {
-    let (mut has_hidden, mut has_marked) = (false, false);
+    let mut has_hidden = false;
+    let mut has_marked = false;
     let mut members: Vec<Vec<u8>> = Vec::new();
     for (name, member) in result.members() {
-        let raw = member.raw();
-        let mut mark = |value: &[u8]| {
-            has_marked |= raw != value;
-            value.to_vec()
-        };
-        let value = if !name.could_be(key) {
-            match () {
-                () if name.could_be("cacheScope") => mark(br#""private""#),
-                () if name.could_be("ttlMs") => mark(b"0"),
-                () => raw.to_vec(),
-            }
-        } else if member.is_array() {
-            let kept: Vec<&[u8]> = member
-                .items()
-                .filter(|item| keeps(*item))
-                .map(Json::raw)
-                .collect();
-            let is_whole = kept.len() == member.items().count();
-            has_hidden |= !is_whole;
-            if is_whole {
-                raw.to_vec()
-            } else {
-                [b"[", kept.join(&b',').as_slice(), b"]"].concat()
-            }
-        } else if member.is_null() || keeps(member) {
-            raw.to_vec()
+        let value = if name.could_be(key) {
+            let kept = kept_of(member, &mut keeps);
+            has_hidden |= kept.as_deref() != Some(member.raw());
+            let Some(kept) = kept else { continue };
+            kept
         } else {
-            has_hidden = true;
-            continue;
+            let marked = marked(name).unwrap_or(member.raw());
+            has_marked |= marked != member.raw();
+            marked.to_vec()
         };
         members.push([name.raw(), b":", &value].concat());
     }
     (has_hidden || (is_private && has_marked))
         .then(|| [b"{", members.join(&b',').as_slice(), b"}"].concat())
+}
+
+/// What is left of a list, or of the instructions; none if the member must go.
+fn kept_of(member: Json<'_>, mut keeps: impl FnMut(Json<'_>) -> bool) -> Option<Vec<u8>> {
+    if !member.is_array() {
+        return (member.is_null() || keeps(member)).then(|| member.raw().to_vec());
+    }
+    let kept: Vec<&[u8]> = member
+        .items()
+        .filter(|item| keeps(*item))
+        .map(Json::raw)
+        .collect();
+    if kept.len() == member.items().count() {
+        return Some(member.raw().to_vec());
+    }
+    Some([b"[", kept.join(&b',').as_slice(), b"]"].concat())
+}
+
+/// The value by which the member `name` says that a page is not to be shared or kept.
+fn marked(name: Json<'_>) -> Option<&'static [u8]> {
+    let marks: [(&str, &[u8]); 2] = [("cacheScope", br#""private""#), ("ttlMs", b"0")];
+    marks
+        .into_iter()
+        .find_map(|(key, value)| name.could_be(key).then_some(value))
 }

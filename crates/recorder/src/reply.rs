@@ -1,9 +1,6 @@
 //! The errors that stand in for messages. Their form is the same in every revision.
 
-use crate::{
-    Action, Forward,
-    envelope::{Id, Packet, Shape},
-};
+use crate::envelope::Id;
 
 pub(crate) const PARSE_ERROR: i32 = -32700;
 pub(crate) const INVALID_REQUEST: i32 = -32600;
@@ -12,40 +9,6 @@ pub(crate) const HEADER_MISMATCH: i32 = -32020;
 /// Outside the range that JSON-RPC and MCP reserve.
 pub(crate) const UNAPPROVED: i32 = -31000;
 pub(crate) const DENIED: i32 = -31001;
-
-impl Action {
-    /// Passes nothing of `packet` on, for when nothing can be recorded. Each request in it gets an
-    /// error, and each response is replaced by one, so that nobody is left waiting.
-    pub fn refusing(packet: &Packet<'_>, reason: &str) -> Self {
-        let mut replies = Vec::new();
-        let mut replacements = Vec::new();
-        for message in packet
-            .messages
-            .iter()
-            .filter(|message| message.id.is_some())
-        {
-            match message.shape {
-                Shape::Call(_)
-                | Shape::Ambiguous {
-                    is_response: false, ..
-                } => {
-                    replies.push(error(message.id, INTERNAL_ERROR, &unrecorded(reason)));
-                }
-                Shape::Response { .. } | Shape::Ambiguous { .. } => {
-                    replacements.push(error(message.id, INTERNAL_ERROR, &withheld(reason)));
-                }
-                Shape::Noise { .. } => {}
-            }
-        }
-        Self {
-            forward: join(packet.is_batch, &replacements)
-                .map_or(Forward::Nothing, Forward::Replaced),
-            reply: join(packet.is_batch, &replies),
-            complaint: Some(unrecorded(reason)),
-            ticket: Default::default(),
-        }
-    }
-}
 
 pub(crate) fn withheld(reason: &str) -> String {
     format!("withheld the response to a call that ran, because it can't be recorded: {reason}")

@@ -5,15 +5,19 @@ use std::collections::{HashMap, HashSet};
 use mcp_receipt_core::{
     Hash,
     body::{Definition, OpenEnded, Surface, split_items},
+    drift::Drift,
 };
 use mcp_receipt_json::{Json, canonical};
 
-use crate::{Journal, mcp};
+use crate::{Entry, mcp};
 
 const INSTRUCTIONS: &str = "instructions";
 
 /// Each item costs some hundred bytes of log and memory, however small it is.
 const MAX_ITEMS: usize = 10_000;
+/// Past this many listings that were broken off, they are forgotten.
+const MAX_LISTINGS_UNDER_WAY: usize = 256;
+
 pub(crate) const TOO_MANY_ITEMS: &str = "a list holds at most 10,000 items";
 
 /// A method whose result holds definitions.
@@ -62,8 +66,14 @@ pub(crate) struct Asked {
     cursor: Option<Hash>,
 }
 
-#[derive(Debug, Default)]
+/// What one session knows of the server's lists.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Surfaces {
+    /// The log may now show drift, of which nobody was told.
+    has_news: bool,
+    /// The same, once the listing that is under way has ended or was broken off.
+    has_untold_page: bool,
+    has_given_a_result: bool,
     /// The client as it last described itself.
     client: Hash,
     version: Option<String>,
@@ -91,7 +101,7 @@ struct NextPage {
 
 /// Where a page leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum PageEnd {
+enum PageEnd {
     Last,
     /// Most servers mean "no more" by that, and most hosts stop there.
     EmptyCursor,
@@ -191,33 +201,37 @@ impl Surfaces {
         }
     }
 
-    /// Takes note of a request of the host's. Returns what it asks for, if that is a list.
-    pub(crate) fn ask(&mut self, method: &str, params: Option<Json<'_>>) -> Option<Asked> {
+    /// What a request of the host's asks for, if that is a list.
+    pub(crate) fn asked(&self, method: &str, params: Option<Json<'_>>) -> Option<Asked> {
         let list = List::of_method(method)?;
-        let [meta, version, capabilities, cursor] = params.map_or([None; 4], |params| {
-            params
-                .pick(["_meta", "protocolVersion", "capabilities", "cursor"])
-                .values
-        });
-        let described = match meta.map(|meta| {
-            meta.pick([mcp::META_VERSION, mcp::META_CAPABILITIES])
-                .values
-        }) {
-            Some(modern @ [Some(_), _]) => Some(modern),
-            _ => (method == "initialize").then_some([version, capabilities]),
-        };
-        if let Some([version, capabilities]) =
-            described.map(|parts| parts.map(|part| part.map(canonical).unwrap_or_default()))
-        {
-            self.client = Hash::of_parts(&[&version, b"\n", &capabilities]);
-        }
+        let cursor = params
+            .and_then(|params| params.get("cursor"))
+            .filter(|cursor| !cursor.is_null());
         Some(Asked {
             list,
-            client: self.client,
-            cursor: cursor
-                .filter(|cursor| !cursor.is_null())
-                .map(|cursor| Hash::of(&canonical(cursor))),
+            client: client_of(method, params).unwrap_or(self.client),
+            cursor: cursor.map(|cursor| Hash::of(&canonical(cursor))),
         })
+    }
+
+    pub(crate) fn note_client(&mut self, asked: Asked) {
+        self.client = asked.client;
+    }
+
+    /// The changes on several pages are told together, when the host turns to something else.
+    pub(crate) fn note_request(&mut self, method: &str) {
+        if !method.ends_with("/list") {
+            self.has_news |= std::mem::take(&mut self.has_untold_page);
+        }
+    }
+
+    /// By its first result the server has said what version it is, if it ever will.
+    pub(crate) fn note_result(&mut self) {
+        self.has_news |= !std::mem::replace(&mut self.has_given_a_result, true);
+    }
+
+    pub(crate) fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.has_news)
     }
 
     pub(crate) fn note_notification(&mut self, method: &str) {
@@ -227,21 +241,17 @@ impl Surfaces {
         self.current.retain(|list| Some(list.capability) != changed);
     }
 
-    pub(crate) fn record_version(
-        &mut self,
-        session: u64,
-        version: Option<String>,
-        journal: &mut impl Journal,
-    ) -> Result<(), String> {
-        if version.is_some() && version != self.version {
-            journal.append(|_| Surface {
-                session,
-                version: version.clone(),
-                ..Surface::default()
-            })?;
-            self.version = version;
-        }
-        Ok(())
+    pub(crate) fn is_new_version(&self, version: &str) -> bool {
+        self.version.as_deref() != Some(version)
+    }
+
+    pub(crate) fn record_version(&mut self, session: u64, version: &str) -> Entry {
+        self.version = Some(version.to_owned());
+        Entry::Surface(Surface {
+            session,
+            version: self.version.clone(),
+            ..Surface::default()
+        })
     }
 
     pub(crate) fn lacks(&self, list: &List) -> bool {
@@ -258,102 +268,97 @@ impl Surfaces {
             .is_some()
     }
 
-    /// Records one page.
+    /// The entries for one page.
     pub(crate) fn record_page(
         &mut self,
         session: u64,
         asked: Asked,
         result: Json<'_>,
-        journal: &mut impl Journal,
-    ) -> Result<PageEnd, String> {
-        let Asked { list, client, .. } = asked;
+        log: &Drift,
+    ) -> Vec<Entry> {
         let continued = self.continued(asked);
-        let number = asked
-            .cursor
-            .map_or(Some(0), |_| continued.map(|page| page.number));
         let cursor = asked.next_cursor(result);
-        let end = match cursor {
-            None => PageEnd::Last,
-            Some(cursor) if cursor == empty_cursor() => PageEnd::EmptyCursor,
-            Some(_) => PageEnd::Cursor,
+        let lacks = self.note_capabilities(asked.list, result);
+        let mut page = Page::read(asked.list, result, log);
+        page.end = PageEnd::of(cursor);
+        page.number = match asked.cursor {
+            None => Some(0),
+            Some(_) => continued.map(|page| page.number),
         };
-        let lacks = self.note_capabilities(list, result);
-        let page = Page::read(list, result);
+        self.answered.insert(asked.list);
+        match page.end {
+            PageEnd::Last | PageEnd::EmptyCursor => self.has_news = true,
+            PageEnd::Cursor => self.has_untold_page = true,
+        }
+
+        let is_repeat = self.note_whole_list(asked, &page);
         let items = continued.map_or(0, |page| page.items) + page.items.len();
-
-        let whole = (number == Some(0) && end == PageEnd::Last).then(|| page.digest(client));
-        let mut next_number = None;
-        if whole.is_none() || self.recorded.get(list) != whole.as_ref() {
-            self.recorded.remove(list);
-            let entry = Surface {
-                page: number,
-                lacks,
-                ..asked.entry(session)
-            };
-            next_number = page.record(entry, end, journal)?;
-            self.recorded.extend(whole.map(|whole| (list, whole)));
+        let (entries, next_number) = page.into_entries(Surface {
+            lacks,
+            ..asked.entry(session)
+        });
+        if let Some(number) = next_number {
+            self.expect(
+                asked,
+                cursor.map(|cursor| NextPage {
+                    cursor,
+                    number,
+                    items,
+                }),
+            );
         }
-
-        self.answered.insert(list);
-        if number.is_some() {
-            self.next_pages.remove(&(list, client));
-            match cursor.zip(next_number) {
-                Some((cursor, number)) => {
-                    _ = self.next_pages.insert(
-                        (list, client),
-                        NextPage {
-                            cursor,
-                            number,
-                            items,
-                        },
-                    )
-                }
-                None => self.note_complete(list),
-            }
-        }
-        Ok(end)
+        if is_repeat { Vec::new() } else { entries }
     }
 
-    /// Records that a list was answered with an error, if that uses up its first sight.
-    pub(crate) fn record_failure(
-        &mut self,
-        session: u64,
-        asked: Asked,
-        journal: &mut impl Journal,
-    ) -> Result<(), String> {
+    /// The entry for a list that was answered with an error, if that uses up its first sight.
+    pub(crate) fn record_failure(&mut self, session: u64, asked: Asked, log: &Drift) -> Vec<Entry> {
         let list = asked.list;
         // The server has nothing behind its empty cursor.
         if self
             .continued(asked)
             .is_some_and(|page| page.cursor == empty_cursor())
         {
-            self.note_complete(list);
+            self.expect(asked, None);
         }
+        let is_first_answer = self.answered.insert(list);
+        let has_first_sight = log
+            .standing(session)
+            .is_some_and(|standing| standing.has_first_sight(list.method));
         // A greeting that fails is how two peers find a revision that both speak.
-        if !list.has_items() || self.answered.contains(list) {
-            return Ok(());
+        if list.has_items() && is_first_answer && has_first_sight {
+            return vec![Entry::Surface(asked.entry(session))];
         }
-        let has_first_sight = journal.consult(|view| {
-            view.drift()
-                .standing(session)
-                .is_some_and(|standing| standing.has_first_sight(list.method))
-        })?;
-        if has_first_sight {
-            journal.append(|_| asked.entry(session))?;
+        Vec::new()
+    }
+
+    /// Returns whether `page` is a whole list, and the very one that was last recorded.
+    fn note_whole_list(&mut self, asked: Asked, page: &Page) -> bool {
+        if page.number != Some(0) || page.end != PageEnd::Last {
+            self.recorded.remove(asked.list);
+            return false;
         }
-        self.answered.insert(list);
-        Ok(())
+        let digest = page.digest(asked.client);
+        self.recorded.insert(asked.list, digest) == Some(digest)
+    }
+
+    /// Notes which page of a listing comes next. With none, the listing is complete.
+    fn expect(&mut self, Asked { list, client, .. }: Asked, next: Option<NextPage>) {
+        self.next_pages.remove(&(list, client));
+        let Some(next) = next else {
+            self.current.insert(list);
+            self.seen.insert(list);
+            return;
+        };
+        if self.next_pages.len() >= MAX_LISTINGS_UNDER_WAY {
+            self.next_pages.clear();
+        }
+        self.next_pages.insert((list, client), next);
     }
 
     /// The page that `asked` is for, if it goes on with a listing that was seen from its start.
     fn continued(&self, asked: Asked) -> Option<NextPage> {
         let next = self.next_pages.get(&(asked.list, asked.client))?;
         (asked.cursor == Some(next.cursor)).then_some(*next)
-    }
-
-    fn note_complete(&mut self, list: &'static List) {
-        self.current.insert(list);
-        self.seen.insert(list);
     }
 
     /// The methods of the lists that are left out, if `result` states the server's capabilities.
@@ -377,30 +382,39 @@ impl Surfaces {
 
 /// The definitions in one result.
 struct Page {
+    /// Its place in its listing, if all pages before it were seen.
+    number: Option<u64>,
+    end: PageEnd,
     /// Sorted.
     items: Vec<(String, Hash)>,
-    /// Those that fit an entry.
-    texts: Vec<(Hash, String)>,
+    /// Those that the log lacks, and that fit an entry.
+    texts: Vec<String>,
 }
 
 impl Page {
-    fn read(list: &List, result: Json<'_>) -> Self {
-        let mut page = Self {
-            items: Vec::new(),
-            texts: Vec::new(),
-        };
+    fn read(list: &List, result: Json<'_>, log: &Drift) -> Self {
+        let mut items = Vec::new();
+        let mut texts = Vec::new();
+        let mut taken = HashSet::new();
         for definition in list.definitions(result) {
             let text = canonical(definition);
             let digest = Definition::digest_of_json(&text);
-            page.items.push((list.item(definition), digest));
+            items.push((list.item(definition), digest));
             if text.len() <= Definition::MAX_JSON_BYTES
+                && !log.defines(&digest)
+                && taken.insert(digest)
                 && let Ok(text) = String::from_utf8(text)
             {
-                page.texts.push((digest, text));
+                texts.push(text);
             }
         }
-        page.items.sort();
-        page
+        items.sort();
+        Self {
+            number: None,
+            end: PageEnd::Last,
+            items,
+            texts,
+        }
     }
 
     fn digest(&self, client: Hash) -> Hash {
@@ -408,38 +422,62 @@ impl Page {
         Hash::of_parts(&Vec::from_iter(digests.chain([&client.0[..]])))
     }
 
-    /// Writes its definitions, and as many entries like `entry` as its items need.
-    /// Returns the number of the page after it.
-    fn record(
-        self,
-        mut entry: Surface,
-        end: PageEnd,
-        journal: &mut impl Journal,
-    ) -> Result<Option<u64>, String> {
-        for (digest, text) in self.texts {
-            journal.define(&digest, &Definition::Json(text))?;
-        }
+    /// Its definitions, and as many entries like `entry` as its items need.
+    /// Also returns the number of the page after it.
+    fn into_entries(self, entry: Surface) -> (Vec<Entry>, Option<u64>) {
+        let definitions = self.texts.into_iter().map(Definition::Json);
+        let mut entries = Vec::from_iter(definitions.map(Entry::Definition));
+        let mut page = self.number;
         let mut shares = split_items(self.items).into_iter().peekable();
         while let Some(items) = shares.next() {
             let share = Surface {
+                page,
                 items,
                 ..entry.clone()
             };
-            let is_placed_end = entry.page.is_some() && shares.peek().is_none();
-            match end {
-                PageEnd::Last if is_placed_end => journal.append(|_| Surface {
+            let is_placed_end = page.is_some() && shares.peek().is_none();
+            entries.push(match self.end {
+                PageEnd::Last if is_placed_end => Entry::Surface(Surface {
                     last: true,
                     ..share
-                })?,
-                PageEnd::EmptyCursor if is_placed_end => {
-                    journal.append(|_| OpenEnded::from(share))?
-                }
-                _ => journal.append(|_| share)?,
-            };
-            entry.page = entry.page.map(|number| number + 1);
+                }),
+                PageEnd::EmptyCursor if is_placed_end => Entry::OpenEnded(OpenEnded::from(share)),
+                _ => Entry::Surface(share),
+            });
+            page = page.map(|number| number + 1);
         }
-        Ok(entry.page)
+        (entries, page)
     }
+}
+
+impl PageEnd {
+    fn of(next_cursor: Option<Hash>) -> Self {
+        match next_cursor {
+            None => Self::Last,
+            Some(cursor) if cursor == empty_cursor() => Self::EmptyCursor,
+            Some(_) => Self::Cursor,
+        }
+    }
+}
+
+/// The digest of the revision and the capabilities, if a request states them.
+fn client_of(method: &str, params: Option<Json<'_>>) -> Option<Hash> {
+    let pick = |json: Option<Json<'_>>, keys| {
+        json.map_or([None, None], |json| {
+            json.pick(keys).values.map(|value| value.map(canonical))
+        })
+    };
+    let meta = params.and_then(|params| params.get("_meta"));
+    let [version, capabilities] = match pick(meta, [mcp::META_VERSION, mcp::META_CAPABILITIES]) {
+        modern @ [Some(_), _] => modern,
+        _ if method == "initialize" => pick(params, ["protocolVersion", "capabilities"]),
+        _ => return None,
+    };
+    Some(Hash::of_parts(&[
+        &version.unwrap_or_default(),
+        b"\n",
+        &capabilities.unwrap_or_default(),
+    ]))
 }
 
 pub(crate) fn next_cursor(result: Json<'_>) -> Option<Json<'_>> {

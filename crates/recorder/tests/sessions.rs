@@ -2,66 +2,41 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 use mcp_receipt_core::{
-    GrantUse, Hash, State,
-    body::{Body, Definition, Side, Side::*},
-    drift::Drift,
+    Hash, State,
+    body::{Body, Side, Side::*},
 };
-use mcp_receipt_recorder::{Action, Forward, Journal, Packet, Recorder, Rules, View};
+use mcp_receipt_recorder::{Action, Entry, Forward, Packet, Recorder, Rules, Turn, View};
 use serde_json::{Value, json};
 
+/// Stands for a log, with no salts and no definitions.
 #[derive(Default)]
 struct Entries {
     written: Vec<Value>,
     full: bool,
 }
 
-#[derive(Default)]
-struct Unsalted(State);
-
-impl View for Unsalted {
-    fn time(&self) -> u64 {
-        0
-    }
-
-    fn drift(&self) -> &Drift {
-        self.0.drift()
-    }
-
-    fn grants(&self) -> &GrantUse {
-        self.0.grants()
-    }
-
-    fn commit_to(&self, _: &[u8], message: &Hash) -> Hash {
-        *message
-    }
-    fn tag(&self, value: &Hash) -> Hash {
-        *value
-    }
-}
-
-impl Journal for Entries {
-    fn define(&mut self, _: &Hash, _: &Definition) -> Result<(), String> {
-        Ok(())
-    }
-
-    fn consult<T>(&mut self, question: impl FnOnce(&dyn View) -> T) -> Result<T, String> {
-        Ok(question(&Unsalted::default()))
-    }
-
-    fn append_either<A: Body, B: Body>(
-        &mut self,
-        body: impl FnOnce(&dyn View) -> Result<A, B>,
-    ) -> Result<u64, String> {
-        if self.full {
-            return Err("the disk is full".into());
+impl Entries {
+    /// Returns the `seq` of the last.
+    fn write(&mut self, entries: &[Entry]) -> u64 {
+        for entry in entries {
+            match entry {
+                Entry::Call(body) => self.push(body),
+                Entry::Refusal(body) => self.push(body),
+                Entry::Result(body) => self.push(body),
+                Entry::Notice(body) => self.push(body),
+                Entry::Surface(body) => self.push(body),
+                Entry::OpenEnded(body) => self.push(body),
+                Entry::Close(body) => self.push(body),
+                Entry::Definition(_) => {}
+            }
         }
-        let (kind, mut entry) = match body(&Unsalted::default()) {
-            Ok(first) => (A::KIND, json!(first)),
-            Err(second) => (B::KIND, json!(second)),
-        };
-        entry["kind"] = kind.into();
+        self.written.len().saturating_sub(1) as u64
+    }
+
+    fn push<B: Body>(&mut self, body: &B) {
+        let mut entry = json!(body);
+        entry["kind"] = B::KIND.into();
         self.written.push(entry);
-        Ok(self.written.len() as u64 - 1)
     }
 }
 
@@ -79,12 +54,30 @@ impl Talk {
     }
 
     fn say(&mut self, from: Side, text: impl ToString) -> Action {
-        self.recorder
-            .step(
-                &Packet::parse(from, text.to_string().as_bytes()),
-                &mut self.entries,
-            )
-            .action
+        let text = text.to_string();
+        self.turn(&Packet::parse(from, text.as_bytes())).action()
+    }
+
+    fn turn<'a>(&mut self, packet: &'a Packet<'a>) -> Turn<'a> {
+        let log = State::default();
+        let view = View {
+            time: 0,
+            drift: log.drift(),
+            grants: log.grants(),
+            tag: &|value| *value,
+        };
+        let mut turn = self.recorder.begin(packet);
+        while let Some(message) = self.recorder.next(&mut turn) {
+            if self.entries.full {
+                self.recorder
+                    .failed(&mut turn, &message, "the disk is full");
+                continue;
+            }
+            let step = self.recorder.step(&message, &view);
+            let seq = self.entries.write(&step.entries);
+            self.recorder.committed(&mut turn, step, seq);
+        }
+        turn
     }
 
     #[track_caller]
@@ -98,7 +91,7 @@ impl Talk {
 
     /// Each entry as its kind and those of `fields` that it has.
     fn end(mut self, fields: &[&str]) -> Vec<String> {
-        self.recorder.close("done", &mut self.entries).unwrap();
+        self.entries.write(&self.recorder.close("done"));
         let line = |entry: &Value| {
             let values = fields
                 .iter()
@@ -505,7 +498,7 @@ fn a_call_whose_sync_failed_is_withdrawn() {
     let mut talk = Talk::new();
     let line = call(1, "a").to_string();
     let packet = Packet::parse(Host, line.as_bytes());
-    let step = talk.recorder.step(&packet, &mut talk.entries);
+    let step = talk.turn(&packet);
     assert!(step.needs_sync());
     talk.recorder.withdraw(&step);
     let action = Action::refusing(&packet, "no sync");

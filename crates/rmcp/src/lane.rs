@@ -1,16 +1,25 @@
 //! Carries messages one way through the session, in order.
 
-use std::sync::Arc;
+use std::{cell::RefCell, collections::VecDeque, sync::Arc};
 
-use mcp_receipt_host::{Forward, Message, Progress, Side};
+use mcp_receipt_host::{Action, Forward, Message, Side};
 use mcp_receipt_text::visible;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Error, Labels, Owned, blocking};
+use crate::{Error, Owned, blocking};
 
 /// So many messages that wait together share a sync.
 pub(crate) const BATCH: usize = 64;
+
+/// Put this in a request's extensions, and its receipt has these in the clear.
+#[derive(Clone, Debug, Default)]
+pub struct Labels {
+    /// Whom it is made for, in place of [`Config::principal`](crate::Config::principal).
+    pub principal: Option<String>,
+    /// The trace that it belongs to.
+    pub trace: Option<String>,
+}
 
 /// A message on its way, and whoever waits to hear that it went out.
 pub(crate) struct Parcel<M> {
@@ -30,10 +39,9 @@ impl<M> Parcel<M> {
 
     pub(crate) fn conclude(self, outcome: Result<(), Error>) {
         // The sender may have stopped waiting.
-        self.sent
-            .into_iter()
-            .zip([outcome])
-            .for_each(|(sent, outcome)| drop(sent.send(outcome)));
+        if let Some(sent) = self.sent {
+            drop(sent.send(outcome));
+        }
     }
 }
 
@@ -47,89 +55,99 @@ pub(crate) struct Lane<M, Reply> {
     pub(crate) inherit: fn(&mut M, &M),
 }
 
-impl<M: Serialize + DeserializeOwned, Reply: DeserializeOwned> Lane<M, Reply> {
+impl<M, Reply> Lane<M, Reply>
+where
+    M: Serialize + DeserializeOwned + Send + 'static,
+    Reply: DeserializeOwned + Send + 'static,
+{
     pub(crate) async fn run(self, mut source: mpsc::Receiver<Parcel<M>>) {
-        let mut waiting = Vec::new();
-        while source.recv_many(&mut waiting, BATCH).await > 0 {
-            while !waiting.is_empty() {
-                if let Err(error) = self.advance(&mut waiting).await {
-                    tracing::warn!("mcp-receipt dropped a message: {error}");
-                    waiting
-                        .drain(..waiting.len().min(1))
-                        .zip([error])
-                        .for_each(|(parcel, error)| parcel.conclude(Err(error)));
-                }
-            }
+        let lane = Arc::new(self);
+        let mut arrived = Vec::new();
+        while source.recv_many(&mut arrived, BATCH).await > 0 {
+            let parcels = std::mem::take(&mut arrived);
+            let lane = Arc::clone(&lane);
+            // A parcel that is dropped tells its sender that the transport is closed.
+            drop(blocking(move || lane.relay(parcels)).await);
         }
-        if self.from == Side::Server {
-            give_up_asking(self.session).await;
+        if lane.from == Side::Server {
+            give_up_asking(Arc::clone(&lane.session)).await;
         }
     }
 
-    async fn advance(&self, waiting: &mut Vec<Parcel<M>>) -> Result<(), Error> {
-        let encode =
-            |parcel: &Parcel<M>| Ok((serde_json::to_vec(&parcel.message)?, parcel.labels.clone()));
-        let encoded: Vec<(Vec<u8>, Labels)> = waiting
-            .iter()
-            .map(encode)
-            .collect::<Result<_, _>>()
-            .map_err(unusable)?;
-        let (session, from) = (Arc::clone(&self.session), self.from);
-        let progress = blocking(move || {
-            let messages = encoded.iter().map(|(bytes, Labels { principal, trace })| {
-                Message::from(bytes)
-                    .principal(principal.as_deref())
-                    .trace(trace.as_deref())
-            });
-            session.get().map(|session| session.advance(from, messages))
-        });
-        let actions = match progress.await?? {
-            Progress::Done(actions) => actions,
-            Progress::Ask(request) => {
-                let mut request = serde_json::from_slice(&request).map_err(unusable)?;
-                waiting
-                    .first()
-                    .inspect(|call| (self.inherit)(&mut request, &call.message));
-                let ((sent, outcome), session) = (oneshot::channel(), Arc::clone(&self.session));
-                tokio::spawn(async {
-                    if !matches!(outcome.await, Ok(Ok(()))) {
-                        give_up_asking(session).await;
-                    }
-                });
-                drop(
-                    self.onward
-                        .send(Parcel {
-                            sent: Some(sent),
-                            ..Parcel::new(request)
-                        })
-                        .await,
-                );
-                return Ok(());
-            }
-        };
-        let parcels: Vec<Parcel<M>> = waiting.drain(..actions.len()).collect();
-        for (parcel, action) in parcels.into_iter().zip(actions) {
-            action
-                .complaint
-                .iter()
-                .for_each(|complaint| tracing::warn!("mcp-receipt {}", visible(complaint)));
-            let reply = action
-                .reply
-                .and_then(|reply| serde_json::from_slice(&reply).ok());
-            if let Some((reply, back)) = reply.zip(self.back.upgrade()) {
-                drop(back.send(Parcel::new(reply)).await);
-            }
-            // A parcel that is dropped tells its sender that the transport is closed.
-            match action.forward {
-                Forward::Unchanged => drop(self.onward.send(parcel).await),
-                Forward::Replaced(bytes) => match serde_json::from_slice(&bytes) {
-                    Ok(message) => drop(self.onward.send(Parcel { message, ..parcel }).await),
-                    Err(error) => parcel.conclude(Err(unusable(error))),
-                },
-                Forward::Nothing | Forward::Stray => parcel.conclude(Ok(())),
+    /// It blocks, on the log and on a receiver that is slow.
+    fn relay(&self, parcels: Vec<Parcel<M>>) -> Result<(), Error> {
+        let session = self.session.get()?;
+        let mut encoded = Vec::new();
+        let waiting = RefCell::new(VecDeque::new());
+        for parcel in parcels {
+            match serde_json::to_vec(&parcel.message) {
+                Ok(bytes) => {
+                    encoded.push((bytes, parcel.labels.clone()));
+                    waiting.borrow_mut().push_back(parcel);
+                }
+                Err(error) => parcel.conclude(Err(unusable(error))),
             }
         }
+        let messages = Vec::from_iter(encoded.iter().map(|(bytes, labels)| {
+            Message::from(bytes)
+                .principal(labels.principal.as_deref())
+                .trace(labels.trace.as_deref())
+        }));
+        let ask = |request: Vec<u8>| self.ask(&request, waiting.borrow().front());
+        session.relay(self.from, &messages, ask, |_, action| {
+            if let Some(parcel) = waiting.borrow_mut().pop_front() {
+                self.act(parcel, action);
+            }
+        });
+        if self.from == Side::Host {
+            session.ask_ahead(ask);
+        }
         Ok(())
+    }
+
+    /// Sends a request of the session's own, for the `call` that needs it.
+    fn ask(&self, request: &[u8], call: Option<&Parcel<M>>) -> bool {
+        let Ok(mut request) = serde_json::from_slice(request) else {
+            return false;
+        };
+        if let Some(call) = call {
+            (self.inherit)(&mut request, &call.message);
+        }
+        let (sent, outcome) = oneshot::channel();
+        let session = Arc::clone(&self.session);
+        // Apart, since an HTTP transport's sending may take as long as the answer.
+        tokio::spawn(async {
+            if !matches!(outcome.await, Ok(Ok(()))) {
+                give_up_asking(session).await;
+            }
+        });
+        self.onward
+            .blocking_send(Parcel {
+                sent: Some(sent),
+                ..Parcel::new(request)
+            })
+            .is_ok()
+    }
+
+    fn act(&self, parcel: Parcel<M>, action: Action) {
+        if let Some(complaint) = &action.complaint {
+            tracing::warn!("mcp-receipt {}", visible(complaint));
+        }
+        if let Some(reply) = action
+            .reply
+            .and_then(|reply| serde_json::from_slice(&reply).ok())
+            && let Some(back) = self.back.upgrade()
+        {
+            drop(back.blocking_send(Parcel::new(reply)));
+        }
+        match action.forward {
+            Forward::Unchanged => drop(self.onward.blocking_send(parcel)),
+            Forward::Replaced(bytes) => match serde_json::from_slice(&bytes) {
+                Ok(message) => drop(self.onward.blocking_send(Parcel { message, ..parcel })),
+                Err(error) => parcel.conclude(Err(unusable(error))),
+            },
+            Forward::Nothing | Forward::Stray => parcel.conclude(Ok(())),
+        }
     }
 }
 
@@ -138,5 +156,6 @@ async fn give_up_asking(session: Arc<Owned>) {
 }
 
 fn unusable(error: serde_json::Error) -> Error {
+    tracing::warn!("mcp-receipt dropped a message: {error}");
     Error::Transport(error.into())
 }

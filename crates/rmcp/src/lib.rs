@@ -24,6 +24,7 @@ mod transport;
 
 use std::io;
 
+pub use lane::Labels;
 pub use mcp_receipt_host::{self as host, Config};
 use mcp_receipt_host::{Log, Session};
 use rmcp::{
@@ -31,7 +32,7 @@ use rmcp::{
     service::ServiceRole,
     transport::{IntoTransport, TokioChildProcess},
 };
-pub use transport::{Labels, Receipted};
+pub use transport::Receipted;
 
 /// Why a session could not start or end, or a message could not be sent.
 #[derive(Debug, thiserror::Error)]

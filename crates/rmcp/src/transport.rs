@@ -14,17 +14,8 @@ use tokio::{
 
 use crate::{
     Error, Owned, blocking,
-    lane::{BATCH, Lane, Parcel},
+    lane::{BATCH, Labels, Lane, Parcel},
 };
-
-/// Put this in a request's extensions, and its receipt has these in the clear.
-#[derive(Clone, Debug, Default)]
-pub struct Labels {
-    /// Whom it is made for, in place of [`Config::principal`](crate::Config::principal).
-    pub principal: Option<String>,
-    /// The trace that it belongs to.
-    pub trace: Option<String>,
-}
 
 /// A transport whose every message goes through a session first. Closing it ends that session.
 pub struct Receipted<R: ServiceRole> {
@@ -36,20 +27,19 @@ pub struct Receipted<R: ServiceRole> {
 impl<R: ServiceRole> Receipted<R> {
     /// Without a transport, the session refuses all.
     pub(crate) fn new(inner: Option<impl Transport<R> + 'static>, session: Owned) -> Self {
-        let (session, own) = (
-            Arc::new(session),
-            if R::IS_CLIENT {
-                Side::Host
-            } else {
-                Side::Server
-            },
-        );
+        let session = Arc::new(session);
+        let own = if R::IS_CLIENT {
+            Side::Host
+        } else {
+            Side::Server
+        };
         let (outgoing, mut queued) = mpsc::unbounded_channel();
-        let ((to_peer, for_peer), (to_sdk, incoming)) =
-            (mpsc::channel(BATCH), mpsc::channel(BATCH));
-        let ((sent, from_sdk), (received, from_peer)) =
-            (mpsc::channel(BATCH), mpsc::channel(BATCH));
-        let (to_sdk_weak, to_peer_weak) = (to_sdk.downgrade(), to_peer.downgrade());
+        let (to_peer, for_peer) = mpsc::channel(BATCH);
+        let (to_sdk, incoming) = mpsc::channel(BATCH);
+        let (sent, from_sdk) = mpsc::channel(BATCH);
+        let (received, from_peer) = mpsc::channel(BATCH);
+        let to_sdk_weak = to_sdk.downgrade();
+        let to_peer_weak = to_peer.downgrade();
         let out = Lane {
             session: Arc::clone(&session),
             from: own,
@@ -101,7 +91,8 @@ async fn carry<R: ServiceRole>(
         return Ok(());
     };
     // First polled in the order that they come, unlike tasks.
-    let (mut received, mut sends) = (Some(received), FuturesUnordered::new());
+    let mut sends = FuturesUnordered::new();
+    let mut received = Some(received);
     loop {
         // Room first, so that a slow reader slows the peer and never stops our sending.
         let receive = async {
@@ -114,11 +105,16 @@ async fn carry<R: ServiceRole>(
             Some(())
         };
         tokio::select! {
-            arrived = receive, if received.is_some() => received = received.filter(|_| arrived.is_some()),
+            arrived = receive, if received.is_some() => {
+                if arrived.is_none() {
+                    received = None;
+                }
+            }
             Some(()) = sends.next() => {}
             parcel = for_peer.recv() => {
                 let Some(Parcel { message, labels, sent }) = parcel else { break };
-                let (sending, rest) = (inner.send(message), Parcel { message: (), labels, sent });
+                let sending = inner.send(message);
+                let rest = Parcel { message: (), labels, sent };
                 sends.push(async { rest.conclude(sending.await.map_err(|error| Error::Transport(error.into()))) });
             }
         }

@@ -1,120 +1,238 @@
 //! Records the start of a session, and settles what it enforces.
 
+use std::{collections::HashSet, sync::Arc};
+
 use mcp_receipt_core::{
-    Hash, Manifest,
+    Hash, Manifest, PartKind,
     body::{self, Circumstances, Definition, Enclosure},
     drift::Standing,
 };
 use mcp_receipt_grant::{Decision, Denial, Grant, Policy, Situation, Use};
 use mcp_receipt_identity::Identity;
-use mcp_receipt_ledger::Page;
-use mcp_receipt_recorder::{Objection, Rules};
+use mcp_receipt_ledger::{Page, Payloads};
+use mcp_receipt_recorder::{Objection, Recorder, Rules};
 use mcp_receipt_text::saved;
 
-use super::{GrantSource, SessionOptions, sandbox::keep_out};
-use crate::{Error, Log, SyncMode, journal::define};
+use super::{
+    attempts::Attempts,
+    commit::define,
+    endpoint::Endpoint,
+    open::{Open, Setup},
+    options::{GrantSource, Sandbox, Server, SessionOptions},
+    reach,
+    watch::Watch,
+};
+use crate::{Error, Log, SyncMode};
 
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_VARIABLES: usize = 1000;
 
-/// Writes the `session` entry, and returns its `seq` and the server's name. `code` is what the
-/// digest stands for and why that is partial, unless it is asserted.
+/// Writes the `session` entry. Also returns why the server must not start, if it mustn't.
 pub(super) fn begin(
     log: &Log,
-    (digest, code): (Hash, Option<(Manifest, Vec<String>)>),
-    server: Option<&Identity>,
+    server: Server,
+    options: SessionOptions,
+) -> Result<(Open, Option<String>), Error> {
+    let (manifest, partial) = server.code().unzip();
+    let mut entry = body::Session {
+        server: server.digest(),
+        partial: partial.unwrap_or_default(),
+        asserted: manifest.is_none(),
+        reencoded: options.reencoded,
+        unsynced: log.mode() == SyncMode::Never,
+        blocking: options.block,
+        kept: options.keep_payloads,
+        ..body::Session::default()
+    };
+    let identity = match server {
+        Server::Identified(identity) => Some(*identity),
+        _ => None,
+    };
+    name(log, &options, identity.as_ref(), &mut entry)?;
+    if let Some(sandbox) = &options.sandbox {
+        entry.sandbox = Some(enclosure(sandbox, identity.as_ref())?);
+    }
+    let grant = grant(log, &options, &mut entry)?;
+    let seq = record(
+        log,
+        &mut entry,
+        manifest.as_ref(),
+        identity.as_ref(),
+        grant.as_ref(),
+    )?;
+
+    let store = || log.write(|page| Ok(Payloads::at(log.home().folder(), page.origin())));
+    let payloads = options.keep_payloads.then(store).transpose()?;
+    let setup = Setup {
+        log: log.clone(),
+        seq,
+        name: entry.name,
+        grant,
+        payloads,
+        options,
+    };
+    let rules = rules(&setup, entry.barred.as_deref())?;
+    let obstacle = rules
+        .barred
+        .as_ref()
+        .map(|objection| objection.reason().to_owned());
+    let is_observed = !matches!(setup.options.sandbox, None | Some(Sandbox::Own(_)));
+    let open = Open {
+        setup: Arc::new(setup),
+        recorder: Recorder::new(seq, entry.server, rules),
+        watch: if obstacle.is_none() {
+            identity.map(Watch::new)
+        } else {
+            None
+        },
+        endpoint: manifest.filter(Manifest::is_remote).map(Endpoint::new),
+        attempts: is_observed.then(|| Attempts::new(log, seq)),
+        // Otherwise the server first gets its chance to say what version it is.
+        has_news: obstacle.is_some(),
+        announced: HashSet::new(),
+    };
+    Ok((open, obstacle))
+}
+
+/// Enters the name that was given, or else the one that the command first had.
+fn name(
+    log: &Log,
     options: &SessionOptions,
-) -> Result<(u64, String, Rules), Error> {
-    let (name, command) = match (&options.name, server) {
-        (Some(name), _) => (name.clone(), None),
+    identity: Option<&Identity>,
+    entry: &mut body::Session,
+) -> Result<(), Error> {
+    match (&options.name, identity) {
+        (Some(name), _) => entry.name.clone_from(name),
+        (None, Some(identity)) => log.write(|page| {
+            let command = page.tag(&identity.circumstances().command);
+            let earlier = page.drift().derived_name(&command);
+            entry.name = earlier.map_or_else(|| identity.name(), str::to_owned);
+            entry.command = Some(command);
+            Ok(())
+        })?,
         (None, None) => {
             return Err(Error::Request(
                 "a server that is no local command needs a name".to_owned(),
             ));
         }
-        (None, Some(server)) => log.write(|page| {
-            let command = page.tag(&server.circumstances().command);
-            Ok((
-                page.drift()
-                    .derived_name(&command)
-                    .map_or_else(|| server.name(), str::to_owned),
-                Some(command),
-            ))
-        })?,
-    };
-    if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+    }
+    if !(1..=MAX_NAME_BYTES).contains(&entry.name.len()) {
         return Err(Error::Request(format!(
             "a server's name has 1 to {MAX_NAME_BYTES} bytes"
         )));
     }
-    let sandbox = options
-        .sandbox
-        .as_ref()
-        .map(|sandbox| sandbox.check(server))
-        .transpose()?;
-    let (policy, mut barred) = match options
-        .grant
-        .as_ref()
-        .map(|source| {
-            admit(log, source, sandbox.as_ref()).and_then(|policy| keep_out(log, options, policy))
-        })
-        .transpose()
-    {
-        Ok(policy) => (policy, None),
-        Err(error) => (None, Some(error.to_string())),
+    Ok(())
+}
+
+fn enclosure(sandbox: &Sandbox, identity: Option<&Identity>) -> Result<Enclosure, Error> {
+    if let Sandbox::Own(enclosure) = sandbox {
+        return Ok(enclosure.clone());
+    }
+    let is_local = |server: &Identity| {
+        server
+            .manifest()
+            .parts
+            .iter()
+            .all(|part| part.kind != PartKind::Image)
     };
-    policy
-        .iter()
-        .try_for_each(|policy| log.note_revocation(policy))?;
+    if !identity.is_some_and(is_local) {
+        let why = "only a server that runs as a local process can be observed or confined; \
+            a container has its own flags for that";
+        return Err(Error::Request(why.to_owned()));
+    }
+    let enclosure = mcp_receipt_sandbox::check(!matches!(sandbox, Sandbox::Observe))?;
+    Ok(Enclosure {
+        audit: matches!(sandbox, Sandbox::Audit(..)),
+        ..enclosure
+    })
+}
 
-    let seq = log.write(|page| {
-        let now = Situation {
-            server: &name,
-            digest,
-            time: page.time(),
-            used: page.grants(),
-        };
-        if let Some(Decision::Denied(lapse)) =
-            policy.as_ref().map(|policy| policy.decide(&Use::Any, &now))
-        {
-            let or = if matches!(lapse, Denial::Server(_)) {
-                "give it that --name, or "
-            } else {
-                ""
-            };
-            barred = Some(format!(
-                "{lapse}; {or}make another with `mcp-receipt grant issue`"
-            ));
+/// Enters the grant, or else why it can't be used.
+fn grant(
+    log: &Log,
+    options: &SessionOptions,
+    entry: &mut body::Session,
+) -> Result<Option<Policy>, Error> {
+    let Some(source) = &options.grant else {
+        return Ok(None);
+    };
+    let admitted = admit(log, source, entry.sandbox.as_ref()).and_then(|policy| {
+        if let Some(Sandbox::Own(_)) = options.sandbox {
+            reach::check_for_own_sandbox(log, &policy)?;
         }
-        let (manifest, partial) = code.unzip();
-        if let Some(manifest) = &manifest {
-            define(page, &digest, &Definition::Code(manifest.clone()))?;
+        Ok(policy)
+    });
+    match admitted {
+        Ok(policy) => {
+            log.note_revocation(&policy)?;
+            entry.grant = Some(policy.record().clone());
+            Ok(Some(policy))
         }
-        page.push(&body::Session {
-            name: name.clone(),
-            server: digest,
-            partial: partial.unwrap_or_default(),
-            asserted: manifest.is_none(),
-            reencoded: options.reencoded,
-            unsynced: log.mode() == SyncMode::Never,
-            blocking: options.block,
-            kept: options.keep_payloads,
-            command,
-            started: server
-                .map(|server| started(server, page))
-                .unwrap_or_default(),
-            grant: policy.as_ref().map(|policy| policy.record().clone()),
-            sandbox: sandbox.clone(),
-            barred: barred.clone(),
-        })
-    })?;
+        Err(error) => {
+            entry.barred = Some(error.to_string());
+            Ok(None)
+        }
+    }
+}
 
+/// Completes `entry` under the log's lock, writes it, and returns its `seq`.
+fn record(
+    log: &Log,
+    entry: &mut body::Session,
+    manifest: Option<&Manifest>,
+    identity: Option<&Identity>,
+    grant: Option<&Policy>,
+) -> Result<u64, Error> {
+    log.write(|page| {
+        if let Some(grant) = grant {
+            entry.barred = lapse(grant, &entry.name, entry.server, page);
+        }
+        if let Some(identity) = identity {
+            entry.started = started(identity, page);
+        }
+        if let Some(manifest) = manifest {
+            define(page, &entry.server, &Definition::Code(manifest.clone()))?;
+        }
+        page.push(entry)
+    })
+}
+
+/// Why a sound grant is not in force for this server, if it isn't.
+fn lapse(grant: &Policy, server: &str, digest: Hash, page: &Page<'_, '_>) -> Option<String> {
+    let now = Situation {
+        server,
+        digest,
+        time: page.time(),
+        used: page.grants(),
+    };
+    let Decision::Denied(lapse) = grant.decide(&Use::Any, &now) else {
+        return None;
+    };
+    let or = if matches!(lapse, Denial::Server(_)) {
+        "give it that --name, or "
+    } else {
+        ""
+    };
+    Some(format!(
+        "{lapse}; {or}make another with `mcp-receipt grant issue`"
+    ))
+}
+
+fn rules(setup: &Setup, barred: Option<&str>) -> Result<Rules, Error> {
     let mut rules = Rules::default();
-    rules.barred = barred.as_deref().map(Objection::unusable_grant);
-    if options.block {
-        let advice = log.advice(&name);
-        log.write(|page| {
-            match page.drift().standing(seq).filter(Standing::accepts_code) {
+    rules.barred = barred.map(Objection::unusable_grant);
+    rules.grant = setup
+        .grant
+        .clone()
+        .map(|policy| (policy, setup.name.clone()));
+    if setup.options.block {
+        let advice = setup.log.advice(&setup.name);
+        setup.log.write(|page| {
+            match page
+                .drift()
+                .standing(setup.seq)
+                .filter(Standing::accepts_code)
+            {
                 Some(standing) => rules.read_first_sight(standing),
                 None => {
                     _ = rules
@@ -126,8 +244,7 @@ pub(super) fn begin(
         })?;
         rules.block = Some(advice);
     }
-    rules.grant = policy.map(|policy| (policy, name.clone()));
-    Ok((seq, name, rules))
+    Ok(rules)
 }
 
 /// The policy of a grant, if it is sound and trusted, and all of it can be enforced.
@@ -164,7 +281,8 @@ fn admit(log: &Log, source: &GrantSource, sandbox: Option<&Enclosure>) -> Result
 
 /// How `server` is started, with what may be secret replaced by tags.
 fn started(server: &Identity, page: &Page<'_, '_>) -> Circumstances {
-    let (circumstances, adjusted) = (server.circumstances(), server.options());
+    let circumstances = server.circumstances();
+    let adjusted = server.options();
     Circumstances {
         runtime: circumstances.runtime.clone(),
         interpreter: circumstances

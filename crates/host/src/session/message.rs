@@ -81,10 +81,14 @@ impl<'a> Message<'a> {
 
     /// `principal` is the session's own.
     pub(super) fn parse(&self, from: Side, principal: Option<&str>) -> Packet<'a> {
-        let principal = self.principal.or(principal.filter(|_| from == Side::Host));
+        let principal = match from {
+            Side::Host => self.principal.or(principal),
+            Side::Server => self.principal,
+        };
         let mut packet = Packet::parse(from, self.bytes).labelled(principal, self.trace);
-        (packet.scope, packet.is_own, packet.is_misrouted) =
-            (self.scope, self.is_own, self.is_misrouted);
+        packet.scope = self.scope;
+        packet.is_own = self.is_own;
+        packet.is_misrouted = self.is_misrouted;
         packet
     }
 }

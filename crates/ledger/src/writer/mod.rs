@@ -63,7 +63,12 @@ pub struct Page<'a, 's> {
     secret: &'a Secret,
 }
 
-impl Page<'_, '_> {
+impl<'s> Page<'_, 's> {
+    /// Where its entries go.
+    pub fn draft(&mut self) -> &mut Draft<'s> {
+        self.draft
+    }
+
     /// Adds an entry and returns its `seq`.
     pub fn push(&mut self, body: &impl Body) -> Result<u64, Error> {
         Ok(self.draft.push(body)?)

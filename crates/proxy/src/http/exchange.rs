@@ -3,13 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use mcp_receipt_host::{Action, Forward, Message, Progress, Session, Side, Ticket};
+use mcp_receipt_host::{Action, Forward, Message, Session, Side, Ticket};
 use mcp_receipt_json::canonical;
 use mcp_receipt_recorder::Envelope;
 use reqwest::{
     Method, StatusCode,
     header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
 };
+use tokio::{sync::mpsc, time::timeout};
 
 use super::{
     blocking,
@@ -23,6 +24,9 @@ pub(super) const CLOSED_EARLY: &str =
     "got no response: the server closed the stream first; the call may have run";
 const LISTING_LIMIT: Duration = Duration::from_secs(10);
 const QUOTED_BYTES: usize = 300;
+
+/// Sends a request of the session's own.
+type Ask<'a> = &'a mut dyn FnMut(Vec<u8>) -> bool;
 
 #[derive(Clone)]
 pub(super) struct Exchange {
@@ -76,31 +80,51 @@ impl Exchange {
         &self,
         body: &Bytes,
         mark: fn(Message<'_>) -> Message<'_>,
-        mut listed: impl FnMut(StatusCode, &[u8]),
+        listed: impl FnMut(StatusCode, &[u8]),
     ) -> Option<Action> {
-        loop {
-            let (session, scope, body) = (Arc::clone(&self.session), self.scope, body.clone());
-            match blocking(move || {
-                session.advance(Side::Host, [mark(Message::from(&body).scope(scope))])
-            })
+        let body = body.clone();
+        let scope = self.scope;
+        let relay = move |session: &Session, ask: Ask<'_>| {
+            let mut ruled = None;
+            let message = mark(Message::from(&body).scope(scope));
+            session.relay(Side::Host, &[message], ask, |_, action| {
+                ruled = Some(action)
+            });
+            ruled
+        };
+        self.carrying_requests(relay, listed)
             .await
-            {
-                Progress::Done(mut actions) => return actions.pop().inspect(complain),
-                Progress::Ask(request) => {
-                    let listing = tokio::time::timeout(
-                        LISTING_LIMIT,
-                        self.converse(request.into(), &mut listed),
-                    );
-                    if let Err(why) = listing
-                        .await
-                        .unwrap_or(Err("got no list within 10 s".to_owned()))
-                    {
-                        say(&format!("mcp-receipt {why}"));
-                        self.with_session(Session::give_up_asking).await;
-                    }
+            .inspect(complain)
+    }
+
+    /// Has the session read the server's lists, if the host's greeting has just gone on.
+    pub(super) async fn ask_ahead(&self, listed: impl FnMut(StatusCode, &[u8])) {
+        self.carrying_requests(|session, ask| session.ask_ahead(ask), listed)
+            .await;
+    }
+
+    /// Does `work` on a thread that may block, and meanwhile carries its requests to the server.
+    async fn carrying_requests<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Session, Ask<'_>) -> T + Send + 'static,
+        mut listed: impl FnMut(StatusCode, &[u8]),
+    ) -> T {
+        let (asks, mut requests) = mpsc::unbounded_channel::<Vec<u8>>();
+        let working = self
+            .with_session(move |session| work(session, &mut |request| asks.send(request).is_ok()));
+        let carrying = async {
+            while let Some(request) = requests.recv().await {
+                let listing = timeout(LISTING_LIMIT, self.converse(request.into(), &mut listed));
+                if let Err(why) = listing
+                    .await
+                    .unwrap_or(Err("got no list within 10 s".to_owned()))
+                {
+                    say(&format!("mcp-receipt {why}"));
+                    self.with_session(Session::give_up_asking).await;
                 }
             }
-        }
+        };
+        tokio::join!(working, carrying).0
     }
 
     pub(super) async fn post(

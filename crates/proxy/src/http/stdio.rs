@@ -251,7 +251,10 @@ impl Client {
             Err(why) => Err(why),
         };
         match outcome {
-            Ok(()) if outline.method == INITIALIZED => self.start_listening(),
+            Ok(()) if outline.method == INITIALIZED => {
+                self.start_listening();
+                self.exchange().ask_ahead(|_, _| {}).await;
+            }
             Ok(()) => {}
             Err(why) if ticket.is_empty() => say(&format!("mcp-receipt {why}")),
             Err(why) => {

@@ -4,9 +4,9 @@ use mcp_receipt_core::body::{Side, item_called};
 use mcp_receipt_grant::Kind;
 use mcp_receipt_json::Json;
 
-use super::{Recorder, Ruling};
+use super::Recorder;
 use crate::{
-    Journal,
+    Entry, View,
     envelope::{Invocation, Packet, Shape},
     mcp,
     surface::{self, List},
@@ -22,7 +22,9 @@ pub(super) struct Inquirer {
     listing: Option<OwnListing>,
     requests: u64,
     /// The listings that were begun since the host's last request was judged.
-    pub(super) begun: u32,
+    begun: u32,
+    /// The host has ended its handshake.
+    is_greeted: bool,
     /// The lists that are still to be read at first sight.
     unread: Vec<&'static List>,
 }
@@ -33,6 +35,14 @@ impl Inquirer {
             unread: first_sight.to_vec(),
             ..Self::default()
         }
+    }
+
+    pub(super) fn note_request(&mut self) {
+        self.begun = 0;
+    }
+
+    pub(super) fn note_greeting(&mut self) {
+        self.is_greeted = true;
     }
 
     /// A server that doesn't answer must not hold up the host once more for each list.
@@ -61,15 +71,15 @@ enum Progress {
 pub enum Inquiry {
     /// Nothing.
     Done,
-    /// Make the journal durable, send this request to the server, and ask again.
+    /// Record this request as [`Packet::own`], send it to the server, and ask again.
     Send(Vec<u8>),
     /// Ask again once the server's next message has been stepped.
     Waiting,
 }
 
 impl Recorder {
-    /// Whether [`inquire`](Self::inquire) might have something to do for this packet.
-    pub fn would_inquire(&self, packet: &Packet<'_>) -> bool {
+    /// Whether [`inquire`](Self::inquire) might have something to do.
+    pub fn would_inquire(&self, packet: Option<&Packet<'_>>) -> bool {
         self.wanted(packet).is_some()
     }
 
@@ -77,7 +87,9 @@ impl Recorder {
     ///
     /// A host may also call a tool without listing first. The recorder then asks for the list,
     /// if it must know whether the tool has changed, or has the arguments that a grant bounds.
-    pub fn inquire(&mut self, packet: &Packet<'_>, journal: &mut impl Journal) -> Inquiry {
+    ///
+    /// `packet` is the host's next, if there is one.
+    pub fn inquire(&mut self, packet: Option<&Packet<'_>>, view: &View<'_>) -> Inquiry {
         if let Some(OwnListing {
             progress: Progress::Awaiting,
             ..
@@ -85,7 +97,7 @@ impl Recorder {
         {
             return Inquiry::Waiting;
         }
-        self.skip_lists_past_first_sight(journal);
+        self.skip_lists_past_first_sight(view);
         let listing = self.inquirer.listing.take();
         let Some((list, params)) = self.wanted(packet) else {
             return Inquiry::Done;
@@ -110,16 +122,6 @@ impl Recorder {
         };
         self.inquirer.requests += 1;
         let request = list_request(self.inquirer.requests, list, cursor, params);
-        let own = Packet::own(&request, packet.scope);
-        let goes_on = |ruling: Ruling<'_>| ruling.forward.is_some();
-        if !own
-            .messages
-            .iter()
-            .all(|message| goes_on(self.rule(&own, message, journal)))
-        {
-            self.inquirer.give_up_first_sight();
-            return Inquiry::Done;
-        }
         self.inquirer.listing = Some(OwnListing {
             list,
             pages: pages + 1,
@@ -134,12 +136,28 @@ impl Recorder {
         self.rules.filters()
     }
 
-    /// Stops waiting for a server that doesn't answer. A late answer still counts.
+    /// Stops waiting, for a request that wasn't recorded or synced. A late answer still counts.
     pub fn abandon_inquiry(&mut self) {
         self.inquirer.give_up_first_sight();
         if let Some(own) = self.inquirer.listing.take() {
             self.surfaces.seen.remove(own.list);
         }
+    }
+
+    /// The same for a server that stays silent. Returns the entry by which that uses up first sight
+    /// of the list, as an error would, so that no later session waits for it again.
+    pub fn time_out_inquiry(&mut self, view: &View<'_>) -> Vec<Entry> {
+        let list = self.inquirer.listing.as_ref().map(|own| own.list);
+        let inquiries = self.open.values().filter(|call| call.is_inquiry());
+        let asked = inquiries
+            .filter_map(|call| call.asked)
+            .find(|asked| Some(asked.list) == list);
+        let entries = asked.map(|asked| {
+            self.surfaces
+                .record_failure(self.session, asked, view.drift)
+        });
+        self.abandon_inquiry();
+        entries.unwrap_or_default()
     }
 
     pub(super) fn inquiry_answered(&mut self, result: Option<Json<'_>>) {
@@ -163,38 +181,31 @@ impl Recorder {
     }
 
     /// Another session may have seen a list meanwhile, or someone may have approved the server.
-    fn skip_lists_past_first_sight(&mut self, journal: &mut impl Journal) {
-        let (session, unread) = (self.session, &mut self.inquirer.unread);
-        if unread.is_empty() {
-            return;
-        }
-        // If the log fails, so does the request that comes next.
-        let _ = journal.consult(|view| {
-            let standing = view.drift().standing(session);
-            unread.retain(|list| {
-                standing.is_some_and(|standing| standing.has_first_sight(list.method))
-            });
-        });
+    fn skip_lists_past_first_sight(&mut self, view: &View<'_>) {
+        let standing = view.drift.standing(self.session);
+        let has_first_sight =
+            |list: &&List| standing.is_some_and(|standing| standing.has_first_sight(list.method));
+        self.inquirer.unread.retain(has_first_sight);
     }
 
-    /// The list to ask for before `packet` is judged, with the parameters of the request in it.
-    fn wanted<'a>(&self, packet: &Packet<'a>) -> Option<(&'static List, Option<Json<'a>>)> {
-        if packet.from != Side::Host || packet.is_own || self.rules.barred.is_some() {
+    /// The list to ask for now, with the parameters of the request in `packet` that needs it.
+    fn wanted<'a>(&self, packet: Option<&Packet<'a>>) -> Option<(&'static List, Option<Json<'a>>)> {
+        if self.rules.barred.is_some() {
             return None;
         }
-        let requests = || {
-            packet
-                .messages
-                .iter()
-                .filter_map(|message| match &message.shape {
-                    Shape::Call(invocation) => Some((message.id, invocation)),
-                    _ => None,
-                })
+        let Some(packet) = packet else {
+            let list = self.unread(&Invocation::default())?;
+            return self.inquirer.is_greeted.then_some((list, None));
         };
-        let unread = requests()
-            .find_map(|(id, request)| Some((id.and(self.unread(request))?, request.params)));
-        unread.or_else(|| {
-            requests().find_map(|(_, request)| Some((self.unlisted(request)?, request.params)))
+        if packet.from != Side::Host || packet.is_own {
+            return None;
+        }
+        packet.messages.iter().find_map(|message| {
+            let (Shape::Call(request), Some(_)) = (&message.shape, message.id) else {
+                return None;
+            };
+            let list = self.unread(request).or_else(|| self.unlisted(request))?;
+            Some((list, request.params))
         })
     }
 
@@ -222,21 +233,14 @@ impl Recorder {
         (!self.surfaces.current.contains(list)).then_some(list)
     }
 
-    fn needs_definition(&self, invocation: &Invocation<'_>) -> bool {
-        let tool = invocation
-            .name
-            .as_deref()
-            .filter(|_| invocation.method == "tools/call");
-        self.rules.block.is_some()
-            || self
-                .rules
-                .grant
-                .as_ref()
-                .zip(tool)
-                .is_some_and(|((policy, _), tool)| {
-                    policy.bounded_arguments(tool).next().is_some()
-                        && policy.names(Kind::Tools, tool)
-                })
+    fn needs_definition(&self, request: &Invocation<'_>) -> bool {
+        match (&self.rules.grant, &request.name) {
+            _ if self.rules.block.is_some() => true,
+            (Some((policy, _)), Some(tool)) if request.method == "tools/call" => {
+                policy.bounded_arguments(tool).next().is_some() && policy.names(Kind::Tools, tool)
+            }
+            _ => false,
+        }
     }
 }
 

@@ -1,63 +1,57 @@
-//! Pairs requests with responses, and decides what may pass.
+//! The state of one session, and the way of a message through it.
+//!
+//! [`next`](Recorder::next) sorts a message, [`step`](Recorder::step) decides it and changes
+//! nothing, and [`committed`](Recorder::committed) or [`failed`](Recorder::failed) moves on.
 
+mod enforcement;
 mod inquiry;
 mod notifications;
+mod refusals;
+mod requests;
 mod responses;
-mod rules;
+mod step;
 mod tickets;
+mod turn;
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, HashMap},
-};
+use std::collections::{BTreeMap, HashMap};
 
+use enforcement::Declared;
 use inquiry::Inquirer;
 pub use inquiry::Inquiry;
 use mcp_receipt_core::{
     Hash,
-    body::{Call, CallResult, Close, Notice, Outcome, Refusal, Side},
+    body::{Close, Outcome, Side},
 };
-use rules::Declared;
-pub use rules::{Objection, Rules};
-pub use tickets::Ticket;
+use step::Effect;
+pub use step::Step;
+use turn::{Case, Ruling};
+pub use turn::{Pending, Turn};
 
 use crate::{
-    Action, Forward, Journal, View,
-    envelope::{Id, IdKey, Invocation, Message, Packet, Shape},
+    Entry, Packet, Rules, View,
+    envelope::{Shape, Slot},
     mcp,
     recent::Recent,
-    reply::{self, INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR},
     surface::{Asked, Surfaces},
 };
-
-const MAX_OPEN_CALLS: usize = 65_536;
-
-/// Each side numbers its requests by itself.
-type Slot = (Side, IdKey);
 
 /// The state of one session.
 #[derive(Debug, Default)]
 pub struct Recorder {
     session: u64,
     server: Hash,
+    rules: Rules,
     open: HashMap<Slot, OpenCall>,
     /// Calls to which a response may still come, late or again.
-    ended: Recent<Slot, Ended>,
+    ended: Recent<Slot, EndedCall>,
     /// The calls that started tasks or asked for another round, by hashed id or state.
     tasks: Recent<Hash, u64>,
     rounds: Recent<Hash, u64>,
     surfaces: Surfaces,
-    rules: Rules,
     inquirer: Inquirer,
     declared: Declared,
-    /// Those of the packet in hand, and its number.
-    labels: [Option<String>; 2],
-    scope: u64,
     packets: u64,
-    has_answered: bool,
-    may_have_drifted: bool,
-    /// A listing is under way, or was broken off.
-    has_untold_page: bool,
+    /// The messages that got no entry, by sort.
     counted: BTreeMap<&'static str, u64>,
 }
 
@@ -74,76 +68,11 @@ struct OpenCall {
     packet: u64,
 }
 
-impl OpenCall {
-    /// Whether the recorder sent it to see a list. A proxy's own greeting is no inquiry.
-    fn is_inquiry(&self) -> bool {
-        self.is_own && self.asked.is_some() && self.method != "initialize"
-    }
-}
-
 #[derive(Clone, Copy, Debug)]
-struct Ended {
+struct EndedCall {
     call: u64,
     asked: Option<Asked>,
     was_answered: bool,
-}
-
-/// The recorder's decision on one packet.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Step {
-    /// What to do, once the journal is durable if [`needs_sync`](Self::needs_sync).
-    pub action: Action,
-    opened: Vec<Slot>,
-}
-
-impl Step {
-    /// Whether a call was recorded, which must not go on before its entry is durable.
-    pub fn needs_sync(&self) -> bool {
-        !self.opened.is_empty()
-    }
-}
-
-/// The decision on one message.
-#[derive(Default)]
-struct Ruling<'a> {
-    forward: Option<Cow<'a, [u8]>>,
-    reply: Option<Vec<u8>>,
-    complaint: Option<String>,
-    opened: Option<Slot>,
-}
-
-impl<'a> Ruling<'a> {
-    fn pass(message: &Message<'a>) -> Self {
-        Self {
-            forward: Some(message.raw.into()),
-            ..Self::default()
-        }
-    }
-
-    fn objecting(call: &Call, id: Option<Id<'_>>, objection: &Objection) -> Self {
-        let Objection {
-            code,
-            reason,
-            advice,
-            ..
-        } = objection;
-        let what: String = call
-            .name
-            .as_ref()
-            .unwrap_or(&call.method)
-            .chars()
-            .take(128)
-            .collect();
-        let complaint = format!("refused `{what}`: {reason}");
-        let reply =
-            id.map(|id| reply::error(Some(id), *code, format!("{complaint}. {advice}").trim_end()));
-        Self {
-            reply,
-            complaint: Some(complaint),
-            ..Self::default()
-        }
-    }
 }
 
 impl Recorder {
@@ -161,6 +90,113 @@ impl Recorder {
         }
     }
 
+    /// Starts on `packet`.
+    pub fn begin<'a>(&mut self, packet: &'a Packet<'a>) -> Turn<'a> {
+        self.packets += 1;
+        let turn = Turn::new(packet, self.packets);
+        if turn.is_stray() {
+            self.count("stray");
+        }
+        turn
+    }
+
+    /// The packet's next message that needs the log. Those before it, such as pings, pass at once.
+    pub fn next<'a>(&mut self, turn: &mut Turn<'a>) -> Option<Pending<'a>> {
+        loop {
+            let pending = self.sort(turn)?;
+            let passes = match pending.case {
+                Case::Request(id, invocation) => self.arrived_request(turn, id, invocation),
+                Case::Notification(invocation) => self.arrived_notification(&pending, invocation),
+                Case::Response(response) => self.arrived_response(&pending, response),
+                Case::Flawed(_) => false,
+            };
+            if !passes {
+                return Some(pending);
+            }
+            turn.rule(Ruling::pass());
+        }
+    }
+
+    /// The entries for a message, and what to do with it once they are written.
+    /// No other entry may come between `view` and them.
+    pub fn step<'a>(&self, pending: &Pending<'a>, view: &View<'_>) -> Step<'a> {
+        match &pending.case {
+            Case::Request(id, invocation) => self.request(pending, *id, invocation, view),
+            Case::Notification(invocation) => self.notification(pending, invocation, view),
+            Case::Response(response) => self.response(pending, *response, view),
+            Case::Flawed(flaw) => self.refuse_flawed(pending, flaw),
+        }
+    }
+
+    /// The step's entries are written, the last of them at `seq`.
+    pub fn committed(&mut self, turn: &mut Turn<'_>, step: Step<'_>, seq: u64) {
+        match step.effect {
+            Effect::None => {}
+            Effect::Opens(slot, call) => self.open_call(
+                turn,
+                slot,
+                OpenCall {
+                    seq: Some(seq),
+                    ..call
+                },
+            ),
+            Effect::Advertises { surfaces, page } => {
+                self.surfaces = *surfaces;
+                if let Some(page) = page {
+                    self.check_bounds(page);
+                }
+                turn.has_advertised = true;
+            }
+            Effect::Answers(slot, answer, result) => self.answered(slot, &answer, result),
+            Effect::Cancels(slot) => _ = self.end_call(slot),
+            Effect::Loses(slot) => self.lose_call(slot),
+        }
+        if let Some(ruling) = step.ruling {
+            turn.rule(ruling);
+        }
+    }
+
+    /// The log can't be written, for `reason`. What can't be recorded doesn't pass.
+    pub fn failed(&mut self, turn: &mut Turn<'_>, pending: &Pending<'_>, reason: &str) {
+        self.count_unrecorded();
+        let ruling = match &pending.case {
+            Case::Request(id, _) => requests::unrecorded(*id, reason),
+            Case::Notification(invocation) => notifications::unrecorded(invocation, reason),
+            Case::Response(response) => self.unrecorded_response(pending, *response, reason),
+            Case::Flawed(flaw) => {
+                let step = self.refuse_flawed(pending, flaw);
+                return self.committed(turn, step, 0);
+            }
+        };
+        turn.rule(ruling);
+    }
+
+    /// Forgets the calls of a turn whose entries could not be synced, and which so never go on.
+    pub fn withdraw(&mut self, turn: &Turn<'_>) {
+        for slot in &turn.opened {
+            self.open.remove(slot);
+        }
+    }
+
+    /// Ends the session. Returns a `lost` result for each open call, and the `close` entry.
+    pub fn close(self, reason: &str) -> Vec<Entry> {
+        let mut lost = Vec::from_iter(self.open.into_values().filter_map(|call| call.seq));
+        lost.sort_unstable();
+        let counted = self
+            .counted
+            .into_iter()
+            .map(|(sort, count)| (sort.to_owned(), count));
+        let close = Close {
+            session: self.session,
+            reason: reason.to_owned(),
+            counted: counted.collect(),
+        };
+        let results = lost
+            .into_iter()
+            .map(|call| Entry::unanswered(call, Outcome::Lost));
+        results.chain([Entry::Close(close)]).collect()
+    }
+
     /// Later receipts carry this server digest.
     pub fn set_server(&mut self, server: Hash) {
         self.server = server;
@@ -168,167 +204,31 @@ impl Recorder {
 
     /// Whether entries that may show drift were written since this was last asked.
     pub fn take_news(&mut self) -> bool {
-        std::mem::take(&mut self.may_have_drifted)
-    }
-
-    /// Records `packet` and says what to do with it. What can't be recorded doesn't pass.
-    pub fn step(&mut self, packet: &Packet<'_>, journal: &mut impl Journal) -> Step {
-        if packet.from == Side::Server && packet.is_noise() {
-            self.count("stray");
-            return Step {
-                action: Action {
-                    forward: Forward::Stray,
-                    reply: None,
-                    complaint: None,
-                    ticket: Ticket::default(),
-                },
-                opened: Vec::new(),
-            };
-        }
-        self.packets += 1;
-        let rulings: Vec<Ruling<'_>> = packet
-            .messages
-            .iter()
-            .map(|message| self.rule(packet, message, journal))
-            .collect();
-        let forward = if rulings
-            .iter()
-            .all(|ruling| matches!(ruling.forward, Some(Cow::Borrowed(_))))
-        {
-            Forward::Unchanged
-        } else {
-            let kept: Vec<_> = rulings
-                .iter()
-                .filter_map(|ruling| ruling.forward.as_ref())
-                .collect();
-            reply::join(packet.is_batch, &kept).map_or(Forward::Nothing, Forward::Replaced)
-        };
-        let replies: Vec<_> = rulings
-            .iter()
-            .filter_map(|ruling| ruling.reply.as_ref())
-            .collect();
-        let complaint = rulings.iter().find_map(|ruling| ruling.complaint.clone());
-        let opened = rulings.iter().filter_map(|ruling| ruling.opened).collect();
-        let passed = packet
-            .messages
-            .iter()
-            .zip(&rulings)
-            .filter(|(message, ruling)| {
-                matches!(message.shape, Shape::Call(_)) && ruling.forward.is_some()
-            });
-        let requests = passed
-            .filter_map(|(message, _)| message.id)
-            .map(|id| (self.slot(packet.from, id.key), id.raw.to_vec()));
-        let ticket = Ticket {
-            packet: self.packets,
-            is_batch: packet.is_batch,
-            requests: requests.collect(),
-        };
-        Step {
-            action: Action {
-                forward,
-                reply: reply::join(packet.is_batch, &replies),
-                complaint,
-                ticket,
-            },
-            opened,
-        }
-    }
-
-    /// Forgets the calls of a `step` whose entries could not be synced, and which so never go on.
-    pub fn withdraw(&mut self, step: &Step) {
-        step.opened
-            .iter()
-            .for_each(|slot| drop(self.open.remove(slot)));
+        self.surfaces.take_news()
     }
 
     /// How many of the host's requests await a response, endless subscriptions aside.
     pub fn in_flight(&self) -> usize {
-        self.open
-            .iter()
-            .filter(|((from, _), call)| {
-                *from == Side::Host && call.method != mcp::LISTEN && !call.is_own
-            })
-            .count()
+        self.hosts_calls().filter(|call| !call.is_own).count()
     }
 
     /// The `seq` of each of the host's calls that awaits its response, and its tool's hashed name.
     pub fn calls_in_flight(&self) -> impl Iterator<Item = (u64, Option<Hash>)> {
-        let open = self
-            .open
-            .iter()
-            .filter(|((from, _), call)| *from == Side::Host && call.method != mcp::LISTEN);
-        open.filter_map(|(_, call)| Some((call.seq?, call.tool)))
+        self.hosts_calls()
+            .filter_map(|call| Some((call.seq?, call.tool)))
     }
 
-    /// Ends the session: each open call gets a `lost` result.
-    pub fn close(self, reason: &str, journal: &mut impl Journal) -> Result<(), String> {
-        let mut lost: Vec<u64> = self
-            .open
-            .into_values()
-            .filter_map(|call| call.seq)
-            .collect();
-        lost.sort_unstable();
-        for call in lost {
-            journal.append(|_| unanswered(call, Outcome::Lost))?;
-        }
-        let counted = self
-            .counted
-            .into_iter()
-            .map(|(sort, count)| (sort.to_owned(), count))
-            .collect();
-        journal
-            .append(|_| Close {
-                session: self.session,
-                reason: reason.to_owned(),
-                counted,
-            })
-            .map(drop)
+    /// Notes for the `close` entry that the log failed to take something.
+    pub fn count_unrecorded(&mut self) {
+        self.count("unrecorded");
     }
 
-    fn rule<'a>(
-        &mut self,
-        packet: &Packet<'_>,
-        message: &Message<'a>,
-        journal: &mut impl Journal,
-    ) -> Ruling<'a> {
-        let from = packet.from;
-        self.labels.clone_from(&packet.labels);
-        self.scope = packet.scope;
-        match (&message.shape, message.id) {
-            (Shape::Call(invocation), id) if packet.is_misrouted => {
-                const REASON: &str = "its Mcp-Method or Mcp-Name header doesn't match its body";
-                let error = reply::error(
-                    id,
-                    reply::HEADER_MISMATCH,
-                    &format!("refused this request: {REASON}"),
-                );
-                self.refuse(from, message, invocation, REASON, Some(error), journal)
-            }
-            (Shape::Call(invocation), Some(id)) => {
-                self.request(packet, message, id, invocation, journal)
-            }
-            (Shape::Call(invocation), None) => {
-                self.notification(from, message, invocation, journal)
-            }
-            (Shape::Response { result, error }, _) => {
-                self.response(from, message, *result, *error, journal)
-            }
-            (Shape::Noise { reason }, _) => {
-                let error = reply::error(None, PARSE_ERROR, &format!("refused a line: {reason}"));
-                let ruling = self.refuse(
-                    from,
-                    message,
-                    &Invocation::default(),
-                    reason,
-                    Some(error),
-                    journal,
-                );
-                Ruling {
-                    reply: ruling.reply.filter(|_| from == Side::Host),
-                    ..ruling
-                }
-            }
+    /// What sort of message comes next in `turn`.
+    fn sort<'a>(&self, turn: &Turn<'a>) -> Option<Pending<'a>> {
+        let message = turn.message()?;
+        let packet = turn.packet;
+        let case = match (&message.shape, message.id) {
+            (Shape::Noise { reason }, _) => Case::Flawed(refusals::noise(reason)),
             (
                 Shape::Ambiguous {
                     invocation,
@@ -336,235 +236,46 @@ impl Recorder {
                     is_response,
                 },
                 id,
-            ) => {
-                let text =
-                    format!("refused a message that parsers could read differently: {reason}");
-                let error = id.map(|id| reply::error(Some(id), INVALID_REQUEST, &text));
-                let ruling = self.refuse(from, message, invocation, reason, error, journal);
-                if *is_response {
-                    self.answer_instead(from, id, ruling, journal)
-                } else {
-                    ruling
-                }
+            ) => Case::Flawed(refusals::ambiguous(invocation, id, reason, *is_response)),
+            (Shape::Call(invocation), id) if packet.is_misrouted => {
+                Case::Flawed(refusals::misrouted(invocation, id))
             }
-        }
-    }
-
-    #[expect(
-        clippy::result_large_err,
-        reason = "both sides are entries, and neither travels"
-    )]
-    fn request<'a>(
-        &mut self,
-        &Packet { from, is_own, .. }: &Packet<'_>,
-        message: &Message<'a>,
-        id: Id<'a>,
-        invocation: &Invocation<'a>,
-        journal: &mut impl Journal,
-    ) -> Ruling<'a> {
-        let slot = self.slot(from, id.key);
-        if from == Side::Host && !is_own {
-            self.inquirer.begun = 0;
-            if !invocation.method.ends_with("/list") {
-                self.may_have_drifted |= std::mem::take(&mut self.has_untold_page);
+            (Shape::Call(invocation), Some(id)) => self.sort_request(packet, id, invocation),
+            (Shape::Call(invocation), None) => Case::Notification(invocation),
+            (Shape::Response { result, error }, id) => {
+                self.sort_response(turn, id, *result, *error)
             }
-        }
-        let obstacle = if self.open.contains_key(&slot) {
-            Some("its id belongs to a call that is still open")
-        } else {
-            (self.open.len() >= MAX_OPEN_CALLS).then_some("65,536 calls are open already")
         };
-        if let Some(reason) = obstacle {
-            let error = reply::error(
-                Some(id),
-                INVALID_REQUEST,
-                &format!("refused this call: {reason}"),
-            );
-            return self.refuse(from, message, invocation, reason, Some(error), journal);
-        }
-        let task = mcp::task_of(&invocation.method, invocation.params);
-        let mut open = OpenCall {
-            seq: None,
-            // Only short, known methods matter later.
-            method: invocation.method.chars().take(64).collect(),
-            tool: invocation
-                .name
-                .as_ref()
-                .filter(|_| invocation.method == "tools/call")
-                .map(|name| Hash::of(name.as_bytes())),
-            asked: None,
-            is_own,
-            packet: self.packets,
-        };
-        if invocation.method == mcp::PING && self.rules.barred.is_none() {
-            self.count("ping");
-            self.open.insert(slot, open);
-            return Ruling::pass(message);
-        }
-        let continues = match task {
-            Some(task) => self.tasks.get(&task),
-            None => mcp::round_of(invocation.params).and_then(|round| self.rounds.get(&round)),
-        };
-        // Decided under the log's lock, so that the decision fits the entry's time and place.
-        let mut refused = None;
-        let appended = journal.append_either(|view| {
-            let call = Call {
-                continues,
-                task: task.map(|task| view.tag(&task)),
-                own: is_own,
-                ..self.call(
-                    from,
-                    invocation,
-                    view.commit_to(message.raw, &message.digest),
-                )
-            };
-            let Some(objection) = self.objection(&call, invocation.params, view) else {
-                return Ok(call);
-            };
-            let ruling = refused.insert(Ruling::objecting(&call, Some(id), &objection));
-            Err(refusal(call, objection, ruling.reply.as_deref(), view))
-        });
-        match (appended, refused) {
-            (Ok(seq), None) => {
-                if from == Side::Host {
-                    open.asked = self.surfaces.ask(&invocation.method, invocation.params);
-                }
-                self.open.insert(
-                    slot,
-                    OpenCall {
-                        seq: Some(seq),
-                        ..open
-                    },
-                );
-                Ruling {
-                    opened: Some(slot),
-                    ..Ruling::pass(message)
-                }
-            }
-            (Ok(_), Some(ruling)) => ruling,
-            (Err(reason), _) => self.unrecordable(Some(id), &reason),
-        }
-    }
-
-    fn unrecordable<'a>(&mut self, id: Option<Id<'_>>, reason: &str) -> Ruling<'a> {
-        let text = self.unrecorded(reply::unrecorded(reason));
-        Ruling {
-            reply: id.map(|id| reply::error(Some(id), INTERNAL_ERROR, &text)),
-            complaint: Some(text),
-            ..Ruling::default()
-        }
-    }
-
-    /// Refuses a server's message if it holds a request that the grant denies.
-    fn deny_asks<'a>(
-        &mut self,
-        message: &Message<'a>,
-        asks: &[String],
-        journal: &mut impl Journal,
-    ) -> Option<Ruling<'a>> {
-        self.rules.grant.as_ref().filter(|_| !asks.is_empty())?;
-        self.deny(message, journal, |recorder, view| {
-            let (method, objection) = recorder.denied_ask(asks, view)?;
-            let asked = Invocation {
-                method: method.to_owned(),
-                ..Invocation::default()
-            };
-            Some((
-                recorder.call(Side::Server, &asked, Hash::default()),
-                objection,
-            ))
+        Some(Pending {
+            packet,
+            number: turn.number,
+            message,
+            case,
         })
     }
 
-    /// Refuses a message that is no request, if `object` finds a reason. So does a failure to look.
-    fn deny<'a>(
-        &mut self,
-        message: &Message<'a>,
-        journal: &mut impl Journal,
-        object: impl FnOnce(&Self, &dyn View) -> Option<(Call, Objection)>,
-    ) -> Option<Ruling<'a>> {
-        let denied = journal.consult(|view| object(self, view)).transpose()?;
-        let recorded = denied.and_then(|(call, objection)| {
-            let ruling = Ruling::objecting(&call, message.id, &objection);
-            journal.append(|view| {
-                let call = Call {
-                    request: view.commit_to(message.raw, &message.digest),
-                    ..call
-                };
-                refusal(call, objection, ruling.reply.as_deref(), view)
-            })?;
-            Ok(ruling)
-        });
-        Some(recorded.unwrap_or_else(|reason| self.unrecordable(message.id, &reason)))
+    fn hosts_calls(&self) -> impl Iterator<Item = &OpenCall> {
+        let open = self
+            .open
+            .iter()
+            .filter(|((from, _), call)| *from == Side::Host && call.method != mcp::LISTEN);
+        open.map(|(_, call)| call)
     }
 
-    fn refuse<'a>(
-        &mut self,
-        from: Side,
-        message: &Message<'a>,
-        invocation: &Invocation<'a>,
-        reason: &str,
-        reply: Option<Vec<u8>>,
-        journal: &mut impl Journal,
-    ) -> Ruling<'a> {
-        let appended = journal.append(|view| Refusal {
-            call: self.call(
-                from,
-                invocation,
-                view.commit_to(message.raw, &message.digest),
-            ),
-            reason: reason.to_owned(),
-            denied: None,
-            response: reply
-                .as_ref()
-                .map(|reply| view.commit_to(reply, &Hash::of(reply))),
-        });
-        if appended.is_err() {
-            self.count("unrecorded");
+    /// Ends a call that has had no response. One may still come.
+    fn end_call(&mut self, slot: Slot) -> Option<OpenCall> {
+        let open = self.open.remove(&slot)?;
+        if let Some(call) = open.seq {
+            self.ended.insert(
+                slot,
+                EndedCall {
+                    call,
+                    asked: open.asked,
+                    was_answered: false,
+                },
+            );
         }
-        Ruling {
-            reply,
-            complaint: Some(format!("refused a message: {reason}")),
-            ..Ruling::default()
-        }
-    }
-
-    fn call(&self, from: Side, invocation: &Invocation<'_>, request: Hash) -> Call {
-        let (method, name) = (
-            mcp::recordable(&invocation.method),
-            invocation.name.as_deref().map(mcp::recordable),
-        );
-        Call {
-            session: self.session,
-            server: self.server,
-            method,
-            name,
-            request,
-            from,
-            principal: self.labels[0].clone(),
-            trace: self.labels[1].clone(),
-            ..Call::default()
-        }
-    }
-
-    /// Where the request is kept that `side` sent with this id.
-    fn slot(&self, side: Side, mut key: IdKey) -> Slot {
-        key.scope = if side == Side::Host { self.scope } else { 0 };
-        (side, key)
-    }
-
-    fn notice(&self, from: Side, message: Hash) -> Notice {
-        Notice {
-            session: self.session,
-            message,
-            from,
-            ..Notice::default()
-        }
-    }
-
-    fn unrecorded(&mut self, complaint: String) -> String {
-        self.count("unrecorded");
-        complaint
+        Some(open)
     }
 
     fn count(&mut self, sort: &'static str) {
@@ -572,24 +283,9 @@ impl Recorder {
     }
 }
 
-fn refusal(call: Call, objection: Objection, reply: Option<&[u8]>, view: &dyn View) -> Refusal {
-    let response = reply.map(|reply| view.commit_to(reply, &Hash::of(reply)));
-    Refusal {
-        call,
-        reason: objection.reason,
-        denied: objection.denied,
-        response,
-    }
-}
-
-fn unanswered(call: u64, outcome: Outcome) -> CallResult {
-    CallResult {
-        call,
-        outcome,
-        response: None,
-        forwarded: None,
-        task: None,
-        session: None,
-        asks: Vec::new(),
+impl OpenCall {
+    /// Whether the recorder sent it to see a list. A proxy's own greeting is no inquiry.
+    fn is_inquiry(&self) -> bool {
+        self.is_own && self.asked.is_some() && self.method != "initialize"
     }
 }

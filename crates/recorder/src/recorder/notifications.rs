@@ -1,115 +1,108 @@
-//! Records notifications, and ends the calls that they cancel.
+//! A notification gets a `notice` entry, and may end the call that it cancels.
 
-use mcp_receipt_core::{
-    Hash,
-    body::{Notice, Outcome, Side},
+use mcp_receipt_core::body::{Notice, Outcome, Side};
+
+use super::{
+    Recorder, refusals,
+    step::{Effect, Step},
+    turn::{Pending, Ruling},
 };
-use mcp_receipt_json::Json;
-
-use super::{Ended, Recorder, Ruling, Slot, unanswered};
 use crate::{
-    Journal,
-    envelope::{Id, Invocation, Message},
+    Entry, Forward, Packet, View,
+    envelope::{Id, Invocation, Slot},
     mcp,
 };
 
 impl Recorder {
-    pub(super) fn notification<'a>(
+    /// Returns whether it passes without an entry.
+    pub(super) fn arrived_notification(
         &mut self,
-        from: Side,
-        message: &Message<'a>,
-        invocation: &Invocation<'a>,
-        journal: &mut impl Journal,
-    ) -> Ruling<'a> {
-        let Invocation { method, params, .. } = invocation;
-        if let Some(sort) = mcp::counted_as(method) {
+        pending: &Pending<'_>,
+        invocation: &Invocation<'_>,
+    ) -> bool {
+        if let Some(sort) = mcp::counted_as(&invocation.method) {
             self.count(sort);
-            return Ruling::pass(message);
+            return true;
         }
-        if let Some(ruling) = self.ungranted_notification(from, message, invocation, journal) {
-            return ruling;
+        self.surfaces.note_notification(&invocation.method);
+        if pending.packet.from == Side::Host && invocation.method == mcp::INITIALIZED {
+            self.inquirer.note_greeting();
         }
-        self.surfaces.note_notification(method);
-        let task = mcp::task_of(method, *params);
-        let cancelled = if method == mcp::CANCELLED {
-            self.cancelled_call(from, *params)
-        } else {
-            None
+        false
+    }
+
+    pub(super) fn notification<'a>(
+        &self,
+        pending: &Pending<'a>,
+        invocation: &Invocation<'_>,
+        view: &View<'_>,
+    ) -> Step<'a> {
+        if let Some(refused) = self.deny_notification(pending, invocation, view) {
+            return refused;
+        }
+        let task = mcp::task_of(&invocation.method, invocation.params);
+        let cancelled = self.cancelled_slot(pending.packet, invocation);
+        let cancelled_call = cancelled.and_then(|slot| self.open.get(&slot)?.seq);
+
+        let mut step = Step::default();
+        let notice = Notice {
+            session: self.session,
+            method: Some(mcp::recordable(&invocation.method)),
+            message: step.commit_to(pending.message),
+            from: pending.packet.from,
+            call: cancelled_call.or_else(|| self.tasks.get(&task?)),
+            task: task.as_ref().map(view.tag),
+            ..Notice::default()
         };
-        let mut recorded = journal.append(|view| Notice {
-            method: Some(mcp::recordable(method)),
-            call: cancelled
-                .map(|(_, call)| call)
-                .or_else(|| self.tasks.get(&task?)),
-            task: task.map(|task| view.tag(&task)),
-            ..self.notice(from, view.commit_to(message.raw, &message.digest))
-        });
-        if let Some((slot, call)) = cancelled {
-            recorded =
-                recorded.and_then(|_| journal.append(|_| unanswered(call, Outcome::Cancelled)));
-            if recorded.is_ok() {
-                let asked = self.open.remove(&slot).and_then(|open| open.asked);
-                self.ended.insert(
-                    slot,
-                    Ended {
-                        call,
-                        asked,
-                        was_answered: false,
-                    },
-                );
-            }
+        step.entries.push(Entry::Notice(notice));
+        if let Some(call) = cancelled_call {
+            step.entries
+                .push(Entry::unanswered(call, Outcome::Cancelled));
         }
-        let Err(reason) = recorded else {
-            return Ruling::pass(message);
-        };
-        let complaint = Some(self.unrecorded(format!("couldn't record a notification: {reason}")));
-        // Work must be stoppable even when nothing can be recorded.
-        Ruling {
-            forward: (method == mcp::CANCELLED).then_some(message.raw.into()),
-            complaint,
-            ..Ruling::default()
-        }
+        step.effect = cancelled.map_or(Effect::None, Effect::Cancels);
+        step.ruling = Some(Ruling::pass());
+        step
     }
 
     /// A method outside MCP's notifications might run anything, and a task's news may hold requests.
-    fn ungranted_notification<'a>(
-        &mut self,
-        from: Side,
-        message: &Message<'a>,
-        invocation: &Invocation<'a>,
-        journal: &mut impl Journal,
-    ) -> Option<Ruling<'a>> {
+    fn deny_notification<'a>(
+        &self,
+        pending: &Pending<'a>,
+        invocation: &Invocation<'_>,
+        view: &View<'_>,
+    ) -> Option<Step<'a>> {
         self.rules.grant.as_ref()?;
-        if invocation.method.starts_with("notifications/") {
-            let asks = mcp::asks(invocation.params.filter(|_| from == Side::Server), None);
-            return self
-                .deny_asks(message, &asks, journal)
-                .map(|ruling| Ruling {
-                    reply: None,
-                    ..ruling
-                });
+        if !invocation.method.starts_with("notifications/") {
+            let call = self.receipt(pending.packet, invocation);
+            let objection = self.objection(&call, invocation.params, view)?;
+            return Some(refusals::objected(pending.message, call, objection));
         }
-        self.deny(message, journal, |recorder, view| {
-            let call = recorder.call(from, invocation, Hash::default());
-            recorder
-                .objection(&call, invocation.params, view)
-                .map(|objection| (call, objection))
-        })
+        match pending.packet.from {
+            Side::Server => self.deny_asks(pending, &mcp::asks(invocation.params, None), view),
+            Side::Host => None,
+        }
     }
 
-    fn cancelled_call(&mut self, from: Side, params: Option<Json<'_>>) -> Option<(Slot, u64)> {
-        let id = Id::read(params?.get("requestId")?).key;
-        let own = self.open.get_key_value(&self.slot(from, id));
-        let listen = || {
-            self.open
-                .get_key_value(&self.slot(from.peer(), id))
-                .filter(|(_, call)| call.method == mcp::LISTEN)
-        };
-        let (slot, seq) = own.or_else(listen).map(|(slot, call)| (*slot, call.seq))?;
-        if seq.is_none() {
-            // A ping has no entry to close.
-            self.open.remove(&slot);
+    /// A side cancels its own request, and a server also the host's subscription.
+    fn cancelled_slot(&self, packet: &Packet<'_>, invocation: &Invocation<'_>) -> Option<Slot> {
+        if invocation.method != mcp::CANCELLED {
+            return None;
         }
-        Some((slot, seq?))
+        let id = Id::read(invocation.params?.get("requestId")?).key;
+        let own = packet.slot(packet.from, id);
+        if self.open.contains_key(&own) {
+            return Some(own);
+        }
+        let peers = packet.slot(packet.from.peer(), id);
+        (self.open.get(&peers)?.method == mcp::LISTEN).then_some(peers)
     }
+}
+
+pub(super) fn unrecorded(invocation: &Invocation<'_>, reason: &str) -> Ruling {
+    let mut ruling = Ruling::refuse(None, format!("couldn't record a notification: {reason}"));
+    // Work must be stoppable even when nothing can be recorded.
+    if invocation.method == mcp::CANCELLED {
+        ruling.forward = Forward::Unchanged;
+    }
+    ruling
 }

@@ -1,201 +1,290 @@
-//! Ties each response to its call, and records it.
+//! A response gets a `result` entry for its call. What it advertises is recorded in a step before
+//! that, since what to hide from a page depends on what the log then makes of it.
 
-use std::borrow::Cow;
-
-use mcp_receipt_core::{
-    Hash,
-    body::{CallResult, Notice, Outcome, Side},
-};
+use mcp_receipt_core::body::{CallResult, Notice, Side};
 use mcp_receipt_json::Json;
 
-use super::{Ended, OpenCall, Recorder, Ruling, Slot, unanswered};
+use super::{
+    EndedCall, OpenCall, Recorder, refusals,
+    step::{Effect, Step},
+    turn::{Case, Pending, Response, Ruling, Turn},
+};
 use crate::{
-    Journal,
-    envelope::{Id, Invocation, Message},
+    Entry, Forward, Packet, View,
+    envelope::{Id, Slot},
     mcp::{self, Answer},
     reply::{self, INTERNAL_ERROR},
-    surface::{Asked, PageEnd, TOO_MANY_ITEMS},
+    surface::Asked,
 };
 
 /// MCP has three such methods.
 const MAX_RECORDED_ASKS: usize = 8;
 
 impl Recorder {
-    pub(super) fn response<'a>(
-        &mut self,
-        from: Side,
-        message: &Message<'a>,
+    pub(super) fn sort_response<'a>(
+        &self,
+        turn: &Turn<'a>,
+        id: Option<Id<'a>>,
         result: Option<Json<'a>>,
         error: Option<Json<'a>>,
-        journal: &mut impl Journal,
-    ) -> Ruling<'a> {
-        let asks = if from == Side::Server {
-            mcp::asks(result, error)
-        } else {
-            Vec::new()
+    ) -> Case<'a> {
+        let slot = self.answered_slot(turn.packet, id);
+        let response = Response {
+            slot,
+            result,
+            error,
+            has_advertised: turn.has_advertised,
         };
-        if let Some(refused) = self.deny_asks(message, &asks, journal) {
-            return self.answer_instead(from, message.id, refused, journal);
+        if let (Some(result), false) = (result, turn.has_advertised) {
+            let lists = self.lists_answered(turn.packet, id, response);
+            if lists
+                .into_iter()
+                .any(|asked| self.surfaces.is_too_long(asked, result))
+            {
+                return Case::Flawed(refusals::too_many_items(id));
+            }
         }
-        let slot = self.answered_slot(from, message.id);
-        if result.is_some_and(|result| self.is_too_long(from, slot, message.id, result)) {
-            let text = format!("refused a response: {TOO_MANY_ITEMS}");
-            let error = message
-                .id
-                .map(|id| reply::error(Some(id), INTERNAL_ERROR, &text));
-            let refused = self.refuse(
-                from,
-                message,
-                &Invocation::default(),
-                TOO_MANY_ITEMS,
-                error,
-                journal,
-            );
-            return self.answer_instead(from, message.id, refused, journal);
+        Case::Response(response)
+    }
+
+    /// Returns whether it passes without an entry, as the answer to a ping does.
+    pub(super) fn arrived_response(
+        &mut self,
+        pending: &Pending<'_>,
+        response: Response<'_>,
+    ) -> bool {
+        let Some((slot, OpenCall { seq: None, .. })) = self.call_of(response) else {
+            return false;
+        };
+        let needs_decision = self.rules.grant.is_some() && !asks(pending, response).is_empty();
+        !needs_decision && self.open.remove(&slot).is_some()
+    }
+
+    pub(super) fn response<'a>(
+        &self,
+        pending: &Pending<'a>,
+        response: Response<'a>,
+        view: &View<'_>,
+    ) -> Step<'a> {
+        let asks = asks(pending, response);
+        if let Some(refused) = self.deny_asks(pending, &asks, view) {
+            return self.answer_instead(response.slot, refused);
         }
-        let open = slot.and_then(|slot| self.open.remove_entry(&slot));
-        let Some((slot, call)) = open else {
-            return self.unasked(from, message, result, journal);
+        let Some((slot, call)) = self.call_of(response) else {
+            return self
+                .advertisement(pending, response, None, view)
+                .unwrap_or_else(|| self.unasked(pending, response));
         };
         let Some(seq) = call.seq else {
-            return Ruling::pass(message);
+            return Step {
+                ruling: Some(Ruling::pass()),
+                effect: Effect::Loses(slot),
+                ..Step::default()
+            };
         };
+        let answer = Answer::read(&call.method, response.result);
+        if let Some(step) = self.advertisement(pending, response, answer.version.as_deref(), view) {
+            return step;
+        }
+
+        let from_server = pending.packet.from == Side::Server;
+        let forward = self.forward_of(pending, call, response, view);
+        let mut step = Step::default();
+        let result = CallResult {
+            call: seq,
+            outcome: answer.outcome,
+            response: Some(step.commit_to(pending.message)),
+            forwarded: match &forward {
+                Forward::Replaced(filtered) => Some(step.commit_to_own(filtered)),
+                _ => None,
+            },
+            task: answer.task.as_ref().map(view.tag),
+            session: (from_server && answer.task.is_some()).then_some(self.session),
+            asks: asks.into_iter().take(MAX_RECORDED_ASKS).collect(),
+        };
+        step.entries.push(Entry::Result(result));
+        step.effect = Effect::Answers(slot, answer, response.result);
+        step.ruling = Some(Ruling::forward(forward));
+        step
+    }
+
+    pub(super) fn answered(&mut self, slot: Slot, answer: &Answer, result: Option<Json<'_>>) {
+        let Some(open) = self.open.remove(&slot) else {
+            return;
+        };
+        let Some(call) = open.seq else { return };
         self.ended.insert(
             slot,
-            Ended {
-                call: seq,
-                asked: call.asked,
+            EndedCall {
+                call,
+                asked: open.asked,
                 was_answered: true,
             },
         );
-        let recorded = self.result(from, (seq, &call), message, result, asks, journal);
-        if call.is_own {
-            if call.is_inquiry() {
-                self.inquiry_answered(result.filter(|_| recorded.is_ok()));
-            }
-            return Ruling::default();
+        if let Some(task) = answer.task {
+            self.tasks.insert(task, call);
         }
-        match recorded {
-            Ok(filtered) => Ruling {
-                forward: Some(filtered.map_or(message.raw.into(), Cow::Owned)),
-                ..Ruling::default()
-            },
-            Err(reason) => {
-                let text = self.unrecorded(reply::withheld(&reason));
-                let forward = Some(reply::error(message.id, INTERNAL_ERROR, &text).into());
-                // It stays open, to be `lost` if the log recovers before the session ends.
-                self.open.insert(slot, call);
-                Ruling {
-                    forward,
-                    complaint: Some(text),
-                    ..Ruling::default()
-                }
-            }
+        if let Some(round) = answer.round {
+            self.rounds.insert(round, call);
+        }
+        if slot.0 == Side::Host && result.is_some() {
+            self.surfaces.note_result();
+        }
+        if open.is_inquiry() {
+            self.inquiry_answered(result);
         }
     }
 
-    /// Returns the message to pass on instead, if something in it had to be hidden.
-    fn result(
+    /// Its call stays open, to be `lost` if the log recovers before the session ends.
+    pub(super) fn unrecorded_response(
         &mut self,
-        from: Side,
-        (seq, call): (u64, &OpenCall),
-        message: &Message<'_>,
-        result: Option<Json<'_>>,
-        mut asks: Vec<String>,
-        journal: &mut impl Journal,
-    ) -> Result<Option<Vec<u8>>, String> {
-        let Answer {
-            outcome,
-            task,
-            round,
-            version,
-        } = Answer::read(&call.method, result);
-        if from == Side::Server && result.is_some() {
-            self.surfaces
-                .record_version(self.session, version, journal)?;
-            // By now the server has said what version it is, if it ever will.
-            self.may_have_drifted |= !std::mem::replace(&mut self.has_answered, true);
-        }
-        match (call.asked, result) {
-            (Some(asked), Some(result)) => self.advertised(asked, result, journal)?,
-            (Some(asked), None) => self.surfaces.record_failure(self.session, asked, journal)?,
-            (None, _) => {}
-        }
-        let is_page = from == Side::Server && !call.is_own && mcp::list_key(&call.method).is_some();
-        let filtered = match result.filter(|_| is_page && self.rules.filters()) {
-            Some(page) => journal
-                .consult(|view| self.hide(&call.method, page, view))?
-                .map(|filtered| page.replaced_in(message.raw, &filtered)),
-            None => None,
+        pending: &Pending<'_>,
+        response: Response<'_>,
+        reason: &str,
+    ) -> Ruling {
+        let Some((_, call)) = self.call_of(response) else {
+            return Ruling::refuse(None, format!("couldn't record a response: {reason}"));
         };
-        asks.truncate(MAX_RECORDED_ASKS);
-        journal.append(|view| CallResult {
-            call: seq,
-            outcome,
-            response: Some(view.commit_to(message.raw, &message.digest)),
-            forwarded: filtered
-                .as_ref()
-                .map(|filtered| view.commit_to(filtered, &Hash::of(filtered))),
-            task: task.map(|task| view.tag(&task)),
-            session: task.filter(|_| from == Side::Server).map(|_| self.session),
-            asks,
-        })?;
-        task.into_iter()
-            .for_each(|task| self.tasks.insert(task, seq));
-        round
-            .into_iter()
-            .for_each(|round| self.rounds.insert(round, seq));
-        Ok(filtered)
+        if call.is_own {
+            if call.is_inquiry() {
+                self.inquiry_answered(None);
+            }
+            return Ruling::forward(Forward::Nothing);
+        }
+        let text = reply::withheld(reason);
+        let error = reply::error(pending.message.id, INTERNAL_ERROR, &text);
+        Ruling {
+            forward: Forward::Replaced(error),
+            reply: None,
+            complaint: Some(text),
+        }
+    }
+
+    /// The open call that a response in `packet` answers.
+    pub(super) fn answered_slot(&self, packet: &Packet<'_>, id: Option<Id<'_>>) -> Option<Slot> {
+        let exact = packet.slot(packet.from.peer(), id?.key);
+        if self.open.contains_key(&exact) {
+            return Some(exact);
+        }
+        // The official clients take "1" as the answer to 1, so the log must too.
+        let retyped = (exact.0, exact.1.retyped());
+        let is_still_owed = self
+            .ended
+            .get(&exact)
+            .is_some_and(|ended| !ended.was_answered);
+        (!is_still_owed && self.open.contains_key(&retyped)).then_some(retyped)
+    }
+
+    /// The step that records a new `version` and any page in the response, if that is still to do.
+    fn advertisement<'a>(
+        &self,
+        pending: &Pending<'a>,
+        response: Response<'a>,
+        version: Option<&str>,
+        view: &View<'_>,
+    ) -> Option<Step<'a>> {
+        if response.has_advertised || pending.packet.from != Side::Server {
+            return None;
+        }
+        let version = version.filter(|version| self.surfaces.is_new_version(version));
+        let lists = self.lists_answered(pending.packet, pending.message.id, response);
+        if version.is_none() && lists.is_empty() {
+            return None;
+        }
+        let mut step = Step::default();
+        let mut surfaces = Box::new(self.surfaces.clone());
+        if let Some(version) = version {
+            step.entries
+                .push(surfaces.record_version(self.session, version));
+        }
+        for &asked in &lists {
+            step.entries.extend(match response.result {
+                Some(result) => surfaces.record_page(self.session, asked, result, view.drift),
+                None => surfaces.record_failure(self.session, asked, view.drift),
+            });
+        }
+        let page = if lists.is_empty() {
+            None
+        } else {
+            response.result
+        };
+        step.effect = Effect::Advertises { surfaces, page };
+        Some(step)
+    }
+
+    /// What the receiver gets of the response to `call`.
+    fn forward_of(
+        &self,
+        pending: &Pending<'_>,
+        call: &OpenCall,
+        response: Response<'_>,
+        view: &View<'_>,
+    ) -> Forward {
+        if call.is_own {
+            return Forward::Nothing;
+        }
+        if let Some(page) = response.result
+            && pending.packet.from == Side::Server
+            && self.rules.filters()
+            && let Some(filtered) = self.hide(&call.method, page, view)
+        {
+            return Forward::Replaced(page.replaced_in(pending.message.raw, &filtered));
+        }
+        Forward::Unchanged
     }
 
     /// A response to no open call. Its receiver may still take it, by matching ids loosely or
     /// having dropped an earlier one, so under a grant or blocking a server's result goes no further.
-    fn unasked<'a>(
-        &mut self,
-        from: Side,
-        message: &Message<'a>,
-        result: Option<Json<'_>>,
-        journal: &mut impl Journal,
-    ) -> Ruling<'a> {
-        let ended = self.ended_call(from, message.id);
-        let result = result.filter(|_| from == Side::Server);
-        let withheld = result.is_some() && self.rules.filters();
-        let recorded = result
-            .map_or(Ok(()), |result| {
-                let lists = self.mistakable_lists(ended, result);
-                lists
-                    .into_iter()
-                    .try_for_each(|asked| self.advertised(asked, result, journal))
-            })
-            .and_then(|()| {
-                journal.append(|view| Notice {
-                    call: ended.map(|ended| ended.call),
-                    again: ended.is_some_and(|ended| ended.was_answered),
-                    withheld,
-                    ..self.notice(from, view.commit_to(message.raw, &message.digest))
-                })
-            });
-        match recorded {
-            Ok(_) if withheld => Ruling::default(),
-            Ok(_) => Ruling::pass(message),
-            Err(reason) => Ruling {
-                complaint: Some(self.unrecorded(format!("couldn't record a response: {reason}"))),
-                ..Ruling::default()
-            },
-        }
+    fn unasked<'a>(&self, pending: &Pending<'a>, response: Response<'_>) -> Step<'a> {
+        let from = pending.packet.from;
+        let ended = self.ended_call(pending.packet, pending.message.id);
+        let withheld = from == Side::Server && response.result.is_some() && self.rules.filters();
+        let mut step = Step::default();
+        let notice = Notice {
+            session: self.session,
+            message: step.commit_to(pending.message),
+            from,
+            call: ended.map(|ended| ended.call),
+            again: ended.is_some_and(|ended| ended.was_answered),
+            withheld,
+            ..Notice::default()
+        };
+        step.entries.push(Entry::Notice(notice));
+        step.ruling = Some(Ruling::forward(if withheld {
+            Forward::Nothing
+        } else {
+            Forward::Unchanged
+        }));
+        step
     }
 
-    /// The call that a response from `from` comes too late for.
-    fn ended_call(&self, from: Side, id: Option<Id<'_>>) -> Option<Ended> {
+    fn call_of(&self, response: Response<'_>) -> Option<(Slot, &OpenCall)> {
+        let slot = response.slot?;
+        Some((slot, self.open.get(&slot)?))
+    }
+
+    /// The call that a response in `packet` comes too late for.
+    fn ended_call(&self, packet: &Packet<'_>, id: Option<Id<'_>>) -> Option<EndedCall> {
         let key = id?.key;
         [key, key.retyped()]
-            .iter()
-            .find_map(|key| self.ended.get(&self.slot(from.peer(), *key)))
+            .into_iter()
+            .find_map(|key| self.ended.get(&packet.slot(packet.from.peer(), key)))
     }
 
-    /// The lists that a client could take a result for, though it answers no open call.
-    fn mistakable_lists(&self, ended: Option<Ended>, result: Json<'_>) -> Vec<Asked> {
-        let mut awaited: Vec<Asked> = match ended {
+    /// The list that a response answers; if it answers no open call, each that a client could take it for.
+    fn lists_answered(
+        &self,
+        packet: &Packet<'_>,
+        id: Option<Id<'_>>,
+        response: Response<'_>,
+    ) -> Vec<Asked> {
+        if let Some((_, call)) = self.call_of(response) {
+            return Vec::from_iter(call.asked);
+        }
+        let (Side::Server, Some(result)) = (packet.from, response.result) else {
+            return Vec::new();
+        };
+        let mut awaited: Vec<Asked> = match self.ended_call(packet, id) {
             Some(ended) => Vec::from_iter(ended.asked),
             None => self.open.values().filter_map(|call| call.asked).collect(),
         };
@@ -206,86 +295,12 @@ impl Recorder {
             .filter_map(|asked| asked.mistaken_for(result))
             .collect()
     }
+}
 
-    /// Whether `result` would be recorded as a page that takes its list past the limit.
-    fn is_too_long(
-        &self,
-        from: Side,
-        slot: Option<Slot>,
-        id: Option<Id<'_>>,
-        result: Json<'_>,
-    ) -> bool {
-        let lists = match slot.and_then(|slot| self.open.get(&slot)) {
-            Some(call) => Vec::from_iter(call.asked),
-            None if from == Side::Server => {
-                self.mistakable_lists(self.ended_call(from, id), result)
-            }
-            None => Vec::new(),
-        };
-        lists
-            .into_iter()
-            .any(|asked| self.surfaces.is_too_long(asked, result))
-    }
-
-    fn advertised(
-        &mut self,
-        asked: Asked,
-        result: Json<'_>,
-        journal: &mut impl Journal,
-    ) -> Result<(), String> {
-        // The changes on several pages are told together.
-        match self
-            .surfaces
-            .record_page(self.session, asked, result, journal)?
-        {
-            PageEnd::Last | PageEnd::EmptyCursor => self.may_have_drifted = true,
-            PageEnd::Cursor => self.has_untold_page = true,
-        }
-        self.check_bounds(result);
-        Ok(())
-    }
-
-    /// The open call that a response from `from` answers.
-    fn answered_slot(&self, from: Side, id: Option<Id<'_>>) -> Option<Slot> {
-        let exact = self.slot(from.peer(), id?.key);
-        // The official clients take "1" as the answer to 1, so the log must too.
-        let retyped = Some((exact.0, exact.1.retyped())).filter(|_| {
-            self.ended
-                .get(&exact)
-                .is_none_or(|ended| ended.was_answered)
-        });
-        [Some(exact), retyped]
-            .into_iter()
-            .flatten()
-            .find(|slot| self.open.contains_key(slot))
-    }
-
-    /// Sends the error for a refused response on to whoever waits for that response.
-    pub(super) fn answer_instead<'a>(
-        &mut self,
-        from: Side,
-        id: Option<Id<'_>>,
-        refused: Ruling<'a>,
-        journal: &mut impl Journal,
-    ) -> Ruling<'a> {
-        let waiting = self
-            .answered_slot(from, id)
-            .and_then(|slot| self.open.remove(&slot));
-        if waiting.as_ref().is_some_and(OpenCall::is_inquiry) {
-            self.inquiry_answered(None);
-        }
-        if let Some(call) = waiting.as_ref().and_then(|call| call.seq)
-            && journal.append(|_| unanswered(call, Outcome::Lost)).is_err()
-        {
-            self.count("unrecorded");
-        }
-        Ruling {
-            forward: waiting
-                .filter(|call| !call.is_own)
-                .and(refused.reply)
-                .map(Cow::Owned),
-            reply: None,
-            ..refused
-        }
+/// The methods of the requests inside a server's response.
+fn asks(pending: &Pending<'_>, response: Response<'_>) -> Vec<String> {
+    match pending.packet.from {
+        Side::Server => mcp::asks(response.result, response.error),
+        Side::Host => Vec::new(),
     }
 }

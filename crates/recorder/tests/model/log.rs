@@ -1,11 +1,7 @@
 //! A signed log in memory, whose clock ticks once at each write.
 
-use mcp_receipt_core::{
-    Draft, GrantUse, Hash, SecretKey, State,
-    body::{Body, Definition},
-    drift::Drift,
-};
-use mcp_receipt_recorder::{Journal, View};
+use mcp_receipt_core::{Draft, SecretKey, State, body::Body};
+use mcp_receipt_recorder::{Action, Entry, Packet, Recorder, View};
 
 pub(crate) struct Log {
     pub(crate) key: SecretKey,
@@ -31,6 +27,33 @@ impl Log {
 
     pub(crate) fn push(&mut self, body: &impl Body) -> u64 {
         self.write(|draft| draft.push(body).unwrap())
+    }
+
+    pub(crate) fn view(&self) -> View<'_> {
+        View {
+            time: self.time,
+            drift: self.state.drift(),
+            grants: self.state.grants(),
+            tag: &|value| *value,
+        }
+    }
+
+    pub(crate) fn record(&mut self, recorder: &mut Recorder, packet: &Packet<'_>) -> Action {
+        let mut turn = recorder.begin(packet);
+        while let Some(message) = recorder.next(&mut turn) {
+            let step = recorder.step(&message, &self.view());
+            let seq = self.append(&step.entries);
+            recorder.committed(&mut turn, step, seq);
+        }
+        turn.action()
+    }
+
+    /// Returns the `seq` of the last.
+    pub(crate) fn append(&mut self, entries: &[Entry]) -> u64 {
+        for entry in entries {
+            self.write(|draft| entry.push_to(draft).unwrap());
+        }
+        self.state.entries() - 1
     }
 
     pub(crate) fn checkpoint(&mut self) {
@@ -61,50 +84,5 @@ impl Log {
         self.bytes.extend(draft.bytes());
         draft.commit(&mut self.state);
         filled
-    }
-}
-
-impl View for Log {
-    fn commit_to(&self, _: &[u8], digest: &Hash) -> Hash {
-        *digest
-    }
-
-    fn tag(&self, value: &Hash) -> Hash {
-        *value
-    }
-
-    fn time(&self) -> u64 {
-        self.time
-    }
-
-    fn drift(&self) -> &Drift {
-        self.state.drift()
-    }
-
-    fn grants(&self) -> &GrantUse {
-        self.state.grants()
-    }
-}
-
-impl Journal for Log {
-    fn append_either<A: Body, B: Body>(
-        &mut self,
-        body: impl FnOnce(&dyn View) -> Result<A, B>,
-    ) -> Result<u64, String> {
-        Ok(match body(self) {
-            Ok(first) => self.push(&first),
-            Err(second) => self.push(&second),
-        })
-    }
-
-    fn define(&mut self, digest: &Hash, definition: &Definition) -> Result<(), String> {
-        if !self.state.drift().defines(digest) {
-            self.push(definition);
-        }
-        Ok(())
-    }
-
-    fn consult<T>(&mut self, question: impl FnOnce(&dyn View) -> T) -> Result<T, String> {
-        Ok(question(self))
     }
 }

@@ -183,6 +183,11 @@ impl World {
                 json!({"protocolVersion": "2025-11-25", "capabilities": client.capabilities()});
             self.request(&mut session, method, params);
         }
+        if client.greets && !client.is_modern {
+            let notice = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
+            self.step(&mut session, Side::Host, &notice);
+            self.inquire(&mut session, None);
+        }
         self.sessions.insert(0, session);
     }
 
@@ -244,7 +249,7 @@ impl World {
                 self.model.runs(code);
             }
             Act::Close => {
-                session.recorder.close("done", &mut self.log).unwrap();
+                self.log.append(&session.recorder.close("done"));
                 return None;
             }
             Act::Kill => return None,
@@ -302,16 +307,7 @@ impl World {
         }
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
         let text = request.to_string();
-        while let Inquiry::Send(own) = session
-            .recorder
-            .inquire(&Packet::parse(Side::Host, text.as_bytes()), &mut self.log)
-        {
-            let shown = self.serve(session, &serde_json::from_slice(&own).unwrap());
-            assert_eq!(
-                shown, None,
-                "the host got the answer to the recorder's own request"
-            );
-        }
+        self.inquire(session, Some(&Packet::parse(Side::Host, text.as_bytes())));
         if self.step(session, Side::Host, &request).is_none() {
             self.has_interfered = true;
             return None;
@@ -321,6 +317,19 @@ impl World {
             assert!(self.model.accepts(shown), "{shown:?} was shown under block");
         }
         Some(result)
+    }
+
+    /// Serves the recorder's own requests.
+    fn inquire(&mut self, session: &mut Session, next: Option<&Packet<'_>>) {
+        while let Inquiry::Send(own) = session.recorder.inquire(next, &self.log.view()) {
+            self.log
+                .record(&mut session.recorder, &Packet::own(&own, 0));
+            let shown = self.serve(session, &serde_json::from_slice(&own).unwrap());
+            assert_eq!(
+                shown, None,
+                "the host got the answer to the recorder's own request"
+            );
+        }
     }
 
     /// Has the server answer, and returns what goes on to the host.
@@ -354,12 +363,8 @@ impl World {
 
     fn step(&mut self, session: &mut Session, from: Side, message: &Value) -> Option<Value> {
         let text = message.to_string();
-        match session
-            .recorder
-            .step(&Packet::parse(from, text.as_bytes()), &mut self.log)
-            .action
-            .forward
-        {
+        let packet = Packet::parse(from, text.as_bytes());
+        match self.log.record(&mut session.recorder, &packet).forward {
             Forward::Unchanged => Some(message.clone()),
             Forward::Replaced(bytes) => Some(serde_json::from_slice(&bytes).unwrap()),
             Forward::Nothing | Forward::Stray => None,

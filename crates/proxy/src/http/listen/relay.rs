@@ -136,6 +136,9 @@ impl Relay {
             return self.stream(answer, &events, is_cancellable).await;
         };
         let answered = self.answer(status, passed, whole).await;
+        if self.outline.method == "notifications/initialized" && status.is_success() {
+            exchange.ask_ahead(|_, _| {}).await;
+        }
         match headers.get(SESSION) {
             Some(id) if method == Method::DELETE && status.is_success() => {
                 self.listener.dismiss(id, "the client ended it").await

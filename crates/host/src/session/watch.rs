@@ -11,19 +11,23 @@ const IDLE_SHARE: u32 = 200;
 const LONGEST_REST: Duration = Duration::from_secs(2);
 const SHORTEST_IDLE: Duration = Duration::from_secs(1);
 
-pub(crate) struct Watch {
-    pub(crate) identity: Identity,
+pub(super) struct Watch {
+    pub(super) identity: Identity,
     /// The files could not be read at the last look.
     is_blind: bool,
     digest: Hash,
+    /// The digest that the log has.
+    recorded: Hash,
     looked: Instant,
     cost: Duration,
 }
 
 impl Watch {
-    pub(crate) fn new(identity: Identity) -> Self {
+    pub(super) fn new(identity: Identity) -> Self {
+        let digest = identity.manifest().digest();
         Self {
-            digest: identity.manifest().digest(),
+            digest,
+            recorded: digest,
             identity,
             is_blind: false,
             looked: Instant::now(),
@@ -32,17 +36,18 @@ impl Watch {
     }
 
     /// Whether a call should wait for another look.
-    pub(crate) fn is_due(&self) -> bool {
+    pub(super) fn is_due(&self) -> bool {
         self.looked.elapsed() >= LONGEST_REST.min(self.cost * CALL_SHARE)
     }
 
-    pub(crate) fn idle_pause(&self) -> Duration {
+    pub(super) fn idle_pause(&self) -> Duration {
         SHORTEST_IDLE.max(self.cost.min(LONGEST_REST) * IDLE_SHARE)
     }
 
     /// Returns whether anything was touched since the last look.
-    pub(crate) fn look(&mut self) -> bool {
-        let (start, before) = (Instant::now(), self.digest);
+    pub(super) fn look(&mut self) -> bool {
+        let start = Instant::now();
+        let before = self.digest;
         let is_stale = self.is_blind || self.identity.is_stale();
         if is_stale {
             self.is_blind = self.identity.refresh().is_err();
@@ -56,12 +61,17 @@ impl Watch {
         is_stale
     }
 
-    pub(crate) fn digest(&self) -> Hash {
-        self.digest
+    /// What the last look found, unless the log has that.
+    pub(super) fn unrecorded(&self) -> Option<(Manifest, Vec<String>)> {
+        (self.digest != self.recorded).then(|| self.on_disk())
+    }
+
+    pub(super) fn note_recorded(&mut self) {
+        self.recorded = self.digest;
     }
 
     /// The manifest, and why it is partial.
-    pub(crate) fn on_disk(&self) -> (Manifest, Vec<String>) {
+    fn on_disk(&self) -> (Manifest, Vec<String>) {
         if self.is_blind {
             return (
                 Manifest::default(),

@@ -1,0 +1,111 @@
+//! Records what the native sandbox sees a server try, without repeating itself.
+
+use std::collections::{HashMap, HashSet};
+
+use mcp_receipt_core::{
+    Hash,
+    body::{Act, Observation},
+};
+use mcp_receipt_recorder::Recorder;
+
+use crate::Log;
+
+/// Of each act, in one session. Secrets are recorded past it.
+const MAX_TARGETS: usize = 500;
+const MAX_TARGET_CHARS: usize = 1000;
+const MAX_LINKED_CALLS: usize = 64;
+
+/// What a session has recorded already.
+pub(super) struct Attempts {
+    log: Log,
+    session: u64,
+    /// By act, and then by target and whether it was refused.
+    seen: HashMap<Act, HashMap<(String, bool), Seen>>,
+    was_called: bool,
+}
+
+#[derive(Default)]
+struct Seen {
+    /// The tools that made the attempt.
+    tools: HashSet<Hash>,
+    /// The calls that it was last recorded with.
+    calls: Vec<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Recorded {
+    Before,
+    Now,
+    Failed,
+}
+
+impl Attempts {
+    pub(super) fn new(log: &Log, session: u64) -> Self {
+        Self {
+            log: log.clone(),
+            session,
+            seen: HashMap::new(),
+            was_called: false,
+        }
+    }
+
+    /// Marks the first tool call under this name, which a bundle of later calls couldn't show otherwise.
+    pub(super) fn note_tool_call(&mut self, recorder: &Recorder) {
+        if self.was_called || recorder.calls_in_flight().all(|(_, tool)| tool.is_none()) {
+            return;
+        }
+        let session = self.session;
+        let marked = self.log.write(|page| {
+            if page
+                .drift()
+                .standing(session)
+                .is_some_and(|standing| standing.is_learning())
+            {
+                page.push(&Observation {
+                    session,
+                    ..Observation::of(Act::Called, "")
+                })?;
+            }
+            Ok(())
+        });
+        self.was_called = marked.is_ok();
+    }
+
+    /// Records an attempt once for each tool, and one on a secret for each call.
+    pub(super) fn record(&mut self, mut attempt: Observation, recorder: &Recorder) -> Recorded {
+        let (calls, tools) = in_flight(recorder);
+        let targets = self.seen.entry(attempt.act).or_default();
+        attempt.target = attempt.target.chars().take(MAX_TARGET_CHARS).collect();
+        let is_known = targets.contains_key(&(attempt.target.clone(), attempt.refused));
+        if targets.len() >= MAX_TARGETS && !attempt.secret && !is_known {
+            attempt.target = "(too many to record)".to_owned();
+            attempt.address = None;
+        }
+        let seen = targets
+            .entry((attempt.target.clone(), attempt.refused))
+            .or_default();
+        if tools.is_subset(&seen.tools) && (!attempt.secret || seen.calls == calls) {
+            return Recorded::Before;
+        }
+        attempt.session = self.session;
+        attempt.calls = calls;
+        if self.log.write(|page| page.push(&attempt)).is_err() {
+            return Recorded::Failed;
+        }
+        seen.tools.extend(tools);
+        seen.calls = attempt.calls;
+        Recorded::Now
+    }
+}
+
+/// The host's open calls, and their tools. A zero stands for no tool.
+fn in_flight(recorder: &Recorder) -> (Vec<u64>, HashSet<Hash>) {
+    let mut open = Vec::from_iter(recorder.calls_in_flight().take(MAX_LINKED_CALLS));
+    open.sort();
+    let calls = open.iter().map(|(seq, _)| *seq).collect();
+    let mut tools = HashSet::from_iter(open.iter().map(|(_, tool)| tool.unwrap_or_default()));
+    if tools.is_empty() {
+        tools.insert(Hash::default());
+    }
+    (calls, tools)
+}

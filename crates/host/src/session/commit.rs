@@ -1,0 +1,99 @@
+//! Turns the recorder's entries into those of the log: salts their commitments, and keeps their messages.
+
+use mcp_receipt_core::{DraftError, Fault, Hash, Malformed, body::Definition};
+use mcp_receipt_ledger::{Error as LedgerError, Page, Payloads};
+use mcp_receipt_recorder::{Entry, Payload, View};
+
+use crate::{Error, Log};
+
+/// One write to the log, under its lock.
+pub(super) struct Commit<'c, 'p, 's> {
+    pub(super) page: &'c mut Page<'p, 's>,
+    /// Where each message goes that an entry commits to, if they are kept.
+    store: Option<&'c Payloads>,
+    kept: &'c mut Vec<(u64, Hash)>,
+}
+
+/// Locks the log, and appends all that `fill` adds, or nothing.
+pub(super) fn write<T>(
+    log: &Log,
+    store: Option<&Payloads>,
+    fill: impl FnOnce(&mut Commit<'_, '_, '_>) -> Result<T, LedgerError>,
+) -> Result<T, Error> {
+    let mut kept = Vec::new();
+    let written = log.write(|page| {
+        fill(&mut Commit {
+            page,
+            store,
+            kept: &mut kept,
+        })
+    });
+    if let (Err(_), Some(store)) = (&written, store) {
+        // No `erase` could find a message that has no entry. The first error is the one to tell.
+        for (seq, commitment) in &kept {
+            let _ = store.remove(*seq, commitment);
+        }
+    }
+    written
+}
+
+impl Commit<'_, '_, '_> {
+    /// Shows the log as it is before this write.
+    pub(super) fn look<T>(&self, ask: impl FnOnce(&View<'_>) -> T) -> T {
+        let page = &*self.page;
+        ask(&View {
+            time: page.time(),
+            drift: page.drift(),
+            grants: page.grants(),
+            tag: &|value| page.tag(value),
+        })
+    }
+
+    /// Adds entries that commit to `payloads`. Returns the `seq` of the last.
+    pub(super) fn add(
+        &mut self,
+        entries: Vec<Entry>,
+        payloads: &[Payload<'_>],
+    ) -> Result<u64, LedgerError> {
+        let mut last = 0;
+        for mut entry in entries {
+            for commitment in entry.commitments() {
+                let payload = payloads
+                    .iter()
+                    .find(|payload| payload.digest == *commitment);
+                *commitment =
+                    self.commit_to(commitment, payload.map_or(&[], |payload| &payload.bytes))?;
+            }
+            last = entry.push_to(self.page.draft())?;
+        }
+        Ok(last)
+    }
+
+    /// The next entry's commitment to `message`, whose SHA-256 is `digest`.
+    pub(super) fn commit_to(&mut self, digest: &Hash, message: &[u8]) -> Result<Hash, LedgerError> {
+        let commitment = self.page.commit_to(digest);
+        if let Some(store) = self.store {
+            let seq = self.page.next_seq();
+            self.kept.push((seq, commitment));
+            store.keep(seq, &commitment, message)?;
+        }
+        Ok(commitment)
+    }
+}
+
+/// A definition that is too big for an entry is known by its digest alone.
+pub(super) fn define(
+    page: &mut Page<'_, '_>,
+    digest: &Hash,
+    definition: &Definition,
+) -> Result<(), LedgerError> {
+    if page.drift().defines(digest) {
+        return Ok(());
+    }
+    match page.push(definition) {
+        Err(LedgerError::Draft(DraftError::Invalid(Fault::Encoding(Malformed::TooLarge)))) => {
+            Ok(())
+        }
+        other => other.map(drop),
+    }
+}

@@ -1,0 +1,144 @@
+//! A request gets a `call` entry and goes on, or gets a `refusal`.
+
+use mcp_receipt_core::{
+    Hash,
+    body::{Call, Side},
+};
+
+use super::{
+    OpenCall, Recorder, refusals,
+    step::{Effect, Step},
+    turn::{Case, Pending, Ruling, Turn},
+};
+use crate::{
+    Entry, Packet, View,
+    envelope::{Id, Invocation, Slot},
+    mcp,
+    reply::{self, INTERNAL_ERROR},
+};
+
+const MAX_OPEN_CALLS: usize = 65_536;
+
+/// Only short, known methods matter later.
+const MAX_METHOD_CHARS: usize = 64;
+
+impl Recorder {
+    pub(super) fn sort_request<'a>(
+        &self,
+        packet: &Packet<'_>,
+        id: Id<'a>,
+        invocation: &'a Invocation<'a>,
+    ) -> Case<'a> {
+        let obstacle = if self.open.contains_key(&packet.slot(packet.from, id.key)) {
+            "its id belongs to a call that is still open"
+        } else if self.open.len() >= MAX_OPEN_CALLS {
+            "65,536 calls are open already"
+        } else {
+            return Case::Request(id, invocation);
+        };
+        Case::Flawed(refusals::no_room(invocation, id, obstacle))
+    }
+
+    /// Returns whether it passes without an entry.
+    pub(super) fn arrived_request(
+        &mut self,
+        turn: &Turn<'_>,
+        id: Id<'_>,
+        invocation: &Invocation<'_>,
+    ) -> bool {
+        let packet = turn.packet;
+        if packet.from == Side::Host && !packet.is_own {
+            self.inquirer.note_request();
+            self.surfaces.note_request(&invocation.method);
+        }
+        if invocation.method != mcp::PING || self.rules.barred.is_some() {
+            return false;
+        }
+        self.count("ping");
+        self.open.insert(
+            packet.slot(packet.from, id.key),
+            OpenCall::of(packet, turn.number, invocation),
+        );
+        true
+    }
+
+    pub(super) fn request<'a>(
+        &self,
+        pending: &Pending<'a>,
+        id: Id<'_>,
+        invocation: &Invocation<'_>,
+        view: &View<'_>,
+    ) -> Step<'a> {
+        let packet = pending.packet;
+        let task = mcp::task_of(&invocation.method, invocation.params);
+        let continues = match task {
+            Some(task) => self.tasks.get(&task),
+            None => mcp::round_of(invocation.params).and_then(|round| self.rounds.get(&round)),
+        };
+        let call = Call {
+            continues,
+            task: task.as_ref().map(view.tag),
+            own: packet.is_own,
+            ..self.receipt(packet, invocation)
+        };
+        if let Some(objection) = self.objection(&call, invocation.params, view) {
+            return refusals::objected(pending.message, call, objection);
+        }
+
+        let mut open = OpenCall::of(packet, pending.number, invocation);
+        if packet.from == Side::Host {
+            open.asked = self.surfaces.asked(&invocation.method, invocation.params);
+        }
+        let mut step = Step::default();
+        let request = step.commit_to(pending.message);
+        step.entries.push(Entry::Call(Call { request, ..call }));
+        step.effect = Effect::Opens(packet.slot(packet.from, id.key), open);
+        step.ruling = Some(Ruling::pass());
+        step
+    }
+
+    pub(super) fn open_call(&mut self, turn: &mut Turn<'_>, slot: Slot, call: OpenCall) {
+        if let Some(asked) = call.asked {
+            self.surfaces.note_client(asked);
+        }
+        self.open.insert(slot, call);
+        turn.opened.push(slot);
+    }
+
+    /// What a `call` or a `refusal` says of a message, but for its commitment.
+    pub(super) fn receipt(&self, packet: &Packet<'_>, invocation: &Invocation<'_>) -> Call {
+        Call {
+            session: self.session,
+            server: self.server,
+            method: mcp::recordable(&invocation.method),
+            name: invocation.name.as_deref().map(mcp::recordable),
+            from: packet.from,
+            principal: packet.principal.clone(),
+            trace: packet.trace.clone(),
+            ..Call::default()
+        }
+    }
+}
+
+impl OpenCall {
+    fn of(packet: &Packet<'_>, number: u64, invocation: &Invocation<'_>) -> Self {
+        let tool = match &invocation.name {
+            Some(name) if invocation.method == "tools/call" => Some(Hash::of(name.as_bytes())),
+            _ => None,
+        };
+        let method = invocation.method.chars().take(MAX_METHOD_CHARS).collect();
+        Self {
+            seq: None,
+            method,
+            tool,
+            asked: None,
+            is_own: packet.is_own,
+            packet: number,
+        }
+    }
+}
+
+pub(super) fn unrecorded(id: Id<'_>, reason: &str) -> Ruling {
+    let text = reply::unrecorded(reason);
+    Ruling::refuse(Some(reply::error(Some(id), INTERNAL_ERROR, &text)), text)
+}
