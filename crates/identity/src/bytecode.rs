@@ -36,11 +36,9 @@ pub(crate) fn claim(cache: &Path, digest: &Hash) -> io::Result<PathBuf> {
             .and_then(|used| used.modified())
             .ok()
     });
-    others
-        .iter()
-        .rev()
-        .skip(KEPT - 1)
-        .for_each(|other| discard(other));
+    for other in others.iter().rev().skip(KEPT - 1) {
+        discard(other);
+    }
     Ok(folder)
 }
 

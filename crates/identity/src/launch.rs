@@ -4,9 +4,9 @@ use std::{
     collections::BTreeMap,
     env,
     ffi::{OsStr, OsString},
-    io::{self, BufRead, BufReader, Write},
+    io::{self, BufRead, BufReader, Read, Write},
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
+    process::{Child, ChildStderr, Command, Stdio},
     thread,
 };
 
@@ -46,9 +46,9 @@ impl Launch {
             .environment
             .clone()
             .unwrap_or_else(|| env::vars_os().collect());
-        environment
-            .into_iter()
-            .for_each(|(name, value)| launch.set(name, value));
+        for (name, value) in environment {
+            launch.set(name, value);
+        }
         launch.become_command(command.to_vec());
         Ok(launch)
     }
@@ -106,10 +106,8 @@ impl Launch {
     pub(crate) fn which(&self, program: impl AsRef<OsStr>) -> Result<PathBuf, Error> {
         let path = self.var("PATH").unwrap_or(OsStr::new("/usr/bin:/bin"));
         let found = which::which_in(&program, Some(path), &self.folder);
-        let (name, path) = (
-            program.as_ref().to_string_lossy().into_owned(),
-            Path::new(&program),
-        );
+        let name = program.as_ref().to_string_lossy().into_owned();
+        let path = Path::new(&program);
         let is_there = || path.components().count() > 1 && self.folder.join(path).exists();
         found.map_err(|_| {
             if is_there() {
@@ -165,39 +163,17 @@ impl Launch {
             .spawn();
         let mut asked = Asked(child.map_err(|error| self.unresolved(error))?);
         let stderr = asked.0.stderr.take();
-        let relay = thread::Builder::new().spawn(move || {
-            let lines = stderr
-                .into_iter()
-                .flat_map(|stderr| BufReader::new(stderr).split(b'\n').map_while(Result::ok));
-            let lines = lines.map(|line| String::from_utf8_lossy(&line).into_owned());
-            lines
-                .inspect(|line| _ = writeln!(io::stderr(), "{line}"))
-                .collect::<Vec<_>>()
-        });
-        let relay = relay.map_err(|error| self.unresolved(error))?;
-        let mut lines = asked
-            .0
-            .stdout
-            .take()
-            .into_iter()
-            .flat_map(|stdout| BufReader::new(stdout).split(b'\n').map_while(Result::ok));
-        match lines.find_map(|line| {
-            Some(
-                String::from_utf8_lossy(&line)
-                    .split_once(ANSWER)?
-                    .1
-                    .to_owned(),
-            )
-        }) {
-            Some(answer) => Ok((
-                serde_json::from_str(&answer).map_err(|error| self.unresolved(error))?,
-                asked,
-            )),
-            None => {
-                drop(asked);
-                Err(self.failed(relay.join().unwrap_or_default()))
-            }
-        }
+        let relay = thread::Builder::new()
+            .spawn(move || relay_stderr(stderr))
+            .map_err(|error| self.unresolved(error))?;
+        let mut stdout = lines_of(asked.0.stdout.take());
+        let Some(answer) = stdout.find_map(|line| Some(line.split_once(ANSWER)?.1.to_owned()))
+        else {
+            drop(asked);
+            return Err(self.failed(relay.join().unwrap_or_default()));
+        };
+        let answer = serde_json::from_str(&answer).map_err(|error| self.unresolved(error))?;
+        Ok((answer, asked))
     }
 
     pub(crate) fn unresolved(&self, reason: impl ToString) -> Error {
@@ -224,6 +200,22 @@ impl Drop for Asked {
         // Waiting closes its stdin first. It fails only if the process was collected already.
         let _ = self.0.wait();
     }
+}
+
+/// Passes each line on to our own stderr, and returns them all.
+fn relay_stderr(stderr: Option<ChildStderr>) -> Vec<String> {
+    let mut said = Vec::new();
+    for line in lines_of(stderr) {
+        let _ = writeln!(io::stderr(), "{line}");
+        said.push(line);
+    }
+    said
+}
+
+fn lines_of(pipe: Option<impl Read>) -> impl Iterator<Item = String> {
+    pipe.into_iter()
+        .flat_map(|pipe| BufReader::new(pipe).split(b'\n').map_while(Result::ok))
+        .map(|line| String::from_utf8_lossy(&line).into_owned())
 }
 
 /// Windows ignores the case of variables' names.

@@ -204,7 +204,9 @@ impl Identity {
     /// Hashes what is on disk now, without asking any launcher.
     pub fn refresh(&mut self) -> Result<(), Error> {
         let found = survey::survey(&self.plan.roots, &self.exclusions, Some(&self.found))?;
-        if let Some(folder) = self.bytecode.as_ref().filter(|_| found.files_were_touched) {
+        if found.files_were_touched
+            && let Some(folder) = &self.bytecode
+        {
             bytecode::discard(folder);
         }
         self.found = found;

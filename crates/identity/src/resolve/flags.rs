@@ -62,38 +62,53 @@ pub(super) fn split<'a>(
             break;
         }
         if word.starts_with("--") || short == Short::Whole {
-            let (name, value) = word
-                .split_once('=')
-                .map_or((word, None), |(name, value)| (name, Some(value.to_owned())));
-            flags.push(Flag {
-                name: name.to_owned(),
-                value,
-            });
+            flags.push(read_whole(word));
         } else {
-            for (at, letter) in word.char_indices().skip(1) {
-                let (name, rest) = (format!("-{letter}"), &word[at + letter.len_utf8()..]);
-                let has_value = !rest.is_empty() && takes_value(&name);
-                flags.push(Flag {
-                    name,
-                    value: has_value.then(|| rest.strip_prefix('=').unwrap_or(rest).to_owned()),
-                });
-                if has_value {
-                    break;
-                }
-            }
+            flags.extend(read_cluster(word, &takes_value));
         }
         let Some(flag) = flags.last_mut() else { break };
-        if let Some((value, rest)) = args
-            .split_first()
-            .filter(|_| flag.value.is_none() && takes_value(&flag.name))
+        if flag.value.is_none()
+            && takes_value(&flag.name)
+            && let Some((value, rest)) = args.split_first()
         {
-            (flag.value, args) = (Some(value.to_string_lossy().into_owned()), rest);
+            flag.value = Some(value.to_string_lossy().into_owned());
+            args = rest;
         }
         if flag.is(last) {
             break;
         }
     }
     (flags, args)
+}
+
+/// Reads `--name` or `--name=value`.
+fn read_whole(word: &str) -> Flag {
+    match word.split_once('=') {
+        Some((name, value)) => Flag {
+            name: name.to_owned(),
+            value: Some(value.to_owned()),
+        },
+        None => Flag {
+            name: word.to_owned(),
+            value: None,
+        },
+    }
+}
+
+/// Reads `-abc`. The first letter that takes a value gets the rest of the word.
+fn read_cluster(word: &str, takes_value: impl Fn(&str) -> bool) -> Vec<Flag> {
+    let mut flags = Vec::new();
+    for (at, letter) in word.char_indices().skip(1) {
+        let name = format!("-{letter}");
+        let rest = &word[at + letter.len_utf8()..];
+        if !rest.is_empty() && takes_value(&name) {
+            let value = Some(rest.strip_prefix('=').unwrap_or(rest).to_owned());
+            flags.push(Flag { name, value });
+            break;
+        }
+        flags.push(Flag { name, value: None });
+    }
+    flags
 }
 
 #[cfg(test)]

@@ -98,7 +98,9 @@ pub(crate) fn resolve(command: &[OsString], options: &crate::Options) -> Result<
             Layer::Last => {}
             Layer::Opaque => plan.give_up()?,
         }
-        PRELOADS.iter().for_each(|name| plan.preloads(name));
+        for name in PRELOADS {
+            plan.preloads(name);
+        }
         return Ok(plan);
     }
     Err(plan.launch.unresolved("it starts itself over and over"))
@@ -219,8 +221,11 @@ impl Plan {
             .args
             .first()
             .and_then(|first| self.file(Path::new(first)));
-        self.roots
-            .extend(script.filter(|script| !is_launcher(script)).map(Root::File));
+        if let Some(script) = script
+            && !is_launcher(&script)
+        {
+            self.roots.push(Root::File(script));
+        }
         self.cover_named(&self.launch.args.clone());
         Ok(())
     }

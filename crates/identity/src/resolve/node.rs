@@ -21,7 +21,7 @@ const OTHERS_WITH_VALUE: &str = "-C --conditions --allow-fs-read --allow-fs-writ
 
 pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
     let args = plan.launch.args.clone();
-    let (mut flags, rest) = split(&args);
+    let (flags, rest) = split(&args);
     let Some((script, own_args)) = rest.split_first().filter(|(script, _)| *script != "-") else {
         return Ok(Layer::Opaque);
     };
@@ -36,14 +36,27 @@ pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
     };
     plan.enter(Root::Node(entry), &file_name(&script), own_args, Root::Node);
 
-    let options = plan
-        .launch
-        .var("NODE_OPTIONS")
-        .unwrap_or_default()
-        .to_string_lossy()
-        .replace('"', "");
-    let options: Vec<OsString> = options.split_whitespace().map(OsString::from).collect();
-    let inherited = split(&options).0;
+    let inherited = inherited_flags(plan);
+    note_loaders(plan, &flags, &inherited);
+    cover_loaded(plan, &flags);
+    cover_loaded(plan, &inherited);
+    plan.preloads("NODE_PATH");
+
+    let version = plan.launch.output(&["--version"])?;
+    plan.note_interpreter(format!("node {version}"), &plan.launch.program.clone());
+    Ok(Layer::Last)
+}
+
+/// The flags in `NODE_OPTIONS`.
+fn inherited_flags(plan: &Plan) -> Vec<Flag> {
+    let options = plan.launch.var("NODE_OPTIONS").unwrap_or_default();
+    let options = options.to_string_lossy().replace('"', "");
+    let words: Vec<OsString> = options.split_whitespace().map(OsString::from).collect();
+    split(&words).0
+}
+
+/// Marks the digest as partial for each way in which node is told to load more code.
+fn note_loaders(plan: &mut Plan, flags: &[Flag], inherited: &[Flag]) {
     if inherited.iter().any(|flag| flag.is(LOADERS)) {
         plan.partial
             .insert("NODE_OPTIONS loads more code".to_owned());
@@ -61,28 +74,19 @@ pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
         plan.partial
             .insert("node's --env-file may load more code".to_owned());
     }
-    flags.extend(inherited);
-    for loaded in flags
-        .into_iter()
-        .filter(|flag| flag.is(LOADERS))
-        .filter_map(|flag| flag.value)
-    {
-        let found = survey::node_file(
-            &plan
-                .launch
-                .folder
-                .join(Path::new(loaded.trim_start_matches("file://"))),
-        );
-        plan.roots.push(found.map_or_else(
-            || Root::NodeImport(plan.launch.folder.clone(), loaded),
-            Root::Node,
-        ));
-    }
-    plan.preloads("NODE_PATH");
+}
 
-    let version = plan.launch.output(&["--version"])?;
-    plan.note_interpreter(format!("node {version}"), &plan.launch.program.clone());
-    Ok(Layer::Last)
+/// Covers the files and packages that loader flags name.
+fn cover_loaded(plan: &mut Plan, flags: &[Flag]) {
+    let folder = &plan.launch.folder;
+    let loaders = flags.iter().filter(|flag| flag.is(LOADERS));
+    for loaded in loaders.filter_map(|flag| flag.value.as_ref()) {
+        let path = folder.join(Path::new(loaded.trim_start_matches("file://")));
+        plan.roots.push(match survey::node_file(&path) {
+            Some(file) => Root::Node(file),
+            None => Root::NodeImport(folder.clone(), loaded.clone()),
+        });
+    }
 }
 
 fn split(args: &[OsString]) -> (Vec<Flag>, &[OsString]) {

@@ -27,21 +27,12 @@ pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
     let mut args = launch.args.clone();
     let mut own: Vec<OsString> = Vec::new();
     if launch.stem() == "npm" {
-        // Without `--`, npm takes every flag for itself, wherever it stands.
-        let separator = args.iter().position(|word| word == "--");
-        let is_plain = separator.is_some()
-            || !args
-                .iter()
-                .skip_while(|word| is_flag(word) || *word == "exec" || *word == "x")
-                .any(is_flag);
-        if !is_plain
-            || !args
-                .first()
-                .is_some_and(|word| word == "exec" || word == "x")
-        {
+        if !is_plain_exec(&args) {
             return Ok(Layer::Opaque);
         }
-        separator.into_iter().for_each(|at| drop(args.remove(at)));
+        if let Some(separator) = args.iter().position(|word| word == "--") {
+            args.remove(separator);
+        }
         own.push(args.remove(0));
     }
     let (flags, rest) = flags::split(
@@ -53,7 +44,10 @@ pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
     let changes_meaning = flags
         .iter()
         .any(|flag| flag.is("-c --call -w --workspace --workspaces"));
-    let Some((target, server_args)) = rest.split_first().filter(|_| !changes_meaning) else {
+    if changes_meaning {
+        return Ok(Layer::Opaque);
+    }
+    let Some((target, server_args)) = rest.split_first() else {
         return Ok(Layer::Opaque);
     };
     let target = target.to_string_lossy().into_owned();
@@ -64,40 +58,68 @@ pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
         .filter(|flag| flag.is(PACKAGE))
         .filter_map(|flag: &Flag| flag.value.as_deref())
         .collect();
-    let program = if !packages.is_empty() {
+    let program = if packages.is_empty() {
+        let program = program_of_target(launch, own, &target)?;
+        launch.unset("npm_config_package");
+        program
+    } else {
         enter_environment(launch, own)?;
         launch.which(&target)?
-    } else if let Some(installed) = already_installed(launch, &own, &target)? {
-        installed
-    } else {
-        own.push(format!("--package={target}").into());
-        enter_environment(launch, own)?;
-        let bin = default_bin(launch, &target).ok_or_else(|| {
-            launch.unresolved(format!(
-                "{target} has no one program to run; name one after `-p {target}`"
-            ))
-        })?;
-        launch.which(bin)?
     };
-    if packages.is_empty() {
-        launch.unset("npm_config_package");
-    }
     launch.set("npm_lifecycle_script", crate::file_name(&program));
 
-    plan.roots.extend(npx_folder(launch).map(Root::NodeTree));
-    plan.roots.extend(
-        packages
-            .iter()
-            .filter_map(|spec| package_name(spec))
-            .map(|name| Root::NodeImport(program.with_file_name(""), name.to_owned())),
-    );
-    launch.become_command(
-        [program.into()]
-            .into_iter()
-            .chain(server_args.iter().cloned())
-            .collect(),
-    );
+    plan.roots
+        .extend(package_roots(launch, &packages, &program));
+    let mut command = vec![program.into()];
+    command.extend_from_slice(server_args);
+    launch.become_command(command);
     Ok(Layer::Peeled)
+}
+
+/// Whether these arguments of `npm` are an `exec` that reads as `npx` would.
+fn is_plain_exec(args: &[OsString]) -> bool {
+    let is_exec = |word: &OsString| word == "exec" || word == "x";
+    // Without `--`, npm takes every flag for itself, wherever it stands.
+    let has_separator = args.iter().any(|word| word == "--");
+    let has_late_flag = args
+        .iter()
+        .skip_while(|word| is_flag(word) || is_exec(word))
+        .any(is_flag);
+    args.first().is_some_and(is_exec) && (has_separator || !has_late_flag)
+}
+
+/// Without `--package`, the target is a program that is installed, or else a package to install.
+fn program_of_target(
+    launch: &mut Launch,
+    mut own: Vec<OsString>,
+    target: &str,
+) -> Result<PathBuf, Error> {
+    if let Some(installed) = already_installed(launch, &own, target)? {
+        return Ok(installed);
+    }
+    own.push(format!("--package={target}").into());
+    enter_environment(launch, own)?;
+    let Some(bin) = default_bin(launch, target) else {
+        return Err(launch.unresolved(format!(
+            "{target} has no one program to run; name one after `-p {target}`"
+        )));
+    };
+    launch.which(bin)
+}
+
+/// All that npx installed, and the packages that `--package` names.
+fn package_roots(launch: &Launch, packages: &[&str], program: &Path) -> Vec<Root> {
+    let mut roots = Vec::new();
+    if let Some(modules) = npx_folder(launch) {
+        roots.push(Root::NodeTree(modules));
+    }
+    for name in packages.iter().filter_map(|spec| package_name(spec)) {
+        roots.push(Root::NodeImport(
+            program.with_file_name(""),
+            name.to_owned(),
+        ));
+    }
+    roots
 }
 
 fn is_flag(word: &OsString) -> bool {
@@ -122,44 +144,43 @@ fn already_installed(
     if name.contains(['/', '\\', '@', ':']) {
         return Ok(None);
     }
-    let project = launch
-        .folder
-        .ancestors()
-        .find(|folder| folder.join("package.json").is_file());
-    let own_program = project
-        .and_then(|project| Some(project.join(PackageJson::read(project).bins().remove(name)?)));
-    let local = || {
-        launch.folder.ancestors().find_map(|folder| {
-            launch
-                .which(folder.join("node_modules/.bin").join(name))
-                .ok()
-        })
-    };
-    let found = own_program.or_else(local);
+    let found = project_program(launch, name).or_else(|| local_program(launch, name));
     if found.is_none() && launch.which(name).is_err() {
         return Ok(None);
     }
     let mut entered = launch.clone();
     enter_environment(&mut entered, own.to_vec())?;
-    let prefix = entered.var(if cfg!(windows) {
-        "NPM_CONFIG_GLOBAL_PREFIX"
-    } else {
-        "npm_config_global_prefix"
-    });
-    let global = || {
-        entered
-            .which(
-                Path::new(prefix?)
-                    .join(if cfg!(windows) { "" } else { "bin" })
-                    .join(name),
-            )
-            .ok()
-    };
-    let found = found.or_else(global);
+    let found = found.or_else(|| global_program(&entered, name));
     if found.is_some() {
         *launch = entered;
     }
     Ok(found)
+}
+
+fn project_program(launch: &Launch, name: &str) -> Option<PathBuf> {
+    let project = launch
+        .folder
+        .ancestors()
+        .find(|folder| folder.join("package.json").is_file())?;
+    Some(project.join(PackageJson::read(project).bins().remove(name)?))
+}
+
+fn local_program(launch: &Launch, name: &str) -> Option<PathBuf> {
+    launch
+        .folder
+        .ancestors()
+        .map(|folder| folder.join("node_modules/.bin").join(name))
+        .find_map(|program| launch.which(program).ok())
+}
+
+fn global_program(entered: &Launch, name: &str) -> Option<PathBuf> {
+    let prefix = entered.var(if cfg!(windows) {
+        "NPM_CONFIG_GLOBAL_PREFIX"
+    } else {
+        "npm_config_global_prefix"
+    })?;
+    let bin = Path::new(prefix).join(if cfg!(windows) { "" } else { "bin" });
+    entered.which(bin.join(name)).ok()
 }
 
 /// npm's rule: the package's only program, or else the one that is named as the package is.
@@ -180,9 +201,13 @@ fn default_bin(launch: &Launch, spec: &str) -> Option<String> {
     let bins = package.bins();
     let unscoped = package.name.rsplit('/').next()?;
     let is_alias = bins.values().all(|file| Some(file) == bins.values().next());
-    bins.contains_key(unscoped)
-        .then(|| unscoped.to_owned())
-        .or_else(|| bins.keys().next().filter(|_| is_alias).cloned())
+    if bins.contains_key(unscoped) {
+        Some(unscoped.to_owned())
+    } else if is_alias {
+        bins.into_keys().next()
+    } else {
+        None
+    }
 }
 
 /// The name in `name@version`; none for a URL, a path or a repository.

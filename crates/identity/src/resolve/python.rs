@@ -38,6 +38,14 @@ type Answer = (
     BTreeSet<String>,
 );
 
+/// What the interpreter is asked to run.
+struct Target<'a> {
+    start: Start,
+    /// As users know it.
+    name: String,
+    own_args: &'a [OsString],
+}
+
 pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
     let args = plan.launch.args.clone();
     let (flags, rest) = flags::split(
@@ -46,35 +54,16 @@ pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
         |name| among("-c -m -W -X --check-hash-based-pycs", name),
         "-c -m",
     );
-    let (start, name, own_args) = match (flags.last(), rest) {
-        (Some(flag), _) if flag.is("-c") => return Ok(Layer::Opaque),
-        (
-            Some(Flag {
-                name,
-                value: Some(module),
-            }),
-            _,
-        ) if name == "-m" => (Start::Module(module.clone()), module.clone(), rest),
-        (_, [script, own_args @ ..]) if script != "-" => {
-            let script = plan.launch.folder.join(script);
-            let script = if script.is_dir() {
-                script.join("__main__.py")
-            } else {
-                script
-            };
-            (
-                Start::Script(canonical(&script)?),
-                file_name(&script),
-                own_args,
-            )
-        }
-        _ => return Ok(Layer::Opaque),
+    let Some(Target {
+        start,
+        name,
+        own_args,
+    }) = find_target(&plan.launch, &flags, rest)?
+    else {
+        return Ok(Layer::Opaque);
     };
-    if flags.iter().any(|flag| {
-        flag.value
-            .as_ref()
-            .is_some_and(|value| value.starts_with("pycache_prefix"))
-    }) {
+    let mut values = flags.iter().filter_map(|flag| flag.value.as_ref());
+    if values.any(|value| value.starts_with("pycache_prefix")) {
         plan.partial
             .insert("python's -X pycache_prefix loads bytecode that is not covered".to_owned());
     }
@@ -87,6 +76,43 @@ pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
     };
     plan.enter(Root::Python(python.clone()), &name, own_args, script);
     Ok(Layer::Last)
+}
+
+/// None for code that is given inline or on stdin.
+fn find_target<'a>(
+    launch: &Launch,
+    flags: &[Flag],
+    rest: &'a [OsString],
+) -> Result<Option<Target<'a>>, Error> {
+    if let Some(flag) = flags.last() {
+        if flag.is("-c") {
+            return Ok(None);
+        }
+        if flag.is("-m")
+            && let Some(module) = &flag.value
+        {
+            return Ok(Some(Target {
+                start: Start::Module(module.clone()),
+                name: module.clone(),
+                own_args: rest,
+            }));
+        }
+    }
+    let Some((script, own_args)) = rest.split_first() else {
+        return Ok(None);
+    };
+    if script == "-" {
+        return Ok(None);
+    }
+    let mut script = launch.folder.join(script);
+    if script.is_dir() {
+        script.push("__main__.py");
+    }
+    Ok(Some(Target {
+        start: Start::Script(canonical(&script)?),
+        name: file_name(&script),
+        own_args,
+    }))
 }
 
 /// On Windows a console script is a small program beside the interpreter. Returns whether this is one.
@@ -125,7 +151,13 @@ fn examine(
     plan.note_interpreter(format!("python {version}"), &executable);
 
     let has = |names: &str| flags.iter().any(|flag| flag.is(names));
-    let var = |name: &str| interpreter.var(name).filter(|_| !has("-E -I"));
+    let var = |name: &str| {
+        if has("-E -I") {
+            None
+        } else {
+            interpreter.var(name)
+        }
+    };
     if has("-s -I") || var("PYTHONNOUSERSITE").is_some() {
         user.clear();
     }
@@ -136,21 +168,21 @@ fn examine(
         plan.partial.insert(format!("{name} loads more code"));
     }
     let existing = |folder: PathBuf| interpreter.folder.join(folder).canonicalize().ok();
-    let sites = own
-        .into_iter()
-        .chain(user)
-        .chain(system)
-        .filter(|_| !has("-S"));
+    let sites = if has("-S") {
+        Vec::new()
+    } else {
+        [own, user, system].concat()
+    };
+    let searches_folder = !has("-I -P") && var("PYTHONSAFEPATH").is_none();
     Ok(Python {
         start,
-        folder: (!has("-I -P") && var("PYTHONSAFEPATH").is_none())
-            .then(|| interpreter.folder.clone()),
+        folder: searches_folder.then(|| interpreter.folder.clone()),
         path: var("PYTHONPATH")
             .into_iter()
             .flat_map(env::split_paths)
             .filter_map(existing)
             .collect(),
-        sites: sites.filter_map(existing).collect(),
+        sites: sites.into_iter().filter_map(existing).collect(),
         standard,
         dedicated: plan.dedicated,
     })

@@ -48,62 +48,86 @@ pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
     let Some(target) = rest.first().and_then(|target| target.to_str()) else {
         return Ok(Layer::Opaque);
     };
-    let (mut command, mut is_unnamed) = (rest.to_vec(), false);
+    let mut command = rest.to_vec();
 
     if subcommand == ["run"] {
         if target == "-" || target.contains("://") {
             return Ok(Layer::Opaque);
         }
-        let is_module = flags.iter().any(|flag| flag.is("-m --module"));
-        let is_script = flags.iter().any(|flag| flag.is("-s --script")) || target.ends_with(".py");
-        flags.retain(|flag| !flag.is("-m --module -s --script"));
-        if is_module {
-            command.splice(..0, ["python".into(), "-m".into()]);
-        } else if is_script {
-            command.insert(0, "python".into());
-            use_inline_metadata(plan, &mut flags, target)?;
-        }
+        name_interpreter(plan, &mut flags, &mut command, target)?;
+        enter_environment(plan, subcommand, &flags)?;
     } else {
         plan.dedicated = true;
-        if !flags.iter().any(|flag| flag.is("--from")) {
-            let name = target
-                .split(['@', '=', '<', '>', '~', '!', '[', ' '])
-                .next()
-                .unwrap_or_default();
-            is_unnamed = name.contains(['/', ':', '\\']) || name.starts_with('.');
-            if !pattern!(r"^python[\d.]*$").is_match(name.as_bytes()) {
-                flags.push(Flag {
-                    name: "--from".to_owned(),
-                    value: Some(target.to_owned()),
-                });
-            } else if target != "python" {
-                flags.push(Flag {
-                    name: "--python".to_owned(),
-                    value: Some(target.to_owned()),
-                });
-            }
-            command[0] = name.into();
-        }
-    }
-    let from_urls = enter_environment(plan, subcommand, &flags)?;
-    // A path or URL stands for the program that is named as its package is.
-    if is_unnamed {
-        let programs = from_urls
-            .iter()
-            .flat_map(|name| [name.replace('_', "-"), name.clone()]);
-        let found = programs
-            .into_iter()
-            .find(|program| plan.launch.which(program).is_ok())
-            .filter(|_| from_urls.len() == 1);
-        command[0] = found
-            .ok_or_else(|| {
-                plan.launch
-                    .unresolved("name the program: `--from SOURCE PROGRAM`")
-            })?
-            .into();
+        command[0] = install_tool(plan, subcommand, flags, target)?.into();
     }
     plan.launch.become_command(command);
     Ok(Layer::Peeled)
+}
+
+/// Where `uv run` is given a module or a script, puts the `python` that it implies in `command`.
+fn name_interpreter(
+    plan: &Plan,
+    flags: &mut Vec<Flag>,
+    command: &mut Vec<OsString>,
+    target: &str,
+) -> Result<(), Error> {
+    let is_module = flags.iter().any(|flag| flag.is("-m --module"));
+    let is_script = flags.iter().any(|flag| flag.is("-s --script")) || target.ends_with(".py");
+    flags.retain(|flag| !flag.is("-m --module -s --script"));
+    if is_module {
+        command.splice(..0, ["python".into(), "-m".into()]);
+    } else if is_script {
+        command.insert(0, "python".into());
+        use_inline_metadata(plan, flags, target)?;
+    }
+    Ok(())
+}
+
+/// Enters the environment of the tool `target`, and returns the name of its program.
+fn install_tool(
+    plan: &mut Plan,
+    subcommand: &[&str],
+    mut flags: Vec<Flag>,
+    target: &str,
+) -> Result<String, Error> {
+    if flags.iter().any(|flag| flag.is("--from")) {
+        enter_environment(plan, subcommand, &flags)?;
+        return Ok(target.to_owned());
+    }
+    let name = target
+        .split(['@', '=', '<', '>', '~', '!', '[', ' '])
+        .next()
+        .unwrap_or_default();
+    let naming_target = |flag: &str| Flag {
+        name: flag.to_owned(),
+        value: Some(target.to_owned()),
+    };
+    if !pattern!(r"^python[\d.]*$").is_match(name.as_bytes()) {
+        flags.push(naming_target("--from"));
+    } else if target != "python" {
+        flags.push(naming_target("--python"));
+    }
+    let from_urls = enter_environment(plan, subcommand, &flags)?;
+    let is_path_or_url = name.contains(['/', ':', '\\']) || name.starts_with('.');
+    if is_path_or_url {
+        program_of_source(plan, &from_urls)
+    } else {
+        Ok(name.to_owned())
+    }
+}
+
+/// A path or URL stands for the program that is named as its package is.
+fn program_of_source(plan: &Plan, from_urls: &[String]) -> Result<String, Error> {
+    if let [package] = from_urls {
+        for program in [package.replace('_', "-"), package.clone()] {
+            if plan.launch.which(&program).is_ok() {
+                return Ok(program);
+            }
+        }
+    }
+    Err(plan
+        .launch
+        .unresolved("name the program: `--from SOURCE PROGRAM`"))
 }
 
 /// Returns the packages there that came from a path or URL.
@@ -129,20 +153,7 @@ fn enter_environment(
 
 /// A script that lists its own dependencies (PEP 723) runs in an environment of its own.
 fn use_inline_metadata(plan: &Plan, flags: &mut Vec<Flag>, script: &str) -> Result<(), Error> {
-    let directory: Vec<Flag> = flags
-        .iter()
-        .filter(|flag| flag.is("--directory"))
-        .cloned()
-        .collect();
-    let folder = plan.launch.folder.join(
-        directory
-            .last()
-            .and_then(|flag| flag.value.as_deref())
-            .unwrap_or_default(),
-    );
-    if !pattern!(r"(?m)^(?:\xef\xbb\xbf)?# /// script\s*$")
-        .is_match(&fs::read(folder.join(script)).unwrap_or_default())
-    {
+    if !has_inline_metadata(plan, flags, script) {
         return Ok(());
     }
     let (run_only, shared): (Vec<Flag>, Vec<Flag>) =
@@ -175,4 +186,14 @@ fn use_inline_metadata(plan: &Plan, flags: &mut Vec<Flag>, script: &str) -> Resu
         }),
     );
     Ok(())
+}
+
+fn has_inline_metadata(plan: &Plan, flags: &[Flag], script: &str) -> bool {
+    let directory = flags
+        .iter()
+        .rfind(|flag| flag.is("--directory"))
+        .and_then(|flag| flag.value.as_deref())
+        .unwrap_or_default();
+    let text = fs::read(plan.launch.folder.join(directory).join(script)).unwrap_or_default();
+    pattern!(r"(?m)^(?:\xef\xbb\xbf)?# /// script\s*$").is_match(&text)
 }

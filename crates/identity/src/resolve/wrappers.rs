@@ -94,13 +94,13 @@ pub(super) fn plain_shell(launch: &mut Launch) -> bool {
     let [flag, line] = launch.args.as_slice() else {
         return false;
     };
+    if flag != "-c" {
+        return false;
+    }
     let plain = pattern!(
         r"\A *(?:exec +)?((?:npx|uvx|uv|node|python[\d.]*|docker|podman)(?: [-\w@/.:=+, ]*)?)\z"
     );
-    let Some(found) = plain
-        .captures(line.as_encoded_bytes())
-        .filter(|_| flag == "-c")
-    else {
+    let Some(found) = plain.captures(line.as_encoded_bytes()) else {
         return false;
     };
     launch.become_command(
@@ -119,7 +119,8 @@ pub(super) fn script(launch: &mut Launch) -> Result<bool, Error> {
     // The shim holds this machine's paths, so it can't be hashed. It isn't run either.
     let target = shim_target(&script, &head);
     if let Some(target) = &target {
-        (script, head) = (target.clone(), read_head(target)?);
+        script = target.clone();
+        head = read_head(target)?;
     }
     let mut words: Vec<OsString> =
         match head.lines().next().and_then(|line| line.strip_prefix("#!")) {
@@ -154,7 +155,7 @@ fn shim_target(shim: &Path, text: &str) -> Option<PathBuf> {
     let target = shim
         .parent()?
         .join(String::from_utf8_lossy(&mention[1]).replace('\\', "/"));
-    Some(target).filter(|target| target.is_file() && text.len() < HEAD_BYTES as usize)
+    (target.is_file() && text.len() < HEAD_BYTES as usize).then_some(target)
 }
 
 /// The interpreter of a console script that pip or uv gave a `/bin/sh` header.

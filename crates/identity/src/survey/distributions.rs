@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use mcp_receipt_core::PartKind;
+
 use crate::{file_name, pattern};
 
 pub(super) struct Distribution {
@@ -60,6 +62,14 @@ impl Distribution {
             .is_ok_and(|origin| origin["dir_info"]["editable"] == true)
     }
 
+    pub(super) fn kind(&self) -> PartKind {
+        if self.is_editable() {
+            PartKind::Checkout
+        } else {
+            PartKind::Package
+        }
+    }
+
     /// What a console script of this name calls, as `module:function`.
     pub(super) fn entry_point(&self, script: &str) -> Option<String> {
         let text = fs::read_to_string(self.info.join("entry_points.txt")).ok()?;
@@ -108,45 +118,48 @@ impl PathFile {
         let mut parted = Self::default();
         let text = fs::read(file).unwrap_or_default();
         let is_pth = file.extension().is_some_and(|extension| extension == "pth");
-        for line in text
-            .strip_prefix("\u{feff}".as_bytes())
-            .unwrap_or(&text)
-            .split(|byte| b"\r\n".contains(byte))
-        {
+        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+        for line in text.split(|byte| b"\r\n".contains(byte)) {
             // Later versions of Python also end a line at a form feed and the like.
             if is_pth && !pattern!(r"import[ \t]").is_match(line) {
-                let line = String::from_utf8_lossy(line.trim_ascii());
-                parted.places.extend(
-                    Some(&line)
-                        .filter(|line| !line.is_empty())
-                        .and_then(|line| file.with_file_name(&**line).canonicalize().ok()),
-                );
-                continue;
+                parted.add_place_line(file, line);
+            } else {
+                parted.add_code_line(line);
             }
-            let blanked = pattern!(r#"['"]((?:/|[A-Za-z]:\\)[^'"]+)['"]"#).replace_all(
-                line,
-                |quoted: &regex::bytes::Captures<'_>| {
-                    let named =
-                        PathBuf::from(String::from_utf8_lossy(&quoted[1]).replace(r"\\", r"\"));
-                    let place = named
-                        .canonicalize()
-                        .or_else(|_| named.with_extension("py").canonicalize());
-                    match place
-                        .ok()
-                        .filter(|place| place.is_dir() || super::has_code_extension(place))
-                    {
-                        Some(place) => {
-                            parted.places.push(place);
-                            b"''".to_vec()
-                        }
-                        None => quoted[0].to_vec(),
-                    }
-                },
-            );
-            parted.code.extend(blanked.iter().chain(b"\n"));
         }
         parted
     }
+
+    fn add_place_line(&mut self, file: &Path, line: &[u8]) {
+        let line = String::from_utf8_lossy(line.trim_ascii());
+        if !line.is_empty()
+            && let Ok(place) = file.with_file_name(&*line).canonicalize()
+        {
+            self.places.push(place);
+        }
+    }
+
+    fn add_code_line(&mut self, line: &[u8]) {
+        let quoted_path = pattern!(r#"['"]((?:/|[A-Za-z]:\\)[^'"]+)['"]"#);
+        let blanked = quoted_path.replace_all(line, |quoted: &regex::bytes::Captures<'_>| {
+            let Some(place) = place_of_code(&quoted[1]) else {
+                return quoted[0].to_vec();
+            };
+            self.places.push(place);
+            b"''".to_vec()
+        });
+        self.code.extend(blanked.iter().chain(b"\n"));
+    }
+}
+
+/// The folder or file of code that a Python string names, if it is there.
+fn place_of_code(literal: &[u8]) -> Option<PathBuf> {
+    let named = PathBuf::from(String::from_utf8_lossy(literal).replace(r"\\", r"\"));
+    let place = named
+        .canonicalize()
+        .or_else(|_| named.with_extension("py").canonicalize())
+        .ok()?;
+    (place.is_dir() || super::has_code_extension(&place)).then_some(place)
 }
 
 /// A script without its `#!` header, which names this machine's interpreter.

@@ -107,7 +107,12 @@ impl Exclusions {
 
 /// What changes when a file is touched. On Unix nobody can set it back.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Stamp(u64, Option<SystemTime>, [i64; 3]);
+pub(super) struct Stamp {
+    length: u64,
+    modified: Option<SystemTime>,
+    /// The inode's number and its time of change, on Unix.
+    inode: [i64; 3],
+}
 
 impl Stamp {
     pub(super) fn at(path: &Path) -> Option<Self> {
@@ -126,7 +131,11 @@ impl Stamp {
         };
         #[cfg(not(unix))]
         let inode = [0; 3];
-        Self(metadata.len(), metadata.modified().ok(), inode)
+        Self {
+            length: metadata.len(),
+            modified: metadata.modified().ok(),
+            inode,
+        }
     }
 }
 
@@ -211,7 +220,9 @@ impl Survey<'_> {
         top: &Path,
         selection: Selection,
     ) -> Result<(), Error> {
-        let (mut folders, mut followed, mut seen) = (vec![top.to_owned()], HashSet::new(), 0);
+        let mut folders = vec![top.to_owned()];
+        let mut followed = HashSet::new();
+        let mut seen = 0;
         while let Some(folder) = folders.pop() {
             let mut entries = self.list(&folder)?;
             // Of two links to one folder, the same must win on every run.
@@ -223,17 +234,15 @@ impl Survey<'_> {
                 }
                 let path = entry.path();
                 let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
-                let Ok(kind) = (if is_link {
-                    path.metadata().map(|target| target.file_type())
-                } else {
-                    entry.file_type()
-                }) else {
+                let Ok(kind) = followed_type(&entry, is_link) else {
                     continue;
                 };
-                let reason = match () {
-                    () if kind.is_dir() => skipped_folder(&path, folder == top, selection),
-                    () if kind.is_file() => skipped_file(&path, selection),
-                    () => Some("not a regular file"),
+                let reason = if kind.is_dir() {
+                    skipped_folder(&path, folder == top, selection)
+                } else if kind.is_file() {
+                    skipped_file(&path, selection)
+                } else {
+                    Some("not a regular file")
                 };
                 if let Some(reason) = reason {
                     source
@@ -255,9 +264,11 @@ impl Survey<'_> {
         let excluded = self
             .exclusions
             .cover(path.strip_prefix(&source.path).unwrap_or(path), path);
-        source
-            .left_out
-            .extend(excluded.then(|| (relative_text(&source.path, path), "--exclude")));
+        if excluded {
+            source
+                .left_out
+                .push((relative_text(&source.path, path), "--exclude"));
+        }
         excluded
     }
 }
@@ -266,6 +277,15 @@ impl Survey<'_> {
 fn leads_elsewhere(link: &Path, top: &Path, followed: &mut HashSet<PathBuf>) -> bool {
     link.canonicalize()
         .is_ok_and(|target| !top.starts_with(&target) && followed.insert(target))
+}
+
+/// The entry's type, or for a link its target's.
+fn followed_type(entry: &fs::DirEntry, is_link: bool) -> io::Result<fs::FileType> {
+    if is_link {
+        Ok(entry.path().metadata()?.file_type())
+    } else {
+        entry.file_type()
+    }
 }
 
 fn skipped_folder(path: &Path, is_at_top: bool, selection: Selection) -> Option<&'static str> {

@@ -50,19 +50,10 @@ pub(super) fn conclude(survey: Survey<'_>, earlier: Option<&Findings>) -> Result
         sources,
         main,
         partial,
-        mut stamps,
+        stamps,
         ..
     } = survey;
-    let contents = sources.iter().flat_map(|source| source.files.values());
-    let paths: Vec<&PathBuf> = contents
-        .filter_map(|content| {
-            if let Content::File(path) = content {
-                Some(path)
-            } else {
-                None
-            }
-        })
-        .collect();
+    let paths: Vec<&PathBuf> = sources.iter().flat_map(Source::paths).collect();
     let files = hash_all(&paths, earlier)?;
 
     let Main {
@@ -86,9 +77,7 @@ pub(super) fn conclude(survey: Survey<'_>, earlier: Option<&Findings>) -> Result
         .iter()
         .map(|covered| covered.part.clone())
         .collect();
-    // The earliest stamp of each is the one that no change can have slipped before.
-    stamps.sort_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
-    stamps.dedup_by(|later, first| later.0 == first.0);
+
     Ok(Findings {
         manifest: Manifest {
             main,
@@ -99,8 +88,15 @@ pub(super) fn conclude(survey: Survey<'_>, earlier: Option<&Findings>) -> Result
         partial,
         files_were_touched: earlier.is_some_and(|earlier| earlier.files != files),
         files,
-        stamps,
+        stamps: earliest_stamps(stamps),
     })
+}
+
+/// The earliest stamp of each path is the one that no change can have slipped before.
+fn earliest_stamps(mut stamps: Vec<(PathBuf, Option<Stamp>)>) -> Vec<(PathBuf, Option<Stamp>)> {
+    stamps.sort_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
+    stamps.dedup_by(|later, first| later.0 == first.0);
+    stamps
 }
 
 fn cover(source: Source, hashed: &HashMap<PathBuf, Hashed>) -> Option<Coverage> {
@@ -127,15 +123,7 @@ fn cover(source: Source, hashed: &HashMap<PathBuf, Hashed>) -> Option<Coverage> 
         .into_iter()
         .filter_map(|(name, content)| Some((name, digest_of(content)?)))
         .collect();
-    let digest = match (kind, files.first()?) {
-        (PartKind::File | PartKind::Image, (_, digest)) => *digest,
-        _ => Hash::of_parts(
-            &files
-                .iter()
-                .flat_map(|(name, digest)| [name.as_slice(), b"\0", &digest.0])
-                .collect::<Vec<_>>(),
-        ),
-    };
+    let digest = part_digest(kind, &files)?;
     let shown = |file: Vec<u8>| {
         if file.is_empty() {
             name.clone()
@@ -160,21 +148,35 @@ fn cover(source: Source, hashed: &HashMap<PathBuf, Hashed>) -> Option<Coverage> 
     })
 }
 
+/// None for a part without files.
+fn part_digest(kind: PartKind, files: &[(Vec<u8>, Hash)]) -> Option<Hash> {
+    let (_, first) = files.first()?;
+    if matches!(kind, PartKind::File | PartKind::Image) {
+        return Some(*first);
+    }
+    let listing: Vec<&[u8]> = files
+        .iter()
+        .flat_map(|(name, digest)| [name.as_slice(), b"\0", &digest.0])
+        .collect();
+    Some(Hash::of_parts(&listing))
+}
+
 fn hash_all(
     paths: &[&PathBuf],
     earlier: Option<&Findings>,
 ) -> Result<HashMap<PathBuf, Hashed>, Error> {
     let next = AtomicUsize::new(0);
     let work = || -> Result<Vec<(PathBuf, Hashed)>, Error> {
-        let share = std::iter::from_fn(|| paths.get(next.fetch_add(1, Ordering::Relaxed)));
-        share
-            .map(|&path| {
-                Ok((
-                    path.clone(),
-                    hash(path, earlier).map_err(|error| Error::Read(path.clone(), error))?,
-                ))
-            })
-            .collect()
+        let mut share = Vec::new();
+        while let Some(&path) = paths.get(next.fetch_add(1, Ordering::Relaxed)) {
+            let hashed = match hash(path, earlier) {
+                Ok(hashed) => Some(hashed),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+                Err(error) => return Err(Error::Read(path.clone(), error)),
+            };
+            share.push((path.clone(), hashed));
+        }
+        Ok(share)
     };
     let threads = thread::available_parallelism()
         .map_or(1, NonZero::get)
@@ -195,22 +197,14 @@ fn hash_all(
     })
 }
 
-fn hash(path: &Path, earlier: Option<&Findings>) -> io::Result<Hashed> {
-    let hash_now = || {
-        let metadata = path.metadata()?;
-        let stamp = Stamp::of(&metadata);
-        match earlier.and_then(|earlier| *earlier.files.get(path)?) {
-            Some(known) if known.0 == stamp => Ok(Some(known)),
-            // Opening a pipe would never return.
-            _ if !metadata.is_file() => Ok(Some((stamp, Hash::default()))),
-            _ => Ok(Some((stamp, Hash::of_stream(File::open(path)?)?))),
-        }
+fn hash(path: &Path, earlier: Option<&Findings>) -> io::Result<(Stamp, Hash)> {
+    let metadata = path.metadata()?;
+    let stamp = Stamp::of(&metadata);
+    let digest = match earlier.and_then(|earlier| *earlier.files.get(path)?) {
+        Some((known_stamp, digest)) if known_stamp == stamp => digest,
+        // Opening a pipe would never return.
+        _ if !metadata.is_file() => Hash::default(),
+        _ => Hash::of_stream(File::open(path)?)?,
     };
-    hash_now().or_else(|error: io::Error| {
-        if error.kind() == io::ErrorKind::NotFound {
-            Ok(None)
-        } else {
-            Err(error)
-        }
-    })
+    Ok((stamp, digest))
 }

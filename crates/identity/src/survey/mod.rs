@@ -6,6 +6,7 @@ mod hashing;
 mod node;
 mod project;
 mod python;
+mod python_modules;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -112,28 +113,7 @@ pub(crate) fn survey(
         python_folder: None,
     };
     for root in roots {
-        match root {
-            Root::File(file) => survey.lone_file(file, file_name(file)),
-            Root::Added(file) if file.is_file() => survey.lone_file(file, file_name(file)),
-            Root::Added(folder) => {
-                let mut source = Source::new(PartKind::Checkout, file_name(folder), folder);
-                survey.walk(&mut source, folder, Selection::Everything)?;
-                survey.sources.push(source);
-            }
-            Root::Node(entry) => survey.node_entry(entry)?,
-            Root::NodeImport(folder, specifier) => {
-                survey.node_packages(vec![(folder.clone(), specifier.clone())])?
-            }
-            Root::NodeTree(modules) => survey.node_tree(modules)?,
-            Root::Python(python) => survey.python(python)?,
-            Root::Image(image) => {
-                let mut source = Source::new(PartKind::Image, image.name.clone(), Path::new(""));
-                source
-                    .files
-                    .insert(Vec::new(), Content::Known(image.digest));
-                survey.sources.push(source);
-            }
-        }
+        survey.cover_root(root)?;
         if let Some(first) = survey.sources.first() {
             survey.main.get_or_insert(first.as_main(String::new()));
         }
@@ -142,6 +122,32 @@ pub(crate) fn survey(
 }
 
 impl Survey<'_> {
+    fn cover_root(&mut self, root: &Root) -> Result<(), Error> {
+        match root {
+            Root::File(file) => self.lone_file(file, file_name(file)),
+            Root::Added(file) if file.is_file() => self.lone_file(file, file_name(file)),
+            Root::Added(folder) => {
+                let mut source = Source::new(PartKind::Checkout, file_name(folder), folder);
+                self.walk(&mut source, folder, Selection::Everything)?;
+                self.sources.push(source);
+            }
+            Root::Node(entry) => self.node_entry(entry)?,
+            Root::NodeImport(folder, specifier) => {
+                self.node_packages(vec![(folder.clone(), specifier.clone())])?
+            }
+            Root::NodeTree(modules) => self.node_tree(modules)?,
+            Root::Python(python) => self.python(python)?,
+            Root::Image(image) => {
+                let mut source = Source::new(PartKind::Image, image.name.clone(), Path::new(""));
+                source
+                    .files
+                    .insert(Vec::new(), Content::Known(image.digest));
+                self.sources.push(source);
+            }
+        }
+        Ok(())
+    }
+
     fn lone_file(&mut self, file: &Path, name: String) {
         if self.taken.insert(file.to_owned()) {
             let mut source = Source::new(PartKind::File, name.clone(), file);
@@ -173,6 +179,15 @@ impl Source {
             entry,
         }
     }
+
+    /// The files that are still to be read and hashed.
+    fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.values().filter_map(|content| match content {
+            Content::File(path) => Some(path),
+            Content::Known(_) => None,
+        })
+    }
+
     fn new(kind: PartKind, name: String, path: &Path) -> Self {
         Self {
             kind,

@@ -88,21 +88,20 @@ impl PackageJson {
 
 /// The file that Node loads for `path`.
 pub(crate) fn node_file(path: &Path) -> Option<PathBuf> {
-    let with_suffix = |path: &Path| {
-        let suffixed = SUFFIXES
-            .iter()
-            .map(|suffix| PathBuf::from([path.as_os_str(), suffix.as_ref()].join("".as_ref())));
-        suffixed
-            .into_iter()
-            .find(|file| file.is_file())?
-            .canonicalize()
-            .ok()
-    };
-    let main = || with_suffix(&path.join(PackageJson::read(path).fields["main"].as_str()?));
-    path.is_dir()
-        .then(main)
-        .flatten()
-        .or_else(|| with_suffix(path))
+    if path.is_dir()
+        && let Some(main) = PackageJson::read(path).fields["main"].as_str()
+        && let Some(file) = with_known_suffix(&path.join(main))
+    {
+        return Some(file);
+    }
+    with_known_suffix(path)
+}
+
+fn with_known_suffix(path: &Path) -> Option<PathBuf> {
+    let mut candidates = SUFFIXES
+        .iter()
+        .map(|suffix| PathBuf::from([path.as_os_str(), suffix.as_ref()].join("".as_ref())));
+    candidates.find(|file| file.is_file())?.canonicalize().ok()
 }
 
 pub(crate) fn is_installed_by_npm(path: &Path) -> bool {
@@ -215,15 +214,12 @@ impl Survey<'_> {
             .as_str()
             .unwrap_or_default()
             .to_owned();
-        self.walk(
-            &mut source,
-            root,
-            if entry.is_some() {
-                Selection::Code
-            } else {
-                Selection::Shipped
-            },
-        )?;
+        let selection = if entry.is_some() {
+            Selection::Code
+        } else {
+            Selection::Shipped
+        };
+        self.walk(&mut source, root, selection)?;
 
         let mut wanted = package.needs(root);
         wanted.extend(self.packages_in(&root.join("node_modules"))?);

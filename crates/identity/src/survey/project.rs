@@ -8,10 +8,10 @@ use std::{
 use mcp_receipt_core::PartKind;
 
 use super::{
-    Content, PackageJson, Source, Survey, UNNAMED,
+    PackageJson, Source, Survey, UNNAMED,
     files::{Selection, relative_text},
     node::{Wanted, node_imports},
-    python::python_imports,
+    python_modules::python_imports,
 };
 use crate::{Error, file_name, pattern};
 
@@ -22,6 +22,8 @@ const ROOT_MARKERS: [&str; 5] = [
     "setup.cfg",
     "setup.py",
 ];
+
+const NODE_EXTENSIONS: [&str; 8] = ["cjs", "cts", "js", "jsx", "mjs", "mts", "ts", "tsx"];
 
 /// The nearest folder at or above `path` that is marked as a project's.
 /// The user's own folder, or one above it, is no project whatever it holds.
@@ -57,14 +59,7 @@ impl Survey<'_> {
             return Ok(Vec::new());
         }
         let package = PackageJson::read(root);
-        let name = Some(package.name.clone())
-            .filter(|name| !name.is_empty())
-            .or_else(|| python_project_name(root));
-        let mut source = Source::new(
-            PartKind::Checkout,
-            name.unwrap_or_else(|| UNNAMED.to_owned()),
-            root,
-        );
+        let mut source = Source::new(PartKind::Checkout, project_name(root, &package), root);
         self.walk(&mut source, root, Selection::ProjectCode)?;
         if let Some(entry) = entry {
             // Some build tools write into a hidden folder.
@@ -97,41 +92,38 @@ impl Survey<'_> {
         self.lone_file(entry, file_name(entry));
         self.add(&mut source, entry.to_owned());
         let wanted = self.follow_imports(&mut source)?;
-        for file in files_of(&source) {
-            self.lone_file(&file, relative_text(&source.path, &file));
+        for file in source.paths() {
+            self.lone_file(file, relative_text(&source.path, file));
         }
         Ok(wanted)
     }
 
     /// Adds the files that the source's code imports by path, wherever and whatever they are.
     pub(super) fn follow_imports(&mut self, source: &mut Source) -> Result<Wanted, Error> {
-        let (mut unread, mut wanted) = (files_of(source), Vec::new());
+        let mut unread: Vec<PathBuf> = source.paths().cloned().collect();
+        let mut wanted = Vec::new();
         while let Some(file) = unread.pop() {
-            let is_script = |extensions: &[&str]| {
-                file.extension()
-                    .is_none_or(|own| extensions.iter().any(|known| own == *known))
-            };
-            let (is_python, is_node) = (
-                is_script(&["py"]),
-                is_script(&["cjs", "cts", "js", "jsx", "mjs", "mts", "ts", "tsx"]),
-            );
-            let Some(folder) = file.parent().filter(|_| is_python || is_node) else {
+            let is_python = may_be_script(&file, &["py"]);
+            let is_node = may_be_script(&file, &NODE_EXTENSIONS);
+            if !is_python && !is_node {
+                continue;
+            }
+            let Some(folder) = file.parent() else {
                 continue;
             };
             let text = fs::read(&file).unwrap_or_default();
-            let mut imported = if is_node {
-                node_imports(folder, &text, &mut wanted)
-            } else {
-                Vec::new()
-            };
+            let mut imported = Vec::new();
+            if is_node {
+                imported.extend(node_imports(folder, &text, &mut wanted));
+            }
             if is_python {
                 imported.extend(self.python_imports_of(source, &file, &text)?);
             }
-            unread.extend(
-                imported
-                    .into_iter()
-                    .filter(|file| self.add(source, file.clone())),
-            );
+            for file in imported {
+                if self.add(source, file.clone()) {
+                    unread.push(file);
+                }
+            }
         }
         Ok(wanted)
     }
@@ -161,11 +153,8 @@ impl Survey<'_> {
         let mut files = Vec::new();
         for module in python_imports(text) {
             if !was_walked {
-                files.extend(
-                    self.python_module_files(&[&first, folder, &source.path], &module)?
-                        .into_iter()
-                        .flatten(),
-                );
+                let found = self.python_module_files(&[&first, folder, &source.path], &module)?;
+                files.extend(found.unwrap_or_default());
             }
             self.python_imports.insert(module);
         }
@@ -173,18 +162,18 @@ impl Survey<'_> {
     }
 }
 
-pub(super) fn files_of(source: &Source) -> Vec<PathBuf> {
-    source
-        .files
-        .values()
-        .filter_map(|content| {
-            if let Content::File(path) = content {
-                Some(path.clone())
-            } else {
-                None
-            }
-        })
-        .collect()
+/// A file without an extension may be a script in any language.
+fn may_be_script(file: &Path, extensions: &[&str]) -> bool {
+    file.extension()
+        .is_none_or(|own| extensions.iter().any(|known| own == *known))
+}
+
+fn project_name(root: &Path, package: &PackageJson) -> String {
+    if package.name.is_empty() {
+        python_project_name(root).unwrap_or_else(|| UNNAMED.to_owned())
+    } else {
+        package.name.clone()
+    }
 }
 
 fn python_project_name(root: &Path) -> Option<String> {
