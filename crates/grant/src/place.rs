@@ -55,9 +55,11 @@ fn steps(path: &str, windows: bool) -> Option<Vec<&str>> {
     } else {
         path.starts_with('/')
     };
+    if !is_absolute || climbs(path) {
+        return None;
+    }
     let names = path.split(|c| c == '/' || (windows && c == '\\'));
-    (is_absolute && !climbs(path))
-        .then(|| names.filter(|name| !matches!(*name, "" | ".")).collect())
+    Some(names.filter(|name| !matches!(*name, "" | ".")).collect())
 }
 
 /// `pattern` in lower case, if it is a host or `*.` and a domain, with or without a port.
@@ -104,11 +106,10 @@ pub(crate) fn fits(host: &str, port: Option<u16>, pattern: &str) -> bool {
 
 /// None if there is anything but a plain host and port: a user, an escape, a backslash.
 pub(crate) fn split_port(authority: &str) -> Option<(&str, Option<u16>)> {
-    let (host, port) = match authority
-        .rsplit_once(':')
-        .filter(|_| !authority.ends_with(']'))
-    {
-        Some((host, port)) if !port.starts_with('+') => (host, Some(port.parse().ok()?)),
+    let (host, port) = match authority.rsplit_once(':') {
+        Some((host, port)) if !authority.ends_with(']') && !port.starts_with('+') => {
+            (host, Some(port.parse().ok()?))
+        }
         _ => (authority, None),
     };
     let is_label = |label: &str| {

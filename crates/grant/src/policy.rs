@@ -74,7 +74,9 @@ impl Policy {
     /// Whether the grant allows `request` in this situation.
     pub fn decide(&self, request: &Use<'_>, now: &Situation<'_>) -> Decision {
         let lapse = self.blocks.iter().find_map(|block| block.lapse(now));
-        if let Some(denial) = lapse.filter(|_| !matches!(request, Use::Cancellation(_))) {
+        if let Some(denial) = lapse
+            && !matches!(request, Use::Cancellation(_))
+        {
             return Decision::Denied(denial);
         }
         let named = |kind, name| demand(self.names(kind, name), Denial::Ungranted(kind));
@@ -154,53 +156,11 @@ impl Block {
             .iter()
             .map(|fact| Term::from_fact(fact))
             .collect::<Result<_, _>>()?;
-        let mut granted = BTreeMap::new();
-        for &kind in Kind::ALL.iter().filter(|kind| !kind.needs_sandbox()) {
-            let own = terms
-                .iter()
-                .filter_map(Term::grants)
-                .filter(|(own, _)| *own == kind);
-            let globs: Vec<String> = own
-                .map(|(_, name)| match kind {
-                    Kind::Sampling | Kind::Elicitation => "*".to_owned(),
-                    Kind::Methods => Term::glob_of(name),
-                    _ => name.to_owned(),
-                })
-                .collect();
-            if terms.contains(&Term::Without(kind)) {
-                granted.insert(kind, GlobSet::empty());
-            } else if is_first || !globs.is_empty() {
-                granted.insert(kind, compile(&globs, false)?);
-            }
-        }
-        let mut bounds: Vec<_> = terms
-            .iter()
-            .filter_map(|term| {
-                if let Term::Argument(bound) = term {
-                    Some(bound.clone())
-                } else {
-                    None
-                }
-            })
-            .collect();
-        bounds.sort();
-        let choices = bounds
-            .chunk_by(|a, b| (&a.tool, &a.names) == (&b.tool, &b.names))
-            .map(|same| {
-                let (glob, names) = (same[0].tool.clone(), same[0].names.clone());
-                // A server that ignores case must not be reached around a bound.
-                Ok(Choice {
-                    tools: compile(std::slice::from_ref(&glob), true)?,
-                    glob,
-                    names,
-                    bounds: same.to_vec(),
-                })
-            });
         Ok(Self {
             id: block.id,
-            choices: choices.collect::<Result<_, Error>>()?,
+            granted: granted_globs(&terms, is_first)?,
+            choices: argument_choices(&terms)?,
             terms,
-            granted,
         })
     }
 
@@ -219,7 +179,8 @@ impl Block {
 
     /// Why it allows nothing at all now.
     fn lapse(&self, now: &Situation<'_>) -> Option<Denial> {
-        let (mut servers, mut digests) = (Vec::new(), Vec::new());
+        let mut servers = Vec::new();
+        let mut digests = Vec::new();
         for term in &self.terms {
             match term {
                 Term::Server(name) => servers.push(name.as_str()),
@@ -279,6 +240,56 @@ impl Block {
     }
 }
 
+/// What a block leaves of each kind. Only the first block denies the kinds that it doesn't mention.
+fn granted_globs(terms: &[Term], is_first: bool) -> Result<BTreeMap<Kind, GlobSet>, Error> {
+    let mut granted = BTreeMap::new();
+    for &kind in Kind::ALL.iter().filter(|kind| !kind.needs_sandbox()) {
+        let globs = globs_of(terms, kind);
+        if terms.contains(&Term::Without(kind)) {
+            granted.insert(kind, GlobSet::empty());
+        } else if is_first || !globs.is_empty() {
+            granted.insert(kind, compile(&globs, Case::Sensitive)?);
+        }
+    }
+    Ok(granted)
+}
+
+fn globs_of(terms: &[Term], kind: Kind) -> Vec<String> {
+    terms
+        .iter()
+        .filter_map(Term::grants)
+        .filter(|(own, _)| *own == kind)
+        .map(|(_, name)| match kind {
+            Kind::Sampling | Kind::Elicitation => "*".to_owned(),
+            Kind::Methods => Term::glob_of(name),
+            _ => name.to_owned(),
+        })
+        .collect()
+}
+
+/// Groups a block's bounds by their tools and names.
+fn argument_choices(terms: &[Term]) -> Result<Vec<Choice>, Error> {
+    let mut bounds = Vec::new();
+    for term in terms {
+        if let Term::Argument(bound) = term {
+            bounds.push(bound.clone());
+        }
+    }
+    bounds.sort();
+    let mut choices = Vec::new();
+    for same in bounds.chunk_by(|a, b| a.tool == b.tool && a.names == b.names) {
+        let glob = same[0].tool.clone();
+        choices.push(Choice {
+            // A server that ignores case must not be reached around a bound.
+            tools: compile(std::slice::from_ref(&glob), Case::Ignored)?,
+            glob,
+            names: same[0].names.clone(),
+            bounds: same.to_vec(),
+        });
+    }
+    Ok(choices)
+}
+
 fn demand(holds: bool, otherwise: Denial) -> Decision {
     if holds {
         Decision::Allowed
@@ -287,13 +298,19 @@ fn demand(holds: bool, otherwise: Denial) -> Decision {
     }
 }
 
-fn compile(globs: &[String], ignores_case: bool) -> Result<GlobSet, Error> {
+#[derive(Clone, Copy, PartialEq)]
+enum Case {
+    Sensitive,
+    Ignored,
+}
+
+fn compile(globs: &[String], case: Case) -> Result<GlobSet, Error> {
     let mut set = GlobSetBuilder::new();
     for glob in globs {
         let built = GlobBuilder::new(glob)
             .backslash_escape(true)
             .empty_alternates(true)
-            .case_insensitive(ignores_case)
+            .case_insensitive(case == Case::Ignored)
             .build();
         set.add(built.map_err(|error| Error::term(glob, error.kind()))?);
     }

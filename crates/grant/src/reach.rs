@@ -25,38 +25,41 @@ impl Policy {
     /// `resolve` follows the links in a folder's path, or a narrowing could name one that leads out.
     /// A folder that it gives nothing for is left out.
     pub fn reach(&self, resolve: impl Fn(&Path) -> Option<PathBuf>) -> Reach {
-        let names = |kind| {
-            let each = self.speaking_of(kind).map(|terms| {
-                terms
-                    .iter()
-                    .map(|(name, _)| (*name).to_owned())
-                    .collect::<BTreeSet<_>>()
-            });
-            each.reduce(|wide, narrow| &wide & &narrow)
-                .unwrap_or_default()
+        Reach {
+            folders: self.folders_left(resolve),
+            hosts: self.hosts_left(),
+            programs: self.names_left(Kind::Programs),
+            variables: self.names_left(Kind::Variables),
+        }
+    }
+
+    fn folders_left(&self, resolve: impl Fn(&Path) -> Option<PathBuf>) -> Vec<(PathBuf, bool)> {
+        let resolved = |(folder, term): (&str, &Term)| {
+            Some((resolve(Path::new(folder))?, matches!(term, Term::Write(_))))
         };
-        let folders = self.speaking_of(Kind::Folders).map(|terms| {
-            let resolved = terms.iter().filter_map(|(folder, term)| {
-                Some((resolve(Path::new(folder))?, matches!(term, Term::Write(_))))
-            });
-            resolved.collect::<Vec<_>>()
-        });
+        self.speaking_of(Kind::Folders)
+            .map(|terms| terms.into_iter().filter_map(resolved).collect::<Vec<_>>())
+            .reduce(|wide, narrow| overlap(&wide, &narrow))
+            .unwrap_or_default()
+    }
+
+    fn hosts_left(&self) -> Vec<Vec<String>> {
         let hosts: Vec<Vec<String>> = self
             .speaking_of(Kind::Hosts)
-            .map(|terms| terms.iter().map(|(host, _)| (*host).to_owned()).collect())
+            .map(|terms| names_in(&terms).collect())
             .collect();
-        Reach {
-            folders: folders
-                .reduce(|wide, narrow| overlap(&wide, &narrow))
-                .unwrap_or_default(),
-            hosts: if hosts.iter().any(Vec::is_empty) {
-                Vec::new()
-            } else {
-                hosts
-            },
-            programs: names(Kind::Programs),
-            variables: names(Kind::Variables),
+        if hosts.iter().any(Vec::is_empty) {
+            Vec::new()
+        } else {
+            hosts
         }
+    }
+
+    fn names_left(&self, kind: Kind) -> BTreeSet<String> {
+        self.speaking_of(kind)
+            .map(|terms| names_in(&terms).collect::<BTreeSet<_>>())
+            .reduce(|wide, narrow| &wide & &narrow)
+            .unwrap_or_default()
     }
 
     /// What the first block grants of `kind`, and then each that narrows it.
@@ -64,16 +67,11 @@ impl Policy {
         self.blocks()
             .enumerate()
             .filter_map(move |(at, (_, terms))| {
-                let granted = terms.iter().filter_map(|term| {
-                    term.grants()
-                        .filter(|(own, _)| *own == kind)
-                        .map(|(_, name)| (name, term))
-                });
-                match terms.contains(&Term::Without(kind)) {
-                    true => Some(Vec::new()),
-                    false => Some(granted.collect::<Vec<_>>())
-                        .filter(|granted| at == 0 || !granted.is_empty()),
+                if terms.contains(&Term::Without(kind)) {
+                    return Some(Vec::new());
                 }
+                let granted = granting(terms, kind);
+                (at == 0 || !granted.is_empty()).then_some(granted)
             })
     }
 }
@@ -96,6 +94,21 @@ impl Reach {
             .flatten()
             .filter_map(|pattern| Some(place::split_port(pattern)?.0))
     }
+}
+
+/// The terms that grant something of `kind`, each with the name of what it grants.
+fn granting(terms: &[Term], kind: Kind) -> Vec<(&str, &Term)> {
+    terms
+        .iter()
+        .filter_map(|term| match term.grants() {
+            Some((own, name)) if own == kind => Some((name, term)),
+            _ => None,
+        })
+        .collect()
+}
+
+fn names_in(granted: &[(&str, &Term)]) -> impl Iterator<Item = String> {
+    granted.iter().map(|(name, _)| (*name).to_owned())
 }
 
 fn overlap(wide: &[(PathBuf, bool)], narrow: &[(PathBuf, bool)]) -> Vec<(PathBuf, bool)> {

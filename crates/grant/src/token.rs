@@ -99,21 +99,15 @@ impl FromStr for Grant {
         // Only the issuer is read before the signatures are checked, so that any edit reads "altered".
         let mut symbols = SymbolTable::new();
         let mut first = read(&token.authority, &mut symbols).map_err(|_| Error::Altered)?;
-        let at = first
-            .facts
-            .iter()
-            .position(|fact| fact.len() == 2 && fact[0] == ISSUER);
-        let issuer = at.and_then(|at| first.facts.remove(at).pop()?.parse::<VerifierKey>().ok());
-        let issuer = issuer.ok_or(Error::Malformed)?;
+        let issuer = take_issuer(&mut first).ok_or(Error::Malformed)?;
         let root =
             PublicKey::from_bytes(issuer.as_bytes(), Algorithm::Ed25519).map_err(malformed)?;
         let biscuit = unverified.verify(root).map_err(|_| Error::Altered)?;
 
-        let later = token.blocks.iter().map(|block| read(block, &mut symbols));
-        let blocks = [Ok(first)]
-            .into_iter()
-            .chain(later)
-            .collect::<Result<_, _>>()?;
+        let mut blocks = vec![first];
+        for block in &token.blocks {
+            blocks.push(read(block, &mut symbols)?);
+        }
         let policy = Policy::from_record(GrantRecord {
             issuer: issuer.to_string(),
             blocks,
@@ -144,6 +138,15 @@ fn block(facts: impl Iterator<Item = Vec<String>>) -> Result<BlockBuilder, Error
         })
 }
 
+/// Removes the fact that names the issuer, which is no term, and returns its key.
+fn take_issuer(first: &mut GrantBlock) -> Option<VerifierKey> {
+    let at = first
+        .facts
+        .iter()
+        .position(|fact| fact.len() == 2 && fact[0] == ISSUER)?;
+    first.facts.remove(at).pop()?.parse().ok()
+}
+
 /// Refuses all but plain facts: to skip a check would widen the grant.
 fn read(signed: &schema::SignedBlock, symbols: &mut SymbolTable) -> Result<GrantBlock, Error> {
     let block = schema::Block::decode(signed.block.as_slice()).map_err(malformed)?;
@@ -161,6 +164,14 @@ fn read(signed: &schema::SignedBlock, symbols: &mut SymbolTable) -> Result<Grant
     symbols
         .extend(&SymbolTable::from(block.symbols).map_err(malformed)?)
         .map_err(malformed)?;
+    Ok(GrantBlock {
+        id: Hash::of(&signed.signature),
+        facts: spell_out(&block.facts, symbols)?,
+    })
+}
+
+/// Each fact as its name and then its values.
+fn spell_out(facts: &[schema::Fact], symbols: &SymbolTable) -> Result<Vec<Vec<String>>, Error> {
     let symbol = |index: u64| {
         symbols
             .get_symbol(index)
@@ -173,23 +184,18 @@ fn read(signed: &schema::SignedBlock, symbols: &mut SymbolTable) -> Result<Grant
     };
     // Facts share their strings, so a small token could spell out to any size.
     let mut room = MAX_TEXT_BYTES;
-    let mut counted = |word: Result<String, Error>| {
-        room = room
-            .checked_sub(word.as_ref().map_or(0, String::len))
-            .ok_or(Error::TooLarge)?;
-        word
-    };
-    let facts = block.facts.iter().map(|schema::Fact { predicate }| {
-        [symbol(predicate.name)]
-            .into_iter()
-            .chain(predicate.terms.iter().map(value))
-            .map(&mut counted)
-            .collect()
-    });
-    Ok(GrantBlock {
-        id: Hash::of(&signed.signature),
-        facts: facts.collect::<Result<_, _>>()?,
-    })
+    let mut spelled = Vec::new();
+    for schema::Fact { predicate } in facts {
+        let mut words = Vec::new();
+        let values = predicate.terms.iter().map(value);
+        for word in [symbol(predicate.name)].into_iter().chain(values) {
+            let word = word?;
+            room = room.checked_sub(word.len()).ok_or(Error::TooLarge)?;
+            words.push(word);
+        }
+        spelled.push(words);
+    }
+    Ok(spelled)
 }
 
 fn malformed(_: impl std::error::Error) -> Error {

@@ -59,9 +59,11 @@ fn term() -> impl Strategy<Value = Term> {
 
 /// The answer to each of a fixed set of questions.
 fn answers(policy: &Policy) -> Vec<Decision> {
-    let (used, mut answers) = (GrantUse::default(), Vec::new());
+    let used = GrantUse::default();
+    let mut answers = Vec::new();
     for at in 0..8u8 {
-        let (server, digest) = (NAMES[usize::from(at & 1)], Hash::of(&[at >> 1 & 1]));
+        let server = NAMES[usize::from(at & 1)];
+        let digest = Hash::of(&[at >> 1 & 1]);
         let now = Situation {
             server,
             digest,
@@ -69,22 +71,22 @@ fn answers(policy: &Policy) -> Vec<Decision> {
             used: &used,
         };
         let mut ask = |request: Use<'_>| answers.push(policy.decide(&request, &now));
-        [
+        for request in [
             Use::Any,
             Use::Sampling,
             Use::Elicitation,
             Use::Resource(None),
-        ]
-        .into_iter()
-        .for_each(&mut ask);
+        ] {
+            ask(request);
+        }
         for name in NAMES {
-            [
+            for request in [
                 Use::Prompt(name),
                 Use::Resource(Some(name)),
                 Use::Method(name),
-            ]
-            .into_iter()
-            .for_each(&mut ask);
+            ] {
+                ask(request);
+            }
             ask(Use::Tool {
                 name,
                 arguments: None,
