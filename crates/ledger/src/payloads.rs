@@ -40,7 +40,8 @@ impl Payloads {
     /// Keeps the message to which entry `seq` makes this commitment, for the owner alone.
     /// Syncing is left to the OS.
     pub fn keep(&self, seq: u64, commitment: &Hash, message: &[u8]) -> Result<(), Error> {
-        let (path, mut options) = (self.path(seq, commitment), File::options());
+        let path = self.path(seq, commitment);
+        let mut options = File::options();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         disk::create_folder(disk::parent(&path))?;

@@ -40,11 +40,10 @@ impl Secret {
 
     /// The secret in `folder`, if there is one.
     pub fn existing(folder: &Path) -> Result<Option<Self>, Error> {
-        folder
-            .join(FILE)
-            .exists()
-            .then(|| Self::at(folder))
-            .transpose()
+        if !folder.join(FILE).exists() {
+            return Ok(None);
+        }
+        Self::at(folder).map(Some)
     }
 
     /// The salt under which entry `seq` of a log commits to the message with this SHA-256.

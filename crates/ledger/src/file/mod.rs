@@ -107,9 +107,8 @@ impl LogFile {
 
     /// A log is remembered under both, so that no change of a link hides a cut or a swap.
     fn names(&self) -> impl Iterator<Item = &Path> {
-        [self.given.as_path()]
-            .into_iter()
-            .chain(Some(self.real.as_path()).filter(|real| *real != self.given))
+        let other_name = (self.real != self.given).then_some(self.real.as_path());
+        [self.given.as_path()].into_iter().chain(other_name)
     }
 
     fn memo_path(&self, name: &Path, memo: Memo) -> PathBuf {
@@ -131,15 +130,7 @@ impl LogFile {
             let Some(text) = disk::read(&self.memo_path(name, memo))? else {
                 continue;
             };
-            let is_later = |best: &Vec<u8>| {
-                let both = parse_remembered(best)
-                    .ok()
-                    .zip(parse_remembered(&text).ok());
-                both.is_some_and(|(best, other)| {
-                    other.origin() == best.origin() && other.size() > best.size()
-                })
-            };
-            if best.as_ref().is_none_or(is_later) {
+            if best.as_ref().is_none_or(|best| is_later(&text, best)) {
                 best = Some(text);
             }
         }
@@ -163,6 +154,14 @@ impl LogFile {
             }
         }
         Ok(())
+    }
+}
+
+/// Whether both are checkpoints of one log, and `text` is the later one.
+fn is_later(text: &[u8], than: &[u8]) -> bool {
+    match (parse_remembered(text), parse_remembered(than)) {
+        (Ok(one), Ok(other)) => one.origin() == other.origin() && one.size() > other.size(),
+        _ => false,
     }
 }
 

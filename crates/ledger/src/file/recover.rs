@@ -1,6 +1,8 @@
 //! Makes a refused log writable again, destroying nothing.
 
 use std::{
+    fs::File,
+    io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -81,24 +83,30 @@ impl LogFile {
         let recovered = if let Some(reason) = reason {
             let contradicts = matches!(&ending, Some(Ending::Damaged(problem))
                 if matches!(problem.fault, Fault::Fork { .. } | Fault::Swapped { .. }));
-            let verified = Some(state).filter(|_| foreign.is_none() && !contradicts);
+            let verified = (foreign.is_none() && !contradicts).then_some(state);
             let summary = store
                 .recall(Memo::Summary)?
                 .and_then(|sealed| secret.open_summary(&sealed));
             self.succeed(signer, reason, remembered, [summary, verified])?
         } else {
-            let rewritten = store.is_stopped()?;
-            if rewritten {
-                // After a failed sync the OS may show bytes that it will never write. A copy gets written.
-                disk::replace(&self.real, disk::open(&self.real)?)?;
-            }
-            match (locked.length - state.length(), rewritten) {
-                (0, false) => Recovered::Healthy,
-                (moved, _) => Recovered::Mended { moved, rewritten },
-            }
+            self.mend(store, locked.length - state.length())?
         };
         store.clear_stop()?;
         Ok(recovered)
+    }
+
+    /// Lets the same log go on. The next writer moves its last `moved` bytes aside.
+    fn mend(&self, store: &FileStore, moved: u64) -> Result<Recovered, Error> {
+        let rewritten = store.is_stopped()?;
+        if rewritten {
+            // After a failed sync the OS may show bytes that it will never write. A copy gets written.
+            disk::replace(&self.real, disk::open(&self.real)?)?;
+        }
+        if moved == 0 && !rewritten {
+            Ok(Recovered::Healthy)
+        } else {
+            Ok(Recovered::Mended { moved, rewritten })
+        }
     }
 
     fn succeed(
@@ -108,55 +116,26 @@ impl LogFile {
         remembered: Option<Checkpoint>,
         trusted: [Option<State>; 2],
     ) -> Result<Recovered, Error> {
-        let is_this_log = |state: &State| {
-            remembered
-                .as_ref()
-                .is_none_or(|note| note.origin() == state.origin())
-        };
-        let known = trusted
-            .into_iter()
-            .flatten()
-            .filter(is_this_log)
-            .max_by_key(State::entries)
-            .unwrap_or_default();
+        let known = furthest_state(trusted, remembered.as_ref());
         let follows = remembered
             .iter()
             .chain(known.checkpoint())
             .max_by_key(|note| note.size());
 
         let mut successor = begin_log(signer, follows)?;
-        let set_aside = self.real.exists().then(|| self.unused_side_path());
-        if let Some(side) = &set_aside {
+        let mut set_aside = None;
+        if self.real.exists() {
+            let side = self.unused_side_path();
             // A note in it is about to be published as `follows`.
-            disk::step("flush", &self.real, || {
-                std::fs::File::options()
-                    .write(true)
-                    .open(&self.real)?
-                    .sync_all()
-            })?;
-            let file = side
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned();
-            successor.push(&Recovery {
-                file,
-                reason: Some(reason.clone()),
-                ..describe(&self.real)?
-            })?;
+            self.flush()?;
+            successor.push(&self.recovery_entry(&side, &reason)?)?;
+            set_aside = Some(side);
         }
         known.carry_over(&mut successor)?;
         successor.checkpoint()?;
 
         if let Some(remembered) = &remembered {
-            // The old log keeps its checkpoint: a cut in it still shows, and it stays trusted wherever it went.
-            let name = set_aside
-                .as_deref()
-                .unwrap_or(Path::new(remembered.origin()));
-            disk::replace(
-                &self.memo_path(name, Memo::Checkpoint),
-                remembered.to_string().as_bytes(),
-            )?;
+            self.keep_old_checkpoint(remembered, set_aside.as_deref())?;
         }
         if let Some(side) = &set_aside {
             disk::rename(&self.real, side)?;
@@ -164,23 +143,55 @@ impl LogFile {
         disk::replace(&self.real, successor.bytes())?;
         let mut state = State::default();
         successor.commit(&mut state);
-        let note = state
-            .checkpoint()
-            .map(Checkpoint::to_string)
-            .unwrap_or_default();
-        // Under every name that leads here, or the successor would look like a swap.
-        for alias in Self::listed(&self.memory)?
-            .iter()
-            .chain([self])
-            .filter(|alias| alias.real == self.real)
-        {
-            alias.remember(Memo::Checkpoint, note.as_bytes())?;
-        }
+        self.remember_successor(&state)?;
         Ok(Recovered::Succeeded {
             reason,
             set_aside,
             baselines: state.drift().servers().len(),
         })
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        disk::step("flush", &self.real, || {
+            File::options().write(true).open(&self.real)?.sync_all()
+        })
+    }
+
+    /// The entry that says that this log went to `side`, and why.
+    fn recovery_entry(&self, side: &Path, reason: &str) -> io::Result<Recovery> {
+        let file = side.file_name().unwrap_or_default().to_string_lossy();
+        Ok(Recovery {
+            file: file.into_owned(),
+            reason: Some(reason.to_owned()),
+            ..describe(&self.real)?
+        })
+    }
+
+    /// The old log keeps its checkpoint: a cut in it still shows, and it stays trusted wherever it went.
+    fn keep_old_checkpoint(
+        &self,
+        remembered: &Checkpoint,
+        set_aside: Option<&Path>,
+    ) -> io::Result<()> {
+        let name = set_aside.unwrap_or(Path::new(remembered.origin()));
+        disk::replace(
+            &self.memo_path(name, Memo::Checkpoint),
+            remembered.to_string().as_bytes(),
+        )
+    }
+
+    /// Remembers it under every name that leads here, or the successor would look like a swap.
+    fn remember_successor(&self, successor: &State) -> Result<(), Error> {
+        let note = successor
+            .checkpoint()
+            .map(Checkpoint::to_string)
+            .unwrap_or_default();
+        for alias in Self::listed(&self.memory)?.iter().chain([self]) {
+            if alias.real == self.real {
+                alias.remember(Memo::Checkpoint, note.as_bytes())?;
+            }
+        }
+        Ok(())
     }
 
     fn unused_side_path(&self) -> PathBuf {
@@ -190,6 +201,17 @@ impl LogFile {
             .find(|path| path.symlink_metadata().is_err())
             .unwrap_or_default()
     }
+}
+
+/// Of the trusted states that belong to the remembered log, the one with the most entries.
+fn furthest_state(trusted: [Option<State>; 2], remembered: Option<&Checkpoint>) -> State {
+    let is_this_log = |state: &State| remembered.is_none_or(|note| note.origin() == state.origin());
+    trusted
+        .into_iter()
+        .flatten()
+        .filter(is_this_log)
+        .max_by_key(State::entries)
+        .unwrap_or_default()
 }
 
 /// Parts a reason for recovery from the errors that recovery can't cure.

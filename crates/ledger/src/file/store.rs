@@ -143,11 +143,11 @@ impl FileStore {
 
 impl Store for FileStore {
     fn lock(&self) -> io::Result<u64> {
-        let check = |mark: u64| match !self.overrides_stop
-            && (mark > 0 || self.stopped.load(Ordering::Acquire))
-        {
-            true => Err(stopped("a sync of the log failed")),
-            false => self.checked_length(),
+        let check = |mark: u64| {
+            if !self.overrides_stop && (mark > 0 || self.stopped.load(Ordering::Acquire)) {
+                return Err(stopped("a sync of the log failed"));
+            }
+            self.checked_length()
         };
         self.take_lock()
             .and_then(check)
@@ -211,7 +211,8 @@ impl Store for FileStore {
         let (stamps, text) = &mut *self.checkpoint.lock();
         if !stamps.iter().all(Stamp::holds) {
             let fresh = stamps.iter().map(Stamp::again).collect();
-            (*text, *stamps) = (self.file.recall(memo)?, fresh);
+            *text = self.file.recall(memo)?;
+            *stamps = fresh;
         }
         Ok(text.clone())
     }
@@ -226,7 +227,8 @@ fn is_older_copy(other: &File, log: &File) -> io::Result<bool> {
     /// It takes in a genesis's time and key, or a last entry's signature.
     const SAMPLE_BYTES: u64 = 128;
     let agree_at = |offset: u64| {
-        let [mut ours, mut theirs] = [[0; SAMPLE_BYTES as usize]; 2];
+        let mut ours = [0; SAMPLE_BYTES as usize];
+        let mut theirs = [0; SAMPLE_BYTES as usize];
         system::read_at(log, offset, &mut ours)?;
         system::read_at(other, offset, &mut theirs)?;
         io::Result::Ok(ours == theirs)

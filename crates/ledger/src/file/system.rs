@@ -14,33 +14,72 @@ use crate::disk;
 /// Tells whether a file is still what it was, or is still missing.
 pub(super) struct Stamp {
     path: PathBuf,
-    /// None if that is unknown. The file is held open, so that no other can get its number.
-    was: Option<Option<(Handle, u64, SystemTime)>>,
+    was: FileState,
+}
+
+enum FileState {
+    Unknown,
+    Missing,
+    Present {
+        /// The file is held open, so that no other can get its number.
+        handle: Handle,
+        length: u64,
+        modified: SystemTime,
+    },
+}
+
+impl FileState {
+    fn at(path: &Path) -> Self {
+        // On Windows, a file that is open may not be replaced.
+        if !cfg!(unix) {
+            return Self::Unknown;
+        }
+        match Self::open(path) {
+            Ok(present) => present,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Self::Missing,
+            Err(_) => Self::Unknown,
+        }
+    }
+
+    fn open(path: &Path) -> io::Result<Self> {
+        let handle = Handle::from_path(path)?;
+        let metadata = handle.as_file().metadata()?;
+        Ok(Self::Present {
+            handle,
+            length: metadata.len(),
+            modified: metadata.modified()?,
+        })
+    }
 }
 
 impl Stamp {
     pub(super) fn unknown(path: PathBuf) -> Self {
-        Self { path, was: None }
+        Self {
+            path,
+            was: FileState::Unknown,
+        }
     }
 
     pub(super) fn again(&self) -> Self {
-        let look = || {
-            let handle = Handle::from_path(&self.path)?;
-            let metadata = handle.as_file().metadata()?;
-            Ok((handle, metadata.len(), metadata.modified()?))
-        };
-        // On Windows, a file that is open may not be replaced.
         Self {
             path: self.path.clone(),
-            was: cfg!(unix).then(|| disk::optional(look()).ok()).flatten(),
+            was: FileState::at(&self.path),
         }
     }
 
     pub(super) fn holds(&self) -> bool {
         match (&self.was, disk::optional(fs::metadata(&self.path))) {
-            (Some(None), Ok(None)) => true,
-            (Some(Some((handle, length, time))), Ok(Some(now))) => {
-                (now.len(), now.modified().ok()) == (*length, Some(*time))
+            (FileState::Missing, Ok(None)) => true,
+            (
+                FileState::Present {
+                    handle,
+                    length,
+                    modified,
+                },
+                Ok(Some(now)),
+            ) => {
+                now.len() == *length
+                    && now.modified().ok() == Some(*modified)
                     && is_same(handle, &self.path, &now)
             }
             _ => false,

@@ -125,7 +125,8 @@ fn an_error_at_any_step_of_recovery_destroys_nothing_and_keeps_the_baseline() {
 #[test]
 fn a_failed_sync_stops_every_writer_until_recover() {
     let bench = Bench::new();
-    let (first, second) = (bench.open().unwrap(), bench.open().unwrap());
+    let first = bench.open().unwrap();
+    let second = bench.open().unwrap();
     bench.plan.lock().strike = Some((0, Some("sync"), Failure::Refused));
     add(&first, "doubtful").unwrap();
     assert_refused(first.settle(), "may not be on the disk");

@@ -80,7 +80,8 @@ fn secrets_are_for_the_owner_alone() {
 
 #[test]
 fn each_commitment_has_its_own_salt() {
-    let (secret, message) = (Secret::new(&[1; 32]), Hash::of(b"{}"));
+    let secret = Secret::new(&[1; 32]);
+    let message = Hash::of(b"{}");
     let salt = secret.salt("log", 7, &message);
     assert_eq!(
         secret.commitment("log", 7, &message),

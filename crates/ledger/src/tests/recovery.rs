@@ -9,7 +9,9 @@ fn filled(labels: usize) -> Bench {
     let bench = Bench::new();
     let ledger = bench.open().unwrap();
     start(&ledger, "v1").unwrap();
-    (0..labels).for_each(|n| _ = add(&ledger, &n.to_string()).unwrap());
+    for n in 0..labels {
+        add(&ledger, &n.to_string()).unwrap();
+    }
     drop(ledger);
     bench
 }
@@ -22,13 +24,15 @@ fn unremembered_entries(bench: &Bench, count: usize) -> Vec<u8> {
         .collect();
     let before = fs::read(bench.log()).unwrap();
     let ledger = bench.open().unwrap();
-    (0..count).for_each(|_| _ = add(&ledger, "late").unwrap());
+    for _ in 0..count {
+        add(&ledger, "late").unwrap();
+    }
     let added = fs::read(bench.log()).unwrap()[before.len()..].to_vec();
     drop(ledger);
     fs::write(bench.log(), before).unwrap();
-    memos
-        .iter()
-        .for_each(|(bytes, path)| fs::write(path, bytes).unwrap());
+    for (bytes, path) in &memos {
+        fs::write(path, bytes).unwrap();
+    }
     added
 }
 
@@ -169,9 +173,9 @@ fn a_successor_accepts_what_was_approved_and_nothing_else() {
     bench.recover().unwrap();
 
     let ledger = bench.open().unwrap();
-    ["approved", "unapproved"]
-        .iter()
-        .for_each(|code| _ = start(&ledger, code).unwrap());
+    for code in ["approved", "unapproved"] {
+        start(&ledger, code).unwrap();
+    }
     let drift = bench.intact().drift;
     assert_eq!(
         drift
@@ -246,7 +250,8 @@ fn a_wrong_summary_is_not_believed_and_is_rebuilt() {
 #[cfg(unix)]
 #[test]
 fn a_log_replaced_by_a_link_to_another_is_a_swap() {
-    let (bench, other) = (filled(1), filled(1));
+    let bench = filled(1);
+    let other = filled(1);
     fs::remove_file(bench.log()).unwrap();
     std::os::unix::fs::symlink(other.log(), bench.log()).unwrap();
     assert_refused(bench.open(), "another log");

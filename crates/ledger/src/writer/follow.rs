@@ -97,13 +97,7 @@ impl Follower {
             ..Self::default()
         };
         if locked.length == 0 {
-            if let Some(text) = store.recall(Memo::Checkpoint)? {
-                return Err(Error::NeedsRecovery(missing(&parse_remembered(&text)?)));
-            }
-            let mut draft = begin_log(signer, None)?;
-            draft.checkpoint()?;
-            store.append(0, draft.bytes())?;
-            follower.commit(draft);
+            follower.start_log(store, signer)?;
             return Ok(follower);
         }
         if let Some(state) = store
@@ -128,6 +122,18 @@ impl Follower {
         }
         follower.catch_up(&locked, signer, secret)?;
         Ok(follower)
+    }
+
+    /// Writes the genesis into an empty store, unless the store remembers a log.
+    fn start_log(&mut self, store: &dyn Store, signer: &dyn Signer) -> Result<(), Error> {
+        if let Some(text) = store.recall(Memo::Checkpoint)? {
+            return Err(Error::NeedsRecovery(missing(&parse_remembered(&text)?)));
+        }
+        let mut draft = begin_log(signer, None)?;
+        draft.checkpoint()?;
+        store.append(0, draft.bytes())?;
+        self.commit(draft);
+        Ok(())
     }
 
     pub(super) fn ends_with_checkpoint(&self) -> bool {
@@ -269,23 +275,9 @@ impl Follower {
 
         if locked.length > self.state.length() || unseen.is_some() {
             let options = read_options(unseen.map(|(checkpoint, _)| checkpoint));
-            let recent = &mut self.recent;
-            let ending =
-                self.state
-                    .read(locked.read_from(self.state.length()), &options, |entry| {
-                        if entry.kind() == "checkpoint" {
-                            note(
-                                recent,
-                                entry
-                                    .body()
-                                    .get("note")
-                                    .and_then(Value::text)
-                                    .unwrap_or_default()
-                                    .as_bytes(),
-                            );
-                        }
-                    });
-            match written_by_us(ending, recalled.is_some() || known.is_some())? {
+            let is_remembered = recalled.is_some() || known.is_some();
+            let ending = self.read_news(locked, &options);
+            match written_by_us(ending, is_remembered)? {
                 Ending::Complete => {}
                 Ending::Unfinished(_) | Ending::Hole(_) => self.owes_recovery = true,
                 Ending::Damaged(_) if self.state.entries() == 0 && recalled.is_none() => {
@@ -300,6 +292,21 @@ impl Follower {
             check_key(&self.state, signer)?;
         }
         Ok(())
+    }
+
+    /// Reads the log from where the state ends, and notes the checkpoints on the way.
+    fn read_news(
+        &mut self,
+        locked: &Locked<'_>,
+        options: &ReadOptions,
+    ) -> Result<Ending, ReadError> {
+        let news = locked.read_from(self.state.length());
+        self.state.read(news, options, |entry| {
+            if entry.kind() == "checkpoint" {
+                let text = entry.body().get("note").and_then(Value::text);
+                note(&mut self.recent, text.unwrap_or_default().as_bytes());
+            }
+        })
     }
 
     fn record_recovery(&mut self, locked: &Locked<'_>, signer: &dyn Signer) -> Result<(), Error> {

@@ -217,7 +217,12 @@ impl Shared {
         log.commit(draft);
         self.written.store(log.state.length(), Ordering::Release);
         drop(locked);
+        self.schedule_upkeep(&log, checkpoint_before);
+        Ok(filled)
+    }
 
+    /// Schedules the chores that a write leaves. `checkpoint_before` is the size of the latest checkpoint before it.
+    fn schedule_upkeep(&self, log: &Follower, checkpoint_before: Option<u64>) {
         if self.mode == SyncMode::Always {
             self.upkeep.schedule(Chore::Sync);
         }
@@ -229,7 +234,6 @@ impl Shared {
         } else {
             self.upkeep.schedule(Chore::Checkpoint);
         }
-        Ok(filled)
     }
 
     fn sync(&self) -> Result<(), Error> {
@@ -259,18 +263,20 @@ impl Shared {
     fn remember(&self, _turn: &MutexGuard<'_, ()>) -> Result<(), Error> {
         let (checkpoint, summary) = {
             let log = self.log.lock();
-            let unremembered = log.state.checkpoint().filter(|_| !log.is_remembered());
-            let Some(checkpoint) = unremembered.cloned() else {
+            if log.is_remembered() {
+                return Ok(());
+            }
+            let Some(checkpoint) = log.state.checkpoint().cloned() else {
                 return Ok(());
             };
             self.written.store(log.state.length(), Ordering::Release);
             let is_due = log.state.length() >= log.summary_due;
-            (
-                checkpoint,
-                is_due
-                    .then(|| self.secret.seal_summary(&log.state))
-                    .transpose()?,
-            )
+            let summary = if is_due {
+                Some(self.secret.seal_summary(&log.state)?)
+            } else {
+                None
+            };
+            (checkpoint, summary)
         };
         self.sync()?;
         let mut log = self.log.lock();
