@@ -72,7 +72,10 @@ pub fn init() {
 /// What this kernel will enforce, or why it can't.
 pub fn check(confines: bool) -> Result<Enclosure, Error> {
     let what = if confines { "confine" } else { "observe" };
-    system::check(confines).map_err(|reason| Error::Unsupported { what, reason })
+    system::check(confines).map_err(|missing| Error::Unsupported {
+        what,
+        reason: missing.to_string(),
+    })
 }
 
 /// The command that runs `server` in the sandbox, once. It starts this program again: see [`init`].

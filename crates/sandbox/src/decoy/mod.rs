@@ -76,9 +76,10 @@ impl Decoy {
             )?;
         }
         for (name, value) in BAIT.map(|name| (name.to_owned(), None)).iter().chain(given) {
-            let value = value
-                .clone()
-                .map_or_else(|| decoy.canary(format!("${name}")), Ok)?;
+            let value = match value {
+                Some(value) => value.clone(),
+                None => decoy.canary(format!("${name}"))?,
+            };
             decoy.variables.insert(name.clone(), value);
         }
         Ok(decoy)
@@ -136,6 +137,8 @@ impl Decoy {
 }
 
 fn write(file: &Path, text: &str) -> io::Result<()> {
-    file.parent().map(fs::create_dir_all).transpose()?;
+    if let Some(folder) = file.parent() {
+        fs::create_dir_all(folder)?;
+    }
     fs::write(file, text)
 }

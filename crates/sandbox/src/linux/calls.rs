@@ -15,8 +15,7 @@ pub(super) enum Call {
     /// Its flags follow the path.
     Open(Named),
     Write(Named),
-    /// With whether it makes a folder.
-    Make(Named, bool),
+    Make(Named, Made),
     Remove(Named),
     /// A hard link too, since it changes who can reach a file.
     Move(Named, Named),
@@ -41,6 +40,13 @@ pub(super) enum Call {
     Absent,
 }
 
+/// What a call creates. Links and devices count as files.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Made {
+    Folder,
+    File,
+}
+
 const fn plain(path: usize) -> Named {
     Named { folder: None, path }
 }
@@ -61,9 +67,9 @@ const SYS_FILE_SETATTR: c_long = 469;
 const EVERYWHERE: &[(c_long, Call)] = &[
     (SYS_openat, Call::Open(at(0))),
     (SYS_truncate, Call::Write(plain(0))),
-    (SYS_mkdirat, Call::Make(at(0), true)),
-    (SYS_mknodat, Call::Make(at(0), false)),
-    (SYS_symlinkat, Call::Make(at(1), false)),
+    (SYS_mkdirat, Call::Make(at(0), Made::Folder)),
+    (SYS_mknodat, Call::Make(at(0), Made::File)),
+    (SYS_symlinkat, Call::Make(at(1), Made::File)),
     (SYS_unlinkat, Call::Remove(at(0))),
     (SYS_renameat, Call::Move(at(0), at(2))),
     (SYS_renameat2, Call::Move(at(0), at(2))),
@@ -124,9 +130,9 @@ const EVERYWHERE: &[(c_long, Call)] = &[
 const OLDER: &[(c_long, Call)] = &[
     (SYS_open, Call::Open(plain(0))),
     (SYS_creat, Call::Write(plain(0))),
-    (SYS_mkdir, Call::Make(plain(0), true)),
-    (SYS_mknod, Call::Make(plain(0), false)),
-    (SYS_symlink, Call::Make(plain(1), false)),
+    (SYS_mkdir, Call::Make(plain(0), Made::Folder)),
+    (SYS_mknod, Call::Make(plain(0), Made::File)),
+    (SYS_symlink, Call::Make(plain(1), Made::File)),
     (SYS_unlink, Call::Remove(plain(0))),
     (SYS_rmdir, Call::Remove(plain(0))),
     (SYS_rename, Call::Move(plain(0), plain(1))),

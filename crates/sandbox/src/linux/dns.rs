@@ -87,39 +87,35 @@ pub(super) fn serve(
         stream.read_exact(&mut length)?;
         let mut message = vec![0; u16::from_be_bytes(length).into()];
         stream.read_exact(&mut message)?;
-        let query = Packet::parse(&message).map_err(io::Error::other)?;
-        let question = query
-            .questions
-            .first()
-            .ok_or(io::ErrorKind::InvalidData)?
-            .clone();
-        let addresses = look_up(&question.qname.to_string().to_ascii_lowercase());
-        let mut reply = Packet::new_reply(query.id());
-        reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);
-        *reply.rcode_mut() = if addresses.is_empty() {
-            RCODE::NameError
-        } else {
-            RCODE::NoError
-        };
-        reply
-            .answers
-            .extend(addresses.into_iter().filter_map(|address| {
-                let data = match (address, question.qtype) {
-                    (IpAddr::V4(own), QTYPE::TYPE(TYPE::A)) => RData::A(own.into()),
-                    (IpAddr::V6(own), QTYPE::TYPE(TYPE::AAAA)) => RData::AAAA(own.into()),
-                    _ => return None,
-                };
-                Some(ResourceRecord::new(
-                    question.qname.clone(),
-                    CLASS::IN,
-                    SECONDS_TO_LIVE,
-                    data,
-                ))
-            }));
-        reply.questions.push(question);
-        let reply = reply
-            .build_bytes_vec_compressed()
-            .map_err(io::Error::other)?;
+        let reply = reply_to(&message, &look_up)?;
         stream.write_all(&[&(reply.len() as u16).to_be_bytes()[..], &reply].concat())?;
     }
+}
+
+fn reply_to(message: &[u8], look_up: impl Fn(&str) -> Vec<IpAddr>) -> io::Result<Vec<u8>> {
+    let query = Packet::parse(message).map_err(io::Error::other)?;
+    let question = query
+        .questions
+        .first()
+        .ok_or(io::ErrorKind::InvalidData)?
+        .clone();
+    let addresses = look_up(&question.qname.to_string().to_ascii_lowercase());
+    let mut reply = Packet::new_reply(query.id());
+    reply.set_flags(PacketFlag::RECURSION_DESIRED | PacketFlag::RECURSION_AVAILABLE);
+    *reply.rcode_mut() = if addresses.is_empty() {
+        RCODE::NameError
+    } else {
+        RCODE::NoError
+    };
+    for address in addresses {
+        let data = match (address, question.qtype) {
+            (IpAddr::V4(own), QTYPE::TYPE(TYPE::A)) => RData::A(own.into()),
+            (IpAddr::V6(own), QTYPE::TYPE(TYPE::AAAA)) => RData::AAAA(own.into()),
+            _ => continue,
+        };
+        let record = ResourceRecord::new(question.qname.clone(), CLASS::IN, SECONDS_TO_LIVE, data);
+        reply.answers.push(record);
+    }
+    reply.questions.push(question);
+    reply.build_bytes_vec_compressed().map_err(io::Error::other)
 }

@@ -17,7 +17,7 @@ use std::{
             process::CommandExt,
         },
     },
-    path::PathBuf,
+    path::Path,
     process::{self, Command},
     sync::mpsc,
     thread,
@@ -47,35 +47,37 @@ const CANNOT_START: i32 = 126;
 /// Each path with its rights; none if the server is only observed.
 type Rules = Option<Vec<(OsString, u8)>>;
 
-pub(super) struct Door(UnixListener, String);
+/// Where the copy gets its rules from us, and hands us its seccomp listener.
+pub(super) struct HandoverSocket {
+    socket: UnixListener,
+    name: String,
+}
 
-impl Door {
-    pub(super) fn open() -> io::Result<Self> {
+impl HandoverSocket {
+    pub(super) fn bind() -> io::Result<Self> {
         let name = format!(
             "mcp-receipt-{:x}",
             getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?
         );
-        Ok(Self(
-            UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?,
-            name,
-        ))
+        let socket = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+        Ok(Self { socket, name })
     }
 
     pub(super) fn command(&self, server: &Command) -> io::Result<Command> {
         let mut command = Command::new(env::current_exe()?);
         command
-            .args([ARGUMENT, &self.1])
+            .args([ARGUMENT, &self.name])
             .arg(server.get_program())
             .args(server.get_args());
-        server
-            .get_current_dir()
-            .map(|folder| command.current_dir(folder));
+        if let Some(folder) = server.get_current_dir() {
+            command.current_dir(folder);
+        }
         Ok(command)
     }
 
     pub(super) fn admit(self, rules: Rules) -> io::Result<Listener> {
         let (mut stream, peer) = loop {
-            let (stream, _) = self.0.accept()?;
+            let (stream, _) = self.socket.accept()?;
             let peer = socket_peercred(&stream)?;
             if peer.uid == rustix::process::geteuid() {
                 break (stream, peer.pid);
@@ -105,10 +107,10 @@ impl Door {
 
 pub(crate) fn init() {
     let arguments: Vec<OsString> = env::args_os().skip(1).collect();
-    if let [flag, door, program, rest @ ..] = arguments.as_slice()
+    if let [flag, socket_name, program, rest @ ..] = arguments.as_slice()
         && flag == ARGUMENT
     {
-        let Err(error) = enter(door, Command::new(program).args(rest));
+        let Err(error) = enter(socket_name, Command::new(program).args(rest));
         eprintln!(
             "mcp-receipt: can't start {} in the sandbox: {error}",
             program.display()
@@ -117,32 +119,38 @@ pub(crate) fn init() {
     }
 }
 
-fn enter(door: &OsString, server: &mut Command) -> Result<Infallible, Box<dyn Error>> {
-    let stream =
-        UnixStream::connect_addr(&SocketAddr::from_abstract_name(door.as_encoded_bytes())?)?;
+fn enter(socket_name: &OsString, server: &mut Command) -> Result<Infallible, Box<dyn Error>> {
+    let stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(
+        socket_name.as_encoded_bytes(),
+    )?)?;
     let rules: Rules = serde_json::from_reader(io::BufReader::new(&stream))
         .map_err(|_| "the proxy may not read its memory; see kernel.yama.ptrace_scope")?;
     // Begun before the filter, which would make it wait for the very listener that it sends.
     let (sender, listeners) = mpsc::channel::<OwnedFd>();
     let courier = thread::Builder::new().spawn(move || {
         let listener = listeners.recv().map_err(io::Error::other)?;
-        let (mut space, sent) = (
-            [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))],
-            [listener.as_fd()],
-        );
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        control.push(SendAncillaryMessage::ScmRights(&sent));
-        Ok::<_, io::Error>(sendmsg(
-            &stream,
-            &[IoSlice::new(&[0])],
-            &mut control,
-            SendFlags::empty(),
-        )?)
+        send_descriptor(&stream, &listener)
     })?;
-    rules.as_deref().map(confine).transpose()?;
+    if let Some(rules) = &rules {
+        confine(rules)?;
+    }
     sender.send(kernel::install(&filter::program(rules.is_some()))?)?;
     courier.join().map_err(|_| "its listener was not sent")??;
     Err(server.exec().into())
+}
+
+fn send_descriptor(stream: &UnixStream, descriptor: &OwnedFd) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let sent = [descriptor.as_fd()];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&sent));
+    sendmsg(
+        stream,
+        &[IoSlice::new(&[0])],
+        &mut control,
+        SendFlags::empty(),
+    )?;
+    Ok(())
 }
 
 fn confine(rules: &[(OsString, u8)]) -> Result<(), Box<dyn Error>> {
@@ -154,6 +162,21 @@ fn confine(rules: &[(OsString, u8)]) -> Result<(), Box<dyn Error>> {
         .handle_access(AccessNet::ConnectTcp)?
         .scope(Scope::from_all(ABI::V6))?
         .create()?;
+    for (path, rights) in rules {
+        let path = Path::new(path);
+        let access = landlock_access(path, *rights);
+        // What is not there needs no rule.
+        if let Ok(place) = PathFd::new(path)
+            && !access.is_empty()
+        {
+            ruleset = ruleset.add_rule(PathBeneath::new(place, access))?;
+        }
+    }
+    ruleset.restrict_self()?;
+    Ok(drop_capabilities()?)
+}
+
+fn landlock_access(path: &Path, rights: u8) -> BitFlags<AccessFs> {
     let changes = AccessFs::from_write(ABI::V3) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
     let meanings = [
         (LIST, AccessFs::ReadDir.into()),
@@ -161,24 +184,23 @@ fn confine(rules: &[(OsString, u8)]) -> Result<(), Box<dyn Error>> {
         (RUN, AccessFs::Execute.into()),
         (WRITE, changes),
     ];
-    for (path, rights) in rules
-        .iter()
-        .map(|(path, rights)| (PathBuf::from(path), rights))
-    {
-        let held = meanings.iter().filter(|(right, _)| rights & right != 0);
-        let mut access = held.fold(BitFlags::empty(), |all, (_, access)| all | *access);
-        if !path.is_dir() {
-            access &= AccessFs::from_file(ABI::V3);
-        }
-        // What is not there needs no rule.
-        if let Some(place) = PathFd::new(&path).ok().filter(|_| !access.is_empty()) {
-            ruleset = ruleset.add_rule(PathBeneath::new(place, access))?;
+    let mut access = BitFlags::empty();
+    for (right, meaning) in meanings {
+        if rights & right != 0 {
+            access |= meaning;
         }
     }
-    ruleset.restrict_self()?;
-    // Root keeps only what lets it use the granted folders, whoever owns them.
+    if !path.is_dir() {
+        access &= AccessFs::from_file(ABI::V3);
+    }
+    access
+}
+
+/// Root keeps only what lets it use the granted folders, whoever owns them.
+fn drop_capabilities() -> rustix::io::Result<()> {
     let mut powers = capabilities(None)?;
     powers.permitted &= CapabilitySet::DAC_OVERRIDE;
-    (powers.effective, powers.inheritable) = (powers.permitted, CapabilitySet::empty());
-    Ok(set_capabilities(None, powers)?)
+    powers.effective = powers.permitted;
+    powers.inheritable = CapabilitySet::empty();
+    set_capabilities(None, powers)
 }

@@ -49,11 +49,17 @@ pub(super) fn set(command: &mut Command, server: &Command, plan: &Plan) {
     for (name, _) in env::vars_os() {
         command.env_remove(name);
     }
-    command.envs(
-        server
-            .get_envs()
-            .filter_map(|(name, value)| Some((name, value.filter(|_| is_given(name))?))),
-    );
-    command.envs(RESOLVER.into_iter().filter(|_| plan.reach.is_some()));
-    command.envs(plan.decoy.iter().flat_map(|decoy| decoy.environment()));
+    for (name, value) in server.get_envs() {
+        if let Some(value) = value
+            && is_given(name)
+        {
+            command.env(name, value);
+        }
+    }
+    if plan.reach.is_some() {
+        command.envs(RESOLVER);
+    }
+    if let Some(decoy) = &plan.decoy {
+        command.envs(decoy.environment());
+    }
 }

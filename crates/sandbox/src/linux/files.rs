@@ -11,11 +11,11 @@ use mcp_receipt_core::body::{Act, Observation};
 use rustix::fs::{Mode, OFlags};
 
 use super::{
-    calls::{Named, act_of_open},
+    calls::{Made, Named, act_of_open},
     environment,
     kernel::Answer,
     names,
-    process::Caller,
+    process::{Caller, LastLink},
     rights::{LIST, READ, RUN, WRITE},
     supervisor::{REFUSED, Supervisor},
 };
@@ -28,10 +28,10 @@ impl Supervisor {
             return Ok(Answer::Proceed);
         };
         let path = caller.path(named)?;
-        if let Some((decoy, name)) = self.decoy.as_ref().zip(
-            path.to_str()
-                .and_then(|path| path.strip_prefix(VARIABLE_SIGNAL)),
-        ) {
+        if let Some(decoy) = &self.decoy
+            && let Some(text) = path.to_str()
+            && let Some(name) = text.strip_prefix(VARIABLE_SIGNAL)
+        {
             let seen = Observation {
                 secret: decoy.is_bait(name),
                 ..Observation::of(Act::Variable, name)
@@ -42,7 +42,12 @@ impl Supervisor {
                 self.judge(seen, true)
             });
         }
-        self.touch(caller, act, &path, flags & libc::O_NOFOLLOW == 0)
+        let last_link = if flags & libc::O_NOFOLLOW == 0 {
+            LastLink::Follow
+        } else {
+            LastLink::Keep
+        };
+        self.touch(caller, act, &path, last_link)
     }
 
     pub(super) fn touch(
@@ -50,9 +55,9 @@ impl Supervisor {
         caller: &Caller,
         act: Act,
         spelled: &Path,
-        follows: bool,
+        last_link: LastLink,
     ) -> io::Result<Answer> {
-        let (path, exists) = caller.resolve(spelled, follows);
+        let (path, exists) = caller.resolve(spelled, last_link);
         let is_folder = || act == Act::Read && path.is_dir();
         let wanted = match act {
             Act::Read if self.rights.is_own(&path, READ) => READ,
@@ -60,13 +65,7 @@ impl Supervisor {
             Act::Read => READ,
             _ => WRITE,
         };
-        let ours = self
-            .rights
-            .is_protected(&path)
-            .then_some("mcp-receipt's key or log");
-        let secret = ours
-            .or_else(|| names::secret(&path))
-            .or_else(|| names::secret(spelled));
+        let secret = self.secret_at(&path, spelled);
         // Any program may look for its settings there.
         let secret = secret.filter(|name| exists || act != Act::Read || *name != ".env");
         // Runtimes look for many files that aren't there, and write to their own descriptors by name.
@@ -84,29 +83,34 @@ impl Supervisor {
         Ok(self.judge(seen, is_idle || self.rights.allows(&path, wanted)))
     }
 
-    pub(super) fn make(
-        &self,
-        caller: &Caller,
-        named: Named,
-        is_folder: bool,
-    ) -> io::Result<Answer> {
+    /// The well-known name of the secret at `path`, or at the path as the caller `spelled` it.
+    fn secret_at(&self, path: &Path, spelled: &Path) -> Option<&'static str> {
+        if self.rights.is_protected(path) {
+            return Some("mcp-receipt's key or log");
+        }
+        names::secret(path).or_else(|| names::secret(spelled))
+    }
+
+    pub(super) fn make(&self, caller: &Caller, named: Named, made: Made) -> io::Result<Answer> {
         let path = caller.path(named)?;
-        match caller.resolve(&path, false) {
+        match caller.resolve(&path, LastLink::Keep) {
             (_, true) => Ok(Answer::Proceed),
             // By something in it, so that a new folder goes by its own name and not its parent's.
-            (_, false) if is_folder => self.touch(caller, Act::Write, &path.join("_"), false),
-            (_, false) => self.touch(caller, Act::Write, &path, false),
+            (_, false) if made == Made::Folder => {
+                self.touch(caller, Act::Write, &path.join("_"), LastLink::Keep)
+            }
+            (_, false) => self.touch(caller, Act::Write, &path, LastLink::Keep),
         }
     }
 
     /// Landlock doesn't cover it, so for a confined server we do it, on the very file that we checked.
     pub(super) fn chmod(&self, caller: &Caller, spelled: &Path, mode: i32) -> io::Result<Answer> {
-        let answer = self.touch(caller, Act::Write, spelled, true)?;
+        let answer = self.touch(caller, Act::Write, spelled, LastLink::Follow)?;
         if self.reach.is_none() || answer != Answer::Proceed {
             return Ok(answer);
         }
         let file = rustix::fs::open(
-            caller.resolve(spelled, true).0,
+            caller.resolve(spelled, LastLink::Follow).0,
             OFlags::PATH | OFlags::CLOEXEC,
             Mode::empty(),
         )?;
@@ -123,10 +127,8 @@ impl Supervisor {
 
     pub(super) fn start(&self, caller: &Caller, named: Named) -> io::Result<Answer> {
         let spelled = caller.path(named)?;
-        let ((link, _), (path, exists)) = (
-            caller.resolve(&spelled, false),
-            caller.resolve(&spelled, true),
-        );
+        let (link, _) = caller.resolve(&spelled, LastLink::Keep);
+        let (path, exists) = caller.resolve(&spelled, LastLink::Follow);
         // The name that was asked for, unless that is a descriptor.
         let seen = Observation::of(
             Act::Start,

@@ -21,51 +21,89 @@ pub(super) fn allowing_all() -> [sock_filter; 1] {
     [end(SECCOMP_RET_ALLOW)]
 }
 
+/// Ends the filter with `action` if an argument passes a BPF comparison with `value`.
+struct ArgumentTest {
+    argument: u32,
+    comparison: u32,
+    value: u32,
+    action: u32,
+}
+
+impl ArgumentTest {
+    fn has_any_bit(argument: u32, bits: u32, action: u32) -> Self {
+        Self {
+            argument,
+            comparison: BPF_JSET,
+            value: bits,
+            action,
+        }
+    }
+
+    fn equals(argument: u32, value: u32, action: u32) -> Self {
+        Self {
+            argument,
+            comparison: BPF_JEQ,
+            value,
+            action,
+        }
+    }
+}
+
 pub(super) fn program(confines: bool) -> Vec<sock_filter> {
     let mut program = vec![load(4), jump(BPF_JEQ, ARCHITECTURE, 1, 0), end(ABSENT)];
     program.extend([load(0), jump(BPF_JGE, FIRST_FOREIGN, 0, 1), end(ABSENT)]);
-    let mut add = |number: libc::c_long, tests: &[(u32, u32, u32, u32)], otherwise: u32| {
-        program.push(jump(BPF_JEQ, number as u32, 0, tests.len() as u8 * 3 + 1));
-        for &(argument, test, value, action) in tests {
-            // The low half of the argument.
-            program.extend([
-                load(16 + 8 * argument),
-                jump(test, value, 0, 1),
-                end(action),
-            ]);
-        }
-        program.push(end(otherwise));
-    };
     for (number, call) in calls::all() {
-        let has_address = (5, BPF_JSET, u32::MAX, SECCOMP_RET_USER_NOTIF);
-        // TCP Fast Open connects without `connect`.
-        let connects = |flags: usize| (flags as u32, BPF_JSET, libc::MSG_FASTOPEN as u32, DENIED);
-        match (call, confines) {
-            (Call::Absent, _) => add(number, &[], ABSENT),
-            (Call::SendTo, true) => add(number, &[connects(3)], SECCOMP_RET_ALLOW),
-            (Call::SendMessage(flags), true) => add(number, &[connects(flags)], SECCOMP_RET_ALLOW),
-            (Call::SendTo | Call::ReceiveFrom, false) => {
-                add(number, &[has_address], SECCOMP_RET_ALLOW)
-            }
-            (Call::RelabelOpen, true) => add(number, &[], DENIED),
-            (Call::ReceiveFrom, true) | (Call::ChmodOpen | Call::RelabelOpen, false) => {}
-            _ => add(number, &[], SECCOMP_RET_USER_NOTIF),
-        }
+        program.extend(rule_for_call(number, call, confines));
     }
     if confines {
         // These type into the terminal that stderr may be.
-        let types =
-            [libc::TIOCSTI, libc::TIOCLINUX].map(|request| (1, BPF_JEQ, request as u32, DENIED));
-        add(libc::SYS_ioctl, &types, SECCOMP_RET_ALLOW);
+        let types = [libc::TIOCSTI, libc::TIOCLINUX]
+            .map(|request| ArgumentTest::equals(1, request as u32, DENIED));
+        program.extend(rule(libc::SYS_ioctl, &types, SECCOMP_RET_ALLOW));
         // A limit on the proxy's files would stop its log.
-        add(
+        let names_process = ArgumentTest::has_any_bit(0, u32::MAX, DENIED);
+        program.extend(rule(
             libc::SYS_prlimit64,
-            &[(0, BPF_JSET, u32::MAX, DENIED)],
+            &[names_process],
             SECCOMP_RET_ALLOW,
-        );
+        ));
     }
     program.push(end(SECCOMP_RET_ALLOW));
     program
+}
+
+/// Empty for a call that goes on unseen.
+fn rule_for_call(number: libc::c_long, call: Call, confines: bool) -> Vec<sock_filter> {
+    let has_address = ArgumentTest::has_any_bit(5, u32::MAX, SECCOMP_RET_USER_NOTIF);
+    // TCP Fast Open connects without `connect`.
+    let connects =
+        |flags: usize| ArgumentTest::has_any_bit(flags as u32, libc::MSG_FASTOPEN as u32, DENIED);
+    match (call, confines) {
+        (Call::Absent, _) => rule(number, &[], ABSENT),
+        (Call::SendTo, true) => rule(number, &[connects(3)], SECCOMP_RET_ALLOW),
+        (Call::SendMessage(flags), true) => rule(number, &[connects(flags)], SECCOMP_RET_ALLOW),
+        (Call::SendTo | Call::ReceiveFrom, false) => {
+            rule(number, &[has_address], SECCOMP_RET_ALLOW)
+        }
+        (Call::RelabelOpen, true) => rule(number, &[], DENIED),
+        (Call::ReceiveFrom, true) | (Call::ChmodOpen | Call::RelabelOpen, false) => Vec::new(),
+        _ => rule(number, &[], SECCOMP_RET_USER_NOTIF),
+    }
+}
+
+/// For the system call `number`: the action of the first test that passes, or else `otherwise`.
+fn rule(number: libc::c_long, tests: &[ArgumentTest], otherwise: u32) -> Vec<sock_filter> {
+    let mut rule = vec![jump(BPF_JEQ, number as u32, 0, tests.len() as u8 * 3 + 1)];
+    for test in tests {
+        // The low half of the argument.
+        rule.extend([
+            load(16 + 8 * test.argument),
+            jump(test.comparison, test.value, 0, 1),
+            end(test.action),
+        ]);
+    }
+    rule.push(end(otherwise));
+    rule
 }
 
 fn load(offset: u32) -> sock_filter {

@@ -106,6 +106,9 @@ impl Names {
         let anchor = anchors
             .filter(|anchor| home.is_none_or(|home| anchor.starts_with(home)))
             .max();
+        if let Some(anchor) = anchor {
+            return self.spell(anchor);
+        }
         let (base, depth) = home.map_or((Path::new("/"), ROOT_DEPTH), |home| (home, HOME_DEPTH));
         let parent = path.parent().unwrap_or(path);
         // These have public names, and granting their folder would grant far more.
@@ -116,12 +119,10 @@ impl Names {
                     .is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
         // A file is saved by way of one with its name and more.
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let setting = parent.join(
-            name.match_indices('.')
-                .nth(1)
-                .filter(|_| parent == base)
-                .map_or(&*name, |(end, _)| &name[..end]),
-        );
+        let setting = match name.match_indices('.').nth(1) {
+            Some((end, _)) if parent == base => parent.join(&name[..end]),
+            _ => parent.join(&*name),
+        };
         let is_saving = is_setting && !path.exists();
         let folder = if is_saving {
             &setting
@@ -130,35 +131,25 @@ impl Names {
         } else {
             parent
         };
-        let folder = folder
-            .ancestors()
-            .take_while(|place| *place != base)
-            .filter(|place| is_temporary(place))
-            .last()
-            .and_then(Path::parent)
-            .unwrap_or(folder);
-        self.spell(
-            &anchor
-                .cloned()
-                .unwrap_or_else(|| folder.iter().take(base.iter().count() + depth).collect()),
-        )
+        let kept = above_temporary(folder, base)
+            .iter()
+            .take(base.iter().count() + depth);
+        self.spell(&kept.collect::<PathBuf>())
     }
 
     /// By its bare name if that is how programs find it.
     pub(super) fn program(&self, path: &Path) -> String {
         let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
-        match path
-            .file_name()
-            .filter(|_| folder.is_none_or(|folder| self.programs.contains(&folder)))
-        {
-            Some(name) => name.to_string_lossy().into_owned(),
-            None if Path::new(&self.spell(path)).ancestors().any(is_temporary) => format!(
-                "{}/.../{}",
-                self.folder(path, false),
-                path.file_name().unwrap_or_default().display()
-            ),
-            None => self.spell(path),
+        let is_searched = folder.is_none_or(|folder| self.programs.contains(&folder));
+        if is_searched && let Some(name) = path.file_name() {
+            return name.to_string_lossy().into_owned();
         }
+        let spelled = self.spell(path);
+        if Path::new(&spelled).ancestors().any(is_temporary) {
+            let name = path.file_name().unwrap_or_default();
+            return format!("{}/.../{}", self.folder(path, false), name.display());
+        }
+        spelled
     }
 
     fn spell(&self, path: &Path) -> String {
@@ -171,6 +162,17 @@ impl Names {
         });
         spelled.to_string_lossy().into_owned()
     }
+}
+
+/// Cuts `folder` off before its first random name below `base`.
+fn above_temporary<'a>(folder: &'a Path, base: &Path) -> &'a Path {
+    folder
+        .ancestors()
+        .take_while(|place| *place != base)
+        .filter(|place| is_temporary(place))
+        .last()
+        .and_then(Path::parent)
+        .unwrap_or(folder)
 }
 
 /// As runtimes name what they make at random.

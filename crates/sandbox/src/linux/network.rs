@@ -25,7 +25,7 @@ use rustix::{
 use super::{
     dns,
     kernel::Answer,
-    process::Caller,
+    process::{Caller, LastLink},
     supervisor::{REFUSED, Supervisor},
 };
 
@@ -49,7 +49,8 @@ enum Address {
 
 impl Supervisor {
     pub(super) fn socket(&self, caller: &Caller) -> Answer {
-        let (family, kind) = (caller.number(0), caller.number(1) & 0xf);
+        let family = caller.number(0);
+        let kind = caller.number(1) & 0xf;
         let unusual = match (family, kind, caller.number(2), &self.reach) {
             (AF_INET | AF_INET6, SOCK_STREAM, 0 | libc::IPPROTO_TCP, _)
             | (AF_UNIX, SOCK_STREAM | SOCK_SEQPACKET, ..) => return Answer::Proceed,
@@ -82,11 +83,11 @@ impl Supervisor {
 
     pub(super) fn listen(&self, caller: &Caller) -> io::Result<Answer> {
         let own = SocketAddr::try_from(net::getsockname(caller.descriptor(0)?)?);
-        self.ports.lock().extend(
-            own.iter()
-                .filter(|_| self.reach.is_none())
-                .map(SocketAddr::port),
-        );
+        if self.reach.is_none()
+            && let Ok(own) = &own
+        {
+            self.ports.lock().insert(own.port());
+        }
         let target = match own {
             Ok(own) if own.ip().is_loopback() => "loopback",
             Ok(_) => "the network",
@@ -129,7 +130,8 @@ impl Supervisor {
 
     /// Looks at the datagram that the caller is about to take, if a resolver sent it.
     pub(super) fn overhear(&self, caller: &Caller) -> io::Result<Answer> {
-        let (socket, mut message) = (caller.descriptor(0)?, [0; 4096]);
+        let socket = caller.descriptor(0)?;
+        let mut message = [0; 4096];
         // Even a look takes away a pending error, which the caller must then get.
         let (length, _, sender) = match net::recvfrom(
             socket,
@@ -140,10 +142,10 @@ impl Supervisor {
             other => other?,
         };
         let sender = sender.and_then(|sender| SocketAddr::try_from(sender).ok());
-        let Some((name, addresses)) = sender
-            .filter(|sender| self.is_resolver(sender))
-            .and_then(|_| dns::read_response(&message[..length]))
-        else {
+        if !sender.is_some_and(|sender| self.is_resolver(&sender)) {
+            return Ok(Answer::Proceed);
+        }
+        let Some((name, addresses)) = dns::read_response(&message[..length]) else {
             return Ok(Answer::Proceed);
         };
         self.directory.learn(&name, &addresses);
@@ -160,64 +162,71 @@ impl Supervisor {
         } else {
             Answer::Proceed
         };
-        let peer = match address {
-            Address::Local(path)
-                if NAME_SERVICES
-                    .iter()
-                    .any(|service| path.starts_with(service)) =>
-            {
-                return unspoken;
+        match address {
+            Address::Local(path) if is_name_service(path) => unspoken,
+            Address::Local(path) => self.contact_local(caller, path),
+            Address::Internet(peer) if self.is_own_listener(peer) => unspoken,
+            Address::Internet(peer) if peer.port() != 0 && !self.is_resolver(peer) => {
+                self.contact_host(peer)
             }
-            Address::Local(path) => {
-                let is_named = !path.as_os_str().is_empty();
-                let place = is_named.then(|| {
-                    self.names
-                        .folder(&caller.resolve(&caller.own("cwd").join(path), true).0, true)
-                });
-                return self.judge(
-                    Observation::of(Act::Contact, format!("unix:{}", place.unwrap_or_default())),
-                    false,
-                );
-            }
-            Address::Internet(peer)
-                if peer.ip().is_loopback() && self.ports.lock().contains(&peer.port()) =>
-            {
-                return unspoken;
-            }
-            Address::Internet(peer) if peer.port() != 0 && !self.is_resolver(peer) => peer,
             // Port 0 is how the C library asks for a route.
-            _ => return unspoken,
+            _ => unspoken,
+        }
+    }
+
+    fn is_own_listener(&self, peer: &SocketAddr) -> bool {
+        peer.ip().is_loopback() && self.ports.lock().contains(&peer.port())
+    }
+
+    fn contact_local(&self, caller: &Caller, path: &Path) -> Answer {
+        let place = if path.as_os_str().is_empty() {
+            String::new()
+        } else {
+            let (socket, _) = caller.resolve(&caller.own("cwd").join(path), LastLink::Follow);
+            self.names.folder(&socket, true)
         };
-        let (ip, port) = (peer.ip().to_canonical(), peer.port());
+        let seen = Observation::of(Act::Contact, format!("unix:{place}"));
+        self.judge(seen, false)
+    }
+
+    fn contact_host(&self, peer: &SocketAddr) -> Answer {
+        let ip = peer.ip().to_canonical();
+        let port = peer.port();
         let literal = if ip.is_ipv6() {
             format!("[{ip}]")
         } else {
             ip.to_string()
         };
         let mut names = self.directory.names_of(ip);
-        let granted = self.reach.as_ref().and_then(|reach| {
-            let known = names
-                .iter()
-                .rev()
-                .chain([&literal])
-                .find(|name| reach.has_host(name, Some(port)))
-                .cloned();
-            // As for a name in /etc/hosts, which the server doesn't ask us about.
-            known.or_else(|| {
-                reach
-                    .named_hosts()
-                    .find(|name| {
-                        reach.has_host(name, Some(port)) && addresses_of(name).contains(&ip)
-                    })
-                    .map(str::to_owned)
-            })
-        });
+        let granted = self.granted_name(ip, port, &names, &literal);
         let host = granted.clone().or(names.pop()).unwrap_or(literal.clone());
         let seen = Observation {
-            address: Some(literal).filter(|own| *own != host),
+            address: (literal != host).then_some(literal),
             ..Observation::of(Act::Contact, format!("{host}:{port}"))
         };
         self.judge(seen, granted.is_some())
+    }
+
+    /// The name under which the grant allows `ip`: one of the `names` that it was found under, the
+    /// `literal` address, or a host that the grant spells out.
+    fn granted_name(
+        &self,
+        ip: IpAddr,
+        port: u16,
+        names: &[String],
+        literal: &str,
+    ) -> Option<String> {
+        let reach = self.reach.as_ref()?;
+        let is_granted = |name: &str| reach.has_host(name, Some(port));
+        let mut known = names.iter().rev().map(String::as_str).chain([literal]);
+        if let Some(name) = known.find(|name| is_granted(name)) {
+            return Some(name.to_owned());
+        }
+        // As for a name in /etc/hosts, which the server doesn't ask us about.
+        reach
+            .named_hosts()
+            .find(|name| is_granted(name) && addresses_of(name).contains(&ip))
+            .map(str::to_owned)
     }
 
     /// Connects `socket` to a resolver of ours, which knows only the granted names.
@@ -230,10 +239,8 @@ impl Supervisor {
         };
         let outcome = net::connect(socket, &SocketAddr::new(ip, resolver.local_addr()?.port()));
         if let Ok(()) | Err(Errno::INPROGRESS) = outcome {
-            let (own, supervisor) = (
-                SocketAddr::try_from(net::getsockname(socket)?)?,
-                Arc::clone(self),
-            );
+            let own = SocketAddr::try_from(net::getsockname(socket)?)?;
+            let supervisor = Arc::clone(self);
             thread::Builder::new().spawn(move || {
                 let (stream, _) = resolver
                     .accept()
@@ -260,6 +267,12 @@ impl Supervisor {
         self.directory.learn(name, &addresses);
         addresses
     }
+}
+
+fn is_name_service(socket: &Path) -> bool {
+    NAME_SERVICES
+        .iter()
+        .any(|service| socket.starts_with(service))
 }
 
 fn addresses_of(name: &str) -> Vec<IpAddr> {

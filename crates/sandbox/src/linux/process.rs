@@ -20,6 +20,13 @@ const MAX_LINKS: u32 = 40;
 const MAX_PATH_BYTES: usize = 4096;
 const USUAL_PATH_BYTES: usize = 256;
 
+/// What a call does where its path ends in a symbolic link.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum LastLink {
+    Follow,
+    Keep,
+}
+
 pub(super) struct Caller {
     pub(super) id: u64,
     pub(super) arguments: [u64; 6],
@@ -65,9 +72,13 @@ impl Caller {
 
     /// Follows links as the caller would, and says whether something is there.
     /// Its own part of `/proc` comes out as `/proc/self`.
-    pub(super) fn resolve(&self, path: &Path, follows_last: bool) -> (PathBuf, bool) {
+    pub(super) fn resolve(&self, path: &Path, last_link: LastLink) -> (PathBuf, bool) {
+        let follows_last = last_link == LastLink::Follow;
         let steps = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
-        let (mut place, mut rest, mut links, mut exists) = (PathBuf::new(), steps(path), 0, true);
+        let mut place = PathBuf::new();
+        let mut rest = steps(path);
+        let mut links = 0;
+        let mut exists = true;
         while let Some(step) = rest.pop() {
             match step.as_encoded_bytes() {
                 b"." => continue,

@@ -72,49 +72,12 @@ impl Rights {
                 .and_then(|folder| folder.canonicalize().ok()),
             ..Self::default()
         };
-        let mut own = runtime(server);
-        for part in &plan.code {
-            own.push((part.clone(), LOOK | RUN));
-            // Python lists a script's folder to import from it, and Node looks upwards for a module's type.
-            own.extend(
-                part.parent()
-                    .filter(|_| part.is_file())
-                    .map(|folder| (folder.to_owned(), LIST)),
-            );
-            let manifests = part.ancestors().map(|folder| folder.join("package.json"));
-            own.extend(
-                manifests
-                    .filter(|file| file.is_file() && !file.is_symlink())
-                    .map(|file| (file, READ)),
-            );
+        rights.own = rights.table(own_rules(server, plan));
+        if let Some(scratch) = &rights.scratch {
+            rights.own.0.insert(scratch.clone(), LOOK);
         }
-        own.extend(plan.decoy.iter().map(|decoy| (decoy.probes(), LOOK)));
-        own.sort();
-        own.dedup();
-        rights.own = rights.table(own);
-        rights
-            .own
-            .0
-            .extend(rights.scratch.clone().map(|folder| (folder, LOOK)));
         rights.own.0.insert("/proc/self".into(), LOOK);
-
-        let mut granted =
-            Vec::from_iter(plan.decoy.iter().map(|decoy| (decoy.home(), LOOK | WRITE)));
-        if let Some(reach) = &plan.reach {
-            granted.extend(
-                reach
-                    .folders
-                    .iter()
-                    .map(|(folder, writes)| (folder.clone(), LOOK | (u8::from(*writes) * WRITE))),
-            );
-            for program in &reach.programs {
-                // Another of that name may come first only for this server, so each counts.
-                granted.extend(
-                    search_path(server).flat_map(|folder| installed(&folder.join(program), server)),
-                );
-            }
-        }
-        rights.granted = rights.table(granted);
+        rights.granted = rights.table(granted_rules(server, plan));
         Ok(rights)
     }
 
@@ -212,6 +175,54 @@ impl Table {
 pub(super) fn search_path(server: &Command) -> impl Iterator<Item = PathBuf> {
     env::split_paths(environment::value(server, "PATH").unwrap_or_default())
         .filter(|folder| folder.is_absolute())
+}
+
+/// What the server needs of its runtime and its code.
+fn own_rules(server: &Command, plan: &Plan) -> Vec<(PathBuf, u8)> {
+    let mut rules = runtime(server);
+    for part in &plan.code {
+        rules.push((part.clone(), LOOK | RUN));
+        // Python lists a script's folder to import from it, and Node looks upwards for a module's type.
+        if part.is_file()
+            && let Some(folder) = part.parent()
+        {
+            rules.push((folder.to_owned(), LIST));
+        }
+        for folder in part.ancestors() {
+            let manifest = folder.join("package.json");
+            if manifest.is_file() && !manifest.is_symlink() {
+                rules.push((manifest, READ));
+            }
+        }
+    }
+    if let Some(decoy) = &plan.decoy {
+        rules.push((decoy.probes(), LOOK));
+    }
+    rules.sort();
+    rules.dedup();
+    rules
+}
+
+/// The decoy's home folder, and the folders and programs that the grant names.
+fn granted_rules(server: &Command, plan: &Plan) -> Vec<(PathBuf, u8)> {
+    let mut rules = Vec::new();
+    if let Some(decoy) = &plan.decoy {
+        rules.push((decoy.home(), LOOK | WRITE));
+    }
+    let Some(reach) = &plan.reach else {
+        return rules;
+    };
+    for (folder, writes) in &reach.folders {
+        let rights = if *writes { LOOK | WRITE } else { LOOK };
+        rules.push((folder.clone(), rights));
+    }
+    for program in &reach.programs {
+        // Another of that name may come first only for this server, so each counts.
+        for folder in search_path(server) {
+            rules.extend(installed(&folder.join(program), server));
+        }
+    }
+    rules
 }
 
 fn runtime(server: &Command) -> Vec<(PathBuf, u8)> {

@@ -12,7 +12,7 @@ use super::{
     dns::Directory,
     kernel::{Answer, Listener},
     names::Names,
-    process::Caller,
+    process::{Caller, LastLink},
     rights::Rights,
 };
 use crate::{Decoy, Plan, Witness};
@@ -33,24 +33,20 @@ pub(super) struct Supervisor {
 
 impl Supervisor {
     pub(super) fn new(server: &Command, plan: &Plan, rights: Rights, witness: Witness) -> Self {
-        let (names, reach, decoy) = (
-            Names::of(server, plan),
-            plan.reach.clone(),
-            plan.decoy.clone(),
-        );
         Self {
             rights,
-            names,
+            names: Names::of(server, plan),
             directory: Directory::new(),
-            reach,
-            decoy,
+            reach: plan.reach.clone(),
+            decoy: plan.decoy.clone(),
             ports: Mutex::default(),
             witness,
         }
     }
 
     pub(super) fn run(self, listener: Listener) {
-        let (supervisor, listener) = (Arc::new(self), Arc::new(listener));
+        let supervisor = Arc::new(self);
+        let listener = Arc::new(listener);
         let mut has_begun = false;
         while let Some(notice) = listener.next() {
             let caller = Caller::of(&notice);
@@ -58,19 +54,13 @@ impl Supervisor {
                 calls::all().find(|(number, _)| *number == libc::c_long::from(notice.data.nr));
             let call = call.map_or(Call::Absent, |(_, call)| call);
             // The first start is the server's own.
-            has_begun |= !matches!(call, Call::Start(_));
-            if !std::mem::replace(&mut has_begun, true) {
+            let is_own_start = !has_begun && matches!(call, Call::Start(_));
+            has_begun = true;
+            if is_own_start {
                 listener.answer(caller.id, Answer::Proceed);
             } else if matches!(call, Call::Connect) && supervisor.reach.is_some() {
                 // A connection may take long, and all else must not wait for it.
-                let (id, supervisor, own) =
-                    (caller.id, Arc::clone(&supervisor), Arc::clone(&listener));
-                if std::thread::Builder::new()
-                    .spawn(move || supervisor.settle(&own, &caller, call))
-                    .is_err()
-                {
-                    listener.answer(id, Answer::Done(Err(Errno::AGAIN)));
-                }
+                supervisor.settle_on_thread(&listener, caller, call);
             } else {
                 supervisor.settle(&listener, &caller, call);
             }
@@ -84,6 +74,16 @@ impl Supervisor {
             Answer::Proceed
         } else {
             REFUSED
+        }
+    }
+
+    fn settle_on_thread(self: &Arc<Self>, listener: &Arc<Listener>, caller: Caller, call: Call) {
+        let id = caller.id;
+        let supervisor = Arc::clone(self);
+        let own_listener = Arc::clone(listener);
+        let settle = move || supervisor.settle(&own_listener, &caller, call);
+        if std::thread::Builder::new().spawn(settle).is_err() {
+            listener.answer(id, Answer::Done(Err(Errno::AGAIN)));
         }
     }
 
@@ -105,12 +105,18 @@ impl Supervisor {
     fn examine(self: &Arc<Self>, caller: &Caller, call: Call) -> io::Result<Answer> {
         match call {
             Call::Open(named) => self.open(caller, named),
-            Call::Write(named) => self.touch(caller, Act::Write, &caller.path(named)?, true),
-            Call::Make(named, is_folder) => self.make(caller, named, is_folder),
-            Call::Remove(named) => self.touch(caller, Act::Remove, &caller.path(named)?, false),
+            Call::Write(named) => {
+                self.touch(caller, Act::Write, &caller.path(named)?, LastLink::Follow)
+            }
+            Call::Make(named, made) => self.make(caller, named, made),
+            Call::Remove(named) => {
+                self.touch(caller, Act::Remove, &caller.path(named)?, LastLink::Keep)
+            }
             Call::Move(from, to) => {
-                match self.touch(caller, Act::Rename, &caller.path(from)?, false)? {
-                    Answer::Proceed => self.touch(caller, Act::Write, &caller.path(to)?, false),
+                match self.touch(caller, Act::Rename, &caller.path(from)?, LastLink::Keep)? {
+                    Answer::Proceed => {
+                        self.touch(caller, Act::Write, &caller.path(to)?, LastLink::Keep)
+                    }
                     refused => Ok(refused),
                 }
             }
@@ -123,7 +129,7 @@ impl Supervisor {
                 caller.number(1),
             ),
             Call::Relabel(named) => Ok(
-                match self.touch(caller, Act::Write, &caller.path(named)?, true)? {
+                match self.touch(caller, Act::Write, &caller.path(named)?, LastLink::Follow)? {
                     _ if self.reach.is_some() => Answer::Done(Err(Errno::PERM)),
                     answer => answer,
                 },
