@@ -22,12 +22,12 @@ pub fn entries(report: &Report) -> Vec<String> {
 pub fn gaps(report: &Report) -> Vec<String> {
     let mut lines = Vec::from_iter(report.gaps.iter().filter_map(gap));
     // It is said of the file even where something else goes on from there.
-    lines.extend(report.ends_early().map(|last| {
-        format!(
+    if let Some(last) = report.ends_early() {
+        lines.push(format!(
             "this file ends at {}, BEFORE THE PERIOD DOES; later calls are not covered by it",
             time::format(last)
-        )
-    }));
+        ));
+    }
     lines
 }
 

@@ -21,22 +21,24 @@ pub fn change(finding: &Finding) -> String {
 /// Such as "zod 3.25.76 -> 4.6.7".
 pub fn part(part: &PartChange) -> String {
     let name = clip(part.item.strip_prefix("package:").unwrap_or(&part.item));
-    let (from, to) = (part.from.join(", "), part.to.join(", "));
-    match (clip(&from), clip(&to)) {
-        _ if part.item.starts_with("endpoint:") => {
-            format!(
-                "{name} {}",
-                if part.to.is_empty() {
-                    "removed"
-                } else {
-                    "added"
-                }
-            )
-        }
-        (from, to) if from.is_empty() => format!("{name} {to} added"),
-        (from, to) if to.is_empty() => format!("{name} {from} removed"),
-        (from, to) if from == to => format!("{name} {to}: same version, other bytes"),
-        (from, to) => format!("{name} {from} -> {to}"),
+    if part.item.starts_with("endpoint:") {
+        let verb = if part.to.is_empty() {
+            "removed"
+        } else {
+            "added"
+        };
+        return format!("{name} {verb}");
+    }
+    let from = clip(&part.from.join(", ")).into_owned();
+    let to = clip(&part.to.join(", ")).into_owned();
+    if from.is_empty() {
+        format!("{name} {to} added")
+    } else if to.is_empty() {
+        format!("{name} {from} removed")
+    } else if from == to {
+        format!("{name} {to}: same version, other bytes")
+    } else {
+        format!("{name} {from} -> {to}")
     }
 }
 
@@ -52,12 +54,10 @@ pub fn definition(change: &DefinitionChange) -> String {
 
 /// What is new in its behaviour, secrets first. Such as "host:example.com:443, in the call at entry 7".
 pub fn habits(finding: &Finding) -> Vec<String> {
-    let mut items = Vec::from_iter(
-        finding
-            .added
-            .iter()
-            .filter(|_| finding.class == Class::Behaviour),
-    );
+    if finding.class != Class::Behaviour {
+        return Vec::new();
+    }
+    let mut items = Vec::from_iter(&finding.added);
     items.sort_by_key(|item| !item.starts_with("leak:") && !item.starts_with("secret"));
     items
         .iter()
@@ -78,10 +78,8 @@ pub fn gist(finding: &Finding) -> String {
         .map(part)
         .or(first_definition.map(definition))
         .or(habits.first().cloned());
-    match (
-        first,
-        finding.parts.len() + finding.definitions.len() + habits.len(),
-    ) {
+    let items = finding.parts.len() + finding.definitions.len() + habits.len();
+    match (first, items) {
         (None, _) => format!("now {}", finding.to.short()),
         (Some(first), 1) => first,
         (Some(first), all) => format!("{first}, and {} more", all - 1),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use mcp_receipt_core::{
-    Fault, Form, Held, Objection, Predecessor, Report, Status, Verdict, Witnessed,
+    Fault, Form, Held, Objection, Predecessor, Report, Status, Verdict, Witnessed, drift::Server,
 };
 use mcp_receipt_text::{shell_word, visible};
 
@@ -159,85 +159,93 @@ fn witnessed(witnessed: &Witnessed) -> Vec<String> {
         count(*size, "entry"),
         time::format(*time)
     );
-    [seen]
-        .into_iter()
-        .chain((!complete).then(|| "it does NOT vouch for what came after that".to_owned()))
-        .collect()
+    let mut lines = vec![seen];
+    if !complete {
+        lines.push("it does NOT vouch for what came after that".to_owned());
+    }
+    lines
 }
 
 fn checked(report: &Report, asked: Asked) -> Vec<String> {
-    let signatures = if asked.every_signature {
-        "every signature"
-    } else {
-        "the signatures that vouch for all"
-    };
-    let calls = report.count("call");
-    let mut receipts = vec![format!(
-        "{} in {}",
-        count(calls, "call"),
-        count(report.count("session"), "session")
-    )];
-    let oddities = [
-        (report.count("refusal"), "refused"),
-        (report.lost, "lost"),
-        (
-            calls.saturating_sub(report.count("result")),
-            "with no result",
-        ),
-    ];
-    receipts.extend(
-        oddities
-            .iter()
-            .filter(|(number, _)| *number > 0)
-            .map(|(number, what)| format!("{number} {what}")),
-    );
-    let mut lines = vec![
-        format!(
-            "{}: their chain, {} and {signatures}",
-            count(report.entries, "entry"),
-            count(report.count("checkpoint"), "checkpoint")
-        ),
-        receipts.join(", "),
-    ];
-    match report.form {
-        Form::Log => {}
-        Form::Range { whole_context, .. } => {
-            lines[0] = format!("{}, against a signed checkpoint", extent(report));
-            lines[1] = match whole_context {
-                true => "and all the earlier entries that are needed to read them",
-                false => {
-                    "it can't show that no earlier entry is missing, so a baseline may be a change"
-                }
-            }
-            .to_owned();
-        }
-        _ => lines[..2].clone_from_slice(&[
-            format!("{}, against a checkpoint", extent(report)),
-            "it says nothing of the entries that are left out".to_owned(),
-        ]),
-    }
-    lines.extend(report.times.map(|(first, last)| {
-        format!(
+    let mut lines = scope(report, asked);
+    if let Some((first, last)) = report.times {
+        lines.push(format!(
             "{} to {}, by the writer's clock",
             time::format(first),
             time::format(last)
-        )
-    }));
+        ));
+    }
     if report.count("unknown") > 0 {
         lines.push(format!(
             "{} of kinds that this release doesn't know",
             count(report.count("unknown"), "entry")
         ));
     }
-    lines.extend(report.warnings.first().map(|first| {
-        format!(
+    if let Some(first) = report.warnings.first() {
+        lines.push(format!(
             "{}, the first at entry {}: {}",
             count(report.warning_count, "warning"),
             first.seq,
             first.reason
-        )
-    }));
+        ));
+    }
     lines
+}
+
+/// Which entries were checked, and against what.
+fn scope(report: &Report, asked: Asked) -> Vec<String> {
+    match report.form {
+        Form::Log => {
+            let signatures = if asked.every_signature {
+                "every signature"
+            } else {
+                "the signatures that vouch for all"
+            };
+            let chain = format!(
+                "{}: their chain, {} and {signatures}",
+                count(report.entries, "entry"),
+                count(report.count("checkpoint"), "checkpoint")
+            );
+            vec![chain, receipts(report)]
+        }
+        Form::Range { whole_context, .. } => {
+            let context = if whole_context {
+                "and all the earlier entries that are needed to read them"
+            } else {
+                "it can't show that no earlier entry is missing, so a baseline may be a change"
+            };
+            vec![
+                format!("{}, against a signed checkpoint", extent(report)),
+                context.to_owned(),
+            ]
+        }
+        _ => vec![
+            format!("{}, against a checkpoint", extent(report)),
+            "it says nothing of the entries that are left out".to_owned(),
+        ],
+    }
+}
+
+/// Such as "12 calls in 2 sessions, 1 refused".
+fn receipts(report: &Report) -> String {
+    let calls = report.count("call");
+    let mut text = format!(
+        "{} in {}",
+        count(calls, "call"),
+        count(report.count("session"), "session")
+    );
+    let unanswered = calls.saturating_sub(report.count("result"));
+    let oddities = [
+        (report.count("refusal"), "refused"),
+        (report.lost, "lost"),
+        (unanswered, "with no result"),
+    ];
+    for (number, what) in oddities {
+        if number > 0 {
+            text += &format!(", {number} {what}");
+        }
+    }
+    text
 }
 
 fn signer(report: &Report, asked: Asked) -> Vec<String> {
@@ -252,15 +260,15 @@ fn signer(report: &Report, asked: Asked) -> Vec<String> {
         rotations => format!(", by way of {}", count(rotations, "key rotation")),
     };
     let mut lines = vec![key.clone()];
-    match (report.trusted, !asked.has_signers) {
-        (true, true) => lines.push(format!("trusted by this home folder{rotations}")),
-        (true, false) => lines.push(format!("trusted as given with --signer{rotations}")),
-        (false, false) => lines.push("not one of the keys given with --signer".to_owned()),
-        (false, true) if asked.has_retired_key => lines.extend([
+    match (report.trusted, asked.has_signers) {
+        (true, false) => lines.push(format!("trusted by this home folder{rotations}")),
+        (true, true) => lines.push(format!("trusted as given with --signer{rotations}")),
+        (false, true) => lines.push("not one of the keys given with --signer".to_owned()),
+        (false, false) if asked.has_retired_key => lines.extend([
             "not trusted: this home has retired that key, and the log doesn't end at a".to_owned(),
             "checkpoint that it remembers. It is an old copy, or the key was stolen.".to_owned(),
         ]),
-        (false, true) => lines.extend([
+        (false, false) => lines.extend([
             "not trusted: anyone can make a key and sign a log. If the log's owner".to_owned(),
             "confirms this key by another route, pass it with --signer, or run".to_owned(),
             format!(
@@ -283,27 +291,7 @@ fn end(report: &Report) -> Vec<String> {
             "a cut at the end can't be ruled out: no checkpoint is held (see --checkpoint)"
                 .to_owned(),
         ],
-        Some(held) => {
-            let size = held.checkpoint().size();
-            let source = if matches!(held, Held::Remembered(_)) {
-                "remembered here"
-            } else {
-                "given"
-            };
-            let mut lines = vec![format!(
-                "a cut is ruled out for the first {}, by the checkpoint {source}",
-                count(size, "entry")
-            )];
-            // The entry at `size` is the checkpoint itself.
-            let later = report.size.saturating_sub(size + 1);
-            lines.extend((later > 0).then(|| {
-                format!(
-                    "no held checkpoint covers the last {}",
-                    count(later, "entry")
-                )
-            }));
-            lines
-        }
+        Some(held) => anchored_end(report, held),
     };
     if report.unfinished_bytes > 0 {
         lines.push(format!(
@@ -315,44 +303,58 @@ fn end(report: &Report) -> Vec<String> {
     lines
 }
 
-fn history(report: &Report) -> Vec<String> {
-    let follows = report.follows.iter().map(|note| {
-        format!(
-            "succeeds the log {} ({}), {}",
-            note.origin(),
-            count(note.size(), "entry"),
-            match report.predecessor {
-                Predecessor::Missing => "which is MISSING here: earlier calls are not checked",
-                Predecessor::Confirmed => "which was checked too, and agrees",
-                _ => "but the file given for it does NOT confirm that",
-            }
-        )
-    });
-    let recoveries = Some(report.count("recovery")).filter(|&number| number > 0);
-    follows
-        .chain(
-            recoveries.map(|number| {
-                format!("{} set bytes aside (see `show`)", count(number, "recovery"))
-            }),
-        )
-        .collect()
+/// How far a held checkpoint rules out a cut.
+fn anchored_end(report: &Report, held: &Held) -> Vec<String> {
+    let size = held.checkpoint().size();
+    let source = if matches!(held, Held::Remembered(_)) {
+        "remembered here"
+    } else {
+        "given"
+    };
+    let mut lines = vec![format!(
+        "a cut is ruled out for the first {}, by the checkpoint {source}",
+        count(size, "entry")
+    )];
+    // The entry at `size` is the checkpoint itself.
+    let later = report.size.saturating_sub(size + 1);
+    if later > 0 {
+        lines.push(format!(
+            "no held checkpoint covers the last {}",
+            count(later, "entry")
+        ));
+    }
+    lines
 }
 
+fn history(report: &Report) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(note) = &report.follows {
+        let confirmation = match report.predecessor {
+            Predecessor::Missing => "which is MISSING here: earlier calls are not checked",
+            Predecessor::Confirmed => "which was checked too, and agrees",
+            _ => "but the file given for it does NOT confirm that",
+        };
+        lines.push(format!(
+            "succeeds the log {} ({}), {confirmation}",
+            note.origin(),
+            count(note.size(), "entry")
+        ));
+    }
+    let recoveries = report.count("recovery");
+    if recoveries > 0 {
+        lines.push(format!(
+            "{} set bytes aside (see `show`)",
+            count(recoveries, "recovery")
+        ));
+    }
+    lines
+}
+
+/// Each server's current code, those with a caveat first.
 fn servers(report: &Report) -> Vec<String> {
     let mut described: Vec<(bool, String)> = Vec::new();
     for (name, server) in report.servers.servers() {
-        let code = server.codes.get(&server.current);
-        let partial = code
-            .and_then(|code| code.partial.first())
-            .map(|why| format!(", partial: {}", clip(why)));
-        let partial = partial.or(code
-            .filter(|code| code.asserted)
-            .map(|_| ", asserted by the host".to_owned()));
-        let excluded = server
-            .circumstances()
-            .filter(|started| !started.exclude.is_empty());
-        let caveat = partial
-            .or(excluded.map(|started| format!(", without {}", clip(&started.exclude.join(" ")))));
+        let caveat = caveat(server);
         described.push((
             caveat.is_none(),
             format!(
@@ -365,13 +367,32 @@ fn servers(report: &Report) -> Vec<String> {
     }
     described.sort();
     let left_out = described.len().saturating_sub(MAX_SERVERS);
-    let shown = described
+    let mut lines: Vec<String> = described
         .into_iter()
         .map(|(_, line)| line)
-        .take(MAX_SERVERS);
-    shown
-        .chain((left_out > 0).then(|| format!("and {left_out} more")))
-        .collect()
+        .take(MAX_SERVERS)
+        .collect();
+    if left_out > 0 {
+        lines.push(format!("and {left_out} more"));
+    }
+    lines
+}
+
+/// Why the server's current digest may not stand for all of its code.
+fn caveat(server: &Server) -> Option<String> {
+    if let Some(code) = server.codes.get(&server.current) {
+        if let Some(why) = code.partial.first() {
+            return Some(format!(", partial: {}", clip(why)));
+        }
+        if code.asserted {
+            return Some(", asserted by the host".to_owned());
+        }
+    }
+    let excluded = &server.circumstances()?.exclude;
+    if excluded.is_empty() {
+        return None;
+    }
+    Some(format!(", without {}", clip(&excluded.join(" "))))
 }
 
 fn drift(log: &Path, report: &Report) -> Vec<String> {

@@ -54,15 +54,7 @@ pub fn release(report: &Report, digest: &Hash) -> Option<String> {
 /// Two lines a row, so that each digest is there in full.
 pub fn table(report: &Report) -> Vec<String> {
     let calls = report.served.iter().map(|served| served.calls).sum();
-    let (Period { since, until }, own) = (
-        report.period,
-        report.times.filter(|_| report.form != Form::Log).unzip(),
-    );
-    let span = Period {
-        since: since.or(own.0),
-        until: until.or(own.1),
-    };
-    let mut lines = vec![format!("{} {}", count(calls, "call"), period(span))];
+    let mut lines = vec![format!("{} {}", count(calls, "call"), period(span(report)))];
     let width = report
         .served
         .iter()
@@ -70,11 +62,6 @@ pub fn table(report: &Report) -> Vec<String> {
         .max()
         .unwrap_or(0);
     for served in &report.served {
-        let notes = release(report, &served.digest)
-            .into_iter()
-            .chain(served.partial.then(|| "partial".to_owned()))
-            .chain(served.asserted.then(|| "asserted by the host".to_owned()))
-            .chain(served.unexpected.then(|| "NOT EXPECTED".to_owned()));
         lines.push(format!(
             "{:width$}  {:19}  {} to {}  {}",
             server(served),
@@ -83,11 +70,32 @@ pub fn table(report: &Report) -> Vec<String> {
             time::format(served.last),
             count(served.calls, "call"),
         ));
-        lines.push(format!(
-            "  {}  {}",
-            served.digest,
-            notes.collect::<Vec<_>>().join(", ")
-        ));
+        lines.push(format!("  {}  {}", served.digest, notes(report, served)));
     }
     lines
+}
+
+/// The period that was asked about. Where it is open, an excerpt's own times close it.
+fn span(report: &Report) -> Period {
+    match report.times {
+        Some((first, last)) if report.form != Form::Log => Period {
+            since: report.period.since.or(Some(first)),
+            until: report.period.until.or(Some(last)),
+        },
+        _ => report.period,
+    }
+}
+
+fn notes(report: &Report, served: &Served) -> String {
+    let mut notes = Vec::from_iter(release(report, &served.digest));
+    if served.partial {
+        notes.push("partial".to_owned());
+    }
+    if served.asserted {
+        notes.push("asserted by the host".to_owned());
+    }
+    if served.unexpected {
+        notes.push("NOT EXPECTED".to_owned());
+    }
+    notes.join(", ")
 }

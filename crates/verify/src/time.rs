@@ -1,6 +1,8 @@
 //! Times as people write and read them. All are UTC unless they carry an offset.
 
-use jiff::{Span, Timestamp, civil, tz::TimeZone};
+use std::time::Duration;
+
+use jiff::{SignedDuration, Span, Timestamp, civil, tz::TimeZone};
 use mcp_receipt_core::Period;
 
 const FORMS: &str = "give a date (2026-03-09), a time (2026-03-09T14:30, \
@@ -8,31 +10,23 @@ const FORMS: &str = "give a date (2026-03-09), a time (2026-03-09T14:30, \
 
 /// Microseconds since 1970 at which `text` starts.
 pub fn parse_start(text: &str) -> Result<u64, &'static str> {
-    let exact = || text.parse::<Timestamp>().ok();
-    let civil = || {
-        Some(
-            text.parse::<civil::DateTime>()
-                .ok()?
-                .to_zoned_datetime(TimeZone::UTC)
-                .ok()?
-                .timestamp(),
-        )
-    };
-    let age = || {
-        let age = text.parse::<Span>().ok()?.abs();
-        Some(
-            Timestamp::now()
-                .to_zoned_datetime(TimeZone::UTC)
-                .checked_sub(age)
-                .ok()?
-                .timestamp(),
-        )
-    };
-    exact()
-        .or_else(civil)
-        .or_else(age)
+    text.parse::<Timestamp>()
+        .ok()
+        .or_else(|| parse_civil(text))
+        .or_else(|| parse_age(text))
         .map(microseconds)
         .ok_or(FORMS)
+}
+
+fn parse_civil(text: &str) -> Option<Timestamp> {
+    let time = text.parse::<civil::DateTime>().ok()?;
+    Some(time.to_zoned_datetime(TimeZone::UTC).ok()?.timestamp())
+}
+
+fn parse_age(text: &str) -> Option<Timestamp> {
+    let age = text.parse::<Span>().ok()?.abs();
+    let now = Timestamp::now().to_zoned_datetime(TimeZone::UTC);
+    Some(now.checked_sub(age).ok()?.timestamp())
 }
 
 /// The last microsecond that `text` takes in: a date means that whole day.
@@ -63,13 +57,11 @@ pub fn parse_deadline(text: &str) -> Result<u64, &'static str> {
 }
 
 /// A span such as `30s`.
-pub fn parse_duration(text: &str) -> Result<std::time::Duration, &'static str> {
-    let span = text
-        .parse::<jiff::SignedDuration>()
-        .ok()
-        .filter(jiff::SignedDuration::is_positive);
-    span.map(jiff::SignedDuration::unsigned_abs)
-        .ok_or("give a span such as 30s, 10m or 2h")
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    match text.parse::<SignedDuration>() {
+        Ok(span) if span.is_positive() => Ok(span.unsigned_abs()),
+        _ => Err("give a span such as 30s, 10m or 2h"),
+    }
 }
 
 /// Microseconds since 1970.
