@@ -55,7 +55,9 @@ pub struct Rows {
 
 #[derive(Debug)]
 struct OpenCall {
-    names: [Option<Arc<str>>; 3],
+    server: Option<Arc<str>>,
+    method: Option<Arc<str>>,
+    name: Option<Arc<str>>,
     digest: Option<Hash>,
     session: Option<u64>,
     time: u64,
@@ -64,14 +66,15 @@ struct OpenCall {
 impl Rows {
     /// The row of the next entry.
     pub fn next<'a>(&mut self, entry: &VerifiedEntry<'a>) -> Row<'a> {
-        let (seq, time, kind, body) = (entry.seq(), entry.time(), entry.kind(), entry.body());
+        let body = entry.body();
         let text = |key: &str| body.get(key).and_then(Value::text);
         let number = |key: &str| body.get(key).and_then(Value::uint);
         let session = number("session");
+        let name = || text("name").map(Arc::from);
         let mut row = Row {
-            seq,
-            time,
-            kind,
+            seq: entry.seq(),
+            time: entry.time(),
+            kind: entry.kind(),
             server: session
                 .and_then(|session| self.sessions.get(&session))
                 .cloned(),
@@ -84,45 +87,72 @@ impl Rows {
             call: None,
             took: None,
         };
-        match kind {
+        match row.kind {
             body::Session::KIND => {
-                (row.server, row.session) = (text("name").map(Arc::from), Some(seq));
-                self.sessions
-                    .extend(row.server.clone().map(|name| (seq, name)));
+                row.server = name();
+                self.open_session(&mut row);
             }
             body::Approval::KIND | body::Variance::KIND | body::Baseline::KIND => {
-                row.server = text("name").map(Arc::from)
+                row.server = name()
             }
-            body::Close::KIND => drop(session.map(|session| self.sessions.remove(&session))),
+            body::Close::KIND => self.close_session(&row),
             body::Refusal::KIND => {
-                (row.name, row.outcome) = (text("name").map(Arc::from), Some("refused"))
+                row.name = name();
+                row.outcome = Some("refused");
             }
             body::Call::KIND => {
-                (row.name, row.call) = (text("name").map(Arc::from), Some(seq));
-                let names = [&row.server, &row.method, &row.name].map(Clone::clone);
-                self.calls.insert(
-                    seq,
-                    OpenCall {
-                        names,
-                        digest: row.digest,
-                        session,
-                        time,
-                    },
-                );
-                if self.calls.len() > MAX_OPEN_CALLS {
-                    self.calls.pop_first();
-                }
+                row.name = name();
+                self.open_call(&mut row);
             }
             body::CallResult::KIND => {
-                (row.outcome, row.call) = (text("outcome"), number("call"));
-                if let Some(call) = row.call.and_then(|call| self.calls.remove(&call)) {
-                    [row.server, row.method, row.name] = call.names;
-                    (row.digest, row.session) = (call.digest, call.session);
-                    row.took = time.checked_sub(call.time);
-                }
+                row.outcome = text("outcome");
+                row.call = number("call");
+                self.close_call(&mut row);
             }
             _ => {}
         }
         row
+    }
+
+    fn open_session(&mut self, row: &mut Row<'_>) {
+        row.session = Some(row.seq);
+        if let Some(name) = &row.server {
+            self.sessions.insert(row.seq, name.clone());
+        }
+    }
+
+    fn close_session(&mut self, row: &Row<'_>) {
+        if let Some(session) = row.session {
+            self.sessions.remove(&session);
+        }
+    }
+
+    fn open_call(&mut self, row: &mut Row<'_>) {
+        row.call = Some(row.seq);
+        let call = OpenCall {
+            server: row.server.clone(),
+            method: row.method.clone(),
+            name: row.name.clone(),
+            digest: row.digest,
+            session: row.session,
+            time: row.time,
+        };
+        self.calls.insert(row.seq, call);
+        if self.calls.len() > MAX_OPEN_CALLS {
+            self.calls.pop_first();
+        }
+    }
+
+    /// Fills a result's row in from its call.
+    fn close_call(&mut self, row: &mut Row<'_>) {
+        let Some(call) = row.call.and_then(|call| self.calls.remove(&call)) else {
+            return;
+        };
+        row.server = call.server;
+        row.method = call.method;
+        row.name = call.name;
+        row.digest = call.digest;
+        row.session = call.session;
+        row.took = row.time.checked_sub(call.time);
     }
 }

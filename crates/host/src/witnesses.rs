@@ -76,62 +76,45 @@ impl Home {
         }
         self.insist_on_own(log)?;
         // One at a time, or a checkpoint that arrives late would look like a cut.
-        let lock = self.folder().join(FOLDER).join("lock");
-        let _turn = File::create(&lock)
-            .and_then(|file| file.lock().map(|()| file))
-            .map_err(|error| Error::file(&lock, error))?;
+        let _turn = self.take_turn()?;
 
         let (evidence, latest) = self.sealed(log, None)?;
-        let (mut news, mut cosigned) = (0, HashMap::new());
-        evidence.walk(|Exhibit { row, .. }| {
-            match row.kind {
-                Cosignature::KIND => cosigned.extend(
-                    row.body
-                        .decode()
-                        .map(|Cosignature { witness, note }| (witness, note)),
-                ),
-                "checkpoint" => {}
-                _ => news = row.seq,
-            }
-            Ok::<(), Error>(())
-        })?;
-        let submit = |witness: &Witness| {
-            let earlier = cosigned
-                .get(witness.key.name())
-                .filter(|note| witness.key.cosigned(note).is_some());
-            if let Some(note) = earlier.filter(|note| note.size() > news) {
+        let history = CosignatureHistory::of(&evidence)?;
+        side_by_side(&witnesses, |witness| {
+            let earlier = history.last_by(witness);
+            if let Some(note) = earlier
+                && note.size() > history.last_news
+            {
                 return Ok(note.clone());
             }
-            let note = witness.ask(
-                &evidence,
-                earlier.map_or(0, Checkpoint::size),
-                &latest,
-                post,
-            )?;
-            let log = self.open(log, SyncMode::Always)?;
-            log.write(|page| {
-                page.push(&Cosignature {
-                    witness: witness.key.name().to_owned(),
-                    note: note.clone(),
-                })
-            })?;
-            log.checkpoint().map(|()| note)
+            let old = earlier.map_or(0, Checkpoint::size);
+            let note = witness.ask(&evidence, old, &latest, post)?;
+            self.record_cosignature(log, witness, &note)?;
+            Ok(note)
+        })
+    }
+
+    /// Waits for other submissions to end. The turn lasts until the file is dropped.
+    fn take_turn(&self) -> Result<File, Error> {
+        let lock = self.folder().join(FOLDER).join("lock");
+        File::create(&lock)
+            .and_then(|file| file.lock().map(|()| file))
+            .map_err(|error| Error::file(&lock, error))
+    }
+
+    fn record_cosignature(
+        &self,
+        log: &Path,
+        witness: &Witness,
+        note: &Checkpoint,
+    ) -> Result<(), Error> {
+        let cosignature = Cosignature {
+            witness: witness.key.name().to_owned(),
+            note: note.clone(),
         };
-        // Side by side, so that one that hangs holds up no other.
-        let (submit, mut outcomes) = (&submit, Vec::from_iter(witnesses.iter().map(|_| None)));
-        thread::scope(|scope| {
-            witnesses
-                .iter()
-                .zip(&mut outcomes)
-                .try_for_each(|(witness, outcome)| {
-                    let work = move || *outcome = Some((witness.clone(), submit(witness)));
-                    thread::Builder::new()
-                        .spawn_scoped(scope, work)
-                        .map(drop)
-                        .map_err(Error::no_thread)
-                })
-        })?;
-        Ok(outcomes.into_iter().flatten().collect())
+        let log = self.open(log, SyncMode::Always)?;
+        log.write(|page| page.push(&cosignature))?;
+        log.checkpoint()
     }
 
     fn witness_file(&self, name: &str) -> PathBuf {
@@ -140,6 +123,59 @@ impl Home {
             .join(Hash::of(name.as_bytes()).short())
             .with_extension(EXTENSION)
     }
+}
+
+/// What witnesses have cosigned of a log so far.
+#[derive(Default)]
+struct CosignatureHistory {
+    /// The last checkpoint of each witness, by its name.
+    notes: HashMap<String, Checkpoint>,
+    /// The last entry that is neither a checkpoint nor a cosignature.
+    last_news: u64,
+}
+
+impl CosignatureHistory {
+    fn of(evidence: &Evidence) -> Result<Self, Error> {
+        let mut history = Self::default();
+        evidence.walk(|Exhibit { row, .. }| {
+            match row.kind {
+                Cosignature::KIND => {
+                    if let Some(Cosignature { witness, note }) = row.body.decode() {
+                        history.notes.insert(witness, note);
+                    }
+                }
+                "checkpoint" => {}
+                _ => history.last_news = row.seq,
+            }
+            Ok::<(), Error>(())
+        })?;
+        Ok(history)
+    }
+
+    /// None if the last one under its name is not by its present key.
+    fn last_by(&self, witness: &Witness) -> Option<&Checkpoint> {
+        let note = self.notes.get(witness.key.name())?;
+        witness.key.cosigned(note).map(|_| note)
+    }
+}
+
+/// Each witness gets a thread, so that one that hangs holds up no other.
+fn side_by_side(
+    witnesses: &[Witness],
+    submit: impl Fn(&Witness) -> Result<Checkpoint, Error> + Sync,
+) -> Result<Vec<Submission>, Error> {
+    let submit = &submit;
+    let mut outcomes = Vec::from_iter(witnesses.iter().map(|_| None));
+    thread::scope(|scope| {
+        for (witness, outcome) in witnesses.iter().zip(&mut outcomes) {
+            let work = move || *outcome = Some((witness.clone(), submit(witness)));
+            thread::Builder::new()
+                .spawn_scoped(scope, work)
+                .map_err(Error::no_thread)?;
+        }
+        Ok::<(), Error>(())
+    })?;
+    Ok(outcomes.into_iter().flatten().collect())
 }
 
 impl Witness {
@@ -168,16 +204,23 @@ impl Witness {
                 answer.map_err(|why| failed(&format!("can't be reached: {why}")))?;
             let why = match (status, body.trim().parse()) {
                 (200, _) => {
-                    return self.cosigned(note, &body).ok_or_else(|| failed("gave no valid cosignature; check its key"));
+                    return self
+                        .cosigned(note, &body)
+                        .ok_or_else(|| failed("gave no valid cosignature; check its key"));
                 }
                 (409, Ok(size)) if size <= note.size() => {
                     old = size;
                     continue;
                 }
-                (409, Ok(size)) => format!("has seen {size} entries of this log, which now has fewer: the log was cut"),
-                (422, _) => "has seen another history of this log: the log was rewritten, or a copy of it was written to".to_owned(),
+                (409, Ok(size)) => format!(
+                    "has seen {size} entries of this log, which now has fewer: the log was cut"
+                ),
+                (422, _) => "has seen another history of this log: \
+                             the log was rewritten, or a copy of it was written to"
+                    .to_owned(),
                 (403 | 404, _) => format!(
-                    "doesn't know this log or its key (HTTP {status}); give its operator the origin {} and the key {alias}",
+                    "doesn't know this log or its key (HTTP {status}); \
+                     give its operator the origin {} and the key {alias}",
                     note.origin()
                 ),
                 _ => format!("answered with HTTP {status}"),

@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     io::{self, Read, Seek, SeekFrom, Write},
     ops::Range,
-    path::{Path, PathBuf},
+    path::{MAIN_SEPARATOR, Path, PathBuf},
 };
 
 use walkdir::WalkDir;
@@ -19,9 +19,7 @@ pub(super) struct Folder(pub(super) PathBuf);
 impl Folder {
     fn key(&self, path: &Path) -> String {
         let inner = path.strip_prefix(&self.0).unwrap_or(path);
-        inner
-            .to_string_lossy()
-            .replace(std::path::MAIN_SEPARATOR, "/")
+        inner.to_string_lossy().replace(MAIN_SEPARATOR, "/")
     }
 }
 
@@ -32,18 +30,19 @@ fn is_gone(path: &Path) -> bool {
 
 impl Bucket for Folder {
     fn list(&self, folder: &str) -> io::Result<Vec<(String, u64)>> {
-        let (start, mut files) = (self.0.join(folder), Vec::new());
-        for entry in WalkDir::new(&start)
-            .follow_links(true)
-            .into_iter()
-            .filter(|_| start.exists())
-        {
+        let start = self.0.join(folder);
+        let mut files = Vec::new();
+        if !start.exists() {
+            return Ok(files);
+        }
+        for entry in WalkDir::new(&start).follow_links(true) {
             match entry.and_then(|entry| Ok((entry.metadata()?, entry))) {
                 Ok((file, entry)) if file.is_file() => {
                     files.push((self.key(entry.path()), file.len()))
                 }
                 Ok(_) => {}
-                Err(error) => match error.path().filter(|_| error.depth() > 0) {
+                Err(error) if error.depth() == 0 => return Err(error.into()),
+                Err(error) => match error.path() {
                     // Another's staged file may be gone by now.
                     Some(path) if is_gone(path) => {}
                     Some(path) => files.push((self.key(path) + UNREADABLE, 0)),
@@ -55,11 +54,11 @@ impl Bucket for Folder {
     }
 
     fn read(&self, key: &str, range: Range<u64>) -> io::Result<Vec<u8>> {
-        let (mut file, mut bytes) = (File::open(self.0.join(key))?, Vec::new());
+        let mut file = File::open(self.0.join(key))?;
         file.seek(SeekFrom::Start(range.start))?;
-        file.take(range.end - range.start)
-            .read_to_end(&mut bytes)
-            .map(|_| bytes)
+        let mut bytes = Vec::new();
+        file.take(range.end - range.start).read_to_end(&mut bytes)?;
+        Ok(bytes)
     }
 
     fn create(&self, key: &str, bytes: &[u8]) -> io::Result<bool> {

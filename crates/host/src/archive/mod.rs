@@ -8,7 +8,7 @@ use std::{
     fmt,
     io::{self, Read},
     ops::{Deref, Range},
-    path::{Path, PathBuf},
+    path::{MAIN_SEPARATOR, Path, PathBuf},
     sync::Arc,
 };
 
@@ -84,7 +84,8 @@ impl Archive {
 
     /// Every log in it, by name: each folder of segments, and each other `.cbor` file. None is an error.
     pub fn logs(&self) -> Result<Vec<Source>, Error> {
-        let (mut pushed, mut logs) = (BTreeMap::<String, Vec<Segment>>::new(), Vec::new());
+        let mut pushed = BTreeMap::<String, Vec<Segment>>::new();
+        let mut logs = Vec::new();
         for (key, length) in self.bucket.list("").map_err(|error| self.failed(error))? {
             match Segment::at(&key, length) {
                 Some((folder, segment)) => {
@@ -95,22 +96,12 @@ impl Archive {
                 }
                 None if !key.ends_with(EXTENSION) => {}
                 None if self.is_local => logs.push(self.name.join(key).into()),
-                None => logs.push(self.source(
-                    &key.clone(),
-                    vec![Segment {
-                        offset: 0,
-                        length,
-                        key,
-                    }],
-                    false,
-                )),
+                None => logs.push(self.copied_log(&key, length)),
             }
         }
-        logs.extend(
-            pushed
-                .into_iter()
-                .map(|(folder, segments)| self.source(&folder, segments, true)),
-        );
+        for (folder, segments) in pushed {
+            logs.push(self.pushed_log(&folder, segments));
+        }
         logs.sort_by(|a, b| a.name.cmp(&b.name));
         if logs.is_empty() {
             Err(self.failed("it holds no log; name a folder that has some"))
@@ -119,24 +110,33 @@ impl Archive {
         }
     }
 
-    fn source(&self, key: &str, mut segments: Vec<Segment>, is_pushed: bool) -> Source {
+    /// A log that was copied whole, as one object.
+    fn copied_log(&self, key: &str, length: u64) -> Source {
+        let whole = Segment {
+            offset: 0,
+            length,
+            key: key.to_owned(),
+        };
+        self.source(self.name.join(key), vec![whole], None)
+    }
+
+    fn pushed_log(&self, folder: &str, mut segments: Vec<Segment>) -> Source {
         segments.sort();
-        let name = if key.is_empty() {
+        let name = if folder.is_empty() {
             self.name.clone()
         } else {
-            self.name.join(key)
+            self.name.join(folder)
         };
         // A folder may be named as `.`, or through a link.
-        let whole = name
-            .canonicalize()
-            .ok()
-            .filter(|_| self.is_local)
-            .unwrap_or(name.clone());
-        let folder = is_pushed.then(|| {
-            whole
-                .to_string_lossy()
-                .replace(std::path::MAIN_SEPARATOR, "/")
-        });
+        let real = match name.canonicalize() {
+            Ok(real) if self.is_local => real,
+            _ => name.clone(),
+        };
+        let folder = real.to_string_lossy().replace(MAIN_SEPARATOR, "/");
+        self.source(name, segments, Some(folder))
+    }
+
+    fn source(&self, name: PathBuf, segments: Vec<Segment>, folder: Option<String>) -> Source {
         Source {
             name,
             stored: Some(Arc::new(Stored {
@@ -156,9 +156,10 @@ impl Segment {
     /// With its folder, if `key` is a segment's.
     fn at(key: &str, length: u64) -> Option<(&str, Self)> {
         let (folder, name) = key.rsplit_once('/').unwrap_or(("", key));
-        let digits = name
-            .strip_suffix(EXTENSION)
-            .filter(|digits| digits.len() == OFFSET_DIGITS && !digits.starts_with('+'))?;
+        let digits = name.strip_suffix(EXTENSION)?;
+        if digits.len() != OFFSET_DIGITS || digits.starts_with('+') {
+            return None;
+        }
         Some((
             folder,
             Self {

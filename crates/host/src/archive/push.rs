@@ -3,10 +3,8 @@
 
 use std::path::{Path, PathBuf};
 
-use mcp_receipt_core::VerifiedEntry;
+use mcp_receipt_core::{VerifiedEntry, segments::folder_of};
 use serde::Serialize;
-
-use mcp_receipt_core::segments::folder_of;
 
 use super::{Archive, Segment, contiguous};
 use crate::{Error, Home};
@@ -44,10 +42,11 @@ struct Upload<'a> {
     end: u64,
     pending: Vec<u8>,
     /// How much of that ends in a checkpoint.
-    whole: usize,
+    sendable: usize,
     /// The first segment, by which we learn whether the archive refuses to overwrite.
     probe: Option<Vec<u8>>,
-    start: Vec<u8>,
+    /// As much of the first segment as has been read.
+    first_segment: Vec<u8>,
 }
 
 enum Stop {
@@ -88,33 +87,23 @@ impl Home {
         folder: &str,
         pushed: &mut Pushed,
     ) -> Result<(), Stop> {
-        let listed = archive
-            .bucket
-            .list(folder)
-            .map_err(|error| archive.failed(error))?;
-        let own = listed.iter().filter_map(|(key, length)| {
-            Segment::at(key, *length).filter(|(place, _)| *place == folder)
-        });
-        let mut segments: Vec<Segment> = own.map(|(_, segment)| segment).collect();
-        segments.sort();
-        if contiguous(&segments).len() < segments.len()
-            || segments
-                .iter()
-                .any(|own| own.length > MAX_SEGMENT_BYTES as u64)
-        {
+        let segments = archive.segments_in(folder)?;
+        let is_too_long = |segment: &Segment| segment.length > MAX_SEGMENT_BYTES as u64;
+        if contiguous(&segments).len() < segments.len() || segments.iter().any(is_too_long) {
             return Err(diverged(
                 pushed,
                 "a segment there is missing or has another length",
             ));
         }
-        let last = segments
-            .last()
-            .map(|last| archive.bucket.read(&last.key, 0..last.length))
-            .transpose();
-        let last = last
-            .map_err(|error| archive.failed(error))?
-            .unwrap_or_default();
+        let last = match segments.last() {
+            Some(last) => archive
+                .bucket
+                .read(&last.key, 0..last.length)
+                .map_err(|error| archive.failed(error))?,
+            None => Vec::new(),
+        };
         let end = segments.last().map_or(0, |last| last.offset + last.length);
+        pushed.waiting = 0;
         let mut upload = Upload {
             archive,
             folder,
@@ -122,15 +111,16 @@ impl Home {
             unmatched: &last,
             end,
             pending: Vec::new(),
-            whole: 0,
+            sendable: 0,
             probe: None,
-            start: Vec::new(),
+            first_segment: Vec::new(),
         };
-        // Opened after the listing, so that it has all that another push of it had.
         let mut outcome = Ok(());
-        upload.pushed.waiting = 0;
+        // Opened after the listing, so that it has all that another push of it had.
         self.read(log)?.poll(|entry| {
-            outcome = std::mem::replace(&mut outcome, Ok(())).and_then(|()| upload.take(entry))
+            if outcome.is_ok() {
+                outcome = upload.take(entry);
+            }
         })?;
         outcome?;
         if !upload.unmatched.is_empty() {
@@ -143,10 +133,32 @@ impl Home {
     }
 }
 
+impl Archive {
+    /// In order, and without those of the folders beneath.
+    fn segments_in(&self, folder: &str) -> Result<Vec<Segment>, Error> {
+        let listed = self
+            .bucket
+            .list(folder)
+            .map_err(|error| self.failed(error))?;
+        let mut segments = Vec::new();
+        for (key, length) in listed {
+            if let Some((place, segment)) = Segment::at(&key, length)
+                && place == folder
+            {
+                segments.push(segment);
+            }
+        }
+        segments.sort();
+        Ok(segments)
+    }
+}
+
 impl Upload<'_> {
     fn take(&mut self, entry: &VerifiedEntry<'_>) -> Result<(), Stop> {
-        let (bytes, is_checkpoint) = (entry.bytes(), entry.kind() == "checkpoint");
-        let is_first_segment = entry.offset() == self.start.len() as u64 && self.probe.is_none();
+        let bytes = entry.bytes();
+        let is_checkpoint = entry.kind() == "checkpoint";
+        let is_first_segment =
+            entry.offset() == self.first_segment.len() as u64 && self.probe.is_none();
         self.pushed.waiting = if is_checkpoint {
             0
         } else {
@@ -156,16 +168,7 @@ impl Upload<'_> {
         if entry.offset() >= self.end {
             self.pending.extend(bytes);
         } else if entry.offset() + bytes.len() as u64 > self.end - self.unmatched.len() as u64 {
-            let rest = self
-                .unmatched
-                .strip_prefix(bytes)
-                .filter(|rest| is_checkpoint || !rest.is_empty());
-            self.unmatched = rest.ok_or_else(|| {
-                diverged(
-                    self.pushed,
-                    &format!("its entry {} is another", entry.seq()),
-                )
-            })?;
+            self.compare(entry, is_checkpoint)?;
         }
         if self.pending.len() > MAX_SEGMENT_BYTES {
             return Err(self
@@ -174,48 +177,62 @@ impl Upload<'_> {
                 .into());
         }
         if is_first_segment {
-            self.start.extend(bytes);
+            self.first_segment.extend(bytes);
         }
         if is_checkpoint {
-            self.whole = self.pending.len();
-            if is_first_segment || self.whole >= SEGMENT_BYTES {
+            self.sendable = self.pending.len();
+            if is_first_segment || self.sendable >= SEGMENT_BYTES {
                 self.send()?;
             }
-            self.probe = self
-                .probe
-                .take()
-                .or_else(|| is_first_segment.then(|| self.start.clone()));
+            if is_first_segment {
+                self.probe = Some(self.first_segment.clone());
+            }
         }
         Ok(())
     }
 
+    /// The archive's last segment must go on with `entry`, and may end only at a checkpoint.
+    fn compare(&mut self, entry: &VerifiedEntry<'_>, is_checkpoint: bool) -> Result<(), Stop> {
+        match self.unmatched.strip_prefix(entry.bytes()) {
+            Some(rest) if is_checkpoint || !rest.is_empty() => {
+                self.unmatched = rest;
+                Ok(())
+            }
+            _ => {
+                let reason = format!("its entry {} is another", entry.seq());
+                Err(diverged(self.pushed, &reason))
+            }
+        }
+    }
+
     fn send(&mut self) -> Result<(), Stop> {
-        let create = |offset, bytes: &[u8]| {
-            self.archive
-                .bucket
-                .create(&Segment::key(self.folder, offset), bytes)
-                .map_err(|error| self.archive.failed(error))
-        };
-        if self.whole == 0 {
+        if self.sendable == 0 {
             return Ok(());
-        } else if self
-            .probe
-            .take()
-            .map(|first| create(0, &first))
-            .transpose()?
-            == Some(true)
+        }
+        if let Some(first) = self.probe.take()
+            && self.create(0, &first)?
         {
-            return Err(self.archive.failed("it ignores If-None-Match, so a push could overwrite evidence; upgrade the store").into());
-        } else if !create(self.end, &self.pending[..self.whole])? {
+            let why =
+                "it ignores If-None-Match, so a push could overwrite evidence; upgrade the store";
+            return Err(self.archive.failed(why).into());
+        }
+        if !self.create(self.end, &self.pending[..self.sendable])? {
             return Err(Stop::Outrun);
         }
-        let sent = self.pending.drain(..std::mem::take(&mut self.whole)).len() as u64;
-        (self.end, self.pushed.bytes, self.pushed.segments) = (
-            self.end + sent,
-            self.pushed.bytes + sent,
-            self.pushed.segments + 1,
-        );
+        self.pending.drain(..self.sendable);
+        self.end += self.sendable as u64;
+        self.pushed.bytes += self.sendable as u64;
+        self.pushed.segments += 1;
+        self.sendable = 0;
         Ok(())
+    }
+
+    /// False if there is a segment at `offset` already.
+    fn create(&self, offset: u64, bytes: &[u8]) -> Result<bool, Error> {
+        self.archive
+            .bucket
+            .create(&Segment::key(self.folder, offset), bytes)
+            .map_err(|error| self.archive.failed(error))
     }
 }
 

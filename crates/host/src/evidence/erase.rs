@@ -2,11 +2,10 @@
 
 use std::{collections::BTreeSet, path::Path};
 
+use mcp_receipt_core::{Hash, body::Erasure};
 use mcp_receipt_ledger::Payloads;
 
-use mcp_receipt_core::{Hash, body::Erasure};
-
-use super::{Exhibit, plan::Chosen};
+use super::{Evidence, Exhibit, plan::Chosen};
 use crate::{Error, Home, Row, SyncMode};
 
 /// So many fit an entry.
@@ -16,11 +15,19 @@ const MAX_RUNS: usize = 20_000;
 #[derive(Debug)]
 #[must_use = "nothing is erased until `carry_out`"]
 pub struct PendingErasure {
-    evidence: super::Evidence,
+    evidence: Evidence,
+    targets: Targets,
+}
+
+/// What one pass over the log finds to erase.
+#[derive(Debug, Default)]
+struct Targets {
     files: Vec<(u64, Hash)>,
     /// Those that no `erasure` entry covers yet.
     runs: Vec<(u64, u64)>,
     unanswered: BTreeSet<u64>,
+    /// Whether the last entry with kept messages ends the last of `runs`.
+    is_in_run: bool,
 }
 
 impl Home {
@@ -32,54 +39,59 @@ impl Home {
     ) -> Result<PendingErasure, Error> {
         let evidence = self.whole_log(log)?;
         self.insist_on_own(log)?;
-        let mut unanswered = BTreeSet::new();
         let chosen = Chosen::among(&evidence, wanted)?;
-        let (mut files, mut runs, mut is_in_run) = (Vec::new(), Vec::<(u64, u64)>::new(), false);
-        evidence.walk(
-            |Exhibit {
-                 entry,
-                 row,
-                 was_never_kept,
-                 ..
-             }| {
-                match (row.call, row.outcome) {
-                    (Some(call), None) if chosen.has(row) && !was_never_kept => {
-                        _ = unanswered.insert(call)
-                    }
-                    (Some(call), _) => _ = unanswered.remove(&call),
-                    _ => {}
-                }
-                let kept = evidence.store.as_ref().filter(|_| !was_never_kept);
-                let Some(store) = kept.filter(|_| entry.commitments().next().is_some()) else {
-                    return Ok(());
-                };
-                let is_new = chosen.has(row) && evidence.erasure_of(row.seq).is_none();
-                match runs.last_mut() {
-                    Some((_, last)) if is_new && is_in_run => *last = row.seq,
-                    _ => runs.extend(is_new.then_some((row.seq, row.seq))),
-                }
-                is_in_run = is_new;
-                // An erasure that was interrupted has its entry, and files still.
-                let doomed = entry
-                    .commitments()
-                    .filter(|(_, hash)| chosen.has(row) && (is_new || store.has(row.seq, hash)));
-                files.extend(doomed.map(|(_, hash)| (row.seq, hash)));
-                Ok::<(), Error>(())
-            },
-        )?;
-        Ok(PendingErasure {
-            evidence,
-            files,
-            runs,
-            unanswered,
-        })
+        let mut targets = Targets::default();
+        evidence.walk(|exhibit| {
+            let is_chosen = chosen.has(&exhibit.row);
+            targets.follow_call(exhibit, is_chosen);
+            targets.add_messages(exhibit, is_chosen);
+            Ok::<(), Error>(())
+        })?;
+        Ok(PendingErasure { evidence, targets })
+    }
+}
+
+impl Targets {
+    fn follow_call(&mut self, exhibit: &Exhibit<'_>, is_chosen: bool) {
+        let Some(call) = exhibit.row.call else {
+            return;
+        };
+        if exhibit.row.outcome.is_none() && is_chosen && !exhibit.was_never_kept {
+            self.unanswered.insert(call);
+        } else {
+            self.unanswered.remove(&call);
+        }
+    }
+
+    fn add_messages(&mut self, exhibit: &Exhibit<'_>, is_chosen: bool) {
+        let Some(store) = &exhibit.evidence.store else {
+            return;
+        };
+        if exhibit.was_never_kept || exhibit.entry.commitments().next().is_none() {
+            return;
+        }
+        let seq = exhibit.row.seq;
+        let is_new = is_chosen && exhibit.evidence.erasure_of(seq).is_none();
+        if is_new {
+            match self.runs.last_mut() {
+                Some((_, last)) if self.is_in_run => *last = seq,
+                _ => self.runs.push((seq, seq)),
+            }
+        }
+        self.is_in_run = is_new;
+        for (_, hash) in exhibit.entry.commitments() {
+            // An erasure that was interrupted has its entry, and files still.
+            if is_new || (is_chosen && store.has(seq, &hash)) {
+                self.files.push((seq, hash));
+            }
+        }
     }
 }
 
 impl PendingErasure {
     /// How many there are.
     pub fn count(&self) -> u64 {
-        self.files.len() as u64
+        self.targets.files.len() as u64
     }
 
     /// Fails if the log has seen no such server, so that a misspelt name doesn't pass for success.
@@ -93,30 +105,40 @@ impl PendingErasure {
 
     /// What it won't reach, in words.
     pub fn caveats(&self) -> Vec<String> {
-        let super::Evidence { home, report, .. } = &self.evidence;
-        let open = self.unanswered.first().map(|seq| {
-            format!("the call at entry {seq} has no result yet; if one comes, it is kept until you erase again")
-        });
-        let earlier = report
-            .follows
-            .as_ref()
-            .map(|note| Payloads::at(home.folder(), note.origin()));
-        let earlier = earlier.filter(Payloads::exists).map(|store| {
-            format!("the messages of the log that this one succeeds stay in {}; to be rid of them, delete that folder", store.folder().display())
-        });
-        open.into_iter().chain(earlier).collect()
+        let Evidence { home, report, .. } = &self.evidence;
+        let mut caveats = Vec::new();
+        if let Some(seq) = self.targets.unanswered.first() {
+            caveats.push(format!(
+                "the call at entry {seq} has no result yet; \
+                 if one comes, it is kept until you erase again"
+            ));
+        }
+        if let Some(note) = &report.follows {
+            let store = Payloads::at(home.folder(), note.origin());
+            if store.exists() {
+                caveats.push(format!(
+                    "the messages of the log that this one succeeds stay in {}; \
+                     to be rid of them, delete that folder",
+                    store.folder().display()
+                ));
+            }
+        }
+        caveats
     }
 
     /// Records the erasure, and only then deletes the messages.
     pub fn carry_out(self, by: &str, reason: Option<&str>) -> Result<(), Error> {
-        let Some(store) = self.evidence.store.as_ref().filter(|_| self.count() > 0) else {
+        let Some(store) = &self.evidence.store else {
             return Ok(());
         };
+        if self.count() == 0 {
+            return Ok(());
+        }
         let log = self
             .evidence
             .home
             .open(&self.evidence.path, SyncMode::Always)?;
-        for runs in self.runs.chunks(MAX_RUNS) {
+        for runs in self.targets.runs.chunks(MAX_RUNS) {
             let erasure = Erasure {
                 entries: runs.to_vec(),
                 by: by.to_owned(),
@@ -125,9 +147,9 @@ impl PendingErasure {
             log.write(|page| page.push(&erasure))?;
         }
         log.checkpoint()?;
-        Ok(self
-            .files
-            .iter()
-            .try_for_each(|(seq, commitment)| store.remove(*seq, commitment))?)
+        for (seq, commitment) in &self.targets.files {
+            store.remove(*seq, commitment)?;
+        }
+        Ok(())
     }
 }

@@ -1,24 +1,29 @@
 //! Goes through a log, a bundle or a proof that has been verified.
 
+mod bundle;
 mod erase;
-mod excerpt;
+mod payload;
 mod plan;
+mod proof;
 mod replay;
+mod seal;
 
 use std::{collections::BTreeSet, fs::File, io::Read, path::Path};
 
 use mcp_receipt_core::{
     Disclosure, Form, Hash, Peers, ReadError, Report, Trust, VerifiedEntry, Verifier,
     body::{Body, Close, Erasure, Session},
-    bundle, verify,
+    bundle::Visitor,
+    verify,
 };
 use mcp_receipt_ledger::{Payloads, Secret};
 use mcp_receipt_text::saved::{self, Excerpt};
 
 use crate::{Error, Home, Row, Rows, Source, VerifyOptions, reading::read_options};
 
+pub use bundle::Choice;
 pub use erase::PendingErasure;
-pub use excerpt::Choice;
+pub use payload::Payload;
 pub use replay::{Check, Replay, Replayed};
 
 /// A file that was verified, and can be read as far as it holds.
@@ -31,8 +36,8 @@ pub struct Evidence {
     length: u64,
     /// The time of the last entry that is no checkpoint.
     last_news: Option<u64>,
-    /// The runs of entries whose messages were erased, sorted, with the entry that says so.
-    erased: Vec<(u64, u64, u64)>,
+    /// Sorted, and none overlaps another.
+    erased: Vec<ErasedRun>,
     store: Option<Payloads>,
     secret: Option<Secret>,
 }
@@ -50,22 +55,51 @@ pub struct Exhibit<'a> {
     was_never_kept: bool,
 }
 
-/// What is known of a message that an entry commits to.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Payload {
-    /// Here it is, checked against the commitment.
-    Disclosed(Disclosure),
-    /// The entry with this `seq` says that it was destroyed.
-    Erased(u64),
-    /// It may have been kept, but was not handed over.
-    Withheld,
-    /// Its session kept no messages.
-    NeverKept,
-    /// It was kept in this home and is gone, though nobody recorded an erasure.
-    Missing,
-    /// What this home has for it is not the message that was committed to.
-    Altered,
+/// A run of entries whose messages were erased.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct ErasedRun {
+    first: u64,
+    last: u64,
+    /// The entry that says so.
+    by: u64,
+}
+
+/// What the first pass over a file gathers for its [`Evidence`].
+#[derive(Default)]
+struct FirstPass {
+    length: u64,
+    last_news: Option<u64>,
+    erased: Vec<ErasedRun>,
+}
+
+impl FirstPass {
+    fn add(&mut self, entry: &VerifiedEntry<'_>) {
+        self.length = entry.offset() + entry.bytes().len() as u64;
+        if entry.kind() != "checkpoint" {
+            self.last_news = Some(entry.time());
+        }
+        if entry.kind() == Erasure::KIND
+            && let Some(erasure) = entry.body().decode::<Erasure>()
+        {
+            let by = entry.seq();
+            for (first, last) in erasure.entries {
+                let last = last.min(by);
+                self.erased.push(ErasedRun { first, last, by });
+            }
+        }
+    }
+}
+
+/// Sorts the runs, and trims them so that none overlaps another.
+fn without_overlaps(mut runs: Vec<ErasedRun>) -> Vec<ErasedRun> {
+    runs.sort_unstable();
+    let mut next = 0;
+    runs.retain_mut(|run| {
+        run.first = next.max(run.first);
+        next = next.max(run.last + 1);
+        run.first <= run.last
+    });
+    runs
 }
 
 impl Home {
@@ -83,49 +117,38 @@ impl Home {
                 "it is read twice, so it must be a regular file",
             ));
         }
-        let (mut length, mut last_news, mut erased) = (0, None, Vec::new());
-        let mut note = |entry: &VerifiedEntry<'_>| {
-            length = entry.offset() + entry.bytes().len() as u64;
-            last_news = Some(entry.time())
-                .filter(|_| entry.kind() != "checkpoint")
-                .or(last_news);
-            let erasure = (entry.kind() == Erasure::KIND).then(|| entry.body().decode::<Erasure>());
-            let runs = erasure
-                .flatten()
-                .into_iter()
-                .flat_map(|erasure| erasure.entries);
-            erased.extend(runs.map(|(first, last)| (first, last.min(entry.seq()), entry.seq())));
-        };
+        let mut pass = FirstPass::default();
         let alone = Peers::default();
-        let report =
-            match self.verify_excerpt(path, options, &alone, Some(&mut |entry, _| note(entry)))? {
-                Some(report) => report,
-                None => self.verify_log(path, options, &alone, note)?,
-            };
-        // Trimmed so that none overlaps another.
-        erased.sort_unstable();
-        let mut next = 0;
-        erased.retain_mut(|(first, last, _)| {
-            *first = next.max(*first);
-            next = next.max(*last + 1);
-            first <= last
-        });
-        let store = report
-            .origin
-            .as_deref()
-            .map(|origin| Payloads::at(self.folder(), origin));
-        let is_ours = !path.is_stored() && self.has_written(path)?;
+        let excerpt =
+            self.verify_excerpt(path, options, &alone, Some(&mut |entry, _| pass.add(entry)))?;
+        let report = match excerpt {
+            Some(report) => report,
+            None => self.verify_log(path, options, &alone, |entry| pass.add(entry))?,
+        };
         Ok(Evidence {
             home: self.clone(),
             path: path.clone(),
-            // What a bundle discloses must not depend on where it is read.
-            store: store.filter(|store| report.form == Form::Log && (is_ours || store.exists())),
+            store: self.store_for(path, &report)?,
             secret: Secret::existing(self.folder())?,
             report,
-            length,
-            last_news,
-            erased,
+            length: pass.length,
+            last_news: pass.last_news,
+            erased: without_overlaps(pass.erased),
         })
+    }
+
+    /// Where this home keeps the file's messages, if it does.
+    fn store_for(&self, path: &Source, report: &Report) -> Result<Option<Payloads>, Error> {
+        let is_ours = !path.is_stored() && self.has_written(path)?;
+        // What a bundle discloses must not depend on where it is read.
+        if report.form != Form::Log {
+            return Ok(None);
+        }
+        let Some(origin) = &report.origin else {
+            return Ok(None);
+        };
+        let store = Payloads::at(self.folder(), origin);
+        Ok((is_ours || store.exists()).then_some(store))
     }
 
     /// Whether the file is to be read as a bundle or a proof, and not as a log.
@@ -145,19 +168,21 @@ impl Home {
         path: &Path,
         options: &VerifyOptions,
         peers: &Peers,
-        visit: Option<bundle::Visitor<'_>>,
+        visit: Option<Visitor<'_>>,
     ) -> Result<Option<Report>, Error> {
         let Some(excerpt) = self.excerpt(path) else {
             return Ok(None);
         };
         let trust = self.trust_of(options)?;
         let verifier = Verifier::new(&trust, &read_options(options)).among(peers);
-        let report = match (excerpt, visit) {
-            (Excerpt::Bundle, visit) => File::open(path)
+        let report = match excerpt {
+            Excerpt::Bundle => File::open(path)
                 .map_err(ReadError::Io)
                 .and_then(|file| verifier.bundle(file, visit)),
-            (Excerpt::Proof(text), visit) => verifier.proof(&text, |entry| {
-                visit.into_iter().for_each(|visit| visit(entry, &[]));
+            Excerpt::Proof(text) => verifier.proof(&text, |entry| {
+                if let Some(visit) = visit {
+                    visit(entry, &[]);
+                }
             }),
         };
         report.map(Some).map_err(|error| Error::file(path, error))
@@ -176,16 +201,14 @@ impl Evidence {
         &self,
         mut visit: impl FnMut(&Exhibit<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        if self.report.entries == 0
-            || self
-                .report
-                .problem
-                .as_ref()
-                .is_some_and(|problem| problem.seq == 0)
-        {
+        let problem = self.report.problem.as_ref();
+        if self.report.entries == 0 || problem.is_some_and(|problem| problem.seq == 0) {
             return Ok(());
         }
-        let (mut rows, mut unkept, mut outcome) = (Rows::default(), BTreeSet::new(), Ok(()));
+        let mut rows = Rows::default();
+        // The open sessions that keep no messages.
+        let mut unkept = BTreeSet::new();
+        let mut outcome = Ok(());
         let root = self.reread(&mut |entry, disclosed| {
             let row = rows.next(entry);
             match (entry.kind(), row.session) {
@@ -212,8 +235,9 @@ impl Evidence {
         outcome
     }
 
-    fn reread(&self, visit: bundle::Visitor<'_>) -> Result<Option<Hash>, Error> {
-        let (path, options) = (&self.path, VerifyOptions::default());
+    fn reread(&self, visit: Visitor<'_>) -> Result<Option<Hash>, Error> {
+        let path = &self.path;
+        let options = VerifyOptions::default();
         if self.report.form != Form::Log {
             return Ok(self
                 .home
@@ -237,7 +261,8 @@ impl Evidence {
                 )
             }
         };
-        let (trust, options) = (Trust::Known(Vec::new()), read_options(&options));
+        let trust = Trust::Known(Vec::new());
+        let options = read_options(&options);
         let report = verify(source.take(self.length), &trust, &options, |entry| {
             visit(entry, &[])
         });
@@ -245,71 +270,8 @@ impl Evidence {
     }
 
     fn erasure_of(&self, seq: u64) -> Option<u64> {
-        let (first, _, by) = self
-            .erased
-            .get(self.erased.partition_point(|(_, last, _)| *last < seq))?;
-        (*first <= seq).then_some(*by)
-    }
-}
-
-impl Exhibit<'_> {
-    /// What is known of the message behind one of the entry's [commitments](VerifiedEntry::commitments).
-    pub fn payload(&self, commitment: &Hash) -> Result<Payload, Error> {
-        let (evidence, seq) = (self.evidence, self.entry.seq());
-        if let Some(disclosure) = self
-            .disclosed
-            .iter()
-            .find(|own| own.commitment() == *commitment)
-        {
-            return Ok(Payload::Disclosed(disclosure.clone()));
-        }
-        Ok(match (&evidence.store, evidence.erasure_of(seq)) {
-            _ if self.was_never_kept => Payload::NeverKept,
-            (_, Some(by)) => Payload::Erased(by),
-            (None, _) => Payload::Withheld,
-            (Some(store), _) => store
-                .get(seq, commitment)?
-                .map_or(Payload::Missing, |message| {
-                    let salt = self.open(commitment, &message, None);
-                    salt.map_or(Payload::Altered, |salt| {
-                        Payload::Disclosed(Disclosure { salt, message })
-                    })
-                }),
-        })
-    }
-
-    /// Whether [`open`](Self::open) knows this commitment's salt without being given it.
-    /// If not, that it finds none says nothing about the message.
-    pub fn has_salt(&self, commitment: &Hash) -> bool {
-        let Evidence {
-            home,
-            secret,
-            report,
-            ..
-        } = self.evidence;
-        let is_own_log = || secret.is_some() && report.keys.iter().any(|key| home.has_held(key));
-        self.disclosed
-            .iter()
-            .any(|own| own.commitment() == *commitment)
-            || is_own_log()
-    }
-
-    /// The salt under which `commitment` is to `message`, if that is the one `given`, one that
-    /// the bundle discloses, or the one that this home derives.
-    pub fn open(
-        &self,
-        commitment: &Hash,
-        message: &[u8],
-        given: Option<[u8; 32]>,
-    ) -> Option<[u8; 32]> {
-        let (digest, Evidence { secret, report, .. }) = (Hash::of(message), self.evidence);
-        let own = secret.as_ref().zip(report.origin.as_deref());
-        let derived = own.map(|(secret, origin)| secret.salt(origin, self.entry.seq(), &digest));
-        let disclosed = self.disclosed.iter().map(|disclosure| disclosure.salt);
-        given
-            .into_iter()
-            .chain(disclosed)
-            .chain(derived)
-            .find(|salt| digest.salted(salt) == *commitment)
+        let at = self.erased.partition_point(|run| run.last < seq);
+        let run = self.erased.get(at)?;
+        (run.first <= seq).then_some(run.by)
     }
 }

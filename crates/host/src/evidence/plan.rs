@@ -61,8 +61,11 @@ pub(super) struct Run {
 impl Run {
     /// Among the first `size` entries.
     pub(super) fn over(evidence: &Evidence, period: Period, size: u64) -> Result<Self, Error> {
-        let (since, until) = (period.since.unwrap_or(0), period.until.unwrap_or(u64::MAX));
-        let (mut first, mut last, mut has_begun) = (0, 0, false);
+        let since = period.since.unwrap_or(0);
+        let until = period.until.unwrap_or(u64::MAX);
+        let mut first = 0;
+        let mut last = 0;
+        let mut has_begun = false;
         let mut straddling: Vec<(u64, u64)> = Vec::new();
         evidence.walk(|Exhibit { row, .. }| {
             // Clocks step back, so every entry is looked at.
@@ -74,9 +77,12 @@ impl Run {
             if row.time <= until {
                 last = row.seq + 1;
             }
-            let call = row.call.filter(|_| row.kind == CallResult::KIND);
-            let straddles = |call: &u64| *call < first || (*call <= last && last < row.seq);
-            straddling.extend(call.filter(straddles).map(|call| (call, row.seq)));
+            if row.kind == CallResult::KIND
+                && let Some(call) = row.call
+                && (call < first || (call <= last && last < row.seq))
+            {
+                straddling.push((call, row.seq));
+            }
             Ok::<(), Error>(())
         })?;
         let range = first..=last.clamp(first, size - 1);
@@ -151,10 +157,11 @@ fn each_cosignature(
         return Ok(());
     }
     evidence.walk(|Exhibit { row, .. }| {
-        let body = Some(row.body).filter(|_| row.kind == Cosignature::KIND);
-        body.and_then(Value::decode)
-            .into_iter()
-            .for_each(|cosignature| visit(row.seq, cosignature));
+        if row.kind == Cosignature::KIND
+            && let Some(cosignature) = row.body.decode()
+        {
+            visit(row.seq, cosignature);
+        }
         Ok(())
     })
 }

@@ -6,11 +6,15 @@ use mcp_receipt_core::{
     Form, GrantUse, Value,
     body::{Body, Call, CallResult, Close, Refusal, Session, Side},
 };
-use mcp_receipt_grant::{Decision, Denial, Policy, Situation, Term};
+use mcp_receipt_grant::{Decision, Denial, Error as GrantError, Policy, Situation, Term};
 use mcp_receipt_recorder::{decide_again, describes, outcome_of};
 
 use super::{Exhibit, Payload};
 use crate::{Error, Row};
+
+/// What a decision may depend on.
+const EARLIER: &str = "earlier entries that are left out";
+const UNDISCLOSED: &str = "a message that is not disclosed";
 
 /// Decides the calls of one [`walk`](super::Evidence::walk) again, from the grants that it records.
 #[derive(Debug, Default)]
@@ -33,7 +37,7 @@ impl Bounds {
         let policy = |grant: Value<'_>| {
             grant
                 .decode()
-                .ok_or(mcp_receipt_grant::Error::Malformed)
+                .ok_or(GrantError::Malformed)
                 .and_then(Policy::from_record)
         };
         match session.get("grant").map(policy).transpose() {
@@ -82,10 +86,8 @@ impl Replay {
             .commitments()
             .map(look_up)
             .collect::<Result<_, Error>>()?;
-        let (row, altered) = (
-            &exhibit.row,
-            payloads.iter().find(|(_, own)| *own == Payload::Altered),
-        );
+        let row = &exhibit.row;
+        let altered = payloads.iter().find(|(_, own)| *own == Payload::Altered);
         let check = match (altered, payloads.first()) {
             (Some((field, _)), _) => Some(Check::Contradicted(format!(
                 "the kept {field} is not the one that was committed to"
@@ -120,7 +122,7 @@ impl Replay {
     /// What can't be read is never confirmed, and doesn't save a receipt from being contradicted.
     fn check_request(&self, exhibit: &Exhibit<'_>, message: Option<&[u8]>) -> Option<Check> {
         let row = &exhibit.row;
-        let (receipt, mut doubt) = match row.body.decode::<Call>() {
+        let (receipt, doubt) = match row.body.decode::<Call>() {
             Some(receipt) => (receipt, None),
             None => (
                 readable_part(row),
@@ -137,7 +139,7 @@ impl Replay {
                 "its session is not open here".to_owned(),
             ));
         };
-        doubt = doubt.or(bounds.doubt.clone());
+        let doubt = doubt.or(bounds.doubt.clone());
         let check = bounds
             .grant
             .as_ref()
@@ -160,37 +162,26 @@ impl Replay {
             exhibit.evidence.report.form,
             Form::Log | Form::Range { first: 0, .. }
         );
-        let counts_calls = || {
-            let mut terms = policy.blocks().flat_map(|(_, terms)| terms);
-            receipt.method == "tools/call" && terms.any(|term| matches!(term, Term::Calls(_)))
-        };
         let undecidable = |what: &str| Check::Undecidable(format!("it depends on {what}"));
-        let (earlier, undisclosed) = (
-            "earlier entries that are left out",
-            "a message that is not disclosed",
-        );
-        let denied = (row.kind == Refusal::KIND).then(|| {
-            row.body
-                .get("denied")
-                .and_then(Value::text)
-                .unwrap_or_default()
-        });
         let Some(now) = self.situation(row) else {
             return undecidable("a server's name that can't be read");
         };
-        match (decide_again(policy, now, receipt, message), denied) {
+        let decision = decide_again(policy, now, receipt, message);
+        match (decision, recorded_denial(row)) {
             (Decision::Undecidable, _) if message.is_some() => undecidable("the writer's secret"),
-            (Decision::Undecidable, _) => undecidable(undisclosed),
-            (Decision::Denied(Denial::Task), _) if !has_all_calls => undecidable(earlier),
+            (Decision::Undecidable, _) => undecidable(UNDISCLOSED),
+            (Decision::Denied(Denial::Task), _) if !has_all_calls => undecidable(EARLIER),
             (Decision::Denied(_), Some(_)) => Check::Confirmed,
             (Decision::Denied(denial), None) => {
                 Check::Contradicted(format!("the call went on, but {denial}"))
             }
-            (Decision::Allowed, None | Some("calls")) if !has_all_calls && counts_calls() => {
-                undecidable(earlier)
+            (Decision::Allowed, None | Some("calls"))
+                if !has_all_calls && is_counted(policy, receipt) =>
+            {
+                undecidable(EARLIER)
             }
             (Decision::Allowed, None) => Check::Confirmed,
-            (Decision::Allowed, Some("unclear")) if message.is_none() => undecidable(undisclosed),
+            (Decision::Allowed, Some("unclear")) if message.is_none() => undecidable(UNDISCLOSED),
             (Decision::Allowed, Some("schema")) => {
                 undecidable("how the server had listed the tool")
             }
@@ -229,6 +220,21 @@ impl Replay {
             used: &self.used,
         })
     }
+}
+
+/// The word for why the grant denied it; none for a call that went on.
+fn recorded_denial<'a>(row: &Row<'a>) -> Option<&'a str> {
+    if row.kind != Refusal::KIND {
+        return None;
+    }
+    let denied = row.body.get("denied").and_then(Value::text);
+    Some(denied.unwrap_or_default())
+}
+
+/// Whether the call counts towards a limit of the grant.
+fn is_counted(policy: &Policy, receipt: &Call) -> bool {
+    let mut terms = policy.blocks().flat_map(|(_, terms)| terms);
+    receipt.method == "tools/call" && terms.any(|term| matches!(term, Term::Calls(_)))
 }
 
 /// A receipt without its ill-typed fields. Verification has checked the fixed ones.

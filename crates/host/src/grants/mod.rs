@@ -1,17 +1,15 @@
 //! The home's part in grants: issuing, trusting and revoking them.
 
+mod suggest;
+
 use std::{
-    collections::BTreeSet,
+    io,
     path::{Path, PathBuf},
 };
 
-use mcp_receipt_core::{
-    Hash, Value,
-    body::{Act, Body, Call, CallResult, Notice, Observation, Revocation, Session, Side},
-};
+use mcp_receipt_core::{Hash, body::Revocation};
 use mcp_receipt_grant::{Grant, Policy, Term};
 use mcp_receipt_ledger::save_private;
-use mcp_receipt_recorder::term_for;
 use mcp_receipt_text::{saved, shell_word};
 
 use crate::{Error, Home, Log, SyncMode};
@@ -24,7 +22,7 @@ impl Home {
     /// A grant of what `terms` name, signed with the home's key. It outlasts that key.
     pub fn issue(&self, terms: &[Term]) -> Result<Grant, Error> {
         let grant = Grant::issue(&self.keys().secret()?, terms)?;
-        save_private(&self.mark(ISSUED, &grant.policy().id()), std::io::empty())?;
+        save_private(&self.mark(ISSUED, &grant.policy().id()), io::empty())?;
         Ok(grant)
     }
 
@@ -62,7 +60,7 @@ impl Home {
         reason: Option<&str>,
     ) -> Result<(), Error> {
         // First, so that a log in trouble can't keep a grant alive.
-        save_private(&self.mark(REVOKED, &grant), std::io::empty())?;
+        save_private(&self.mark(REVOKED, &grant), io::empty())?;
         let revocation = Revocation {
             grant,
             by: Some(by.to_owned()),
@@ -93,89 +91,8 @@ impl Home {
         Ok(None)
     }
 
-    /// The fewest terms that allow all that `log` saw the server `name` do, and try unless that
-    /// was on a secret. Folders and programs may start with `~`.
-    pub fn suggest(&self, log: &Path, name: &str) -> Result<Vec<Term>, Error> {
-        let (mut sessions, mut terms) = (BTreeSet::new(), BTreeSet::new());
-        let mut open = BTreeSet::new();
-        let mut reader = self.read(log)?;
-        reader.poll(|entry| {
-            let field = |key: &str| entry.body().get(key);
-            let text = |key: &str| field(key).and_then(Value::text);
-            let refers_to = |key: &str| field(key).and_then(Value::uint).unwrap_or_default();
-            match entry.kind() {
-                Session::KIND if text("name") == Some(name) => _ = sessions.insert(entry.seq()),
-                Call::KIND if sessions.contains(&refers_to("session")) => {
-                    let from = field("from").and_then(Value::decode).unwrap_or_default();
-                    terms.extend(term_for(
-                        from,
-                        text("method").unwrap_or_default(),
-                        text("name"),
-                    ));
-                    open.insert(entry.seq());
-                }
-                Notice::KIND if sessions.contains(&refers_to("session")) => {
-                    let custom =
-                        text("method").filter(|method| !method.starts_with("notifications/"));
-                    terms.extend(custom.map(|method| Term::Method(method.to_owned())));
-                }
-                Observation::KIND if sessions.contains(&refers_to("session")) => {
-                    terms.extend(entry.body().decode().and_then(term_to_allow));
-                }
-                CallResult::KIND if open.remove(&refers_to("call")) => {
-                    let asks: Vec<String> =
-                        field("asks").and_then(Value::decode).unwrap_or_default();
-                    terms.extend(
-                        asks.iter()
-                            .filter_map(|method| term_for(Side::Server, method, None)),
-                    );
-                }
-                _ => {}
-            }
-        })?;
-        if sessions.is_empty() {
-            return Err(Error::unknown_server(name, reader.drift()));
-        }
-        let needed = terms.iter().filter(|term| {
-            !terms
-                .iter()
-                .any(|other| other != *term && covers(other, term))
-        });
-        Ok([Term::Server(name.to_owned())]
-            .into_iter()
-            .chain(needed.cloned())
-            .collect())
-    }
-
     fn mark(&self, shelf: &str, block: &Hash) -> PathBuf {
         self.folder().join(shelf).join(block.to_string())
-    }
-}
-
-fn term_to_allow(seen: Observation) -> Option<Term> {
-    let target = Some(seen.target).filter(|target| {
-        !seen.secret && !target.starts_with(['(', '*']) && !target.starts_with("unix:")
-    })?;
-    Some(match seen.act {
-        Act::Read => Term::Read(target),
-        Act::Write | Act::Rename | Act::Remove => Term::Write(target),
-        Act::Start => Term::Program(target),
-        Act::Contact | Act::Lookup => Term::Host(target),
-        Act::Variable => Term::Variable(target),
-        _ => return None,
-    })
-}
-
-/// Whether `other` is needless beside `term`.
-fn covers(term: &Term, other: &Term) -> bool {
-    match (term, other) {
-        (Term::Write(outer), Term::Read(inner) | Term::Write(inner))
-        | (Term::Read(outer), Term::Read(inner)) => Path::new(inner).starts_with(outer),
-        // A host at one port can be looked up too.
-        (Term::Host(with_port), Term::Host(name)) => with_port
-            .rsplit_once(':')
-            .is_some_and(|(own, _)| own == name),
-        _ => false,
     }
 }
 

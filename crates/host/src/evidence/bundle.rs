@@ -1,0 +1,182 @@
+//! Makes bundles.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    io::Write,
+    ops::Range,
+    path::Path,
+    sync::Arc,
+};
+
+use mcp_receipt_core::{
+    Disclosure, Manifest, Period, Value,
+    body::{Approval, Body, Definition, Erasure, Revocation},
+    bundle::Writer,
+};
+
+use super::{
+    Evidence, Exhibit, Payload,
+    plan::{self, Chosen, Run},
+};
+use crate::{Error, Home, Row};
+
+/// What goes into a bundle.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub enum Choice<'a> {
+    /// Every entry of this period, with the earlier ones that are needed to read them.
+    Period(Period),
+    /// The calls, refusals and notices that this accepts. A call and its result go together.
+    Calls(&'a dyn Fn(&Row<'_>) -> bool),
+}
+
+/// Decides which entries a bundle holds, as they go by in order.
+struct Contents {
+    /// None for a selection.
+    run: Option<Run>,
+    chosen: Chosen,
+    /// The last entry that was asked for.
+    last: u64,
+    cosignatures: BTreeSet<u64>,
+    first_calls: Vec<Range<u64>>,
+    /// The servers of the entries that are included so far, whose approvals a range needs.
+    servers: HashSet<Option<Arc<str>>>,
+    /// The entries that record an erasure of included messages.
+    erasures: HashSet<u64>,
+}
+
+impl Home {
+    /// Writes part of `log` to `sink` as a bundle, with the messages that are kept of the chosen
+    /// entries if they are to be disclosed. Returns how many it disclosed.
+    pub fn bundle(
+        &self,
+        log: &Path,
+        choice: Choice<'_>,
+        disclose: bool,
+        sink: impl Write,
+    ) -> Result<u64, Error> {
+        let reach = match choice {
+            Choice::Period(period) => period.until.or(period.since),
+            Choice::Calls(_) => None,
+        };
+        let (evidence, checkpoint) = self.sealed(log, reach)?;
+        let size = checkpoint.size();
+        let mut contents = Contents::plan(&evidence, choice, disclose, size)?;
+
+        let unwritten = |error| Error::Request(format!("can't write the bundle: {error}"));
+        let range = contents.run.as_ref().map(|run| run.range.clone());
+        let mut writer = Writer::new(sink, &checkpoint, range).map_err(unwritten)?;
+        let mut count = 0;
+        evidence.walk(|exhibit @ Exhibit { entry, row, .. }| {
+            let include = writer.needs(entry) || contents.wants(row);
+            if include {
+                contents.note_included(exhibit);
+            }
+            let is_disclosed = disclose && contents.chosen.has(row) && row.seq < size;
+            let disclosed = if is_disclosed {
+                exhibit.disclosures()?
+            } else {
+                Vec::new()
+            };
+            count += disclosed.len() as u64;
+            writer.add(entry, include, &disclosed);
+            Ok::<(), Error>(())
+        })?;
+        writer.finish().map_err(unwritten)?;
+        Ok(count)
+    }
+}
+
+impl Contents {
+    /// For a bundle under the checkpoint of `size` entries.
+    fn plan(
+        evidence: &Evidence,
+        choice: Choice<'_>,
+        disclose: bool,
+        size: u64,
+    ) -> Result<Self, Error> {
+        let chosen = match choice {
+            Choice::Period(period) => {
+                Chosen::among(evidence, &|row| disclose && period.contains(row.time))?
+            }
+            Choice::Calls(wanted) => Chosen::among(evidence, wanted)?,
+        };
+        let run = match choice {
+            Choice::Period(period) => Some(Run::over(evidence, period, size)?),
+            Choice::Calls(_) => None,
+        };
+        let last = match &run {
+            Some(run) => *run.range.end(),
+            None => last_chosen(&evidence.path, &chosen, size)?,
+        };
+        Ok(Self {
+            run,
+            chosen,
+            last,
+            cosignatures: plan::cosignatures(evidence, last)?,
+            first_calls: plan::first_calls(evidence, last),
+            servers: HashSet::new(),
+            erasures: HashSet::new(),
+        })
+    }
+
+    fn wants(&self, row: &Row<'_>) -> bool {
+        self.chosen.has(row) || self.explains_others(row) || self.cosignatures.contains(&row.seq)
+    }
+
+    /// Whether a reader needs this entry to understand those that were asked for.
+    fn explains_others(&self, row: &Row<'_>) -> bool {
+        match (&self.run, row.kind) {
+            (_, Erasure::KIND) => self.erasures.contains(&row.seq),
+            (Some(_), Approval::KIND) => self.servers.contains(&row.server),
+            (Some(run), _) => {
+                run.partners.contains(&row.seq)
+                    || self.first_calls.iter().any(|seqs| seqs.contains(&row.seq))
+            }
+            (None, Revocation::KIND) => row.seq < self.last,
+            (None, Definition::KIND) => {
+                let code = row.body.get("code").and_then(Value::decode::<Manifest>);
+                code.is_some_and(|code| self.chosen.digests.contains(&code.digest()))
+            }
+            (None, _) => self.chosen.sessions.contains(&row.seq),
+        }
+    }
+
+    fn note_included(&mut self, exhibit: &Exhibit<'_>) {
+        self.servers.insert(exhibit.row.server.clone());
+        let has_messages = exhibit.entry.commitments().next().is_some();
+        if has_messages && let Some(erasure) = exhibit.evidence.erasure_of(exhibit.row.seq) {
+            self.erasures.insert(erasure);
+        }
+    }
+}
+
+/// The last entry of a selection, which must be among the first `size`.
+fn last_chosen(log: &Path, chosen: &Chosen, size: u64) -> Result<u64, Error> {
+    let why = match chosen.last {
+        Some(last) if last < size => return Ok(last),
+        Some(_) => "no checkpoint covers the last of those calls yet",
+        None => "no call matches; try the same filters with `mcp-receipt show`",
+    };
+    Err(Error::file(log, why))
+}
+
+impl Exhibit<'_> {
+    fn disclosures(&self) -> Result<Vec<Disclosure>, Error> {
+        let mut disclosures = Vec::new();
+        for (field, commitment) in self.entry.commitments() {
+            match self.payload(&commitment)? {
+                Payload::Disclosed(disclosure) => disclosures.push(disclosure),
+                Payload::Altered => {
+                    return Err(Error::Request(format!(
+                        "the kept {field} of entry {0} is not what the log commits to; \
+                         restore it, or run `mcp-receipt erase --entry {0}`",
+                        self.row.seq
+                    )));
+                }
+                _ => {}
+            }
+        }
+        Ok(disclosures)
+    }
+}

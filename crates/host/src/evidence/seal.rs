@@ -1,0 +1,53 @@
+//! Gets a whole log ready to be proved or bundled.
+
+use std::path::Path;
+
+use mcp_receipt_core::{Checkpoint, Form, body::Mark};
+
+use super::Evidence;
+use crate::{Error, Home, SyncMode, VerifyOptions};
+
+impl Home {
+    /// A sound log and its latest checkpoint, which is added first if the log is ours and needs one.
+    /// If it has no entry after the time `reach`, it gets a mark too.
+    pub(crate) fn sealed(
+        &self,
+        log: &Path,
+        reach: Option<u64>,
+    ) -> Result<(Evidence, Checkpoint), Error> {
+        let mut evidence = self.whole_log(log)?;
+        let covered = evidence
+            .report
+            .checkpoint
+            .as_ref()
+            .map(|latest| latest.size() + 1);
+        let is_quiet = reach.is_some() && evidence.last_news <= reach;
+        if (is_quiet || covered != Some(evidence.report.entries)) && self.has_written(log)? {
+            let writer = self.open(log, SyncMode::Always)?;
+            writer.write(|page| {
+                if is_quiet {
+                    page.push(&Mark {})?;
+                }
+                Ok(())
+            })?;
+            writer.checkpoint()?;
+            evidence = self.whole_log(log)?;
+        }
+        match evidence.report.checkpoint.clone() {
+            Some(latest) => Ok((evidence, latest)),
+            None => Err(Error::file(log, "it has no checkpoint yet")),
+        }
+    }
+
+    pub(super) fn whole_log(&self, log: &Path) -> Result<Evidence, Error> {
+        let evidence = self.examine(log, &VerifyOptions::default())?;
+        match (evidence.report.form, evidence.report.problem.clone()) {
+            (Form::Log, None) => Ok(evidence),
+            (Form::Log, Some(problem)) => Err(Error::Damaged {
+                log: log.to_owned(),
+                problem,
+            }),
+            _ => Err(Error::only_part(log)),
+        }
+    }
+}
