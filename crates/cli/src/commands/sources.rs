@@ -1,11 +1,9 @@
 //! The logs that a command's arguments stand for, and going through several at a time.
 
-use std::{
-    path::{Path, PathBuf},
-    thread,
-};
+use std::path::{Path, PathBuf};
 
 use mcp_receipt_host::{Archive, Home, Source};
+use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 
 use crate::{
     output::{Failure, TROUBLE},
@@ -31,14 +29,12 @@ impl Sources {
         home: &Home,
         named: impl IntoIterator<Item = &'a PathBuf>,
     ) -> Result<Self, Failure> {
-        let (named, mut sources) = (
-            Vec::from_iter(named),
-            Self {
-                logs: Vec::new(),
-                are_found: false,
-                code: 0,
-            },
-        );
+        let named = Vec::from_iter(named);
+        let mut sources = Self {
+            logs: Vec::new(),
+            are_found: false,
+            code: 0,
+        };
         for place in &named {
             if !is_s3(place) && !place.is_dir() {
                 sources.logs.push((*place).into());
@@ -51,9 +47,9 @@ impl Sources {
                 Err(failure) => sources.code = failure.report(),
             }
         }
-        sources
-            .logs
-            .extend(named.is_empty().then(|| home.default_log().into()));
+        if named.is_empty() {
+            sources.logs.push(home.default_log().into());
+        }
         Ok(sources)
     }
 
@@ -69,31 +65,28 @@ impl Sources {
         read: impl Fn(&Source) -> T + Sync,
         mut take: impl FnMut(&Source, T) -> Result<u8, Failure>,
     ) -> Result<u8, Failure> {
-        let (mut code, read) = (self.code, &read);
+        let pool = self.pool();
+        let mut code = self.code;
         for logs in self.logs.chunks(AT_A_TIME) {
-            let results: Vec<T> = thread::scope(|scope| {
-                let start = |log| {
-                    Some(log).filter(|_| logs.len() > 1).and_then(|log| {
-                        thread::Builder::new()
-                            .spawn_scoped(scope, move || read(log))
-                            .ok()
-                    })
-                };
-                let threads = Vec::from_iter(logs.iter().map(start));
-                logs.iter()
-                    .zip(threads)
-                    .map(|(log, thread)| {
-                        thread
-                            .and_then(|own| own.join().ok())
-                            .unwrap_or_else(|| read(log))
-                    })
-                    .collect()
-            });
+            let results: Vec<T> = match &pool {
+                // One log a task, so that none waits behind a slow one.
+                Some(pool) => pool.install(|| logs.par_iter().with_max_len(1).map(&read).collect()),
+                None => logs.iter().map(&read).collect(),
+            };
             for (log, result) in logs.iter().zip(results) {
                 code = graver(code, go_on(take(log, result))?);
             }
         }
         Ok(code)
+    }
+
+    /// None for a single log, and where no threads can be started.
+    fn pool(&self) -> Option<ThreadPool> {
+        if self.logs.len() < 2 {
+            return None;
+        }
+        let threads = self.logs.len().min(AT_A_TIME);
+        ThreadPoolBuilder::new().num_threads(threads).build().ok()
     }
 }
 
