@@ -8,8 +8,10 @@ use std::{
 };
 
 use mcp_receipt_core::Verdict;
+use mcp_receipt_host::{Error, grant};
 use mcp_receipt_text::{saved, visible, visible_json};
 use serde::Serialize;
+use tempfile::NamedTempFile;
 
 /// Bad usage, or a file that can't be used.
 pub(crate) const TROUBLE: u8 = 2;
@@ -17,7 +19,7 @@ pub(crate) const TROUBLE: u8 = 2;
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
     #[error(transparent)]
-    Host(#[from] mcp_receipt_host::Error),
+    Host(#[from] Error),
     #[error(transparent)]
     Proxy(#[from] mcp_receipt_proxy::Error),
     #[error("can't write the output: {0}")]
@@ -26,8 +28,8 @@ pub(crate) enum Failure {
     Usage(String),
 }
 
-impl From<mcp_receipt_host::grant::Error> for Failure {
-    fn from(error: mcp_receipt_host::grant::Error) -> Self {
+impl From<grant::Error> for Failure {
+    fn from(error: grant::Error) -> Self {
         Self::Host(error.into())
     }
 }
@@ -43,9 +45,9 @@ impl Failure {
     pub(crate) fn report(&self) -> u8 {
         warn(self);
         match self {
-            Self::Host(
-                mcp_receipt_host::Error::Damaged { .. } | mcp_receipt_host::Error::Diverged { .. },
-            ) => Verdict::Damaged.exit_code(),
+            Self::Host(Error::Damaged { .. } | Error::Diverged { .. }) => {
+                Verdict::Damaged.exit_code()
+            }
             _ => TROUBLE,
         }
     }
@@ -132,13 +134,7 @@ pub(crate) fn save<T>(
 ) -> Result<T, Failure> {
     let unwritten =
         |error: io::Error| Failure::Usage(format!("can't write {}: {error}", path.display()));
-    let is_replaceable = || {
-        let mut found = Vec::new();
-        let read =
-            File::open(path).and_then(|file| file.take(start.len() as u64).read_to_end(&mut found));
-        read.is_ok() && (found.is_empty() || found == start)
-    };
-    if path.exists() && !(path.is_file() && is_replaceable()) {
+    if path.exists() && !is_replaceable(path, start) {
         return Err(Failure::Usage(format!(
             "{} exists and is no {sort}; name another file",
             path.display()
@@ -147,8 +143,7 @@ pub(crate) fn save<T>(
     let folder = path
         .parent()
         .filter(|folder| !folder.as_os_str().is_empty());
-    let staged =
-        tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new("."))).map_err(unwritten)?;
+    let staged = NamedTempFile::new_in(folder.unwrap_or(Path::new("."))).map_err(unwritten)?;
     let mut file = BufWriter::new(staged.as_file());
     let outcome = write(&mut file)?;
     file.into_inner()
@@ -159,6 +154,17 @@ pub(crate) fn save<T>(
         .persist(path)
         .map_err(|failed| unwritten(failed.error))?;
     Ok(outcome)
+}
+
+/// Whether it is a regular file that is empty or begins with `start`.
+fn is_replaceable(path: &Path, start: &[u8]) -> bool {
+    if !path.is_file() {
+        return false;
+    }
+    let mut found = Vec::new();
+    let read =
+        File::open(path).and_then(|file| file.take(start.len() as u64).read_to_end(&mut found));
+    read.is_ok() && (found.is_empty() || found == start)
 }
 
 /// Lines of untrusted text, ready to print.

@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use mcp_receipt_core::bundle::MAGIC;
-use mcp_receipt_host::{Choice, Row};
+use mcp_receipt_core::{Report, bundle::MAGIC};
+use mcp_receipt_host::{Choice, Error, Row};
 use mcp_receipt_text::report_json;
-use mcp_receipt_verify::{report_text, words::count};
+use mcp_receipt_verify::{report_text, time, words::count};
 
 use super::{filter::Filter, home_and_log};
 use crate::output::{self, Failure};
@@ -60,25 +60,14 @@ pub(crate) fn run(
 
     let report = home.verify(out, &Default::default(), |_| {})?;
     if let Some(problem) = report.problem {
-        return Err(mcp_receipt_host::Error::Damaged {
+        return Err(Error::Damaged {
             log: out.clone(),
             problem,
         }
         .into());
     }
-    if let Some((_, last)) = report
-        .times
-        .filter(|(_, last)| !filter.is_selective() && filter.when.period().until > Some(*last))
-    {
-        output::warn(&format!(
-            "it reaches only to {}, the last entry under a checkpoint",
-            mcp_receipt_verify::time::format(last)
-        ));
-    }
-    if !filter.is_selective() && report.count("call") == 0 {
-        output::warn(
-            &"the log has no call in that period; `mcp-receipt verify` says which times it spans",
-        );
+    if !filter.is_selective() {
+        warn_of_shortfall(&report, filter.when.period().until);
     }
     let line = format!(
         "{}: {}, with {} and {} disclosed",
@@ -90,4 +79,21 @@ pub(crate) fn run(
     let mut fields = report_json(out, &report);
     fields["disclosed"] = disclosed.into();
     output::print_either(*json, &fields, &output::lines(&[line]))
+}
+
+/// Warns of a range that holds less than its period suggests.
+fn warn_of_shortfall(report: &Report, until: Option<u64>) {
+    if let Some((_, last)) = report.times
+        && until > Some(last)
+    {
+        output::warn(&format!(
+            "it reaches only to {}, the last entry under a checkpoint",
+            time::format(last)
+        ));
+    }
+    if report.count("call") == 0 {
+        output::warn(
+            &"the log has no call in that period; `mcp-receipt verify` says which times it spans",
+        );
+    }
 }

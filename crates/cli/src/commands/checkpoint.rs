@@ -1,6 +1,10 @@
-use std::path::PathBuf;
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+};
 
 use clap::Args;
+use mcp_receipt_verify::words::count;
 use serde_json::json;
 
 use super::home_and_log;
@@ -26,13 +30,13 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     if later > 0 {
         output::warn(&format!(
             "it leaves out the last {}; a writer adds the next checkpoint",
-            mcp_receipt_verify::words::count(later, "entry")
+            count(later, "entry")
         ));
     }
     let fields = json!({"origin": note.origin(), "size": note.size(), "root": note.root().to_base64(), "note": note});
     // A key's name may hold what a terminal would act on, but a file must get the very bytes.
     let mut text = note.to_string();
-    if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+    if io::stdout().is_terminal() {
         text = output::lines(&text.lines().collect::<Vec<_>>());
     }
     output::print_either(arguments.json, &fields, &text)

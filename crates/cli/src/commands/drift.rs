@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use clap::Args;
 use mcp_receipt_core::{Report, Status, Verdict};
 use mcp_receipt_host::{Error, Home, Source};
+use serde_json::json;
 
 use super::{sources::Sources, together, trust::Signers};
 use crate::{
@@ -52,8 +53,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         arguments.servers.is_empty() || arguments.servers.iter().any(|wanted| wanted == name)
     };
 
-    let (mut census, mut described) = (Census::of_digest(arguments.digest.clone()), Vec::new());
+    let mut census = Census::of_digest(arguments.digest.clone());
+    let mut described = Vec::new();
     let is_census = sources.logs.len() > 1 || arguments.digest.is_some();
+    let has_timelines =
+        (arguments.json && arguments.digest.is_none()) || arguments.full || !is_census;
     let code = together::each(&home, &sources, &options, |log, report| {
         let mut report = report?;
         if !report.form.shows_drift() {
@@ -64,7 +68,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         }
         report.drift.retain(|finding| is_wanted(&finding.server));
         census.add(log, &report, is_wanted);
-        if (arguments.json && arguments.digest.is_none()) || arguments.full || !is_census {
+        if has_timelines {
             let texts = definitions(&home, log, &report)?;
             let view = timeline::View {
                 log,
@@ -85,9 +89,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         })
     })?;
     if arguments.json {
-        output::print(&output::json(
-            &serde_json::json!({"logs": described, "census": census.json()}),
-        )?)?;
+        let fields = json!({"logs": described, "census": census.json()});
+        output::print(&output::json(&fields)?)?;
     } else if is_census {
         output::print(&census.text())?;
     }
@@ -96,8 +99,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
 
 fn digest_start(text: &str) -> Result<String, &'static str> {
     let fits = (4..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    fits.then(|| text.to_ascii_lowercase())
-        .ok_or("give the first 4 to 64 hex digits of a digest")
+    if !fits {
+        return Err("give the first 4 to 64 hex digits of a digest");
+    }
+    Ok(text.to_ascii_lowercase())
 }
 
 /// A second pass, so that no other definition is held in memory.

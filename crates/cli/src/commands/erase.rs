@@ -46,11 +46,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
         dry_run,
         ..
     } = arguments;
-    if !(arguments.all
-        || filter.is_selective()
-        || filter.when.period().is_bounded()
-        || older_than.is_some())
-    {
+    let is_specific =
+        filter.is_selective() || filter.when.period().is_bounded() || older_than.is_some();
+    if !arguments.all && !is_specific {
         return Err(Failure::Usage(
             "say what to erase, with --entry, --server, --older-than or --all".to_owned(),
         ));
@@ -60,11 +58,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     let wanted =
         |row: &Row<'_>| filter.admits(row) && older_than.is_none_or(|limit| row.time < limit);
     let erasure = home.erase(&log, &wanted)?;
-    filter
-        .servers
-        .iter()
-        .try_for_each(|name| erasure.check_server(name))?;
-    erasure.caveats().iter().for_each(output::warn);
+    for name in &filter.servers {
+        erasure.check_server(name)?;
+    }
+    for caveat in erasure.caveats() {
+        output::warn(&caveat);
+    }
     let number = erasure.count();
     if !dry_run {
         erasure.carry_out(&attribution.by(), attribution.reason.as_deref())?;

@@ -1,7 +1,8 @@
-use std::path::PathBuf;
+use std::{io, mem, path::PathBuf};
 
 use clap::{Args, ValueEnum};
-use mcp_receipt_host::{Evidence, Exhibit};
+use mcp_receipt_core::Hash;
+use mcp_receipt_host::{Evidence, Exhibit, Row};
 use serde::Serialize;
 
 use super::{
@@ -47,10 +48,10 @@ enum Format {
 #[derive(Serialize)]
 struct Line<'a> {
     #[serde(flatten)]
-    row: &'a mcp_receipt_host::Row<'a>,
+    row: &'a Row<'a>,
     origin: &'a str,
-    leaf: mcp_receipt_core::Hash,
-    digest: Option<mcp_receipt_core::Hash>,
+    leaf: Hash,
+    digest: Option<Hash>,
 }
 
 pub(crate) fn run(
@@ -71,55 +72,64 @@ pub(crate) fn run(
             if !sources.is_fleet() {
                 filter.warn_of_misspelling(evidence.report());
             }
-            print(&evidence, *format, filter, std::mem::take(&mut is_first)).map(|()| code)
+            let has_header = mem::take(&mut is_first);
+            match format {
+                Format::Jsonl => print_jsonl(&evidence, filter)?,
+                Format::Csv => print_csv(&evidence, filter, has_header)?,
+                Format::Ocsf => print_ocsf(&evidence, filter)?,
+            }
+            Ok(code)
         },
     )
 }
 
-fn print(
-    evidence: &Evidence,
-    format: Format,
-    filter: &Filter,
-    is_first: bool,
-) -> Result<(), Failure> {
-    let (report, mut stdout) = (evidence.report(), Stream::new());
-    let origin = report.origin.as_deref().unwrap_or_default();
-    if format == Format::Csv {
-        let mut sheet = spreadsheet::writer(&mut stdout, is_first)?;
-        evidence.walk(|Exhibit { row, .. }| {
-            let cells = Some(row)
-                .filter(|row| filter.admits(row))
-                .map(|row| spreadsheet::cells(origin, row));
-            cells.map_or(Ok(()), |cells| {
-                sheet
-                    .write_record(cells)
-                    .map_err(|error| Failure::Output(error.into()))
-            })
-        })?;
-        return Ok(());
-    }
+fn print_jsonl(evidence: &Evidence, filter: &Filter) -> Result<(), Failure> {
+    let origin = origin(evidence);
+    let mut stdout = Stream::new();
     evidence.walk(|Exhibit { entry, row, .. }| {
-        if !filter.admits(row) {
-            return Ok(());
-        } else if format == Format::Jsonl {
+        if filter.admits(row) {
             stdout.put(output::json(&Line {
                 row,
                 origin,
                 leaf: entry.leaf_hash(),
                 digest: row.digest,
             })?);
+        }
+        Ok(())
+    })
+}
+
+fn print_csv(evidence: &Evidence, filter: &Filter, has_header: bool) -> Result<(), Failure> {
+    let mut stdout = Stream::new();
+    let mut sheet = spreadsheet::writer(&mut stdout, has_header)?;
+    evidence.walk(|Exhibit { row, .. }| {
+        if filter.admits(row) {
+            let cells = spreadsheet::cells(origin(evidence), row);
+            sheet.write_record(cells).map_err(io::Error::from)?;
+        }
+        Ok(())
+    })
+}
+
+fn print_ocsf(evidence: &Evidence, filter: &Filter) -> Result<(), Failure> {
+    let origin = origin(evidence);
+    let drift = &evidence.report().drift;
+    let mut stdout = Stream::new();
+    evidence.walk(|Exhibit { row, .. }| {
+        if !filter.admits(row) {
             return Ok(());
         }
-        let later = &report.drift[report
-            .drift
-            .partition_point(|finding| finding.seq < row.seq)..];
-        let found = later.iter().take_while(|finding| finding.seq == row.seq);
-        for event in ocsf::receipt(origin, row)
-            .into_iter()
-            .chain(found.map(|finding| ocsf::finding(origin, finding)))
-        {
+        if let Some(event) = ocsf::receipt(origin, row) {
             stdout.put(output::json(&event)?);
         }
-        Ok::<(), Failure>(())
+        let later = &drift[drift.partition_point(|finding| finding.seq < row.seq)..];
+        for finding in later.iter().take_while(|finding| finding.seq == row.seq) {
+            stdout.put(output::json(&ocsf::finding(origin, finding))?);
+        }
+        Ok(())
     })
+}
+
+fn origin(evidence: &Evidence) -> &str {
+    evidence.report().origin.as_deref().unwrap_or_default()
 }

@@ -1,7 +1,7 @@
 use clap::{Args, Subcommand};
 use mcp_receipt_host::Home;
 use mcp_receipt_text::saved;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::output::{self, Failure};
 
@@ -41,36 +41,41 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
             let key = home.key()?;
             (json!({"key": key}), vec![key.to_string()])
         }
-        Action::Rotate => {
-            let rotated = home.rotate_key()?;
-            let logs: Vec<_> = rotated
-                .logs
-                .iter()
-                .map(|log| log.to_string_lossy())
-                .collect();
-            logs.iter()
-                .for_each(|log| output::warn(&format!("handed {log} to the new key")));
-            let mut skipped = Vec::new();
-            for (log, error) in &rotated.skipped {
-                output::warn(&format!("left {} with the old key: {error}", log.display()));
-                skipped.push(json!({"log": log.to_string_lossy(), "reason": error.to_string()}));
-            }
-            (
-                json!({"key": rotated.key, "logs": logs, "skipped": skipped}),
-                vec![rotated.key.to_string()],
-            )
-        }
-        Action::Trust { key } => {
-            let (keys, mut lines) = (saved::keys_or_files(&[key])?, Vec::new());
-            for key in &keys {
-                lines.extend([
-                    format!("Trusted {key}"),
-                    format!("To take that back, delete {}", home.trust(key)?.display()),
-                ]);
-            }
-            (json!({"trusted": keys}), lines)
-        }
+        Action::Rotate => rotate(&home)?,
+        Action::Trust { key } => trust(&home, key)?,
     };
-
     output::print_either(arguments.json, &fields, &output::lines(&lines))
+}
+
+/// Returns the JSON and the lines to print.
+fn rotate(home: &Home) -> Result<(Value, Vec<String>), Failure> {
+    let rotated = home.rotate_key()?;
+    let logs: Vec<_> = rotated
+        .logs
+        .iter()
+        .map(|log| log.to_string_lossy())
+        .collect();
+    for log in &logs {
+        output::warn(&format!("handed {log} to the new key"));
+    }
+    let mut skipped = Vec::new();
+    for (log, error) in &rotated.skipped {
+        output::warn(&format!("left {} with the old key: {error}", log.display()));
+        skipped.push(json!({"log": log.to_string_lossy(), "reason": error.to_string()}));
+    }
+    let fields = json!({"key": rotated.key, "logs": logs, "skipped": skipped});
+    Ok((fields, vec![rotated.key.to_string()]))
+}
+
+/// Returns the JSON and the lines to print.
+fn trust(home: &Home, key_or_file: &str) -> Result<(Value, Vec<String>), Failure> {
+    let keys = saved::keys_or_files(&[key_or_file])?;
+    let mut lines = Vec::new();
+    for key in &keys {
+        lines.extend([
+            format!("Trusted {key}"),
+            format!("To take that back, delete {}", home.trust(key)?.display()),
+        ]);
+    }
+    Ok((json!({"trusted": keys}), lines))
 }

@@ -24,7 +24,7 @@ pub(super) struct Listing<'a> {
 }
 
 #[derive(serde::Serialize)]
-struct Among<'a> {
+struct FleetRow<'a> {
     file: &'a str,
     #[serde(flatten)]
     row: &'a Row<'a>,
@@ -140,7 +140,8 @@ impl<'a> Listing<'a> {
                 return Ok(());
             }
             if self.json {
-                self.stdout.put(output::json(&Among { file: &file, row })?);
+                self.stdout
+                    .put(output::json(&FleetRow { file: &file, row })?);
             } else {
                 self.stdout
                     .put(heading.take().unwrap_or_default() + &entry::line(row) + "\n");
@@ -152,10 +153,8 @@ impl<'a> Listing<'a> {
     }
 
     fn picks(&mut self, row: &Row<'_>) -> bool {
-        if let Some(server) = row
-            .server
-            .as_deref()
-            .filter(|name| !self.servers.contains(*name))
+        if let Some(server) = row.server.as_deref()
+            && !self.servers.contains(server)
         {
             self.servers.insert(server.to_owned());
         }

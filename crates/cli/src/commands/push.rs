@@ -32,18 +32,18 @@ pub(crate) struct Arguments {
 pub(crate) fn run(Arguments { log, place, json }: &Arguments) -> Result<(), Failure> {
     let (home, log) = home_and_log(log.as_deref())?;
     let pushed = home.push(&log, &sources::archive(place)?)?;
-    let waiting = (pushed.waiting > 0).then(|| {
-        format!(
-            "; {} await a checkpoint",
-            count(pushed.waiting, "later entry")
-        )
-    });
-    let line = format!(
-        "Pushed {}. {} has {}{}.",
+    let mut line = format!(
+        "Pushed {}. {} has {}",
         count(pushed.segments, "segment"),
         pushed.location.display(),
-        count(pushed.entries, "entry"),
-        waiting.unwrap_or_default()
+        count(pushed.entries, "entry")
     );
+    if pushed.waiting > 0 {
+        line += &format!(
+            "; {} await a checkpoint",
+            count(pushed.waiting, "later entry")
+        );
+    }
+    line.push('.');
     output::print_either(*json, &pushed, &output::lines(&[line]))
 }

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use mcp_receipt_host::Recovered;
@@ -7,6 +7,8 @@ use serde_json::json;
 
 use super::home_and_log;
 use crate::output::{self, Failure};
+
+const RESTART: &str = "Restart the servers that were writing to it.";
 
 /// Make a log that writers refuse usable again, destroying nothing
 #[derive(Args)]
@@ -26,31 +28,20 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
-    const RESTART: &str = "Restart the servers that were writing to it.";
     let (home, log) = home_and_log(arguments.log.as_deref())?;
-    let name = log.display();
-    let (fields, lines) = match home.recover(&log)? {
-        Recovered::Healthy => (
-            json!({"action": "none"}),
-            vec![format!("{name} is sound; there was nothing to recover.")],
-        ),
+    let fields;
+    let lines;
+    match home.recover(&log)? {
+        Recovered::Healthy => {
+            fields = json!({"action": "none"});
+            lines = vec![format!(
+                "{} is sound; there was nothing to recover.",
+                log.display()
+            )];
+        }
         Recovered::Mended { moved, rewritten } => {
-            let mut lines = vec![format!("{name} was mended, and goes on.")];
-            if moved > 0 {
-                lines.push(format!(
-                    "An unfinished end of {} was moved to a file beside it.",
-                    count(moved, "byte")
-                ));
-            }
-            if rewritten {
-                lines.push(format!(
-                    "A sync had failed, so it was written anew. {RESTART}"
-                ));
-            }
-            (
-                json!({"action": "mended", "moved_bytes": moved, "rewritten": rewritten}),
-                lines,
-            )
+            fields = json!({"action": "mended", "moved_bytes": moved, "rewritten": rewritten});
+            lines = mended(&log, moved, rewritten);
         }
         Recovered::Succeeded {
             reason,
@@ -58,22 +49,42 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
             baselines,
         } => {
             let set_aside = set_aside.map(|path| path.to_string_lossy().into_owned());
-            let mut lines = vec![format!("{name}: {reason}.")];
-            lines.extend(
-                set_aside
-                    .iter()
-                    .map(|path| format!("It was set aside as {path}; keep it as evidence.")),
-            );
-            lines.push(match baselines {
-0 => "A successor took its place. It has no baselines: whatever runs next counts as first sight.".to_owned(),
-_ => format!("A successor took its place, with the baselines of {}.", count(baselines as u64, "server")), });
-            lines.push(RESTART.to_owned());
-            (
-                json!({"action": "succeeded", "reason": reason, "set_aside": set_aside, "baselines": baselines}),
-                lines,
-            )
+            fields = json!({"action": "succeeded", "reason": reason, "set_aside": set_aside, "baselines": baselines});
+            lines = succeeded(&log, &reason, set_aside.as_deref(), baselines as u64);
         }
-    };
-
+    }
     output::print_either(arguments.json, &fields, &output::lines(&lines))
+}
+
+fn mended(log: &Path, moved: u64, rewritten: bool) -> Vec<String> {
+    let mut lines = vec![format!("{} was mended, and goes on.", log.display())];
+    if moved > 0 {
+        lines.push(format!(
+            "An unfinished end of {} was moved to a file beside it.",
+            count(moved, "byte")
+        ));
+    }
+    if rewritten {
+        lines.push(format!(
+            "A sync had failed, so it was written anew. {RESTART}"
+        ));
+    }
+    lines
+}
+
+fn succeeded(log: &Path, reason: &str, set_aside: Option<&str>, baselines: u64) -> Vec<String> {
+    let mut lines = vec![format!("{}: {reason}.", log.display())];
+    if let Some(path) = set_aside {
+        lines.push(format!("It was set aside as {path}; keep it as evidence."));
+    }
+    let successor = if baselines == 0 {
+        "A successor took its place. It has no baselines: whatever runs next counts as first sight."
+            .to_owned()
+    } else {
+        let servers = count(baselines, "server");
+        format!("A successor took its place, with the baselines of {servers}.")
+    };
+    lines.push(successor);
+    lines.push(RESTART.to_owned());
+    lines
 }

@@ -1,13 +1,17 @@
-use std::path::PathBuf;
+use std::{
+    collections::BTreeMap,
+    mem,
+    path::{Path, PathBuf},
+};
 
 use clap::Args;
-use mcp_receipt_core::Verdict;
-use mcp_receipt_host::{Check, Payload, Replay, Replayed, Row};
+use mcp_receipt_core::{Report, Verdict};
+use mcp_receipt_host::{Check, Evidence, Payload, Replay, Replayed, Row};
 use mcp_receipt_text::{report_json, visible};
 use mcp_receipt_verify::{
     doubts, report_text,
     style::{BAD, GOOD},
-    words::count,
+    words::{clip, count, sections},
 };
 use serde::Serialize;
 use serde_json::json;
@@ -54,7 +58,7 @@ struct Summary {
     confirmed: u64,
     undecidable: u64,
     contradicted: u64,
-    messages: std::collections::BTreeMap<&'static str, u64>,
+    messages: BTreeMap<&'static str, u64>,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
@@ -68,120 +72,129 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     };
     let evidence = home.examine(log, &options)?;
     arguments.filter.warn_of_misspelling(evidence.report());
-    let (mut replay, mut summary, mut stdout) =
-        (Replay::default(), Summary::default(), Stream::keeping_on());
-    let reruns = arguments
-        .module
-        .as_deref()
-        .map(|module| guest::rerun(&evidence, module))
-        .transpose()?;
-    let has = |status: &str| {
-        reruns
-            .iter()
-            .flatten()
-            .filter(|rerun| rerun.status == status)
-            .count() as u64
+    let reruns = match &arguments.module {
+        Some(module) => Some(guest::rerun(&evidence, module)?),
+        None => None,
     };
-    let is_another_module = reruns.as_ref().is_some_and(Vec::is_empty);
-    summary.contradicted = has("contradicted");
+    let reruns = Reruns(reruns);
+
+    let mut stdout = Stream::keeping_on();
+    if arguments.json {
+        stdout.put(r#"{"entries":["#);
+    }
+    let mut summary = replay_entries(&evidence, arguments, &mut stdout)?;
+    summary.contradicted += reruns.count("contradicted");
+
+    let report = evidence.report();
+    if arguments.json {
+        let rest =
+            json!({"summary": summary, "reruns": reruns.0, "report": report_json(log, report)});
+        // Without its opening brace, since the object is open already.
+        stdout.put(format!("],{}", &output::json(&rest)?[1..]));
+    }
+    drop(stdout);
+    if !arguments.json {
+        output::print(&conclusion(log, report, &summary, &reruns))?;
+    }
+    Ok(exit_code(report, &summary, &reruns))
+}
+
+/// Checks every entry, and prints those that the filter picks or that are contradicted.
+fn replay_entries(
+    evidence: &Evidence,
+    arguments: &Arguments,
+    stdout: &mut Stream,
+) -> Result<Summary, Failure> {
+    let mut replay = Replay::default();
+    let mut summary = Summary::default();
     let mut separator = "";
-    stdout.put(if arguments.json {
-        r#"{"entries":["#
-    } else {
-        ""
-    });
     evidence.walk(|exhibit| {
-        let (row, replayed) = (&exhibit.row, replay.next(exhibit)?);
+        let row = &exhibit.row;
+        let replayed = replay.next(exhibit)?;
         summary.add(&replayed);
-        if !(arguments.filter.admits(row) || matches!(replayed.check, Some(Check::Contradicted(_))))
-        {
+        let is_contradicted = matches!(replayed.check, Some(Check::Contradicted(_)));
+        if !arguments.filter.admits(row) && !is_contradicted {
             return Ok(());
-        } else if arguments.json {
-            stdout.put(std::mem::replace(&mut separator, ","));
+        }
+        if arguments.json {
+            stdout.put(mem::replace(&mut separator, ","));
             stdout.put(output::json(&fields(row, &replayed))?.trim_end());
         } else if !matches!(row.kind, "definition" | "checkpoint") {
             stdout.put(transcript(row, &replayed));
         }
         Ok::<(), Failure>(())
     })?;
-
-    let report = evidence.report();
-    if arguments.json {
-        let rest = output::json(
-            &json!({"summary": summary, "reruns": reruns, "report": report_json(log, report)}),
-        )?;
-        stdout.put(format!("],{}", &rest[1..]));
-    }
-    drop(stdout);
-    if !arguments.json {
-        let problem = report.problem.iter().map(ToString::to_string).collect();
-        let sections = mcp_receipt_verify::words::sections(&[
-            ("Problem", problem),
-            ("Doubts", doubts::entries(report)),
-            ("Gaps", doubts::gaps(report)),
-            ("Messages", vec![summary.messages()]),
-            ("Grants", vec![summary.decisions()]),
-            (
-                "Module",
-                reruns
-                    .iter()
-                    .flatten()
-                    .map(rerun)
-                    .chain(is_another_module.then(|| "NO SESSION here ran this module".to_owned()))
-                    .collect(),
-            ),
-        ]);
-        output::print(&format!(
-            "\n{}{sections}{}",
-            report_text::headline(log, report),
-            summary.verdict(report.problem.is_none() && !is_another_module)
-        ))?;
-    }
-    Ok(
-        if summary.contradicted > 0 || is_another_module || report.problem.is_some() {
-            Verdict::Damaged.exit_code()
-        } else if reruns.is_some() && has("reproduced") == 0 {
-            output::TROUBLE
-        } else {
-            report.verdict().exit_code()
-        },
-    )
+    Ok(summary)
 }
 
-fn rerun(
-    Rerun {
-        session,
-        status,
-        responses,
-        unconfirmed,
-        restarts,
-        arguments,
-        why,
-    }: &Rerun,
-) -> String {
-    let claims = [
-        (*unconfirmed > 0)
-            .then(|| format!("; {} can't be confirmed", count(*unconfirmed, "result"))),
-        (*restarts > 0).then(|| format!("; {}", count(*restarts, "restart"))),
-        (!arguments.is_empty()).then(|| {
-            format!(
-                "; with the arguments {}",
-                mcp_receipt_verify::words::clip(&arguments.join(" "))
-            )
-        }),
-    ];
-    match why {
-        Some(why) => format!(
-            "the session at entry {session} is {}: {}",
-            status.replace('-', " ").to_uppercase(),
-            mcp_receipt_verify::words::clip(why)
-        ),
-        None => format!(
-            "the session at entry {session} is reproduced: {} the same{}",
-            count(*responses, "response"),
-            String::from_iter(claims.into_iter().flatten())
-        ),
+fn conclusion(log: &Path, report: &Report, summary: &Summary, reruns: &Reruns) -> String {
+    let problem = report.problem.iter().map(ToString::to_string).collect();
+    let sections = sections(&[
+        ("Problem", problem),
+        ("Doubts", doubts::entries(report)),
+        ("Gaps", doubts::gaps(report)),
+        ("Messages", vec![summary.messages()]),
+        ("Grants", vec![summary.decisions()]),
+        ("Module", reruns.lines()),
+    ]);
+    let headline = report_text::headline(log, report);
+    let verdict = summary.verdict(report.problem.is_none() && !reruns.is_another_module());
+    format!("\n{headline}{sections}{verdict}")
+}
+
+fn exit_code(report: &Report, summary: &Summary, reruns: &Reruns) -> u8 {
+    if summary.contradicted > 0 || reruns.is_another_module() || report.problem.is_some() {
+        Verdict::Damaged.exit_code()
+    } else if reruns.0.is_some() && reruns.count("reproduced") == 0 {
+        output::TROUBLE
+    } else {
+        report.verdict().exit_code()
     }
+}
+
+/// The sessions that were run again; none without `--module`.
+struct Reruns(Option<Vec<Rerun>>);
+
+impl Reruns {
+    fn count(&self, status: &str) -> u64 {
+        let all = self.0.iter().flatten();
+        all.filter(|rerun| rerun.status == status).count() as u64
+    }
+
+    /// Whether a module was given that no session ran.
+    fn is_another_module(&self) -> bool {
+        self.0.as_ref().is_some_and(Vec::is_empty)
+    }
+
+    fn lines(&self) -> Vec<String> {
+        if self.is_another_module() {
+            return vec!["NO SESSION here ran this module".to_owned()];
+        }
+        self.0.iter().flatten().map(rerun_line).collect()
+    }
+}
+
+fn rerun_line(rerun: &Rerun) -> String {
+    let session = rerun.session;
+    if let Some(why) = &rerun.why {
+        let status = rerun.status.replace('-', " ").to_uppercase();
+        return format!("the session at entry {session} is {status}: {}", clip(why));
+    }
+    let responses = count(rerun.responses, "response");
+    let mut line = format!("the session at entry {session} is reproduced: {responses} the same");
+    if rerun.unconfirmed > 0 {
+        line += &format!(
+            "; {} can't be confirmed",
+            count(rerun.unconfirmed, "result")
+        );
+    }
+    if rerun.restarts > 0 {
+        line += &format!("; {}", count(rerun.restarts, "restart"));
+    }
+    if !rerun.arguments.is_empty() {
+        line += &format!("; with the arguments {}", clip(&rerun.arguments.join(" ")));
+    }
+    line
 }
 
 fn check(replayed: &Replayed) -> Option<(&'static str, Option<&str>)> {
@@ -217,35 +230,34 @@ fn fields<'a>(row: &'a Row<'_>, replayed: &'a Replayed) -> impl Serialize + use<
 }
 
 fn transcript(row: &Row<'_>, replayed: &Replayed) -> String {
-    let messages = replayed
-        .payloads
-        .iter()
-        .filter_map(|(field, found)| match found {
-            Payload::NeverKept => None,
-            Payload::Disclosed(own) => {
-                let (start, rest) = own
-                    .message
-                    .split_at(own.message.len().min(MAX_MESSAGE_BYTES));
-                let more = (!rest.is_empty())
-                    .then(|| format!("... ({} more)", count(rest.len() as u64, "byte")));
-                Some(format!(
-                    "{field}: {}{}",
-                    String::from_utf8_lossy(start),
-                    more.unwrap_or_default()
-                ))
-            }
-            other => Some(format!("{field}: ({})", payload::state(other))),
-        });
-    let check = check(replayed).map(|check| match check {
-        ("contradicted", Some(why)) => format!("CONTRADICTED: {why}"),
-        (word, Some(why)) => format!("grant: {word}; {why}"),
-        (word, None) => format!("grant: {word}"),
-    });
-    let details: String = messages
-        .chain(check)
-        .map(|line| format!("{:INDENT$}{}\n", "", visible(&line)))
-        .collect();
-    format!("{}\n{details}", entry::line(row))
+    let mut details = Vec::new();
+    for (field, found) in &replayed.payloads {
+        match found {
+            Payload::NeverKept => {}
+            Payload::Disclosed(own) => details.push(format!("{field}: {}", start_of(&own.message))),
+            other => details.push(format!("{field}: ({})", payload::state(other))),
+        }
+    }
+    match &replayed.check {
+        Some(Check::Confirmed) => details.push("grant: confirmed".to_owned()),
+        Some(Check::Undecidable(why)) => details.push(format!("grant: undecidable; {why}")),
+        Some(Check::Contradicted(why)) => details.push(format!("CONTRADICTED: {why}")),
+        None => {}
+    }
+    let mut text = entry::line(row) + "\n";
+    for line in details {
+        text += &format!("{:INDENT$}{}\n", "", visible(&line));
+    }
+    text
+}
+
+fn start_of(message: &[u8]) -> String {
+    let (start, rest) = message.split_at(message.len().min(MAX_MESSAGE_BYTES));
+    let mut text = String::from_utf8_lossy(start).into_owned();
+    if !rest.is_empty() {
+        text += &format!("... ({} more)", count(rest.len() as u64, "byte"));
+    }
+    text
 }
 
 impl Summary {

@@ -1,11 +1,14 @@
 use std::{io::Write, path::PathBuf};
 
 use clap::Args;
+use mcp_receipt_host::{Home, Source, VerifyOptions};
+use mcp_receipt_text::report_json;
 use mcp_receipt_verify::report_text;
 use serde_json::json;
 
 use super::{
     filter::When,
+    sources::Sources,
     together,
     trust::{Trust, asked, warn_of_doubt},
 };
@@ -40,48 +43,66 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-pub(crate) fn run(
-    Arguments {
-        log,
-        out,
-        trust,
-        when,
-        json,
-    }: &Arguments,
-) -> Result<u8, Failure> {
-    let (home, sources, options) = trust.prepare(log, when)?;
-    let save = |page: &str| {
-        output::save(out, ("report", html::START.as_bytes()), |file| {
-            Ok(file.write_all(page.as_bytes())?)
-        })
-    };
-    let wrote = output::lines(&[format!("Wrote {}", out.display())]);
-    let [log] = &sources.logs[..] else {
+pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
+    let (home, sources, options) = arguments.trust.prepare(&arguments.log, &arguments.when)?;
+    match &sources.logs[..] {
+        [log] => arguments.report_on_log(&home, log, &options),
+        _ => arguments.report_on_fleet(&home, &sources, &options),
+    }
+}
+
+impl Arguments {
+    fn report_on_log(
+        &self,
+        home: &Home,
+        log: &Source,
+        options: &VerifyOptions,
+    ) -> Result<u8, Failure> {
+        let evidence = home.examine(log, options)?;
+        let report = evidence.report();
+        let mut activity = Activity::new(report);
+        let mut texts = Texts::wanted_by(report);
+        evidence.walk(|exhibit| {
+            activity.add(&exhibit.row);
+            texts.add(&exhibit.entry);
+            Ok::<(), Failure>(())
+        })?;
+        let facts = report_text::facts(report, asked(home, options, report));
+        self.save(&html::page(log, report, &facts, &activity, &texts)?)?;
+        let fields =
+            json!({"file": self.out.to_string_lossy(), "report": report_json(log, report)});
+        let text = report_text::headline(log, report) + &self.wrote();
+        output::print_either(self.json, &fields, &text)?;
+        Ok(warn_of_doubt(log, report))
+    }
+
+    fn report_on_fleet(
+        &self,
+        home: &Home,
+        sources: &Sources,
+        options: &VerifyOptions,
+    ) -> Result<u8, Failure> {
         let mut fleet = Fleet::default();
-        let code = together::each(&home, &sources, &options, |log, report| {
-            fleet.add(log, report.as_ref().map_err(ToString::to_string));
+        let code = together::each(home, sources, options, |log, report| {
+            match &report {
+                Ok(report) => fleet.add(log, report),
+                Err(error) => fleet.add_unreadable(log, error),
+            }
             Ok(warn_of_doubt(log, &report?))
         })?;
-        save(&fleet.page(&log.clone().unwrap_or_default()))?;
-        return output::print_either(
-            *json,
-            &json!({"file": out.to_string_lossy(), "logs": sources.logs.len()}),
-            &wrote,
-        )
-        .map(|()| code);
-    };
-    let evidence = home.examine(log, &options)?;
-    let report = evidence.report();
-    let (mut activity, mut texts) = (Activity::new(report), Texts::wanted_by(report));
-    evidence.walk(|exhibit| {
-        activity.add(&exhibit.row);
-        texts.add(&exhibit.entry);
-        Ok::<(), Failure>(())
-    })?;
-    let facts = report_text::facts(report, asked(&home, &options, report));
-    save(&html::page(log, report, &facts, &activity, &texts)?)?;
-    let fields = json!({"file": out.to_string_lossy(), "report": mcp_receipt_text::report_json(log, report)});
-    let text = report_text::headline(log, report) + &wrote;
-    output::print_either(*json, &fields, &text)?;
-    Ok(warn_of_doubt(log, report))
+        self.save(&fleet.page(&self.log.clone().unwrap_or_default()))?;
+        let fields = json!({"file": self.out.to_string_lossy(), "logs": sources.logs.len()});
+        output::print_either(self.json, &fields, &self.wrote())?;
+        Ok(code)
+    }
+
+    fn save(&self, page: &str) -> Result<(), Failure> {
+        output::save(&self.out, ("report", html::START.as_bytes()), |file| {
+            Ok(file.write_all(page.as_bytes())?)
+        })
+    }
+
+    fn wrote(&self) -> String {
+        output::lines(&[format!("Wrote {}", self.out.display())])
+    }
 }

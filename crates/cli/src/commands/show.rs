@@ -102,12 +102,11 @@ impl Arguments {
     fn message_of(&self, exhibit: &Exhibit<'_>) -> Result<u8, Failure> {
         let is_wanted =
             |(field, _): &(&str, Hash)| self.field.as_deref().is_none_or(|own| own == *field);
-        let (seq, commitments) = (
-            exhibit.row.seq,
-            Vec::from_iter(exhibit.entry.commitments().filter(is_wanted)),
-        );
+        let seq = exhibit.row.seq;
+        let commitments = Vec::from_iter(exhibit.entry.commitments().filter(is_wanted));
         let Some((field, commitment)) = commitments.first() else {
-            let (kind, what) = (exhibit.row.kind, self.field.as_deref().unwrap_or("message"));
+            let kind = exhibit.row.kind;
+            let what = self.field.as_deref().unwrap_or("message");
             return Err(Failure::Usage(format!(
                 "entry {seq} ({kind}) commits to no {what}; name a call or a result"
             )));
@@ -121,13 +120,7 @@ impl Arguments {
                 &json!({"seq": seq, "payload": payload::json(field, &found)}),
             )?)?;
         } else if let Payload::Disclosed(disclosure) = &found {
-            // A file gets the very bytes, and a terminal nothing that it would act on.
-            let mut stdout = Stream::new();
-            match io::stdout().is_terminal() {
-                true => stdout.put(&*visible(&String::from_utf8_lossy(&disclosure.message))),
-                false => stdout.put(&disclosure.message),
-            }
-            stdout.put("\n");
+            print_message(&disclosure.message);
         } else {
             output::warn(&format!(
                 "the {field} of entry {seq} is {}",
@@ -147,49 +140,92 @@ impl Arguments {
         commitments: &[(&str, Hash)],
         file: &Path,
     ) -> Result<u8, Failure> {
-        let (seq, forms, given) = (
-            exhibit.row.seq,
-            saved::message(file)?,
-            self.salt.map(|salt| salt.0),
-        );
-        let found = commitments.iter().find_map(|(field, commitment)| {
-            Some((
-                *field,
-                Hash(
-                    forms
-                        .iter()
-                        .find_map(|form| exhibit.open(commitment, form, given))?,
-                ),
-            ))
-        });
-        let file = file.display();
+        let seq = exhibit.row.seq;
+        let forms = saved::message(file)?;
+        let given = self.salt.map(|salt| salt.0);
+        let comparison = Comparison::of(exhibit, commitments, &forms, given);
+        let lines = comparison.lines(file, seq);
+        let mut fields =
+            json!({"seq": seq, "matches": null, "field": null, "salt": null, "why": null});
+        let mut code = NOT_SHOWN;
+        match comparison {
+            Comparison::Same { field, salt } => {
+                fields["matches"] = json!(true);
+                fields["field"] = json!(field);
+                fields["salt"] = json!(salt);
+                code = 0;
+            }
+            Comparison::Different => fields["matches"] = json!(false),
+            Comparison::NoSalt => fields["why"] = json!(lines[0]),
+        }
+        output::print_either(self.json, &fields, &output::lines(&lines))?;
+        Ok(code)
+    }
+}
+
+/// A file gets the very bytes, and a terminal nothing that it would act on.
+fn print_message(message: &[u8]) {
+    let mut stdout = Stream::new();
+    if io::stdout().is_terminal() {
+        stdout.put(&*visible(&String::from_utf8_lossy(message)));
+    } else {
+        stdout.put(message);
+    }
+    stdout.put("\n");
+}
+
+/// Whether a file holds a message that an entry commits to.
+enum Comparison<'a> {
+    Same { field: &'a str, salt: Hash },
+    Different,
+    NoSalt,
+}
+
+impl<'a> Comparison<'a> {
+    fn of(
+        exhibit: &Exhibit<'_>,
+        commitments: &[(&'a str, Hash)],
+        forms: &[Vec<u8>],
+        given: Option<[u8; 32]>,
+    ) -> Self {
+        for (field, commitment) in commitments {
+            for form in forms {
+                if let Some(salt) = exhibit.open(commitment, form, given) {
+                    return Self::Same {
+                        field,
+                        salt: Hash(salt),
+                    };
+                }
+            }
+        }
         let has_salts = given.is_some()
             || commitments
                 .iter()
                 .all(|(_, commitment)| exhibit.has_salt(commitment));
-        let lines = match found {
-            Some((field, salt)) => [
+        if has_salts {
+            Self::Different
+        } else {
+            Self::NoSalt
+        }
+    }
+
+    fn lines(&self, file: &Path, seq: u64) -> [String; 2] {
+        let file = file.display();
+        match self {
+            Self::Same { field, salt } => [
                 format!("{file} is the {field} that entry {seq} commits to."),
                 format!("Anyone can check that with --salt {salt}"),
             ],
-            None if has_salts => [
+            Self::Different => [
                 format!("{file} does NOT match entry {seq}."),
                 "It must be the very bytes that were sent, and a --salt must be this message's."
                     .to_owned(),
             ],
-            None => [
+            Self::NoSalt => [
                 format!("can't check {file} against entry {seq}: the entry's salt is not at hand."),
                 "Ask the log's owner to run the same command, and pass what it prints with --salt."
                     .to_owned(),
             ],
-        };
-        let (field, salt) = found.unzip();
-        let is_checked = found.is_some() || has_salts;
-        let matches = is_checked.then_some(found.is_some());
-        let why = (!is_checked).then_some(&lines[0]);
-        let fields =
-            json!({"seq": seq, "matches": matches, "field": field, "salt": salt, "why": why});
-        output::print_either(self.json, &fields, &output::lines(&lines))?;
-        Ok(if found.is_some() { 0 } else { NOT_SHOWN })
+        }
     }
 }

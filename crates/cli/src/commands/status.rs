@@ -4,12 +4,15 @@ use clap::Args;
 use mcp_receipt_core::Report;
 use mcp_receipt_host::{Error, Home};
 use mcp_receipt_text::{approve_command, report_json};
-use mcp_receipt_verify::{doubts, finding, report_text, time, words::count};
+use mcp_receipt_verify::{
+    doubts, finding, report_text, time,
+    words::{count, sections},
+};
 use serde_json::{Value, json};
 
 use super::{home_and_log, together::verify_with_progress};
 use crate::{
-    configs::{self, Config},
+    configs::{self, Config, State},
     output::{self, Failure, TROUBLE},
     render::config,
 };
@@ -34,29 +37,42 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
+/// The part of the answer that is about the log.
+struct Health {
+    text: String,
+    fields: Value,
+    code: u8,
+}
+
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let (home, log) = home_and_log(arguments.log.as_deref())?;
-    let (mut text, fields, code) = health(&home, &log, arguments.log.as_deref());
-
+    let health = health(&home, &log, arguments.log.as_deref());
     let paths = if arguments.configs.is_empty() {
         configs::discover()
     } else {
         arguments.configs.clone()
     };
-    let (mut described, mut bare) = (Vec::new(), 0);
-    text += if paths.is_empty() {
-        "\nNo host's config was found.\n"
-    } else {
-        "\n"
-    };
+    let (text, described) = survey(&home, &log, &paths);
+    let fields = json!({"log": health.fields, "configs": described});
+    output::print_either(arguments.json, &fields, &(health.text + &text))?;
+    Ok(health.code)
+}
+
+/// The text and the JSON for the configs at `paths`.
+fn survey(home: &Home, log: &Path, paths: &[PathBuf]) -> (String, Vec<Value>) {
+    let mut text = "\n".to_owned();
+    let mut described = Vec::new();
+    let mut wrappable = 0;
+    if paths.is_empty() {
+        text += "No host's config was found.\n";
+    }
     for path in paths {
-        match Config::read(&home, &path).and_then(|mut config| config.survey(&log).map(|()| config))
-        {
+        match Config::read(home, path).and_then(|mut config| config.survey(log).map(|()| config)) {
             Ok(config) => {
-                bare += config
+                wrappable += config
                     .outcomes
                     .iter()
-                    .filter(|server| server.state == "unwrapped" && server.note.is_none())
+                    .filter(|server| server.state == State::Unwrapped && server.note.is_none())
                     .count();
                 text += &config::outcomes(&config);
                 described.push(json!({"file": path.to_string_lossy(), "servers": config.outcomes}));
@@ -68,48 +84,40 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
             }
         }
     }
-    text.extend((bare > 0).then(|| {
-        format!(
-            "`mcp-receipt install` can wrap {}.\n",
-            count(bare as u64, "more server")
-        )
-    }));
-    output::print_either(
-        arguments.json,
-        &json!({"log": fields, "configs": described}),
-        &text,
-    )
-    .map(|()| code)
+    if wrappable > 0 {
+        let servers = count(wrappable as u64, "more server");
+        text += &format!("`mcp-receipt install` can wrap {servers}.\n");
+    }
+    (text, described)
 }
 
-/// The text, the JSON and the exit code for the log. `named` is the log if the user named it.
-fn health(home: &Home, log: &Path, named: Option<&Path>) -> (String, Value, u8) {
-    let report = match verify_with_progress(home, &log.into()) {
-        Ok(report) => report,
-        Err(Error::File { .. }) if !log.exists() && named.is_none() => {
-            return (
-                "Nothing has been recorded yet.\n".to_owned(),
-                Value::Null,
-                0,
-            );
-        }
-        Err(error) => {
-            return (
-                output::lines(&[error.to_string()]),
-                json!({"error": error.to_string()}),
-                TROUBLE,
-            );
-        }
-    };
+/// `named` is the log if the user named it.
+fn health(home: &Home, log: &Path, named: Option<&Path>) -> Health {
+    match verify_with_progress(home, &log.into()) {
+        Ok(report) => health_from_report(home, log, named, &report),
+        Err(Error::File { .. }) if !log.exists() && named.is_none() => Health {
+            text: "Nothing has been recorded yet.\n".to_owned(),
+            fields: Value::Null,
+            code: 0,
+        },
+        Err(error) => Health {
+            text: output::lines(&[error.to_string()]),
+            fields: json!({"error": error.to_string()}),
+            code: TROUBLE,
+        },
+    }
+}
+
+fn health_from_report(home: &Home, log: &Path, named: Option<&Path>, report: &Report) -> Health {
     let mut code = report.verdict().exit_code();
-    let mut fields = report_json(log, &report);
+    let mut fields = report_json(log, report);
     let mut problem = Vec::new();
     if let Some(damage) = &report.problem {
         problem = vec![
             damage.to_string(),
             "see `mcp-receipt verify` and `mcp-receipt recover`".to_owned(),
         ];
-    } else if let Err(error) = home.check_writable(log, &report) {
+    } else if let Err(error) = home.check_writable(log, report) {
         problem = vec![
             "EVERY CALL IS REFUSED, since nothing can be recorded:".to_owned(),
             error.to_string(),
@@ -117,17 +125,14 @@ fn health(home: &Home, log: &Path, named: Option<&Path>) -> (String, Value, u8) 
         fields["unwritable"] = error.to_string().into();
         code = TROUBLE;
     }
-    let sections = mcp_receipt_verify::words::sections(&[
+    let sections = sections(&[
         ("Problem", problem),
-        ("Doubts", doubts::entries(&report)),
-        ("Calls", vec![calls(&report)]),
-        ("Drift", pending(&report, named)),
+        ("Doubts", doubts::entries(report)),
+        ("Calls", vec![calls(report)]),
+        ("Drift", pending(report, named)),
     ]);
-    (
-        report_text::headline(log, &report) + &sections,
-        fields,
-        code,
-    )
+    let text = report_text::headline(log, report) + &sections;
+    Health { text, fields, code }
 }
 
 fn calls(report: &Report) -> String {

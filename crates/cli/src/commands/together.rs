@@ -20,7 +20,9 @@ pub(super) fn check(home: &Home, sources: &Sources, options: &VerifyOptions) -> 
         _ => None,
     };
     home.verify_set(&sources.logs, sources.is_fleet(), options, |offset| {
-        bar.iter().for_each(|bar| bar.show(offset));
+        if let Some(bar) = &bar {
+            bar.show(offset);
+        }
     })
 }
 
@@ -31,13 +33,12 @@ pub(super) fn each(
     options: &VerifyOptions,
     mut take: impl FnMut(&Source, Result<Report, Error>) -> Result<u8, Failure>,
 ) -> Result<u8, Failure> {
-    let mut all = sources
-        .logs
-        .iter()
-        .zip(check(home, sources, options).reports);
-    all.try_fold(sources.code, |code, (log, report)| {
-        Ok(graver(code, go_on(take(log, report))?))
-    })
+    let reports = check(home, sources, options).reports;
+    let mut code = sources.code;
+    for (log, report) in sources.logs.iter().zip(reports) {
+        code = graver(code, go_on(take(log, report))?);
+    }
+    Ok(code)
 }
 
 pub(super) fn verify_with_progress(home: &Home, log: &Source) -> Result<Report, Error> {

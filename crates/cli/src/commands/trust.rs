@@ -59,7 +59,8 @@ impl Trust {
         when: &When,
     ) -> Result<(Home, Sources, VerifyOptions), Failure> {
         when.check()?;
-        let (home, mut options) = (Home::from_env()?, self.options()?);
+        let home = Home::from_env()?;
+        let mut options = self.options()?;
         options.period = when.period();
         let sources = Sources::of(&home, named)?;
         if sources.logs.len() > 1 && !options.checkpoints.is_empty() {
@@ -74,10 +75,9 @@ impl Trust {
 /// For a command that passes entries on: warns if they are in doubt, and gives the exit code.
 pub(super) fn warn_of_doubt(log: &Path, report: &Report) -> u8 {
     let file = log.to_string_lossy();
-    doubts::entries(report)
-        .iter()
-        .chain(&doubts::gaps(report))
-        .for_each(warn);
+    for doubt in doubts::entries(report).iter().chain(&doubts::gaps(report)) {
+        warn(doubt);
+    }
     match &report.problem {
         Some(problem) => warn(&format!(
             "{file} is damaged at {problem}; only what verified is included"

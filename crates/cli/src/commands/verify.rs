@@ -50,14 +50,20 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     arguments.when.check()?;
-    let (home, mut options) = (Home::from_env()?, arguments.trust.options()?);
-    (options.period, options.expected) = (arguments.when.period(), arguments.expected.clone());
+    let home = Home::from_env()?;
+    let mut options = arguments.trust.options()?;
+    options.period = arguments.when.period();
+    options.expected = arguments.expected.clone();
     let sources = Sources::of(&home, &arguments.logs)?;
     let set = together::check(&home, &sources, &options);
     for (index, (log, report)) in sources.logs.iter().zip(&set.reports).enumerate() {
-        let (fields, text) = match report {
+        let fields = match report {
+            Ok(report) => report_json(log, report),
+            Err(error) => json!({"file": log.to_string_lossy(), "error": error.to_string()}),
+        };
+        let text = match report {
             Ok(report) if sources.is_fleet() && is_unremarkable(report) => {
-                (report_json(log, report), report_text::headline(log, report))
+                report_text::headline(log, report)
             }
             Ok(report) => {
                 let gap = if index > 0 && !sources.is_fleet() {
@@ -65,17 +71,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
                 } else {
                     ""
                 };
-                (
-                    report_json(log, report),
-                    gap.to_owned() + &report_text::of(log, report, asked(&home, &options, report)),
-                )
+                gap.to_owned() + &report_text::of(log, report, asked(&home, &options, report))
             }
             Err(error) => {
                 output::warn(error);
-                (
-                    json!({"file": log.to_string_lossy(), "error": error.to_string()}),
-                    String::new(),
-                )
+                String::new()
             }
         };
         output::print_either(arguments.json, &fields, &text)?;

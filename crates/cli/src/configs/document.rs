@@ -2,33 +2,25 @@
 
 use std::path::Path;
 
-use jsonc_parser::cst::CstRootNode;
-use serde::{Deserialize, Serialize};
+use jsonc_parser::{cst::CstRootNode, errors::ParseError};
 use serde_json::Value;
 use toml_edit::DocumentMut;
 
-use super::{json, toml};
+use super::{edit::Edit, json, toml};
 
 const BOM: char = '\u{feff}';
 /// The parsers take some hundred bytes for each value, however short.
 const MAX_ITEMS: usize = 1_000_000;
 
-/// A change to the member at a path of keys. Where that is not there, only `Set` does anything.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Edit {
-    pub(super) path: Vec<String>,
-    pub(super) change: Change,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Change {
-    Set(Value),
-    Remove,
-    Rename(String),
-    Prepend(Vec<String>),
-    /// Takes so many items off an array's front.
-    Shift(usize),
+/// Why a text is no config. An error of syntax names the line.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error("it has over a million commas, brackets and lines")]
+    TooManyItems,
+    #[error(transparent)]
+    Json(#[from] ParseError),
+    #[error(transparent)]
+    Toml(#[from] toml::Error),
 }
 
 pub(super) struct Document {
@@ -43,18 +35,19 @@ enum Syntax {
 }
 
 impl Document {
-    /// The error names the line.
-    pub(super) fn parse(path: &Path, text: &str) -> Result<Self, String> {
-        let (has_bom, text) = (text.starts_with(BOM), text.trim_start_matches(BOM));
+    pub(super) fn parse(path: &Path, text: &str) -> Result<Self, Error> {
+        let has_bom = text.starts_with(BOM);
+        let text = text.trim_start_matches(BOM);
         if text.bytes().filter(|byte| b",[{\n".contains(byte)).count() > MAX_ITEMS {
-            return Err("it has over a million commas, brackets and lines".to_owned());
+            return Err(Error::TooManyItems);
         }
-        let syntax = match path
+        let is_toml = path
             .extension()
-            .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-        {
-            true => Syntax::Toml(toml::parse(text)?.into(), text.to_owned()),
-            false => Syntax::Json(json::parse(text)?),
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+        let syntax = if is_toml {
+            Syntax::Toml(toml::parse(text)?.into(), text.to_owned())
+        } else {
+            Syntax::Json(json::parse(text)?)
         };
         Ok(Self { syntax, has_bom })
     }
@@ -83,10 +76,10 @@ impl Document {
             Syntax::Json(root) => root.to_string(),
             Syntax::Toml(root, original) => toml::text(root, original),
         };
-        self.has_bom
-            .then_some(BOM)
-            .into_iter()
-            .chain(text.chars())
-            .collect()
+        if self.has_bom {
+            format!("{BOM}{text}")
+        } else {
+            text
+        }
     }
 }

@@ -1,11 +1,12 @@
 //! Where hosts keep their configs.
 
 use std::{
+    collections::HashSet,
     env,
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
 };
 
-use etcetera::BaseStrategy;
+use etcetera::{BaseStrategy, base_strategy::choose_native_strategy};
 
 const IN_HOME: [&str; 6] = [
     ".claude.json",
@@ -33,7 +34,7 @@ const IN_PROJECT: [&str; 6] = [
 /// The user's own configs, and those of the project in the current folder.
 pub(crate) fn discover() -> Vec<PathBuf> {
     let here = env::current_dir().unwrap_or_default();
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     let all = users()
         .into_iter()
         .chain(IN_PROJECT.map(|file| here.join(file)));
@@ -47,12 +48,10 @@ pub(super) fn project_of(config: &Path) -> Option<PathBuf> {
     let is_users = users()
         .iter()
         .any(|own| own.canonicalize().is_ok_and(|own| own == real));
-    let folder = std::path::absolute(config)
-        .ok()
-        .filter(|_| !is_users)?
-        .parent()?
-        .canonicalize()
-        .ok()?;
+    if is_users {
+        return None;
+    }
+    let folder = path::absolute(config).ok()?.parent()?.canonicalize().ok()?;
     let is_hosts = IN_PROJECT
         .iter()
         .filter_map(|file| file.split_once('/'))
@@ -65,7 +64,7 @@ pub(super) fn project_of(config: &Path) -> Option<PathBuf> {
 }
 
 fn users() -> Vec<PathBuf> {
-    let Ok(platform) = etcetera::base_strategy::choose_native_strategy() else {
+    let Ok(platform) = choose_native_strategy() else {
         return Vec::new();
     };
     let settings = if cfg!(target_os = "macos") {
@@ -83,15 +82,13 @@ fn users() -> Vec<PathBuf> {
         ("CODEX_HOME", "config.toml"),
         ("CLAUDE_CONFIG_DIR", ".claude.json"),
     ];
-    (IN_HOME
-        .map(|file| platform.home_dir().join(file))
-        .into_iter())
-    .chain(IN_SETTINGS.map(|file| settings.join(file)))
-    .chain(profiles.map(|profile| profile.path().join("mcp.json")))
-    .chain(
-        moved
-            .into_iter()
-            .filter_map(|(name, file)| Some(Path::new(&env::var_os(name)?).join(file))),
-    )
-    .collect()
+    let mut configs = Vec::from(IN_HOME.map(|file| platform.home_dir().join(file)));
+    configs.extend(IN_SETTINGS.map(|file| settings.join(file)));
+    configs.extend(profiles.map(|profile| profile.path().join("mcp.json")));
+    for (variable, file) in moved {
+        if let Some(folder) = env::var_os(variable) {
+            configs.push(Path::new(&folder).join(file));
+        }
+    }
+    configs
 }

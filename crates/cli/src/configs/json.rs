@@ -3,12 +3,13 @@
 use jsonc_parser::{
     ParseOptions,
     cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode},
+    errors::ParseError,
 };
 use serde_json::Value;
 
-use super::document::Change;
+use super::edit::Change;
 
-pub(super) fn parse(text: &str) -> Result<CstRootNode, String> {
+pub(super) fn parse(text: &str) -> Result<CstRootNode, ParseError> {
     // What hosts forgive, and no more: a file that they can't read is best left to its owner.
     let options = ParseOptions {
         allow_loose_object_property_names: false,
@@ -16,7 +17,7 @@ pub(super) fn parse(text: &str) -> Result<CstRootNode, String> {
         allow_single_quoted_strings: false,
         ..ParseOptions::default()
     };
-    CstRootNode::parse(text, &options).map_err(|error| error.to_string())
+    CstRootNode::parse(text, &options)
 }
 
 pub(super) fn apply(
@@ -40,17 +41,15 @@ pub(super) fn apply(
             .set_raw_value(Value::from(&**name).to_string()),
         (Change::Prepend(words), member) => {
             let array = member?.array_value()?;
-            words
-                .iter()
-                .enumerate()
-                .for_each(|(at, word)| drop(array.insert(at, CstInputValue::String(word.clone()))));
+            for (at, word) in words.iter().enumerate() {
+                array.insert(at, CstInputValue::String(word.clone()));
+            }
         }
-        (Change::Shift(count), member) => member?
-            .array_value()?
-            .elements()
-            .into_iter()
-            .take(*count)
-            .for_each(|item| item.remove()),
+        (Change::Shift(count), member) => {
+            for item in member?.array_value()?.elements().into_iter().take(*count) {
+                item.remove();
+            }
+        }
     }
     Some(())
 }

@@ -3,12 +3,12 @@
 use std::{
     collections::BTreeMap,
     fs, io,
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
 };
 
 use mcp_receipt_core::Hash;
 use mcp_receipt_host::{Error, Home};
-use mcp_receipt_ledger::save_private;
+use mcp_receipt_ledger::{private_file, save_private};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::server::Undo;
@@ -33,7 +33,12 @@ pub(super) struct Names(BTreeMap<String, Hash>);
 
 impl Record {
     pub(super) fn file(home: &Home, config: &Path) -> PathBuf {
-        mcp_receipt_ledger::private_file(home.folder(), FOLDER, &config.to_string_lossy())
+        private_file(home.folder(), FOLDER, &config.to_string_lossy())
+    }
+
+    /// Where in `servers` the one at `place` is.
+    pub(super) fn position(&self, place: &[String]) -> Option<usize> {
+        self.servers.iter().position(|(own, _)| own == place)
     }
 
     pub(super) fn note_step(&mut self, backup: &Path, written: &str) {
@@ -54,7 +59,7 @@ impl Record {
 
 impl Names {
     pub(super) fn file(home: &Home) -> PathBuf {
-        mcp_receipt_ledger::private_file(home.folder(), FOLDER, "")
+        private_file(home.folder(), FOLDER, "")
     }
 
     /// A server is followed by its name, so two that differ must not share one. Two hosts that run the same may.
@@ -82,13 +87,9 @@ impl Names {
 
 /// In the home folder and for its owner alone, since configs hold keys and projects get committed.
 pub(super) fn back_up(home: &Home, config: &Path, text: &str) -> Result<PathBuf, Failure> {
-    let folder = mcp_receipt_ledger::private_file(
-        home.folder(),
-        "backups",
-        &format!("{}\0{text}", config.display()),
-    )
-    .with_extension("");
-    let backup = std::path::absolute(folder.join(config.file_name().unwrap_or_default()))?;
+    let key = format!("{}\0{text}", config.display());
+    let folder = private_file(home.folder(), "backups", &key).with_extension("");
+    let backup = path::absolute(folder.join(config.file_name().unwrap_or_default()))?;
     save_private(&backup, text.as_bytes()).map_err(Error::from)?;
     Ok(backup)
 }

@@ -1,6 +1,7 @@
 //! Hosts' config files: finding them, and putting their servers behind `wrap` and back.
 
 mod document;
+mod edit;
 mod hosts;
 mod json;
 mod memory;
@@ -8,17 +9,19 @@ mod server;
 mod toml;
 
 use std::{
-    fs,
+    env, fmt, fs,
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
 };
 
 use document::Document;
 pub(crate) use hosts::discover;
 use mcp_receipt_host::Home;
+use mcp_receipt_text::shell_word;
 use memory::{Names, Record};
 use serde::Serialize;
-use server::Server;
+use server::{Server, Undo};
+use tempfile::NamedTempFile;
 
 use crate::output::Failure;
 
@@ -40,11 +43,50 @@ pub(crate) struct Config {
 #[derive(Serialize)]
 pub(crate) struct Outcome {
     pub(crate) server: String,
-    /// `wrapped`, `unwrapped` or `skipped`.
-    pub(crate) state: &'static str,
+    pub(crate) state: State,
     /// Its name in the log, if it is wrapped now.
     pub(crate) name: Option<String>,
     pub(crate) note: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum State {
+    Wrapped,
+    Unwrapped,
+    Skipped,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Wrapped => "wrapped",
+            Self::Unwrapped => "unwrapped",
+            Self::Skipped => "skipped",
+        })
+    }
+}
+
+impl Outcome {
+    fn of(server: &Server, state: State, note: Option<String>) -> Self {
+        Self {
+            server: server.label(),
+            state,
+            name: None,
+            note,
+        }
+    }
+
+    fn skipped(server: &Server, why: &str) -> Self {
+        Self::of(server, State::Skipped, Some(why.to_owned()))
+    }
+
+    fn wrapped(server: &Server, name: Option<String>, note: Option<String>) -> Self {
+        Self {
+            name,
+            ..Self::of(server, State::Wrapped, note)
+        }
+    }
 }
 
 /// What goes before each server's own command.
@@ -57,7 +99,7 @@ pub(crate) struct Wrapper {
 impl Wrapper {
     pub(crate) fn new(home: &Home, flags: Vec<String>) -> Result<Self, Failure> {
         Ok(Self {
-            binary: absolute(&std::env::current_exe()?)?,
+            binary: absolute(&env::current_exe()?)?,
             flags,
             names: memory::load(&Names::file(home))?,
         })
@@ -88,7 +130,7 @@ impl Config {
         }
         let before = fs::read_to_string(&real)
             .map_err(|error| unusable(format!("{error} (hosts read only UTF-8)")))?;
-        Document::parse(path, &before).map_err(unusable)?;
+        Document::parse(path, &before).map_err(|error| unusable(error.to_string()))?;
         let record = memory::load(&Record::file(home, &real))?;
         Ok(Self {
             path: path.to_owned(),
@@ -102,20 +144,12 @@ impl Config {
 
     /// Says of each server whether it is wrapped.
     pub(crate) fn survey(&mut self, checked: &Path) -> Result<(), Failure> {
-        let elsewhere = |server: &Server| {
-            let in_home = server
-                .flag("--home")
-                .map(|home| Home::at(home).default_log());
-            let log = server.flag("--log").map(PathBuf::from).or(in_home)?;
-            (std::path::absolute(checked).ok()? != log)
-                .then(|| format!("its log, {}, was NOT CHECKED; see --log", log.display()))
-        };
         let outcome = |server: Server| match server.wrapped_as() {
-            Some(name) => Outcome {
-                name,
-                ..server.outcome("wrapped", elsewhere(&server))
-            },
-            None => server.outcome("unwrapped", server.obstacle(&self.path).map(str::to_owned)),
+            Some(name) => Outcome::wrapped(&server, name, note_on_other_log(&server, checked)),
+            None => {
+                let obstacle = server.obstacle(&self.path).map(str::to_owned);
+                Outcome::of(&server, State::Unwrapped, obstacle)
+            }
         };
         self.outcomes = Server::all(&self.document()?.value())
             .into_iter()
@@ -130,112 +164,124 @@ impl Config {
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<(), Failure> {
         let mut document = self.document()?;
-        for server in Server::all(&document.value())
-            .into_iter()
-            .filter(|server| is_wanted(server.key()))
-        {
-            let obstacle = match server.wrapped_as() {
-                None => server.obstacle(&self.path),
-                Some(_) if server.has_flags(&wrapper.flags) => Some("it is wrapped already"),
-                Some(_) => {
-                    self.falls_short = true;
-                    Some(match server.is_guest() {
-                        true => "`serve` records it, WITHOUT THESE FLAGS; add them by hand",
-                        false => "it is wrapped already, WITHOUT THESE FLAGS; uninstall it first",
-                    })
-                }
-            };
-            if let Some(why) = obstacle {
-                self.outcomes
-                    .push(server.outcome("skipped", Some(why.to_owned())));
+        for server in Server::all(&document.value()) {
+            if !is_wanted(server.key()) {
                 continue;
             }
-            let known = self
-                .record
-                .names
-                .iter()
-                .find(|(place, _)| *place == server.place);
-            let name = known.map(|(_, name)| name.clone()).unwrap_or_else(|| {
-                let name =
-                    wrapper
-                        .names
-                        .assign(server.key(), server.project(&self.path), server.target());
-                self.record.names.push((server.place.clone(), name.clone()));
-                name
-            });
-            let (edits, undo) = server.wrap(wrapper, &name);
-            edits
-                .iter()
-                .for_each(|edit| document.apply(&server.place, edit));
-            let note = server.may_need_login().then(|| {
-                format!(
-                    "if it needs a login, run `mcp-receipt login {}`",
-                    mcp_receipt_text::shell_word(&name)
-                )
-            });
-            self.record
-                .servers
-                .retain(|(place, _)| *place != server.place);
-            self.record.servers.push((server.place.clone(), undo));
-            self.outcomes.push(Outcome {
-                name: Some(name),
-                ..server.outcome("wrapped", note)
-            });
-            self.after = document.text();
+            if let Some(why) = self.reason_to_skip(&server, wrapper) {
+                self.outcomes.push(Outcome::skipped(&server, why));
+                continue;
+            }
+            self.wrap(&server, wrapper, &mut document);
         }
         self.document().map(drop)
     }
 
+    /// It also notes whether skipping the server falls short of what was asked.
+    fn reason_to_skip(&mut self, server: &Server, wrapper: &Wrapper) -> Option<&'static str> {
+        if !server.is_wrapped() {
+            return server.obstacle(&self.path);
+        }
+        if server.has_flags(&wrapper.flags) {
+            return Some("it is wrapped already");
+        }
+        self.falls_short = true;
+        Some(if server.is_guest() {
+            "`serve` records it, WITHOUT THESE FLAGS; add them by hand"
+        } else {
+            "it is wrapped already, WITHOUT THESE FLAGS; uninstall it first"
+        })
+    }
+
+    fn wrap(&mut self, server: &Server, wrapper: &mut Wrapper, document: &mut Document) {
+        let name = self.name_for(server, &mut wrapper.names);
+        let (edits, undo) = server.wrap(&wrapper.binary, &wrapper.flags, &name);
+        for edit in &edits {
+            document.apply(&server.place, edit);
+        }
+        self.after = document.text();
+        self.record
+            .servers
+            .retain(|(place, _)| *place != server.place);
+        self.record.servers.push((server.place.clone(), undo));
+
+        let note = server.may_need_login().then(|| {
+            format!(
+                "if it needs a login, run `mcp-receipt login {}`",
+                shell_word(&name)
+            )
+        });
+        self.outcomes
+            .push(Outcome::wrapped(server, Some(name), note));
+    }
+
+    /// The name that the server was given before, or else a new one.
+    fn name_for(&mut self, server: &Server, names: &mut Names) -> String {
+        let given = &mut self.record.names;
+        if let Some((_, name)) = given.iter().find(|(place, _)| *place == server.place) {
+            return name.clone();
+        }
+        let name = names.assign(server.key(), server.project(&self.path), server.target());
+        given.push((server.place.clone(), name.clone()));
+        name
+    }
+
     pub(crate) fn uninstall(&mut self, is_wanted: impl Fn(&str) -> bool) -> Result<(), Failure> {
-        let mut document = self.document()?;
-        let mut ours = Vec::new();
-        for server in Server::all(&document.value()) {
-            let at = self
-                .record
-                .servers
-                .iter()
-                .position(|(place, _)| *place == server.place);
-            match at.filter(|_| !server.is_guest()) {
-                _ if server.wrapped_as().is_none() || !is_wanted(server.key()) => {}
-                Some(at) if server.has_outgrown(&self.record.servers[at].1) => {
-                    self.falls_short = true;
-                    let why =
-                        "it has got variables or headers since; remove those, or edit it by hand";
-                    self.outcomes
-                        .push(server.outcome("skipped", Some(why.to_owned())));
-                }
-                Some(at) => {
-                    ours.push(self.record.servers.swap_remove(at));
-                    self.outcomes.push(server.outcome("unwrapped", None));
-                }
-                None => self.outcomes.push(server.outcome(
-                    "skipped",
-                    Some("`install` didn't wrap it here; edit it by hand".to_owned()),
-                )),
+        let servers = Server::all(&self.document()?.value());
+        let wrapped: Vec<Server> = servers.into_iter().filter(Server::is_wrapped).collect();
+        let mut undos = Vec::new();
+        for server in &wrapped {
+            if is_wanted(server.key())
+                && let Some(undo) = self.take_undo(server)
+            {
+                undos.push(undo);
             }
         }
-        // Untouched since, it goes back byte for byte.
-        let keeps_none = Server::all(&document.value()).iter().all(|server| {
-            server.wrapped_as().is_none()
-                || self
-                    .record
-                    .servers
-                    .iter()
-                    .all(|(place, _)| *place != server.place)
-        });
-        while let Some(earlier) = self.record.text_before(&self.after).filter(|_| keeps_none) {
-            self.after = earlier;
-            document = self.document()?;
-        }
-        for server in Server::all(&document.value())
+        let keeps_some = wrapped
             .iter()
-            .filter(|server| server.wrapped_as().is_some())
-        {
-            if let Some((_, undo)) = ours.iter().find(|(place, _)| *place == server.place) {
-                server
-                    .unwrap(undo)
-                    .iter()
-                    .for_each(|edit| document.apply(&server.place, edit));
+            .any(|server| self.record.position(&server.place).is_some());
+        // Untouched since, it goes back byte for byte. The last step is forgotten in any case.
+        while let Some(earlier) = self.record.text_before(&self.after) {
+            if keeps_some {
+                break;
+            }
+            self.after = earlier;
+            self.document()?;
+        }
+        self.apply_undos(&undos)
+    }
+
+    /// Takes how to unwrap a server out of the record, or notes why that server is skipped.
+    fn take_undo(&mut self, server: &Server) -> Option<(Vec<String>, Undo)> {
+        let at = match self.record.position(&server.place) {
+            Some(at) if !server.is_guest() => at,
+            _ => {
+                let why = "`install` didn't wrap it here; edit it by hand";
+                self.outcomes.push(Outcome::skipped(server, why));
+                return None;
+            }
+        };
+        if server.has_outgrown(&self.record.servers[at].1) {
+            self.falls_short = true;
+            let why = "it has got variables or headers since; remove those, or edit it by hand";
+            self.outcomes.push(Outcome::skipped(server, why));
+            return None;
+        }
+        self.outcomes
+            .push(Outcome::of(server, State::Unwrapped, None));
+        Some(self.record.servers.swap_remove(at))
+    }
+
+    /// Unwraps those of these servers that are still wrapped.
+    fn apply_undos(&mut self, undos: &[(Vec<String>, Undo)]) -> Result<(), Failure> {
+        let mut document = self.document()?;
+        for server in Server::all(&document.value()) {
+            if server.is_wrapped()
+                && let Some((_, undo)) = undos.iter().find(|(place, _)| *place == server.place)
+            {
+                for edit in server.unwrap(undo) {
+                    document.apply(&server.place, &edit);
+                }
                 self.after = document.text();
             }
         }
@@ -271,6 +317,21 @@ impl Config {
     }
 }
 
+/// Warns of a server that records in another log than the one that was `checked`.
+fn note_on_other_log(server: &Server, checked: &Path) -> Option<String> {
+    let log = match server.flag("--log") {
+        Some(log) => PathBuf::from(log),
+        None => Home::at(server.flag("--home")?).default_log(),
+    };
+    if path::absolute(checked).ok()? == log {
+        return None;
+    }
+    Some(format!(
+        "its log, {}, was NOT CHECKED; see --log",
+        log.display()
+    ))
+}
+
 /// The URL of the remote server that some config wraps under `name`.
 pub(crate) fn url_of(home: &Home, name: &str) -> Option<String> {
     let documents = discover()
@@ -283,10 +344,8 @@ pub(crate) fn url_of(home: &Home, name: &str) -> Option<String> {
 }
 
 fn replace(path: &Path, before: &str, after: &str) -> io::Result<()> {
-    let (old, mut staged) = (
-        path.metadata()?,
-        tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?,
-    );
+    let old = path.metadata()?;
+    let mut staged = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     if old.permissions().readonly() {
         return Err(io::Error::other("it is read-only"));
     }
@@ -312,7 +371,7 @@ fn replace(path: &Path, before: &str, after: &str) -> io::Result<()> {
 
 /// Hosts start servers in any folder.
 pub(crate) fn absolute(path: &Path) -> Result<String, Failure> {
-    let text = std::path::absolute(path)?.into_os_string().into_string();
+    let text = path::absolute(path)?.into_os_string().into_string();
     text.map_err(|_| {
         Failure::Usage(format!(
             "{} can't go into a config, since it is not Unicode",

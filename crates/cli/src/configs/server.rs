@@ -1,13 +1,15 @@
 //! One server's entry in a config, and the edits that wrap it or take that back.
 
-use std::path::{Path, PathBuf};
+use std::{
+    env, mem,
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Outcome, Wrapper,
-    document::{Change, Edit},
+    edit::{Change, Edit, Reversible},
     hosts,
 };
 
@@ -54,28 +56,33 @@ pub(super) enum Undo {
 
 impl Server {
     pub(super) fn all(config: &Value) -> Vec<Self> {
-        let projects = config["projects"].as_object().into_iter().flatten();
-        let lists = LISTS
-            .map(<[_]>::to_vec)
-            .into_iter()
-            .chain(projects.map(|(path, _)| vec!["projects", path, "mcpServers"]));
-        let servers = |list: Vec<&str>| {
-            let entries = list
-                .iter()
-                .fold(config, |value, key| &value[key])
-                .as_object()
-                .into_iter()
-                .flatten();
-            let server = |(key, entry): (&String, &Value)| Self {
-                place: strings(&[&list[..], &[key]].concat()),
-                entry: entry.clone(),
-            };
-            entries
-                .filter(|(_, entry)| entry.is_object())
-                .map(server)
-                .collect::<Vec<_>>()
-        };
-        lists.flat_map(servers).collect()
+        let mut lists = Vec::from(LISTS.map(<[_]>::to_vec));
+        if let Some(projects) = config["projects"].as_object() {
+            lists.extend(
+                projects
+                    .keys()
+                    .map(|path| vec!["projects", path, "mcpServers"]),
+            );
+        }
+        lists
+            .iter()
+            .flat_map(|list| Self::all_in(config, list))
+            .collect()
+    }
+
+    /// The servers in the object that the keys `list` lead to.
+    fn all_in(config: &Value, list: &[&str]) -> Vec<Self> {
+        let entries = list.iter().fold(config, |value, key| &value[key]);
+        let mut servers = Vec::new();
+        for (key, entry) in entries.as_object().into_iter().flatten() {
+            if entry.is_object() {
+                servers.push(Self {
+                    place: strings(&[list, &[key]].concat()),
+                    entry: entry.clone(),
+                });
+            }
+        }
+        servers
     }
 
     pub(super) fn key(&self) -> &str {
@@ -97,18 +104,16 @@ impl Server {
         }
     }
 
-    pub(super) fn outcome(&self, state: &'static str, note: Option<String>) -> Outcome {
-        let project = self
-            .place
-            .get(1)
-            .filter(|_| self.place[0] == "projects")
-            .map(|folder| format!(" (in {folder})"));
-        Outcome {
-            server: self.key().to_owned() + &project.unwrap_or_default(),
-            state,
-            name: None,
-            note,
+    /// Its key, and its project in a config that has several.
+    pub(super) fn label(&self) -> String {
+        match &self.place[..] {
+            [list, folder, ..] if list == "projects" => format!("{} (in {folder})", self.key()),
+            _ => self.key().to_owned(),
         }
+    }
+
+    pub(super) fn is_wrapped(&self) -> bool {
+        self.wrapped_as().is_some()
     }
 
     /// If it is wrapped: the name that it is given, if any.
@@ -116,9 +121,12 @@ impl Server {
         let words = self.target();
         let program = words.first()?.rsplit(['/', '\\']).next()?;
         let is_ours = program.starts_with("mcp-receipt")
-            || std::env::current_exe().is_ok_and(|own| own == Path::new(&words[0]));
-        (is_ours && (words.get(1)? == "wrap" || self.is_guest()))
-            .then(|| after(&words, "--name").cloned())
+            || env::current_exe().is_ok_and(|own| own == Path::new(&words[0]));
+        if is_ours && (words.get(1)? == "wrap" || self.is_guest()) {
+            Some(after(&words, "--name").cloned())
+        } else {
+            None
+        }
     }
 
     /// `serve` records too, but `install` never writes it.
@@ -160,14 +168,18 @@ impl Server {
 
     /// Why it can't be wrapped.
     pub(super) fn obstacle(&self, config: &Path) -> Option<&'static str> {
+        match self.url() {
+            Some((key, url)) => self.remote_obstacle(key, url, config),
+            None if self.words().is_empty() => {
+                Some("it has no command or URL; an extension may start it")
+            }
+            None if self.args().is_none() => Some("its `args` are not a list of strings"),
+            None => None,
+        }
+    }
+
+    fn remote_obstacle(&self, key: &str, url: &str, config: &Path) -> Option<&'static str> {
         let has = |key: &str| self.entry.get(key).is_some();
-        let Some((key, url)) = self.url() else {
-            return match (self.words().is_empty(), self.args()) {
-                (true, _) => Some("it has no command or URL; an extension may start it"),
-                (_, None) => Some("its `args` are not a list of strings"),
-                _ => None,
-            };
-        };
         let kind = self.entry["type"].as_str();
         let is_geminis_sse =
             key == "url" && kind.is_none() && config.iter().any(|part| part == ".gemini");
@@ -176,21 +188,17 @@ impl Server {
             .next()
             .unwrap_or_default()
             .trim_end_matches('/');
-        Some(
-            if is_geminis_sse || kind.map_or(path.ends_with("/sse"), |kind| kind == "sse") {
-                "it uses the old HTTP+SSE transport; give it its Streamable HTTP URL"
-            } else if url.starts_with("ws") || url.starts_with("unix:") || url.starts_with("pipe:")
-            {
-                "its URL is not HTTP"
-            } else if HOSTS_OWN_AUTH.into_iter().any(has) {
-                "its host gets its credentials in a way of its own; wrap it by hand"
-            } else {
-                ["env", "env_vars", "args", "command"]
-                    .into_iter()
-                    .any(has)
-                    .then_some("it has both a URL and a command's settings")?
-            },
-        )
+        if is_geminis_sse || kind.map_or(path.ends_with("/sse"), |kind| kind == "sse") {
+            Some("it uses the old HTTP+SSE transport; give it its Streamable HTTP URL")
+        } else if url.starts_with("ws") || url.starts_with("unix:") || url.starts_with("pipe:") {
+            Some("its URL is not HTTP")
+        } else if HOSTS_OWN_AUTH.into_iter().any(has) {
+            Some("its host gets its credentials in a way of its own; wrap it by hand")
+        } else if ["env", "env_vars", "args", "command"].into_iter().any(has) {
+            Some("it has both a URL and a command's settings")
+        } else {
+            None
+        }
     }
 
     pub(super) fn may_need_login(&self) -> bool {
@@ -203,15 +211,25 @@ impl Server {
         self.url().is_some() && keys.iter().all(|key| self.entry.get(key).is_none())
     }
 
-    pub(super) fn wrap(&self, wrapper: &Wrapper, name: &str) -> (Vec<Edit>, Undo) {
-        let mut prefix = [strings(&["wrap", "--name", name]), wrapper.flags.clone()].concat();
-        if let Some((key, url)) = self.url() {
-            prefix.retain(|flag| !LOCAL_FLAGS.contains(&flag.as_str()));
-            return self.wrap_remote(&wrapper.binary, prefix, (key, url));
+    pub(super) fn wrap(&self, binary: &str, flags: &[String], name: &str) -> (Vec<Edit>, Undo) {
+        let mut prefix = strings(&["wrap", "--name", name]);
+        prefix.extend_from_slice(flags);
+        match self.url() {
+            Some((url_key, url)) => {
+                prefix.retain(|flag| !LOCAL_FLAGS.contains(&flag.as_str()));
+                prefix.extend(strings(&["--url", url]));
+                self.wrap_remote(binary, prefix, url_key)
+            }
+            None => self.wrap_local(binary, prefix),
         }
-        let ([command, args], words) = (self.launch_paths(), self.words());
+    }
+
+    fn wrap_local(&self, binary: &str, mut prefix: Vec<String>) -> (Vec<Edit>, Undo) {
+        let [command, args] = self.launch_paths();
+        let words = self.words();
         let had_args = self.at(&args).is_array();
-        prefix.extend(["--".to_owned()].into_iter().chain(words.clone()));
+        prefix.push("--".to_owned());
+        prefix.extend_from_slice(&words);
         let undo = Undo::Local {
             command: self.at(&command).as_str().unwrap_or_default().to_owned(),
             words,
@@ -222,121 +240,111 @@ impl Server {
         } else {
             Change::Set(json!(prefix))
         };
-        (
-            vec![
-                edit(&command, Change::Set(json!(wrapper.binary))),
-                edit(&args, change),
-            ],
-            undo,
-        )
+        let edits = vec![
+            Edit::new(&command, Change::Set(json!(binary))),
+            Edit::new(&args, change),
+        ];
+        (edits, undo)
     }
 
-    /// Keeps what was edited since.
-    pub(super) fn unwrap(&self, undo: &Undo) -> Vec<Edit> {
-        let ([command_path, args_path], args) =
-            (self.launch_paths(), self.args().unwrap_or_default());
-        match undo {
-            Undo::Remote { url_key, edits, .. } => {
-                let url = self
-                    .flag("--url")
-                    .map(|url| edit(&[url_key], Change::Set(json!(url))));
-                url.map(|url| edits.iter().cloned().chain([url]).collect())
-                    .unwrap_or_default()
-            }
-            Undo::Local {
-                command,
-                words,
-                had_args,
-            } => {
-                let start = args
-                    .iter()
-                    .position(|word| word == "--")
-                    .map_or(args.len(), |at| at + 1);
-                let (command, end) = match args[start..].first() {
-                    _ if args[start..].starts_with(words) => (command, start + words.len()),
-                    Some(edited) => (edited, start + 1),
-                    None => return Vec::new(),
-                };
-                let change = if end == args.len() && !had_args {
-                    Change::Remove
-                } else {
-                    Change::Shift(end)
-                };
-                vec![
-                    edit(&command_path, Change::Set(json!(command))),
-                    edit(&args_path, change),
-                ]
-            }
-        }
-    }
+    fn wrap_remote(&self, binary: &str, mut args: Vec<String>, url_key: &str) -> (Vec<Edit>, Undo) {
+        let entry = &self.entry;
+        let mut changes = Reversible::default();
+        changes.rename(&[], url_key, "command");
+        self.turn_headers_into_variables(&mut args, &mut changes);
+        let passed = self.pass_hosts_variables(&mut args);
+        changes.replace(entry, "type", entry.get("type").map(|_| json!("stdio")));
+        changes.replace(entry, "args", Some(json!(args)));
+        let env_vars = (!passed.is_empty()).then(|| json!(passed));
+        changes.replace(entry, "env_vars", env_vars);
+        changes.replace(entry, "env_http_headers", None);
+        changes.replace(entry, "bearer_token_env_var", None);
 
-    /// Headers become variables in place, so the host still expands what they refer to, and no value is copied.
-    fn wrap_remote(
-        &self,
-        binary: &str,
-        mut args: Vec<String>,
-        (url_key, url): (&str, &str),
-    ) -> (Vec<Edit>, Undo) {
-        let (mut edits, mut undo, mut passed) = (Vec::new(), Vec::new(), Vec::new());
-        let mut rename = |parents: &[&str], old: &str, new: &str| {
-            edits.push(edit(
-                &[parents, &[old]].concat(),
-                Change::Rename(new.to_owned()),
-            ));
-            undo.insert(
-                0,
-                edit(&[parents, &[new]].concat(), Change::Rename(old.to_owned())),
-            );
+        let Reversible { mut edits, undo } = changes;
+        edits.push(Edit::new(&["command"], Change::Set(json!(binary))));
+        let undo = Undo::Remote {
+            url_key: url_key.to_owned(),
+            edits: undo,
+            credentials: credentials(&args),
         };
-        args.extend(strings(&["--url", url]));
-        rename(&[], url_key, "command");
-        if let Some((key, headers)) = ["headers", "http_headers"]
+        (edits, undo)
+    }
+
+    /// In place, so the host still expands what they refer to, and no value is copied.
+    fn turn_headers_into_variables(&self, args: &mut Vec<String>, changes: &mut Reversible) {
+        let found = ["headers", "http_headers"]
             .into_iter()
-            .find_map(|key| Some((key, self.entry[key].as_object()?)))
-        {
-            for (number, header) in (1..).zip(headers.keys()) {
-                let variable = format!("MCP_RECEIPT_HEADER_{number}");
-                args.extend(strings(&["--header-env", &format!("{header}={variable}")]));
-                rename(&[key], header, &variable);
-            }
-            rename(&[], key, "env");
+            .find_map(|key| Some((key, self.entry[key].as_object()?)));
+        let Some((key, headers)) = found else {
+            return;
+        };
+        for (number, header) in (1..).zip(headers.keys()) {
+            let variable = format!("MCP_RECEIPT_HEADER_{number}");
+            args.extend(strings(&["--header-env", &format!("{header}={variable}")]));
+            changes.rename(&[key], header, &variable);
         }
-        for (header, variable) in self.entry["env_http_headers"]
-            .as_object()
-            .into_iter()
-            .flatten()
-        {
-            args.extend(strings(&[
-                "--header-env",
-                &format!("{header}={}", variable.as_str().unwrap_or_default()),
-            ]));
-            passed.push(variable.clone());
+        changes.rename(&[], key, "env");
+    }
+
+    /// Adds flags for the credentials that are in the host's variables, and returns those variables.
+    fn pass_hosts_variables(&self, args: &mut Vec<String>) -> Vec<Value> {
+        let mut passed = Vec::new();
+        if let Some(headers) = self.entry["env_http_headers"].as_object() {
+            for (header, variable) in headers {
+                let name = variable.as_str().unwrap_or_default();
+                args.extend(strings(&["--header-env", &format!("{header}={name}")]));
+                passed.push(variable.clone());
+            }
         }
         if let Some(variable) = self.entry["bearer_token_env_var"].as_str() {
             args.extend(strings(&["--bearer-env", variable]));
             passed.push(variable.into());
         }
-        let mut change = |key: &str, new: Option<Value>| {
-            let old = self.entry.get(key).cloned();
-            if old != new {
-                edits.push(edit(&[key], new.map_or(Change::Remove, Change::Set)));
-                undo.insert(0, edit(&[key], old.map_or(Change::Remove, Change::Set)));
-            }
+        passed
+    }
+
+    /// Keeps what was edited since.
+    pub(super) fn unwrap(&self, undo: &Undo) -> Vec<Edit> {
+        match undo {
+            Undo::Remote { url_key, edits, .. } => self.unwrap_remote(url_key, edits),
+            Undo::Local {
+                command,
+                words,
+                had_args,
+            } => self.unwrap_local(command, words, *had_args),
+        }
+    }
+
+    fn unwrap_remote(&self, url_key: &str, undo: &[Edit]) -> Vec<Edit> {
+        let Some(url) = self.flag("--url") else {
+            return Vec::new();
         };
-        change("type", self.entry.get("type").map(|_| json!("stdio")));
-        change("args", Some(json!(args)));
-        change("env_vars", (!passed.is_empty()).then(|| json!(passed)));
-        change("env_http_headers", None);
-        change("bearer_token_env_var", None);
-        edits.push(edit(&["command"], Change::Set(json!(binary))));
-        (
-            edits,
-            Undo::Remote {
-                url_key: url_key.to_owned(),
-                edits: undo,
-                credentials: credentials(&args),
-            },
-        )
+        let mut edits = undo.to_vec();
+        edits.push(Edit::new(&[url_key], Change::Set(json!(url))));
+        edits
+    }
+
+    fn unwrap_local(&self, command: &str, words: &[String], had_args: bool) -> Vec<Edit> {
+        let [command_path, args_path] = self.launch_paths();
+        let args = self.args().unwrap_or_default();
+        let start = args
+            .iter()
+            .position(|word| word == "--")
+            .map_or(args.len(), |at| at + 1);
+        let (command, end) = match args[start..].first() {
+            _ if args[start..].starts_with(words) => (command, start + words.len()),
+            Some(edited) => (edited.as_str(), start + 1),
+            None => return Vec::new(),
+        };
+        let change = if end == args.len() && !had_args {
+            Change::Remove
+        } else {
+            Change::Shift(end)
+        };
+        vec![
+            Edit::new(&command_path, Change::Set(json!(command))),
+            Edit::new(&args_path, change),
+        ]
     }
 
     fn url(&self) -> Option<(&'static str, &str)> {
@@ -373,18 +381,7 @@ impl Server {
             .at(&self.launch_paths()[0])
             .as_str()
             .unwrap_or_default();
-        let mut words = Vec::from([String::new()]);
-        let mut quote = None;
-        // Quotes group, and a backslash is a Windows path's own.
-        for c in command.chars() {
-            match (quote, words.last_mut()) {
-                (None, _) if c == '"' || c == '\'' => quote = Some(c),
-                (Some(open), _) if c == open => quote = None,
-                (None, _) if c.is_whitespace() => words.push(String::new()),
-                (_, word) => word.into_iter().for_each(|word| word.push(c)),
-            }
-        }
-        words.retain(|word| !word.is_empty());
+        let words = split_words(command);
         let first_is_program = command.starts_with(['"', '\''])
             || words.first().is_some_and(|first| {
                 !first.contains(['/', '\\', '$']) || Path::new(first).is_file()
@@ -395,6 +392,24 @@ impl Server {
             vec![command.to_owned()]
         }
     }
+}
+
+/// Quotes group, and a backslash is a Windows path's own.
+fn split_words(command: &str) -> Vec<String> {
+    let mut words = Vec::new();
+    let mut word = String::new();
+    let mut quote = None;
+    for c in command.chars() {
+        match quote {
+            None if c == '"' || c == '\'' => quote = Some(c),
+            Some(open) if c == open => quote = None,
+            None if c.is_whitespace() => words.push(mem::take(&mut word)),
+            _ => word.push(c),
+        }
+    }
+    words.push(word);
+    words.retain(|word| !word.is_empty());
+    words
 }
 
 fn after<'a>(words: &'a [String], flag: &str) -> Option<&'a String> {
@@ -410,13 +425,6 @@ fn credentials(args: &[String]) -> Vec<String> {
         .windows(2)
         .filter(|pair| ["--header-env", "--bearer-env"].contains(&&*pair[0]));
     flagged.map(|pair| pair[1].clone()).collect()
-}
-
-fn edit(path: &[&str], change: Change) -> Edit {
-    Edit {
-        path: strings(path),
-        change,
-    }
 }
 
 fn strings(words: &[&str]) -> Vec<String> {

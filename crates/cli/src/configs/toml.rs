@@ -1,21 +1,25 @@
 //! Edits TOML.
 
 use serde_json::Value;
-use toml_edit::{DocumentMut, InlineTable, Item, Key, TomlError};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Key, TableLike, TomlError};
 
-use super::document::Change;
+use super::edit::Change;
 
-pub(super) fn parse(text: &str) -> Result<DocumentMut, String> {
+#[derive(Debug, thiserror::Error)]
+#[error("{message} on line {line}")]
+pub(super) struct Error {
+    message: String,
+    line: usize,
+}
+
+pub(super) fn parse(text: &str) -> Result<DocumentMut, Error> {
     text.parse().map_err(|error: TomlError| {
-        let before = text
-            .as_bytes()
-            .iter()
-            .take(error.span().map_or(0, |span| span.start));
-        format!(
-            "{} on line {}",
-            error.message(),
-            before.filter(|byte| **byte == b'\n').count() + 1
-        )
+        let offset = error.span().map_or(0, |span| span.start);
+        let before = text.bytes().take(offset);
+        Error {
+            message: error.message().to_owned(),
+            line: before.filter(|byte| *byte == b'\n').count() + 1,
+        }
     })
 }
 
@@ -44,58 +48,68 @@ pub(super) fn apply(
     })?;
     let table = parent.as_table_like_mut()?;
     match change {
-        Change::Set(value) => match table.get_mut(key).and_then(Item::as_value_mut) {
-            Some(old) => {
-                let comments = old.decor().clone();
-                *old = input(value);
-                *old.decor_mut() = comments;
-            }
-            None => drop(table.insert(key, Item::Value(input(value)))),
-        },
+        Change::Set(value) => set(table, key, value),
         Change::Remove => drop(table.remove(key)),
-        Change::Rename(name) => {
-            // From there on, each member goes to the end in turn, so the order stays.
-            let keys: Vec<Key> = table
-                .iter()
-                .filter_map(|(key, _)| table.key(key).cloned())
-                .collect();
-            for old in keys.into_iter().skip_while(|old| old.get() != key) {
-                let item = table.remove(old.get())?;
-                let renamed = (old.get() == key)
-                    .then(|| Key::new(name).with_leaf_decor(old.leaf_decor().clone()));
-                table.entry_format(&renamed.unwrap_or(old)).or_insert(item);
-            }
-        }
-        Change::Prepend(words) => {
-            let array = table.get_mut(key)?.as_array_mut()?;
-            let first = array.get_mut(0).filter(|first| {
-                first
-                    .decor()
-                    .prefix()
-                    .is_none_or(|space| space.as_str() == Some(""))
-            });
-            first
-                .into_iter()
-                .for_each(|first| first.decor_mut().set_prefix(" "));
-            for (at, word) in words.iter().enumerate() {
-                array.insert_formatted(
-                    at,
-                    toml_edit::Value::from(word).decorated(if at == 0 { "" } else { " " }, ""),
-                );
-            }
-        }
-        Change::Shift(count) => {
-            let array = table.get_mut(key)?.as_array_mut()?;
-            (0..array.len().min(*count)).for_each(|_| drop(array.remove(0)));
-            let first = array.get_mut(0).filter(|first| {
-                first.decor().prefix().and_then(|space| space.as_str()) == Some(" ")
-            });
-            first
-                .into_iter()
-                .for_each(|first| first.decor_mut().set_prefix(""));
-        }
+        Change::Rename(name) => rename(table, key, name)?,
+        Change::Prepend(words) => prepend(table.get_mut(key)?.as_array_mut()?, words),
+        Change::Shift(count) => shift(table.get_mut(key)?.as_array_mut()?, *count),
     }
     Some(())
+}
+
+fn set(table: &mut dyn TableLike, key: &str, value: &Value) {
+    match table.get_mut(key).and_then(Item::as_value_mut) {
+        Some(old) => {
+            let comments = old.decor().clone();
+            *old = input(value);
+            *old.decor_mut() = comments;
+        }
+        None => drop(table.insert(key, Item::Value(input(value)))),
+    }
+}
+
+fn rename(table: &mut dyn TableLike, key: &str, name: &str) -> Option<()> {
+    // From there on, each member goes to the end in turn, so the order stays.
+    let keys: Vec<Key> = table
+        .iter()
+        .filter_map(|(key, _)| table.key(key).cloned())
+        .collect();
+    for old in keys.into_iter().skip_while(|old| old.get() != key) {
+        let item = table.remove(old.get())?;
+        let new = if old.get() == key {
+            Key::new(name).with_leaf_decor(old.leaf_decor().clone())
+        } else {
+            old
+        };
+        table.entry_format(&new).or_insert(item);
+    }
+    Some(())
+}
+
+fn prepend(array: &mut Array, words: &[String]) {
+    if let Some(first) = array.get_mut(0)
+        && first
+            .decor()
+            .prefix()
+            .is_none_or(|space| space.as_str() == Some(""))
+    {
+        first.decor_mut().set_prefix(" ");
+    }
+    for (at, word) in words.iter().enumerate() {
+        let space = if at == 0 { "" } else { " " };
+        array.insert_formatted(at, toml_edit::Value::from(word).decorated(space, ""));
+    }
+}
+
+fn shift(array: &mut Array, count: usize) {
+    for _ in 0..array.len().min(count) {
+        array.remove(0);
+    }
+    if let Some(first) = array.get_mut(0)
+        && first.decor().prefix().and_then(|space| space.as_str()) == Some(" ")
+    {
+        first.decor_mut().set_prefix("");
+    }
 }
 
 pub(super) fn text(root: &DocumentMut, original: &str) -> String {

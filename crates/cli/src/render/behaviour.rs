@@ -32,43 +32,47 @@ pub(crate) struct Attempt {
 impl Attempts {
     pub(crate) fn add(&mut self, row: &Row<'_>) {
         match row.kind {
-            Call::KIND => {
-                self.open.extend(
-                    row.name
-                        .clone()
-                        .or(row.method.clone())
-                        .map(|name| (row.seq, clip(&name).into())),
-                );
-                if self.open.len() > MAX_OPEN_CALLS {
-                    self.open.pop_first();
+            Call::KIND => self.open_call(row),
+            CallResult::KIND => {
+                if let Some(call) = row.call {
+                    self.open.remove(&call);
                 }
             }
-            CallResult::KIND => drop(row.call.map(|call| self.open.remove(&call))),
-            Observation::KIND => {
-                let Some(seen) = row
-                    .body
-                    .decode::<Observation>()
-                    .filter(|seen| seen.act != Act::Called)
-                else {
-                    return;
-                };
-                self.count += 1;
-                // Past the limit, secrets still have room.
-                if self.list.len() < MAX_ATTEMPTS * (1 + usize::from(seen.secret)) {
-                    let during = seen
-                        .calls
-                        .iter()
-                        .filter_map(|call| self.open.get(call).cloned())
-                        .collect();
-                    self.list.push(Attempt {
-                        seq: row.seq,
-                        server: row.server.clone(),
-                        seen,
-                        during,
-                    });
-                }
-            }
+            Observation::KIND => self.observe(row),
             _ => {}
+        }
+    }
+
+    fn open_call(&mut self, row: &Row<'_>) {
+        if let Some(name) = row.name.as_ref().or(row.method.as_ref()) {
+            self.open.insert(row.seq, clip(name).into());
+        }
+        if self.open.len() > MAX_OPEN_CALLS {
+            self.open.pop_first();
+        }
+    }
+
+    fn observe(&mut self, row: &Row<'_>) {
+        let Some(seen) = row.body.decode::<Observation>() else {
+            return;
+        };
+        if seen.act == Act::Called {
+            return;
+        }
+        self.count += 1;
+        // Past the limit, secrets still have room.
+        if self.list.len() < MAX_ATTEMPTS * (1 + usize::from(seen.secret)) {
+            let during = seen
+                .calls
+                .iter()
+                .filter_map(|call| self.open.get(call).cloned())
+                .collect();
+            self.list.push(Attempt {
+                seq: row.seq,
+                server: row.server.clone(),
+                seen,
+                during,
+            });
         }
     }
 }

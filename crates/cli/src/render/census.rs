@@ -1,8 +1,8 @@
 //! `drift` over several logs: which log ran which digest, and how much changed silently.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{cmp::Reverse, collections::BTreeMap, path::Path};
 
-use mcp_receipt_core::{Hash, Report, Status};
+use mcp_receipt_core::{Hash, Report, Status, drift::Server};
 use mcp_receipt_verify::{
     finding::is_unheard,
     words::{clip, count},
@@ -10,7 +10,7 @@ use mcp_receipt_verify::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::timeline::standing;
+use super::timeline::Standing;
 use crate::output;
 
 const MAX_LISTED_LOGS: usize = 20;
@@ -45,7 +45,7 @@ pub(super) struct Runs {
 pub(super) struct Run {
     file: String,
     calls: u64,
-    standing: &'static str,
+    standing: Standing,
 }
 
 impl Census {
@@ -64,48 +64,45 @@ impl Census {
             (_, false) => self.doubtful.push((file.clone(), "not trusted")),
             _ => {}
         }
-        let is_sought = |digest: &Hash| {
-            self.sought
-                .as_ref()
-                .is_none_or(|start| digest.to_string().starts_with(start))
-        };
-        for (name, server) in report
-            .servers
-            .servers()
-            .iter()
-            .filter(|(name, _)| is_wanted(name))
-        {
-            for (digest, code) in server.codes.iter().filter(|(digest, _)| is_sought(digest)) {
-                let runs = self
-                    .servers
-                    .entry(name.clone())
-                    .or_default()
-                    .digests
-                    .entry(*digest)
-                    .or_default();
-                let main = report.servers.manifest(digest).and_then(|manifest| {
-                    manifest
-                        .parts
-                        .iter()
-                        .find(|part| part.item() == manifest.main)
-                });
-                runs.release = runs.release.take().or(main
-                    .map(|part| part.version.clone())
-                    .filter(|version| !version.is_empty()));
-                runs.partial |= !code.partial.is_empty();
-                runs.logs.push(Run {
-                    file: file.clone(),
-                    calls: code.calls,
-                    standing: standing(server, code),
-                });
+        for (name, server) in report.servers.servers() {
+            if is_wanted(name) {
+                self.add_runs(&file, report, name, server);
             }
         }
-        for finding in report.drift.iter().filter(|finding| is_sought(&finding.to)) {
+        for finding in &report.drift {
+            if !self.is_sought(&finding.to) {
+                continue;
+            }
             let tally = self.servers.entry(finding.server.clone()).or_default();
             tally.changes += 1;
             tally.silent += u64::from(finding.silent && !is_unheard(finding));
             tally.unapproved += u64::from(!finding.approved);
         }
+    }
+
+    fn add_runs(&mut self, file: &str, report: &Report, name: &str, server: &Server) {
+        for (digest, code) in &server.codes {
+            if !self.is_sought(digest) {
+                continue;
+            }
+            let tally = self.servers.entry(name.to_owned()).or_default();
+            let runs = tally.digests.entry(*digest).or_default();
+            if runs.release.is_none() {
+                runs.release = main_version(report, digest);
+            }
+            runs.partial |= !code.partial.is_empty();
+            runs.logs.push(Run {
+                file: file.to_owned(),
+                calls: code.calls,
+                standing: Standing::of(server, code),
+            });
+        }
+    }
+
+    fn is_sought(&self, digest: &Hash) -> bool {
+        self.sought
+            .as_ref()
+            .is_none_or(|start| digest.to_string().starts_with(start))
     }
 
     /// Programs rely on these fields.
@@ -127,8 +124,11 @@ impl Census {
                 .iter()
                 .map(|(file, why)| format!("  {file} is {why}; see `mcp-receipt verify`")),
         );
-        let none_ran = self.sought.as_ref().filter(|_| self.servers.is_empty());
-        lines.extend(none_ran.map(|start| format!("None of what verified ran code {start}.")));
+        if let Some(start) = &self.sought
+            && self.servers.is_empty()
+        {
+            lines.push(format!("None of what verified ran code {start}."));
+        }
         let listed = if self.sought.is_some() {
             usize::MAX
         } else {
@@ -146,28 +146,7 @@ impl Census {
                 ),
             ]);
             for (digest, runs) in tally.rarest_first() {
-                let release = runs
-                    .release
-                    .as_ref()
-                    .map(|release| format!(" ({})", clip(release)))
-                    .unwrap_or_default();
-                let partial = if runs.partial { ", partial" } else { "" };
-                lines.push(format!(
-                    "  code {}{release}{partial}, in {}",
-                    digest.short(),
-                    count(runs.logs.len() as u64, "log")
-                ));
-                lines.extend(
-                    runs.logs
-                        .iter()
-                        .take(listed)
-                        .map(|run| format!("    {}", run.words())),
-                );
-                lines.extend(
-                    runs.logs
-                        .get(listed)
-                        .map(|_| "    ... (--digest or --json lists all)".to_owned()),
-                );
+                lines.extend(runs.lines(digest, listed));
             }
         }
         output::lines(&lines)
@@ -176,17 +155,14 @@ impl Census {
     /// The most troubled first.
     pub(super) fn servers(&self) -> Vec<(&String, &Tally)> {
         let mut servers: Vec<_> = self.servers.iter().collect();
-        servers
-            .sort_by_key(|(_, tally)| std::cmp::Reverse((tally.unapproved, tally.digests.len())));
+        servers.sort_by_key(|(_, tally)| Reverse((tally.unapproved, tally.digests.len())));
         servers
     }
 
     fn totals(&self) -> (u64, u64) {
-        self.servers
-            .values()
-            .fold((0, 0), |(changes, silent), tally| {
-                (changes + tally.changes, silent + tally.silent)
-            })
+        let changes = self.servers.values().map(|tally| tally.changes).sum();
+        let silent = self.servers.values().map(|tally| tally.silent).sum();
+        (changes, silent)
     }
 }
 
@@ -198,15 +174,51 @@ impl Tally {
     }
 }
 
+impl Runs {
+    /// A heading, and the first `listed` logs.
+    fn lines(&self, digest: &Hash, listed: usize) -> Vec<String> {
+        let release = self
+            .release
+            .as_ref()
+            .map(|release| format!(" ({})", clip(release)))
+            .unwrap_or_default();
+        let partial = if self.partial { ", partial" } else { "" };
+        let mut lines = vec![format!(
+            "  code {}{release}{partial}, in {}",
+            digest.short(),
+            count(self.logs.len() as u64, "log")
+        )];
+        for run in self.logs.iter().take(listed) {
+            lines.push(format!("    {}", run.words()));
+        }
+        if self.logs.len() > listed {
+            lines.push("    ... (--digest or --json lists all)".to_owned());
+        }
+        lines
+    }
+}
+
 impl Run {
     pub(super) fn words(&self) -> String {
         format!(
             "{}: {}, {}",
             self.file,
             count(self.calls, "call"),
-            self.standing
+            self.standing.word()
         )
     }
+}
+
+fn main_version(report: &Report, digest: &Hash) -> Option<String> {
+    let manifest = report.servers.manifest(digest)?;
+    let main = manifest
+        .parts
+        .iter()
+        .find(|part| part.item() == manifest.main)?;
+    if main.version.is_empty() {
+        return None;
+    }
+    Some(main.version.clone())
 }
 
 fn shares(changes: u64, silent: u64) -> String {

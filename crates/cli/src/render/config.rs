@@ -16,38 +16,26 @@ use crate::{
 const MAX_LINE_CHARS: usize = 400;
 
 pub(crate) fn outcomes(config: &Config) -> String {
-    let line = |Outcome {
-                    server,
-                    state,
-                    name,
-                    note,
-                }: &Outcome| {
-        let name = name
-            .as_ref()
-            .filter(|name| *name != server)
-            .map(|name| format!(" as {}", clip(name)));
-        let note = note.as_ref().map(|note| format!("; {note}"));
-        format!(
-            "  {}: {state}{}{}",
-            clip(server),
-            name.unwrap_or_default(),
-            note.unwrap_or_default()
-        )
-    };
-    let heading = format!(
-        "{}{}",
-        config.path.display(),
-        if config.outcomes.is_empty() {
-            ": no such servers"
-        } else {
-            ""
-        }
-    );
-    output::lines(&Vec::from_iter(
-        [heading]
-            .into_iter()
-            .chain(config.outcomes.iter().map(line)),
-    ))
+    let mut heading = config.path.display().to_string();
+    if config.outcomes.is_empty() {
+        heading += ": no such servers";
+    }
+    let mut lines = vec![heading];
+    lines.extend(config.outcomes.iter().map(outcome_line));
+    output::lines(&lines)
+}
+
+fn outcome_line(outcome: &Outcome) -> String {
+    let mut line = format!("  {}: {}", clip(&outcome.server), outcome.state);
+    if let Some(name) = &outcome.name
+        && *name != outcome.server
+    {
+        line += &format!(" as {}", clip(name));
+    }
+    if let Some(note) = &outcome.note {
+        line += &format!("; {note}");
+    }
+    line
 }
 
 pub(crate) fn difference(config: &Config) -> String {

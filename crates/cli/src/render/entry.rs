@@ -1,5 +1,7 @@
 //! One entry in words.
 
+use std::borrow::Cow;
+
 use mcp_receipt_core::{
     Checkpoint, Hash, Manifest, Value,
     body::{Enclosure, GrantRecord, Observation},
@@ -20,189 +22,246 @@ pub(crate) fn line(row: &Row<'_>) -> String {
         .as_deref()
         .map(|name| format!("{}: ", clip(name)))
         .unwrap_or_default();
-    let (seq, time, kind) = (row.seq, time::format(row.time), clip(row.kind));
+    let seq = row.seq;
+    let time = time::format(row.time);
+    let kind = clip(row.kind);
     visible(format!("{seq:>6}  {time}  {kind:<10}  {server}{}", detail(row)).trim_end())
         .into_owned()
 }
 
 /// It still holds untrusted text.
 pub(crate) fn detail(row: &Row<'_>) -> String {
-    let field = |key: &str| row.body.get(key);
-    let text = |key: &str| clip(field(key).and_then(Value::text).unwrap_or_default());
-    let number = |key: &str| field(key).and_then(Value::uint).unwrap_or_default();
-    let short = |key: &str| {
-        field(key)
-            .and_then(Value::hash)
-            .as_ref()
-            .map(Hash::short)
-            .unwrap_or_default()
-    };
-    let code = || short("server");
-    let when = |key: &str, words: String| {
-        if field(key).is_some() {
-            words
+    let body = Fields(row.body);
+    match row.kind {
+        "genesis" => format!("log {}", body.text("origin")),
+        "rotate" => format!("to the key {}", body.text("key")),
+        "checkpoint" => format!("covers {}", count(row.seq, "entry")),
+        "session" => session(body),
+        "observation" => observation(body),
+        "revocation" => format!("of grant {}{}", body.short("grant"), attribution(body)),
+        "tape" => "what the guest got from outside".to_owned(),
+        "spent" => spent(body),
+        "baseline" => format!("code {}", body.short("server")),
+        "update" => format!(
+            "the files or the endpoint changed: code {}",
+            body.short("server")
+        ),
+        "close" => body.text("reason").into_owned(),
+        "call" => call(row),
+        "refusal" => refusal(row),
+        "result" => result(row),
+        "notice" if row.method.is_none() => format!("a response to no open call{}", target(row)),
+        "notice" => target(row),
+        "surface" => surface(body),
+        "definition" => definition(body),
+        "approval" => approval(body),
+        "variance" => variance(body),
+        "cosignature" => cosignature(body),
+        "erasure" => erasure(body),
+        "recovery" => recovery(body),
+        _ => String::new(),
+    }
+}
+
+/// An entry's body, in which a field that is missing or of another type reads as empty.
+#[derive(Clone, Copy)]
+struct Fields<'a>(Value<'a>);
+
+impl<'a> Fields<'a> {
+    fn get(self, key: &str) -> Option<Value<'a>> {
+        self.0.get(key)
+    }
+
+    fn has(self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    fn text(self, key: &str) -> Cow<'a, str> {
+        clip(self.get(key).and_then(Value::text).unwrap_or_default())
+    }
+
+    fn number(self, key: &str) -> u64 {
+        self.get(key).and_then(Value::uint).unwrap_or_default()
+    }
+
+    fn short(self, key: &str) -> String {
+        let hash = self.get(key).and_then(Value::hash);
+        hash.as_ref().map(Hash::short).unwrap_or_default()
+    }
+
+    /// `lead` and the field's text, or nothing without that field.
+    fn clause(self, lead: &str, key: &str) -> String {
+        if self.has(key) {
+            format!("{lead}{}", self.text(key))
         } else {
             String::new()
         }
-    };
-    let target: Vec<_> = [&row.method, &row.name]
+    }
+}
+
+/// The method and the tool of a message, and who sent it.
+fn target(row: &Row<'_>) -> String {
+    let body = Fields(row.body);
+    let names: Vec<_> = [&row.method, &row.name]
         .into_iter()
         .flatten()
         .map(|part| clip(part))
         .collect();
-    let target = target.join(" ")
-        + &when("from", format!(" (from the {})", text("from")))
-        + &when("own", " (sent by the proxy)".to_owned())
-        + &when("principal", format!(" (for {})", text("principal")));
-    match row.kind {
-        "genesis" => format!("log {}", text("origin")),
-        "rotate" => format!("to the key {}", text("key")),
-        "checkpoint" => format!("covers {}", count(row.seq, "entry")),
-        "session" => {
-            let grant = field("grant")
-                .and_then(Value::decode::<GrantRecord>)
-                .and_then(|mut grant| grant.blocks.pop());
-            let grant = grant
-                .map(|block| format!(", under grant {}", block.id.short()))
-                .unwrap_or_default();
-            let barred = when("barred", format!(", not started: {}", text("barred")));
-            let marks =
-                ["partial", "asserted", "reencoded"].map(|mark| when(mark, format!(", {mark}")));
-            let sandbox = field("sandbox")
-                .and_then(Value::decode::<Enclosure>)
-                .map(|sandbox| {
-                    format!(
-                        ", {} by {}",
-                        if sandbox.enforced.is_empty() {
-                            "observed"
-                        } else {
-                            "confined"
-                        },
-                        clip(&sandbox.by)
-                    )
-                });
-            format!(
-                "code {}{}{}{grant}{barred}",
-                code(),
-                marks.concat(),
-                sandbox.unwrap_or_default()
-            )
-        }
-        "observation" => row
-            .body
-            .decode::<Observation>()
-            .map_or_else(String::new, |seen| {
-                behaviour::attempt(&seen) + &mcp_receipt_verify::finding::during(&seen.calls)
-            }),
-        "revocation" => format!(
-            "of grant {}{}{}",
-            short("grant"),
-            when("by", format!(", by {}", text("by"))),
-            when("reason", format!(": {}", text("reason")))
-        ),
-        "tape" => "what the guest got from outside".to_owned(),
-        "spent" => format!(
-            "{} under grant {}",
-            count(number("calls"), "call"),
-            short("grant")
-        ),
-        "baseline" => format!("code {}", code()),
-        "update" => format!("the files or the endpoint changed: code {}", code()),
-        "close" => text("reason").into_owned(),
-        "call" => {
-            target
-                + &when(
-                    "continues",
-                    format!(", continuing entry {}", number("continues")),
-                )
-        }
-        "refusal" => format!("{target} refused: {}", text("reason"))
-            .trim_start()
-            .to_owned(),
-        "result" => {
-            let took = row
-                .took
-                .map(|micros| format!(", {:.1} ms", micros as f64 / 1000.0))
-                .unwrap_or_default();
-            format!(
-                "{target} -> {} (entry {}{took})",
-                text("outcome"),
-                number("call")
-            )
-        }
-        "notice" if row.method.is_none() => format!("a response to no open call{target}"),
-        "notice" => target,
-        "surface" if field("list").is_none() => {
-            when("version", format!("reports version {}", text("version")))
-        }
-        "surface" => {
-            let items = field("items")
-                .and_then(Value::decode::<Vec<(String, Hash)>>)
-                .unwrap_or_default();
-            format!(
-                "{} gave {}",
-                text("list"),
-                count(items.len() as u64, "definition")
-            )
-        }
-        "definition" if field("json").is_some() => text("json").into_owned(),
-        "approval" => format!(
-            "through entry {}, by {}{}",
-            number("through"),
-            text("by"),
-            when("reason", format!(": {}", text("reason")))
-        ),
-        "variance" => {
-            let pointers = field("pointers")
-                .and_then(Value::decode::<Vec<String>>)
-                .unwrap_or_default();
-            format!(
-                "{} may have any value at {}{}{}",
-                text("item"),
-                clip(&finding::pointers(&pointers)),
-                when("by", format!(", by {}", text("by"))),
-                when("reason", format!(": {}", text("reason")))
-            )
-        }
-        "cosignature" => {
-            let note = field("note").and_then(Value::decode::<Checkpoint>);
-            format!(
-                "by {}, of {}",
-                text("witness"),
-                count(note.map_or(0, |note| note.size()), "entry")
-            )
-        }
-        "erasure" => {
-            let runs = field("entries")
-                .and_then(Value::decode::<Vec<(u64, u64)>>)
-                .unwrap_or_default();
-            let runs: Vec<String> = runs
-                .iter()
-                .take(20)
-                .map(|(first, last)| format!("{first}-{last}"))
-                .collect();
-            let reason = when("reason", format!(": {}", text("reason")));
-            format!(
-                "of the messages of entries {}, by {}{reason}",
-                clip(&runs.join(" ")),
-                text("by")
-            )
-        }
-        "recovery" => format!(
-            "{} moved to {}",
-            count(number("length"), "byte"),
-            text("file")
-        ),
-        "definition" => field("code")
-            .and_then(Value::decode::<Manifest>)
-            .map_or_else(String::new, |code| {
-                format!(
-                    "code {}: {}, {}",
-                    code.digest().short(),
-                    clip(&code.main),
-                    count(code.parts.len() as u64, "part")
-                )
-            }),
-        _ => String::new(),
+    let mut target = names.join(" ");
+    if body.has("from") {
+        target += &format!(" (from the {})", body.text("from"));
     }
+    if body.has("own") {
+        target += " (sent by the proxy)";
+    }
+    if body.has("principal") {
+        target += &format!(" (for {})", body.text("principal"));
+    }
+    target
+}
+
+fn attribution(body: Fields<'_>) -> String {
+    body.clause(", by ", "by") + &body.clause(": ", "reason")
+}
+
+fn session(body: Fields<'_>) -> String {
+    let mut text = format!("code {}", body.short("server"));
+    for mark in ["partial", "asserted", "reencoded"] {
+        if body.has(mark) {
+            text += &format!(", {mark}");
+        }
+    }
+    if let Some(sandbox) = body.get("sandbox").and_then(Value::decode::<Enclosure>) {
+        let verb = if sandbox.enforced.is_empty() {
+            "observed"
+        } else {
+            "confined"
+        };
+        text += &format!(", {verb} by {}", clip(&sandbox.by));
+    }
+    if let Some(grant) = body.get("grant").and_then(Value::decode::<GrantRecord>)
+        && let Some(block) = grant.blocks.last()
+    {
+        text += &format!(", under grant {}", block.id.short());
+    }
+    text + &body.clause(", not started: ", "barred")
+}
+
+fn observation(body: Fields<'_>) -> String {
+    match body.0.decode::<Observation>() {
+        Some(seen) => behaviour::attempt(&seen) + &finding::during(&seen.calls),
+        None => String::new(),
+    }
+}
+
+fn spent(body: Fields<'_>) -> String {
+    let calls = count(body.number("calls"), "call");
+    format!("{calls} under grant {}", body.short("grant"))
+}
+
+fn call(row: &Row<'_>) -> String {
+    let body = Fields(row.body);
+    let mut text = target(row);
+    if body.has("continues") {
+        text += &format!(", continuing entry {}", body.number("continues"));
+    }
+    text
+}
+
+fn refusal(row: &Row<'_>) -> String {
+    let reason = Fields(row.body).text("reason");
+    let text = format!("{} refused: {reason}", target(row));
+    text.trim_start().to_owned()
+}
+
+fn result(row: &Row<'_>) -> String {
+    let body = Fields(row.body);
+    let took = row
+        .took
+        .map(|micros| format!(", {:.1} ms", micros as f64 / 1000.0))
+        .unwrap_or_default();
+    format!(
+        "{} -> {} (entry {}{took})",
+        target(row),
+        body.text("outcome"),
+        body.number("call")
+    )
+}
+
+fn surface(body: Fields<'_>) -> String {
+    if !body.has("list") {
+        return body.clause("reports version ", "version");
+    }
+    let items: Vec<(String, Hash)> = body
+        .get("items")
+        .and_then(Value::decode)
+        .unwrap_or_default();
+    let definitions = count(items.len() as u64, "definition");
+    format!("{} gave {definitions}", body.text("list"))
+}
+
+fn definition(body: Fields<'_>) -> String {
+    if body.has("json") {
+        return body.text("json").into_owned();
+    }
+    let Some(code) = body.get("code").and_then(Value::decode::<Manifest>) else {
+        return String::new();
+    };
+    format!(
+        "code {}: {}, {}",
+        code.digest().short(),
+        clip(&code.main),
+        count(code.parts.len() as u64, "part")
+    )
+}
+
+fn approval(body: Fields<'_>) -> String {
+    format!(
+        "through entry {}, by {}{}",
+        body.number("through"),
+        body.text("by"),
+        body.clause(": ", "reason")
+    )
+}
+
+fn variance(body: Fields<'_>) -> String {
+    let pointers: Vec<String> = body
+        .get("pointers")
+        .and_then(Value::decode)
+        .unwrap_or_default();
+    format!(
+        "{} may have any value at {}{}",
+        body.text("item"),
+        clip(&finding::pointers(&pointers)),
+        attribution(body)
+    )
+}
+
+fn cosignature(body: Fields<'_>) -> String {
+    let note = body.get("note").and_then(Value::decode::<Checkpoint>);
+    let entries = count(note.map_or(0, |note| note.size()), "entry");
+    format!("by {}, of {entries}", body.text("witness"))
+}
+
+fn erasure(body: Fields<'_>) -> String {
+    let runs: Vec<(u64, u64)> = body
+        .get("entries")
+        .and_then(Value::decode)
+        .unwrap_or_default();
+    let runs: Vec<String> = runs
+        .iter()
+        .take(20)
+        .map(|(first, last)| format!("{first}-{last}"))
+        .collect();
+    format!(
+        "of the messages of entries {}, by {}{}",
+        clip(&runs.join(" ")),
+        body.text("by"),
+        body.clause(": ", "reason")
+    )
+}
+
+fn recovery(body: Fields<'_>) -> String {
+    let bytes = count(body.number("length"), "byte");
+    format!("{bytes} moved to {}", body.text("file"))
 }

@@ -1,6 +1,6 @@
 //! A grant in plain words.
 
-use std::path::Path;
+use std::{mem::discriminant, path::Path};
 
 use mcp_receipt_host::grant::{Policy, Term};
 use mcp_receipt_verify::{
@@ -34,42 +34,43 @@ pub(crate) fn text(file: &Path, status: &str, policy: &Policy) -> String {
             .filter_map(|term| describe(term, terms))
             .collect();
         lines.dedup();
-        lines.extend(
-            lines
-                .is_empty()
-                .then(|| "(by its arguments alone)".to_owned())
-                .filter(|_| at > 0),
-        );
+        if lines.is_empty() && at > 0 {
+            lines.push("(by its arguments alone)".to_owned());
+        }
         parts.push((if at == 0 { "Allows" } else { "Then only" }, lines));
     }
+    parts.push(("Arguments", bounds(policy)));
+    parts.push((
+        "Denies",
+        vec!["all else, apart from the protocol's housekeeping".to_owned()],
+    ));
+    if policy.expires().is_none() {
+        parts.push(("Expires", vec!["never".to_owned()]));
+    }
+    if !policy.sandboxed().is_empty() {
+        let caveat = "only a sandbox can enforce folders, hosts, programs and variables: use `wrap --confine` or `serve`";
+        parts.push(("Note", vec![caveat.to_owned()]));
+    }
+    output::lines(&[format!("{}: {status}", file.display())]) + &sections(&parts)
+}
+
+fn bounds(policy: &Policy) -> Vec<String> {
     let bound = |(tools, words): (&str, String)| match tools {
         "*" => format!("for every tool, {words}"),
         _ => format!("for `{tools}`, {words}"),
     };
     let mut bounds: Vec<String> = policy.describe_bounds().map(bound).collect();
-    bounds.extend((!bounds.is_empty()).then(|| "other arguments are free".to_owned()));
-    parts.push(("Arguments", bounds));
-    parts.push((
-        "Denies",
-        vec!["all else, apart from the protocol's housekeeping".to_owned()],
-    ));
-    parts.extend(
-        policy
-            .expires()
-            .is_none()
-            .then(|| ("Expires", vec!["never".to_owned()])),
-    );
-    let sandboxed = !policy.sandboxed().is_empty();
-    let caveat = "only a sandbox can enforce folders, hosts, programs and variables: use `wrap --confine` or `serve`";
-    parts.extend(sandboxed.then(|| ("Note", vec![caveat.to_owned()])));
-    output::lines(&[format!("{}: {status}", file.display())]) + &sections(&parts)
+    if !bounds.is_empty() {
+        bounds.push("other arguments are free".to_owned());
+    }
+    bounds
 }
 
 /// The line for `term` and for those of its block that are alternatives to it.
 fn describe(term: &Term, block: &[Term]) -> Option<String> {
     let alike = block
         .iter()
-        .filter(|other| std::mem::discriminant(*other) == std::mem::discriminant(term));
+        .filter(|other| discriminant(*other) == discriminant(term));
     let values = || {
         alike
             .clone()

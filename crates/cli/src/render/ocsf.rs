@@ -28,11 +28,8 @@ pub(crate) fn receipt(origin: &str, row: &Row<'_>) -> Option<Value> {
     };
     let server = row.server.as_deref().unwrap_or("unknown");
     let is_from_server = row.body.get("from").is_some();
-    let (source, destination) = if is_from_server {
-        (server, "host")
-    } else {
-        ("host", server)
-    };
+    let source = if is_from_server { server } else { "host" };
+    let destination = if is_from_server { "host" } else { server };
     let id = |seq: u64| format!("{origin}#{seq}");
     let mut event = event(origin, API_ACTIVITY, OTHER, row.seq, row.time, id(row.seq));
     event["metadata"]["correlation_uid"] = id(row.call.unwrap_or(row.seq)).into();
@@ -60,10 +57,8 @@ pub(crate) fn receipt(origin: &str, row: &Row<'_>) -> Option<Value> {
 }
 
 pub(crate) fn finding(origin: &str, drift: &Finding) -> Value {
-    let (id, title) = (
-        format!("{origin}#{}-drift", drift.seq),
-        finding::change(drift),
-    );
+    let id = format!("{origin}#{}-drift", drift.seq);
+    let title = finding::change(drift);
     let mut event = event(
         origin,
         DETECTION_FINDING,

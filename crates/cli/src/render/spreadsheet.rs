@@ -29,9 +29,9 @@ pub(crate) fn writer<W: io::Write>(sink: W, has_header: bool) -> io::Result<csv:
     let mut writer = csv::WriterBuilder::new()
         .terminator(csv::Terminator::CRLF)
         .from_writer(sink);
-    has_header
-        .then(|| writer.write_record(COLUMNS))
-        .transpose()?;
+    if has_header {
+        writer.write_record(COLUMNS)?;
+    }
     Ok(writer)
 }
 
@@ -62,7 +62,8 @@ pub(crate) fn cells(origin: &str, row: &Row<'_>) -> [String; COLUMNS.len()] {
 /// Puts `'` before whatever could start a formula: in the cell, or after a `;` or `,` at which a
 /// spreadsheet with other settings would split it.
 fn inert(text: &str) -> String {
-    let (mut cell, mut at_start) = (String::new(), true);
+    let mut cell = String::new();
+    let mut at_start = true;
     for c in visible(text).chars() {
         if at_start && "=+-@\u{ff1d}\u{ff0b}\u{ff0d}\u{ff20}".contains(c) {
             cell.push('\'');

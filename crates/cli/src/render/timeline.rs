@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, path::Path};
 
+use anstyle::Style;
 use mcp_receipt_core::{
     Form, Hash, Report, Verdict, VerifiedEntry,
     body::{Body, Definition},
@@ -14,6 +15,7 @@ use mcp_receipt_verify::{
     time,
     words::{clip, count, known_servers},
 };
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::diff;
@@ -38,16 +40,22 @@ struct History<'a> {
     findings: Vec<&'a Finding>,
 }
 
+/// On whose word a server's code runs.
+#[derive(Clone, Copy, Serialize)]
+#[serde(into = "&'static str")]
+pub(super) enum Standing {
+    Baseline,
+    Approved,
+    NotApproved,
+}
+
 impl View<'_> {
     pub(crate) fn text(&self, is_wanted: impl Fn(&str) -> bool) -> String {
         let mut text = report_text::headline(self.log, self.report);
-        text.extend(
-            self.report
-                .problem
-                .iter()
-                .map(|problem| format!("{}\n", visible(&problem.to_string()))),
-        );
-        if self.report.verdict() == mcp_receipt_core::Verdict::Untrusted {
+        if let Some(problem) = &self.report.problem {
+            text += &output::lines(&[problem.to_string()]);
+        }
+        if self.report.verdict() == Verdict::Untrusted {
             text += "No key that you trust signed it; give its owner's with --signer.\n";
         }
         text += &output::lines(&doubts::entries(self.report));
@@ -59,36 +67,19 @@ impl View<'_> {
                 known_servers(names)
             )]);
         }
-        histories
-            .iter()
-            .for_each(|history| self.write_history(history, &mut text));
+        for history in &histories {
+            self.write_history(history, &mut text);
+        }
         text
     }
 
     /// Programs rely on these fields.
     pub(crate) fn json(&self, is_wanted: impl Fn(&str) -> bool) -> Value {
-        let with_diffs = |finding: &&Finding| {
-            let mut fields = json!(finding);
-            for (at, change) in finding.definitions.iter().enumerate() {
-                fields["definitions"][at]["diff"] = json!(self.texts.diff(change));
-            }
-            fields
-        };
-        let server = |history: &History<'_>| {
-            let code = |(digest, code): &(&Hash, &Code)| {
-                json!({
-                    "digest": digest, "seq": code.seq, "time": code.time, "version": code.version,
-                    "calls": code.calls, "partial": code.partial, "asserted": code.asserted, "standing": standing(history.server, code),
-                })
-            };
-            json!({
-                "name": history.name,
-                "timeline": history.codes.iter().map(code).collect::<Value>(),
-                "drift": history.findings.iter().map(with_diffs).collect::<Value>(),
-                "notes": history.server.notes,
-            })
-        };
-        let servers: Value = self.histories(is_wanted).iter().map(server).collect();
+        let histories = self.histories(is_wanted);
+        let servers: Value = histories
+            .iter()
+            .map(|history| self.history_json(history))
+            .collect();
         json!({
             "file": self.log.to_string_lossy(),
             "status": self.report.status,
@@ -97,12 +88,41 @@ impl View<'_> {
         })
     }
 
+    fn history_json(&self, history: &History<'_>) -> Value {
+        let code = |(digest, code): &(&Hash, &Code)| {
+            json!({
+                        "digest": digest,
+                        "seq": code.seq,
+                        "time": code.time,
+                        "version": code.version,
+                        "calls": code.calls,
+                        "partial": code.partial,
+                        "asserted": code.asserted,
+                        "standing": Standing::of(history.server, code),
+            })
+        };
+        let with_diffs = |finding: &&Finding| self.finding_json(finding);
+        json!({
+            "name": history.name,
+            "timeline": history.codes.iter().map(code).collect::<Value>(),
+            "drift": history.findings.iter().map(with_diffs).collect::<Value>(),
+            "notes": history.server.notes,
+        })
+    }
+
+    fn finding_json(&self, finding: &Finding) -> Value {
+        let mut fields = json!(finding);
+        for (at, change) in finding.definitions.iter().enumerate() {
+            fields["definitions"][at]["diff"] = json!(self.texts.diff(change));
+        }
+        fields
+    }
+
     fn histories(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<History<'_>> {
         let mut findings: HashMap<&str, Vec<&Finding>> = HashMap::new();
-        self.report
-            .drift
-            .iter()
-            .for_each(|finding| findings.entry(&finding.server).or_default().push(finding));
+        for finding in &self.report.drift {
+            findings.entry(&finding.server).or_default().push(finding);
+        }
         let mut histories = Vec::new();
         for (name, server) in self
             .report
@@ -132,122 +152,139 @@ impl View<'_> {
     }
 
     fn write_history(&self, history: &History<'_>, text: &mut String) {
-        let History {
-            name,
-            server,
-            codes,
-            findings,
-        } = history;
-        let pending = findings.iter().filter(|finding| !finding.approved).count();
-        let summary = match (findings.len() as u64, pending) {
-            (0, _) => "no drift".to_owned(),
-            (changes, 0) => format!("{}, approved", count(changes, "change")),
-            (changes, _) => format!("{}, {pending} not approved", count(changes, "change")),
-        };
-        let mut line = |style: anstyle::Style, line: &str| {
-            *text += &format!("{style}{}{style:#}\n", visible(line))
-        };
-        let plain = anstyle::Style::new();
-        line(plain, "");
-        line(LABEL, &format!("{}: {summary}", clip(name)));
-        for (digest, code) in codes {
-            let version = code
-                .version
-                .as_ref()
-                .map(|version| format!(", reports {}", clip(version)))
-                .unwrap_or_default();
-            let (when, calls) = (time::format(code.time), count(code.calls, "call"));
-            line(
-                plain,
-                &format!(
-                    "  {when}  code {}, {}{version}, {calls}",
-                    digest.short(),
-                    standing(server, code)
-                ),
-            );
-            if code.asserted {
-                line(plain, &format!("{:24}asserted by the host", ""));
-            }
-            code.partial
-                .iter()
-                .for_each(|reason| line(plain, &format!("{:24}partial: {}", "", clip(reason))));
+        push_line(text, "");
+        let heading = format!("{}: {}", clip(history.name), history.summary());
+        push_styled(text, LABEL, &heading);
+        for (digest, code) in &history.codes {
+            write_code(history.server, digest, code, text);
         }
-        server.notes.iter().for_each(|note| {
-            line(
-                plain,
-                &format!("  {}  note: {}", time::format(note.time), clip(&note.text)),
-            )
-        });
-        if let Some(started) = server.circumstances() {
-            started.code.iter().for_each(|name| {
-                line(plain, &format!("  also covered, by --code: {}", clip(name)))
-            });
-            started
-                .exclude
-                .iter()
-                .for_each(|glob| line(plain, &format!("  left out, by --exclude: {}", clip(glob))));
-        }
-        for drift in findings {
-            let while_running = matches!(drift.class, Class::Code | Class::Endpoint)
-                && server
-                    .codes
-                    .get(&drift.to)
-                    .is_some_and(|code| code.while_running);
-            line(plain, "");
-            line(
-                if drift.approved { LABEL } else { DOUBTFUL },
-                &format!("  {}; {}", finding::change(drift), finding::approval(drift)),
-            );
-            line(
-                plain,
-                &format!(
-                    "    {}{}{}",
-                    time::format(drift.time),
-                    if while_running {
-                        ", under a running session"
-                    } else {
-                        ""
-                    },
-                    finding::calls_since(drift)
-                ),
-            );
-            line(plain, &format!("    {}", finding::versions(drift)));
-            drift
-                .parts
-                .iter()
-                .for_each(|part| line(plain, &format!("    {}", finding::part(part))));
-            finding::habits(drift)
-                .iter()
-                .for_each(|habit| line(plain, &format!("    {habit}")));
+        write_notes(history.server, text);
+        for drift in &history.findings {
+            write_finding(history.server, drift, text);
             for change in &drift.definitions {
-                line(plain, &format!("    {}", finding::definition(change)));
-                match self.texts.diff(change) {
-                    None => line(
-                        plain,
-                        "      (its text is not in this log: too long, or recorded in an earlier one)",
-                    ),
-                    Some(diff) => diff.iter().for_each(|row| {
-                        line(
-                            if row.starts_with('+') { ADDED } else { REMOVED },
-                            &format!("      {row}"),
-                        )
-                    }),
-                }
+                self.write_definition(change, text);
             }
         }
-        if pending > 0 && self.report.form == Form::Log && self.report.verdict() == Verdict::Drifted
-        {
-            let through = findings.iter().map(|finding| finding.through).max();
-            line(plain, "");
-            line(
-                plain,
-                &format!(
-                    "  To accept all of this: {}",
-                    approve_command(name, Some(self.log).filter(|_| !self.is_default), through)
-                ),
+        self.write_approve_command(history, text);
+    }
+
+    fn write_definition(&self, change: &DefinitionChange, text: &mut String) {
+        push_line(text, &format!("    {}", finding::definition(change)));
+        let Some(diff) = self.texts.diff(change) else {
+            push_line(
+                text,
+                "      (its text is not in this log: too long, or recorded in an earlier one)",
             );
+            return;
+        };
+        for row in diff {
+            let style = if row.starts_with('+') { ADDED } else { REMOVED };
+            push_styled(text, style, &format!("      {row}"));
         }
     }
+
+    fn write_approve_command(&self, history: &History<'_>, text: &mut String) {
+        let can_approve =
+            self.report.form == Form::Log && self.report.verdict() == Verdict::Drifted;
+        if history.pending() == 0 || !can_approve {
+            return;
+        }
+        let through = history.findings.iter().map(|drift| drift.through).max();
+        let log = if self.is_default {
+            None
+        } else {
+            Some(self.log)
+        };
+        let command = approve_command(history.name, log, through);
+        push_line(text, "");
+        push_line(text, &format!("  To accept all of this: {command}"));
+    }
+}
+
+impl History<'_> {
+    fn pending(&self) -> usize {
+        self.findings.iter().filter(|drift| !drift.approved).count()
+    }
+
+    fn summary(&self) -> String {
+        match (self.findings.len() as u64, self.pending()) {
+            (0, _) => "no drift".to_owned(),
+            (changes, 0) => format!("{}, approved", count(changes, "change")),
+            (changes, pending) => format!("{}, {pending} not approved", count(changes, "change")),
+        }
+    }
+}
+
+fn write_code(server: &Server, digest: &Hash, code: &Code, text: &mut String) {
+    let version = code
+        .version
+        .as_ref()
+        .map(|version| format!(", reports {}", clip(version)))
+        .unwrap_or_default();
+    let when = time::format(code.time);
+    let digest = digest.short();
+    let standing = Standing::of(server, code).word();
+    let calls = count(code.calls, "call");
+    push_line(
+        text,
+        &format!("  {when}  code {digest}, {standing}{version}, {calls}"),
+    );
+    if code.asserted {
+        push_line(text, &format!("{:24}asserted by the host", ""));
+    }
+    for reason in &code.partial {
+        push_line(text, &format!("{:24}partial: {}", "", clip(reason)));
+    }
+}
+
+/// The server's notes, and the flags that changed what its digest covers.
+fn write_notes(server: &Server, text: &mut String) {
+    for note in &server.notes {
+        let when = time::format(note.time);
+        push_line(text, &format!("  {when}  note: {}", clip(&note.text)));
+    }
+    let Some(started) = server.circumstances() else {
+        return;
+    };
+    for name in &started.code {
+        push_line(text, &format!("  also covered, by --code: {}", clip(name)));
+    }
+    for glob in &started.exclude {
+        push_line(text, &format!("  left out, by --exclude: {}", clip(glob)));
+    }
+}
+
+fn write_finding(server: &Server, drift: &Finding, text: &mut String) {
+    let style = if drift.approved { LABEL } else { DOUBTFUL };
+    let heading = format!("  {}; {}", finding::change(drift), finding::approval(drift));
+    push_line(text, "");
+    push_styled(text, style, &heading);
+
+    let while_running = matches!(drift.class, Class::Code | Class::Endpoint)
+        && server
+            .codes
+            .get(&drift.to)
+            .is_some_and(|code| code.while_running);
+    let mut when = time::format(drift.time);
+    if while_running {
+        when += ", under a running session";
+    }
+    push_line(text, &format!("    {when}{}", finding::calls_since(drift)));
+    push_line(text, &format!("    {}", finding::versions(drift)));
+    for part in &drift.parts {
+        push_line(text, &format!("    {}", finding::part(part)));
+    }
+    for habit in finding::habits(drift) {
+        push_line(text, &format!("    {habit}"));
+    }
+}
+
+fn push_line(text: &mut String, untrusted: &str) {
+    push_styled(text, Style::new(), untrusted);
+}
+
+fn push_styled(text: &mut String, style: Style, untrusted: &str) {
+    *text += &format!("{style}{}{style:#}\n", visible(untrusted));
 }
 
 impl Texts {
@@ -263,8 +300,8 @@ impl Texts {
     }
 
     pub(crate) fn add(&mut self, entry: &VerifiedEntry<'_>) {
-        let json = (entry.kind() == Definition::KIND).then(|| entry.body().get("json")?.text());
-        if let Some(json) = json.flatten()
+        if entry.kind() == Definition::KIND
+            && let Some(json) = entry.body().get("json").and_then(|json| json.text())
             && let Some(text) = self.0.get_mut(&Definition::digest_of_json(json.as_bytes()))
         {
             *text = Some(json.to_owned());
@@ -284,10 +321,28 @@ impl Texts {
     }
 }
 
-pub(super) fn standing(server: &Server, code: &Code) -> &'static str {
-    match (code.replaced, server.accepts(code)) {
-        (None, _) => "baseline",
-        (_, true) => "approved",
-        (_, false) => "not approved",
+impl Standing {
+    pub(super) fn of(server: &Server, code: &Code) -> Self {
+        if code.replaced.is_none() {
+            Self::Baseline
+        } else if server.accepts(code) {
+            Self::Approved
+        } else {
+            Self::NotApproved
+        }
+    }
+
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Baseline => "baseline",
+            Self::Approved => "approved",
+            Self::NotApproved => "not approved",
+        }
+    }
+}
+
+impl From<Standing> for &'static str {
+    fn from(standing: Standing) -> Self {
+        standing.word()
     }
 }

@@ -1,6 +1,9 @@
 //! The flags that stand for a grant's terms, in both directions.
 
-use std::path::{self, Path, PathBuf};
+use std::{
+    env,
+    path::{self, Path, PathBuf},
+};
 
 use clap::Args;
 use mcp_receipt_core::Hash;
@@ -87,21 +90,7 @@ impl Flags {
         ] {
             terms.extend(values.iter().cloned().map(term));
         }
-        for (folders, term) in [
-            (&self.read, Term::Read as fn(String) -> Term),
-            (&self.write, Term::Write),
-        ] {
-            for folder in folders {
-                terms.push(term(absolute(folder)?));
-            }
-        }
-        for program in &self.run {
-            terms.push(Term::Program(if program.contains('/') {
-                absolute(program.as_ref())?
-            } else {
-                program.clone()
-            }));
-        }
+        terms.extend(self.terms_with_paths()?);
         for (bounds, test) in [
             (&self.arg, Test::Is),
             (&self.arg_under, Test::Under),
@@ -111,13 +100,40 @@ impl Flags {
                 terms.push(Term::Argument(bound(text, test)?));
             }
         }
-        terms.extend(self.sampling.then_some(Term::Sampling));
-        terms.extend(self.elicitation.then_some(Term::Elicitation));
+        if self.sampling {
+            terms.push(Term::Sampling);
+        }
+        if self.elicitation {
+            terms.push(Term::Elicitation);
+        }
         terms.extend(self.digest.iter().copied().map(Term::Digest));
-        terms.extend(self.expires.map(Term::Expires));
-        terms.extend(self.calls.map(Term::Calls));
+        if let Some(end) = self.expires {
+            terms.push(Term::Expires(end));
+        }
+        if let Some(limit) = self.calls {
+            terms.push(Term::Calls(limit));
+        }
         terms.sort();
         terms.dedup();
+        Ok(terms)
+    }
+
+    /// The folders and programs, with their paths made absolute.
+    fn terms_with_paths(&self) -> Result<Vec<Term>, Failure> {
+        let mut terms = Vec::new();
+        for folder in &self.read {
+            terms.push(Term::Read(absolute(folder)?));
+        }
+        for folder in &self.write {
+            terms.push(Term::Write(absolute(folder)?));
+        }
+        for program in &self.run {
+            terms.push(Term::Program(if program.contains('/') {
+                absolute(program.as_ref())?
+            } else {
+                program.clone()
+            }));
+        }
         Ok(terms)
     }
 }
@@ -176,7 +192,7 @@ fn absolute(folder: &Path) -> Result<String, Failure> {
     let home = folder
         .strip_prefix("~")
         .ok()
-        .zip(std::env::home_dir())
+        .zip(env::home_dir())
         .map(|(rest, home)| home.join(rest));
     let absolute = path::absolute(home.as_deref().unwrap_or(folder))
         .map_err(|error| unusable(&error.to_string()))?;

@@ -12,7 +12,8 @@ use mcp_receipt_host::{
 };
 use mcp_receipt_text::{saved, shell_word, visible};
 use mcp_receipt_verify::{time, words::clip};
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::{Attribution, home_and_log};
 use crate::{
@@ -104,46 +105,64 @@ What the flags don't mention stays as it is.")]
 
 pub(crate) fn run(Arguments { action, json }: &Arguments) -> Result<u8, Failure> {
     match action {
-        Action::Issue { out, flags } => {
-            let terms = flags.terms(&[])?;
-            if terms.iter().all(|term| term.grants().is_none()) {
-                warn(&"this grant allows nothing; name tools with --tool");
-            }
-            save(&Home::from_env()?.issue(&terms)?, &terms, out, *json)?;
-        }
+        Action::Issue { out, flags } => issue(flags, out, *json)?,
         Action::Narrow {
             grant,
             out,
             without,
             flags,
-        } => {
-            let (parent, terms) = (load(grant)?, flags.terms(without)?);
-            if terms.is_empty() {
-                return Err(Failure::Usage(
-                    "say how to narrow it, as with --tool or --expires".to_owned(),
-                ));
-            }
-            warn_of_widening(parent.policy(), &terms);
-            save(&parent.narrow(&terms)?, &terms, out, *json)?;
-        }
+        } => narrow(grant, flags, without, out, *json)?,
         Action::Inspect { grant } => return inspect(grant, *json),
         Action::Revoke {
             grant,
             log,
             attribution,
-        } => {
-            let id = match grant.to_string_lossy().parse::<Hash>() {
-                Ok(id) if !grant.exists() => id,
-                _ => load(grant)?.policy().id(),
-            };
-            let (home, log) = home_and_log(log.as_deref())?;
-            home.revoke(id, &log, &attribution.by(), attribution.reason.as_deref())?;
-            let text = format!("Revoked the grant {id}, and all that was narrowed from it.\n");
-            output::print_either(*json, &json!({"revoked": id}), &text)?;
-        }
+        } => revoke(grant, log.as_deref(), attribution, *json)?,
         Action::Suggest { name, log } => suggest(name, log.as_deref(), *json)?,
     }
     Ok(0)
+}
+
+fn issue(flags: &Flags, out: &Path, as_json: bool) -> Result<(), Failure> {
+    let terms = flags.terms(&[])?;
+    if terms.iter().all(|term| term.grants().is_none()) {
+        warn(&"this grant allows nothing; name tools with --tool");
+    }
+    save(&Home::from_env()?.issue(&terms)?, &terms, out, as_json)
+}
+
+fn narrow(
+    grant: &Path,
+    flags: &Flags,
+    without: &[Kind],
+    out: &Path,
+    as_json: bool,
+) -> Result<(), Failure> {
+    let parent = load(grant)?;
+    let terms = flags.terms(without)?;
+    if terms.is_empty() {
+        return Err(Failure::Usage(
+            "say how to narrow it, as with --tool or --expires".to_owned(),
+        ));
+    }
+    warn_of_widening(parent.policy(), &terms);
+    save(&parent.narrow(&terms)?, &terms, out, as_json)
+}
+
+fn revoke(
+    grant: &Path,
+    log: Option<&Path>,
+    attribution: &Attribution,
+    as_json: bool,
+) -> Result<(), Failure> {
+    let id = match grant.to_string_lossy().parse::<Hash>() {
+        Ok(id) if !grant.exists() => id,
+        _ => load(grant)?.policy().id(),
+    };
+    let (home, log) = home_and_log(log)?;
+    home.revoke(id, &log, &attribution.by(), attribution.reason.as_deref())?;
+    let text = format!("Revoked the grant {id}, and all that was narrowed from it.\n");
+    output::print_either(as_json, &json!({"revoked": id}), &text)
 }
 
 pub(super) fn load(path: &Path) -> Result<Grant, Failure> {
@@ -153,22 +172,15 @@ pub(super) fn load(path: &Path) -> Result<Grant, Failure> {
 
 /// `terms` are the ones that were just added.
 fn save(grant: &Grant, terms: &[Term], out: &Path, as_json: bool) -> Result<(), Failure> {
-    terms
-        .iter()
-        .try_for_each(|term| check_effect(grant.policy(), term))?;
-    let replaced = Some(out)
-        .filter(|out| out.is_file())
-        .and_then(|out| load(out).ok());
+    for term in terms {
+        check_effect(grant.policy(), term)?;
+    }
+    let replaced = if out.is_file() { load(out).ok() } else { None };
     save_grant(grant, out)?;
-    let holds = |old: &Grant| {
-        let revoked = Home::from_env().and_then(|home| home.revoked(old.policy()));
-        !matches!(revoked, Ok(Some(_)))
-            && old
-                .policy()
-                .expires()
-                .is_none_or(|end| end > mcp_receipt_verify::time::now())
-    };
-    if let Some(old) = replaced.filter(holds).map(|old| old.policy().id()) {
+    if let Some(replaced) = replaced
+        && still_holds(replaced.policy())
+    {
+        let old = replaced.policy().id();
         warn(&format!(
             "the grant that was in {} still holds for its copies and running sessions; \
              `mcp-receipt grant revoke {old}` ends it, and all that was narrowed from it",
@@ -181,6 +193,15 @@ fn save(grant: &Grant, terms: &[Term], out: &Path, as_json: bool) -> Result<(), 
         grant.policy(),
     );
     output::print_either(as_json, &render::grant::json(out, grant.policy()), &text)
+}
+
+fn still_holds(policy: &Policy) -> bool {
+    let revoked = Home::from_env().and_then(|home| home.revoked(policy));
+    !matches!(revoked, Ok(Some(_))) && !has_expired(policy)
+}
+
+fn has_expired(policy: &Policy) -> bool {
+    policy.expires().is_some_and(|end| end <= time::now())
 }
 
 /// Catches terms that do nothing, or not what they seem to.
@@ -223,14 +244,24 @@ fn warn_of_widening(parent: &Policy, terms: &[Term]) {
     }
 }
 
+/// What `inspect` finds. Programs rely on these words.
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Valid,
+    Unusable,
+    Revoked,
+    Expired,
+    Foreign,
+}
+
 fn inspect(path: &Path, as_json: bool) -> Result<u8, Failure> {
     let home = Home::from_env()?;
     let grant: Grant = match saved::grant(path)?.parse() {
         Ok(grant) => grant,
         Err(error) => {
             let problem = error.to_string();
-            let fields =
-                json!({"file": path.to_string_lossy(), "status": "unusable", "problem": problem});
+            let fields = json!({"file": path.to_string_lossy(), "status": Status::Unusable, "problem": problem});
             let text = output::lines(&[format!("{}: {problem}", path.display())]);
             return output::print_either(as_json, &fields, &text).map(|()| UNUSABLE);
         }
@@ -238,16 +269,16 @@ fn inspect(path: &Path, as_json: bool) -> Result<u8, Failure> {
     let policy = grant.policy();
     let (status, problem) = match home.check_issuer(&grant) {
         _ if home.revoked(policy)?.is_some() => {
-            ("revoked", Some("the grant was revoked".to_owned()))
+            (Status::Revoked, Some("the grant was revoked".to_owned()))
         }
-        _ if policy.expires().is_some_and(|end| end <= time::now()) => {
-            ("expired", Some("the grant has expired".to_owned()))
-        }
-        Err(Error::Request(why)) => ("foreign", Some(why)),
-        other => other.map(|()| ("valid", None))?,
+        _ if has_expired(policy) => (Status::Expired, Some("the grant has expired".to_owned())),
+        Err(Error::Request(why)) => (Status::Foreign, Some(why)),
+        Err(error) => return Err(error.into()),
+        Ok(()) => (Status::Valid, None),
     };
     let mut fields = render::grant::json(path, policy);
-    (fields["status"], fields["problem"]) = (json!(status), json!(problem));
+    fields["status"] = json!(status);
+    fields["problem"] = json!(problem);
     let text = render::grant::text(path, problem.as_deref().unwrap_or("valid"), policy);
     output::print_either(as_json, &fields, &text)?;
     Ok(if problem.is_some() { UNUSABLE } else { 0 })
@@ -264,11 +295,7 @@ fn suggest(name: &str, log: Option<&Path>, as_json: bool) -> Result<(), Failure>
 }
 
 /// The `command` that covers what `log` saw, and its `arguments`.
-pub(super) fn suggestion(
-    home: &Home,
-    log: &Path,
-    name: &str,
-) -> Result<serde_json::Value, Failure> {
+pub(super) fn suggestion(home: &Home, log: &Path, name: &str) -> Result<Value, Failure> {
     let terms = home.suggest(log, name)?;
     let mut arguments = ["grant", "issue"].map(str::to_owned).to_vec();
     for words in terms.iter().map(flags::words) {
@@ -286,17 +313,16 @@ pub(super) fn suggestion(
     if terms.contains(&Term::Resource("*".to_owned())) {
         warn(&"the log doesn't say which resources were read; put their URIs in place of '*'");
     }
-    let stem = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    arguments.extend([
-        "--out".to_owned(),
-        format!(
-            "{}.grant",
-            Some(stem.trim_matches('-'))
-                .filter(|stem| !stem.is_empty())
-                .unwrap_or("server")
-        ),
-    ]);
+    arguments.extend(["--out".to_owned(), file_name_for(name)]);
     let words: Vec<_> = arguments.iter().map(|word| shell_word(word)).collect();
     let command = format!("mcp-receipt {}", words.join(" "));
     Ok(json!({"command": command, "arguments": arguments}))
+}
+
+fn file_name_for(server: &str) -> String {
+    let stem = server.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    match stem.trim_matches('-') {
+        "" => "server.grant".to_owned(),
+        stem => format!("{stem}.grant"),
+    }
 }

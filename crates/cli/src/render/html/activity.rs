@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    ops::RangeInclusive,
     sync::Arc,
 };
 
@@ -19,7 +20,7 @@ const MAX_TOOLS: usize = 100;
 
 pub(crate) struct Activity {
     period: Period,
-    seqs: (u64, u64),
+    seqs: RangeInclusive<u64>,
     /// The times at the ends of every timeline.
     pub(super) span: (u64, u64),
     pub(super) servers: BTreeMap<Option<Arc<str>>, Server>,
@@ -57,17 +58,17 @@ pub(super) struct Receipt {
 
 impl Activity {
     pub(crate) fn new(report: &Report) -> Self {
-        let ((first, last), period) = (report.times.unwrap_or_default(), report.period);
+        let (first, last) = report.times.unwrap_or_default();
+        let period = report.period;
         let span = (
             period.since.unwrap_or(0).clamp(first, last),
             period.until.unwrap_or(last).clamp(first, last),
         );
         Self {
             period,
-            seqs: if let Form::Range { first, last, .. } = report.form {
-                (first, last)
-            } else {
-                (0, u64::MAX)
+            seqs: match report.form {
+                Form::Range { first, last, .. } => first..=last,
+                _ => 0..=u64::MAX,
             },
             span,
             servers: BTreeMap::new(),
@@ -87,56 +88,60 @@ impl Activity {
 
     pub(crate) fn add(&mut self, row: &Row<'_>) {
         let called = row.time - row.took.unwrap_or(0);
-        let is_asked = self.period.contains(called)
-            && (self.seqs.0..=self.seqs.1).contains(&row.call.unwrap_or(row.seq));
-        if is_asked {
-            self.attempts.add(row);
+        if !self.period.contains(called) || !self.seqs.contains(&row.call.unwrap_or(row.seq)) {
+            return;
         }
-        let tally = match (row.kind, row.outcome) {
-            _ if !is_asked => return,
+        self.attempts.add(row);
+        let mut tally = Tally::default();
+        match (row.kind, row.outcome) {
             ("call", _) => {
-                self.call_count += 1;
-                keep(&mut self.calls, MAX_CALLS, Receipt::of(row));
-                Tally {
-                    calls: 1,
-                    ..Tally::default()
-                }
+                self.add_call(row);
+                tally.calls = 1;
             }
             ("refusal", _) => {
-                self.refusal_count += 1;
-                let reason = row
-                    .body
-                    .get("reason")
-                    .and_then(Value::text)
-                    .map(|reason| reason.chars().take(400).collect());
-                keep(
-                    &mut self.refusals,
-                    MAX_REFUSALS,
-                    Receipt {
-                        outcome: reason,
-                        ..Receipt::of(row)
-                    },
-                );
-                Tally {
-                    refused: 1,
-                    ..Tally::default()
-                }
+                self.add_refusal(row);
+                tally.refused = 1;
             }
             ("result", Some(outcome)) => {
-                if let Ok(at) = self
-                    .calls
-                    .binary_search_by_key(&row.call, |call| Some(call.seq))
-                {
-                    (self.calls[at].outcome, self.calls[at].took) =
-                        (Some(clip(outcome).into()), row.took);
-                }
-                Tally {
-                    failed: u64::from(!matches!(outcome, "ok" | "pending")),
-                    ..Tally::default()
-                }
+                self.add_result(row, outcome);
+                tally.failed = u64::from(!matches!(outcome, "ok" | "pending"));
             }
             _ => return,
+        }
+        self.add_to_totals(row, called, tally);
+    }
+
+    fn add_call(&mut self, row: &Row<'_>) {
+        self.call_count += 1;
+        keep(&mut self.calls, MAX_CALLS, Receipt::of(row));
+    }
+
+    fn add_refusal(&mut self, row: &Row<'_>) {
+        self.refusal_count += 1;
+        let reason = row
+            .body
+            .get("reason")
+            .and_then(Value::text)
+            .map(|reason| reason.chars().take(400).collect());
+        let receipt = Receipt {
+            outcome: reason,
+            ..Receipt::of(row)
         };
+        keep(&mut self.refusals, MAX_REFUSALS, receipt);
+    }
+
+    fn add_result(&mut self, row: &Row<'_>, outcome: &str) {
+        if let Ok(at) = self
+            .calls
+            .binary_search_by_key(&row.call, |call| Some(call.seq))
+        {
+            self.calls[at].outcome = Some(clip(outcome).into());
+            self.calls[at].took = row.took;
+        }
+    }
+
+    /// Adds `tally` to the server's timeline at the time `called`, and to its tool.
+    fn add_to_totals(&mut self, row: &Row<'_>, called: u64, tally: Tally) {
         let bucket = ((self.place(called) * BUCKETS as f64) as usize).min(BUCKETS - 1);
         let server = self.servers.entry(row.server.clone());
         let server = server.or_insert_with(|| Server {
@@ -145,9 +150,10 @@ impl Activity {
         });
         let tool = row.name.clone().or(row.method.clone());
         let has_room = server.tools.len() < MAX_TOOLS || server.tools.contains_key(&tool);
+        let tool = if has_room { tool } else { None };
         for total in [
             &mut server.buckets[bucket],
-            server.tools.entry(tool.filter(|_| has_room)).or_default(),
+            server.tools.entry(tool).or_default(),
         ] {
             total.calls += tally.calls;
             total.failed += tally.failed;

@@ -1,12 +1,13 @@
 //! The page on many logs: each one's verdict, and who ran which code.
 
-use std::path::Path;
+use std::{cmp::Reverse, path::Path};
 
 use maud::{Markup, html};
 use mcp_receipt_core::{Report, Verdict};
+use mcp_receipt_host::Error;
 use mcp_receipt_text::visible;
 use mcp_receipt_verify::{
-    finding, report_text,
+    finding, report_text, time,
     words::{clip, count},
 };
 
@@ -35,21 +36,18 @@ struct Line {
 }
 
 impl Fleet {
-    pub(crate) fn add(&mut self, log: &Path, report: Result<&Report, String>) {
-        let file = log.to_string_lossy().into_owned();
-        let report = match report {
-            Ok(report) => report,
-            Err(why) => {
-                return self.logs.push(Line {
-                    file,
-                    verdict: None,
-                    words: "can't be read".to_owned(),
-                    calls: 0,
-                    ends: None,
-                    details: vec![why],
-                });
-            }
-        };
+    pub(crate) fn add_unreadable(&mut self, log: &Path, error: &Error) {
+        self.logs.push(Line {
+            file: log.to_string_lossy().into_owned(),
+            verdict: None,
+            words: "can't be read".to_owned(),
+            calls: 0,
+            ends: None,
+            details: vec![error.to_string()],
+        });
+    }
+
+    pub(crate) fn add(&mut self, log: &Path, report: &Report) {
         self.census.add(log, report, |_| true);
         let pending = report
             .drift
@@ -59,7 +57,7 @@ impl Fleet {
         let pending =
             pending.map(|drift| format!("{}: {}", finding::change(drift), finding::gist(drift)));
         self.logs.push(Line {
-            file,
+            file: log.to_string_lossy().into_owned(),
             verdict: Some(report.verdict()),
             words: report_text::verdict(report),
             calls: report.served.iter().map(|served| served.calls).sum(),
@@ -75,7 +73,7 @@ impl Fleet {
 
     pub(crate) fn page(mut self, place: &Path) -> String {
         self.logs
-            .sort_by_key(|line| (line.verdict.is_some(), std::cmp::Reverse(line.verdict)));
+            .sort_by_key(|line| (line.verdict.is_some(), Reverse(line.verdict)));
         let troubled = self
             .logs
             .iter()
@@ -98,7 +96,7 @@ impl Fleet {
                 tbody { @for line in self.logs.iter().take(MAX_LOGS) { tr {
                     td { (visible(&line.file)) }
                     td { span .tag.(super::tone(line.verdict)) { (line.words) } @for detail in &line.details { div { (visible(detail)) } } }
-                    td .time { (line.ends.map(mcp_receipt_verify::time::format).unwrap_or_default()) }
+                    td .time { (line.ends.map(time::format).unwrap_or_default()) }
                     td .number { (grouped(line.calls)) }
                 } } }
             } }

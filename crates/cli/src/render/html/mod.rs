@@ -40,32 +40,18 @@ pub(crate) fn page(
     texts: &Texts,
 ) -> io::Result<String> {
     let file = log.file_name().unwrap_or_default().to_string_lossy();
-    let pending = report
-        .drift
-        .iter()
-        .filter(|finding| !finding.approved)
-        .count() as u64;
     let is_shown = report.entries > 0
         && report
             .problem
             .as_ref()
             .is_none_or(|problem| problem.seq > 0);
     let page = html! {
-    header .(tone(Some(report.verdict()))) {
+        header .(tone(Some(report.verdict()))) {
             p .kicker { "mcp-receipt report on " code { (visible(&file)) } }
             h1 { (report_text::verdict(report)) }
             @if report.period.is_bounded() { p { "Calls and drift " (served::period(report.period)) "." } }
         }
-        @if is_shown {
-            nav .figures {
-                a href="#calls" { b { (grouped(activity.call_count)) } "calls" }
-                a href="#refusals" { b { (grouped(activity.refusal_count)) } "refused" }
-                @if report.form.shows_drift() {
-                    a href="#servers" { b { (report.drift.len()) } "changes" }
-                    a href="#servers" .doubtful[pending > 0] { b { (pending) } "not approved" }
-                }
-            }
-        }
+        @if is_shown { (figures(report, activity)) }
         dl .facts {
             @for (label, lines) in facts.iter().filter(|(_, lines)| !lines.is_empty()) {
                 dt { (label) }
@@ -80,11 +66,25 @@ pub(crate) fn page(
             (refusals(report, activity))
             (calls(activity)?)
         }
-            };
+    };
     Ok(document(
         &format!("{}: {}", visible(&file), report_text::verdict(report)),
         page,
     ))
+}
+
+fn figures(report: &Report, activity: &Activity) -> Markup {
+    let pending = report.drift.iter().filter(|drift| !drift.approved).count();
+    html! {
+        nav .figures {
+            a href="#calls" { b { (grouped(activity.call_count)) } "calls" }
+            a href="#refusals" { b { (grouped(activity.refusal_count)) } "refused" }
+            @if report.form.shows_drift() {
+                a href="#servers" { b { (report.drift.len()) } "changes" }
+                a href="#servers" .doubtful[pending > 0] { b { (pending) } "not approved" }
+            }
+        }
+    }
 }
 
 fn document(title: &str, body: Markup) -> String {
@@ -193,26 +193,28 @@ fn attempts(activity: &Activity) -> Markup {
     } }
 }
 
+/// One row of the table that `calls.js` fills.
+fn call_row(call: &Receipt) -> serde_json::Value {
+    let [server, method, name] = call.names.each_ref().map(|name| visible(name));
+    let outcome = visible(call.outcome.as_deref().unwrap_or("no result"));
+    let took = call
+        .took
+        .map(|micros| format!("{:.1} ms", micros as f64 / 1000.0));
+    let code = call.digest.as_ref().map(Hash::short);
+    json!([
+        call.seq,
+        time::format(call.time),
+        server,
+        method,
+        name,
+        outcome,
+        took,
+        code
+    ])
+}
+
 fn calls(activity: &Activity) -> io::Result<Markup> {
-    let row = |call: &Receipt| {
-        let [server, method, name] = call.names.each_ref().map(|name| visible(name));
-        let outcome = visible(call.outcome.as_deref().unwrap_or("no result"));
-        let took = call
-            .took
-            .map(|micros| format!("{:.1} ms", micros as f64 / 1000.0));
-        let code = call.digest.as_ref().map(Hash::short);
-        json!([
-            call.seq,
-            time::format(call.time),
-            server,
-            method,
-            name,
-            outcome,
-            took,
-            code
-        ])
-    };
-    let rows = serde_json::to_string(&Vec::from_iter(activity.calls.iter().rev().map(row)))?;
+    let rows = serde_json::to_string(&Vec::from_iter(activity.calls.iter().rev().map(call_row)))?;
     Ok(html! {
         h2 #calls { "Calls" }
         @if activity.call_count > activity.calls.len() as u64 {

@@ -23,7 +23,11 @@ const MAX_FINDINGS: usize = 30;
 const MAX_LINES: usize = 60;
 const MAX_LINE_CHARS: usize = 4000;
 
-pub(super) fn all(report: &Report, activity: &Activity, texts: &Texts) -> Markup {
+/// Each server's name and its findings, the gravest first.
+fn cards<'a>(
+    report: &'a Report,
+    activity: &'a Activity,
+) -> Vec<(Option<&'a str>, Vec<&'a Finding>)> {
     let active = activity.servers.keys().map(Option::as_deref);
     let names: BTreeSet<Option<&str>> = active
         .chain(report.drift.iter().map(|drift| Some(&*drift.server)))
@@ -45,6 +49,11 @@ pub(super) fn all(report: &Report, activity: &Activity, texts: &Texts) -> Markup
             findings.first().map(|drift| drift.gravity()),
         )
     });
+    cards
+}
+
+pub(super) fn all(report: &Report, activity: &Activity, texts: &Texts) -> Markup {
+    let cards = cards(report, activity);
     html! {
         @if cards.is_empty() { p .quiet { "No server was called." } }
         @for (name, findings) in cards.iter().take(MAX_SERVERS) {

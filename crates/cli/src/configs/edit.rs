@@ -1,0 +1,60 @@
+//! A change to a config, whatever its syntax.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A change to the member at a path of keys. Where that is not there, only `Set` does anything.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Edit {
+    pub(super) path: Vec<String>,
+    pub(super) change: Change,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Change {
+    Set(Value),
+    Remove,
+    Rename(String),
+    Prepend(Vec<String>),
+    /// Takes so many items off an array's front.
+    Shift(usize),
+}
+
+impl Edit {
+    pub(super) fn new(path: &[&str], change: Change) -> Self {
+        Self {
+            path: path.iter().map(|key| (*key).to_owned()).collect(),
+            change,
+        }
+    }
+}
+
+/// Edits, with those that take them back.
+#[derive(Default)]
+pub(super) struct Reversible {
+    pub(super) edits: Vec<Edit>,
+    /// The last edit is taken back first.
+    pub(super) undo: Vec<Edit>,
+}
+
+impl Reversible {
+    pub(super) fn rename(&mut self, parents: &[&str], old: &str, new: &str) {
+        let rename = |from: &str, to: &str| {
+            Edit::new(&[parents, &[from]].concat(), Change::Rename(to.to_owned()))
+        };
+        self.edits.push(rename(old, new));
+        self.undo.insert(0, rename(new, old));
+    }
+
+    /// Gives the member `key` of `entry` a new value, or with none removes it.
+    pub(super) fn replace(&mut self, entry: &Value, key: &str, new: Option<Value>) {
+        let set =
+            |value: Option<Value>| Edit::new(&[key], value.map_or(Change::Remove, Change::Set));
+        let old = entry.get(key).cloned();
+        if old != new {
+            self.edits.push(set(new));
+            self.undo.insert(0, set(old));
+        }
+    }
+}
