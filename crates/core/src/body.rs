@@ -24,7 +24,7 @@ kinds! {
     Session = "session", Close = "close", Definition = "definition", Surface = "surface",
     Update = "update", Approval = "approval", Baseline = "baseline", Recovery = "recovery",
     Revocation = "revocation", Spent = "spent", Cosignature = "cosignature", Erasure = "erasure", Mark = "mark",
-    Observation = "observation", Tape = "tape", Variance = "variance", OpenEnded = "surface",
+    Observation = "observation", Tape = "tape", Variance = "variance", OpenEnded = "surface", Shown = "shown",
 }
 
 pub(crate) const GENESIS: &str = "genesis";
@@ -323,7 +323,7 @@ impl Definition {
 
     /// The digest by which a [`Surface`] names a definition.
     pub fn digest_of_json(json: &[u8]) -> Hash {
-        Hash::of_parts(&[b"mcp-receipt/v1 definition\0", json])
+        meaning::digest_of_text(json)
     }
 }
 
@@ -462,6 +462,20 @@ pub struct Baseline {
     /// Accepted [items](Observation::item) of behaviour, if the server had been observed at work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub behaviour: Option<Vec<String>>,
+}
+
+/// What one kind of client was last shown of a list, in the log that this one succeeds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Shown {
+    /// The server's.
+    pub(crate) name: String,
+    pub(crate) list: String,
+    pub(crate) client: Hash,
+    pub(crate) items: Vec<(String, Hash)>,
+    /// One of its listings had ended.
+    pub(crate) whole: bool,
+    /// An empty cursor ends no listing of this method.
+    pub(crate) goes_on: bool,
 }
 
 /// Bytes that were moved out of the log's way.

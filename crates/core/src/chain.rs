@@ -1,9 +1,11 @@
 //! The rules that tie each entry to those before it.
 
+use std::io::{self, Read};
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checkpoint, Fault, Hash, Landmark, Value, VerifierKey,
+    Checkpoint, Fault, Hash, Problem, Value, VerifierKey,
     body::{CHECKPOINT, GENESIS, ROTATE},
     context::Context,
     entry::{Entry, rotation_message},
@@ -32,9 +34,32 @@ impl<'a> Scanned<'a> {
 
     /// As [`parse`](Self::parse), with nothing after the entry.
     pub(crate) fn whole(bytes: &'a [u8]) -> Result<Self, Fault> {
-        Some(Self::parse(bytes)?)
-            .filter(|whole| whole.entry.bytes == bytes)
-            .ok_or(Fault::Part("entry"))
+        let scanned = Self::parse(bytes)?;
+        if scanned.entry.bytes == bytes {
+            Ok(scanned)
+        } else {
+            Err(Fault::Part("entry"))
+        }
+    }
+}
+
+/// The place and hash of an entry, by which a log is known again.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Landmark {
+    /// Where the entry starts.
+    pub offset: u64,
+    /// Its length.
+    pub length: u64,
+    pub(crate) leaf: Hash,
+}
+
+impl Landmark {
+    /// Whether `source`, read from [`offset`](Self::offset), starts with that entry.
+    pub fn starts(&self, source: impl Read) -> io::Result<bool> {
+        let mut bytes = Vec::with_capacity(self.length as usize);
+        source.take(self.length).read_to_end(&mut bytes)?;
+        Ok(leaf_hash(&bytes) == self.leaf)
     }
 }
 
@@ -55,6 +80,15 @@ pub(crate) struct Chain {
 impl Chain {
     pub(crate) fn length(&self) -> u64 {
         self.last.offset + self.last.length
+    }
+
+    /// `fault`, placed just after the verified entries.
+    pub(crate) fn problem(&self, fault: Fault) -> Problem {
+        Problem {
+            seq: self.tree.size(),
+            offset: self.length(),
+            fault,
+        }
     }
 
     /// Adds an entry. The signature of one that changes the key is checked here; those of the

@@ -89,6 +89,11 @@ pub enum Fault {
     Segment,
     #[error("these segments are of another log than their folder is named for")]
     Misplaced,
+    #[error(
+        "there are two histories: the log that this one follows went on, and has an approval at \
+         entry {seq}; ask which of the two was in use"
+    )]
+    Outlived { seq: u64 },
     #[error("the log has format version {0}, which this release doesn't know")]
     Version(u64),
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Draft, DraftError, Hash, VerifiedEntry,
+    Hash, VerifiedEntry,
     body::{Revocation, Session, Spent},
     record::{CallRecord, Record},
 };
@@ -91,19 +91,18 @@ impl GrantUse {
         }
     }
 
-    /// Without this, `recover` would bring revoked and spent grants back to life.
-    pub(crate) fn carry_over(&self, successor: &mut Draft<'_>) -> Result<(), DraftError> {
-        for &grant in &self.revoked {
-            successor.push(&Revocation {
-                grant,
-                by: None,
-                reason: None,
-            })?;
-        }
-        for (&grant, &calls) in &self.calls {
-            successor.push(&Spent { grant, calls })?;
-        }
-        Ok(())
+    pub(crate) fn revocations(&self) -> impl Iterator<Item = Revocation> {
+        self.revoked.iter().map(|&grant| Revocation {
+            grant,
+            by: None,
+            reason: None,
+        })
+    }
+
+    pub(crate) fn spent(&self) -> impl Iterator<Item = Spent> {
+        self.calls
+            .iter()
+            .map(|(&grant, &calls)| Spent { grant, calls })
     }
 }
 

@@ -2,14 +2,19 @@
 
 use mcp_receipt_json::Json;
 
-use crate::{Hash, body::Definition};
+use crate::Hash;
 
 /// Deeper schemas are compared as they are written.
 const MAX_DEPTH: usize = 32;
 
+/// The digest of a definition as it is written.
+pub(crate) fn digest_of_text(json: &[u8]) -> Hash {
+    Hash::of_parts(&[b"mcp-receipt/v1 definition\0", json])
+}
+
 /// The digest that `definition` would have if each set in its schemas were sorted.
 pub(crate) fn digest(definition: &str) -> Hash {
-    Definition::digest_of_json(&sorted(definition.as_bytes()))
+    digest_of_text(&sorted(definition.as_bytes()))
 }
 
 /// A digest of its meaning with `null` at each of `pointers`; none if it has a value at none.
@@ -218,7 +223,7 @@ mod tests {
     #[test]
     fn a_sorted_definition_keeps_its_digest() {
         let text = r#"{"inputSchema":{"properties":{"a":{}},"required":["a","b"]},"name":"a"}"#;
-        assert_eq!(digest(text), Definition::digest_of_json(text.as_bytes()));
+        assert_eq!(digest(text), digest_of_text(text.as_bytes()));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use crate::{Hash, SignError, Signer, VerifierKey, WitnessKey, key::is_key_name};
+use crate::{Hash, SignError, Signer, VerifierKey, key::is_key_name};
 
 /// C2SP asks verifiers to take at least 16.
 const MAX_SIGNATURES: usize = 100;
@@ -76,17 +76,15 @@ impl Checkpoint {
         own.peek().is_some() && own.all(|signature| key.verifies(text.as_bytes(), signature))
     }
 
-    /// Adds the signature lines of `other` that it lacks, if the two say the same. With a
-    /// `witness`, only the lines of that key.
-    pub fn adopt(&mut self, other: &Self, witness: Option<&WitnessKey>) {
-        let is_wanted = |line: &&NoteSignature| {
-            witness.is_none_or(|key| line.name == key.name() && line.bytes.starts_with(&key.id()))
-        };
-        if self.text() == other.text() {
-            for line in other.signatures.iter().filter(is_wanted) {
-                if !self.signatures.contains(line) && self.signatures.len() < MAX_SIGNATURES {
-                    self.signatures.push(line.clone());
-                }
+    /// Adds the wanted signature lines of `other`, by their names and bytes, if the two say the same.
+    pub(crate) fn adopt_lines(&mut self, other: &Self, is_wanted: impl Fn(&str, &[u8]) -> bool) {
+        if self.text() != other.text() {
+            return;
+        }
+        for line in &other.signatures {
+            let has_room = self.signatures.len() < MAX_SIGNATURES;
+            if has_room && is_wanted(&line.name, &line.bytes) && !self.signatures.contains(line) {
+                self.signatures.push(line.clone());
             }
         }
     }
@@ -94,20 +92,15 @@ impl Checkpoint {
     /// `key` under the name of the origin, and the note with its signature under that name too.
     /// A signature doesn't cover its key's name, and some witnesses know a log by no other.
     pub fn with_alias(&self, key: &VerifierKey) -> Option<(VerifierKey, Self)> {
-        let (alias, mut note) = (
-            VerifierKey::new(&self.origin, key.as_bytes()).ok()?,
-            self.clone(),
-        );
-        let bytes = [
-            &alias.id(),
-            self.signatures_of(key.name(), key.id()).next()?,
-        ]
-        .concat();
-        note.signatures
-            .extend((alias != *key).then(|| NoteSignature {
+        let alias = VerifierKey::new(&self.origin, key.as_bytes()).ok()?;
+        let signature = self.signatures_of(key.name(), key.id()).next()?;
+        let mut note = self.clone();
+        if alias != *key {
+            note.signatures.push(NoteSignature {
                 name: self.origin.clone(),
-                bytes,
-            }));
+                bytes: [&alias.id(), signature].concat(),
+            });
+        }
         Some((alias, note))
     }
 

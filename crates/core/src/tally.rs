@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The commonest first, and last the name for all others.
-const KINDS: [&str; 24] = [
+const KINDS: [&str; 25] = [
     body::Call::KIND,
     body::CallResult::KIND,
     body::Notice::KIND,
@@ -27,6 +27,7 @@ const KINDS: [&str; 24] = [
     body::Approval::KIND,
     body::Variance::KIND,
     body::Baseline::KIND,
+    body::Shown::KIND,
     body::Recovery::KIND,
     body::Tape::KIND,
     body::Observation::KIND,

@@ -90,6 +90,16 @@ impl WitnessKey {
     }
 }
 
+impl Checkpoint {
+    /// Adds the signature lines of `other` that it lacks, if the two say the same. With a
+    /// `witness`, only the lines of that key.
+    pub fn adopt(&mut self, other: &Self, witness: Option<&WitnessKey>) {
+        self.adopt_lines(other, |name, bytes| {
+            witness.is_none_or(|key| name == key.name() && bytes.starts_with(&key.id()))
+        });
+    }
+}
+
 impl FromStr for WitnessKey {
     type Err = WitnessKeyError;
 
@@ -110,7 +120,8 @@ impl FromStr for WitnessKey {
 
 impl fmt::Display for WitnessKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (id, encoded) = (hex::encode(self.id()), BASE64_STANDARD.encode(&self.typed));
+        let id = hex::encode(self.id());
+        let encoded = BASE64_STANDARD.encode(&self.typed);
         write!(f, "{}+{id}+{encoded}", self.name)
     }
 }

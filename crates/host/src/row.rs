@@ -92,7 +92,7 @@ impl Rows {
                 row.server = name();
                 self.open_session(&mut row);
             }
-            body::Approval::KIND | body::Variance::KIND | body::Baseline::KIND => {
+            body::Approval::KIND | body::Variance::KIND | body::Baseline::KIND | "shown" => {
                 row.server = name()
             }
             body::Close::KIND => self.close_session(&row),

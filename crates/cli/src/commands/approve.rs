@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use mcp_receipt_core::drift::Finding;
 use mcp_receipt_host::{ApproveOptions, Approved, SyncMode};
 use mcp_receipt_verify::finding;
 use serde_json::json;
@@ -79,6 +80,7 @@ fn describe(name: &str, approved: &Approved) -> Vec<String> {
             finding::change(drift),
             finding::gist(drift)
         ));
+        lines.extend(definitions(drift));
         if drift.from.is_some() && approved.passed_over.contains(&drift.to) {
             lines.push(format!(
                 "  That is code {}, which was passed over for a later one. It may now run too.",
@@ -107,6 +109,18 @@ fn describe(name: &str, approved: &Approved) -> Vec<String> {
         ));
     }
     lines
+}
+
+/// `--varies` approves all that is pending too, so the user must see what that was.
+fn definitions(drift: &Finding) -> Vec<String> {
+    const MOST: usize = 20;
+    if drift.definitions.len() < 2 {
+        return Vec::new();
+    }
+    let named = drift.definitions.iter().take(MOST);
+    named
+        .map(|change| format!("  {}", finding::definition(change)))
+        .collect()
 }
 
 /// An item's name may hold `:/` too, as a URI does, so the last one counts.

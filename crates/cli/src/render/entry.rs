@@ -42,6 +42,7 @@ pub(crate) fn detail(row: &Row<'_>) -> String {
         "tape" => "what the guest got from outside".to_owned(),
         "spent" => spent(body),
         "baseline" => format!("code {}", body.short("server")),
+        "shown" => format!("what a client last got from {}", body.text("list")),
         "update" => format!(
             "the files or the endpoint changed: code {}",
             body.short("server")

@@ -69,7 +69,8 @@ impl Definitions {
     }
 
     pub(super) fn has(&self, digest: &Hash) -> bool {
-        self.texts.contains_key(digest) || self.manifests.contains_key(digest)
+        let has_templates = |text: &Text| text.templates.len() == self.pointer_sets.len();
+        self.texts.get(digest).is_some_and(has_templates) || self.manifests.contains_key(digest)
     }
 
     /// For an item that may vary at `pointers`. Without its text, a definition is like no other.

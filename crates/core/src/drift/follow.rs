@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Hash, Manifest,
-    body::{Approval, Baseline, Observation, Session, Update, Variance},
+    body::{Approval, Baseline, Observation, Session, Shown, Update, Variance},
     entry::Place,
     flaw::Flaw,
     record::{CallRecord, Page, Record},
@@ -30,8 +30,9 @@ impl Drift {
             Record::Surface(page) => self.surface(place, page)?,
             Record::Observation(attempt) => self.observation(place, attempt)?,
             Record::Approval(approval) => self.approval(place, approval)?,
-            Record::Variance(variance) => self.variance(variance)?,
+            Record::Variance(variance) => self.variance(place, variance)?,
             Record::Baseline(baseline) => self.baseline(place, baseline)?,
+            Record::Shown(shown) => self.shown(shown)?,
             _ => {}
         }
         Ok(())
@@ -176,10 +177,11 @@ impl Drift {
         let through = approval.through.min(place.seq);
         server.approved_through = server.approved_through.max(Some(through));
         server.surface.first_sight.end();
+        self.last_approval = Some(place.seq);
         Ok(())
     }
 
-    fn variance(&mut self, variance: &Variance) -> Result<(), Flaw> {
+    fn variance(&mut self, place: Place, variance: &Variance) -> Result<(), Flaw> {
         let server = self
             .servers
             .get_mut(&variance.name)
@@ -190,19 +192,35 @@ impl Drift {
         }
         self.definitions.add_pointers(&variance.pointers)?;
         server.surface.vary(variance);
+        self.last_approval = Some(place.seq);
         Ok(())
     }
 
     fn baseline(&mut self, place: Place, baseline: &Baseline) -> Result<(), Flaw> {
-        let server = self.servers.entry(baseline.name.clone()).or_default();
+        if let Some(server) = self.heir(&baseline.name)? {
+            server.inherit(baseline, place);
+        }
+        Ok(())
+    }
+
+    fn shown(&mut self, shown: &Shown) -> Result<(), Flaw> {
+        if !self.servers.contains_key(&shown.name) {
+            return Err(Flaw::UnknownServer);
+        }
+        if let Some(server) = self.heir(&shown.name)? {
+            server.surface.inherit_view(shown);
+        }
+        Ok(())
+    }
+
+    /// The server of which an entry says what an earlier log had. None if that log itself was read.
+    fn heir(&mut self, name: &str) -> Result<Option<&mut Server>, Flaw> {
+        let server = self.servers.entry(name.to_owned()).or_default();
         // It would be an approval in disguise.
         if server.sessions > 0 {
             return Err(Flaw::LateBaseline);
         }
-        if server.heritage != Heritage::Checked {
-            server.inherit(baseline, place);
-        }
-        Ok(())
+        Ok((server.heritage != Heritage::Checked).then_some(server))
     }
 
     #[inline]

@@ -29,6 +29,7 @@ use served::Strays;
 pub use served::{Acceptance, Served};
 pub use server::{Code, Server};
 pub use standing::Standing;
+pub(crate) use succession::Legacy;
 use surface::SessionListings;
 
 use crate::{Hash, Manifest};
@@ -42,6 +43,8 @@ pub struct Drift {
     definitions: Definitions,
     /// The names that were derived for commands, by tag.
     names: BTreeMap<Hash, String>,
+    /// The latest `approval` or `variance`.
+    pub(crate) last_approval: Option<u64>,
     /// How many entries were taken in. A bundle leaves some out.
     observed: u64,
     /// Only calls in this are tallied, in `strays` if their session is unknown.
@@ -82,7 +85,8 @@ impl Drift {
         self.names.get(command).map(String::as_str)
     }
 
-    /// Whether the log holds the definition with this digest.
+    /// Whether the log holds the definition with this digest. A text must be entered again after a
+    /// `variance` with new pointers, since its template is made as it is read.
     pub fn defines(&self, digest: &Hash) -> bool {
         self.definitions.has(digest)
     }

@@ -5,32 +5,40 @@ use std::collections::BTreeSet;
 
 use super::{Drift, Server, server::Heritage};
 use crate::{
-    Draft, DraftError,
-    body::{Baseline, Definition, split_items},
+    Manifest,
+    body::{Baseline, Shown, Variance, split_items},
     entry::Place,
 };
+
+/// One entry by which a successor log knows what was accepted.
+pub(crate) enum Legacy<'a> {
+    Manifest(&'a Manifest),
+    Baseline(Baseline),
+    Shown(Shown),
+    Variance(Variance),
+}
 
 /// Each has at most 4 kB.
 const BEHAVIOUR_ITEMS_AN_ENTRY: usize = 200;
 
 impl Drift {
-    /// Writes the entries by which a successor log knows what was accepted.
-    pub(crate) fn carry_over(&self, successor: &mut Draft<'_>) -> Result<(), DraftError> {
+    /// In the order in which they are written.
+    pub(crate) fn legacy(&self) -> Vec<Legacy<'_>> {
+        let mut entries = Vec::new();
         let mut defined = BTreeSet::new();
         for (name, server) in &self.servers {
             for baseline in server.baselines(name) {
-                if let Some(manifest) = self.manifest(&baseline.server)
-                    && defined.insert(baseline.server)
-                {
-                    successor.push(&Definition::Code(manifest.clone()))?;
+                if defined.insert(baseline.server) {
+                    entries.extend(self.manifest(&baseline.server).map(Legacy::Manifest));
                 }
-                successor.push(&baseline)?;
+                entries.push(Legacy::Baseline(baseline));
             }
-            for variance in server.surface.variances(name, server.approved_through) {
-                successor.push(&variance)?;
-            }
+            let views = server.surface.views(name, server.approved_through);
+            entries.extend(views.into_iter().map(Legacy::Shown));
+            let variances = server.surface.variances(name, server.approved_through);
+            entries.extend(variances.into_iter().map(Legacy::Variance));
         }
-        Ok(())
+        entries
     }
 
     /// What a reader knows after those very entries. It needn't take a successor's word for them.
@@ -49,6 +57,9 @@ impl Drift {
                         .definitions
                         .add_manifest(baseline.server, manifest);
                 }
+            }
+            for shown in server.surface.views(name, server.approved_through) {
+                heir.surface.inherit_view(&shown);
             }
             for variance in server.surface.variances(name, server.approved_through) {
                 if successor

@@ -233,7 +233,9 @@ fn only_the_first_calls_redirect_is_baseline() {
         log.add(&Record::Manifest(redirected.digest(), redirected.clone()))
             .unwrap();
         log.start_with(first.digest());
-        (0..calls).for_each(|_| log.call(1, first.digest()).unwrap());
+        for _ in 0..calls {
+            log.call(1, first.digest()).unwrap();
+        }
         log.next += left_out;
         log.add(&Record::Update(Update {
             session: 1,
@@ -507,5 +509,85 @@ fn behaviour_is_baseline_until_the_first_call_unless_it_is_a_secret() {
     assert_eq!(
         log.approve().attempt(Act::Read, "d").pending(),
         ["Behaviour +read:d"]
+    );
+}
+
+#[test]
+fn an_empty_cursor_that_only_repeats_the_page_still_ends_a_listing() {
+    let mut log = Log::default();
+    log.start(1)
+        .show(TOOLS, At::EmptyCursor(0), &["tool:a", "tool:b"]);
+    log.show(TOOLS, At::EmptyCursor(1), &["tool:a=2", "tool:b"]);
+    log.start(1).show(TOOLS, At::EmptyCursor(0), &["tool:a"]);
+    assert_eq!(log.pending(), ["Surface -tool:b"]);
+}
+
+#[test]
+fn an_empty_cursor_clears_no_redefinition() {
+    let mut log = with_tools(&["tool:a"]);
+    log.start(1)
+        .show(TOOLS, At::EmptyCursor(0), &["tool:a"])
+        .show(TOOLS, At::Last(1), &["tool:a=2"]);
+    assert!(
+        log.show(TOOLS, At::EmptyCursor(0), &["tool:a"])
+            .has_changed("tool:a")
+    );
+}
+
+#[test]
+fn a_session_that_overtakes_the_first_raises_only_what_the_first_is_not_shown() {
+    let mut log = Log::default();
+    let first = log.start(1).show(TOOLS, At::Page(0), &["tool:a"]).session;
+    log.start(1).show(TOOLS, At::Page(0), &["tool:a"]).show(
+        TOOLS,
+        At::Last(1),
+        &["tool:b", "tool:c=2"],
+    );
+    log.session = first;
+    log.show(TOOLS, At::Last(1), &["tool:b", "tool:c"]);
+    assert_eq!(log.pending(), ["Surface +tool:c"]);
+    assert!(!log.has_changed("tool:b"));
+}
+
+#[test]
+fn a_rollback_past_an_added_tool_is_no_change_and_accepts_no_call_of_it() {
+    let mut log = with_tools(&["tool:a"]);
+    log.start(1)
+        .tools(&["tool:a", "tool:b"])
+        .start(1)
+        .tools(&["tool:a"]);
+    assert_eq!(log.pending(), ["Surface +tool:b"]);
+    assert!(log.has_changed("tool:b"));
+    log.approve()
+        .tools(&["tool:a", "tool:c"])
+        .approve()
+        .tools(&["tool:a"]);
+    assert_eq!(log.pending(), NONE);
+}
+
+#[test]
+fn a_variance_holds_for_a_text_that_was_entered_before_it() {
+    let mut log = with_tools(&[r#"tool:a={"n":1}"#, r#"tool:b={"n":2}"#]);
+    log.vary("tool:a", r#"{"n":1}"#, "/n");
+    assert_eq!(
+        log.tools(&[r#"tool:a={"n":2}"#, r#"tool:b={"n":2}"#])
+            .pending(),
+        NONE
+    );
+}
+
+#[test]
+fn a_successor_finds_each_removal_that_was_not_approved() {
+    let mut log = with_tools(&["tool:a", "tool:b", "tool:c", "tool:d"]);
+    log.tools(&["tool:a", "tool:b", "tool:c"])
+        .approve()
+        .tools(&["tool:a", "tool:b", "tool:e"]);
+    let mut successor = log.successor();
+    successor.client = 1;
+    assert_eq!(successor.start(1).tools(&[]).pending(), NONE);
+    successor.client = 0;
+    assert_eq!(
+        successor.start(1).tools(&["tool:a"]).pending(),
+        ["Surface -tool:b -tool:c"]
     );
 }

@@ -1,11 +1,13 @@
 //! Splits bytes into entries and hashes them. It needs no state, so threads can share the work.
 
+use std::ops::Range;
+
 use crate::{
     Fault, Malformed, VerifierKey,
     chain::Scanned,
     entry::{Entry, FIRST_BYTE},
     key_table::KeyTable,
-    parallel::share,
+    workers::Workers,
 };
 
 /// What a thread takes at a time.
@@ -26,30 +28,32 @@ pub(super) struct Chunk<'a> {
     pub(super) stop: Fault,
 }
 
-/// Scans `bytes`, which start at an entry, while this thread first does `meanwhile`.
-/// The result is the same on any number of threads.
-pub(super) fn scan<T>(
-    bytes: &[u8],
-    threads: usize,
-    meanwhile: impl FnOnce() -> T,
-) -> (Chunk<'_>, T) {
-    let places = (PIECE_BYTES..bytes.len())
-        .step_by(PIECE_BYTES)
-        .filter(|_| threads > 1);
-    let guesses = places.filter_map(|place| guess_boundary(bytes, place));
-    let bounds: Vec<usize> = [0]
-        .into_iter()
-        .chain(guesses)
-        .chain([bytes.len()])
-        .collect();
-    let pieces: Vec<&[usize]> = bounds.windows(2).collect();
-    let (scanned, done) = share(
-        &pieces,
-        threads,
-        |piece| scan_in_order(&bytes[piece[0]..piece[1]]),
-        meanwhile,
-    );
+impl Chunk<'_> {
+    pub(super) fn empty() -> Self {
+        scan_in_order(&[])
+    }
+}
 
+/// Scans `bytes`, which start at an entry, while this thread does `meanwhile`.
+/// The result is the same on any number of threads.
+pub(super) fn scan<'a, T>(
+    bytes: &'a [u8],
+    workers: &Workers,
+    meanwhile: impl FnOnce() -> T,
+) -> (Chunk<'a>, T) {
+    let mut bounds = vec![0];
+    if workers.are_several() {
+        let places = (PIECE_BYTES..bytes.len()).step_by(PIECE_BYTES);
+        bounds.extend(places.filter_map(|place| guess_boundary(bytes, place)));
+    }
+    bounds.push(bytes.len());
+    let pieces = Vec::from_iter(bounds.windows(2).map(|ends| ends[0]..ends[1]));
+    let scan_piece = |piece: &Range<usize>| scan_in_order(&bytes[piece.clone()]);
+    let (scanned, done) = workers.map_while(&pieces, scan_piece, meanwhile);
+    (join(bytes, &pieces, scanned), done)
+}
+
+fn join<'a>(bytes: &'a [u8], pieces: &[Range<usize>], scanned: Vec<Chunk<'a>>) -> Chunk<'a> {
     let count = scanned.iter().map(|piece| piece.entries.len()).sum();
     let mut whole = Chunk {
         bytes,
@@ -59,35 +63,33 @@ pub(super) fn scan<T>(
     };
     for (bounds, piece) in pieces.iter().zip(scanned) {
         // A guess was right only if the entries before it end exactly there.
-        let is_right = whole.length == bounds[0];
+        let is_right = whole.length == bounds.start;
         let piece = if is_right {
             piece
         } else {
             scan_in_order(&bytes[whole.length..])
         };
         whole.entries.extend_from_slice(&piece.entries);
-        (whole.length, whole.stop) = (whole.length + piece.length, piece.stop);
+        whole.length += piece.length;
+        whole.stop = piece.stop;
         if !is_right {
             break;
         }
     }
-    (whole, done)
+    whole
 }
 
 /// How many entries from the start are signed by `key`.
-pub(super) fn count_signed(entries: &[Scanned<'_>], key: &VerifierKey, threads: usize) -> usize {
+pub(super) fn count_signed(entries: &[Scanned<'_>], key: &VerifierKey, workers: &Workers) -> usize {
     let table = KeyTable::new(key);
     let signed = |scanned: &Scanned<'_>| {
         let (message, signature) = scanned.entry.signed();
         table.verifies(&message, signature)
     };
     let pieces: Vec<&[Scanned<'_>]> = entries.chunks(SIGNATURES_A_PIECE).collect();
-    let (failures, ()) = share(
-        &pieces,
-        threads,
-        |piece| piece.iter().position(|entry| !signed(entry)),
-        || (),
-    );
+    let failures = workers.map(&pieces, |piece| {
+        piece.iter().position(|entry| !signed(entry))
+    });
     let first = failures
         .iter()
         .enumerate()
@@ -104,7 +106,8 @@ fn guess_boundary(bytes: &[u8], from: usize) -> Option<usize> {
 
 fn scan_in_order(bytes: &[u8]) -> Chunk<'_> {
     const USUAL_ENTRY_BYTES: usize = 200;
-    let (mut entries, mut length) = (Vec::with_capacity(bytes.len() / USUAL_ENTRY_BYTES), 0);
+    let mut entries = Vec::with_capacity(bytes.len() / USUAL_ENTRY_BYTES);
+    let mut length = 0;
     loop {
         match Scanned::parse(&bytes[length..]) {
             Ok(scanned) => {

@@ -53,11 +53,12 @@ pub(super) fn gaps(
 
 /// `span` has the times of a range's first and last entry, unless its log starts or ends there.
 fn holds_start(span: Period, latest: u64, asked: Period) -> bool {
-    let start = asked.since.or(asked.until);
-    let begins_before = span
-        .since
-        .zip(start)
-        .is_none_or(|(first, start)| first < start);
+    let begins_before = match (span.since, asked.since) {
+        (None, _) => true,
+        (Some(first), Some(since)) => first < since,
+        // With an end alone, the period starts with the log. With neither, it is the range itself.
+        (Some(_), None) => asked.until.is_none(),
+    };
     begins_before && asked.since <= Some(latest)
 }
 

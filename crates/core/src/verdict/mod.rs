@@ -195,8 +195,9 @@ pub(crate) fn judge(reading: Reading<'_>, verifier: &Verifier<'_>) -> Result<Rep
             .iter()
             .map(Held::checkpoint)
             .chain(&tree.checkpoint);
-        match check_signer(trusted, verifier.trust()).and_then(|()| tally.vouching.conclude(notes))
-        {
+        let checked =
+            check_signer(trusted, verifier.trust()).and_then(|()| check_predecessor(verifier));
+        match checked.and_then(|()| tally.vouching.conclude(notes)) {
             Ok(cosigned) => witnessed = cosigned,
             Err(fault) => problem = Some(Problem::new(0, 0, fault)),
         }
@@ -275,6 +276,13 @@ fn check_signer(trusted: bool, trust: &Trust) -> Result<(), Fault> {
     match trust {
         Trust::Only(_) if !trusted => Err(Fault::WrongSigner),
         _ => Ok(()),
+    }
+}
+
+fn check_predecessor(verifier: &Verifier<'_>) -> Result<(), Fault> {
+    match verifier.peers().and_then(|peers| peers.late_approval) {
+        Some(seq) => Err(Fault::Outlived { seq }),
+        None => Ok(()),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Files that are given together must agree: copies of one log, and a log and its successor.
 
-use crate::{Checkpoint, Fault, Form, Gap, Peers, Predecessor, Report, Verdict, parallel::share};
+use crate::{Checkpoint, Fault, Form, Gap, Peers, Predecessor, Report, Verdict, workers::Workers};
 
 /// More than there are cores, since most of the time goes to waiting for a store.
 const FILES_AT_A_TIME: usize = 8;
@@ -58,7 +58,7 @@ pub fn verify_set<F: Files>(files: &F, checkpoints: &[Checkpoint]) -> SetReport<
     let (peers, missing) = deal_out(files, checkpoints);
     let numbers = Vec::from_iter(0..files.count());
     let verify = |&file: &usize| files.verify(file, &peers[file]);
-    let (reports, ()) = share(&numbers, FILES_AT_A_TIME, verify, || ());
+    let reports = Workers::new(FILES_AT_A_TIME).map(&numbers, verify);
 
     let mut set = Set {
         files,
@@ -152,12 +152,14 @@ impl<F: Files> Set<'_, F> {
     }
 
     fn compare_successors(&mut self) {
-        let files = 0..self.reports.len();
-        files
-            .clone()
-            .for_each(|file| self.hold_predecessor_to_its_end(file));
-        let mut standing = vec![None; files.len()];
-        files.for_each(|file| self.inherit(file, &mut standing));
+        let count = self.reports.len();
+        for file in 0..count {
+            self.hold_predecessor_to_its_end(file);
+        }
+        let mut standing = vec![None; count];
+        for file in 0..count {
+            self.inherit(file, &mut standing);
+        }
         for (report, standing) in self.reports.iter_mut().zip(standing) {
             if let Ok(report) = report {
                 report.predecessor = standing.unwrap_or_default();
@@ -214,9 +216,15 @@ impl<F: Files> Set<'_, F> {
         };
         // It may be a successor itself.
         self.inherit(predecessor, standing);
-        self.peers[successor].inherited = self
-            .sound(predecessor)
-            .map(|report| report.servers.for_successor());
+        if let Ok(report) = &self.reports[predecessor] {
+            let peers = &mut self.peers[successor];
+            peers.inherited = Some(report.servers.for_successor());
+            // It would accept, in hindsight, what the successor ran without approval.
+            peers.late_approval = report
+                .servers
+                .last_approval
+                .filter(|seq| *seq >= note.size());
+        }
         self.verify_again(successor);
         standing[successor] = Some(Predecessor::Confirmed);
     }

@@ -21,6 +21,12 @@ pub(in crate::drift) struct SurfaceChange {
 }
 
 impl SurfaceChange {
+    /// This definition has turned out to be baseline.
+    pub(super) fn retract(&mut self, item: &str, digest: Hash) {
+        self.differences
+            .retain(|(_, one)| one.item != item || one.to != Some(digest));
+    }
+
     /// As far as the entries up to `last` show it.
     pub(in crate::drift) fn finding(
         &self,

@@ -2,23 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::{
     item::{ItemHistory, Origin},
     listing::Listing,
+    view::View,
 };
 use crate::{
     Hash,
     drift::{DefinitionChange, definitions::Definitions},
 };
-
-/// What one kind of client was last shown of a list.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct View {
-    pub(super) version: Option<String>,
-    shown: BTreeMap<String, Hash>,
-}
 
 pub(super) struct Comparison<'a> {
     pub(super) items: &'a mut BTreeMap<String, ItemHistory>,
@@ -30,41 +22,43 @@ pub(super) struct Comparison<'a> {
     pub(super) differences: Vec<DefinitionChange>,
     /// A difference is to a state that was never seen. The others are reported only along with one.
     pub(super) has_news: bool,
+    /// Definitions that another session met as a change, before first sight had reached them.
+    pub(super) overtaken: Vec<(Origin, String, Hash)>,
 }
 
 impl Comparison<'_> {
     pub(super) fn goes_past_empty_cursor(&self, items: &[(String, Hash)]) -> bool {
-        let is_more = |(item, digest): &(String, Hash)| {
-            !self.listing.has(item) || self.view.shown.get(item) != Some(digest)
-        };
+        let is_more = |(item, _): &(String, Hash)| !self.listing.has(item);
         self.listing.has_passed_empty_cursor && items.iter().any(is_more)
     }
 
     pub(super) fn see(&mut self, item: &str, digest: Hash, is_first_sight: bool) {
         // A server may list two items under one name.
         let is_repeat = self.listing.has(item);
-        let is_baseline = is_first_sight && (is_repeat || !self.items.contains_key(item));
+        let history = self.items.get(item);
+        let is_baseline =
+            is_first_sight && (is_repeat || !history.is_some_and(ItemHistory::has_baseline));
+        let is_addition = history.is_none() && !is_baseline && self.view.is_whole;
         let if_new = if is_baseline {
             Origin::Baseline
         } else {
             self.if_changed
         };
-        let last_shown = self.view.shown.insert(item.to_owned(), digest);
+
+        let last_shown = self.view.show(item, digest);
         let origin = self.enter(item, Some(digest), last_shown, if_new);
         self.listing.show(item, origin);
+        if is_addition && let Some(history) = self.items.get_mut(item) {
+            history.was_absent();
+        }
     }
 
     /// What this client was last shown, and this listing lacks, is absent.
     pub(super) fn end_listing(&mut self) {
-        let (shown, absent) = std::mem::take(&mut self.view.shown)
-            .into_iter()
-            .partition(|(item, _)| self.listing.has(item));
-        self.view.shown = shown;
-        for (item, last_shown) in absent {
+        for (item, last_shown) in self.view.end_listing(|item| self.listing.has(item)) {
             let origin = self.enter(&item, None, Some(last_shown), self.if_changed);
             self.listing.meet(origin);
         }
-        self.listing.end();
     }
 
     /// Enters a state in the item's history, notes any difference, and returns the state's origin.
@@ -99,7 +93,15 @@ impl Comparison<'_> {
         }
         self.has_news |= is_news;
 
-        let origin = known.unwrap_or(if_new);
+        let origin = match known {
+            Some(change @ Origin::Change { .. }) if if_new == Origin::Baseline => {
+                self.overtaken
+                    .extend(state.map(|digest| (change, item.to_owned(), digest)));
+                Origin::Baseline
+            }
+            Some(known) => known,
+            None => if_new,
+        };
         history.enter(now, origin);
         origin
     }

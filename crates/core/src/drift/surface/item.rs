@@ -67,10 +67,23 @@ impl ItemHistory {
         origins.into_iter().flatten().min().copied()
     }
 
+    /// An absent item may still be called, so it is no better than the best of its definitions.
     pub(super) fn latest_origin(&self) -> Option<Origin> {
-        self.latest.map_or(self.absence, |digest| {
-            self.definitions.get(&digest).copied()
-        })
+        match self.latest {
+            Some(digest) => self.definitions.get(&digest).copied(),
+            None => self.absence.max(self.definitions.values().min().copied()),
+        }
+    }
+
+    pub(super) fn has_baseline(&self) -> bool {
+        self.definitions
+            .values()
+            .any(|origin| *origin == Origin::Baseline)
+    }
+
+    /// The server lacked it before it was added, so a rollback brings nothing new.
+    pub(super) fn was_absent(&mut self) {
+        self.absence = Some(Origin::Baseline);
     }
 
     pub(super) fn enter(&mut self, state: Option<Likeness>, origin: Origin) {

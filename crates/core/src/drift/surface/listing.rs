@@ -24,7 +24,7 @@ pub(super) struct Listing {
     pub(super) version_before: Option<String>,
     /// Each item on its pages. Of two under one name, the one that needs the later approval counts.
     shown: BTreeMap<String, Origin>,
-    /// The changed items of earlier listings. They hold until this one has reached its end, or
+    /// The changed items of earlier listings. They hold until this one has had its last page, or
     /// reading only the first page again would clear a tool that the second redefines.
     unsettled: BTreeMap<String, Origin>,
     /// The changes that it shows, removals included.
@@ -101,7 +101,7 @@ impl Listing {
         self.changes.extend(origin.change());
     }
 
-    pub(super) fn end(&mut self) {
+    pub(super) fn settle(&mut self) {
         self.unsettled.clear();
     }
 }

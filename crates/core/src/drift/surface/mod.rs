@@ -7,27 +7,22 @@ mod change;
 mod comparison;
 mod first_sight;
 mod item;
+mod legacy;
 mod listing;
+mod view;
 
 use std::collections::BTreeMap;
 
 use change::SurfaceChange;
-use comparison::{Comparison, View};
+use comparison::Comparison;
 use first_sight::{FirstSight, belongs_on};
 use item::{ItemHistory, Origin};
 pub(super) use listing::SessionListings;
 use serde::{Deserialize, Serialize};
+use view::View;
 
-use super::{
-    DefinitionChange,
-    definitions::{Definitions, Likeness},
-};
-use crate::{
-    Hash,
-    body::{Baseline, Variance},
-    entry::Place,
-    record::Page,
-};
+use super::{DefinitionChange, definitions::Definitions};
+use crate::{Hash, body::Variance, entry::Place, record::Page};
 
 /// All that one server has advertised.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -88,6 +83,7 @@ impl SurfaceHistory {
             },
             differences: Vec::new(),
             has_news: false,
+            overtaken: Vec::new(),
         };
 
         list.goes_past_empty_cursor |= comparison.goes_past_empty_cursor(&surface.items);
@@ -98,7 +94,18 @@ impl SurfaceHistory {
         if surface.last || (page.has_empty_cursor && !list.goes_past_empty_cursor) {
             comparison.end_listing();
         }
+        if surface.last {
+            comparison.listing.settle();
+        }
 
+        for (origin, item, digest) in &comparison.overtaken {
+            if let Some(change) = origin
+                .change()
+                .and_then(|index| self.changes.get_mut(index))
+            {
+                change.retract(item, *digest);
+            }
+        }
         if comparison.has_news {
             let differences = comparison.differences;
             let versions = [
@@ -200,21 +207,6 @@ impl SurfaceHistory {
             .map_or(&[], |history| &history.pointers)
     }
 
-    pub(super) fn variances(&self, server: &str, approved_through: Option<u64>) -> Vec<Variance> {
-        let varying = self
-            .items
-            .iter()
-            .filter(|(_, history)| !history.pointers.is_empty());
-        let variance = |(item, history): (&String, &ItemHistory)| Variance {
-            name: server.to_owned(),
-            item: item.clone(),
-            pointers: history.pointers.clone(),
-            templates: history.accepted_templates(approved_through),
-            ..Variance::default()
-        };
-        varying.map(variance).collect()
-    }
-
     pub(super) fn accepted_definitions(
         &self,
         item: &str,
@@ -224,30 +216,5 @@ impl SurfaceHistory {
         history
             .map(|history| history.accepted_definitions(approved_through))
             .unwrap_or_default()
-    }
-
-    /// Each item, with each of its accepted definitions.
-    pub(super) fn accepted(&self, approved_through: Option<u64>) -> Vec<(String, Hash)> {
-        let mut accepted = Vec::new();
-        for (item, history) in &self.items {
-            let digests = history.accepted_definitions(approved_through);
-            accepted.extend(digests.into_iter().map(|digest| (item.clone(), digest)));
-        }
-        accepted
-    }
-
-    pub(super) fn inherit(&mut self, baseline: &Baseline) {
-        for method in &baseline.lists {
-            self.first_sight.end_list(method);
-            self.lists
-                .entry(method.clone())
-                .or_default()
-                .version
-                .clone_from(&baseline.version);
-        }
-        for (item, digest) in &baseline.items {
-            let history = self.items.entry(item.clone()).or_default();
-            history.enter(Some(Likeness::without_text(*digest)), Origin::Baseline);
-        }
     }
 }

@@ -1,0 +1,112 @@
+//! What a successor log gets of a server's surface, and how it takes that in.
+
+use super::{
+    SurfaceHistory,
+    item::{ItemHistory, Origin},
+    view::View,
+};
+use crate::{
+    Hash,
+    body::{Baseline, Shown, Variance, split_items},
+    drift::definitions::Likeness,
+};
+
+impl SurfaceHistory {
+    pub(in crate::drift) fn variances(
+        &self,
+        server: &str,
+        approved_through: Option<u64>,
+    ) -> Vec<Variance> {
+        let varying = self
+            .items
+            .iter()
+            .filter(|(_, history)| !history.pointers.is_empty());
+        let variance = |(item, history): (&String, &ItemHistory)| Variance {
+            name: server.to_owned(),
+            item: item.clone(),
+            pointers: history.pointers.clone(),
+            templates: history.accepted_templates(approved_through),
+            ..Variance::default()
+        };
+        varying.map(variance).collect()
+    }
+
+    /// Each item, with each of its accepted definitions.
+    pub(in crate::drift) fn accepted(&self, approved_through: Option<u64>) -> Vec<(String, Hash)> {
+        let mut accepted = Vec::new();
+        for (item, history) in &self.items {
+            let digests = history.accepted_definitions(approved_through);
+            accepted.extend(digests.into_iter().map(|digest| (item.clone(), digest)));
+        }
+        accepted
+    }
+
+    pub(in crate::drift) fn inherit(&mut self, baseline: &Baseline) {
+        for method in &baseline.lists {
+            self.first_sight.end_list(method);
+            self.lists
+                .entry(method.clone())
+                .or_default()
+                .version
+                .clone_from(&baseline.version);
+        }
+        for (item, digest) in &baseline.items {
+            let history = self.items.entry(item.clone()).or_default();
+            history.enter(Some(Likeness::without_text(*digest)), Origin::Baseline);
+        }
+    }
+
+    /// What each kind of client was last shown, so that a removal is found in the successor too.
+    pub(in crate::drift) fn views(
+        &self,
+        server: &str,
+        approved_through: Option<u64>,
+    ) -> Vec<Shown> {
+        let mut views = Vec::new();
+        for (method, list) in &self.lists {
+            for (client, view) in &list.views {
+                let shares = split_items(self.expected_in(view, approved_through));
+                views.extend(shares.into_iter().map(|items| Shown {
+                    name: server.to_owned(),
+                    list: method.clone(),
+                    client: *client,
+                    items,
+                    whole: view.is_whole,
+                    goes_on: list.goes_past_empty_cursor,
+                }));
+            }
+        }
+        views
+    }
+
+    pub(in crate::drift) fn inherit_view(&mut self, shown: &Shown) {
+        let list = self.lists.entry(shown.list.clone()).or_default();
+        list.goes_past_empty_cursor |= shown.goes_on;
+        let view = list.views.entry(shown.client).or_default();
+        view.is_whole |= shown.whole;
+        for (item, digest) in &shown.items {
+            view.show(item, *digest);
+        }
+    }
+
+    /// The view as it would be without the changes that await approval.
+    fn expected_in(&self, view: &View, approved_through: Option<u64>) -> Vec<(String, Hash)> {
+        let expected = |(item, digest): (&String, &Hash)| {
+            let history = self.items.get(item)?;
+            let may_be_absent = history
+                .origin_of(None)
+                .is_some_and(|origin| origin.is_accepted(approved_through));
+            if view.is_gone(item) && may_be_absent {
+                return None;
+            }
+            let accepted = history.accepted_definitions(approved_through);
+            let digest = if accepted.contains(digest) {
+                digest
+            } else {
+                accepted.first()?
+            };
+            Some((item.clone(), *digest))
+        };
+        view.ever_shown().filter_map(expected).collect()
+    }
+}
