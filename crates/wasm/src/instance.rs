@@ -1,11 +1,12 @@
 //! One run of a guest, from its start until it ends or is stopped.
 
-use std::{env, future::poll_fn, io, pin::pin, task::Poll, thread, time::Duration};
+use std::{env, future::poll_fn, io, pin::pin, sync::Arc, task::Poll, thread, time::Duration};
 
 use mcp_receipt_grant::Reach;
 use rand::{RngExt, SeedableRng, rngs::ChaCha20Rng};
+use tokio::time::{MissedTickBehavior, interval};
 use wasmtime::{
-    Engine, InstancePre, Linker, Module, ResourceLimiter, Result, Store, bail,
+    Engine, InstancePre, Linker, Module, ResourceLimiter, Result, Store, WasmBacktrace, bail,
     component::{self, Component, ResourceTable},
 };
 use wasmtime_wasi::{
@@ -17,7 +18,7 @@ use wasmtime_wasi::{
 use crate::{
     Guest,
     network::Network,
-    streams::{Clock, Output, SharedWorld, Stdin},
+    streams::{Channel, Clock, Output, SharedWorld, Stdin},
     tape::Start,
 };
 
@@ -37,7 +38,7 @@ pub(crate) struct State {
     wasi: WasiCtx,
     table: ResourceTable,
     budget: Budget,
-    pub(crate) network: Network,
+    network: Arc<Network>,
 }
 
 /// The bytes that are left for all of a guest's memories and tables together.
@@ -48,12 +49,13 @@ impl Code {
         if bytes.starts_with(COMPONENT_MAGIC) {
             let mut linker = component::Linker::new(engine);
             p2::add_to_linker_async(&mut linker)?;
-            Network::guard_lookups(&mut linker)?;
+            Network::guard_lookups(&mut linker, |state: &State| &state.network)?;
             return Ok(Self::Component(CommandPre::new(
                 linker.instantiate_pre(&Component::new(engine, bytes)?)?,
             )?));
         }
-        let (mut linker, module) = (Linker::new(engine), Module::new(engine, bytes)?);
+        let mut linker = Linker::new(engine);
+        let module = Module::new(engine, bytes)?;
         if module.get_export("_start").is_none() {
             bail!("it has no `_start`");
         }
@@ -65,11 +67,10 @@ impl Code {
 pub(crate) fn start_ticking(engine: &Engine) -> io::Result<()> {
     let engine = engine.weak();
     let tick = move || {
-        while engine
-            .upgrade()
-            .map(|engine| engine.increment_epoch())
-            .is_some()
-        {
+        while let Some(engine) = engine.upgrade() {
+            engine.increment_epoch();
+            // Asleep, this thread must not keep the engine alive.
+            drop(engine);
             thread::sleep(TICK);
         }
     };
@@ -86,17 +87,18 @@ pub(crate) async fn run(
     reach: &Reach,
     world: &SharedWorld,
 ) -> String {
-    let (mut running, mut ticks) = (
-        pin!(execute(guest, start, reach, world)),
-        tokio::time::interval(TICK),
-    );
-    ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut running = pin!(execute(guest, start, reach, world));
+    let mut ticks = interval(TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     poll_fn(|context| {
         while ticks.poll_tick(context).is_ready() {}
         match running.as_mut().poll(context) {
             Poll::Ready(Ok(())) => Poll::Ready("it exited".to_owned()),
             Poll::Ready(Err(error)) => Poll::Ready(explain(&error)),
-            Poll::Pending => world.lock().verdict().map_or(Poll::Pending, Poll::Ready),
+            Poll::Pending => world
+                .lock()
+                .reason_to_stop()
+                .map_or(Poll::Pending, Poll::Ready),
         }
     })
     .await
@@ -106,13 +108,14 @@ pub(crate) async fn run(
 pub(crate) fn explain(error: &wasmtime::Error) -> String {
     match error.downcast_ref::<I32Exit>() {
         Some(I32Exit(code)) => format!("it exited with {code}"),
-        None if error.is::<wasmtime::WasmBacktrace>() => error.root_cause().to_string(),
+        None if error.is::<WasmBacktrace>() => error.root_cause().to_string(),
         None => format!("{error:#}").chars().take(500).collect(),
     }
 }
 
 async fn execute(guest: &Guest, start: &Start, reach: &Reach, world: &SharedWorld) -> Result<()> {
-    let (mut wasi, budget) = (context(start, reach, world)?, Budget(start.memory));
+    let mut wasi = context(start, reach, world)?;
+    let budget = Budget(start.memory);
     match &guest.code {
         Code::Module(module) => {
             let mut store = interruptible(&guest.engine, (wasi.build_p1(), budget));
@@ -124,7 +127,8 @@ async fn execute(guest: &Guest, start: &Start, reach: &Reach, world: &SharedWorl
                 .await
         }
         Code::Component(command) => {
-            let (network, mut table) = (Network::allow(reach, &mut wasi), ResourceTable::new());
+            let network = Network::allow(reach, &mut wasi);
+            let mut table = ResourceTable::new();
             table.set_max_capacity(MAX_HANDLES);
             let mut store = interruptible(
                 &guest.engine,
@@ -154,10 +158,11 @@ fn interruptible<T>(engine: &Engine, state: T) -> Store<T> {
 }
 
 fn context(start: &Start, reach: &Reach, world: &SharedWorld) -> Result<WasiCtxBuilder> {
-    let (mut wasi, mut random) = (WasiCtxBuilder::new(), ChaCha20Rng::from_seed(start.seed.0));
+    let mut wasi = WasiCtxBuilder::new();
+    let mut random = ChaCha20Rng::from_seed(start.seed.0);
     wasi.stdin(Stdin::new(world))
-        .stdout(Output::new(world, false))
-        .stderr(Output::new(world, true));
+        .stdout(Output::new(world, Channel::Stdout))
+        .stderr(Output::new(world, Channel::Stderr));
     wasi.wall_clock(Clock::new(world))
         .monotonic_clock(Clock::new(world));
     wasi.insecure_random_seed(random.random())
@@ -168,12 +173,16 @@ fn context(start: &Start, reach: &Reach, world: &SharedWorld) -> Result<WasiCtxB
         .allow_tcp(false)
         .allow_udp(false)
         .allow_ip_name_lookup(false);
-    wasi.envs(&Vec::from_iter(
-        reach
-            .variables
-            .iter()
-            .filter_map(|name| Some((name, env::var(name).ok()?))),
-    ));
+    give_variables_and_folders(&mut wasi, reach)?;
+    Ok(wasi)
+}
+
+fn give_variables_and_folders(wasi: &mut WasiCtxBuilder, reach: &Reach) -> Result<()> {
+    for name in &reach.variables {
+        if let Ok(value) = env::var(name) {
+            wasi.env(name, value);
+        }
+    }
     for (folder, writes) in &reach.folders {
         let permission = if *writes {
             FsPerms::ReadWrite
@@ -184,7 +193,7 @@ fn context(start: &Start, reach: &Reach, world: &SharedWorld) -> Result<WasiCtxB
             bail!("its folder {} can't be opened: {error}", folder.display());
         }
     }
-    Ok(wasi)
+    Ok(())
 }
 
 impl WasiView for State {

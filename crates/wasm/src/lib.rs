@@ -15,7 +15,13 @@ mod replay;
 mod streams;
 mod tape;
 
-use std::{io::BufRead, path::Path, time::Duration};
+use std::{
+    fmt::Display,
+    io::BufRead,
+    path::{self, Path},
+    sync::Arc,
+    time::Duration,
+};
 
 use instance::Code;
 use mcp_receipt_grant::Reach;
@@ -75,8 +81,9 @@ pub trait Port: Send + Sync + 'static {
 impl Guest {
     /// `cache` is a private folder for compiled code, which is run as it is found.
     pub fn compile(bytes: &[u8], cache: &Path) -> Result<Self, Error> {
-        let (mut config, mut caching) = (Config::new(), CacheConfig::new());
-        caching.with_directory(std::path::absolute(cache).map_err(system)?);
+        let mut config = Config::new();
+        let mut caching = CacheConfig::new();
+        caching.with_directory(path::absolute(cache).map_err(system)?);
         config
             .cache(Some(Cache::new(caching).map_err(system)?))
             .epoch_interruption(true);
@@ -99,7 +106,7 @@ impl Guest {
         input: impl BufRead + Send + 'static,
         port: impl Port,
     ) -> Result<(), Error> {
-        live::serve(self, setup, input, std::sync::Arc::new(port)).map_err(system)
+        live::serve(self, setup, input, Arc::new(port)).map_err(system)
     }
 
     /// Runs a session again, and compares each response.
@@ -108,6 +115,6 @@ impl Guest {
     }
 }
 
-fn system(error: impl std::fmt::Display) -> Error {
+fn system(error: impl Display) -> Error {
     Error::System(format!("{error:#}"))
 }

@@ -4,21 +4,25 @@ use std::{
     collections::{HashMap, HashSet, VecDeque},
     future::poll_fn,
     io::{self, BufRead},
+    mem,
     sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
     thread,
     time::{Duration, Instant},
 };
 
 use mcp_receipt_core::Hash;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
-use tokio::sync::mpsc::{self, error::TryRecvError};
+use serde_json::json;
+use tokio::{
+    runtime,
+    sync::mpsc::{self, error::TryRecvError},
+};
 
 use crate::{
     Guest, Port, Setup, instance,
-    streams::{Input, SharedWorld, World},
-    tape::{Event, Label, Start, error_for, responses, settle},
+    streams::{Channel, Input, SharedWorld, TooMuchOutput, World},
+    tape::{Event, Label, Start, cancelled_id, error_for, responses, settle},
 };
 
 /// Between two lines of output. A guest that spins on the clock has more.
@@ -62,9 +66,9 @@ pub(crate) fn serve(
     input: impl BufRead + Send + 'static,
     port: Arc<dyn Port>,
 ) -> io::Result<()> {
-    let ((sender, arriving), own) = (mpsc::channel(1), Arc::clone(&port));
-    thread::Builder::new().spawn(move || listen(input, &sender, &*own))?;
-    let (tape, run) = (setup.is_taped.then(Vec::new), Run::default());
+    let (sender, arriving) = mpsc::channel(1);
+    let listener_port = Arc::clone(&port);
+    thread::Builder::new().spawn(move || listen(input, &sender, &*listener_port))?;
     let live = Live {
         port,
         setup: setup.clone(),
@@ -72,31 +76,32 @@ pub(crate) fn serve(
         next: None,
         has_ended: false,
         greetings: Vec::new(),
-        tape,
-        run,
+        tape: setup.is_taped.then(Vec::new),
+        run: Run::default(),
     };
     let live = Arc::new(Mutex::new(live));
-    let (world, runtime): (SharedWorld, _) = (
-        live.clone(),
-        tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?,
-    );
-    let served = runtime.block_on(async {
-        loop {
-            // Only for a message, so that one which fails at once isn't started over and over.
-            poll_fn(|context| live.lock().poll_input(context)).await;
-            if live.lock().next.is_none() {
-                return Ok(());
-            }
-            let start = live.lock().begin()?;
-            let end = instance::run(guest, &start, &setup.reach, &world).await;
-            live.lock().conclude(&end);
-        }
-    });
+    let runtime = runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let served = runtime.block_on(run_instances(guest, setup, &live));
     // A guest may have left a thread stuck on a file.
     runtime.shutdown_background();
     served
+}
+
+/// Runs one instance after another, until the input ends.
+async fn run_instances(guest: &Guest, setup: &Setup, live: &Arc<Mutex<Live>>) -> io::Result<()> {
+    let world: SharedWorld = live.clone();
+    loop {
+        // Only for a message, so that one which fails at once isn't started over and over.
+        poll_fn(|context| live.lock().poll_input(context)).await;
+        if live.lock().next.is_none() {
+            return Ok(());
+        }
+        let start = live.lock().begin()?;
+        let end = instance::run(guest, &start, &setup.reach, &world).await;
+        live.lock().conclude(&end);
+    }
 }
 
 fn listen(input: impl BufRead, guest: &mpsc::Sender<Vec<u8>>, port: &dyn Port) {
@@ -104,11 +109,8 @@ fn listen(input: impl BufRead, guest: &mpsc::Sender<Vec<u8>>, port: &dyn Port) {
         message.pop_if(|last| *last == b'\r');
         let label = Label::of(&message);
         if label.is("ping") {
-            port.send(
-                json!({"jsonrpc": "2.0", "id": label.id, "result": {}})
-                    .to_string()
-                    .as_bytes(),
-            );
+            let pong = json!({"jsonrpc": "2.0", "id": label.id, "result": {}});
+            port.send(pong.to_string().as_bytes());
         } else if !UNLOGGED.iter().any(|method| label.is(method))
             && guest.blocking_send(message).is_err()
         {
@@ -117,9 +119,29 @@ fn listen(input: impl BufRead, guest: &mpsc::Sender<Vec<u8>>, port: &dyn Port) {
     }
 }
 
-/// The id of the request that a cancellation names.
-fn cancelled(message: &[u8]) -> String {
-    serde_json::from_slice::<Value>(message).unwrap_or_default()["params"]["requestId"].to_string()
+fn postpone(deadline: &mut Option<Instant>, pause: Duration) {
+    *deadline = deadline.and_then(|own| own.checked_add(pause));
+}
+
+impl Run {
+    /// A slow host or log must not use up the guest's time.
+    fn postpone_all(&mut self, pause: Duration) {
+        for deadline in self.open.values_mut() {
+            postpone(deadline, pause);
+        }
+        postpone(&mut self.busy_until, pause);
+    }
+
+    fn first_deadline(&self) -> Option<Instant> {
+        let calls = self.open.values().flatten().copied();
+        if self.waiting_since.is_none() {
+            calls.chain(self.busy_until).min()
+        } else if self.asking.is_empty() {
+            calls.min()
+        } else {
+            None
+        }
+    }
 }
 
 impl Live {
@@ -131,14 +153,12 @@ impl Live {
             busy_until: self.deadline(),
             ..Run::default()
         };
-        let (start, reach) = (
-            Start {
-                seed,
-                arguments: self.setup.arguments.clone(),
-                memory: self.setup.memory,
-            },
-            &self.setup.reach,
-        );
+        let start = Start {
+            seed,
+            arguments: self.setup.arguments.clone(),
+            memory: self.setup.memory,
+        };
+        let reach = &self.setup.reach;
         let given = [
             ("files", reach.folders.is_empty()),
             ("the network", reach.hosts.is_empty()),
@@ -153,14 +173,13 @@ impl Live {
 
     fn conclude(&mut self, end: &str) {
         self.note(Event::Stop(end.to_owned()));
-        let run = std::mem::take(&mut self.run);
+        let run = mem::take(&mut self.run);
         let mut unanswered = Vec::from_iter(run.open.into_keys());
-        if let Some(label) = self
-            .next
-            .take_if(|_| !run.has_taken)
-            .map(|message| Label::of(&message))
+        if !run.has_taken
+            && let Some(message) = self.next.take()
         {
-            unanswered.extend(label.asks());
+            let label = Label::of(&message);
+            unanswered.extend(label.request_id());
             self.note(Event::Dropped(label));
         }
         self.flush();
@@ -169,33 +188,35 @@ impl Live {
                 "mcp-receipt: the guest has ended, and starts anew for the next message: {end}"
             ));
         }
-        unanswered
-            .iter()
-            .for_each(|id| self.port.send(&error_for(id, end)));
+        for id in &unanswered {
+            self.port.send(&error_for(id, end));
+        }
     }
 
     fn hand_over(&mut self, message: &[u8]) {
-        let (label, deadline) = (Label::of(message), self.deadline());
+        let label = Label::of(message);
+        let deadline = self.deadline();
         if label.is_greeting() {
             // Only the last attempt counts.
-            self.greetings.truncate(usize::from(label.asks().is_none()));
+            self.greetings
+                .truncate(usize::from(label.request_id().is_none()));
             self.greetings.push(message.to_vec());
         }
-        if let Some(id) = label.asks() {
+        if let Some(id) = label.request_id() {
+            let is_subscription = label.is("subscriptions/listen");
             self.run
                 .open
-                .insert(id, deadline.filter(|_| !label.is("subscriptions/listen")));
+                .insert(id, if is_subscription { None } else { deadline });
         } else if label.is("notifications/cancelled") {
-            self.run.open.remove(&cancelled(message));
-        } else if let Some(id) = label.answers() {
+            if let Some(id) = cancelled_id(message) {
+                self.run.open.remove(&id);
+            }
+        } else if let Some(id) = label.response_id() {
             self.run.asking.remove(&id);
         } else if label.method.is_none() {
-            let members: Vec<Label> = serde_json::from_slice(message).unwrap_or_default();
-            self.run.open.extend(
-                members
-                    .iter()
-                    .filter_map(|member| Some((member.asks()?, deadline))),
-            );
+            for id in Label::of_batch(message).filter_map(|member| member.request_id()) {
+                self.run.open.insert(id, deadline);
+            }
             self.stop_taping("its host sent a batch".to_owned());
         }
         self.run.has_taken = true;
@@ -207,10 +228,11 @@ impl Live {
     }
 
     fn note(&mut self, event: Event) {
-        if self.tape.as_mut().is_some_and(|tape| {
-            tape.push(event);
-            tape.len() > MAX_EVENTS
-        }) {
+        let Some(tape) = &mut self.tape else {
+            return;
+        };
+        tape.push(event);
+        if tape.len() > MAX_EVENTS {
             self.stop_taping(
                 "it read the clock or polled over a million times for one response".to_owned(),
             );
@@ -218,31 +240,20 @@ impl Live {
     }
 
     fn stop_taping(&mut self, why: String) {
-        self.tape
-            .iter_mut()
-            .for_each(|tape| *tape = vec![Event::Unrepeatable(why.clone())]);
+        if let Some(tape) = &mut self.tape {
+            *tape = vec![Event::Unrepeatable(why)];
+        }
         self.flush();
         self.tape = None;
     }
 
     fn flush(&mut self) {
-        let events = self
-            .tape
-            .as_mut()
-            .map(std::mem::take)
-            .filter(|events| !events.is_empty());
-        events.inspect(|events| self.port.keep(json!(events).to_string().as_bytes()));
-    }
-
-    /// A slow host or log must not use up the guest's time.
-    fn forgive(&mut self, pause: Duration, calls_too: bool) {
-        let deadlines = self
-            .run
-            .open
-            .values_mut()
-            .filter(|_| calls_too)
-            .chain([&mut self.run.busy_until]);
-        deadlines.for_each(|deadline| *deadline = deadline.and_then(|own| own.checked_add(pause)));
+        if let Some(tape) = &mut self.tape
+            && !tape.is_empty()
+        {
+            let events = mem::take(tape);
+            self.port.keep(json!(events).to_string().as_bytes());
+        }
     }
 }
 
@@ -255,7 +266,7 @@ impl World for Live {
     fn poll_input(&mut self, context: &mut Context<'_>) -> Poll<()> {
         if self.next.is_none() && self.run.to_repeat.is_empty() && !self.has_ended {
             self.run.waiting_since.get_or_insert_with(Instant::now);
-            self.next = std::task::ready!(self.arriving.poll_recv(context));
+            self.next = ready!(self.arriving.poll_recv(context));
             self.has_ended = self.next.is_none();
         }
         Poll::Ready(())
@@ -267,25 +278,30 @@ impl World for Live {
             .waiting_since
             .take()
             .map_or(Duration::ZERO, |since| since.elapsed());
-        // The time that the host takes to answer is not the guest's.
-        self.forgive(pause, !self.run.asking.is_empty());
+        if self.run.asking.is_empty() {
+            postpone(&mut self.run.busy_until, pause);
+        } else {
+            // The time that the host takes to answer is not the guest's.
+            self.run.postpone_all(pause);
+        }
         self.note(Event::Waited(until_input));
     }
 
     fn take(&mut self) -> Input {
         if let Some(greeting) = self.run.to_repeat.pop_front() {
             let label = Label::of(&greeting);
-            self.run.repeated = self.run.repeated.take().or(label.asks());
+            self.run.repeated = self.run.repeated.take().or(label.request_id());
             self.note(Event::Retook(label));
             return Input::Message(greeting);
         }
-        match self
-            .next
-            .take()
-            .map_or_else(|| self.arriving.try_recv(), Ok)
-        {
+        let arrived = match self.next.take() {
+            Some(message) => Ok(message),
+            None => self.arriving.try_recv(),
+        };
+        match arrived {
             Ok(message) => {
-                (self.run.busy_until, self.run.written) = (self.deadline(), 0);
+                self.run.busy_until = self.deadline();
+                self.run.written = 0;
                 self.hand_over(&message);
                 Input::Message(message)
             }
@@ -301,50 +317,50 @@ impl World for Live {
         }
     }
 
-    fn spend_output(&mut self, bytes: usize, held: usize) -> Result<(), String> {
+    fn spend_output(&mut self, bytes: usize, held: usize) -> Result<(), TooMuchOutput> {
         self.run.written = self.run.written.saturating_add(bytes);
-        (self.run.written.max(held) <= self.setup.output)
-            .then_some(())
-            .ok_or_else(|| "it wrote more than its limit (see --output)".to_owned())
+        if self.run.written.max(held) > self.setup.output {
+            return Err(TooMuchOutput);
+        }
+        Ok(())
     }
 
-    fn line(&mut self, line: &[u8], is_stderr: bool) {
-        if is_stderr {
-            return self.port.say(&String::from_utf8_lossy(line));
+    fn line(&mut self, line: &[u8], channel: Channel) {
+        if channel == Channel::Stderr {
+            self.port.say(&String::from_utf8_lossy(line));
+            return;
         }
-        let (began, label) = (Instant::now(), Label::of(line));
+        let began = Instant::now();
+        let label = Label::of(line);
         self.note(Event::Wrote);
-        self.run.asking.extend(label.asks());
-        if label.is("notifications/cancelled") {
-            self.run.asking.remove(&cancelled(line));
+        if let Some(id) = label.request_id() {
+            self.run.asking.insert(id);
         }
-        if label.answers().is_some() && self.run.repeated == label.answers() {
-            return self.run.repeated = None;
+        if label.is("notifications/cancelled")
+            && let Some(id) = cancelled_id(line)
+        {
+            self.run.asking.remove(&id);
         }
-        responses(line)
-            .iter()
-            .for_each(|(id, _)| _ = settle(&mut self.run.open, id));
+        if self.run.repeated.is_some() && self.run.repeated == label.response_id() {
+            self.run.repeated = None;
+            return;
+        }
+        for (id, _) in responses(line) {
+            settle(&mut self.run.open, &id);
+        }
         self.flush();
         self.port.send(line);
-        self.forgive(began.elapsed(), true);
+        self.run.postpone_all(began.elapsed());
     }
 
-    fn verdict(&mut self) -> Option<String> {
-        let is_busy = self.run.waiting_since.is_none();
-        let calls = self
-            .run
-            .open
-            .values()
-            .filter(|_| is_busy || self.run.asking.is_empty());
-        let first = calls
-            .chain(is_busy.then_some(&self.run.busy_until))
-            .flatten()
-            .min()?;
-        (Instant::now() > *first).then(|| {
-            format!(
-                "it took longer than its limit of {:?} (see --timeout)",
-                self.setup.time
-            )
-        })
+    fn reason_to_stop(&mut self) -> Option<String> {
+        let deadline = self.run.first_deadline()?;
+        if Instant::now() <= deadline {
+            return None;
+        }
+        Some(format!(
+            "it took longer than its limit of {:?} (see --timeout)",
+            self.setup.time
+        ))
     }
 }

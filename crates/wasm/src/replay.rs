@@ -2,6 +2,8 @@
 
 use std::{
     collections::{HashMap, VecDeque},
+    fmt::Display,
+    mem,
     sync::Arc,
     task::{Context, Poll},
     time::{Duration, Instant},
@@ -9,11 +11,13 @@ use std::{
 
 use mcp_receipt_grant::Reach;
 use parking_lot::Mutex;
+use serde_json::json;
+use tokio::runtime;
 
 use crate::{
     Guest, instance,
-    streams::{Input, SharedWorld, World},
-    tape::{Event, Label, error_for, responses, settle},
+    streams::{Channel, Input, SharedWorld, TooMuchOutput, World},
+    tape::{Event, Label, Start, error_for, responses, settle},
 };
 
 /// A tape is as untrusted as the guest, so these hold whatever it says.
@@ -59,8 +63,11 @@ pub struct Claims {
 
 #[derive(Clone)]
 enum Response {
-    /// With the latest of the host's messages that it had taken.
-    Computed(Vec<u8>, usize),
+    Computed {
+        message: Vec<u8>,
+        /// The latest of the host's messages that the guest had taken.
+        latest: usize,
+    },
     Stopped(Vec<u8>),
 }
 
@@ -78,8 +85,9 @@ pub enum Mismatch {
 struct Replay {
     tape: VecDeque<Event>,
     messages: Vec<Vec<u8>>,
-    /// The places of the messages that the guest has not taken, by label.
-    untaken: HashMap<String, VecDeque<usize>>,
+    /// The places of the messages that a label may yet stand for.
+    places: HashMap<String, VecDeque<usize>>,
+    is_taken: Vec<bool>,
     greetings: HashMap<String, usize>,
     /// Its open calls by id, each with its message's place; none for a repeated greeting.
     open: HashMap<String, Option<usize>>,
@@ -92,137 +100,129 @@ struct Replay {
 }
 
 pub(crate) fn check(guest: &Guest, transcript: &Transcript) -> Result<Claims, Mismatch> {
-    let parts = transcript
-        .tape
-        .iter()
-        .map(|part| serde_json::from_slice::<Vec<Event>>(part));
-    let tape: VecDeque<Event> = parts
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(|error| unreadable(&error))?
-        .into_iter()
-        .flatten()
-        .collect();
-    if let Some(Event::Unrepeatable(why)) = tape
-        .iter()
-        .find(|event| matches!(event, Event::Unrepeatable(_)))
-    {
-        return Err(Mismatch::Unrepeatable(why.clone()));
+    let tape = read_tape(&transcript.tape)?;
+    let starts = starts_of(&tape)?;
+    let uses_timers = uses_timers(&tape);
+    let compared = run(guest, tape, &transcript.sent)
+        .and_then(|computed| compare(&transcript.responses, &computed, &starts));
+    match compared {
+        // The tape doesn't say whether a timer ran out just as input came.
+        Err(Mismatch::Diverged(why)) if uses_timers => Err(Mismatch::Unrepeatable(format!(
+            "it waits for timers and input at once, and {why}"
+        ))),
+        other => other,
     }
-    let starts = Vec::from_iter(tape.iter().filter_map(|event| {
-        if let Event::Start(start) = event {
-            Some(start.clone())
-        } else {
-            None
+}
+
+fn read_tape(parts: &[Vec<u8>]) -> Result<VecDeque<Event>, Mismatch> {
+    let mut tape = VecDeque::new();
+    for part in parts {
+        let events: Vec<Event> = serde_json::from_slice(part).map_err(unreadable)?;
+        tape.extend(events);
+    }
+    for event in &tape {
+        if let Event::Unrepeatable(why) = event {
+            return Err(Mismatch::Unrepeatable(why.clone()));
         }
-    }));
-    if starts
-        .windows(2)
-        .any(|pair| (&pair[0].arguments, pair[0].memory) != (&pair[1].arguments, pair[1].memory))
-    {
-        return Err(Mismatch::Diverged(
-            "its tape changes the guest's arguments midway".to_owned(),
-        ));
     }
-    let mut pairs = tape.iter().zip(tape.iter().skip(1));
-    let uses_timers = pairs
-        .any(|(event, next)| *event == Event::Waited(false) && !matches!(next, Event::Stop(_)));
-    let compared = run(guest, tape, &transcript.sent).and_then(|computed| {
-        let compare = |Recorded {
-                           seq,
-                           request,
-                           after,
-                           message,
-                       }: &Recorded| match computed.get(*request) {
-            Some(Some(Response::Computed(own, latest))) if own == message && latest < after => {
-                Ok(0)
-            }
-            Some(Some(Response::Stopped(own))) if own == message => Ok(1),
-            _ => Err(Mismatch::Diverged(format!(
-                "the response at entry {seq} is not what the module gives"
-            ))),
+    Ok(tape)
+}
+
+/// Fails unless the starts differ only in their seeds.
+fn starts_of(tape: &VecDeque<Event>) -> Result<Vec<Start>, Mismatch> {
+    let mut starts: Vec<Start> = Vec::new();
+    for event in tape {
+        let Event::Start(start) = event else {
+            continue;
         };
-        let stopped = transcript
-            .responses
-            .iter()
-            .map(compare)
-            .sum::<Result<_, _>>()?;
-        let first = starts
-            .first()
-            .filter(|_| stopped < transcript.responses.len());
-        let first = first.ok_or(Mismatch::Unrepeatable(
-            "the guest gave no response to compare".to_owned(),
-        ))?;
-        Ok(Claims {
+        if let Some(first) = starts.first()
+            && (first.arguments != start.arguments || first.memory != start.memory)
+        {
+            return Err(Mismatch::Diverged(
+                "its tape changes the guest's arguments midway".to_owned(),
+            ));
+        }
+        starts.push(start.clone());
+    }
+    Ok(starts)
+}
+
+fn uses_timers(tape: &VecDeque<Event>) -> bool {
+    let mut pairs = tape.iter().zip(tape.iter().skip(1));
+    pairs.any(|(event, next)| *event == Event::Waited(false) && !matches!(next, Event::Stop(_)))
+}
+
+fn compare(
+    responses: &[Recorded],
+    computed: &[Option<Response>],
+    starts: &[Start],
+) -> Result<Claims, Mismatch> {
+    let mut stopped = 0;
+    for recorded in responses {
+        match computed.get(recorded.request) {
+            Some(Some(Response::Computed { message, latest }))
+                if *message == recorded.message && *latest < recorded.after => {}
+            Some(Some(Response::Stopped(message))) if *message == recorded.message => stopped += 1,
+            _ => {
+                return Err(Mismatch::Diverged(format!(
+                    "the response at entry {} is not what the module gives",
+                    recorded.seq
+                )));
+            }
+        }
+    }
+    match starts.first() {
+        Some(first) if stopped < responses.len() => Ok(Claims {
             stopped,
             restarts: starts.len() - 1,
             arguments: first.arguments.clone(),
-        })
-    });
-    // The tape doesn't say whether a timer ran out just as input came.
-    compared.map_err(|mismatch| match mismatch {
-        Mismatch::Diverged(why) if uses_timers => {
-            Mismatch::Unrepeatable(format!("it waits for timers and input at once, and {why}"))
-        }
-        other => other,
-    })
+        }),
+        _ => Err(Mismatch::Unrepeatable(
+            "the guest gave no response to compare".to_owned(),
+        )),
+    }
 }
 
-fn unreadable(error: &dyn std::fmt::Display) -> Mismatch {
+fn unreadable(error: impl Display) -> Mismatch {
     Mismatch::Unrepeatable(format!("its tape can't be played: {error}"))
 }
 
+/// Returns the response to each of `messages`, if it got one.
 fn run(
     guest: &Guest,
     tape: VecDeque<Event>,
     messages: &[Vec<u8>],
 ) -> Result<Vec<Option<Response>>, Mismatch> {
-    let mut untaken: HashMap<String, VecDeque<usize>> = HashMap::new();
-    messages.iter().enumerate().for_each(|(at, message)| {
-        untaken
-            .entry(key(&Label::of(message)))
-            .or_default()
-            .push_back(at)
-    });
-    let replay = Arc::new(Mutex::new(Replay {
-        tape,
-        messages: messages.to_vec(),
-        untaken,
-        greetings: HashMap::new(),
-        open: HashMap::new(),
-        responses: vec![None; messages.len()],
-        mismatch: None,
-        latest: 0,
-        is_waiting: false,
-        written: 0,
-        progressed: Instant::now(),
-    }));
+    let shared = Arc::new(Mutex::new(Replay::new(tape, messages)));
     // Its timers fire as soon as it waits for nothing else.
-    let runtime = tokio::runtime::Builder::new_current_thread()
+    let runtime = runtime::Builder::new_current_thread()
         .enable_all()
         .start_paused(true)
-        .build();
-    let (runtime, world): (_, SharedWorld) =
-        (runtime.map_err(|error| unreadable(&error))?, replay.clone());
+        .build()
+        .map_err(unreadable)?;
+    let world: SharedWorld = shared.clone();
     let mut reason = String::new();
     loop {
-        let mut own = replay.lock();
-        own.mismatch.take().map_or(Ok(()), Err)?;
-        match own.tape.pop_front() {
-            None => return Ok(std::mem::take(&mut own.responses)),
+        let mut replay = shared.lock();
+        if let Some(mismatch) = replay.mismatch.take() {
+            return Err(mismatch);
+        }
+        match replay.tape.pop_front() {
+            None => return Ok(mem::take(&mut replay.responses)),
             Some(Event::Start(mut start)) => {
                 start.memory = start.memory.min(MAX_MEMORY_BYTES);
-                drop(own);
+                drop(replay);
                 runtime.block_on(instance::run(guest, &start, &Reach::default(), &world));
             }
             Some(Event::Stop(why)) => {
                 reason = why;
-                std::mem::take(&mut own.open)
-                    .into_iter()
-                    .for_each(|(id, at)| own.stopped(at, &id, &reason));
+                for (id, at) in mem::take(&mut replay.open) {
+                    replay.stopped(at, &id, &reason);
+                }
             }
             Some(Event::Dropped(label)) => {
-                let at = own.claim(&label);
-                own.stopped(at, &label.asks().unwrap_or_default(), &reason);
+                let at = replay.claim(&label);
+                replay.stopped(at, &label.request_id().unwrap_or_default(), &reason);
             }
             Some(_) => {
                 return Err(Mismatch::Diverged(
@@ -234,10 +234,44 @@ fn run(
 }
 
 fn key(label: &Label) -> String {
-    serde_json::json!(label).to_string()
+    json!(label).to_string()
+}
+
+fn places_by_label(messages: &[Vec<u8>]) -> HashMap<String, VecDeque<usize>> {
+    let mut places: HashMap<String, VecDeque<usize>> = HashMap::new();
+    for (at, message) in messages.iter().enumerate() {
+        places
+            .entry(key(&Label::of(message)))
+            .or_default()
+            .push_back(at);
+        if Label::may_be_empty_for(message) {
+            places
+                .entry(key(&Label::default()))
+                .or_default()
+                .push_back(at);
+        }
+    }
+    places
 }
 
 impl Replay {
+    fn new(tape: VecDeque<Event>, messages: &[Vec<u8>]) -> Self {
+        Self {
+            tape,
+            messages: messages.to_vec(),
+            places: places_by_label(messages),
+            is_taken: vec![false; messages.len()],
+            greetings: HashMap::new(),
+            open: HashMap::new(),
+            responses: vec![None; messages.len()],
+            mismatch: None,
+            latest: 0,
+            is_waiting: false,
+            written: 0,
+            progressed: Instant::now(),
+        }
+    }
+
     fn is_over(&self) -> bool {
         self.mismatch.is_some() || matches!(self.tape.front(), None | Some(Event::Stop(_)))
     }
@@ -248,27 +282,36 @@ impl Replay {
             return None;
         }
         self.progressed = Instant::now();
-        let event = self.tape.pop_front().filter(fits);
-        self.mismatch = event
-            .is_none()
-            .then(|| Mismatch::Diverged(format!("the guest {what} where its tape says otherwise")));
-        event
+        let event = self.tape.pop_front()?;
+        if fits(&event) {
+            return Some(event);
+        }
+        self.mismatch = Some(Mismatch::Diverged(format!(
+            "the guest {what} where its tape says otherwise"
+        )));
+        None
     }
 
     fn stopped(&mut self, at: Option<usize>, id: &str, reason: &str) {
-        at.into_iter()
-            .for_each(|at| self.responses[at] = Some(Response::Stopped(error_for(id, reason))));
+        if let Some(at) = at {
+            self.responses[at] = Some(Response::Stopped(error_for(id, reason)));
+        }
     }
 
+    /// The place of the first message with this label that the guest has not taken.
     fn claim(&mut self, label: &Label) -> Option<usize> {
-        let found = self
-            .untaken
-            .get_mut(&key(label))
-            .and_then(VecDeque::pop_front);
-        self.mismatch = found.is_none().then(|| {
-            Mismatch::Unrepeatable("the guest took a message that is not at hand".to_owned())
-        });
-        found
+        if let Some(places) = self.places.get_mut(&key(label)) {
+            while let Some(at) = places.pop_front() {
+                if !self.is_taken[at] {
+                    self.is_taken[at] = true;
+                    return Some(at);
+                }
+            }
+        }
+        self.mismatch = Some(Mismatch::Unrepeatable(
+            "the guest took a message that is not at hand".to_owned(),
+        ));
+        None
     }
 }
 
@@ -281,11 +324,12 @@ impl World for Replay {
     }
 
     fn poll_input(&mut self, _: &mut Context<'_>) -> Poll<()> {
-        let is_new = !std::mem::replace(&mut self.is_waiting, true);
-        match is_new
-            .then(|| self.expect("waits for input", |event| matches!(event, Event::Waited(_))))
-        {
-            Some(Some(Event::Waited(true))) => Poll::Ready(()),
+        if self.is_waiting {
+            return Poll::Pending;
+        }
+        self.is_waiting = true;
+        match self.expect("waits for input", |event| matches!(event, Event::Waited(_))) {
+            Some(Event::Waited(true)) => Poll::Ready(()),
             _ => Poll::Pending,
         }
     }
@@ -301,49 +345,53 @@ impl World for Replay {
                 Event::Took(_) | Event::Retook(_) | Event::Idle | Event::Ended
             )
         };
-        let (label, at, is_new) = match self.expect("reads input", fits) {
-            Some(Event::Took(label)) => (label.clone(), self.claim(&label), true),
-            Some(Event::Retook(label)) => (
-                label.clone(),
-                self.greetings.get(&key(&label)).copied(),
-                false,
-            ),
+        let event = self.expect("reads input", fits);
+        let (label, at) = match &event {
+            Some(Event::Took(label)) => (label, self.claim(label)),
+            Some(Event::Retook(label)) => (label, self.greetings.get(&key(label)).copied()),
             Some(Event::Idle) => return Input::Idle,
             _ => return Input::Ended,
         };
         let Some(at) = at else { return Input::Ended };
         if label.is_greeting() {
-            self.greetings.insert(key(&label), at);
+            self.greetings.insert(key(label), at);
         }
-        self.open
-            .extend(label.asks().map(|id| (id, is_new.then_some(at))));
-        (self.written, self.latest) = (0, self.latest.max(at));
+        if let Some(id) = label.request_id() {
+            let is_new = matches!(event, Some(Event::Took(_)));
+            self.open.insert(id, is_new.then_some(at));
+        }
+        self.written = 0;
+        self.latest = self.latest.max(at);
         Input::Message(self.messages[at].clone())
     }
 
-    fn spend_output(&mut self, bytes: usize, held: usize) -> Result<(), String> {
+    fn spend_output(&mut self, bytes: usize, held: usize) -> Result<(), TooMuchOutput> {
         self.written = self.written.saturating_add(bytes);
-        (self.written.max(held) <= MAX_OUTPUT_BYTES)
-            .then_some(())
-            .ok_or_else(String::new)
+        if self.written.max(held) > MAX_OUTPUT_BYTES {
+            return Err(TooMuchOutput);
+        }
+        Ok(())
     }
 
-    fn line(&mut self, line: &[u8], is_stderr: bool) {
-        if is_stderr
-            || self
-                .expect("writes", |event| *event == Event::Wrote)
-                .is_none()
-        {
+    fn line(&mut self, line: &[u8], channel: Channel) {
+        if channel == Channel::Stderr {
+            return;
+        }
+        let wrote = self.expect("writes", |event| *event == Event::Wrote);
+        if wrote.is_none() {
             return;
         }
         for (id, response) in responses(line) {
             if let Some(Some(at)) = settle(&mut self.open, &id) {
-                self.responses[at] = Some(Response::Computed(response.to_vec(), self.latest));
+                self.responses[at] = Some(Response::Computed {
+                    message: response.to_vec(),
+                    latest: self.latest,
+                });
             }
         }
     }
 
-    fn verdict(&mut self) -> Option<String> {
+    fn reason_to_stop(&mut self) -> Option<String> {
         if self.progressed.elapsed() > MAX_SILENCE {
             self.mismatch = Some(Mismatch::Unrepeatable(
                 "the guest was silent for 10 minutes".to_owned(),

@@ -2,6 +2,7 @@
 
 use std::{
     future::poll_fn,
+    mem,
     sync::Arc,
     task::{Context, Poll},
     time::{Duration, Instant, SystemTime},
@@ -28,10 +29,10 @@ pub(crate) trait World: Send {
     fn waited(&mut self, until_input: bool);
     fn take(&mut self) -> Input;
     /// `held` is what it has written of the current line before.
-    fn spend_output(&mut self, bytes: usize, held: usize) -> Result<(), String>;
-    fn line(&mut self, line: &[u8], is_stderr: bool);
+    fn spend_output(&mut self, bytes: usize, held: usize) -> Result<(), TooMuchOutput>;
+    fn line(&mut self, line: &[u8], channel: Channel);
     /// Why the guest must stop now, if it must.
-    fn verdict(&mut self) -> Option<String>;
+    fn reason_to_stop(&mut self) -> Option<String>;
 }
 
 pub(crate) enum Input {
@@ -40,43 +41,68 @@ pub(crate) enum Input {
     Ended,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Channel {
+    Stdout,
+    Stderr,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it wrote more than its limit (see --output)")]
+pub(crate) struct TooMuchOutput;
+
 pub(crate) type SharedWorld = Arc<Mutex<dyn World>>;
 
-/// Clones share what is left of the current line.
 #[derive(Clone)]
-pub(crate) struct Stdin(SharedWorld, Arc<Mutex<Bytes>>);
+pub(crate) struct Stdin {
+    world: SharedWorld,
+    /// What is left of the current line, which clones share.
+    rest: Arc<Mutex<Bytes>>,
+}
 
 #[derive(Clone)]
 pub(crate) struct Output {
     world: SharedWorld,
     line: Arc<Mutex<Vec<u8>>>,
-    is_stderr: bool,
+    channel: Channel,
 }
 
-pub(crate) struct Clock(SharedWorld, Instant);
+pub(crate) struct Clock {
+    world: SharedWorld,
+    started: Instant,
+}
 
 /// Tells the world how a wait ended, even if that is by being dropped.
-struct Wait<'a>(&'a SharedWorld, bool);
+struct Wait<'a> {
+    world: &'a SharedWorld,
+    until_input: bool,
+}
 
 impl Drop for Wait<'_> {
     fn drop(&mut self) {
-        self.0.lock().waited(self.1);
+        self.world.lock().waited(self.until_input);
     }
 }
 
 impl Stdin {
     pub(crate) fn new(world: &SharedWorld) -> Self {
-        Self(Arc::clone(world), Arc::default())
+        Self {
+            world: Arc::clone(world),
+            rest: Arc::default(),
+        }
     }
 }
 
 #[async_trait]
 impl Pollable for Stdin {
     async fn ready(&mut self) {
-        if self.1.lock().is_empty() {
-            let mut wait = Wait(&self.0, false);
-            poll_fn(|context| self.0.lock().poll_input(context)).await;
-            wait.1 = true;
+        if self.rest.lock().is_empty() {
+            let mut wait = Wait {
+                world: &self.world,
+                until_input: false,
+            };
+            poll_fn(|context| self.world.lock().poll_input(context)).await;
+            wait.until_input = true;
             drop(wait);
         }
     }
@@ -84,9 +110,9 @@ impl Pollable for Stdin {
 
 impl InputStream for Stdin {
     fn read(&mut self, size: usize) -> StreamResult<Bytes> {
-        let mut rest = self.1.lock();
+        let mut rest = self.rest.lock();
         if rest.is_empty() && size > 0 {
-            match self.0.lock().take() {
+            match self.world.lock().take() {
                 Input::Message(message) => *rest = [&message[..], b"\n"].concat().into(),
                 Input::Idle => {}
                 Input::Ended => return Err(StreamError::Closed),
@@ -109,11 +135,11 @@ impl StdinStream for Stdin {
 }
 
 impl Output {
-    pub(crate) fn new(world: &SharedWorld, is_stderr: bool) -> Self {
+    pub(crate) fn new(world: &SharedWorld, channel: Channel) -> Self {
         Self {
             world: Arc::clone(world),
             line: Arc::default(),
-            is_stderr,
+            channel,
         }
     }
 }
@@ -125,20 +151,21 @@ impl Pollable for Output {
 
 impl OutputStream for Output {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        let (mut line, mut world) = (self.line.lock(), self.world.lock());
+        let mut line = self.line.lock();
+        let mut world = self.world.lock();
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            let surcharge = if piece.ends_with(b"\n") && !self.is_stderr {
+            let surcharge = if piece.ends_with(b"\n") && self.channel == Channel::Stdout {
                 LINE_BYTES
             } else {
                 0
             };
             world
                 .spend_output(piece.len() + surcharge, line.len())
-                .map_err(|why| StreamError::trap(&why))?;
+                .map_err(|error| StreamError::trap(&error.to_string()))?;
             line.extend(piece);
             if line.pop_if(|last| *last == b'\n').is_some() {
-                let whole = std::mem::take(&mut *line);
-                world.line(whole.strip_suffix(b"\r").unwrap_or(&whole), self.is_stderr);
+                let whole = mem::take(&mut *line);
+                world.line(whole.strip_suffix(b"\r").unwrap_or(&whole), self.channel);
             }
         }
         Ok(())
@@ -177,7 +204,10 @@ impl IsTerminal for Output {
 
 impl Clock {
     pub(crate) fn new(world: &SharedWorld) -> Self {
-        Self(Arc::clone(world), Instant::now())
+        Self {
+            world: Arc::clone(world),
+            started: Instant::now(),
+        }
     }
 }
 
@@ -187,14 +217,9 @@ impl HostWallClock for Clock {
     }
 
     fn now(&self) -> Duration {
-        Duration::from_nanos(
-            self.0.lock().clock(
-                SystemTime::UNIX_EPOCH
-                    .elapsed()
-                    .unwrap_or_default()
-                    .as_nanos() as u64,
-            ),
-        )
+        let mut world = self.world.lock();
+        let real = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Duration::from_nanos(world.clock(real.as_nanos() as u64))
     }
 }
 
@@ -204,6 +229,8 @@ impl HostMonotonicClock for Clock {
     }
 
     fn now(&self) -> u64 {
-        self.0.lock().clock(self.1.elapsed().as_nanos() as u64)
+        self.world
+            .lock()
+            .clock(self.started.elapsed().as_nanos() as u64)
     }
 }

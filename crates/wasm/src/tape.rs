@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
-use mcp_receipt_core::Hash;
+use mcp_receipt_core::{Hash, body::Side};
+use mcp_receipt_json::Json;
+use mcp_receipt_recorder::Envelope;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 const GREETINGS: [&str; 2] = ["initialize", "notifications/initialized"];
 
@@ -57,45 +59,93 @@ pub(crate) fn error_for(id: &str, reason: &str) -> Vec<u8> {
     format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":-32603,"message":{message}}}}}"#).into()
 }
 
+/// A guest's lines are read as the host's too, since a server's would need a `jsonrpc` member.
+fn envelope(message: &[u8]) -> Envelope<'_> {
+    Envelope::of(Side::Host, message)
+}
+
+/// An id as a tape holds it. Two ids are the same if these print the same.
+fn id_value(id: Json<'_>) -> Option<Value> {
+    serde_json::from_slice(id.raw()).ok()
+}
+
 /// The responses in a line of a guest's, alone or in a batch, each with its id.
 pub(crate) fn responses(line: &[u8]) -> Vec<(Value, &[u8])> {
-    let members = serde_json::from_slice::<Vec<&RawValue>>(line)
-        .map(|all| all.iter().map(|one| one.get().as_bytes()).collect());
-    let response = |message| {
-        let fields: HashMap<String, &RawValue> = serde_json::from_slice(message).ok()?;
-        let id = fields
-            .get("id")
-            .filter(|_| fields.contains_key("result") || fields.contains_key("error"))?;
-        Some((serde_json::from_str(id.get()).ok()?, message))
+    let Some(json) = Json::parse(line) else {
+        return Vec::new();
     };
-    members
-        .unwrap_or(vec![line])
-        .into_iter()
-        .filter_map(response)
+    if !json.is_array() {
+        return Vec::from_iter(response_id(json).map(|id| (id, line)));
+    }
+    json.items()
+        .filter_map(|item| Some((response_id(item)?, item.raw())))
         .collect()
+}
+
+fn response_id(message: Json<'_>) -> Option<Value> {
+    // An envelope doesn't tell an error from a message that has only an id.
+    let [result, error] = message.pick(["result", "error"]).values;
+    if result.is_none() && error.is_none() {
+        return None;
+    }
+    id_value(envelope(message.raw()).id?)
+}
+
+/// The id of the request that a cancellation names.
+pub(crate) fn cancelled_id(message: &[u8]) -> Option<String> {
+    let id = envelope(message).params?.get("requestId")?;
+    Some(id_value(id)?.to_string())
 }
 
 /// Takes out the open call that a response answers. Clients, and so the log, take "1" and 1.0 for 1.
 pub(crate) fn settle<T>(open: &mut HashMap<String, T>, id: &Value) -> Option<T> {
-    let number = |id: &str| id.trim_matches('"').parse::<f64>().ok();
     let exact = id.to_string();
-    open.remove(&exact).or_else(|| {
-        let alike = open
-            .keys()
-            .filter(|own| number(own).is_some_and(|own| Some(own) == number(&exact)))
-            .min()?
-            .clone();
-        open.remove(&alike)
-    })
+    if let Some(call) = open.remove(&exact) {
+        return Some(call);
+    }
+    let number = as_number(&exact)?;
+    let alike = open
+        .keys()
+        .filter(|own| as_number(own) == Some(number))
+        .min()?
+        .clone();
+    open.remove(&alike)
+}
+
+fn as_number(id: &str) -> Option<f64> {
+    id.trim_matches('"').parse().ok()
+}
+
+/// An envelope's method is empty both if there is none and if it is `""`.
+fn has_empty_method(message: &[u8]) -> bool {
+    let method = Json::parse(message).and_then(|json| json.get("method"));
+    method.is_some_and(|method| method.raw() == b"\"\"")
 }
 
 impl Label {
-    /// Empty for a batch.
+    /// Empty for a batch, and for a message whose id a tape can't hold.
     pub(crate) fn of(message: &[u8]) -> Self {
-        let object = Some(message.trim_ascii_start()).filter(|text| text.starts_with(b"{"));
-        object
-            .and_then(|text| serde_json::from_slice(text).ok())
-            .unwrap_or_default()
+        let envelope = envelope(message);
+        let id = envelope.id.and_then(id_value);
+        if envelope.id.is_some() && id.is_none() {
+            return Self::default();
+        }
+        let has_method = !envelope.method.is_empty() || has_empty_method(message);
+        Self {
+            id,
+            method: has_method.then_some(envelope.method),
+        }
+    }
+
+    /// The label of each message in a batch.
+    pub(crate) fn of_batch(batch: &[u8]) -> impl Iterator<Item = Self> {
+        let items = Json::parse(batch).into_iter().flat_map(Json::items);
+        items.map(|item| Self::of(item.raw()))
+    }
+
+    /// Whether a stored tape may have the empty label for this message, since it is not strict JSON.
+    pub(crate) fn may_be_empty_for(message: &[u8]) -> bool {
+        serde_json::from_slice::<Self>(message).is_err()
     }
 
     pub(crate) fn is(&self, method: &str) -> bool {
@@ -107,18 +157,18 @@ impl Label {
     }
 
     /// Its id, if it is a request.
-    pub(crate) fn asks(&self) -> Option<String> {
-        self.id
-            .as_ref()
-            .filter(|_| self.method.is_some())
-            .map(Value::to_string)
+    pub(crate) fn request_id(&self) -> Option<String> {
+        match (&self.id, &self.method) {
+            (Some(id), Some(_)) => Some(id.to_string()),
+            _ => None,
+        }
     }
 
     /// Its id, if it is a response.
-    pub(crate) fn answers(&self) -> Option<String> {
-        self.id
-            .as_ref()
-            .filter(|_| self.method.is_none())
-            .map(Value::to_string)
+    pub(crate) fn response_id(&self) -> Option<String> {
+        match (&self.id, &self.method) {
+            (Some(id), None) => Some(id.to_string()),
+            _ => None,
+        }
     }
 }
