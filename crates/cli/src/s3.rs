@@ -1,11 +1,7 @@
 //! S3-compatible storage, which only the `s3` feature builds.
 
 #[cfg(not(feature = "s3"))]
-pub(crate) fn open(_: &str) -> Result<mcp_receipt_host::Archive, crate::output::Failure> {
-    let why = "this build can't reach S3; install mcp-receipt again with `--features s3`";
-    Err(crate::output::Failure::Usage(why.to_owned()))
-}
-
+pub(crate) use absent::open;
 #[cfg(feature = "s3")]
 pub(crate) use present::open;
 
@@ -13,17 +9,19 @@ pub(crate) const SCHEME: &str = "s3://";
 
 #[cfg(feature = "s3")]
 mod present {
-    use std::{io, ops::Range, time::Duration};
+    use std::{fmt::Display, io, ops::Range, time::Duration};
 
     use futures_util::TryStreamExt;
     use mcp_receipt_host::{Archive, Bucket};
     use object_store::{
-        Error, ObjectStore, ObjectStoreExt, PutMode, RetryConfig,
+        ClientConfigKey, Error, ObjectStore, ObjectStoreExt, PutMode, RetryConfig,
         aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, Checksum},
         path::Path,
     };
-    use tokio::runtime::Runtime;
+    use reqwest::Url;
+    use tokio::runtime::{self, Runtime};
 
+    use super::SCHEME;
     use crate::output::Failure;
 
     const RETRIES: usize = 5;
@@ -37,64 +35,31 @@ mod present {
         runtime: Runtime,
     }
 
+    /// What `object_store` would panic on, since it can't go into a URL or a header.
+    #[derive(Debug, thiserror::Error)]
+    enum BadSetting {
+        #[error("a bucket and a region have only letters, digits and .-_")]
+        BucketOrRegion,
+        #[error("an AWS_* variable has a space, a line end or the like in it")]
+        Variable,
+        #[error("AWS_ENDPOINT_URL is no URL; write https://HOST")]
+        Endpoint,
+    }
+
     /// `url` is `s3://BUCKET/PREFIX`. The rest comes from the `AWS_*` variables.
     pub(crate) fn open(url: &str) -> Result<Archive, Failure> {
-        let (url, unusable) = (url.trim_end_matches('/'), |why: &dyn std::fmt::Display| {
-            Failure::Usage(format!("can't use {url}: {why}"))
-        });
-        let place = url
-            .strip_prefix(super::SCHEME)
-            .ok_or_else(|| unusable(&"write s3://BUCKET/PREFIX"))?;
+        let url = url.trim_end_matches('/');
+        let Some(place) = url.strip_prefix(SCHEME) else {
+            return Err(unusable(url, "write s3://BUCKET/PREFIX"));
+        };
         let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
         #[allow(deprecated, reason = "the other provider takes minutes to build")]
         let _already = rustls::crypto::ring::default_provider().install_default();
-        let retry = RetryConfig {
-            max_retries: RETRIES,
-            retry_timeout: RETRY_LIMIT,
-            ..RetryConfig::default()
-        };
-        // Object lock takes no upload without a checksum.
-        let mut builder = AmazonS3Builder::from_env()
-            .with_bucket_name(bucket)
-            .with_retry(retry)
-            .with_checksum_algorithm(Checksum::SHA256);
-        let endpoint = builder
-            .get_config_value(&Key::S3Endpoint)
-            .or(builder.get_config_value(&Key::Endpoint));
-        // `object_store` panics on what can't go into a URL or a header.
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
-        let region = builder.get_config_value(&Key::Region).unwrap_or_default();
-        let secrets = [Key::AccessKeyId, Key::Token].map(|key| builder.get_config_value(&key));
-        if bucket.is_empty() || !bucket.bytes().chain(region.bytes()).all(is_plain) {
-            return Err(unusable(
-                &"a bucket and a region have only letters, digits and .-_",
-            ));
-        } else if !secrets
-            .iter()
-            .flatten()
-            .chain(&endpoint)
-            .all(|text| text.bytes().all(|byte| byte.is_ascii_graphic()))
-        {
-            return Err(unusable(
-                &"an AWS_* variable has a space, a line end or the like in it",
-            ));
-        } else if endpoint
-            .as_deref()
-            .is_some_and(|own| !reqwest::Url::parse(own).is_ok_and(|own| own.has_host()))
-        {
-            return Err(unusable(&"AWS_ENDPOINT_URL is no URL; write https://HOST"));
-        }
-        builder = builder
-            .with_allow_http(endpoint.is_some_and(|endpoint| endpoint.starts_with("http://")));
-        builder = builder.with_config(
-            Key::Client(object_store::ClientConfigKey::Timeout),
-            REQUEST_LIMIT,
-        );
-        let (store, prefix) = (
-            builder.build().map_err(|error| unusable(&error))?,
-            Path::parse(prefix).map_err(|error| unusable(&error))?,
-        );
-        let runtime = tokio::runtime::Builder::new_current_thread()
+        let builder = configure(bucket);
+        check_settings(bucket, &builder).map_err(|error| unusable(url, error))?;
+        let store = builder.build().map_err(|error| unusable(url, error))?;
+        let prefix = Path::parse(prefix).map_err(|error| unusable(url, error))?;
+        let runtime = runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
         Ok(Archive::new(
@@ -105,6 +70,54 @@ mod present {
                 runtime,
             },
         ))
+    }
+
+    fn configure(bucket: &str) -> AmazonS3Builder {
+        let retry = RetryConfig {
+            max_retries: RETRIES,
+            retry_timeout: RETRY_LIMIT,
+            ..RetryConfig::default()
+        };
+        let builder = AmazonS3Builder::from_env();
+        let is_http = endpoint_of(&builder).is_some_and(|endpoint| endpoint.starts_with("http://"));
+        builder
+            .with_bucket_name(bucket)
+            .with_retry(retry)
+            // Object lock takes no upload without a checksum.
+            .with_checksum_algorithm(Checksum::SHA256)
+            .with_allow_http(is_http)
+            .with_config(Key::Client(ClientConfigKey::Timeout), REQUEST_LIMIT)
+    }
+
+    fn endpoint_of(builder: &AmazonS3Builder) -> Option<String> {
+        builder
+            .get_config_value(&Key::S3Endpoint)
+            .or(builder.get_config_value(&Key::Endpoint))
+    }
+
+    fn check_settings(bucket: &str, builder: &AmazonS3Builder) -> Result<(), BadSetting> {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
+        let region = builder.get_config_value(&Key::Region).unwrap_or_default();
+        if bucket.is_empty() || !bucket.bytes().chain(region.bytes()).all(is_plain) {
+            return Err(BadSetting::BucketOrRegion);
+        }
+        let endpoint = endpoint_of(builder);
+        let secrets = [Key::AccessKeyId, Key::Token].map(|key| builder.get_config_value(&key));
+        for text in secrets.iter().flatten().chain(&endpoint) {
+            if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+                return Err(BadSetting::Variable);
+            }
+        }
+        if let Some(endpoint) = endpoint
+            && !Url::parse(&endpoint).is_ok_and(|url| url.has_host())
+        {
+            return Err(BadSetting::Endpoint);
+        }
+        Ok(())
+    }
+
+    fn unusable(url: &str, why: impl Display) -> Failure {
+        Failure::Usage(format!("can't use {url}: {why}"))
     }
 
     impl S3 {
@@ -136,13 +149,14 @@ mod present {
         }
 
         fn create(&self, key: &str, bytes: &[u8]) -> io::Result<bool> {
-            match self.runtime.block_on(self.store.put_opts(
-                &self.path(key)?,
-                bytes.to_vec().into(),
-                PutMode::Create.into(),
-            )) {
+            let path = self.path(key)?;
+            let put = self
+                .store
+                .put_opts(&path, bytes.to_vec().into(), PutMode::Create.into());
+            match self.runtime.block_on(put) {
+                Ok(_) => Ok(true),
                 Err(Error::AlreadyExists { .. }) => Ok(false),
-                other => other.map(|_| true).map_err(explain),
+                Err(error) => Err(explain(error)),
             }
         }
     }
@@ -151,5 +165,17 @@ mod present {
         io::Error::other(format!(
             "{error}; check the bucket and the AWS_* variables, and run it again"
         ))
+    }
+}
+
+#[cfg(not(feature = "s3"))]
+mod absent {
+    use mcp_receipt_host::Archive;
+
+    use crate::output::Failure;
+
+    pub(crate) fn open(_: &str) -> Result<Archive, Failure> {
+        let why = "this build can't reach S3; install mcp-receipt again with `--features s3`";
+        Err(Failure::Usage(why.to_owned()))
     }
 }

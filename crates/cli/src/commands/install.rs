@@ -1,7 +1,7 @@
 use std::{
     env,
     io::{self, IsTerminal},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use clap::Args;
@@ -65,26 +65,34 @@ struct Targets {
 }
 
 pub(crate) fn install(Install { targets, recording }: &Install) -> Result<u8, Failure> {
-    let (home, mut flags) = (Home::from_env()?, recording.words()?);
+    let home = Home::from_env()?;
+    let mut flags = recording.words()?;
     // Hosts don't pass their own environment on.
-    if let Some(folder) = env::var_os("MCP_RECEIPT_HOME").filter(|folder| !folder.is_empty()) {
+    if let Some(folder) = env::var_os("MCP_RECEIPT_HOME")
+        && !folder.is_empty()
+    {
         flags.extend(["--home".to_owned(), configs::absolute(folder.as_ref())?]);
     }
     let mut wrapper = Wrapper::new(&home, flags)?;
-    let plan = targets.plan(&home, configs::discover(), |config| {
+    let plan = targets.plan(&home, |config| {
         config.install(&mut wrapper, |key| targets.wants(key))
     })?;
-    targets.carry_out(&home, plan, Some(&wrapper))
+    targets.carry_out(&home, plan, Change::Install(&wrapper))
 }
 
 pub(crate) fn uninstall(Uninstall { targets }: &Uninstall) -> Result<u8, Failure> {
     let home = Home::from_env()?;
-    let plan = targets.plan(&home, configs::discover(), |config| {
-        config.uninstall(|key| targets.wants(key))
-    })?;
-    targets.carry_out(&home, plan, None)
+    let plan = targets.plan(&home, |config| config.uninstall(|key| targets.wants(key)))?;
+    targets.carry_out(&home, plan, Change::Uninstall)
 }
 
+#[derive(Clone, Copy)]
+enum Change<'a> {
+    Install(&'a Wrapper),
+    Uninstall,
+}
+
+/// Each config as it would be after the change, or why it can't be changed.
 type Plan = Vec<(PathBuf, Result<Config, Failure>)>;
 
 impl Targets {
@@ -96,94 +104,133 @@ impl Targets {
     fn plan(
         &self,
         home: &Home,
-        found: Vec<PathBuf>,
         mut change: impl FnMut(&mut Config) -> Result<(), Failure>,
     ) -> Result<Plan, Failure> {
         let paths = if self.configs.is_empty() {
-            found
+            configs::discover()
         } else {
             self.configs.clone()
         };
-        let mut read = |path: &PathBuf| {
-            Config::read(home, path).and_then(|mut config| change(&mut config).map(|()| config))
-        };
-        let plan: Plan = paths
-            .iter()
-            .map(|path| (path.clone(), read(path)))
-            .collect();
-        let has_none = plan.iter().all(|(_, config)| {
-            config
-                .as_ref()
-                .is_ok_and(|config| config.outcomes.is_empty())
-        });
-        match (plan.is_empty(), self.servers.first()) {
-            (true, _) => Err(Failure::Usage(
+        if paths.is_empty() {
+            return Err(Failure::Usage(
                 "found no host's config; name one with --config".to_owned(),
-            )),
-            (_, Some(key)) if has_none => Err(Failure::Usage(format!(
-                "there is no such server as `{key}` to change; see `mcp-receipt status`"
-            ))),
-            _ => Ok(plan),
+            ));
         }
+        let mut plan = Plan::new();
+        for path in paths {
+            let config = Config::read(home, &path).and_then(|mut config| {
+                change(&mut config)?;
+                Ok(config)
+            });
+            plan.push((path, config));
+        }
+        let has_no_server = plan
+            .iter()
+            .all(|(_, config)| matches!(config, Ok(config) if config.outcomes.is_empty()));
+        if has_no_server && let Some(key) = self.servers.first() {
+            return Err(Failure::Usage(format!(
+                "there is no such server as `{key}` to change; see `mcp-receipt status`"
+            )));
+        }
+        Ok(plan)
     }
 
-    fn carry_out(&self, home: &Home, plan: Plan, wrapper: Option<&Wrapper>) -> Result<u8, Failure> {
-        let sound = || plan.iter().filter_map(|(_, config)| config.as_ref().ok());
-        let say = |text: &str| {
-            if self.json {
-                Ok(())
-            } else {
-                output::print(text)
-            }
-        };
-        say("The plan:\n")?;
-        sound().try_for_each(|config| {
-            say(&(config::outcomes(config) + &config::difference(config)))
-        })?;
-        let has_changes = sound().any(|config| config.after != config.before);
-        let writes =
-            has_changes && !self.dry_run && (self.yes || !self.configs.is_empty() || confirm()?);
-        wrapper
-            .filter(|_| writes)
-            .map(|wrapper| wrapper.remember_names(home))
-            .transpose()?;
-
-        let mut code = if sound().any(|config| config.falls_short) {
-            TROUBLE
-        } else {
-            0
-        };
-        let mut described = Vec::<Value>::new();
+    fn carry_out(&self, home: &Home, plan: Plan, change: Change<'_>) -> Result<u8, Failure> {
+        self.show(&plan)?;
+        let writes = self.agrees_to(&plan)?;
+        if writes && let Change::Install(wrapper) = change {
+            wrapper.remember_names(home)?;
+        }
+        let falls_short = sound_configs(&plan).any(|config| config.falls_short);
+        let mut code = if falls_short { TROUBLE } else { 0 };
+        let mut described = Vec::new();
         for (path, config) in plan {
             let written = config.and_then(|mut config| {
-                let is_due = writes && config.after != config.before;
-                Ok((
-                    is_due
-                        .then(|| config.write(home, wrapper.is_some()))
-                        .transpose()?,
-                    config,
-                ))
+                let mut backup = None;
+                if writes && is_changed(&config) {
+                    backup = Some(config.write(home, matches!(change, Change::Install(_)))?);
+                }
+                Ok((config, backup))
             });
-            described.push(match written {
-                Ok((backup, config)) => {
-                    let line = backup.as_ref().map(|backup| format!("Wrote {}; its old text is in {}", path.display(), backup.display()));
-                    say(&output::lines(line.as_slice()))?;
-                    json!({"file": path.to_string_lossy(), "servers": config.outcomes, "backup": backup.as_deref().map(|backup| backup.to_string_lossy())})
+            match written {
+                Ok((config, backup)) => {
+                    described.push(self.report(&path, &config, backup.as_deref())?)
                 }
                 Err(failure) => {
                     code = TROUBLE;
                     output::warn(&failure);
-                    json!({"file": path.to_string_lossy(), "error": failure.to_string()})
+                    described.push(
+                        json!({"file": path.to_string_lossy(), "error": failure.to_string()}),
+                    );
                 }
-            });
+            }
         }
+        self.conclude(&described)?;
+        Ok(code)
+    }
+
+    fn show(&self, plan: &Plan) -> Result<(), Failure> {
+        self.say("The plan:\n")?;
+        for config in sound_configs(plan) {
+            self.say(&(config::outcomes(config) + &config::difference(config)))?;
+        }
+        Ok(())
+    }
+
+    /// Whether to write. It asks the user, unless the flags decide.
+    fn agrees_to(&self, plan: &Plan) -> Result<bool, Failure> {
+        if self.dry_run || !sound_configs(plan).any(is_changed) {
+            return Ok(false);
+        }
+        Ok(self.yes || !self.configs.is_empty() || confirm()?)
+    }
+
+    /// Says if the config was written, and returns its part of the JSON output.
+    fn report(
+        &self,
+        path: &Path,
+        config: &Config,
+        backup: Option<&Path>,
+    ) -> Result<Value, Failure> {
+        if let Some(backup) = backup {
+            let line = format!(
+                "Wrote {}; its old text is in {}",
+                path.display(),
+                backup.display()
+            );
+            self.say(&output::lines(&[line]))?;
+        }
+        Ok(json!({
+            "file": path.to_string_lossy(),
+            "servers": config.outcomes,
+            "backup": backup.map(Path::to_string_lossy),
+        }))
+    }
+
+    fn conclude(&self, described: &[Value]) -> Result<(), Failure> {
         let last = if described.iter().any(|config| config["backup"].is_string()) {
             "Restart each host for this to take effect.\n"
         } else {
             "Nothing was written.\n"
         };
-        output::print_either(self.json, &json!({"configs": described}), last).map(|()| code)
+        output::print_either(self.json, &json!({"configs": described}), last)
     }
+
+    fn say(&self, text: &str) -> Result<(), Failure> {
+        if self.json {
+            Ok(())
+        } else {
+            output::print(text)
+        }
+    }
+}
+
+fn sound_configs(plan: &Plan) -> impl Iterator<Item = &Config> {
+    plan.iter().filter_map(|(_, config)| config.as_ref().ok())
+}
+
+fn is_changed(config: &Config) -> bool {
+    config.after != config.before
 }
 
 fn confirm() -> Result<bool, Failure> {

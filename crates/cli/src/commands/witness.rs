@@ -4,7 +4,7 @@ use clap::{Args, Subcommand};
 use mcp_receipt_host::{Home, Witness};
 use mcp_receipt_text::saved;
 use mcp_receipt_verify::{time, words::count};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::home_and_log;
 use crate::{
@@ -14,6 +14,7 @@ use crate::{
 
 /// Of `submit`, when a witness didn't cosign.
 const NOT_COSIGNED: u8 = 1;
+const ADVICE_AFTER_ADDING: &str = "Its operator must know each log's origin and key; `mcp-receipt witness submit` says if they don't.";
 
 /// Have outside witnesses cosign checkpoints, so that nobody can cut, rewrite or back-date a log unseen
 #[derive(Args)]
@@ -58,38 +59,53 @@ enum Action {
 
 pub(crate) fn run(Arguments { action, json }: &Arguments) -> Result<u8, Failure> {
     let home = Home::from_env()?;
-    let mut advice = None;
     match action {
         Action::Submit { log } => return submit(log.as_deref(), *json),
-        Action::List => {}
-        Action::Remove { name } => home.remove_witness(name)?,
+        Action::List => list(&home, None, *json)?,
+        Action::Remove { name } => {
+            home.remove_witness(name)?;
+            list(&home, None, *json)?;
+        }
         Action::Add { url, key } => {
-            net::check_url(url, &home)?;
-            let Ok([key]) = <[_; 1]>::try_from(saved::keys_or_files(&[key])?) else {
-                return Err(Failure::Usage(format!(
-                    "{key} holds several keys; give this witness's own"
-                )));
-            };
-            home.add_witness(&Witness {
-                url: url.clone(),
-                key,
-            })?;
-            advice = Some(
-                "Its operator must know each log's origin and key; `mcp-receipt witness submit` says if they don't.",
-            );
+            add(&home, url, key)?;
+            list(&home, Some(ADVICE_AFTER_ADDING), *json)?;
         }
     }
+    Ok(0)
+}
+
+fn add(home: &Home, url: &str, key: &str) -> Result<(), Failure> {
+    net::check_url(url, home)?;
+    let Ok([key]) = <[_; 1]>::try_from(saved::keys_or_files(&[key])?) else {
+        return Err(Failure::Usage(format!(
+            "{key} holds several keys; give this witness's own"
+        )));
+    };
+    home.add_witness(&Witness {
+        url: url.to_owned(),
+        key,
+    })?;
+    Ok(())
+}
+
+fn list(home: &Home, advice: Option<&str>, as_json: bool) -> Result<(), Failure> {
     let witnesses = home.witnesses()?;
-    let lines = witnesses
-        .iter()
-        .map(|Witness { url, key }| format!("{}  {url}", key.name()));
-    let advice = advice.or(witnesses.is_empty().then_some("There are no witnesses."));
-    let fields: Value = witnesses
-        .iter()
-        .map(|Witness { url, key }| json!({"url": url, "key": key}))
-        .collect();
-    let text = output::lines(&Vec::from_iter(lines.chain(advice.map(str::to_owned))));
-    output::print_either(*json, &json!({"witnesses": fields}), &text).map(|()| 0)
+    let mut lines = Vec::new();
+    let mut fields = Vec::new();
+    for Witness { url, key } in &witnesses {
+        lines.push(format!("{}  {url}", key.name()));
+        fields.push(json!({"url": url, "key": key}));
+    }
+    if let Some(advice) = advice {
+        lines.push(advice.to_owned());
+    } else if witnesses.is_empty() {
+        lines.push("There are no witnesses.".to_owned());
+    }
+    output::print_either(
+        as_json,
+        &json!({"witnesses": fields}),
+        &output::lines(&lines),
+    )
 }
 
 fn submit(log: Option<&Path>, as_json: bool) -> Result<u8, Failure> {
@@ -100,11 +116,14 @@ fn submit(log: Option<&Path>, as_json: bool) -> Result<u8, Failure> {
             "there are no witnesses; add one with `mcp-receipt witness add`".to_owned(),
         ));
     }
-    let (mut lines, mut fields, mut code) = (Vec::new(), Vec::new(), 0);
+    let mut lines = Vec::new();
+    let mut fields = Vec::new();
+    let mut code = 0;
     for (Witness { key, .. }, outcome) in submissions {
         match outcome {
             Ok(note) => {
-                let (size, time) = (note.size(), key.cosigned(&note).unwrap_or_default());
+                let size = note.size();
+                let time = key.cosigned(&note).unwrap_or_default();
                 lines.push(format!(
                     "{} cosigned {} at {}",
                     key.name(),
@@ -124,6 +143,6 @@ fn submit(log: Option<&Path>, as_json: bool) -> Result<u8, Failure> {
         as_json,
         &json!({"witnesses": fields}),
         &output::lines(&lines),
-    )
-    .map(|()| code)
+    )?;
+    Ok(code)
 }
