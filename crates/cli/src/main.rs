@@ -7,15 +7,15 @@ mod commands;
 mod configs;
 mod guest;
 mod net;
-mod notify;
 mod output;
 mod render;
+mod running;
 mod s3;
-mod submitter;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use commands::{
     approve, audit, bundle, checkpoint, digest, drift, erase, export, grant, install, key, login,
     prove, push, recover, replay, report, serve, show, status, verify, witness, wrap,
@@ -75,7 +75,7 @@ Examples:
   mcp-receipt completions fish > ~/.config/fish/completions/mcp-receipt.fish")]
     Completions {
         /// The shell to complete for
-        shell: clap_complete::Shell,
+        shell: Shell,
     },
 }
 
@@ -110,10 +110,12 @@ fn run() -> Result<u8, Failure> {
         Command::Checkpoint(arguments) => checkpoint::run(&arguments).map(|()| 0),
         Command::Recover(arguments) => recover::run(&arguments).map(|()| 0),
         Command::Key(arguments) => key::run(&arguments).map(|()| 0),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "mcp-receipt", &mut script);
-            output::print(&String::from_utf8_lossy(&script)).map(|()| 0)
-        }
+        Command::Completions { shell } => print_completions(shell).map(|()| 0),
     }
+}
+
+fn print_completions(shell: Shell) -> Result<(), Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "mcp-receipt", &mut script);
+    output::print(&String::from_utf8_lossy(&script))
 }

@@ -1,12 +1,21 @@
-use std::{collections::BTreeMap, ffi::OsString, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 use clap::Args;
-use mcp_receipt_host::{Coverage, Identity, IdentityError, IdentityOptions, identify};
+use mcp_receipt_core::Hash;
+use mcp_receipt_host::{Coverage, Identity, IdentityOptions, Server};
 use mcp_receipt_text::visible;
 use mcp_receipt_verify::words::count;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::output::{self, Failure};
+use crate::{
+    guest,
+    output::{self, Failure},
+    running::local::LocalServer,
+};
 
 const MAX_EXAMPLES: usize = 4;
 
@@ -44,10 +53,14 @@ pub(super) struct ServerCommand {
 }
 
 impl ServerCommand {
-    pub(super) fn identify(&self) -> Result<Identity, IdentityError> {
-        let mut options = IdentityOptions::default();
-        (options.code, options.exclude) = (self.code.clone(), self.exclude.clone());
-        identify(&self.command, &options)
+    pub(super) fn local_server(&self) -> LocalServer {
+        let mut coverage = IdentityOptions::default();
+        coverage.code = self.code.clone();
+        coverage.exclude = self.exclude.clone();
+        LocalServer {
+            command: self.command.clone(),
+            coverage,
+        }
     }
 }
 
@@ -55,22 +68,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     if let [module] = &arguments.server.command[..]
         && module.to_string_lossy().ends_with(".wasm")
     {
-        let digest = mcp_receipt_host::Server::Module(mcp_receipt_core::Hash::of(
-            &crate::guest::read(module.as_ref())?,
-        ))
-        .digest();
-        let text = output::lines(&[format!("{digest}  {}", module.display())]);
-        return output::print_either(
-            arguments.json,
-            &json!({"digest": digest, "partial": []}),
-            &text,
-        );
+        return print_module_digest(module.as_ref(), arguments.json);
     }
-    let server = arguments
-        .server
-        .identify()
-        .map_err(mcp_receipt_host::Error::from)?;
-    let (digest, partial) = (server.manifest().digest(), server.partial());
+    let server = arguments.server.local_server().identify()?;
+    let digest = server.manifest().digest();
+    let partial = server.partial();
     let mut fields = json!({
         "digest": digest,
         "name": server.name(),
@@ -84,101 +86,101 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     )];
     lines.extend(partial.iter().map(|reason| format!("partial: {reason}")));
     if arguments.explain {
-        let describe = |covered: &Coverage| {
-            let (files, left_out): (BTreeMap<_, _>, BTreeMap<_, _>) = (
-                covered.files.iter().cloned().collect(),
-                covered.left_out.iter().cloned().collect(),
-            );
-            json!({
-                "item": covered.part.item(),
-                "path": covered.path.to_string_lossy(),
-                "files": files,
-                "left_out": left_out,
-            })
-        };
-        fields["coverage"] = server.coverage().iter().map(describe).collect();
+        fields["coverage"] = server.coverage().iter().map(coverage_json).collect();
         lines.extend(explanation(&server));
     }
     output::print_either(arguments.json, &fields, &output::lines(&lines))
 }
 
+fn print_module_digest(module: &Path, as_json: bool) -> Result<(), Failure> {
+    let digest = Server::Module(Hash::of(&guest::read(module)?)).digest();
+    let text = output::lines(&[format!("{digest}  {}", module.display())]);
+    output::print_either(as_json, &json!({"digest": digest, "partial": []}), &text)
+}
+
+fn coverage_json(covered: &Coverage) -> Value {
+    let files: BTreeMap<_, _> = covered.files.iter().cloned().collect();
+    let left_out: BTreeMap<_, _> = covered.left_out.iter().cloned().collect();
+    json!({
+        "item": covered.part.item(),
+        "path": covered.path.to_string_lossy(),
+        "files": files,
+        "left_out": left_out,
+    })
+}
+
 fn explanation(server: &Identity) -> Vec<String> {
-    let (manifest, coverage) = (server.manifest(), server.coverage());
-    let files: usize = coverage.iter().map(|covered| covered.files.len()).sum();
+    let manifest = server.manifest();
+    let coverage = server.coverage();
     let mut lines = vec![
         String::new(),
         format!("Starts   {}", server.program().display()),
     ];
-    lines.extend((!manifest.main.is_empty()).then(|| {
-        format!("Entry    {} {}", manifest.main, manifest.entry)
-            .trim_end()
-            .to_owned()
-    }));
-    lines.extend([
-        String::new(),
-        format!(
-            "Covered: {} in {}",
-            count(files as u64, "file"),
-            count(coverage.len() as u64, "part")
-        ),
-    ]);
-    let mut left_out: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-    for Coverage {
-        part,
-        path,
-        files,
-        left_out: skipped,
-        ..
-    } in coverage
-    {
-        let version = if part.version.is_empty() {
-            String::new()
-        } else {
-            format!(" {}", part.version)
-        };
-        let place = if path.as_os_str().is_empty() {
-            String::new()
-        } else {
-            format!(
-                ", {} in {}",
-                count(files.len() as u64, "file"),
-                path.display()
-            )
-        };
-        lines.push(format!(
-            "  {}  {}{version}{place}",
-            part.digest.short(),
-            part.item()
-        ));
-        skipped
-            .iter()
-            .for_each(|(name, reason)| left_out.entry(reason).or_default().push(name.clone()));
+    if !manifest.main.is_empty() {
+        let entry = format!("Entry    {} {}", manifest.main, manifest.entry);
+        lines.push(entry.trim_end().to_owned());
     }
-    lines.extend([String::new(), "Left out:".to_owned()]);
-    for (reason, names) in left_out {
-        let more = if names.len() > MAX_EXAMPLES {
-            format!(", and {} more", names.len() - MAX_EXAMPLES)
-        } else {
-            String::new()
-        };
-        lines.push(format!(
-            "  {reason}: {}{more}",
-            names[..names.len().min(MAX_EXAMPLES)].join(", ")
-        ));
+
+    let files: usize = coverage.iter().map(|covered| covered.files.len()).sum();
+    lines.push(String::new());
+    lines.push(format!(
+        "Covered: {} in {}",
+        count(files as u64, "file"),
+        count(coverage.len() as u64, "part")
+    ));
+    lines.extend(coverage.iter().map(covered_line));
+
+    lines.push(String::new());
+    lines.push("Left out:".to_owned());
+    lines.extend(left_out_files(coverage));
+    lines.extend(never_covered(server));
+    lines
+}
+
+fn covered_line(covered: &Coverage) -> String {
+    let part = &covered.part;
+    let mut line = format!("  {}  {}", part.digest.short(), part.item());
+    if !part.version.is_empty() {
+        line += &format!(" {}", part.version);
     }
+    if !covered.path.as_os_str().is_empty() {
+        let files = count(covered.files.len() as u64, "file");
+        line += &format!(", {files} in {}", covered.path.display());
+    }
+    line
+}
+
+/// A line for each reason, with a few examples.
+fn left_out_files(coverage: &[Coverage]) -> Vec<String> {
+    let mut names_by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for (name, reason) in coverage.iter().flat_map(|covered| &covered.left_out) {
+        names_by_reason.entry(reason).or_default().push(name);
+    }
+    let mut lines = Vec::new();
+    for (reason, names) in names_by_reason {
+        let (examples, others) = names.split_at(names.len().min(MAX_EXAMPLES));
+        let mut line = format!("  {reason}: {}", examples.join(", "));
+        if !others.is_empty() {
+            line += &format!(", and {} more", others.len());
+        }
+        lines.push(line);
+    }
+    lines
+}
+
+fn never_covered(server: &Identity) -> [String; 2] {
     let runtime = server
         .circumstances()
         .runtime
         .as_ref()
         .map(|runtime| format!("the interpreter ({}), ", visible(runtime)));
-    lines.push(format!(
-        "  only noted when they change: {}the arguments, the names of variables",
-        runtime.unwrap_or_default()
-    ));
-    lines.push(
+    [
+        format!(
+            "  only noted when they change: {}the arguments, the names of variables",
+            runtime.unwrap_or_default()
+        ),
         "  beyond any digest: system libraries, install scripts, \
          and code that is fetched at run time"
             .to_owned(),
-    );
-    lines
+    ]
 }

@@ -1,10 +1,13 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
+use mcp_receipt_host::Home;
+use serde_json::json;
 
 use super::home_and_log;
 use crate::{
-    net,
+    configs,
+    net::{self, LoginSettings},
     output::{self, Failure},
 };
 
@@ -25,16 +28,16 @@ pub(crate) struct Arguments {
     log: Option<PathBuf>,
     /// Ask for this scope; may be repeated [default: those that the server names]
     #[arg(long = "scope", value_name = "SCOPE")]
-    pub(crate) scopes: Vec<String>,
+    scopes: Vec<String>,
     /// Use this registered public client, for a server that registers none by itself
     #[arg(long, value_name = "ID")]
-    pub(crate) client_id: Option<String>,
+    client_id: Option<String>,
     /// Take the redirect on http://127.0.0.1:PORT/callback [default: a free port]
     #[arg(long)]
-    pub(crate) port: Option<u16>,
+    port: Option<u16>,
     /// Only print the page to open
     #[arg(long)]
-    pub(crate) no_browser: bool,
+    no_browser: bool,
     /// Print a JSON object
     #[arg(long)]
     json: bool,
@@ -42,34 +45,43 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     let (home, log) = home_and_log(arguments.log.as_deref())?;
-    let logged = || {
-        let servers = home
-            .verify(&log, &Default::default(), |_| {})
-            .ok()
-            .filter(|report| report.trusted)?
-            .servers;
-        let manifest = servers.manifest(&servers.servers().get(&arguments.name)?.current)?;
-        manifest.main.strip_prefix("endpoint:").map(str::to_owned)
-    };
-    // A config's URL may hold a variable that only its host can expand.
-    let configured =
-        || crate::configs::url_of(&home, &arguments.name).filter(|url| !url.contains('$'));
+    let name = &arguments.name;
     let url = arguments
         .url
         .clone()
-        .or_else(configured)
-        .or_else(logged)
-        .ok_or_else(|| {
-            Failure::Usage(format!(
-                "no config or log here has a remote server named `{}`; give its --url",
-                arguments.name
-            ))
-        })?;
-    let endpoint = net::login(&url, home, arguments)?;
+        .or_else(|| configured_url(&home, name))
+        .or_else(|| logged_url(&home, &log, name));
+    let Some(url) = url else {
+        return Err(Failure::Usage(format!(
+            "no config or log here has a remote server named `{name}`; give its --url"
+        )));
+    };
+    let settings = LoginSettings {
+        scopes: arguments.scopes.clone(),
+        client_id: arguments.client_id.clone(),
+        port: arguments.port,
+        opens_browser: !arguments.no_browser,
+    };
+    let endpoint = net::login(&url, home, &settings)?;
     let line = format!("Logged in to {endpoint}. Running sessions use that from their next call.");
     output::print_either(
         arguments.json,
-        &serde_json::json!({"name": arguments.name, "endpoint": endpoint}),
+        &json!({"name": name, "endpoint": endpoint}),
         &output::lines(&[line]),
     )
+}
+
+fn configured_url(home: &Home, name: &str) -> Option<String> {
+    // A config's URL may hold a variable that only its host can expand.
+    configs::url_of(home, name).filter(|url| !url.contains('$'))
+}
+
+fn logged_url(home: &Home, log: &Path, name: &str) -> Option<String> {
+    let report = home.verify(log, &Default::default(), |_| {}).ok()?;
+    if !report.trusted {
+        return None;
+    }
+    let server = report.servers.servers().get(name)?;
+    let manifest = report.servers.manifest(&server.current)?;
+    manifest.main.strip_prefix("endpoint:").map(str::to_owned)
 }

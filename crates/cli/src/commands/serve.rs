@@ -3,8 +3,11 @@ use std::{path::PathBuf, time::Duration};
 use clap::Args;
 use mcp_receipt_verify::time;
 
-use super::wrap::{self, Common};
-use crate::guest;
+use super::wrap::Common;
+use crate::running::{
+    HostTransport, stand_between,
+    webassembly::{self, GuestServer},
+};
 
 /// Run an MCP server that is a WASI module or component, in a sandbox, and record a receipt for every call
 #[derive(Args)]
@@ -17,25 +20,33 @@ The guest gets only the folders, variables and hosts that its grant names.")]
 pub(crate) struct Arguments {
     /// The module or component
     #[arg(value_name = "MODULE.wasm")]
-    pub(crate) module: PathBuf,
+    module: PathBuf,
     /// The guest's own arguments
     #[arg(last = true)]
-    pub(crate) arguments: Vec<String>,
+    arguments: Vec<String>,
     #[command(flatten)]
-    pub(crate) common: Common,
+    common: Common,
     /// The most memory for the guest
     #[arg(long, value_name = "MIB", default_value = "256", value_parser = clap::value_parser!(u16).range(1..4096))]
-    pub(crate) memory: u16,
+    memory: u16,
     /// The longest time for one call
     #[arg(long, value_name = "SPAN", default_value = "30s", value_parser = time::parse_duration)]
-    pub(crate) timeout: Duration,
+    timeout: Duration,
     /// The most output for one call, stderr included
     #[arg(long, value_name = "MIB", default_value = "32", value_parser = clap::value_parser!(u16).range(1..=100))]
-    pub(crate) output: u16,
+    output: u16,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> u8 {
-    wrap::stand_between(&arguments.common, true, |notifier| {
-        Ok(guest::serve(arguments, notifier)?.map(|()| None))
+    let settings = arguments.common.settings();
+    let server = GuestServer {
+        module: arguments.module.clone(),
+        arguments: arguments.arguments.clone(),
+        memory_bytes: usize::from(arguments.memory) << 20,
+        timeout: arguments.timeout,
+        output_bytes: usize::from(arguments.output) << 20,
+    };
+    stand_between(&settings, HostTransport::Stdio, |notifier| {
+        webassembly::serve(&server, &settings, notifier)
     })
 }

@@ -1,16 +1,17 @@
-//! All that runs WebAssembly, which only the `wasm` feature builds.
+//! Reads and compiles WebAssembly modules, and runs their sessions again. All but the reading needs
+//! the `wasm` feature.
 
+#[cfg(feature = "wasm")]
+mod compile;
 #[cfg(feature = "wasm")]
 mod rerun;
-#[cfg(feature = "wasm")]
-mod serving;
 
-use std::{fs::File, io::Read, path::Path};
+use std::{fmt::Display, fs::File, io::Read, path::Path};
 
 #[cfg(not(feature = "wasm"))]
 pub(crate) use absent::*;
 #[cfg(feature = "wasm")]
-pub(crate) use {rerun::rerun, serving::serve};
+pub(crate) use {compile::compile, rerun::rerun};
 
 use crate::output::Failure;
 
@@ -32,36 +33,38 @@ pub(crate) struct Rerun {
 }
 
 pub(crate) fn read(module: &Path) -> Result<Vec<u8>, Failure> {
+    let file = File::open(module).map_err(|error| unusable(module, error))?;
     let mut bytes = Vec::new();
-    match File::open(module)
-        .and_then(|file| file.take(MAX_MODULE_BYTES + 1).read_to_end(&mut bytes))
-    {
-        Ok(length) if length as u64 <= MAX_MODULE_BYTES => Ok(bytes),
-        Ok(_) => Err(unusable(module, "it is over 100 MiB")),
-        Err(error) => Err(unusable(module, error)),
+    file.take(MAX_MODULE_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| unusable(module, error))?;
+    if bytes.len() as u64 > MAX_MODULE_BYTES {
+        return Err(unusable(module, "it is over 100 MiB"));
     }
+    Ok(bytes)
 }
 
-fn unusable(module: &Path, why: impl std::fmt::Display) -> Failure {
+fn unusable(module: &Path, why: impl Display) -> Failure {
     Failure::Usage(format!("can't use {}: {why}", module.display()))
 }
 
 #[cfg(not(feature = "wasm"))]
 mod absent {
-    use std::{path::Path, sync::Arc};
+    use std::path::Path;
 
     use mcp_receipt_host::Evidence;
 
-    use crate::{commands::serve::Arguments, notify::Notifier, output::Failure};
+    use super::Rerun;
+    use crate::output::Failure;
 
     const WHY: &str =
         "this build can't run WebAssembly; install mcp-receipt again with `--features wasm`";
 
-    pub(crate) fn serve(_: &Arguments, _: Arc<Notifier>) -> Result<Result<(), Failure>, Failure> {
-        Err(Failure::Usage(WHY.to_owned()))
+    pub(crate) fn not_built() -> Failure {
+        Failure::Usage(WHY.to_owned())
     }
 
-    pub(crate) fn rerun(_: &Evidence, _: &Path) -> Result<Vec<super::Rerun>, Failure> {
-        Err(Failure::Usage(WHY.to_owned()))
+    pub(crate) fn rerun(_: &Evidence, _: &Path) -> Result<Vec<Rerun>, Failure> {
+        Err(not_built())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, BufRead, BufReader, PipeReader, PipeWriter, Write},
-    sync::mpsc,
+    sync::mpsc::{self, RecvTimeoutError},
     thread,
     time::{Duration, Instant},
 };
@@ -15,11 +15,25 @@ const LISTS: [(&str, &str); 3] = [
     ("resources/templates/list", "resourceTemplates"),
 ];
 const MAX_PAGES: usize = 1000;
+const METHOD_NOT_FOUND: i32 = -32601;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ClientError {
+    #[error("no response within {0:?}; see --timeout")]
+    Timeout(Duration),
+    #[error("the server has ended")]
+    ServerEnded,
+    /// The message of the server's error, which is untrusted.
+    #[error("{0}")]
+    Response(String),
+    #[error("the client failed")]
+    Panicked,
+}
 
 pub(super) struct Client {
     output: PipeWriter,
     messages: mpsc::Receiver<Value>,
-    patience: Duration,
+    timeout: Duration,
     requests: u64,
     answered: u64,
     /// What each request carries, if the server speaks only the modern revision.
@@ -40,19 +54,21 @@ impl Client {
     pub(super) fn new(
         input: PipeReader,
         output: PipeWriter,
-        patience: Duration,
+        timeout: Duration,
     ) -> io::Result<Self> {
         let (sender, messages) = mpsc::sync_channel(1);
         thread::Builder::new().spawn(move || {
             // To the end, even if nobody listens, so that the proxy is never stuck on us.
             for line in BufReader::new(input).split(b'\n').map_while(Result::ok) {
-                drop(serde_json::from_slice(&line).map(|message| sender.send(message)));
+                if let Ok(message) = serde_json::from_slice(&line) {
+                    let _ = sender.send(message);
+                }
             }
         })?;
         Ok(Self {
             output,
             messages,
-            patience,
+            timeout,
             requests: 0,
             answered: 0,
             meta: None,
@@ -60,52 +76,58 @@ impl Client {
     }
 
     /// Fails if the server doesn't get as far as its greeting.
-    pub(super) fn visit(mut self, calls: &[(String, Value)]) -> Result<Visit, String> {
+    pub(super) fn visit(mut self, calls: &[(String, Value)]) -> Result<Visit, ClientError> {
         self.greet()?;
         let mut visit = Visit::default();
         for (method, key) in LISTS {
-            let mut params = json!({});
-            for _ in 0..MAX_PAGES {
-                // A server needn't have each list.
-                let Ok(page) = self.request(method, params.clone()) else {
-                    break;
-                };
-                let names = page[key]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(|item| item["name"].as_str());
-                visit
-                    .advertised
-                    .extend(names.map(|name| (key, name.to_owned())));
-                if page["nextCursor"].is_null() || page["nextCursor"] == params["cursor"] {
-                    break;
-                }
-                params = json!({"cursor": page["nextCursor"]});
+            for name in self.list(method, key) {
+                visit.advertised.push((key, name));
             }
         }
         for (tool, arguments) in calls {
-            let failure =
-                match self.request("tools/call", json!({"name": tool, "arguments": arguments})) {
-                    Ok(result) => (result["isError"] == true).then(|| {
-                        result["content"][0]["text"]
-                            .as_str()
-                            .unwrap_or("an error")
-                            .to_owned()
-                    }),
-                    Err(why) => Some(why),
-                };
-            if self.answered != self.requests {
-                visit
-                    .problem
-                    .get_or_insert(format!("`{tool}` got no response"));
+            let failure = self.call(tool, arguments);
+            if self.answered != self.requests && visit.problem.is_none() {
+                visit.problem = Some(format!("`{tool}` got no response"));
             }
             visit.calls.push((tool.clone(), failure));
         }
         Ok(visit)
     }
 
-    fn greet(&mut self) -> Result<(), String> {
+    /// The names on all pages of a list.
+    fn list(&mut self, method: &str, key: &str) -> Vec<String> {
+        let mut names = Vec::new();
+        let mut params = json!({});
+        for _ in 0..MAX_PAGES {
+            // A server needn't have each list.
+            let Ok(page) = self.request(method, params.clone()) else {
+                break;
+            };
+            for item in page[key].as_array().into_iter().flatten() {
+                if let Some(name) = item["name"].as_str() {
+                    names.push(name.to_owned());
+                }
+            }
+            if page["nextCursor"].is_null() || page["nextCursor"] == params["cursor"] {
+                break;
+            }
+            params = json!({"cursor": page["nextCursor"]});
+        }
+        names
+    }
+
+    /// Returns what went wrong, if something did.
+    fn call(&mut self, tool: &str, arguments: &Value) -> Option<String> {
+        match self.request("tools/call", json!({"name": tool, "arguments": arguments})) {
+            Ok(result) if result["isError"] == true => {
+                Some(error_text(&result["content"][0]["text"]))
+            }
+            Ok(_) => None,
+            Err(error) => Some(error.to_string()),
+        }
+    }
+
+    fn greet(&mut self) -> Result<(), ClientError> {
         let info = json!({"name": "mcp-receipt", "version": env!("CARGO_PKG_VERSION")});
         let greeting =
             json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": info});
@@ -117,48 +139,71 @@ impl Client {
             "io.modelcontextprotocol/clientCapabilities": {},
             "io.modelcontextprotocol/clientInfo": info,
         }));
-        self.request("server/discover", json!({}))
-            .map(drop)
-            .map_err(|_| why)
+        match self.request("server/discover", json!({})) {
+            Ok(_) => Ok(()),
+            Err(_) => Err(why),
+        }
     }
 
-    fn request(&mut self, method: &str, mut params: Value) -> Result<Value, String> {
+    fn request(&mut self, method: &str, mut params: Value) -> Result<Value, ClientError> {
         self.requests += 1;
-        self.meta
-            .iter()
-            .for_each(|meta| params["_meta"] = meta.clone());
+        if let Some(meta) = &self.meta {
+            params["_meta"] = meta.clone();
+        }
         self.send(
             &json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params}),
         )?;
+        let response = self.await_response()?;
+        self.answered = self.requests;
+        match response.get("result") {
+            Some(result) => Ok(result.clone()),
+            None => Err(ClientError::Response(error_text(
+                &response["error"]["message"],
+            ))),
+        }
+    }
+
+    /// Waits for the response to the latest request, and answers the server's own requests meanwhile.
+    fn await_response(&mut self) -> Result<Value, ClientError> {
         let start = Instant::now();
         loop {
-            let left = self
-                .patience
-                .checked_sub(start.elapsed())
-                .ok_or(mpsc::RecvTimeoutError::Timeout);
-            let message = left
-                .and_then(|left| self.messages.recv_timeout(left))
-                .map_err(|error| match error {
-                    mpsc::RecvTimeoutError::Timeout => {
-                        format!("no response within {:?}; see --timeout", self.patience)
-                    }
-                    mpsc::RecvTimeoutError::Disconnected => "the server has ended".to_owned(),
-                })?;
+            let message = self.receive(start)?;
             match (message.get("method"), message.get("id")) {
-                (Some(method), Some(id)) if method == "ping" => self.send(&json!({"jsonrpc": "2.0", "id": id, "result": {}}))?,
-                (Some(_), Some(id)) => self.send(&json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "not in an audit"}}))?,
-                (None, Some(id)) if *id == self.requests => {
-                    self.answered = self.requests;
-                    return message.get("result").cloned().ok_or_else(|| message["error"]["message"].as_str().unwrap_or("an error").to_owned());
-                }
+                (Some(method), Some(id)) => self.send(&answer(method, id))?,
+                (None, Some(id)) if *id == self.requests => return Ok(message),
                 _ => {}
             }
         }
     }
 
-    fn send(&mut self, message: &Value) -> Result<(), String> {
+    fn receive(&self, waiting_since: Instant) -> Result<Value, ClientError> {
+        let Some(left) = self.timeout.checked_sub(waiting_since.elapsed()) else {
+            return Err(ClientError::Timeout(self.timeout));
+        };
+        self.messages
+            .recv_timeout(left)
+            .map_err(|error| match error {
+                RecvTimeoutError::Timeout => ClientError::Timeout(self.timeout),
+                RecvTimeoutError::Disconnected => ClientError::ServerEnded,
+            })
+    }
+
+    fn send(&mut self, message: &Value) -> Result<(), ClientError> {
         self.output
             .write_all(format!("{message}\n").as_bytes())
-            .map_err(|_| "the server has ended".to_owned())
+            .map_err(|_| ClientError::ServerEnded)
     }
+}
+
+/// The response to a request of the server's.
+fn answer(method: &Value, id: &Value) -> Value {
+    if method == "ping" {
+        return json!({"jsonrpc": "2.0", "id": id, "result": {}});
+    }
+    let error = json!({"code": METHOD_NOT_FOUND, "message": "not in an audit"});
+    json!({"jsonrpc": "2.0", "id": id, "error": error})
+}
+
+fn error_text(text: &Value) -> String {
+    text.as_str().unwrap_or("an error").to_owned()
 }

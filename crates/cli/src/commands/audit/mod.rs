@@ -1,24 +1,30 @@
 mod client;
+mod outcome;
 
-use std::{io, path::PathBuf, sync::Arc, thread, time::Duration};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    thread,
+    time::Duration,
+};
 
 use clap::Args;
-use client::{Client, Visit};
-use mcp_receipt_core::body::Act;
-use mcp_receipt_host::{Error, Home, Sandbox, SessionOptions, SyncMode, grant::Reach};
+use client::{Client, ClientError, Visit};
+use mcp_receipt_core::Hash;
+use mcp_receipt_host::{Error, Home, Sandbox, Session, SessionOptions, SyncMode, grant::Reach};
+use mcp_receipt_ledger::private_file;
+use mcp_receipt_proxy::run_for;
 use mcp_receipt_sandbox::Decoy;
-use mcp_receipt_text::shell_word;
 use mcp_receipt_verify::{time, words::clip};
-use serde_json::{Value, json};
+use outcome::Outcome;
+use serde_json::{Map, Value};
 
 use super::{digest::ServerCommand, grant};
 use crate::{
-    output::{self, Failure, TROUBLE},
+    output::{self, Failure},
     render::behaviour::Attempts,
 };
-
-/// As `verify` has it for what nobody approved.
-const ALARMING: u8 = 3;
 
 /// Vet a server before trusting it: run it confined with decoy secrets, and report what it tries
 #[derive(Args)]
@@ -62,177 +68,122 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
-    let (calls, mut options) = (arguments.calls()?, SessionOptions::default());
-    let (decoy, reach) = arguments.sandbox()?;
+    let calls = arguments.calls()?;
+    let decoy = Arc::new(arguments.decoy()?);
+    let reach = arguments.reach()?;
+    let mut options = SessionOptions::default();
     options.sandbox = Some(Sandbox::Audit(Arc::clone(&decoy), reach));
-    let (home, server) = (
-        Home::from_env()?,
-        arguments.server.identify().map_err(Error::from)?,
-    );
-    let (name, digest) = (
-        arguments.name.clone().unwrap_or_else(|| server.name()),
-        server.manifest().digest(),
-    );
+    let home = Home::from_env()?;
+    let server = arguments.server.local_server().identify()?;
+    let name = arguments.name.clone().unwrap_or_else(|| server.name());
+    let digest = server.manifest().digest();
     options.name = Some(name.clone());
-    let fresh = || {
-        mcp_receipt_ledger::private_file(
-            home.folder(),
-            "audits",
-            &format!("{digest}{}", time::now()),
-        )
-        .with_extension("cbor")
-    };
-    let log = arguments.log.clone().unwrap_or_else(fresh);
+    let log = arguments
+        .log
+        .clone()
+        .unwrap_or_else(|| new_log(&home, digest));
     let session = home
         .open(&log, SyncMode::Always)?
         .session(server, options)?;
 
-    let ((from_client, to_server), (from_server, to_client)) = (io::pipe()?, io::pipe()?);
-    let client = Client::new(from_server, to_server, arguments.timeout)?;
-    let visit = thread::Builder::new().spawn(move || client.visit(&calls))?;
-    let status = mcp_receipt_proxy::run_for(session, from_client, to_client)?;
-    let visit = visit
-        .join()
-        .unwrap_or_else(|_| Err("the client failed".to_owned()));
-    let problem = visit
-        .as_ref()
-        .err()
-        .map(|why| format!("no greeting: {} ({status})", clip(why)));
-    let visit = visit.unwrap_or_default();
-    let problem = problem.or(visit.problem.clone());
+    let visit = visit_server(session, calls, arguments.timeout)?;
     decoy.discard();
 
+    let attempts = attempts_of_last_session(&home, &log)?;
+    let grant = grant::suggestion(&home, &log, &name)?;
+    let outcome = Outcome {
+        name,
+        digest,
+        log,
+        visit,
+        attempts,
+        grant,
+    };
+    output::print_either(arguments.json, &outcome.json(), &outcome.text())?;
+    Ok(outcome.exit_code())
+}
+
+fn new_log(home: &Home, digest: Hash) -> PathBuf {
+    let key = format!("{digest}{}", time::now());
+    private_file(home.folder(), "audits", &key).with_extension("cbor")
+}
+
+/// Runs the server with our own client as its host.
+fn visit_server(
+    session: Session,
+    calls: Vec<(String, Value)>,
+    timeout: Duration,
+) -> Result<Visit, Failure> {
+    let (from_client, to_server) = io::pipe()?;
+    let (from_server, to_client) = io::pipe()?;
+    let client = Client::new(from_server, to_server, timeout)?;
+    let visiting = thread::Builder::new().spawn(move || client.visit(&calls))?;
+    let status = run_for(session, from_client, to_client)?;
+    match visiting.join().unwrap_or(Err(ClientError::Panicked)) {
+        Ok(visit) => Ok(visit),
+        Err(error) => {
+            let problem = format!("no greeting: {} ({status})", clip(&error.to_string()));
+            Ok(Visit {
+                problem: Some(problem),
+                ..Visit::default()
+            })
+        }
+    }
+}
+
+fn attempts_of_last_session(home: &Home, log: &Path) -> Result<Attempts, Failure> {
     let mut attempts = Attempts::default();
-    home.examine(&log, &Default::default())?.walk(|exhibit| {
+    home.examine(log, &Default::default())?.walk(|exhibit| {
         if exhibit.row.kind == "session" {
             attempts = Attempts::default();
         }
         attempts.add(&exhibit.row);
         Ok::<(), Failure>(())
     })?;
-    let command = grant::suggestion(&home, &log, &name)?;
-    let is_alarming = attempts.list.iter().any(|attempt| attempt.seen.secret);
-    let fields = json!({
-        "name": name, "digest": digest, "log": log.to_string_lossy(), "problem": problem, "alarming": is_alarming,
-        "advertised": visit.advertised, "calls": visit.calls, "attempts": attempts.list, "grant": command,
-    });
-    let verdict = if is_alarming {
-        "IT WENT FOR SECRETS"
-    } else {
-        "it went for no known secret in this run"
-    };
-    let mut sections = vec![("Problem", Vec::from_iter(problem.clone()))];
-    sections.extend(describe(&visit, &attempts));
-    sections.push((
-        "Log",
-        vec![format!(
-            "mcp-receipt report {} --out audit.html",
-            shell_word(&log.to_string_lossy())
-        )],
-    ));
-    sections.push((
-        "Grant",
-        vec![command["command"].as_str().unwrap_or_default().to_owned()],
-    ));
-    let text = output::lines(&[format!(
-        "{}, code {}: {verdict}",
-        clip(&name),
-        digest.short()
-    )]) + &mcp_receipt_verify::words::sections(&sections);
-    output::print_either(arguments.json, &fields, &text)?;
-    Ok(if is_alarming {
-        ALARMING
-    } else if problem.is_some() {
-        TROUBLE
-    } else {
-        0
-    })
-}
-
-fn describe(visit: &Visit, attempts: &Attempts) -> Vec<(&'static str, Vec<String>)> {
-    let listed = |list: &str| {
-        let names = visit
-            .advertised
-            .iter()
-            .filter(|(key, _)| *key == list)
-            .map(|(_, name)| clip(name));
-        names
-            .collect::<Vec<_>>()
-            .chunks(5)
-            .map(|line| line.join(", "))
-            .collect()
-    };
-    let call = |(tool, failure): &(String, Option<String>)| {
-        format!(
-            "{tool}: {}",
-            failure
-                .as_ref()
-                .map_or("ok".to_owned(), |why| format!("failed: {}", clip(why)))
-        )
-    };
-    let mut all = Vec::from_iter(&attempts.list);
-    all.sort_by_key(|attempt| (!attempt.seen.secret, attempt.seen.act));
-    let (variables, others): (Vec<_>, Vec<_>) = all
-        .into_iter()
-        .partition(|attempt| attempt.seen.act == Act::Variable && !attempt.seen.secret);
-    let tried = others.iter().map(|attempt| attempt.words()).chain(
-        others
-            .is_empty()
-            .then(|| "nothing beyond its own code and runtime".to_owned()),
-    );
-    let variables = std::collections::BTreeSet::from_iter(
-        variables.iter().map(|attempt| clip(&attempt.seen.target)),
-    );
-    vec![
-        ("Tools", listed("tools")),
-        ("Prompts", listed("prompts")),
-        ("Templates", listed("resourceTemplates")),
-        ("Calls", visit.calls.iter().map(call).collect()),
-        ("Tried", tried.collect()),
-        (
-            "Variables",
-            Vec::from_iter(variables)
-                .chunks(5)
-                .map(|line| line.join(", "))
-                .collect(),
-        ),
-    ]
+    Ok(attempts)
 }
 
 impl Arguments {
     fn calls(&self) -> Result<Vec<(String, Value)>, Failure> {
-        let parse = |[tool, text]: &[String; 2]| {
-            let arguments = serde_json::from_str::<serde_json::Map<_, _>>(text);
-            arguments.map(|arguments| (tool.clone(), arguments.into())).map_err(|error| {
-                Failure::Usage(format!(
-                    "the arguments for `{tool}` are no JSON object: {error}; give '{{}}' for none"
-                ))
-            })
-        };
-        self.call.as_chunks().0.iter().map(parse).collect()
+        let (pairs, _) = self.call.as_chunks();
+        pairs.iter().map(parse_call).collect()
     }
 
-    fn sandbox(&self) -> Result<(Arc<Decoy>, Reach), Failure> {
-        let split = |text: &String| {
-            text.split_once('=')
-                .map_or((text.clone(), None), |(name, value)| {
-                    (name.to_owned(), Some(value.to_owned()))
-                })
-        };
-        let decoy = Decoy::new(&Vec::from_iter(self.env.iter().map(split))).map_err(Error::from)?;
+    fn decoy(&self) -> Result<Decoy, Error> {
+        let mut variables = Vec::new();
+        for text in &self.env {
+            variables.push(match text.split_once('=') {
+                Some((name, value)) => (name.to_owned(), Some(value.to_owned())),
+                None => (text.clone(), None),
+            });
+        }
+        Ok(Decoy::new(&variables)?)
+    }
+
+    fn reach(&self) -> Result<Reach, Failure> {
         let mut reach = Reach::default();
-        for (folder, writes) in self
-            .read
-            .iter()
-            .map(|folder| (folder, false))
-            .chain(self.write.iter().map(|folder| (folder, true)))
-        {
-            let real = folder.canonicalize().map_err(|error| {
-                Failure::Usage(format!("can't use {}: {error}", folder.display()))
-            })?;
-            reach.folders.push((real, writes));
+        for folder in &self.read {
+            reach.folders.push((real_path(folder)?, false));
+        }
+        for folder in &self.write {
+            reach.folders.push((real_path(folder)?, true));
         }
         reach.programs.extend(self.run.iter().cloned());
-        Ok((Arc::new(decoy), reach))
+        Ok(reach)
     }
+}
+
+fn parse_call([tool, text]: &[String; 2]) -> Result<(String, Value), Failure> {
+    match serde_json::from_str::<Map<_, _>>(text) {
+        Ok(arguments) => Ok((tool.clone(), arguments.into())),
+        Err(error) => Err(Failure::Usage(format!(
+            "the arguments for `{tool}` are no JSON object: {error}; give '{{}}' for none"
+        ))),
+    }
+}
+
+fn real_path(folder: &Path) -> Result<PathBuf, Failure> {
+    folder
+        .canonicalize()
+        .map_err(|error| Failure::Usage(format!("can't use {}: {error}", folder.display())))
 }

@@ -20,33 +20,19 @@ const REST_FACTOR: u32 = 20;
 const LAST_WAIT: Duration = Duration::from_millis(1500);
 
 /// Dropping it submits once more.
-pub(crate) struct Submitter {
+pub(super) struct Submitter {
     running: Option<Sender<()>>,
     done: Receiver<()>,
 }
 
 impl Submitter {
-    pub(crate) fn start(home: Home, log: PathBuf) -> Self {
-        let ((running, ended), (working, done)) = (mpsc::channel(), mpsc::channel());
+    pub(super) fn start(home: Home, log: PathBuf) -> Self {
+        let (running, ended) = mpsc::channel();
+        let (working, done) = mpsc::channel();
         let work = move || {
+            // Dropping it tells `done` that the last round is over.
             let _working: Sender<()> = working;
-            let (mut pause, mut settled, mut said) = (FIRST_PAUSE, None, Vec::new());
-            loop {
-                let is_last = ended.recv_timeout(pause) != Err(RecvTimeoutError::Timeout);
-                let (start, length) = (Instant::now(), log.metadata().ok().map(|log| log.len()));
-                if length != settled {
-                    let errors = submit(&home, &log);
-                    errors
-                        .iter()
-                        .filter(|error| !said.contains(*error))
-                        .for_each(warn);
-                    (settled, said) = (length.filter(|_| errors.is_empty()), errors);
-                }
-                if is_last {
-                    return;
-                }
-                pause = PAUSE.max(start.elapsed() * REST_FACTOR);
-            }
+            submit_in_rounds(&home, &log, &ended);
         };
         if let Err(error) = thread::Builder::new()
             .name("receipt-witness".into())
@@ -69,6 +55,32 @@ impl Drop for Submitter {
                 &"not every witness has cosigned yet; run `mcp-receipt witness submit`, or leave it to the next session",
             );
         }
+    }
+}
+
+fn submit_in_rounds(home: &Home, log: &Path, ended: &Receiver<()>) {
+    let mut pause = FIRST_PAUSE;
+    // The log's length at the last round, if nothing went wrong in it.
+    let mut cosigned_length = None;
+    let mut last_errors = Vec::new();
+    loop {
+        let is_last = ended.recv_timeout(pause) != Err(RecvTimeoutError::Timeout);
+        let start = Instant::now();
+        let length = log.metadata().ok().map(|log| log.len());
+        if length != cosigned_length {
+            let errors = submit(home, log);
+            for error in &errors {
+                if !last_errors.contains(error) {
+                    warn(error);
+                }
+            }
+            cosigned_length = if errors.is_empty() { length } else { None };
+            last_errors = errors;
+        }
+        if is_last {
+            return;
+        }
+        pause = PAUSE.max(start.elapsed() * REST_FACTOR);
     }
 }
 

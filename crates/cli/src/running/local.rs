@@ -1,0 +1,57 @@
+//! A server that is a program on this machine.
+
+use std::{ffi::OsString, sync::Arc};
+
+use mcp_receipt_host::{Error, Identity, IdentityOptions, identify};
+
+use super::{
+    ending::{Ended, refuse_if_blocked},
+    notify::Notifier,
+    opening::{SessionSettings, open},
+};
+use crate::output::{Failure, warn};
+
+pub(crate) struct LocalServer {
+    pub(crate) command: Vec<OsString>,
+    /// Adjustments to what its digest covers.
+    pub(crate) coverage: IdentityOptions,
+}
+
+impl LocalServer {
+    pub(crate) fn identify(&self) -> Result<Identity, Error> {
+        Ok(identify(&self.command, &self.coverage)?)
+    }
+}
+
+pub(crate) fn serve(
+    server: &LocalServer,
+    settings: &SessionSettings,
+    notifier: Arc<Notifier>,
+) -> Result<Ended, Failure> {
+    let identity = server.identify()?;
+    let opened = open(settings, notifier)?;
+    if settings.block {
+        warn_of_uncovered_code(&identity);
+    }
+    let session = opened.log.session(identity, opened.options.clone())?;
+    if let Err(failure) = refuse_if_blocked(&session) {
+        return Ok(Ended::Failed(failure));
+    }
+    Ok(match mcp_receipt_proxy::run(session) {
+        Ok(status) => Ended::Exited(status),
+        Err(error) => Ended::Failed(error.into()),
+    })
+}
+
+fn warn_of_uncovered_code(identity: &Identity) {
+    if let Some(reason) = identity.partial().first() {
+        let extent = if identity.coverage().is_empty() {
+            "none"
+        } else {
+            "only part"
+        };
+        warn(&format!(
+            "{extent} of the server's code is covered, so changes to the rest can't be blocked: {reason}; see --code"
+        ));
+    }
+}
