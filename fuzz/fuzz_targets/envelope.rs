@@ -75,7 +75,12 @@ fn converse(lines: &[u8], rules: Rules) {
 
 fn record(recorder: &mut Recorder, packet: &Packet<'_>, calls: &mut Vec<Value>) -> Forward {
     let log = State::default();
-    let view = View { time: 0, drift: log.drift(), grants: log.grants(), tag: &|value| *value };
+    let view = View {
+        time: 0,
+        drift: log.drift(),
+        grants: log.grants(),
+        tag: &|value| *value,
+    };
     let mut turn = recorder.begin(packet);
     while let Some(message) = recorder.next(&mut turn) {
         let step = recorder.step(&message, &view);
@@ -83,7 +88,10 @@ fn record(recorder: &mut Recorder, packet: &Packet<'_>, calls: &mut Vec<Value>) 
             match entry {
                 Entry::Call(call) => calls.push(serde_json::to_value(call).unwrap()),
                 Entry::Definition(Definition::Json(json)) => {
-                    assert!(!mcp_receipt_json::fields(json).is_empty(), "a canonical definition is JSON");
+                    assert!(
+                        !mcp_receipt_json::fields(json).is_empty(),
+                        "a canonical definition is JSON"
+                    );
                 }
                 _ => {}
             }

@@ -376,7 +376,9 @@ impl From<Surface> for OpenEnded {
 
 /// Splits items into at least one share, each of which fits an entry.
 pub fn split_items(items: Vec<(String, Hash)>) -> Vec<Vec<(String, Hash)>> {
-    let (mut shares, mut share, mut bytes) = (Vec::new(), Vec::new(), 0);
+    let mut shares = Vec::new();
+    let mut share = Vec::new();
+    let mut bytes = 0;
     for item in items {
         if bytes > crate::MAX_ENTRY_BYTES / 2 {
             shares.push(std::mem::take(&mut share));

@@ -74,7 +74,8 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub(crate) fn head(&mut self) -> Result<(u8, u64), Malformed> {
         let initial = self.take(1)?[0];
-        let (major, info) = (initial >> 5, initial & 31);
+        let major = initial >> 5;
+        let info = initial & 31;
         let (width, least) = match (major, info) {
             (..=MAP, ..=23) | (SIMPLE, 20..=22) => return Ok((major, info.into())),
             (..=MAP, 24) => (1, 24),
@@ -191,20 +192,34 @@ fn sorts_before(beginning: &[u8], previous: &[u8]) -> bool {
     beginning < previous && !previous.starts_with(beginning)
 }
 
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum EncodeError {
+    #[error(transparent)]
+    Serialize(#[from] ciborium::value::Error),
+    #[error(transparent)]
+    Write(#[from] ciborium::ser::Error<std::io::Error>),
+}
+
 /// Encodes `value` with its map keys sorted, which `ciborium` doesn't do by itself.
-pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>, String> {
-    let mut tree = ciborium::Value::serialized(value).map_err(|error| error.to_string())?;
+pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>, EncodeError> {
+    let mut tree = ciborium::Value::serialized(value)?;
     sort_keys(&mut tree);
     let mut bytes = Vec::with_capacity(256);
-    ciborium::into_writer(&tree, &mut bytes).map_err(|error| error.to_string())?;
+    ciborium::into_writer(&tree, &mut bytes)?;
     Ok(bytes)
 }
 
 fn sort_keys(value: &mut ciborium::Value) {
     match value {
-        ciborium::Value::Array(items) => items.iter_mut().for_each(sort_keys),
+        ciborium::Value::Array(items) => {
+            for item in items {
+                sort_keys(item);
+            }
+        }
         ciborium::Value::Map(pairs) => {
-            pairs.iter_mut().for_each(|(_, item)| sort_keys(item));
+            for (_, item) in pairs.iter_mut() {
+                sort_keys(item);
+            }
             pairs.sort_by(|(a, _), (b, _)| key_order(a.as_text(), b.as_text()));
         }
         _ => {}

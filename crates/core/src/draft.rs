@@ -169,7 +169,8 @@ impl<'a> Draft<'a> {
         key: &VerifierKey,
     ) -> Result<(), DraftError> {
         let fields = (self.next_seq(), self.chain.last.leaf, self.time, kind, body);
-        let mut bytes = cbor::encode(&fields).map_err(DraftError::Encode)?;
+        let mut bytes =
+            cbor::encode(&fields).map_err(|error| DraftError::Encode(error.to_string()))?;
         // The array's head counts the signature too.
         bytes[0] = FIRST_BYTE;
         let signature = self.signer.sign(key, &entry::signed_message(&bytes))?;

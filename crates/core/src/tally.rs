@@ -125,9 +125,9 @@ impl<'a> Tally<'a> {
 
     pub(crate) fn warnings(&self, refuted: &[RefutedTime]) -> Warnings {
         let mut warnings = self.warnings.clone();
-        refuted
-            .iter()
-            .for_each(|time| warnings.add(time.seq, Flaw::RefutedTime));
+        for time in refuted {
+            warnings.add(time.seq, Flaw::RefutedTime);
+        }
         warnings
     }
 

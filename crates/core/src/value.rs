@@ -110,7 +110,8 @@ impl<'a> Value<'a> {
     /// Steps over one value without checking it again.
     #[inline(always)]
     fn next(rest: &mut &'a [u8]) -> Option<Self> {
-        let (start, mut owed) = (*rest, 1);
+        let start = *rest;
+        let mut owed = 1;
         while owed > 0 {
             let (major, argument, after) = head(rest)?;
             (*rest, owed) = match major {
@@ -128,7 +129,8 @@ impl<'a> Value<'a> {
 #[inline(always)]
 fn head(bytes: &[u8]) -> Option<(u8, u64, &[u8])> {
     let (initial, rest) = bytes.split_first()?;
-    let (major, info) = (initial >> 5, initial & 31);
+    let major = initial >> 5;
+    let info = initial & 31;
     match info.checked_sub(24) {
         None => Some((major, info.into(), rest)),
         Some(0) => rest

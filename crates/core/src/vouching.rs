@@ -179,7 +179,9 @@ impl<'a> Vouching<'a> {
         &mut self,
         notes: impl Iterator<Item = &'n Checkpoint>,
     ) -> Result<Vec<Witnessed>, Fault> {
-        notes.for_each(|note| self.credit(note));
+        for note in notes {
+            self.credit(note);
+        }
         if let Some(fault) = self.contradiction.take() {
             return Err(fault);
         }

@@ -544,3 +544,61 @@ fn approve_names_the_release_that_was_passed_over() {
     );
     assert_eq!(out.matches("passed over").count(), 1);
 }
+
+fn greeted(user: &User) -> Proxy {
+    let mut proxy = blocking(user);
+    proxy.greet(json!({}));
+    proxy.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
+    proxy
+}
+
+#[test]
+fn under_block_a_host_that_only_greets_still_leaves_a_baseline() {
+    let user = User::new();
+    user.offer("1", &[tool("a", "")]);
+    let first = greeted(&user);
+    eventually(|| {
+        user.entries("surface")
+            .iter()
+            .any(|row| row["body"]["list"] == "tools/list")
+    });
+    first.finish();
+    user.ok(&["approve", "puppet"]);
+    assert_eq!(greeted(&user).list(), ["a"]);
+}
+
+#[test]
+fn a_list_that_gets_no_answer_holds_up_only_the_first_session() {
+    let user = User::new();
+    user.answers(&[
+        (
+            "initialize",
+            json!({"capabilities": {"prompts": {}}}).to_string(),
+        ),
+        ("prompts/list", "never".to_owned()),
+    ]);
+    for _ in 0..2 {
+        let mut proxy = greeted(&user);
+        assert!(proxy.request("logging/setLevel", json!({}))["result"].is_object());
+        proxy.finish();
+    }
+    assert_eq!(user.read("received").matches("prompts/list").count(), 1);
+}
+
+#[test]
+fn a_tool_that_is_removed_after_a_recovery_is_drift() {
+    let user = User::new();
+    let session = |tools: &[Value]| {
+        user.offer("1", tools);
+        let mut proxy = user.wrap_puppet();
+        proxy.list();
+        proxy.finish();
+    };
+    session(&[tool("a", ""), tool("b", "")]);
+    let mut bytes = std::fs::read(user.log()).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    std::fs::write(user.log(), bytes).unwrap();
+    user.ok(&["recover"]);
+    session(&[tool("a", "")]);
+    assert_eq!(user.verify(&[]).1["drift"][0]["removed"], json!(["tool:b"]));
+}

@@ -2,7 +2,7 @@
 //!
 //! `say`: write these pieces, each a string or an array of bytes, instead of a response.
 //! `bytes`: answer with a string this long. `exit`: exit with this code.
-//! The file `answers` may map a method, with any cursor appended, to the text of its result.
+//! The file `answers` may map a method, with any cursor appended, to the text of its result, or to `never`.
 //! All that it receives is appended to the file `$RECEIVED`.
 
 use std::{
@@ -51,6 +51,9 @@ fn obey(request: &Value) -> io::Result<()> {
             request["id"]
         )?;
     } else if let Some(result) = prepared(request) {
+        if result == "never" {
+            return Ok(());
+        }
         writeln!(
             stdout,
             r#"{{"jsonrpc":"2.0","id":{},"result":{result}}}"#,

@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
 ROOT = HERE.parents[3]
 BUILT = ROOT / "target/debug"
 OPTIMISED = ROOT / "target/release"
-BINARY = ROOT / "target/all-features/mcp-receipt"
+BINARY = BUILT / "mcp-receipt"
 NODE_BIN = HERE / "node_modules/.bin"
 PYTHON_BIN = Path(sys.executable).parent
 

@@ -10,6 +10,8 @@ import pytest
 
 from conftest import HERE, NODE_BIN, ROOT, User, call
 
+pytestmark = pytest.mark.release
+
 PACKAGES = ROOT / "target/packages"
 SERVER = ["mcp-server-filesystem", "."]
 MANIFEST = """

@@ -417,7 +417,11 @@ def test_a_request_with_nan_keeps_its_headers(user, upstream):
     host.ask(request("tools/list", _meta=MODERN))
     host.ask(message)
     sent = server.seen[-1].headers
-    assert [sent["mcp-method"], sent["mcp-name"], sent["mcp-param-region"]] == ["tools/call", "search", "west"]
+    assert [sent["mcp-method"], sent["mcp-name"], sent["mcp-param-region"]] == [
+        "tools/call",
+        "search",
+        "west",
+    ]
 
     host = Http(user, "--url", server.url)
     assert host.send(message, mcp_method="tools/call", mcp_name="search") == 200

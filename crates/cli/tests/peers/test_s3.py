@@ -14,6 +14,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from conftest import BUILT, ROOT, User
 
+pytestmark = pytest.mark.release
+
 PUPPET = BUILT / "examples/puppet"
 REQUEST = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "a"}}) + "\n"
 PORTS = [f"-{part}.port{kind}" for part in ["master", "volume", "filer", "s3"] for kind in ["", ".grpc"]]

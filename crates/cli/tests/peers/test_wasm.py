@@ -12,6 +12,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from conftest import ROOT, call
 
+pytestmark = pytest.mark.release
+
 GUESTS = ROOT / "target/guests"
 both_kinds = pytest.mark.parametrize("kind", ["module", "component"])
 

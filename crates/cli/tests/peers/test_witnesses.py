@@ -31,6 +31,7 @@ def added(user, algorithm="ed25519", name="example.com/witness"):
     return witness
 
 
+@pytest.mark.release
 def test_an_independent_witness_cosigns_a_growing_log(user):
     session(user)
     manifest, target = HERE / "witness/Cargo.toml", ROOT / "target"

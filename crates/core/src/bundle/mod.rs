@@ -7,7 +7,8 @@
 //! let key = SecretKey::from_seed("example.com/gateway", &[7; 32])?;
 //! let mut log = Draft::genesis(&key, "example.com/gateway/1", None, 0)?;
 //! log.checkpoint()?;
-//! let (trust, options) = (Trust::Only(vec![key.public().clone()]), ReadOptions::default());
+//! let trust = Trust::Only(vec![key.public().clone()]);
+//! let options = ReadOptions::default();
 //! let checkpoint = verify(log.bytes(), &trust, &options, |_| {})?.checkpoint.ok_or("none")?;
 //!
 //! let mut writer = bundle::Writer::new(Vec::new(), &checkpoint, Some(0..=0))?;

@@ -247,14 +247,16 @@ impl<'a, 'h> Reader<'a, 'h> {
 
     fn subtree(&mut self, bytes: &[u8]) -> Result<(), Fault> {
         let head = self.head;
-        let (tree, size) = (&mut self.state.chain.tree, head.note.size());
+        let tree = &mut self.state.chain.tree;
+        let size = head.note.size();
         let parts = bytes
             .split_first()
             .and_then(|(height, root)| Some((*height, Hash::from_slice(root)?)));
         let (height, root) = parts
             .filter(|(height, _)| *height < 64)
             .ok_or(Fault::Part("hash"))?;
-        let (start, count) = (tree.size(), 1u64 << height);
+        let start = tree.size();
+        let count = 1u64 << height;
         if start == 0 {
             return Err(Fault::NoGenesis);
         } else if !start.is_multiple_of(count) || count > size - start {

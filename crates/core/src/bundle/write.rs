@@ -92,12 +92,14 @@ impl<W: Write> Writer<W> {
     }
 
     fn skip(&mut self, seq: u64, leaf: Hash) {
-        let (mut height, mut root) = (0, leaf);
+        let mut height = 0;
+        let mut root = leaf;
         while let Some((_, left)) = self
             .skipped
             .pop_if(|(own, _)| *own == height && seq >> height & 1 == 1)
         {
-            (height, root) = (height + 1, node_hash(&left, &root));
+            height += 1;
+            root = node_hash(&left, &root);
         }
         self.skipped.push((height, root));
     }

@@ -20,8 +20,9 @@ impl Starts {
         let is_new = self
             .seen
             .insert(Hash::of(&cbor::encode(new).unwrap_or_default()));
-        let Some(old) = self.last.replace(new.clone()).filter(|_| is_new) else {
-            return Vec::new();
+        let old = match self.last.replace(new.clone()) {
+            Some(old) if is_new => old,
+            _ => return Vec::new(),
         };
         let mut notes = Vec::new();
         match (&old.runtime, &new.runtime) {
@@ -33,7 +34,9 @@ impl Starts {
             }
             _ => {}
         }
-        notes.extend((old.arguments != new.arguments).then(|| "other arguments".to_owned()));
+        if old.arguments != new.arguments {
+            notes.push("other arguments".to_owned());
+        }
         notes.extend(difference("variables", &old.variables, &new.variables));
         notes.extend(difference("--code", &old.code, &new.code));
         notes.extend(difference("--exclude", &old.exclude, &new.exclude));
@@ -46,7 +49,8 @@ impl Starts {
 }
 
 fn difference(what: &str, old: &[String], new: &[String]) -> Option<String> {
-    let (old, new): (BTreeSet<_>, BTreeSet<_>) = (old.iter().collect(), new.iter().collect());
+    let old = BTreeSet::from_iter(old);
+    let new = BTreeSet::from_iter(new);
     let added = new.difference(&old).map(|name| format!("+{name}"));
     let mut changes: Vec<String> = added
         .chain(old.difference(&new).map(|name| format!("-{name}")))

@@ -72,7 +72,8 @@ impl<'a> Comparison<'a> {
 
 fn contradiction(held: &Held, matched: bool, chain: &Chain, ending: &Ending) -> Option<Problem> {
     let checkpoint = held.checkpoint();
-    let (size, entries) = (checkpoint.size(), chain.tree.size());
+    let size = checkpoint.size();
+    let entries = chain.tree.size();
     // The writer saw the checkpoint's own entry on disk, so a log that ends before it was cut.
     let lost_own_entry =
         matches!(held, Held::Remembered(_)) && size == entries && *ending == Ending::Complete;

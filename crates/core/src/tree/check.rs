@@ -39,7 +39,8 @@ pub fn check_consistency(
     if proof.len() != spans.len() {
         return Err(ProofError::Length);
     }
-    let (mut old, mut new) = (old_root, old_root);
+    let mut old = old_root;
+    let mut new = old_root;
     if old_size == 0 {
         old = Frontier::default().root();
         new = if size == 0 { old } else { root };

@@ -6,6 +6,7 @@ use crate::{
 };
 
 const DAY: u64 = 86_400_000_000;
+const FALSE: &[u8] = b"\xf4";
 const TRUE: &[u8] = b"\xf5";
 
 /// The start of this day, where the vectors' clock starts on day 0.
@@ -165,6 +166,18 @@ impl History {
             ("items", pairs(tools)),
         ];
         self.entry("baseline", &fields)
+    }
+
+    pub(crate) fn shown(self, tools: &[&str]) -> Self {
+        let fields = [
+            ("name", text("files")),
+            ("list", text("tools/list")),
+            ("client", bytes(&[0; 32])),
+            ("items", pairs(tools)),
+            flag("whole"),
+            ("goes_on", FALSE.to_vec()),
+        ];
+        self.entry("shown", &fields)
     }
 
     /// The witness's clock says that it is the first minute of day 0.

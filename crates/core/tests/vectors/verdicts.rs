@@ -227,6 +227,15 @@ fn states() -> Vec<Vector> {
             .vary("tool:a", "/n", r#"{"n":null,"x":1}"#)
     };
     vec![
+        log(
+            "rollback-past-an-added-tool",
+            0,
+            with_a()
+                .tools(&["tool:a", "tool:b"])
+                .approve()
+                .tools(&["tool:a"]),
+        )
+        .finds("surface +tool:b approved"),
         log("tool-changed", 3, with_a().tools(&["tool:a=2"])).finds("surface ~tool:a"),
         log(
             "tool-returns",
@@ -376,6 +385,12 @@ fn periods() -> Vec<Vector> {
         ),
         bundle("range-that-stops-early", 2, week().range(0, 9)).since(2),
         bundle("range-that-starts-late", 2, week().range(6, 13)).since(2),
+        bundle(
+            "range-that-starts-late-for-an-end-alone",
+            2,
+            week().range(6, 13),
+        )
+        .until(8),
         Vector {
             checkpoint: Some(week().log.note()),
             ..bundle("range-short-of-a-checkpoint", 2, week().range(0, 9))
@@ -420,6 +435,24 @@ fn sets() -> Vec<Vector> {
         )
         .after(old())
         .finds("surface +tool:b"),
+        log("successor-of-a-log-that-went-on", 1, new().start(2)).after(log(
+            "",
+            0,
+            with_a().start(2).approve(),
+        )),
+        log("successor-with-a-removal", 3, new().start(1).tools(&[]))
+            .after(old())
+            .finds("surface -tool:a"),
+        log(
+            "successor-alone-with-a-removal",
+            3,
+            new()
+                .baseline(1, &["tool:a"])
+                .shown(&["tool:a"])
+                .start(1)
+                .tools(&[]),
+        )
+        .finds("surface -tool:a"),
         log("successor-without-the-start-of-the-period", 3, new()).since(0),
         log("successor-with-the-start-of-the-period", 0, new())
             .since(0)
