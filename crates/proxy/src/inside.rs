@@ -9,9 +9,10 @@ use mcp_receipt_host::{Session, Side};
 
 use crate::{
     Error,
-    patient::Patient,
-    pump::Stop,
-    supervise::{Event, carry, close, spawn},
+    blocking_io::BlockingIo,
+    event::{Event, Stop},
+    spawn,
+    supervise::{carry, close},
     system,
 };
 
@@ -21,15 +22,17 @@ pub fn run_inside(
     session: Session,
     serve: impl FnOnce(Arc<Session>, PipeReader, PipeWriter) -> Result<(), String> + Send + 'static,
 ) -> Result<(), Error> {
-    let (session, (events, inbox), (ending, end)) =
-        (Arc::new(session), mpsc::channel(), mpsc::channel());
-    let ((from_host, input), (output, to_host), own) =
-        (io::pipe()?, io::pipe()?, Arc::clone(&session));
+    let session = Arc::new(session);
+    let (events, inbox) = mpsc::channel();
+    let (ending, end) = mpsc::channel();
+    let (from_host, input) = io::pipe()?;
+    let (output, to_host) = io::pipe()?;
+    let own = Arc::clone(&session);
     spawn(move || _ = ending.send(serve(own, from_host, to_host)))?;
     system::report_interrupts(events.clone())?;
     let (_, to_server) = carry(
         &session,
-        (Patient(io::stdin()), Patient(io::stdout())),
+        (BlockingIo(io::stdin()), BlockingIo(io::stdout())),
         (output, input),
         events,
     )?;
@@ -46,11 +49,10 @@ pub fn run_inside(
             _ => break Ok(()),
         }
     };
-    close(
-        session,
-        ended
-            .as_ref()
-            .map_or_else(ToString::to_string, |()| "the host has left".to_owned()),
-    )?;
+    let reason = match &ended {
+        Ok(()) => "the host has left".to_owned(),
+        Err(error) => error.to_string(),
+    };
+    close(session, reason)?;
     ended
 }

@@ -16,18 +16,23 @@
 
 #![forbid(unsafe_code)]
 
+mod blocking_io;
+mod event;
 #[cfg(feature = "http")]
 pub mod http;
 mod inside;
 mod lines;
-mod patient;
+mod outlet;
 mod pump;
 mod supervise;
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    thread,
+};
 
 use mcp_receipt_host::Side;
 use mcp_receipt_text::visible;
@@ -73,4 +78,8 @@ impl Error {
 /// Writes a line to stderr, as text. A host that closed stderr doesn't stop the session.
 fn say(text: &str) {
     let _ = io::stderr().write_all(format!("{}\n", visible(text)).as_bytes());
+}
+
+fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    thread::Builder::new().spawn(work).map(drop)
 }

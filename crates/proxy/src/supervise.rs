@@ -4,7 +4,6 @@ use std::{
     io::{self, Read, Write},
     process::ExitStatus,
     sync::{Arc, mpsc},
-    thread,
     time::{Duration, Instant},
 };
 
@@ -12,9 +11,11 @@ use mcp_receipt_host::{Session, Side};
 
 use crate::{
     Error,
-    patient::Patient,
-    pump::{Outlet, Stop, pump},
-    say,
+    blocking_io::BlockingIo,
+    event::{Event, Stop},
+    outlet::Outlet,
+    pump::pump,
+    say, spawn,
     system::{self, Server},
 };
 
@@ -31,20 +32,12 @@ pub(crate) const CLOSE_LIMIT: Duration = Duration::from_secs(15);
 const TICK: Duration = Duration::from_millis(200);
 const QUEUED_REPLIES: usize = 1024;
 
-pub(crate) enum Event {
-    Stopped(Side, Stop),
-    /// The server was sent a signal that asks it to end.
-    #[cfg_attr(windows, expect(dead_code))]
-    Interrupted,
-    Exited(io::Result<ExitStatus>),
-}
-
 /// Starts the session's server and relays its messages until it has exited, leaving none of its processes.
 /// Returns its exit status, with the session closed.
 pub fn run(session: Session) -> Result<ExitStatus, Error> {
     serve(
         session,
-        (Patient(io::stdin()), Patient(io::stdout())),
+        (BlockingIo(io::stdin()), BlockingIo(io::stdout())),
         system::host_hung_up,
     )
 }
@@ -76,15 +69,15 @@ fn serve(
 pub(crate) fn close(session: Arc<Session>, reason: String) -> io::Result<()> {
     // In a thread, since a suspended process may hold the log's lock, and we must still end.
     let (closing, closed) = mpsc::channel();
-    spawn(move || _ = closing.send(session.close(&reason).map_err(|error| error.to_string())))?;
-    if let Err(error) = closed
-        .recv_timeout(CLOSE_LIMIT)
-        .unwrap_or_else(|_| Err("the log stays locked".to_owned()))
-    {
-        say(&format!(
-            "mcp-receipt: couldn't record the end of the session: {error}"
-        ));
-    }
+    spawn(move || _ = closing.send(session.close(&reason).map_err(Box::new)))?;
+    let why = match closed.recv_timeout(CLOSE_LIMIT) {
+        Ok(Ok(())) => return Ok(()),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "the log stays locked".to_owned(),
+    };
+    say(&format!(
+        "mcp-receipt: couldn't record the end of the session: {why}"
+    ));
     Ok(())
 }
 
@@ -115,18 +108,21 @@ pub(crate) fn carry(
     (output, input): (impl Read + Send + 'static, impl Write + Send + 'static),
     events: mpsc::Sender<Event>,
 ) -> io::Result<(Arc<Outlet>, Arc<Outlet>)> {
-    let (to_host, to_server) = (Arc::new(Outlet::new(to_host)), Arc::new(Outlet::new(input)));
+    let to_host = Arc::new(Outlet::new(to_host));
+    let to_server = Arc::new(Outlet::new(input));
 
     // A server that is blocked on its output reads no input, so its reader must not write to it.
     let (replies, queued) = mpsc::sync_channel(QUEUED_REPLIES);
     let outlet = Arc::clone(&to_server);
     spawn(move || {
-        queued
-            .into_iter()
-            .for_each(|reply| outlet.send_message(reply))
+        for reply in queued {
+            outlet.send_message(reply);
+        }
     })?;
 
-    let (recorded, outlet, done) = (Arc::clone(session), Arc::clone(&to_host), events.clone());
+    let recorded = Arc::clone(session);
+    let outlet = Arc::clone(&to_host);
+    let done = events.clone();
     spawn(move || {
         let stop = pump(Side::Server, output, &recorded, &outlet, |reply| {
             _ = replies.try_send(reply)
@@ -134,11 +130,9 @@ pub(crate) fn carry(
         let _ = done.send(Event::Stopped(Side::Server, stop));
     })?;
 
-    let (recorded, outlet, back) = (
-        Arc::clone(session),
-        Arc::clone(&to_server),
-        Arc::clone(&to_host),
-    );
+    let recorded = Arc::clone(session);
+    let outlet = Arc::clone(&to_server);
+    let back = Arc::clone(&to_host);
     spawn(move || {
         let stop = pump(Side::Host, from_host, &recorded, &outlet, |reply| {
             back.send_message(reply)
@@ -149,10 +143,6 @@ pub(crate) fn carry(
     Ok((to_host, to_server))
 }
 
-pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    thread::Builder::new().spawn(work).map(drop)
-}
-
 struct Supervisor<'a> {
     server: Server,
     session: &'a Session,
@@ -161,61 +151,105 @@ struct Supervisor<'a> {
     has_hung_up: fn() -> bool,
 }
 
+/// How far the end of a session has come.
+#[derive(Default)]
+struct Shutdown {
+    status: Option<ExitStatus>,
+    failure: Option<Error>,
+    input_ended: bool,
+    /// The server's output has been read to its end.
+    drained: bool,
+    interrupted: bool,
+    signalled: Option<Instant>,
+}
+
+/// When the server last had a reason to go on, with the calls that it owed then.
+struct Progress {
+    at: Instant,
+    owed: usize,
+}
+
 impl Supervisor<'_> {
     fn watch(&self, inbox: &mpsc::Receiver<Event>) -> Result<ExitStatus, Error> {
-        let (mut status, mut failure) = (None, None);
-        let (mut input_ended, mut drained, mut interrupted) = (false, false, false);
-        // When the server last had a reason to go on, with the calls that it owed then.
-        let mut progress = (Instant::now(), 0);
-        let mut signalled: Option<Instant> = None;
+        let mut shutdown = Shutdown::default();
+        let mut progress = Progress::now(0);
         loop {
-            match inbox.recv_timeout(TICK) {
-                Ok(Event::Exited(exit)) => status = Some(exit?),
-                Ok(Event::Interrupted) => {
-                    interrupted = true;
-                    signalled.get_or_insert_with(Instant::now);
-                }
-                Ok(Event::Stopped(side, stop)) => {
-                    input_ended = true;
-                    drained |= side == Side::Server;
-                    if let Stop::TooLong = stop {
-                        failure = Some(Error::too_long(side));
-                    }
-                }
-                Err(_) => {}
+            if let Ok(event) = inbox.recv_timeout(TICK) {
+                shutdown.apply(event)?;
             }
-            let overdue = signalled.is_some_and(|since| since.elapsed() > SIGNAL_GRACE);
+            let overdue = shutdown
+                .signalled
+                .is_some_and(|since| since.elapsed() > SIGNAL_GRACE);
             // The last responses wait for a slow host or log, unless that host has asked us to stop.
-            let abandoned = overdue && (interrupted || !self.to_host.is_busy());
-            if let Some(status) = status.filter(|_| drained || abandoned) {
-                return failure.map_or(Ok(status), Err);
+            let abandoned = overdue && (shutdown.interrupted || !self.to_host.is_busy());
+            if let Some(status) = shutdown.status
+                && (shutdown.drained || abandoned)
+            {
+                return shutdown.failure.map_or(Ok(status), Err);
             }
-            if input_ended || self.to_host.is_closed() {
+            if shutdown.input_ended || self.to_host.is_closed() {
                 self.to_server.try_close();
             }
 
-            let winding_down = input_ended || self.to_server.is_closed() || (self.has_hung_up)();
-            let owed = if winding_down {
-                self.session.in_flight()
-            } else {
-                0
-            };
-            if !winding_down || owed != progress.1 || (owed > 0 && self.to_host.is_busy()) {
-                progress = (Instant::now(), owed);
-            }
-            let grace = if owed > 0 && !drained {
-                BUSY_GRACE
-            } else {
-                IDLE_GRACE
-            };
-            if signalled.is_none()
-                && (status.is_some() || failure.is_some() || progress.0.elapsed() > grace)
-            {
-                signalled = Some(Instant::now());
+            self.update_progress(&shutdown, &mut progress);
+            if shutdown.is_time_to_signal(&progress) {
+                shutdown.signalled = Some(Instant::now());
                 self.server.terminate();
             } else if overdue {
                 self.server.kill();
             }
+        }
+    }
+
+    fn update_progress(&self, shutdown: &Shutdown, progress: &mut Progress) {
+        let winding_down =
+            shutdown.input_ended || self.to_server.is_closed() || (self.has_hung_up)();
+        if !winding_down {
+            *progress = Progress::now(0);
+            return;
+        }
+        let owed = self.session.in_flight();
+        if owed != progress.owed || (owed > 0 && self.to_host.is_busy()) {
+            *progress = Progress::now(owed);
+        }
+    }
+}
+
+impl Shutdown {
+    fn apply(&mut self, event: Event) -> io::Result<()> {
+        match event {
+            Event::Exited(exit) => self.status = Some(exit?),
+            Event::Interrupted => {
+                self.interrupted = true;
+                self.signalled.get_or_insert_with(Instant::now);
+            }
+            Event::Stopped(side, stop) => {
+                self.input_ended = true;
+                self.drained |= side == Side::Server;
+                if let Stop::TooLong = stop {
+                    self.failure = Some(Error::too_long(side));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn is_time_to_signal(&self, progress: &Progress) -> bool {
+        let grace = if progress.owed > 0 && !self.drained {
+            BUSY_GRACE
+        } else {
+            IDLE_GRACE
+        };
+        self.signalled.is_none()
+            && (self.status.is_some() || self.failure.is_some() || progress.at.elapsed() > grace)
+    }
+}
+
+impl Progress {
+    fn now(owed: usize) -> Self {
+        Self {
+            at: Instant::now(),
+            owed,
         }
     }
 }

@@ -11,10 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use win32job::{ExtendedLimitInfo, Job};
 
-use crate::{
-    Error,
-    supervise::{Event, spawn},
-};
+use crate::{Error, event::Event, spawn};
 
 const EXIT_CHECK: Duration = Duration::from_millis(50);
 

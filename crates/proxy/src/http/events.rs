@@ -30,25 +30,30 @@ impl Event {
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
-        let data = self
-            .data
-            .iter()
-            .flat_map(|data| data.split(|byte| b"\r\n".contains(byte)));
+        let mut out = Vec::new();
+        let mut write_line = |name: &str, value: &[u8]| {
+            out.extend(name.as_bytes());
+            out.extend(value);
+            out.push(b'\n');
+        };
         let fields = [
             (":", &self.comment),
             ("event: ", &self.kind),
             ("id: ", &self.id),
             ("retry: ", &self.retry),
         ];
-        let fields = fields
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value.as_deref()?)));
-        let lines = fields.chain(data.map(|line| ("data: ", line)));
-        lines
-            .flat_map(|(name, value)| [name.as_bytes(), value, b"\n"])
-            .chain([&b"\n"[..]])
-            .collect::<Vec<_>>()
-            .concat()
+        for (name, value) in fields {
+            if let Some(value) = value {
+                write_line(name, value);
+            }
+        }
+        if let Some(data) = &self.data {
+            for line in data.split(|byte| b"\r\n".contains(byte)) {
+                write_line("data: ", line);
+            }
+        }
+        out.push(b'\n');
+        out
     }
 }
 
@@ -64,7 +69,8 @@ impl Parser {
             };
             self.line.extend(&bytes[..end]);
             self.end_line();
-            (self.after_return, bytes) = (bytes[end] == b'\r', &bytes[end + 1..]);
+            self.after_return = bytes[end] == b'\r';
+            bytes = &bytes[end + 1..];
         }
     }
 
@@ -75,18 +81,30 @@ impl Parser {
 
     fn end_line(&mut self) {
         let whole = std::mem::take(&mut self.line);
-        let is_first = !std::mem::replace(&mut self.has_begun, true);
-        let line = whole
-            .strip_prefix("\u{feff}".as_bytes())
-            .filter(|_| is_first)
-            .unwrap_or(&whole);
+        let mut line = whole.as_slice();
+        if !self.has_begun {
+            self.has_begun = true;
+            line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        }
+        if line.is_empty() {
+            self.end_event();
+        } else {
+            self.read_field(line);
+        }
+    }
+
+    fn end_event(&mut self) {
+        let event = std::mem::take(&mut self.partial);
+        if event != Event::default() {
+            self.ready.push_back(event);
+        }
+    }
+
+    fn read_field(&mut self, line: &[u8]) {
         let (name, rest) = line.split_at(memchr::memchr(b':', line).unwrap_or(line.len()));
         let rest = rest.get(1..).unwrap_or_default();
         let value = Some(rest.strip_prefix(b" ").unwrap_or(rest).to_vec());
         match (name, &mut self.partial.data) {
-            _ if line.is_empty() => self.ready.extend(
-                Some(std::mem::take(&mut self.partial)).filter(|event| *event != Event::default()),
-            ),
             // At once, since it is there to keep the connection alive.
             (b"", _) => self.ready.push_back(Event {
                 comment: Some(rest.to_vec()),

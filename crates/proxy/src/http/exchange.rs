@@ -14,16 +14,14 @@ use tokio::{sync::mpsc, time::timeout};
 
 use super::{
     blocking,
+    failure::Failure,
     mirror::{Outline, Parameters, SESSION, VERSION},
-    upstream::{Answer, Upstream},
+    upstream::{Answer, Silence, Upstream},
 };
-use crate::{pump::Outlet, say};
+use crate::{outlet::Outlet, say};
 
 pub(super) const JSON: &str = "application/json";
-pub(super) const CLOSED_EARLY: &str =
-    "got no response: the server closed the stream first; the call may have run";
 const LISTING_LIMIT: Duration = Duration::from_secs(10);
-const QUOTED_BYTES: usize = 300;
 
 /// Sends a request of the session's own.
 type Ask<'a> = &'a mut dyn FnMut(Vec<u8>) -> bool;
@@ -46,6 +44,16 @@ pub(super) enum Received {
     Withheld,
     /// It is no JSON-RPC message.
     Stray(Vec<u8>),
+}
+
+impl Received {
+    /// What goes on to the host.
+    pub(super) fn passed(self) -> Option<Vec<u8>> {
+        match self {
+            Self::Pass(message) => Some(message),
+            Self::Withheld | Self::Stray(_) => None,
+        }
+    }
 }
 
 impl Exchange {
@@ -114,11 +122,11 @@ impl Exchange {
             .with_session(move |session| work(session, &mut |request| asks.send(request).is_ok()));
         let carrying = async {
             while let Some(request) = requests.recv().await {
-                let listing = timeout(LISTING_LIMIT, self.converse(request.into(), &mut listed));
-                if let Err(why) = listing
-                    .await
-                    .unwrap_or(Err("got no list within 10 s".to_owned()))
-                {
+                let listing = timeout(
+                    LISTING_LIMIT,
+                    self.send_own_request(request.into(), &mut listed),
+                );
+                if let Err(why) = listing.await.unwrap_or(Err(Failure::ListingTimedOut)) {
                     say(&format!("mcp-receipt {why}"));
                     self.with_session(Session::give_up_asking).await;
                 }
@@ -131,10 +139,10 @@ impl Exchange {
         &self,
         headers: &HeaderMap,
         body: Bytes,
-        is_endless: bool,
-    ) -> Result<Answer, String> {
+        silence: Silence,
+    ) -> Result<Answer, Failure> {
         self.upstream
-            .send(&self.session, (Method::POST, headers, body), is_endless)
+            .send(&self.session, Method::POST, headers, body, silence)
             .await
     }
 
@@ -153,7 +161,7 @@ impl Exchange {
         let (action, message) = self.with_session(record).await;
         complain(&action);
         if let Some(reply) = action.reply
-            && let Err(why) = self.post(&self.base, reply.into(), false).await
+            && let Err(why) = self.post(&self.base, reply.into(), Silence::Limited).await
         {
             say(&format!("mcp-receipt {why}"));
         }
@@ -166,8 +174,9 @@ impl Exchange {
     }
 
     /// The error for the requests that still await their responses, if any do.
-    pub(super) async fn give_up(&self, ticket: &Ticket, reason: &str) -> Option<Vec<u8>> {
-        let (ticket, reason) = (ticket.clone(), reason.to_owned());
+    pub(super) async fn give_up(&self, ticket: &Ticket, failure: &Failure) -> Option<Vec<u8>> {
+        let ticket = ticket.clone();
+        let reason = failure.to_string();
         self.with_session(move |session| {
             session
                 .give_up(&ticket, &reason)
@@ -191,14 +200,15 @@ impl Exchange {
     }
 
     /// Sends a request of the recorder's own, and reads up to its response, which is withheld.
-    async fn converse(
+    async fn send_own_request(
         &self,
         request: Bytes,
         mut listed: impl FnMut(StatusCode, &[u8]),
-    ) -> Result<(), String> {
-        let (mut headers, outline) = (self.base.clone(), Outline::of(&request));
+    ) -> Result<(), Failure> {
+        let outline = Outline::of(&request);
+        let mut headers = self.base.clone();
         outline.mirror(&Parameters::default(), &mut headers);
-        let mut answer = self.post(&headers, request, false).await?;
+        let mut answer = self.post(&headers, request, Silence::Limited).await?;
         let status = answer.response.status();
         while let Some(event) = answer.next().await? {
             let message = event.data.unwrap_or_default();
@@ -210,7 +220,7 @@ impl Exchange {
                 _ => {}
             }
         }
-        Err(unanswered(status, b""))
+        Err(Failure::unanswered(status, b""))
     }
 
     /// Does nothing unless the host is on stdio.
@@ -219,28 +229,17 @@ impl Exchange {
             return;
         };
         // In JSON these are only layout, but on stdio they would end the message.
-        message
-            .iter_mut()
-            .filter(|byte| b"\r\n".contains(byte))
-            .for_each(|byte| *byte = b' ');
+        for byte in &mut message {
+            if b"\r\n".contains(byte) {
+                *byte = b' ';
+            }
+        }
         blocking(move || host.send_message(message)).await;
     }
 }
 
-/// Why a request has no response, given what came instead.
-pub(super) fn unanswered(status: StatusCode, body: &[u8]) -> String {
-    let start = String::from_utf8_lossy(&body[..body.len().min(QUOTED_BYTES)]);
-    format!(
-        "got HTTP {status} from the server, and no response to this request: {}",
-        start.trim()
-    )
-    .trim_end_matches([':', ' '])
-    .to_owned()
-}
-
 fn complain(action: &Action) {
-    action
-        .complaint
-        .iter()
-        .for_each(|complaint| say(&format!("mcp-receipt: {complaint}")));
+    if let Some(complaint) = &action.complaint {
+        say(&format!("mcp-receipt: {complaint}"));
+    }
 }

@@ -13,7 +13,8 @@ pub(super) const VERSION: &str = "mcp-protocol-version";
 pub(super) const SESSION: &str = "mcp-session-id";
 const METHOD: &str = "mcp-method";
 const NAME: &str = "mcp-name";
-const SENTINEL: (&str, &str) = ("=?base64?", "?=");
+const BASE64_START: &str = "=?base64?";
+const BASE64_END: &str = "?=";
 const MAX_TOOLS: usize = 10_000;
 const MAX_SCHEMA_DEPTH: usize = 32;
 
@@ -46,10 +47,13 @@ impl Outline {
             method if method.starts_with("tasks/") => param("taskId"),
             _ => None,
         };
-        let cancels = (envelope.method == "notifications/cancelled").then(|| param("requestId"));
+        let cancels = match envelope.method.as_str() {
+            "notifications/cancelled" => param("requestId"),
+            _ => None,
+        };
         Self {
             id: envelope.id.map(canonical),
-            cancels: cancels.flatten().map(canonical),
+            cancels: cancels.map(canonical),
             version: envelope.revision(),
             name: name.and_then(Json::string),
             arguments: param("arguments")
@@ -82,11 +86,13 @@ impl Outline {
             .extend(own.into_iter().filter_map(|(name, value)| {
                 Some((HeaderName::from_static(name), encode(value?)?))
             }));
-        let Some(wanted) = self
-            .name()
-            .filter(|_| self.method == "tools/call")
-            .and_then(|tool| parameters.0.get(tool))
-        else {
+        if self.method == "tools/call" {
+            self.mirror_arguments(parameters, headers);
+        }
+    }
+
+    fn mirror_arguments(&self, parameters: &Parameters, headers: &mut HeaderMap) {
+        let Some(wanted) = self.name().and_then(|tool| parameters.0.get(tool)) else {
             return;
         };
         let Some(arguments) = Json::parse(&self.arguments) else {
@@ -176,14 +182,13 @@ fn plain_text(value: Json<'_>) -> Option<String> {
 }
 
 fn encode(text: &str) -> Option<HeaderValue> {
-    let (start, end) = SENTINEL;
     let is_plain = text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
         && text.trim() == text
-        && !(text.starts_with(start) && text.ends_with(end));
+        && !(text.starts_with(BASE64_START) && text.ends_with(BASE64_END));
     if is_plain {
         text.try_into().ok()
     } else {
-        format!("{start}{}{end}", BASE64_STANDARD.encode(text))
+        format!("{BASE64_START}{}{BASE64_END}", BASE64_STANDARD.encode(text))
             .try_into()
             .ok()
     }
@@ -192,8 +197,8 @@ fn encode(text: &str) -> Option<HeaderValue> {
 fn decode(value: &HeaderValue) -> Option<Vec<u8>> {
     let wrapped = value
         .as_bytes()
-        .strip_prefix(SENTINEL.0.as_bytes())
-        .and_then(|rest| rest.strip_suffix(SENTINEL.1.as_bytes()));
+        .strip_prefix(BASE64_START.as_bytes())
+        .and_then(|rest| rest.strip_suffix(BASE64_END.as_bytes()));
     wrapped.map_or(Some(value.as_bytes().to_vec()), |encoded| {
         BASE64_STANDARD.decode(encoded).ok()
     })

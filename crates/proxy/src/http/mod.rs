@@ -2,6 +2,7 @@
 
 mod events;
 mod exchange;
+mod failure;
 mod listen;
 mod mirror;
 mod oauth;
@@ -47,12 +48,7 @@ impl Remote {
     /// `home` has the tokens from [`login`](Self::login).
     pub fn new(url: &str, home: Home) -> Result<Self, Error> {
         let url = parse_url(url)?;
-        let name = url.host_str().unwrap_or_default().to_owned()
-            + &url
-                .port()
-                .map(|port| format!(":{port}"))
-                .unwrap_or_default();
-        let name = name + url.path().trim_end_matches('/').trim_end_matches("/mcp");
+        let name = default_name(&url);
         Ok(Self {
             url,
             headers: HeaderMap::new(),
@@ -64,7 +60,7 @@ impl Remote {
 
     /// The URL as the log has it: without credentials or a query.
     pub fn endpoint(&self) -> String {
-        place(&self.url)
+        endpoint_of(&self.url)
     }
 
     /// Sends this header to the URL's origin, and to no other.
@@ -117,7 +113,7 @@ pub fn post(url: &str, body: &str) -> Result<(u16, String), Error> {
             .map_err(|error| Error::Remote(explain(error)))?;
         let text = upstream::read_all(&mut answer, MAX_POST_ANSWER_BYTES, POST_LIMIT)
             .await
-            .map_err(Error::Remote)?;
+            .map_err(|failure| Error::Remote(failure.to_string()))?;
         Ok((
             answer.status().as_u16(),
             String::from_utf8_lossy(&text).into_owned(),
@@ -136,7 +132,16 @@ fn parse_url(text: &str) -> Result<Url, Error> {
     })
 }
 
-fn place(url: &Url) -> String {
+fn default_name(url: &Url) -> String {
+    let host = url.host_str().unwrap_or_default();
+    let path = url.path().trim_end_matches('/').trim_end_matches("/mcp");
+    match url.port() {
+        Some(port) => format!("{host}:{port}{path}"),
+        None => format!("{host}{path}"),
+    }
+}
+
+fn endpoint_of(url: &Url) -> String {
     url.origin().ascii_serialization() + url.path()
 }
 
@@ -198,7 +203,12 @@ async fn close_all(
     let closing =
         blocking(move || Vec::from_iter(sessions.iter().map(|session| session.close(&reason))));
     match tokio::time::timeout(limit, closing).await {
-        Ok(closed) => closed.into_iter().try_for_each(|closed| Ok(closed?)),
+        Ok(outcomes) => {
+            for outcome in outcomes {
+                outcome?;
+            }
+            Ok(())
+        }
         Err(_) => {
             say("mcp-receipt: couldn't record the end of the session: the log stays locked");
             Ok(())

@@ -22,7 +22,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Remote, blocking};
+use super::{Remote, blocking, failure::Failure};
 use crate::Error;
 
 const CALLBACK: &str = "/callback";
@@ -49,7 +49,10 @@ pub(super) struct Login {
 }
 
 #[derive(Clone)]
-struct TokenFile(mcp_receipt_host::Home, String);
+struct TokenFile {
+    home: mcp_receipt_host::Home,
+    endpoint: String,
+}
 
 pub(super) async fn login(
     remote: &Remote,
@@ -101,11 +104,9 @@ async fn callback(socket: TcpListener) -> io::Result<String> {
         };
         let found = found.clone();
         let service = service_fn(move |request: Request<Incoming>| {
-            drop(
-                Some(request.uri())
-                    .filter(|uri| uri.path() == CALLBACK)
-                    .map(|uri| found.send(uri.to_string())),
-            );
+            if request.uri().path() == CALLBACK {
+                drop(found.send(request.uri().to_string()));
+            }
             async {
                 Ok::<_, Infallible>(Response::new(
                     "You can close this page, and go back to mcp-receipt.\n".to_owned(),
@@ -120,28 +121,29 @@ impl Login {
     pub(super) fn new(remote: &Remote) -> Self {
         Self {
             endpoint: remote.endpoint(),
-            file: TokenFile(remote.home.clone(), remote.endpoint()),
+            file: TokenFile {
+                home: remote.home.clone(),
+                endpoint: remote.endpoint(),
+            },
             manager: Mutex::default(),
         }
     }
 
     /// A fresh token other than the one that was `rejected`; none if a login is needed.
-    pub(super) async fn token(&self, rejected: Option<&str>) -> Result<Option<String>, String> {
+    pub(super) async fn token(&self, rejected: Option<&str>) -> Result<Option<String>, Failure> {
         if !self.file.path().exists() {
             return Ok(None);
         }
         let mut manager = self.manager.lock().await;
         let token = timeout(TOKEN_LIMIT, self.fresh(&mut manager, rejected)).await;
-        match token.map_err(|_| "got no token: the authorization server is silent")? {
+        match token.map_err(|_| Failure::TokenTimedOut)? {
             Ok(token) => Ok(Some(token)),
             Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => {
                 // A new login may bring another client.
                 *manager = None;
                 Ok(None)
             }
-            Err(error) => Err(format!(
-                "got no token: {error}; try again, or run `mcp-receipt login`"
-            )),
+            Err(error) => Err(Failure::NoToken(error)),
         }
     }
 
@@ -154,11 +156,9 @@ impl Login {
             Some(manager) => manager,
             None => {
                 let mut manager = self.manager().await?;
-                manager
-                    .initialize_from_store()
-                    .await?
-                    .then_some(())
-                    .ok_or(AuthError::AuthorizationRequired)?;
+                if !manager.initialize_from_store().await? {
+                    return Err(AuthError::AuthorizationRequired);
+                }
                 slot.insert(manager)
             }
         };
@@ -177,7 +177,7 @@ impl Login {
 
 impl TokenFile {
     fn path(&self) -> PathBuf {
-        mcp_receipt_ledger::private_file(self.0.folder(), "logins", &self.1)
+        mcp_receipt_ledger::private_file(self.home.folder(), "logins", &self.endpoint)
     }
 
     fn failed(&self, error: impl std::fmt::Display) -> AuthError {

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use mcp_receipt_host::{Forward, Message, Session, Side, Ticket};
+use mcp_receipt_host::{Forward, Session, Side, Ticket};
 use mcp_receipt_recorder::Envelope;
 use parking_lot::Mutex;
 use reqwest::{
@@ -18,18 +18,20 @@ use tokio::{
 
 use super::{
     ASKED_TO_STOP, STOP_LIMIT, close_all,
-    exchange::{CLOSED_EARLY, Exchange, Received, unanswered},
+    events::Event,
+    exchange::Exchange,
+    failure::Failure,
     mirror::{Outline, Parameters, SESSION, VERSION},
     stop_signal,
-    upstream::{Answer, Upstream},
+    upstream::{Answer, Silence, Upstream},
 };
 use crate::{
     Error,
+    blocking_io::BlockingIo,
     lines::{Arrival, Lines},
-    patient::Patient,
-    pump::Outlet,
-    say,
-    supervise::{CLOSE_LIMIT, spawn},
+    outlet::Outlet,
+    say, spawn,
+    supervise::CLOSE_LIMIT,
     system,
 };
 
@@ -63,43 +65,69 @@ struct Position {
     pause: Option<Duration>,
 }
 
+impl Position {
+    fn advance(&mut self, event: &Event) {
+        if let Some(id) = &event.id
+            && let Ok(id) = HeaderValue::from_bytes(id)
+        {
+            self.last_id = Some(id);
+        }
+        if let Some(retry) = &event.retry
+            && let Ok(retry) = str::from_utf8(retry)
+            && let Ok(millis) = retry.parse()
+        {
+            self.pause = Some(Duration::from_millis(millis).min(LONGEST_PAUSE));
+        }
+    }
+
+    fn pause(&self) -> Duration {
+        self.pause.unwrap_or(PAUSE)
+    }
+}
+
 pub(super) async fn run(upstream: Upstream, session: Session) -> Result<(), Error> {
     let client = Arc::new(Client {
         upstream: Arc::new(upstream),
         session: Arc::new(session),
-        host: Arc::new(Outlet::new(Patient(io::stdout()))),
+        host: Arc::new(Outlet::new(BlockingIo(io::stdout()))),
         headers: Mutex::default(),
         greeting: Bytes::new().into(),
         parameters: Mutex::default(),
         streams: Mutex::default(),
         listener: Mutex::default(),
     });
-    let (lines, mut calls) = (read_stdin()?, JoinSet::new());
+    let lines = read_stdin()?;
+    let mut calls = JoinSet::new();
     let (ended, limit) = tokio::select! {
         ended = client.relay(lines, &mut calls) => (ended.map(|()| "the host closed its input"), CLOSE_LIMIT),
         () = stop_signal() => (Ok(ASKED_TO_STOP), STOP_LIMIT),
     };
     calls.abort_all();
-    client
-        .listener
-        .lock()
-        .take()
-        .inspect(|listener| listener.abort());
-    let exchange = client.exchange();
-    if exchange.base.contains_key(SESSION) {
-        let goodbye = client.upstream.send(
-            &client.session,
-            (Method::DELETE, &exchange.base, Bytes::new()),
-            false,
-        );
-        // The server forgets the session by itself in time.
-        drop(timeout(GOODBYE_LIMIT, goodbye).await);
+    if let Some(listener) = client.listener.lock().take() {
+        listener.abort();
     }
+    let exchange = client.exchange();
+    end_server_session(&exchange).await;
     let reason = ended
         .as_ref()
         .map_or_else(ToString::to_string, ToString::to_string);
     close_all(vec![exchange.session], reason, limit).await?;
     ended.map(drop)
+}
+
+async fn end_server_session(exchange: &Exchange) {
+    if !exchange.base.contains_key(SESSION) {
+        return;
+    }
+    let goodbye = exchange.upstream.send(
+        &exchange.session,
+        Method::DELETE,
+        &exchange.base,
+        Bytes::new(),
+        Silence::Limited,
+    );
+    // The server forgets the session by itself in time.
+    drop(timeout(GOODBYE_LIMIT, goodbye).await);
 }
 
 /// A greeting holds up the lines behind it, and so their end. It gets no longer than any response.
@@ -114,12 +142,14 @@ async fn stalled_after_hangup(lines: &mpsc::Receiver<Option<Bytes>>) {
 fn read_stdin() -> io::Result<mpsc::Receiver<Option<Bytes>>> {
     let (sender, messages) = mpsc::channel(1);
     spawn(move || {
-        let mut lines = Lines::new(Patient(io::stdin()));
+        let mut lines = Lines::new(BlockingIo(io::stdin()));
         loop {
             match lines.next() {
-                Arrival::Lines(lines) => lines.iter().for_each(|line| {
-                    drop(sender.blocking_send(Some(Bytes::copy_from_slice(line.message))))
-                }),
+                Arrival::Lines(lines) => {
+                    for line in lines {
+                        drop(sender.blocking_send(Some(Bytes::copy_from_slice(line.message))));
+                    }
+                }
                 Arrival::TooLong => return drop(sender.blocking_send(None)),
                 Arrival::End => return,
             }
@@ -136,7 +166,7 @@ impl Client {
     ) -> Result<(), Error> {
         while let Some(line) = lines.recv().await {
             tokio::select! {
-                () = self.take(line.ok_or(Error::TooLong("host"))?, calls) => {}
+                () = self.dispatch(line.ok_or(Error::TooLong("host"))?, calls) => {}
                 () = stalled_after_hangup(&lines) => return Ok(()),
             }
             while calls.try_join_next().is_some() {}
@@ -144,24 +174,25 @@ impl Client {
                 .lock()
                 .retain(|_, stream| !stream.is_finished());
         }
+        self.await_last_responses(calls).await;
+        Ok(())
+    }
+
+    async fn await_last_responses(&self, calls: &mut JoinSet<()>) {
         while self.exchange().with_session(Session::in_flight).await > 0 {
             let Ok(Some(_)) = timeout(BUSY_GRACE, calls.join_next()).await else {
                 break;
             };
         }
         // A response may have its receipt, and not be written yet.
-        drop(
-            timeout(GOODBYE_LIMIT, async {
-                while calls.join_next().await.is_some() {}
-            })
-            .await,
-        );
-        Ok(())
+        let all_written = async { while calls.join_next().await.is_some() {} };
+        drop(timeout(GOODBYE_LIMIT, all_written).await);
     }
 
     /// Records a message, answers what is refused, and returns what goes on.
     async fn admit(self: &Arc<Self>, line: Bytes) -> Option<(Bytes, Ticket)> {
-        let (exchange, mut has_expired) = (self.exchange(), false);
+        let exchange = self.exchange();
+        let mut has_expired = false;
         let mut action = exchange
             .admit(
                 &line,
@@ -172,10 +203,9 @@ impl Client {
                 },
             )
             .await?;
-        if let Some(id) = exchange
-            .base
-            .get(SESSION)
-            .filter(|_| has_expired && action.ticket.is_empty())
+        if has_expired
+            && action.ticket.is_empty()
+            && let Some(id) = exchange.base.get(SESSION)
             && self.renew(id).await.is_ok()
         {
             action = self
@@ -191,7 +221,7 @@ impl Client {
         }
     }
 
-    async fn take(self: &Arc<Self>, line: Bytes, calls: &mut JoinSet<()>) {
+    async fn dispatch(self: &Arc<Self>, line: Bytes, calls: &mut JoinSet<()>) {
         let Some((body, ticket)) = self.admit(line).await else {
             return;
         };
@@ -211,19 +241,20 @@ impl Client {
         if ["initialize", INITIALIZED].contains(&outline.method.as_str()) {
             return self.deliver(&outline, body, ticket).await;
         }
-        let (client, id) = (Arc::clone(self), outline.version().and(outline.id.clone()));
+        let client = Arc::clone(self);
+        let modern_id = outline.version().and(outline.id.clone());
         let stream = calls.spawn(async move { client.deliver(&outline, body, ticket).await });
-        self.streams.lock().extend(id.map(|id| (id, stream)));
+        if let Some(id) = modern_id {
+            self.streams.lock().insert(id, stream);
+        }
     }
 
     /// Whatever happens, each request gets one answer.
     async fn deliver(self: &Arc<Self>, outline: &Outline, mut body: Bytes, mut ticket: Ticket) {
         let mut sent = self.post(outline, &body).await;
         if let Ok((exchange, answer)) = &sent
-            && let Some(expired) = exchange
-                .base
-                .get(SESSION)
-                .filter(|_| answer.response.status() == StatusCode::NOT_FOUND)
+            && answer.response.status() == StatusCode::NOT_FOUND
+            && let Some(expired) = exchange.base.get(SESSION)
             && !ticket.is_empty()
         {
             // The request didn't run, so it can go again.
@@ -231,19 +262,16 @@ impl Client {
                 Ok(()) => {
                     if exchange.with_session(Session::doubt_lists).await {
                         // The server may be another now, so the request is judged anew.
-                        exchange
-                            .give_up(&ticket, "found that the server's session had expired")
-                            .await;
-                        let Some(admitted) = self.admit(body).await else {
+                        exchange.give_up(&ticket, &Failure::SessionExpired).await;
+                        let Some((new_body, new_ticket)) = self.admit(body).await else {
                             return;
                         };
-                        (body, ticket) = admitted;
+                        body = new_body;
+                        ticket = new_ticket;
                     }
                     self.post(outline, &body).await
                 }
-                Err(why) => Err(format!(
-                    "found that the server's session had expired, and then {why}"
-                )),
+                Err(why) => Err(Failure::RenewalFailed(Box::new(why))),
             };
         }
         let outcome = match sent {
@@ -265,18 +293,19 @@ impl Client {
         }
     }
 
-    async fn post(&self, outline: &Outline, body: &Bytes) -> Result<(Exchange, Answer), String> {
+    async fn post(&self, outline: &Outline, body: &Bytes) -> Result<(Exchange, Answer), Failure> {
         let exchange = self.exchange();
         let mut headers = exchange.base.clone();
         outline.mirror(&self.parameters.lock(), &mut headers);
-        let answer = exchange
-            .post(&headers, body.clone(), outline.is_endless())
-            .await?;
-        if let Some(id) = answer
-            .response
-            .headers()
-            .get(SESSION)
-            .filter(|_| outline.method == "initialize" && answer.response.status().is_success())
+        let silence = if outline.is_endless() {
+            Silence::Unlimited
+        } else {
+            Silence::Limited
+        };
+        let answer = exchange.post(&headers, body.clone(), silence).await?;
+        if outline.method == "initialize"
+            && answer.response.status().is_success()
+            && let Some(id) = answer.response.headers().get(SESSION)
         {
             self.headers.lock().insert(SESSION, id.clone());
         }
@@ -287,35 +316,58 @@ impl Client {
     async fn follow(
         &self,
         exchange: &Exchange,
+        answer: Answer,
+        outline: &Outline,
+        ticket: &Ticket,
+    ) -> Result<(), Failure> {
+        if answer.is_stream() {
+            self.follow_stream(exchange, answer, outline, ticket).await
+        } else {
+            self.follow_body(exchange, answer, outline, ticket).await
+        }
+    }
+
+    async fn follow_body(
+        &self,
+        exchange: &Exchange,
         mut answer: Answer,
         outline: &Outline,
         ticket: &Ticket,
-    ) -> Result<(), String> {
-        let (status, mut position, mut fruitless) =
-            (answer.response.status(), Position::default(), 0);
-        if !answer.is_stream() {
-            let body = answer
-                .next()
-                .await?
-                .and_then(|event| event.data)
-                .unwrap_or_default();
-            let why = unanswered(status, &body);
-            let passed = self.receive(exchange, body, outline).await;
-            let awaits = exchange.awaits(ticket).await;
-            // A stdio host can't tell which request an error without its id is about.
-            exchange
-                .write(passed.filter(|_| !ticket.is_empty() && (status.is_success() || !awaits)))
-                .await;
-            return match awaits || (ticket.is_empty() && !status.is_success()) {
-                true if outline.method == "initialize" => Err(self
-                    .upstream
-                    .diagnose(&self.session, status)
-                    .await
-                    .unwrap_or(why)),
-                true => Err(why),
-                false => Ok(()),
-            };
+    ) -> Result<(), Failure> {
+        let status = answer.response.status();
+        let body = answer
+            .next()
+            .await?
+            .and_then(|event| event.data)
+            .unwrap_or_default();
+        let unanswered = Failure::unanswered(status, &body);
+        let passed = self.receive(exchange, body, outline).await;
+        let awaits = exchange.awaits(ticket).await;
+        // A stdio host can't tell which request an error without its id is about.
+        if !ticket.is_empty() && (status.is_success() || !awaits) {
+            exchange.write(passed).await;
         }
+        let has_failed = awaits || (ticket.is_empty() && !status.is_success());
+        if !has_failed {
+            return Ok(());
+        }
+        if outline.method == "initialize"
+            && let Some(diagnosis) = self.upstream.diagnose(&self.session, status).await
+        {
+            return Err(diagnosis);
+        }
+        Err(unanswered)
+    }
+
+    async fn follow_stream(
+        &self,
+        exchange: &Exchange,
+        mut answer: Answer,
+        outline: &Outline,
+        ticket: &Ticket,
+    ) -> Result<(), Failure> {
+        let mut position = Position::default();
+        let mut fruitless = 0;
         while !ticket.is_empty() {
             let before = position.last_id.clone();
             let read = self
@@ -333,13 +385,13 @@ impl Client {
                 || fruitless >= MAX_FRUITLESS_RESUMPTIONS
                 || answer.timed_out()
             {
-                return read.and(Err(CLOSED_EARLY.to_owned()));
+                return read.and(Err(Failure::ClosedEarly));
             }
-            sleep(position.pause.unwrap_or(PAUSE)).await;
+            sleep(position.pause()).await;
             answer = self
-                .open_stream(&position, false)
+                .open_stream(&position, Silence::Limited)
                 .await?
-                .ok_or(CLOSED_EARLY)?;
+                .ok_or(Failure::ClosedEarly)?;
         }
         Ok(())
     }
@@ -351,18 +403,9 @@ impl Client {
         outline: &Outline,
         ticket: Option<&Ticket>,
         position: &mut Position,
-    ) -> Result<(), String> {
+    ) -> Result<(), Failure> {
         while let Some(event) = answer.next().await? {
-            position.last_id = event
-                .id
-                .and_then(|id| id.try_into().ok())
-                .or(position.last_id.take());
-            let pause = event
-                .retry
-                .and_then(|millis| str::from_utf8(&millis).ok()?.parse().ok());
-            position.pause = pause
-                .map(|millis| Duration::from_millis(millis).min(LONGEST_PAUSE))
-                .or(position.pause);
+            position.advance(&event);
             let Some(message) = event.data else { continue };
             exchange
                 .write(self.receive(exchange, message, outline).await)
@@ -388,120 +431,107 @@ impl Client {
                 let result = Envelope::of(Side::Server, &message).result;
                 let version = result
                     .and_then(|result| result.get("protocolVersion")?.string()?.try_into().ok());
-                version.map(|version| self.headers.lock().insert(VERSION, version));
+                if let Some(version) = version {
+                    self.headers.lock().insert(VERSION, version);
+                }
             }
             _ => {}
         }
-        if let Received::Pass(message) = exchange.receive(message).await {
-            Some(message)
-        } else {
-            None
-        }
+        exchange.receive(message).await.passed()
     }
 
     /// None if the server offers no such stream.
     async fn open_stream(
         &self,
         position: &Position,
-        is_endless: bool,
-    ) -> Result<Option<Answer>, String> {
+        silence: Silence,
+    ) -> Result<Option<Answer>, Failure> {
         let mut headers = self.exchange().base;
-        position
-            .last_id
-            .clone()
-            .map(|id| headers.insert("last-event-id", id));
+        if let Some(id) = &position.last_id {
+            headers.insert("last-event-id", id.clone());
+        }
         let answer = self
             .upstream
-            .send(
-                &self.session,
-                (Method::GET, &headers, Bytes::new()),
-                is_endless,
-            )
+            .send(&self.session, Method::GET, &headers, Bytes::new(), silence)
             .await?;
-        Ok(Some(answer)
-            .filter(|answer| answer.response.status().is_success() && answer.is_stream()))
+        let is_offered = answer.response.status().is_success() && answer.is_stream();
+        Ok(is_offered.then_some(answer))
+    }
+
+    fn start_listening(self: &Arc<Self>) {
+        let client = Arc::clone(self);
+        let mut listener = self.listener.lock();
+        let task = tokio::spawn(async move { client.listen().await });
+        if let Some(old) = listener.replace(task.abort_handle()) {
+            old.abort();
+        }
     }
 
     /// Keeps open the stream on which a legacy server speaks unasked.
-    fn start_listening(self: &Arc<Self>) {
-        let client = Arc::clone(self);
-        let listen = async move {
-            let (mut position, mut failures) = (Position::default(), 0u32);
-            loop {
-                failures = match client.open_stream(&position, true).await {
-                    Ok(None) => return,
-                    Ok(Some(mut answer)) => {
-                        // However it ends, it is opened again.
-                        drop(
-                            client
-                                .read(
-                                    &client.exchange(),
-                                    &mut answer,
-                                    &Outline::default(),
-                                    None,
-                                    &mut position,
-                                )
-                                .await,
-                        );
-                        0
-                    }
-                    Err(_) => failures.saturating_add(1),
-                };
-                sleep(
-                    position
-                        .pause
-                        .unwrap_or(PAUSE)
-                        .max(PAUSE * failures)
-                        .min(LONGEST_PAUSE),
-                )
-                .await;
+    async fn listen(&self) {
+        let outline = Outline::default();
+        let mut position = Position::default();
+        let mut failures = 0u32;
+        loop {
+            match self.open_stream(&position, Silence::Unlimited).await {
+                Ok(None) => return,
+                Ok(Some(mut answer)) => {
+                    let exchange = self.exchange();
+                    let reading = self.read(&exchange, &mut answer, &outline, None, &mut position);
+                    // However it ends, it is opened again.
+                    drop(reading.await);
+                    failures = 0;
+                }
+                Err(_) => failures = failures.saturating_add(1),
             }
-        };
-        self.listener
-            .lock()
-            .replace(tokio::spawn(listen).abort_handle())
-            .inspect(|old| old.abort());
+            sleep(position.pause().max(PAUSE * failures).min(LONGEST_PAUSE)).await;
+        }
     }
 
     /// Greets the server again as the host did, since a stdio host never does that twice.
-    async fn renew(self: &Arc<Self>, expired: &HeaderValue) -> Result<(), String> {
-        let own: fn(Message<'_>) -> Message<'_> = |message| message.own();
+    async fn renew(self: &Arc<Self>, expired: &HeaderValue) -> Result<(), Failure> {
         let greeting = self.greeting.lock().await;
         if self.headers.lock().get(SESSION) != Some(expired) {
             return Ok(());
         }
         let id = Envelope::of(Side::Host, &greeting)
             .id
-            .ok_or("had no greeting to repeat")?;
+            .ok_or(Failure::NoGreeting)?;
         let again = id.replaced_in(&greeting, br#""mcp-receipt-renewal""#);
         let initialized = format!(r#"{{"jsonrpc":"2.0","method":"{INITIALIZED}"}}"#);
-        for body in [Bytes::from(again), Bytes::from(initialized)] {
-            let exchange = self.exchange();
-            let action = exchange.admit(&body, own, |_, _| {}).await;
-            let ticket = action
-                .filter(|action| action.forward == Forward::Unchanged)
-                .ok_or("couldn't record a new one")?
-                .ticket;
-            let (outline, mut headers) = (Outline::of(&body), exchange.base.clone());
-            if !ticket.is_empty() {
-                headers.remove(SESSION);
-            }
-            let greeted = async {
-                let answer = exchange.post(&headers, body, false).await?;
-                answer
-                    .response
-                    .headers()
-                    .get(SESSION)
-                    .map(|id| self.headers.lock().insert(SESSION, id.clone()));
-                self.follow(&exchange, answer, &outline, &ticket).await
-            };
-            if let Err(why) = greeted.await {
-                exchange.give_up(&ticket, &why).await;
-                return Err(why);
-            }
-        }
+        self.send_greeting(again.into()).await?;
+        self.send_greeting(initialized.into()).await?;
         self.start_listening();
         Ok(())
+    }
+
+    /// Records and sends one message of a renewal, of which the host learns nothing.
+    async fn send_greeting(&self, body: Bytes) -> Result<(), Failure> {
+        let exchange = self.exchange();
+        let action = exchange
+            .admit(&body, |message| message.own(), |_, _| {})
+            .await;
+        let ticket = action
+            .filter(|action| action.forward == Forward::Unchanged)
+            .ok_or(Failure::UnrecordedGreeting)?
+            .ticket;
+        let outline = Outline::of(&body);
+        let mut headers = exchange.base.clone();
+        if !ticket.is_empty() {
+            headers.remove(SESSION);
+        }
+        let greeted = async {
+            let answer = exchange.post(&headers, body, Silence::Limited).await?;
+            if let Some(id) = answer.response.headers().get(SESSION) {
+                self.headers.lock().insert(SESSION, id.clone());
+            }
+            self.follow(&exchange, answer, &outline, &ticket).await
+        };
+        let outcome = greeted.await;
+        if let Err(why) = &outcome {
+            exchange.give_up(&ticket, why).await;
+        }
+        outcome
     }
 
     fn exchange(&self) -> Exchange {

@@ -10,18 +10,18 @@ use mcp_receipt_host::Session;
 use mcp_receipt_text::shell_word;
 use parking_lot::Mutex;
 use reqwest::{
-    Client, Method, Response, StatusCode, Url,
+    Client, Method, RequestBuilder, Response, StatusCode, Url,
     header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION},
 };
 use tokio::time::timeout;
 
 use super::{
-    Remote, blocking,
+    Remote, blocking, endpoint_of,
     events::{Event, Parser},
     explain,
+    failure::Failure,
     mirror::SESSION,
     oauth::Login,
-    place,
 };
 use crate::{Error, MAX_MESSAGE_BYTES};
 
@@ -37,13 +37,21 @@ pub(super) struct Upstream {
     session_origin: Mutex<Option<String>>,
 }
 
+/// How long a response's body may be silent.
+#[derive(Clone, Copy)]
+pub(super) enum Silence {
+    /// For the remote's timeout.
+    Limited,
+    Unlimited,
+}
+
 /// A response whose body is read as it comes. One that is no event stream is a single event.
 pub(super) struct Answer {
     pub(super) response: Response,
     parser: Option<Parser>,
     is_over: bool,
-    patience: Duration,
-    heard: Instant,
+    silence_limit: Duration,
+    last_heard: Instant,
 }
 
 impl Upstream {
@@ -56,28 +64,28 @@ impl Upstream {
         })
     }
 
-    /// Errors are in words, for the host. With `is_endless`, the body may be silent for any time.
     pub(super) async fn send(
         &self,
         session: &Arc<Session>,
-        (method, headers, body): (Method, &HeaderMap, Bytes),
-        is_endless: bool,
-    ) -> Result<Answer, String> {
-        let (mut url, mut rejected, limit) = (self.remote.url.clone(), None, self.remote.timeout);
-        let (mut is_home, headers_have_session) = (true, headers.contains_key(SESSION));
+        method: Method,
+        headers: &HeaderMap,
+        body: Bytes,
+        silence: Silence,
+    ) -> Result<Answer, Failure> {
+        let mut url = self.remote.url.clone();
+        let mut rejected = None;
+        let mut is_home = true;
         for _ in 0..=MAX_REDIRECTS {
             // Once a chain has left, a stranger chooses what is asked of the first origin.
             is_home &= url.origin() == self.remote.url.origin();
-            let mut headers = headers.clone();
-            if !is_home
-                && self.session_origin.lock().as_ref() != Some(&url.origin().ascii_serialization())
-            {
-                headers.remove(SESSION);
+            let mut hop_headers = headers.clone();
+            if !is_home && !self.gave_out_session(&url) {
+                hop_headers.remove(SESSION);
             }
             let mut request = self
                 .client
                 .request(method.clone(), url.clone())
-                .headers(headers)
+                .headers(hop_headers)
                 .body(body.clone());
             let mut token = None;
             if is_home {
@@ -86,43 +94,33 @@ impl Upstream {
                     token = self.login.token(rejected.as_deref()).await?;
                 }
             }
-            let sent = token
-                .iter()
-                .fold(request, |request, token| request.bearer_auth(token))
-                .send();
-            let response = timeout(limit, sent).await.map_err(|_| silent(limit))?;
-            let response = response
-                .map_err(|error| format!("got no answer from the server: {}", explain(error)))?;
+            if let Some(token) = &token {
+                request = request.bearer_auth(token);
+            }
+            let response = self.send_once(request).await?;
             match response.status().as_u16() {
                 401 if token.is_some() && rejected.is_none() => rejected = token,
-                401 => return Err(self.unauthorized(is_home, &url)),
+                401 if is_home => {
+                    let quoted_name = shell_word(&self.remote.name).to_string();
+                    return Err(Failure::Unauthorized { quoted_name });
+                }
+                401 => {
+                    let endpoint = endpoint_of(&url);
+                    return Err(Failure::UnauthorizedAfterRedirect { endpoint });
+                }
                 301 | 302 | 307 | 308 => {
-                    url = next_stop(&url, &response)?;
-                    let (session, place) = (Arc::clone(session), place(&url));
-                    if place.trim_end_matches('/') == self.remote.endpoint().trim_end_matches('/') {
-                        continue;
-                    }
-                    let recorded = blocking(move || {
-                        session
-                            .redirected(&place)
-                            .map_err(|error| error.to_string())
-                    });
-                    recorded
-                        .await
-                        .map_err(|why| format!("didn't follow a redirect: {why}"))?;
+                    url = redirect_target(&url, &response)?;
+                    self.record_redirect(session, &url).await?;
                 }
                 _ => {
-                    if !headers_have_session && response.headers().contains_key(SESSION) {
+                    if !headers.contains_key(SESSION) && response.headers().contains_key(SESSION) {
                         *self.session_origin.lock() = Some(url.origin().ascii_serialization());
                     }
-                    return Ok(Answer::new(
-                        response,
-                        if is_endless { Duration::MAX } else { limit },
-                    ));
+                    return Ok(Answer::new(response, self.silence_limit(silence)));
                 }
             }
         }
-        Err(format!("gave up after {MAX_REDIRECTS} redirects"))
+        Err(Failure::TooManyRedirects(MAX_REDIRECTS))
     }
 
     /// Why an `initialize` got this status and no message, if that is the old HTTP+SSE transport.
@@ -130,11 +128,20 @@ impl Upstream {
         &self,
         session: &Arc<Session>,
         status: StatusCode,
-    ) -> Option<String> {
+    ) -> Option<Failure> {
+        if !matches!(status.as_u16(), 400 | 404 | 405) {
+            return None;
+        }
         let headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(EVENT_STREAM))]);
         let first_kind = async {
             let mut answer = self
-                .send(session, (Method::GET, &headers, Bytes::new()), false)
+                .send(
+                    session,
+                    Method::GET,
+                    &headers,
+                    Bytes::new(),
+                    Silence::Limited,
+                )
                 .await
                 .ok()?;
             loop {
@@ -144,40 +151,52 @@ impl Upstream {
                 }
             }
         };
-        let probe =
-            matches!(status.as_u16(), 400 | 404 | 405).then(|| timeout(PROBE_LIMIT, first_kind))?;
-        (probe.await.ok()?? == b"endpoint").then(|| {
-            "can't use this server: it speaks only the old HTTP+SSE transport; give its Streamable HTTP URL, which often ends in /mcp".to_owned()
-        })
+        let kind = timeout(PROBE_LIMIT, first_kind).await.ok()??;
+        (kind == b"endpoint").then_some(Failure::OldTransport)
     }
 
-    fn unauthorized(&self, is_home: bool, url: &Url) -> String {
-        if !is_home {
-            return format!(
-                "got HTTP 401 from {}, where credentials don't follow a redirect; if that is the server now, use its URL",
-                place(url)
-            );
+    async fn send_once(&self, request: RequestBuilder) -> Result<Response, Failure> {
+        let limit = self.remote.timeout;
+        let sent = timeout(limit, request.send())
+            .await
+            .map_err(|_| Failure::Silent(limit))?;
+        sent.map_err(|error| Failure::NoAnswer(explain(error)))
+    }
+
+    async fn record_redirect(&self, session: &Arc<Session>, to: &Url) -> Result<(), Failure> {
+        let endpoint = endpoint_of(to);
+        if endpoint.trim_end_matches('/') == self.remote.endpoint().trim_end_matches('/') {
+            return Ok(());
         }
-        format!(
-            "got HTTP 401 from the server; run `mcp-receipt login {}`, or check the --header-env values",
-            shell_word(&self.remote.name)
-        )
+        let session = Arc::clone(session);
+        blocking(move || session.redirected(&endpoint).map_err(Box::new))
+            .await
+            .map_err(Failure::UnrecordedRedirect)
+    }
+
+    fn gave_out_session(&self, url: &Url) -> bool {
+        *self.session_origin.lock() == Some(url.origin().ascii_serialization())
+    }
+
+    fn silence_limit(&self, silence: Silence) -> Duration {
+        match silence {
+            Silence::Limited => self.remote.timeout,
+            Silence::Unlimited => Duration::MAX,
+        }
     }
 }
 
-fn next_stop(from: &Url, response: &Response) -> Result<Url, String> {
+fn redirect_target(from: &Url, response: &Response) -> Result<Url, Failure> {
     let location = response
         .headers()
         .get(LOCATION)
         .and_then(|value| from.join(value.to_str().ok()?).ok());
     let is_safe = |to: &Url| to.scheme() == "https" || to.scheme() == from.scheme();
-    location
-        .filter(is_safe)
-        .ok_or_else(|| "didn't follow a redirect that is malformed or drops TLS".to_owned())
+    location.filter(is_safe).ok_or(Failure::UnsafeRedirect)
 }
 
 impl Answer {
-    fn new(response: Response, patience: Duration) -> Self {
+    fn new(response: Response, silence_limit: Duration) -> Self {
         let kind = response
             .headers()
             .get(CONTENT_TYPE)
@@ -187,8 +206,8 @@ impl Answer {
             response,
             parser: is_stream.then(Parser::default),
             is_over: false,
-            patience,
-            heard: Instant::now(),
+            silence_limit,
+            last_heard: Instant::now(),
         }
     }
 
@@ -197,26 +216,28 @@ impl Answer {
     }
 
     pub(super) fn timed_out(&self) -> bool {
-        self.heard.elapsed() >= self.patience
+        self.last_heard.elapsed() >= self.silence_limit
     }
 
-    pub(super) async fn next(&mut self) -> Result<Option<Event>, String> {
+    pub(super) async fn next(&mut self) -> Result<Option<Event>, Failure> {
         let Some(parser) = &mut self.parser else {
             if std::mem::replace(&mut self.is_over, true) {
                 return Ok(None);
             }
-            return read_all(&mut self.response, MAX_MESSAGE_BYTES, self.patience)
+            return read_all(&mut self.response, MAX_MESSAGE_BYTES, self.silence_limit)
                 .await
                 .map(|body| Some(Event::of(body)));
         };
         while parser.ready.is_empty() {
-            let Some(bytes) = chunk(&mut self.response, self.patience).await? else {
+            let Some(bytes) = chunk(&mut self.response, self.silence_limit).await? else {
                 break;
             };
-            self.heard = Instant::now();
+            self.last_heard = Instant::now();
             parser.push(&bytes);
             if parser.held() > MAX_MESSAGE_BYTES {
-                return Err(too_long(MAX_MESSAGE_BYTES));
+                return Err(Failure::TooLong {
+                    max_bytes: MAX_MESSAGE_BYTES,
+                });
             }
         }
         Ok(parser.ready.pop_front())
@@ -225,32 +246,22 @@ impl Answer {
 
 pub(super) async fn read_all(
     response: &mut Response,
-    most: usize,
-    patience: Duration,
-) -> Result<Vec<u8>, String> {
+    max_bytes: usize,
+    silence_limit: Duration,
+) -> Result<Vec<u8>, Failure> {
     let mut body = Vec::new();
-    while let Some(bytes) = chunk(response, patience).await? {
+    while let Some(bytes) = chunk(response, silence_limit).await? {
         body.extend(&bytes);
-        if body.len() > most {
-            return Err(too_long(most));
+        if body.len() > max_bytes {
+            return Err(Failure::TooLong { max_bytes });
         }
     }
     Ok(body)
 }
 
-async fn chunk(response: &mut Response, patience: Duration) -> Result<Option<Bytes>, String> {
-    let chunk = timeout(patience, response.chunk())
+async fn chunk(response: &mut Response, silence_limit: Duration) -> Result<Option<Bytes>, Failure> {
+    let chunk = timeout(silence_limit, response.chunk())
         .await
-        .map_err(|_| silent(patience))?;
-    chunk.map_err(|error| format!("lost the connection to the server: {}", explain(error)))
-}
-
-fn silent(limit: Duration) -> String {
-    format!(
-        "gave up on the server, which was silent for {limit:?}; the call may have run (see --timeout)"
-    )
-}
-
-fn too_long(most: usize) -> String {
-    format!("refused an answer of over {} MiB", most >> 20)
+        .map_err(|_| Failure::Silent(silence_limit))?;
+    chunk.map_err(|error| Failure::ConnectionLost(explain(error)))
 }

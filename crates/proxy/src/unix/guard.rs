@@ -19,7 +19,7 @@ use rustix::process::{
 use signal_hook::iterator::Signals;
 
 use super::{RELAYED, exit_as};
-use crate::{say, supervise::spawn};
+use crate::{say, spawn};
 
 /// Asks the guard to kill the server, since SIGKILL itself can't be relayed.
 pub(super) const KILL_ORDER: Signal = Signal::ALARM;
@@ -85,7 +85,11 @@ fn guard(parent: Option<Pid>, server: &mut Command) -> io::Result<ExitStatus> {
             .map(Signal::as_raw),
     )?;
     let (sender, received) = mpsc::channel();
-    spawn(move || signals.forever().for_each(|signal| _ = sender.send(signal)))?;
+    spawn(move || {
+        for signal in signals.forever() {
+            let _ = sender.send(signal);
+        }
+    })?;
     let nothing = File::options().read(true).write(true).open("/dev/null")?;
     adopt_orphans();
     let server = Pid::from_child(&server.process_group(0).spawn()?);
@@ -94,22 +98,36 @@ fn guard(parent: Option<Pid>, server: &mut Command) -> io::Result<ExitStatus> {
 
     let mut status = None;
     while status.is_none() && getppid() == parent {
-        let _ = match received
-            .recv_timeout(PARENT_CHECK)
-            .ok()
-            .and_then(Signal::from_named_raw)
+        if let Ok(signal) = received.recv_timeout(PARENT_CHECK)
+            && let Some(signal) = Signal::from_named_raw(signal)
         {
-            None | Some(Signal::CHILD) => Ok(()),
-            Some(KILL_ORDER) => {
-                kill_process_group(server, Signal::KILL).and(kill_process(server, Signal::KILL))
+            relay_signal(server, signal);
+        }
+        reap(|pid, exit| {
+            if pid == server {
+                status.get_or_insert(exit);
             }
-            Some(signal @ (Signal::USR1 | Signal::USR2)) => kill_process(server, signal),
-            // The whole group, as a terminal does: `sh -c` passes nothing on.
-            Some(signal) => kill_process_group(server, signal),
-        };
-        reap(|pid, exit| status = status.or((pid == server).then_some(exit)));
+        });
     }
 
+    end_process_group(server);
+    kill_descendants();
+    Ok(status.unwrap_or_default())
+}
+
+fn relay_signal(server: Pid, signal: Signal) {
+    let _ = match signal {
+        Signal::CHILD => Ok(()),
+        KILL_ORDER => {
+            kill_process_group(server, Signal::KILL).and(kill_process(server, Signal::KILL))
+        }
+        Signal::USR1 | Signal::USR2 => kill_process(server, signal),
+        // The whole group, as a terminal does: `sh -c` passes nothing on.
+        _ => kill_process_group(server, signal),
+    };
+}
+
+fn end_process_group(server: Pid) {
     let deadline = Instant::now() + ORPHAN_GRACE;
     if kill_process_group(server, Signal::TERM).is_ok() {
         while rustix::process::test_kill_process_group(server).is_ok() && Instant::now() < deadline
@@ -119,8 +137,6 @@ fn guard(parent: Option<Pid>, server: &mut Command) -> io::Result<ExitStatus> {
         }
         let _ = kill_process_group(server, Signal::KILL);
     }
-    kill_descendants();
-    Ok(status.unwrap_or_default())
 }
 
 /// On Linux, processes that leave the server's group or lose their parent become our children.
@@ -133,7 +149,9 @@ pub(super) fn adopt_orphans() {
 pub(super) fn kill_descendants() {
     let deadline = Instant::now() + 4 * ORPHAN_GRACE;
     while reap(|_, _| {}) && Instant::now() < deadline {
-        children().for_each(|child| _ = kill_process(child, Signal::KILL));
+        for child in children() {
+            let _ = kill_process(child, Signal::KILL);
+        }
         thread::sleep(PAUSE);
     }
 }

@@ -5,7 +5,7 @@ mod guard;
 use std::{
     io,
     os::unix::process::{CommandExt, ExitStatusExt},
-    process::{self, ChildStdin, ChildStdout, Command, ExitStatus, Stdio},
+    process::{self, Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -19,10 +19,7 @@ use rustix::{
 };
 use signal_hook::iterator::Signals;
 
-use crate::{
-    Error,
-    supervise::{Event, spawn},
-};
+use crate::{Error, event::Event, spawn};
 
 /// The signals that the server gets in our place.
 const RELAYED: [Signal; 6] = [
@@ -64,9 +61,9 @@ pub fn exit_as(status: ExitStatus) -> ! {
 pub(crate) fn report_interrupts(events: Sender<Event>) -> io::Result<()> {
     let mut signals = Signals::new([Signal::TERM, Signal::INT].map(Signal::as_raw))?;
     spawn(move || {
-        signals
-            .forever()
-            .for_each(|_| _ = events.send(Event::Interrupted))
+        for _ in signals.forever() {
+            let _ = events.send(Event::Interrupted);
+        }
     })
 }
 
@@ -100,7 +97,7 @@ impl Server {
         command: Command,
         events: Sender<Event>,
     ) -> io::Result<(Self, ChildStdin, ChildStdout)> {
-        let mut signals = Signals::new(RELAYED.map(Signal::as_raw))?;
+        let signals = Signals::new(RELAYED.map(Signal::as_raw))?;
         guard::adopt_orphans();
         // In a group of its own, the guard outlives a host that kills ours.
         let mut child = guard::around(&command)?
@@ -118,16 +115,25 @@ impl Server {
             reaped: Arc::default(),
         };
 
-        let (relay, interrupts) = (server.clone(), events.clone());
+        server.relay_signals(signals, events.clone())?;
+        server.report_exit(child, events)?;
+        Ok((server, input, output))
+    }
+
+    fn relay_signals(&self, mut signals: Signals, events: Sender<Event>) -> io::Result<()> {
+        let server = self.clone();
         spawn(move || {
             for signal in signals.forever().filter_map(Signal::from_named_raw) {
-                relay.signal(signal);
+                server.signal(signal);
                 if [Signal::TERM, Signal::INT, Signal::QUIT].contains(&signal) {
-                    let _ = interrupts.send(Event::Interrupted);
+                    let _ = events.send(Event::Interrupted);
                 }
             }
-        })?;
-        let reaped = Arc::clone(&server.reaped);
+        })
+    }
+
+    fn report_exit(&self, mut child: Child, events: Sender<Event>) -> io::Result<()> {
+        let reaped = Arc::clone(&self.reaped);
         spawn(move || {
             let status = child.wait();
             reaped.store(true, Ordering::Release);
@@ -139,8 +145,7 @@ impl Server {
                 guard::kill_descendants();
             }
             let _ = events.send(Event::Exited(status));
-        })?;
-        Ok((server, input, output))
+        })
     }
 
     pub(crate) fn terminate(&self) {

@@ -3,6 +3,7 @@
 mod body;
 mod guard;
 mod relay;
+mod response;
 
 use std::{
     collections::HashMap,
@@ -39,15 +40,22 @@ const MAX_CLIENTS: usize = 256;
 const MAX_CONNECTIONS: usize = 1000;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
+type StartError = Box<mcp_receipt_host::Error>;
+
 struct Listener {
     upstream: Arc<Upstream>,
     hosts: Vec<String>,
     start: Sessions,
     /// For requests without an MCP session that we saw begin: each modern one, for instance.
     shared: Mutex<Arc<Session>>,
-    clients: Mutex<HashMap<HeaderValue, (Arc<Session>, Instant)>>,
+    clients: Mutex<HashMap<HeaderValue, Client>>,
     exchanges: AtomicU64,
     bodies: body::Budget,
+}
+
+struct Client {
+    session: Arc<Session>,
+    last_used: Instant,
 }
 
 pub(super) async fn run(
@@ -63,12 +71,13 @@ pub(super) async fn run(
         ))
     })?;
     hosts.push(address.ip().to_string());
-    let (upstream, shared) = (Arc::new(upstream), Arc::new(start()?));
-    shared.obstacle().inspect(|why| {
+    let upstream = Arc::new(upstream);
+    let shared = Arc::new(start()?);
+    if let Some(why) = shared.obstacle() {
         say(&format!(
             "mcp-receipt: every request will be refused: {why}"
-        ))
-    });
+        ));
+    }
     let listener = Arc::new(Listener {
         upstream,
         hosts,
@@ -88,78 +97,79 @@ pub(super) async fn run(
             "mcp-receipt: listening on http://{}/mcp",
             socket.local_addr().unwrap_or(address)
         ));
-        let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Ok(place) = Arc::clone(&connections).acquire_owned().await {
-            // As when there are no file descriptors left.
-            let Ok((stream, _)) = socket.accept().await else {
-                tokio::time::sleep(ACCEPT_PAUSE).await;
-                continue;
-            };
-            drop(stream.set_nodelay(true));
-            let listener = Arc::clone(&listener);
-            let service = service_fn(move |request: Request<Incoming>| {
-                let listener = Arc::clone(&listener);
-                async move { Ok::<_, Infallible>(relay::respond(listener, request).await) }
-            });
-            let connection = http1::Builder::new()
-                .timer(TokioTimer::new())
-                .serve_connection(TokioIo::new(stream), service);
-            tokio::spawn(async move { (connection.await, drop(place)) });
-        }
+        accept_connections(&listener, &socket).await;
     };
     tokio::select! { biased; () = stop_signal() => {}, () = accept => {} }
     let mut sessions: Vec<_> = listener
         .clients
         .lock()
         .drain()
-        .map(|(_, (session, _))| session)
+        .map(|(_, client)| client.session)
         .collect();
     sessions.push(listener.shared());
     close_all(sessions, ASKED_TO_STOP.to_owned(), STOP_LIMIT).await
 }
 
+async fn accept_connections(listener: &Arc<Listener>, socket: &TcpListener) {
+    let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(permit) = Arc::clone(&connections).acquire_owned().await {
+        // As when there are no file descriptors left.
+        let Ok((stream, _)) = socket.accept().await else {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        drop(stream.set_nodelay(true));
+        let listener = Arc::clone(listener);
+        let service = service_fn(move |request: Request<Incoming>| {
+            let listener = Arc::clone(&listener);
+            async move { Ok::<_, Infallible>(relay::respond(listener, request).await) }
+        });
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .serve_connection(TokioIo::new(stream), service);
+        tokio::spawn(async move { (connection.await, drop(permit)) });
+    }
+}
+
 impl Listener {
     /// A greeting starts a session of its own, since the client's capabilities shape what it is shown.
-    async fn exchange(&self, headers: &HeaderMap, method: &str) -> Result<Exchange, String> {
+    async fn exchange(&self, headers: &HeaderMap, method: &str) -> Result<Exchange, StartError> {
         if ["initialize", "server/discover"].contains(&method) {
             self.refresh_shared().await?;
         }
-        let id = headers.get(SESSION);
-        let known = id.and_then(|id| {
-            let mut clients = self.clients.lock();
-            let (session, used) = clients.get_mut(id)?;
-            *used = Instant::now();
-            Some(Arc::clone(session))
-        });
-        let (session, scope) = match (known, id) {
-            (Some(session), _) => (session, 0),
-            (None, None) if method == "initialize" => (self.start().await?, 0),
-            (None, None) => (
+        let exchange = |session, scope| Exchange::new(&self.upstream, &session, scope, headers);
+        Ok(match headers.get(SESSION) {
+            Some(id) => match self.session_of(id) {
+                Some(session) => exchange(session, 0),
+                None => exchange(self.shared(), scope_of(id)),
+            },
+            None if method == "initialize" => exchange(self.start().await?, 0),
+            None => exchange(
                 self.shared(),
                 self.exchanges.fetch_add(1, Ordering::Relaxed),
             ),
-            (None, Some(id)) => {
-                let digest = Hash::of(id.as_bytes()).0;
-                (
-                    self.shared(),
-                    u64::from_be_bytes(*digest.first_chunk().unwrap_or(&[0; 8])),
-                )
-            }
-        };
-        Ok(Exchange::new(&self.upstream, &session, scope, headers))
+        })
+    }
+
+    /// Counts as a use of that session.
+    fn session_of(&self, id: &HeaderValue) -> Option<Arc<Session>> {
+        let mut clients = self.clients.lock();
+        let client = clients.get_mut(id)?;
+        client.last_used = Instant::now();
+        Some(Arc::clone(&client.session))
     }
 
     fn shared(&self) -> Arc<Session> {
         Arc::clone(&self.shared.lock())
     }
 
-    async fn start(&self) -> Result<Arc<Session>, String> {
+    async fn start(&self) -> Result<Arc<Session>, StartError> {
         let start = Arc::clone(&self.start);
-        blocking(move || start().map(Arc::new).map_err(|error| error.to_string())).await
+        blocking(move || start().map(Arc::new).map_err(Box::new)).await
     }
 
     /// A new client may come after the server has changed, or after that was approved.
-    async fn refresh_shared(&self) -> Result<(), String> {
+    async fn refresh_shared(&self) -> Result<(), StartError> {
         let old = self.shared();
         if old.obstacle().is_some() {
             let new = self.start().await?;
@@ -171,28 +181,36 @@ impl Listener {
 
     fn enrol(&self, id: HeaderValue, session: &Arc<Session>) {
         let mut clients = self.clients.lock();
-        let quietest = clients
-            .iter()
-            .min_by_key(|(_, (_, used))| *used)
-            .map(|(id, _)| id.clone());
-        let evicted = quietest
-            .filter(|_| clients.len() >= MAX_CLIENTS)
-            .and_then(|id| clients.remove(&id));
-        let replaced = clients.insert(id, (Arc::clone(session), Instant::now()));
+        let mut evicted = None;
+        if clients.len() >= MAX_CLIENTS {
+            let quietest = clients
+                .iter()
+                .min_by_key(|(_, client)| client.last_used)
+                .map(|(id, _)| id.clone());
+            evicted = quietest.and_then(|id| clients.remove(&id));
+        }
+        let client = Client {
+            session: Arc::clone(session),
+            last_used: Instant::now(),
+        };
+        let replaced = clients.insert(id, client);
         // Each closes once its last stream has ended.
         tokio::task::spawn_blocking(move || drop((evicted, replaced)));
     }
 
     async fn dismiss(&self, id: &HeaderValue, reason: &'static str) {
-        let Some((session, _)) = self.clients.lock().remove(id) else {
+        let Some(Client { session, .. }) = self.clients.lock().remove(id) else {
             return;
         };
-        if let Err(error) =
-            blocking(move || session.close(reason).map_err(|error| error.to_string())).await
-        {
+        if let Err(error) = blocking(move || session.close(reason).map_err(Box::new)).await {
             say(&format!(
                 "mcp-receipt: couldn't record the end of a session: {error}"
             ));
         }
     }
+}
+
+fn scope_of(id: &HeaderValue) -> u64 {
+    let digest = Hash::of(id.as_bytes()).0;
+    u64::from_be_bytes(*digest.first_chunk().unwrap_or(&[0; 8]))
 }

@@ -4,26 +4,27 @@ use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::stream;
-use http_body_util::{BodyExt, Full, StreamBody, combinators::BoxBody};
+use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::{
     Method, Request, StatusCode,
     body::{Frame, Incoming},
-    header::{CONTENT_TYPE, HeaderMap, HeaderValue},
+    header::HeaderMap,
 };
 use mcp_receipt_host::{Forward, Message, Ticket};
-use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Listener, guard};
+use super::{
+    Listener, guard,
+    response::{Response, failure, merge, message, response},
+};
 use crate::http::{
     blocking,
     events::Event,
-    exchange::{CLOSED_EARLY, Exchange, JSON, Received, unanswered},
+    exchange::{Exchange, Received},
+    failure::Failure,
     mirror::{Outline, SESSION},
-    upstream::Answer,
+    upstream::{Answer, Silence},
 };
-
-type Response = hyper::Response<BoxBody<Bytes, Infallible>>;
 
 pub(super) async fn respond(listener: Arc<Listener>, request: Request<Incoming>) -> Response {
     let (request, body) = request.into_parts();
@@ -92,63 +93,77 @@ impl Relay {
             Ok(body) => body,
             Err(refusal) => return drop(client.send(*refusal)),
         };
-        let (exchange, is_get) = (self.exchange.clone(), method == Method::GET);
-        let is_cancellable = is_get || self.outline.version().is_some();
-        let fetch = async {
-            let request = (method.clone(), &headers, body);
-            let mut answer = exchange
-                .upstream
-                .send(
-                    &exchange.session,
-                    request,
-                    is_get || self.outline.is_endless(),
-                )
-                .await?;
-            let whole = if answer.is_stream() {
-                None
-            } else {
-                answer.next().await?.and_then(|event| event.data)
-            };
-            Ok::<_, String>((answer, whole))
-        };
+        let is_cancellable = self.is_cancellable(&method);
         let fetched = tokio::select! {
-            fetched = fetch => fetched,
+            fetched = self.fetch(&method, &headers, body) => fetched,
             () = client.closed(), if is_cancellable => return self.cancel().await,
         };
         let (answer, whole) = match fetched {
             Ok(fetched) => fetched,
             Err(why) => return drop(client.send(self.fail(&why).await)),
         };
-        let (status, passed) = (
-            answer.response.status(),
-            guard::for_client(answer.response.headers()),
-        );
-        if let Some(id) = passed
-            .get(SESSION)
-            .filter(|_| self.outline.method == "initialize" && !headers.contains_key(SESSION))
+        let status = answer.response.status();
+        let passed = guard::for_client(answer.response.headers());
+        if self.outline.method == "initialize"
+            && !headers.contains_key(SESSION)
+            && let Some(id) = passed.get(SESSION)
         {
-            self.listener.enrol(id.clone(), &exchange.session);
+            self.listener.enrol(id.clone(), &self.exchange.session);
         }
         let Some(whole) = whole else {
             let (events, mut queued) = mpsc::channel(1);
             let body = StreamBody::new(stream::poll_fn(move |context| queued.poll_recv(context)));
             drop(client.send(response(status, passed, body.boxed())));
-            return self.stream(answer, &events, is_cancellable).await;
+            return self.stream(&method, answer, &events).await;
         };
         let answered = self.answer(status, passed, whole).await;
         if self.outline.method == "notifications/initialized" && status.is_success() {
-            exchange.ask_ahead(|_, _| {}).await;
+            self.exchange.ask_ahead(|_, _| {}).await;
         }
-        match headers.get(SESSION) {
-            Some(id) if method == Method::DELETE && status.is_success() => {
-                self.listener.dismiss(id, "the client ended it").await
-            }
-            Some(id) if status == StatusCode::NOT_FOUND && !is_get => {
-                self.listener.dismiss(id, "the server ended it").await
-            }
-            _ => {}
-        }
+        self.dismiss_if_ended(&method, &headers, status).await;
         drop(client.send(answered));
+    }
+
+    /// Whether a client cancels this request by closing its connection.
+    fn is_cancellable(&self, method: &Method) -> bool {
+        method == Method::GET || self.outline.version().is_some()
+    }
+
+    /// The server's answer, with its whole body unless that is a stream.
+    async fn fetch(
+        &self,
+        method: &Method,
+        headers: &HeaderMap,
+        body: Bytes,
+    ) -> Result<(Answer, Option<Vec<u8>>), Failure> {
+        let silence = if method == Method::GET || self.outline.is_endless() {
+            Silence::Unlimited
+        } else {
+            Silence::Limited
+        };
+        let Exchange {
+            upstream, session, ..
+        } = &self.exchange;
+        let mut answer = upstream
+            .send(session, method.clone(), headers, body, silence)
+            .await?;
+        let whole = if answer.is_stream() {
+            None
+        } else {
+            answer.next().await?.and_then(|event| event.data)
+        };
+        Ok((answer, whole))
+    }
+
+    async fn dismiss_if_ended(&self, method: &Method, headers: &HeaderMap, status: StatusCode) {
+        let Some(id) = headers.get(SESSION) else {
+            return;
+        };
+        if method == Method::DELETE && status.is_success() {
+            self.listener.dismiss(id, "the client ended it").await;
+        } else if status == StatusCode::NOT_FOUND && method != Method::GET {
+            self.listener.dismiss(id, "the server ended it").await;
+        }
     }
 
     /// What goes to the server, or else to the client.
@@ -175,88 +190,69 @@ impl Relay {
         let action = self.exchange.admit(&body, mark, |_, _| {}).await;
         let action =
             action.ok_or_else(|| failure(StatusCode::SERVICE_UNAVAILABLE, "is stopping"))?;
-        (self.ticket, self.refusals) = (action.ticket, action.reply);
+        self.ticket = action.ticket;
+        self.refusals = action.reply;
         // A request that was understood gets its error as any response.
         let is_understood = !is_misrouted
             && (self.outline.id.is_some() || body.trim_ascii_start().starts_with(b"["));
-        match (action.forward, self.refusals.clone()) {
-            (Forward::Unchanged, _) if !is_barred => Ok(body),
-            (Forward::Replaced(message), _) if !is_barred => Ok(message.into()),
-            (_, Some(reply)) => Err(message(
-                if is_understood {
-                    StatusCode::OK
-                } else {
-                    StatusCode::BAD_REQUEST
-                },
-                reply,
-            )
-            .into()),
-            (_, None) => Err(failure(
-                StatusCode::BAD_REQUEST,
-                &action
-                    .complaint
-                    .unwrap_or("has blocked the server".to_owned()),
-            )
-            .into()),
+        match action.forward {
+            Forward::Unchanged if !is_barred => return Ok(body),
+            Forward::Replaced(message) if !is_barred => return Ok(message.into()),
+            _ => {}
         }
+        let refusal = match self.refusals.clone() {
+            Some(reply) if is_understood => message(StatusCode::OK, reply),
+            Some(reply) => message(StatusCode::BAD_REQUEST, reply),
+            None => {
+                let why = action.complaint.as_deref();
+                failure(
+                    StatusCode::BAD_REQUEST,
+                    why.unwrap_or("has blocked the server"),
+                )
+            }
+        };
+        Err(refusal.into())
     }
 
     /// For a body that is no stream.
     async fn answer(&mut self, status: StatusCode, headers: HeaderMap, body: Vec<u8>) -> Response {
-        let why = unanswered(status, &body);
-        let (passed, is_stray) = match self.exchange.receive(body).await {
-            Received::Pass(message) => (Some(message), false),
-            // A client reads no result from an error page, and may need it to tell the server's era.
-            Received::Stray(page) => (Some(page).filter(|_| !status.is_success()), true),
-            Received::Withheld => (None, false),
-        };
-        if is_stray
+        let unanswered = Failure::unanswered(status, &body);
+        let received = self.exchange.receive(body).await;
+        let Exchange {
+            upstream, session, ..
+        } = &self.exchange;
+        if matches!(received, Received::Stray(_))
             && self.outline.method == "initialize"
-            && let Some(why) = self
-                .exchange
-                .upstream
-                .diagnose(&self.exchange.session, status)
-                .await
+            && let Some(diagnosis) = upstream.diagnose(session, status).await
         {
-            return self.fail(&why).await;
+            return self.fail(&diagnosis).await;
         }
-        let errors = self
-            .exchange
-            .give_up(&self.ticket, &why)
-            .await
-            .filter(|_| status.is_success());
-        match [self.refusals.take().filter(|_| status.is_success()), errors] {
-            [None, None] => response(
-                status,
-                headers,
-                Full::from(passed.unwrap_or_default()).boxed(),
-            ),
-            own => {
-                let mut merged = message(
-                    StatusCode::OK,
-                    merge(
-                        passed
-                            .into_iter()
-                            .chain(own.into_iter().flatten())
-                            .collect(),
-                    ),
-                );
-                merged.headers_mut().extend(
-                    headers
-                        .get(SESSION)
-                        .map(|id| (hyper::header::HeaderName::from_static(SESSION), id.clone())),
-                );
-                merged
-            }
+        let passed = match received {
+            // A client reads no result from an error page, and may need it to tell the server's era.
+            Received::Stray(page) if !status.is_success() => Some(page),
+            received => received.passed(),
+        };
+        let errors = self.exchange.give_up(&self.ticket, &unanswered).await;
+        let refusals = self.refusals.take();
+        if !status.is_success() || (refusals.is_none() && errors.is_none()) {
+            let body = Full::from(passed.unwrap_or_default()).boxed();
+            return response(status, headers, body);
         }
+        let all = [passed, refusals, errors].into_iter().flatten().collect();
+        let mut merged = message(StatusCode::OK, merge(all));
+        if let Some(id) = headers.get(SESSION) {
+            merged.headers_mut().insert(SESSION, id.clone());
+        }
+        merged
     }
 
     async fn stream(
         &mut self,
+        method: &Method,
         mut answer: Answer,
         events: &mpsc::Sender<Result<Frame<Bytes>, Infallible>>,
-        is_cancellable: bool,
     ) {
+        let is_cancellable = self.is_cancellable(method);
         // A client that has left misses nothing by that.
         let send =
             async |event: Event| drop(events.send(Ok(Frame::data(event.encode().into()))).await);
@@ -273,17 +269,13 @@ impl Relay {
             };
             let mut event = match next {
                 Ok(Some(event)) => event,
-                Ok(None) => break CLOSED_EARLY.to_owned(),
+                Ok(None) => break Failure::ClosedEarly,
                 Err(why) => break why,
             };
             is_resumable |=
                 event.id.is_some() && !is_cancellable && self.exchange.base.contains_key(SESSION);
             if let Some(data) = event.data.take_if(|data| !data.is_empty()) {
-                event.data = if let Received::Pass(message) = self.exchange.receive(data).await {
-                    Some(message)
-                } else {
-                    None
-                };
+                event.data = self.exchange.receive(data).await.passed();
             }
             send(event).await;
         };
@@ -294,13 +286,13 @@ impl Relay {
         }
     }
 
-    async fn fail(&mut self, why: &str) -> Response {
+    async fn fail(&mut self, why: &Failure) -> Response {
         match self.exchange.give_up(&self.ticket, why).await {
             Some(errors) => message(
                 StatusCode::BAD_GATEWAY,
                 merge(self.refusals.take().into_iter().chain([errors]).collect()),
             ),
-            None => failure(StatusCode::BAD_GATEWAY, why),
+            None => failure(StatusCode::BAD_GATEWAY, &why.to_string()),
         }
     }
 
@@ -310,50 +302,4 @@ impl Relay {
             .with_session(move |session| session.cancel(&ticket))
             .await;
     }
-}
-
-/// Several messages or batches as one batch.
-fn merge(mut all: Vec<Vec<u8>>) -> Vec<u8> {
-    if all.len() == 1 {
-        return all.swap_remove(0);
-    }
-    let members = all.iter().map(|one| one.trim_ascii()).map(|one| {
-        one.strip_prefix(b"[")
-            .and_then(|rest| rest.strip_suffix(b"]"))
-            .unwrap_or(one)
-    });
-    [
-        b"[",
-        members.collect::<Vec<_>>().join(&b',').as_slice(),
-        b"]",
-    ]
-    .concat()
-}
-
-fn failure(status: StatusCode, why: &str) -> Response {
-    let error = json!({"jsonrpc": "2.0", "error": {"code": -32603, "message": format!("mcp-receipt {why}")}});
-    message(status, error.to_string().into())
-}
-
-fn message(status: StatusCode, message: Vec<u8>) -> Response {
-    response(
-        status,
-        HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(JSON))]),
-        Full::from(message).boxed(),
-    )
-}
-
-fn response(
-    status: StatusCode,
-    mut headers: HeaderMap,
-    body: BoxBody<Bytes, Infallible>,
-) -> Response {
-    // A server's page must not run in a browser as one of ours, whose Origin we would allow.
-    headers.insert(
-        "content-security-policy",
-        HeaderValue::from_static("sandbox"),
-    );
-    let mut response = Response::new(body);
-    (*response.status_mut(), *response.headers_mut()) = (status, headers);
-    response
 }

@@ -3,9 +3,9 @@ use std::io::{self, BufRead, Read, Write};
 use crate::system;
 
 /// Waits where a standard stream would not: some hosts hand over non-blocking pipes.
-pub(crate) struct Patient<T>(pub(crate) T);
+pub(crate) struct BlockingIo<T>(pub(crate) T);
 
-impl Patient<io::Stdin> {
+impl BlockingIo<io::Stdin> {
     /// False at the end. What has come stays in the buffer that all readers of stdin share.
     pub(crate) fn wait_for_input(&self) -> io::Result<bool> {
         retry(
@@ -15,13 +15,13 @@ impl Patient<io::Stdin> {
     }
 }
 
-impl Read for Patient<io::Stdin> {
+impl Read for BlockingIo<io::Stdin> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         retry(|| self.0.read(buffer), system::wait_for_stdin)
     }
 }
 
-impl Write for Patient<io::Stdout> {
+impl Write for BlockingIo<io::Stdout> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         retry(|| self.0.write(bytes), system::wait_for_stdout)
     }
