@@ -25,16 +25,15 @@ pub fn canonical(json: Json<'_>) -> Vec<u8> {
 /// ```
 pub fn fields(definition: &str) -> Vec<(String, String)> {
     let mut fields = Vec::new();
-    Json::parse(definition.as_bytes())
-        .into_iter()
-        .for_each(|json| flatten(json, String::new(), 0, &mut fields));
+    if let Some(json) = Json::parse(definition.as_bytes()) {
+        flatten(json, String::new(), 0, &mut fields);
+    }
     fields
 }
 
 fn flatten(json: Json<'_>, path: String, depth: usize, fields: &mut Vec<(String, String)>) {
     /// Each field repeats its path, so long ones stop the descent.
     const MAX_PATH_BYTES: usize = 512;
-    let text = |json: Json<'_>| String::from_utf8_lossy(json.raw()).into_owned();
     let descends = depth < MAX_DEPTH && path.len() < MAX_PATH_BYTES;
     if descends
         && json.members().next().is_some()
@@ -43,31 +42,37 @@ fn flatten(json: Json<'_>, path: String, depth: usize, fields: &mut Vec<(String,
             .all(|(key, _)| key.raw().len() < MAX_PATH_BYTES)
     {
         for (key, value) in json.members() {
-            let is_plain = |key: &String| {
-                !key.is_empty()
-                    && key
-                        .chars()
-                        .all(|c| c.is_ascii_alphanumeric() || "_-$".contains(c))
-            };
-            let key = key.string().filter(is_plain).unwrap_or_else(|| text(key));
-            flatten(
-                value,
-                if path.is_empty() {
-                    key
-                } else {
-                    format!("{path}.{key}")
-                },
-                depth + 1,
-                fields,
-            );
+            flatten(value, member_path(&path, key), depth + 1, fields);
         }
     } else if descends && json.items().any(Json::is_object) {
-        json.items()
-            .enumerate()
-            .for_each(|(at, item)| flatten(item, format!("{path}[{at}]"), depth + 1, fields));
+        for (at, item) in json.items().enumerate() {
+            flatten(item, format!("{path}[{at}]"), depth + 1, fields);
+        }
     } else {
-        fields.push((path, text(json)));
+        fields.push((path, raw_text(json)));
     }
+}
+
+fn member_path(parent: &str, key: Json<'_>) -> String {
+    let is_plain = |key: &String| {
+        !key.is_empty()
+            && key
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_-$".contains(c))
+    };
+    let key = key
+        .string()
+        .filter(is_plain)
+        .unwrap_or_else(|| raw_text(key));
+    if parent.is_empty() {
+        key
+    } else {
+        format!("{parent}.{key}")
+    }
+}
+
+fn raw_text(json: Json<'_>) -> String {
+    String::from_utf8_lossy(json.raw()).into_owned()
 }
 
 fn write(json: Json<'_>, depth: usize, out: &mut Vec<u8>) {
@@ -82,14 +87,20 @@ fn write(json: Json<'_>, depth: usize, out: &mut Vec<u8>) {
         members.sort_by(|(a, _), (b, _)| a.cmp(b));
         out.push(b'{');
         for (at, (key, value)) in members.into_iter().enumerate() {
-            out.extend(b",".iter().filter(|_| at > 0).chain(&key).chain(b":"));
+            if at > 0 {
+                out.push(b',');
+            }
+            out.extend(key);
+            out.push(b':');
             write(value, depth + 1, out);
         }
         out.push(b'}');
     } else if json.is_array() {
         out.push(b'[');
         for (at, item) in json.items().enumerate() {
-            out.extend(b",".iter().filter(|_| at > 0));
+            if at > 0 {
+                out.push(b',');
+            }
             write(item, depth + 1, out);
         }
         out.push(b']');
@@ -108,30 +119,35 @@ fn number(raw: &[u8]) -> Option<String> {
     let (sign, unsigned) = text
         .strip_prefix('-')
         .map_or(("", text), |rest| ("-", rest));
-    let (mantissa, exponent) = Some(unsigned)
-        .filter(|text| text.starts_with(|c: char| c.is_ascii_digit()))?
-        .split_once(['e', 'E'])
-        .unwrap_or((unsigned, "0"));
+    if !unsigned.starts_with(|c: char| c.is_ascii_digit()) {
+        return None;
+    }
+    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let all = [whole, fraction].concat();
     let digits = all.trim_matches('0');
     let trailing_zeros = all.len() - all.trim_end_matches('0').len();
     let exponent =
         i64::from(exponent.parse::<i32>().ok()?) - fraction.len() as i64 + trailing_zeros as i64;
+    if digits.is_empty() {
+        return Some("0".to_owned());
+    }
+    Some(format!("{sign}{}", spell_magnitude(digits, exponent)))
+}
+
+/// `digits` times ten to the power of `exponent`.
+fn spell_magnitude(digits: &str, exponent: i64) -> String {
     let point = digits.len() as i64 + exponent;
-    Some(match () {
-        () if digits.is_empty() => "0".to_owned(),
-        () if exponent > MAX_ZEROS || point < -MAX_ZEROS => format!("{sign}{digits}e{exponent}"),
-        () if exponent >= 0 => format!("{sign}{digits}{}", "0".repeat(exponent as usize)),
-        () if point > 0 => {
-            format!(
-                "{sign}{}.{}",
-                &digits[..point as usize],
-                &digits[point as usize..]
-            )
-        }
-        () => format!("{sign}0.{}{digits}", "0".repeat(-point as usize)),
-    })
+    if exponent > MAX_ZEROS || point < -MAX_ZEROS {
+        format!("{digits}e{exponent}")
+    } else if exponent >= 0 {
+        format!("{digits}{}", "0".repeat(exponent as usize))
+    } else if point > 0 {
+        let (whole, fraction) = digits.split_at(point as usize);
+        format!("{whole}.{fraction}")
+    } else {
+        format!("0.{}{digits}", "0".repeat(-point as usize))
+    }
 }
 
 #[cfg(test)]

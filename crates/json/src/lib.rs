@@ -101,7 +101,7 @@ impl<'a> Json<'a> {
             values: [value],
             ambiguous: [is_ambiguous],
         } = self.pick([key]);
-        value.filter(|_| !is_ambiguous)
+        if is_ambiguous { None } else { value }
     }
 
     /// The value at an RFC 6901 pointer, if all parsers would find the same.
@@ -192,7 +192,7 @@ impl<'a> Scanner<'a> {
                     let closer = if opening == b'{' { b'}' } else { b']' };
                     if self.peek()? != closer {
                         closers.push(closer);
-                        self.key_if(closer)?;
+                        self.key_if_in_object(closer)?;
                         continue;
                     }
                     self.at += 1;
@@ -204,7 +204,7 @@ impl<'a> Scanner<'a> {
                     return Some(Json(&self.text[start..self.at]));
                 };
                 match self.next()? {
-                    b',' => break self.key_if(closer)?,
+                    b',' => break self.key_if_in_object(closer)?,
                     byte if byte == closer => closers.pop(),
                     _ => return None,
                 };
@@ -212,7 +212,8 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn key_if(&mut self, closer: u8) -> Option<()> {
+    /// Steps over a key and its colon, if `closer` is an object's.
+    fn key_if_in_object(&mut self, closer: u8) -> Option<()> {
         let fits = closer != b'}'
             || (self.next()? == b'"' && self.string().is_some() && self.next()? == b':');
         fits.then_some(())
@@ -241,7 +242,11 @@ impl<'a> Scanner<'a> {
             token,
             b"true" | b"false" | b"null" | b"NaN" | b"Infinity" | b"-Infinity"
         );
-        (is_word || is_number(token)).then(|| self.at += length - 1)
+        if !is_word && !is_number(token) {
+            return None;
+        }
+        self.at += length - 1;
+        Some(())
     }
 
     fn peek(&mut self) -> Option<u8> {
