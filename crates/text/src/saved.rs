@@ -158,7 +158,8 @@ pub fn witness(path: &Path) -> Result<(WitnessKey, String), Error> {
 pub fn message(path: &Path) -> Result<[Vec<u8>; 3], Error> {
     let bytes = read_bytes(path, MAX_MESSAGE_FILE_BYTES)?;
     let text = encoding_rs::UTF_8.decode(&bytes).0;
-    let [line, trimmed] = [text.trim_end_matches(['\r', '\n']), text.trim()].map(Vec::from);
+    let line = Vec::from(text.trim_end_matches(['\r', '\n']));
+    let trimmed = Vec::from(text.trim());
     Ok([bytes, line, trimmed])
 }
 

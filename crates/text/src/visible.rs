@@ -16,10 +16,11 @@ pub fn visible_json(json: &str) -> Cow<'_, str> {
     replace_hidden(json, |c, out| match c {
         // Outside strings these are layout, and inside they are escaped already.
         '\n' | '\r' | '\t' => out.push(c),
-        _ => c
-            .encode_utf16(&mut [0; 2])
-            .iter()
-            .for_each(|unit| _ = write!(out, "\\u{unit:04x}")),
+        _ => {
+            for unit in c.encode_utf16(&mut [0; 2]) {
+                let _ = write!(out, "\\u{unit:04x}");
+            }
+        }
     })
 }
 
@@ -28,13 +29,13 @@ fn replace_hidden(text: &str, spell: impl Fn(char, &mut String)) -> Cow<'_, str>
         return text.into();
     }
     let mut out = String::with_capacity(text.len());
-    text.chars().for_each(|c| {
+    for c in text.chars() {
         if is_hidden(c) {
-            spell(c, &mut out)
+            spell(c, &mut out);
         } else {
-            out.push(c)
+            out.push(c);
         }
-    });
+    }
     out.into()
 }
 
