@@ -120,10 +120,9 @@ impl<'a> Packet<'a> {
             }
         }
         if hides_a_line(bytes) {
-            packet
-                .messages
-                .iter_mut()
-                .for_each(|message| message.doubt("a carriage return sets part of it apart"));
+            for message in &mut packet.messages {
+                message.mark_ambiguous("a carriage return sets part of it apart");
+            }
         }
         packet
     }
@@ -177,7 +176,10 @@ impl<'a> Envelope<'a> {
     /// Reads what `from` sent.
     pub fn of(from: Side, bytes: &'a [u8]) -> Self {
         let mut packet = Packet::read(from, bytes);
-        let (false, Some(message)) = (packet.is_batch, packet.messages.pop()) else {
+        if packet.is_batch {
+            return Self::default();
+        }
+        let Some(message) = packet.messages.pop() else {
             return Self::default();
         };
         let id = message.id.and_then(|id| Json::parse(id.raw));
@@ -232,10 +234,14 @@ impl<'a> Message<'a> {
         let id = given(id);
         let (shape, flaw) = match given(method) {
             Some(method) => {
-                let (invocation, flaw) = Invocation::read(method, params, id.is_some());
-                let answers_too = given(result).or(given(error)).is_some();
-                let both = answers_too.then(|| "it is both a request and a response".to_owned());
-                (Shape::Call(invocation), flaw.or(both))
+                let (invocation, mut flaw) = Invocation::read(method, params);
+                if id.is_none() && mcp::is_request_method(&invocation.method) {
+                    flaw.get_or_insert("it is a request without an id".to_owned());
+                }
+                if given(result).or(given(error)).is_some() {
+                    flaw.get_or_insert("it is both a request and a response".to_owned());
+                }
+                (Shape::Call(invocation), flaw)
             }
             None => Shape::without_method(result, error),
         };
@@ -249,12 +255,12 @@ impl<'a> Message<'a> {
             .iter()
             .position(|is_ambiguous| *is_ambiguous);
         if let Some(reason) = ambiguous.map(|at| repeated(KEYS[at])).or(flaw) {
-            message.doubt(&reason);
+            message.mark_ambiguous(&reason);
         }
         message
     }
 
-    fn doubt(&mut self, reason: &str) {
+    fn mark_ambiguous(&mut self, reason: &str) {
         let (invocation, is_response) = match &mut self.shape {
             Shape::Call(invocation) => (std::mem::take(invocation), false),
             Shape::Response { .. } => (Invocation::default(), true),
@@ -296,7 +302,7 @@ impl<'a> Shape<'a> {
 
 impl<'a> Invocation<'a> {
     /// Also returns what makes it ambiguous, if anything does.
-    fn read(method: Json<'a>, params: Option<Json<'a>>, has_id: bool) -> (Self, Option<String>) {
+    fn read(method: Json<'a>, params: Option<Json<'a>>) -> (Self, Option<String>) {
         let Some(method) = method.string().filter(|method| !method.contains('\0')) else {
             return (
                 Self::default(),
@@ -329,9 +335,6 @@ impl<'a> Invocation<'a> {
             if key == "name" {
                 invocation.name = text;
             }
-        }
-        if !has_id && mcp::is_request_method(&invocation.method) {
-            flaw.get_or_insert("it is a request without an id".to_owned());
         }
         (invocation, flaw)
     }

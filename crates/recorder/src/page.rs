@@ -26,14 +26,18 @@ pub(crate) fn filter(
         };
         members.push([name.raw(), b":", &value].concat());
     }
-    (has_hidden || (is_private && has_marked))
-        .then(|| [b"{", members.join(&b',').as_slice(), b"}"].concat())
+    let has_changed = has_hidden || (is_private && has_marked);
+    if !has_changed {
+        return None;
+    }
+    Some([b"{", members.join(&b',').as_slice(), b"}"].concat())
 }
 
 /// What is left of a list, or of the instructions; none if the member must go.
 fn kept_of(member: Json<'_>, mut keeps: impl FnMut(Json<'_>) -> bool) -> Option<Vec<u8>> {
     if !member.is_array() {
-        return (member.is_null() || keeps(member)).then(|| member.raw().to_vec());
+        let is_kept = member.is_null() || keeps(member);
+        return is_kept.then(|| member.raw().to_vec());
     }
     let kept: Vec<&[u8]> = member
         .items()

@@ -102,22 +102,7 @@ impl Judge<'_> {
         let decision = match (need(request.from, request.method), request.params) {
             (Need::Nothing, _) => Some(Decision::Allowed),
             (Need::Any, _) => Some(self.decide(Use::Any)),
-            (Need::Tool, Params::Known(params)) => {
-                let arguments = params.and_then(|params| params.get("arguments"));
-                let arguments = |name: &str| argument(arguments, name);
-                name.map(|name| {
-                    self.decide(Use::Tool {
-                        name,
-                        arguments: Some(&arguments),
-                    })
-                })
-            }
-            (Need::Tool, Params::Undisclosed) => name.map(|name| {
-                self.decide(Use::Tool {
-                    name,
-                    arguments: None,
-                })
-            }),
+            (Need::Tool, params) => name.map(|name| self.tool(name, params)),
             (Need::Prompt, _) => name.map(|name| self.decide(Use::Prompt(name))),
             (Need::Resource, Params::Known(params)) => {
                 params.and_then(|params| self.resource(params.only("uri")?))
@@ -178,6 +163,21 @@ impl Judge<'_> {
         self.policy.decide(&request, &self.now)
     }
 
+    fn tool(&self, name: &str, params: Params<'_>) -> Decision {
+        let Params::Known(params) = params else {
+            return self.decide(Use::Tool {
+                name,
+                arguments: None,
+            });
+        };
+        let arguments = params.and_then(|params| params.get("arguments"));
+        let arguments = |name: &str| argument(arguments, name);
+        self.decide(Use::Tool {
+            name,
+            arguments: Some(&arguments),
+        })
+    }
+
     fn resource(&self, uri: Json<'_>) -> Option<Decision> {
         Some(self.decide(Use::Resource(Some(&uri.string()?))))
     }
@@ -208,9 +208,11 @@ impl Judge<'_> {
                 .iter()
                 .flat_map(|filter| filter.all(key))
                 .filter(|list| !list.is_null());
-            Decision::all(lists.map(|list| match list.is_array() {
-                true => Decision::all(list.items().map(|item| decide(item).unwrap_or(UNCLEAR))),
-                false => UNCLEAR,
+            Decision::all(lists.map(|list| {
+                if !list.is_array() {
+                    return UNCLEAR;
+                }
+                Decision::all(list.items().map(|item| decide(item).unwrap_or(UNCLEAR)))
             }))
         };
         Decision::all([

@@ -40,14 +40,17 @@ pub(crate) fn error_for(id: Option<&[u8]>, code: i32, message: &str) -> Vec<u8> 
 }
 
 pub(crate) fn join(is_batch: bool, messages: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {
+    if messages.is_empty() {
+        return None;
+    }
     let joined = messages
         .iter()
         .map(AsRef::as_ref)
         .collect::<Vec<_>>()
         .join(&b',');
-    match (messages.is_empty(), is_batch) {
-        (true, _) => None,
-        (false, true) => Some([b"[", joined.as_slice(), b"]"].concat()),
-        (false, false) => Some(joined),
+    if is_batch {
+        Some([b"[", joined.as_slice(), b"]"].concat())
+    } else {
+        Some(joined)
     }
 }
