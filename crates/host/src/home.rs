@@ -94,14 +94,7 @@ impl Home {
             logs: Vec::new(),
             skipped: Vec::new(),
         };
-        let mut files = LogFile::all(&self.memory())?;
-        // The home may have been moved, or have lost its memory.
-        let default = Some(self.locate(&self.default_log())?).filter(|log| log.path().exists());
-        files.extend(default.filter(|log| {
-            log.remembered()
-                .is_ok_and(|remembered| remembered.is_none())
-        }));
-        for file in files {
+        for file in self.own_logs()? {
             let path = file.path().to_owned();
             if !path.exists() {
                 rotated
@@ -128,6 +121,16 @@ impl Home {
         Ok(rotated)
     }
 
+    fn own_logs(&self) -> Result<Vec<LogFile>, Error> {
+        let mut files = LogFile::all(&self.memory())?;
+        // The home may have been moved, or have lost its memory.
+        let default = self.locate(&self.default_log())?;
+        if default.path().exists() && matches!(default.remembered(), Ok(None)) {
+            files.push(default);
+        }
+        Ok(files)
+    }
+
     /// Trusts logs that `key` signed. Returns the file to delete to take that back.
     pub fn trust(&self, key: &VerifierKey) -> Result<PathBuf, Error> {
         Ok(self.keys().shelve(TRUSTED, key)?)
@@ -150,7 +153,10 @@ impl Home {
     /// about, beyond damage. It writes nothing, and passes a log that this home doesn't write.
     pub fn check_writable(&self, log: &Path, report: &Report) -> Result<(), Error> {
         let file = self.locate(log)?;
-        let (true, Some(key)) = (file.is_in_use(), report.keys.last()) else {
+        if !file.is_in_use() {
+            return Ok(());
+        }
+        let Some(key) = report.keys.last() else {
             return Ok(());
         };
         Secret::existing(&self.folder)?;
@@ -211,13 +217,13 @@ impl Home {
     }
 
     pub(crate) fn insist_on_own(&self, log: &Path) -> Result<(), Error> {
-        let foreign = || {
-            Error::file(
-                log,
-                "this home has written no log there; name the log itself, not a copy",
-            )
-        };
-        self.has_written(log)?.then_some(()).ok_or_else(foreign)
+        if self.has_written(log)? {
+            return Ok(());
+        }
+        Err(Error::file(
+            log,
+            "this home has written no log there; name the log itself, not a copy",
+        ))
     }
 
     pub(crate) fn locate(&self, log: &Path) -> Result<LogFile, Error> {

@@ -43,7 +43,7 @@ impl Home {
     ) -> Result<Log, Error> {
         let ledger = Ledger::open(
             store,
-            Arc::new(Checked(signer)),
+            Arc::new(CheckedSigner(signer)),
             Secret::at(self.folder())?,
             mode,
         )?;
@@ -119,17 +119,19 @@ impl Log {
 }
 
 /// A signer whose every signature is checked.
-struct Checked(Arc<dyn Signer>);
+struct CheckedSigner(Arc<dyn Signer>);
 
-impl Signer for Checked {
+impl Signer for CheckedSigner {
     fn key(&self) -> Result<VerifierKey, SignError> {
         self.0.key()
     }
 
     fn sign(&self, key: &VerifierKey, message: &[u8]) -> Result<[u8; 64], SignError> {
-        let signature = Some(self.0.sign(key, message)?).filter(|own| key.verifies(message, own));
-        signature.ok_or_else(|| {
-            SignError::Failed(format!("the signer's answer is no signature by {key}").into())
-        })
+        let signature = self.0.sign(key, message)?;
+        if !key.verifies(message, &signature) {
+            let why = format!("the signer's answer is no signature by {key}");
+            return Err(SignError::Failed(why.into()));
+        }
+        Ok(signature)
     }
 }

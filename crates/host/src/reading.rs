@@ -66,7 +66,7 @@ impl Home {
         let mut options = options.clone();
         let checkpoints = std::mem::take(&mut options.checkpoints);
         verify_set(
-            &Set {
+            &SourceSet {
                 home: self,
                 logs,
                 is_fleet,
@@ -103,7 +103,7 @@ impl Home {
         log: &Source,
         options: &VerifyOptions,
         peers: &Peers,
-        mut visit: impl FnMut(&VerifiedEntry<'_>),
+        visit: impl FnMut(&VerifiedEntry<'_>),
     ) -> Result<Report, Error> {
         if let Some(stored) = &log.stored {
             let trust = self.trust_of(options)?;
@@ -112,6 +112,16 @@ impl Home {
                 .verify(&verifier, visit)
                 .map_err(|error| Error::file(log, error));
         }
+        self.verify_file(log, options, peers, visit)
+    }
+
+    fn verify_file(
+        &self,
+        log: &Source,
+        options: &VerifyOptions,
+        peers: &Peers,
+        mut visit: impl FnMut(&VerifiedEntry<'_>),
+    ) -> Result<Report, Error> {
         let file = self.locate_for_reading(log)?;
         let mut rereads = 0..REREADS;
         let mut moved_here = None;
@@ -162,7 +172,8 @@ impl Home {
         }
         let start: Box<dyn Read> = match &log.stored {
             Some(stored) => Box::new(stored.bytes()),
-            None => Box::new(std::fs::File::open(Some(&**log).filter(|log| log.is_file())?).ok()?),
+            None if log.is_file() => Box::new(std::fs::File::open(&**log).ok()?),
+            None => return None,
         };
         let mut state = State::default();
         state
@@ -214,7 +225,7 @@ impl Home {
     }
 }
 
-struct Set<'a> {
+struct SourceSet<'a> {
     home: &'a Home,
     logs: &'a [Source],
     is_fleet: bool,
@@ -222,7 +233,7 @@ struct Set<'a> {
     watch: &'a (dyn Fn(u64) + Sync),
 }
 
-impl Files for Set<'_> {
+impl Files for SourceSet<'_> {
     type Error = Error;
 
     fn count(&self) -> usize {
@@ -255,12 +266,7 @@ impl Reader {
         let snapshot = self.file.snapshot().map_err(Error::in_log(log))?;
         let mut options = against_memory(&snapshot, &VerifyOptions::default());
         if self.state.entries() > 0 {
-            let [_, last] = self.state.landmarks();
-            if !snapshot
-                .read_from(last.offset)
-                .and_then(|source| last.starts(source))
-                .unwrap_or(false)
-            {
+            if !self.still_has_last_entry(&snapshot) {
                 return Err(Error::file(
                     log,
                     "it was cut or replaced while it was being read",
@@ -284,6 +290,14 @@ impl Reader {
             }),
             Err(error) => Err(Error::file(log, error)),
         }
+    }
+
+    fn still_has_last_entry(&self, snapshot: &Snapshot) -> bool {
+        let [_, last] = self.state.landmarks();
+        snapshot
+            .read_from(last.offset)
+            .and_then(|source| last.starts(source))
+            .unwrap_or(false)
     }
 }
 
