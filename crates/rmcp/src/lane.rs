@@ -7,7 +7,7 @@ use mcp_receipt_text::visible;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Error, Owned, blocking};
+use crate::{Error, SessionGuard, blocking};
 
 /// So many messages that wait together share a sync.
 pub(crate) const BATCH: usize = 64;
@@ -46,7 +46,7 @@ impl<M> Parcel<M> {
 }
 
 pub(crate) struct Lane<M, Reply> {
-    pub(crate) session: Arc<Owned>,
+    pub(crate) session: Arc<SessionGuard>,
     pub(crate) from: Side,
     pub(crate) onward: mpsc::Sender<Parcel<M>>,
     /// Weak, so that a lane ends when its own source does.
@@ -151,7 +151,7 @@ where
     }
 }
 
-async fn give_up_asking(session: Arc<Owned>) {
+async fn give_up_asking(session: Arc<SessionGuard>) {
     drop(blocking(move || session.get().map(|session| session.give_up_asking())).await);
 }
 

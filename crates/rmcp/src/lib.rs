@@ -65,15 +65,14 @@ impl From<mcp_receipt_host::Error> for Error {
 pub async fn spawn(config: Config) -> Result<Receipted<RoleClient>, Error> {
     let (session, command) = blocking(|| {
         let session = config.reencoded().start()?;
-        let command = session
-            .obstacle()
-            .is_none()
-            .then(|| session.command())
-            .transpose()?;
+        let command = match session.obstacle() {
+            None => Some(session.command()?),
+            Some(_) => None,
+        };
         Ok::<_, Error>((session, command))
     })
     .await??;
-    let session = Owned::new(session);
+    let session = SessionGuard::new(session);
     let child =
         command.map(|command| TokioChildProcess::new(tokio::process::Command::from(command)));
     Ok(Receipted::new(child.transpose()?, session))
@@ -88,7 +87,7 @@ pub async fn wrap<R: ServiceRole, E: std::error::Error + Send + Sync + 'static, 
     let session = blocking(|| config.reencoded().start()).await??;
     Ok(Receipted::new(
         Some(transport.into_transport()),
-        Owned::new(session),
+        SessionGuard::new(session),
     ))
 }
 
@@ -101,7 +100,7 @@ pub async fn wrap_in<R: ServiceRole, E: std::error::Error + Send + Sync + 'stati
     let session = blocking(move || config.reencoded().start_in(&log)).await??;
     Ok(Receipted::new(
         Some(transport.into_transport()),
-        Owned::new(session),
+        SessionGuard::new(session),
     ))
 }
 
@@ -114,9 +113,9 @@ async fn blocking<T: Send + 'static>(
 }
 
 /// A session that is dropped off the runtime's own threads, since that syncs.
-struct Owned(Option<Session>);
+struct SessionGuard(Option<Session>);
 
-impl Owned {
+impl SessionGuard {
     fn new(session: Session) -> Self {
         Self(Some(session))
     }
@@ -126,7 +125,7 @@ impl Owned {
     }
 }
 
-impl Drop for Owned {
+impl Drop for SessionGuard {
     fn drop(&mut self) {
         let session = self.0.take();
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {

@@ -13,7 +13,7 @@ use tokio::{
 };
 
 use crate::{
-    Error, Owned, blocking,
+    Error, SessionGuard, blocking,
     lane::{BATCH, Labels, Lane, Parcel},
 };
 
@@ -26,7 +26,7 @@ pub struct Receipted<R: ServiceRole> {
 
 impl<R: ServiceRole> Receipted<R> {
     /// Without a transport, the session refuses all.
-    pub(crate) fn new(inner: Option<impl Transport<R> + 'static>, session: Owned) -> Self {
+    pub(crate) fn new(inner: Option<impl Transport<R> + 'static>, session: SessionGuard) -> Self {
         let session = Arc::new(session);
         let own = if R::IS_CLIENT {
             Side::Host
