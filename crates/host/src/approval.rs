@@ -109,9 +109,9 @@ impl Log {
         varies: &[(String, String)],
     ) -> Result<Vec<Variance>, Error> {
         let mut by_item = BTreeMap::<&str, Vec<&String>>::new();
-        varies
-            .iter()
-            .for_each(|(item, pointer)| by_item.entry(item).or_default().push(pointer));
+        for (item, pointer) in varies {
+            by_item.entry(item).or_default().push(pointer);
+        }
 
         let mut variances = Vec::new();
         for (item, asked) in by_item {

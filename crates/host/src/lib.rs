@@ -10,7 +10,8 @@
 //! use mcp_receipt_host::{Config, Forward, Home, Side, Verdict, grant::Term};
 //!
 //! # let folder = tempfile::tempdir()?;
-//! # let (folder, program) = (folder.path(), std::env::current_exe()?);
+//! # let folder = folder.path();
+//! # let program = std::env::current_exe()?;
 //! let home = Home::at(folder); // or `Home::from_env()?`, which is a config's default
 //! let grant = home.issue(&[Term::Tool("search".into())])?;
 //! let session = Config::command([program]).home(folder).token(grant.expose()).start()?;

@@ -75,6 +75,11 @@ impl Log {
         self.ledger.write(fill).map_err(|error| self.explain(error))
     }
 
+    /// Takes the log's lock as a write does, so as to see what other processes appended.
+    pub(crate) fn inspect<T>(&self, ask: impl FnOnce(&Page<'_, '_>) -> T) -> Result<T, Error> {
+        self.write(|page| Ok(ask(page)))
+    }
+
     /// What a refusal says about approving the server `name`.
     pub(crate) fn advice(&self, name: &str) -> String {
         let review = text::review_command(self.unless_default());

@@ -248,6 +248,15 @@ impl Files for SourceSet<'_> {
         self.home.origin(&self.logs[file])
     }
 
+    fn check_rereadable(&self, file: usize) -> Result<(), Error> {
+        let log = &self.logs[file];
+        if log.stored.is_some() || log.is_file() {
+            Ok(())
+        } else {
+            Err(Error::file(log, mcp_receipt_core::ReadError::Pipe))
+        }
+    }
+
     fn verify(&self, file: usize, peers: &Peers) -> Result<Report, Error> {
         self.home
             .verify_among(&self.logs[file], &self.options, peers, self.watch)

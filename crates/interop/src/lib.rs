@@ -208,9 +208,11 @@ impl Recorder {
             Some(ask) => self
                 .session
                 .relay(from, &messages, ask, |_, action| act(action.into())),
-            None => messages
-                .into_iter()
-                .for_each(|message| act(self.session.record(from, message).into())),
+            None => {
+                for message in messages {
+                    act(self.session.record(from, message).into());
+                }
+            }
         }
     }
 

@@ -13,7 +13,8 @@
 //! use mcp_receipt_recorder::{Entry, Forward, Packet, Recorder, Rules, View};
 //!
 //! let mut recorder = Recorder::new(1, Hash::default(), Rules::default());
-//! let (log, tag) = (State::default(), |value: &Hash| *value);
+//! let log = State::default();
+//! let tag = |value: &Hash| *value;
 //! let view = View { time: 0, drift: log.drift(), grants: log.grants(), tag: &tag };
 //!
 //! let packet = Packet::parse(Side::Host, br#"{"id":1,"method":"tools/call","params":{"name":"a"}}"#);
@@ -23,7 +24,7 @@
 //!     assert!(matches!(step.entries[..], [Entry::Call(_)]));
 //!     recorder.committed(&mut turn, step, 2); // or `failed`, if the entries can't be written
 //! }
-//! assert!(turn.needs_sync());
+//! assert!(turn.has_opened_a_call());
 //! assert_eq!(turn.action().forward, Forward::Unchanged);
 //! ```
 

@@ -82,13 +82,13 @@ pub(crate) struct Surfaces {
     /// The lists that the server's capabilities leave out.
     lacking: Vec<&'static List>,
     /// The lists that the server has answered a request for, if only with an error.
-    answered: HashSet<&'static List>,
+    answered_once: HashSet<&'static List>,
     /// The digest of each list as last recorded, if it was one page: the same again says nothing new.
-    recorded: HashMap<&'static List, Hash>,
+    last_digests: HashMap<&'static List, Hash>,
     /// Lists that were seen to their end, and not said to have changed since.
-    pub(crate) current: HashSet<&'static List>,
+    pub(crate) up_to_date: HashSet<&'static List>,
     /// Lists that were seen to their end, and that the server has not failed to give since.
-    pub(crate) seen: HashSet<&'static List>,
+    pub(crate) read_whole: HashSet<&'static List>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -238,7 +238,8 @@ impl Surfaces {
         let changed = method
             .strip_prefix("notifications/")
             .and_then(|rest| rest.strip_suffix("/list_changed"));
-        self.current.retain(|list| Some(list.capability) != changed);
+        self.up_to_date
+            .retain(|list| Some(list.capability) != changed);
     }
 
     pub(crate) fn is_new_version(&self, version: &str) -> bool {
@@ -285,7 +286,7 @@ impl Surfaces {
             None => Some(0),
             Some(_) => continued.map(|page| page.number),
         };
-        self.answered.insert(asked.list);
+        self.answered_once.insert(asked.list);
         match page.end {
             PageEnd::Last | PageEnd::EmptyCursor => self.has_news = true,
             PageEnd::Cursor => self.has_untold_page = true,
@@ -313,17 +314,24 @@ impl Surfaces {
     /// The entry for a list that was answered with an error, if that uses up its first sight.
     pub(crate) fn record_failure(&mut self, session: u64, asked: Asked, log: &Drift) -> Vec<Entry> {
         let list = asked.list;
-        // The server has nothing behind its empty cursor.
-        if self
-            .continued(asked)
-            .is_some_and(|page| page.cursor == empty_cursor())
-        {
-            self.expect(asked, None);
-        }
-        let is_first_answer = self.answered.insert(list);
+        let is_first_answer = self.answered_once.insert(list);
         let has_first_sight = log
             .standing(session)
             .is_some_and(|standing| standing.has_first_sight(list.method));
+        // The server has nothing behind its empty cursor, and must not bring a baseline there later.
+        if let Some(page) = self.continued(asked)
+            && page.cursor == empty_cursor()
+        {
+            self.expect(asked, None);
+            if has_first_sight {
+                let end = Surface {
+                    page: Some(page.number),
+                    last: true,
+                    ..asked.entry(session)
+                };
+                return vec![Entry::Surface(end)];
+            }
+        }
         // A greeting that fails is how two peers find a revision that both speak.
         if list.has_items() && is_first_answer && has_first_sight {
             return vec![Entry::Surface(asked.entry(session))];
@@ -334,19 +342,19 @@ impl Surfaces {
     /// Returns whether `page` is a whole list, and the very one that was last recorded.
     fn note_whole_list(&mut self, asked: Asked, page: &Page) -> bool {
         if page.number != Some(0) || page.end != PageEnd::Last {
-            self.recorded.remove(asked.list);
+            self.last_digests.remove(asked.list);
             return false;
         }
         let digest = page.digest(asked.client);
-        self.recorded.insert(asked.list, digest) == Some(digest)
+        self.last_digests.insert(asked.list, digest) == Some(digest)
     }
 
     /// Notes which page of a listing comes next. With none, the listing is complete.
     fn expect(&mut self, Asked { list, client, .. }: Asked, next: Option<NextPage>) {
         self.next_pages.remove(&(list, client));
         let Some(next) = next else {
-            self.current.insert(list);
-            self.seen.insert(list);
+            self.up_to_date.insert(list);
+            self.read_whole.insert(list);
             return;
         };
         if self.next_pages.len() >= MAX_LISTINGS_UNDER_WAY {

@@ -499,7 +499,7 @@ fn a_call_whose_sync_failed_is_withdrawn() {
     let line = call(1, "a").to_string();
     let packet = Packet::parse(Host, line.as_bytes());
     let step = talk.turn(&packet);
-    assert!(step.needs_sync());
+    assert!(step.has_opened_a_call());
     talk.recorder.withdraw(&step);
     let action = Action::refusing(&packet, "no sync");
     assert_eq!(
@@ -553,4 +553,18 @@ fn the_id_of_a_cancelled_ping_is_free_again() {
     talk.pass(Host, request(1, "ping", json!({})));
     talk.pass(Host, notify("cancelled", json!({"requestId": 1})));
     talk.pass(Host, call(1, "a"));
+}
+
+#[test]
+fn a_call_whose_refused_response_could_not_be_recorded_is_lost_in_the_end() {
+    let mut talk = Talk::new();
+    talk.pass(Host, call(1, "a"));
+    talk.entries.full = true;
+    let action = talk.say(
+        Server,
+        r#"{"jsonrpc":"2.0","id":1,"result":{},"result":{}}"#,
+    );
+    assert!(matches!(action.forward, Forward::Replaced(_)));
+    talk.entries.full = false;
+    assert_eq!(talk.end(&["outcome"]), ["call", "result lost", "close"]);
 }

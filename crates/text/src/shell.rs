@@ -8,11 +8,12 @@ use std::{borrow::Cow, path::Path};
 /// assert_eq!(mcp_receipt_text::shell_word("a b; $(c)"), "'a b; $(c)'");
 /// ```
 pub fn shell_word(word: &str) -> Cow<'_, str> {
-    // A NUL is all that it would refuse, and `visible` spells that out.
-    shlex::Quoter::new()
-        .allow_nul(true)
-        .quote(word)
-        .unwrap_or_default()
+    // `shlex` would also quote `--tool=x`, and use double quotes, in commands that scripts compare.
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "+,-./:=@_".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.into();
+    }
+    format!("'{}'", word.replace('\'', r"'\''")).into()
 }
 
 /// The command that shows the drift in `log`, or else in the default log.
@@ -46,6 +47,7 @@ mod tests {
     #[test]
     fn a_word_stays_one_word_in_a_real_shell() {
         assert_eq!(shell_word("@scope/files"), "@scope/files");
+        assert_eq!(shell_word("a'; rm $(x)"), r"'a'\''; rm $(x)'");
         for word in ["a'; rm $(x)", "", "~", "a\\b\"c`d`!", "*"] {
             let script = format!("printf '[%s]' {}", shell_word(word));
             let shell = std::process::Command::new("sh")

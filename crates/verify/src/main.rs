@@ -182,6 +182,14 @@ impl Files for Question {
         verify(path, &verifier).ok()?.origin
     }
 
+    fn check_rereadable(&self, file: usize) -> Result<(), ReadError> {
+        if self.files[file].is_file() {
+            Ok(())
+        } else {
+            Err(ReadError::Pipe)
+        }
+    }
+
     fn verify(&self, file: usize, peers: &Peers) -> Result<Report, ReadError> {
         verify(
             &self.files[file],

@@ -602,3 +602,35 @@ fn a_tool_that_is_removed_after_a_recovery_is_drift() {
     session(&[tool("a", "")]);
     assert_eq!(user.verify(&[]).1["drift"][0]["removed"], json!(["tool:b"]));
 }
+
+#[test]
+fn a_server_that_waits_for_the_host_before_it_lists_is_not_held_up() {
+    let user = User::new();
+    user.answers(&[("tools/list", "never".to_owned())]);
+    let mut proxy = blocking(&user);
+    proxy.greet(json!({"roots": {}}));
+    let ask = json!({"jsonrpc": "2.0", "id": "r", "method": "roots/list"});
+    let say = json!({"arguments": {"say": [format!("{ask}\n")]}});
+    proxy.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized", "params": say}));
+    assert_eq!(proxy.receive()["method"], "roots/list");
+    proxy.send(response("r", json!({"roots": []})));
+    eventually(|| user.read("received").contains(r#""roots":[]"#));
+    let has_timed_out = user
+        .entries("surface")
+        .iter()
+        .any(|row| row["body"]["list"] == "tools/list");
+    assert!(!has_timed_out);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_pipe_that_must_be_compared_is_not_called_damaged() {
+    let user = User::new();
+    user.session(&["a"]);
+    std::fs::copy(user.log(), user.path("old.cbor")).unwrap();
+    user.session(&["b"]);
+    let script = format!("cat home/log.cbor | {BINARY} verify /dev/stdin old.cbor");
+    let output = user.program("sh", &["-c", &script]).output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("save it to a file"));
+}

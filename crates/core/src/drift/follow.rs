@@ -145,6 +145,7 @@ impl Drift {
             code: session.code,
             approved_through: server.approved_through,
             definitions: &self.definitions,
+            is_past_range: self.scope.seqs.is_some_and(|(_, last)| place.seq > last),
         };
         server
             .surface

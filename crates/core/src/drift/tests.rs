@@ -518,7 +518,7 @@ fn an_empty_cursor_that_only_repeats_the_page_still_ends_a_listing() {
     log.start(1)
         .show(TOOLS, At::EmptyCursor(0), &["tool:a", "tool:b"]);
     log.show(TOOLS, At::EmptyCursor(1), &["tool:a=2", "tool:b"]);
-    log.start(1).show(TOOLS, At::EmptyCursor(0), &["tool:a"]);
+    log.start(1).show(TOOLS, At::EmptyCursor(0), &["tool:a=2"]);
     assert_eq!(log.pending(), ["Surface -tool:b"]);
 }
 
@@ -589,5 +589,27 @@ fn a_successor_finds_each_removal_that_was_not_approved() {
     assert_eq!(
         successor.start(1).tools(&["tool:a"]).pending(),
         ["Surface -tool:b -tool:c"]
+    );
+}
+
+#[test]
+fn a_page_that_ended_in_an_empty_cursor_gets_no_first_sight_of_later_ones_by_another() {
+    let mut log = Log::default();
+    log.start(1).show(TOOLS, At::EmptyCursor(0), &["tool:a"]);
+    log.show(TOOLS, At::Page(0), &["tool:a"])
+        .show(TOOLS, At::Last(1), &["tool:shell"]);
+    assert_eq!(log.pending(), ["Surface +tool:shell"]);
+}
+
+#[test]
+fn a_page_after_a_bundles_range_takes_no_finding_back() {
+    let mut log = Log::default();
+    let first = log.start(1).show(TOOLS, At::Unplaced, &[]).session;
+    log.start(1).tools(&["tool:shell"]);
+    log.drift.scope.seqs = Some((0, log.next - 1));
+    log.session = first;
+    assert_eq!(
+        log.tools(&["tool:shell"]).pending(),
+        ["Surface +tool:shell"]
     );
 }

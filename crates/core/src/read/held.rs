@@ -1,26 +1,7 @@
 //! Compares a log with checkpoints that were kept outside it.
 
-use super::Ending;
-use crate::{Checkpoint, Fault, Problem, chain::Chain};
-
-/// A checkpoint from outside the log, and where it came from.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Held {
-    /// The user brought it.
-    Given(Checkpoint),
-    /// The log's own writer kept it, after the checkpoint's entry was synced.
-    Remembered(Checkpoint),
-}
-
-impl Held {
-    /// The checkpoint itself.
-    pub fn checkpoint(&self) -> &Checkpoint {
-        match self {
-            Self::Given(checkpoint) | Self::Remembered(checkpoint) => checkpoint,
-        }
-    }
-}
+use super::{Ending, Held};
+use crate::{Fault, Problem, chain::Chain};
 
 pub(crate) struct Comparison<'a> {
     /// Each checkpoint, and once the log had its size, whether it had its root.

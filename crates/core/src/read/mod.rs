@@ -18,8 +18,7 @@ use std::{
 use accept::Acceptor;
 pub(crate) use accept::Observed;
 pub(crate) use held::Comparison;
-pub use held::Held;
-pub use options::{Ending, ReadError, ReadOptions};
+pub use options::{Ending, Held, ReadError, ReadOptions};
 use scan::Chunk;
 
 use crate::{Fault, Malformed, State, VerifiedEntry, workers::Workers};
@@ -108,29 +107,34 @@ impl<R: Read, V: FnMut(Observed<'_, '_>)> Pass<'_, R, V> {
     ) -> Result<ControlFlow<Ending, Chunk<'b>>, ReadError> {
         let goes_on = self.ahead.len() > ROOM_BYTES && chunk.stop == Malformed::Truncated.into();
         let following = self.take_ahead(&chunk.bytes[chunk.length..], buffer);
-        let start = self.acceptor.state.length();
+        let chunk_offset = self.acceptor.state.length();
 
         let to_scan = if goes_on { following } else { &[] };
+        let mut read = Ok(());
         let (next, accepted) = scan::scan(to_scan, self.acceptor.workers, || {
             self.acceptor.accept(&chunk.entries)?;
-            Ok(if goes_on { self.read_ahead() } else { Ok(()) })
+            if goes_on {
+                read = self.read_ahead();
+            }
+            Ok(())
         });
+        read?;
         let fault = match accepted {
-            Ok(read) if goes_on => return Ok(read.map(|()| Continue(next))?),
-            Ok(_) => chunk.stop,
+            Ok(()) if goes_on => return Ok(Continue(next)),
+            Ok(()) => chunk.stop,
             Err(fault) => fault,
         };
 
-        let accepted_bytes = (self.acceptor.state.length() - start) as usize;
+        let accepted_bytes = (self.acceptor.state.length() - chunk_offset) as usize;
         let rest = [&chunk.bytes[accepted_bytes..chunk.length], following].concat();
         Ok(Break(self.judge_tail(fault, rest)?))
     }
 
-    /// Moves what was read ahead into `buffer`. Returns it, after the `start` of its first entry.
-    fn take_ahead<'b>(&mut self, start: &[u8], buffer: &'b mut Vec<u8>) -> &'b [u8] {
+    /// Moves what was read ahead into `buffer`. Returns it, after the `cut_entry` that the last read ended in.
+    fn take_ahead<'b>(&mut self, cut_entry: &[u8], buffer: &'b mut Vec<u8>) -> &'b [u8] {
         mem::swap(buffer, &mut self.ahead);
-        let unused = ROOM_BYTES.saturating_sub(start.len());
-        buffer.splice(unused..ROOM_BYTES, start.iter().copied());
+        let unused = ROOM_BYTES.saturating_sub(cut_entry.len());
+        buffer.splice(unused..ROOM_BYTES, cut_entry.iter().copied());
         &buffer[unused..]
     }
 

@@ -2,8 +2,7 @@
 
 use std::io;
 
-use super::held::Held;
-use crate::{Hash, Period, Problem, WitnessKey};
+use crate::{Checkpoint, Hash, Period, Problem, WitnessKey};
 
 /// How to read a log.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +19,25 @@ pub struct ReadOptions {
     pub expected: Vec<Hash>,
     /// For a report: each of these must have cosigned.
     pub witnesses: Vec<WitnessKey>,
+}
+
+/// A checkpoint from outside the log, and where it came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Held {
+    /// The user brought it.
+    Given(Checkpoint),
+    /// The log's own writer kept it, after the checkpoint's entry was synced.
+    Remembered(Checkpoint),
+}
+
+impl Held {
+    /// The checkpoint itself.
+    pub fn checkpoint(&self) -> &Checkpoint {
+        match self {
+            Self::Given(checkpoint) | Self::Remembered(checkpoint) => checkpoint,
+        }
+    }
 }
 
 /// Why a log got no verdict.
@@ -42,6 +60,9 @@ pub enum ReadError {
          the days that this one holds"
     )]
     Period,
+    /// The file had to be held against another, and can't be read a second time.
+    #[error("a pipe can't be compared with the other files; save it to a file first")]
+    Pipe,
     /// A proof was held against a checkpoint of another size.
     #[error("a proof can be compared only with its own checkpoint; ask for a bundle")]
     Incomparable,

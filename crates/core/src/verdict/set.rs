@@ -23,6 +23,11 @@ pub trait Files: Sync {
     /// The origin of a file, if it has a sound one.
     fn origin(&self, file: usize) -> Option<String>;
 
+    /// An error if the file, being a pipe or the like, would be empty when it is read again.
+    fn check_rereadable(&self, _file: usize) -> Result<(), Self::Error> {
+        Ok(())
+    }
+
     /// Verifies a file [`among`](crate::Verifier::among) these peers. It may be asked more than once.
     fn verify(&self, file: usize, peers: &Peers) -> Result<Report, Self::Error>;
 }
@@ -282,7 +287,8 @@ impl<F: Files> Set<'_, F> {
     }
 
     fn verify_again(&mut self, file: usize) {
-        let mut verified = self.files.verify(file, &self.peers[file]);
+        let rereadable = self.files.check_rereadable(file);
+        let mut verified = rereadable.and_then(|()| self.files.verify(file, &self.peers[file]));
         // A bundle has a place for every checkpoint of its own history, so this one is of another.
         if let Ok(Report {
             problem: Some(problem),

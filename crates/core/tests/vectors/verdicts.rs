@@ -434,7 +434,7 @@ fn sets() -> Vec<Vector> {
             new().baseline(1, &["tool:b"]).start(1).tools(&["tool:b"]),
         )
         .after(old())
-        .finds("surface +tool:b"),
+        .finds("surface +tool:b -tool:a"),
         log("successor-of-a-log-that-went-on", 1, new().start(2)).after(log(
             "",
             0,

@@ -61,7 +61,7 @@ pub(super) fn begin(
         grant.as_ref(),
     )?;
 
-    let store = || log.write(|page| Ok(Payloads::at(log.home().folder(), page.origin())));
+    let store = || log.inspect(|page| Payloads::at(log.home().folder(), page.origin()));
     let payloads = options.keep_payloads.then(store).transpose()?;
     let setup = Setup {
         log: log.clone(),

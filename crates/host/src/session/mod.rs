@@ -137,7 +137,7 @@ impl Session {
     ///
     /// The session may need a list from the server first: to see it whole at first sight, to block
     /// drift, or to check a grant's bounds. `ask` must then send that request to the server, and
-    /// return whether it did. The session waits for up to 10 s, while another thread records the
+    /// return whether it did. The session waits up to 10 s for each page, while another thread records the
     /// server's messages.
     ///
     /// ```
@@ -249,7 +249,8 @@ impl Session {
         };
         self.shared.server_spoke.notify_all();
         open.look_at_files();
-        open.record_changed_files();
+        // If the log fails, so does the close.
+        let _ = open.record_changed_files();
         open.has_news = true;
         let news = open.take_news();
         let closed = open.close(reason);
@@ -291,7 +292,9 @@ impl Shared {
     /// Outside the lock, since a listener may use the session.
     fn tell(&self, news: &[Finding]) {
         if let Some(listener) = &self.setup.options.on_drift {
-            news.iter().for_each(|finding| listener(finding));
+            for finding in news {
+                listener(finding);
+            }
         }
     }
 
@@ -306,14 +309,11 @@ impl Shared {
     fn record<'a>(&self, from: Side, packets: &'a [Packet<'a>]) -> Vec<Action> {
         let recorded = self.with_open(|open| {
             // The server must have had all before a message by the time that we ask it something.
-            let needs_list = packets
-                .iter()
-                .skip(1)
-                .position(|packet| open.recorder.would_inquire(Some(packet)));
-            open.record(
-                from,
-                &packets[..needs_list.map_or(packets.len(), |at| at + 1)],
-            )
+            let later = packets.iter().skip(1);
+            let ready = 1 + later
+                .take_while(|packet| !open.recorder.would_inquire(Some(packet)))
+                .count();
+            open.record(from, &packets[..ready.min(packets.len())])
         });
         let Some(turns) = recorded else {
             return packets
@@ -323,13 +323,13 @@ impl Shared {
         };
         self.server_spoke.notify_all();
 
-        let failure = if turns.iter().any(Turn::needs_sync) {
+        let failure = if turns.iter().any(Turn::has_opened_a_call) {
             self.setup.log.settle().err()
         } else {
             None
         };
         let action = |(turn, packet): (&Turn<'_>, &Packet<'_>)| match &failure {
-            Some(error) if turn.needs_sync() => {
+            Some(error) if turn.has_opened_a_call() => {
                 self.with_open(|open| open.recorder.withdraw(turn));
                 Action::refusing(packet, &error.to_string())
             }
@@ -374,7 +374,8 @@ impl Shared {
             thread::sleep(SETTLE_PAUSE);
         }
         self.with_open(|open| {
-            open.record_changed_files();
+            // If the log fails, the next call tries again.
+            let _ = open.record_changed_files();
             Some(open.watch.as_ref()?.idle_pause())
         })?
     }

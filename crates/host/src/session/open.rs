@@ -58,20 +58,10 @@ impl Setup {
 impl Open {
     /// Records packets that arrived together. Their calls must be synced before they go on.
     pub(super) fn record<'a>(&mut self, from: Side, packets: &'a [Packet<'a>]) -> Vec<Turn<'a>> {
-        if from == Side::Host {
-            if self.watch.as_ref().is_some_and(Watch::is_due) {
-                self.look_at_files();
-            }
-            self.record_changed_files();
-        }
-        // A call must not be judged by a log that misses a revocation.
-        let noted = self
-            .setup
-            .grant
-            .as_ref()
-            .map(|grant| self.setup.log.note_revocation(grant));
-        let failure = noted.and_then(Result::err).map(|error| error.to_string());
-
+        let failure = self
+            .bring_log_up_to_date(from)
+            .err()
+            .map(|error| error.to_string());
         let turns = packets
             .iter()
             .map(|packet| self.record_packet(packet, failure.as_deref()));
@@ -80,6 +70,20 @@ impl Open {
             attempts.note_tool_call(&self.recorder);
         }
         turns
+    }
+
+    /// A call must not be judged by a log that misses a change of the code, or a revocation.
+    fn bring_log_up_to_date(&mut self, from: Side) -> Result<(), Error> {
+        if from == Side::Host {
+            if self.watch.as_ref().is_some_and(Watch::is_due) {
+                self.look_at_files();
+            }
+            self.record_changed_files()?;
+        }
+        match &self.setup.grant {
+            Some(grant) => self.setup.log.note_revocation(grant),
+            None => Ok(()),
+        }
     }
 
     /// For each message: take the log's lock, have the recorder decide, and write its entries.
@@ -125,7 +129,7 @@ impl Open {
             return inquiry.unwrap_or(Inquiry::Done);
         };
         let own = Packet::own(&request, next.map_or(0, |packet| packet.scope));
-        if self.record_packet(&own, None).needs_sync() {
+        if self.record_packet(&own, None).has_opened_a_call() {
             return Inquiry::Send(request);
         }
         self.recorder.abandon_inquiry();
@@ -156,22 +160,21 @@ impl Open {
     }
 
     /// If the log fails, it is tried again before the next call.
-    pub(super) fn record_changed_files(&mut self) {
+    pub(super) fn record_changed_files(&mut self) -> Result<(), Error> {
         let Some((manifest, partial)) = self.watch.as_ref().and_then(Watch::unrecorded) else {
-            return;
+            return Ok(());
         };
-        if self.update(manifest, partial).is_ok()
-            && let Some(watch) = &mut self.watch
-        {
+        self.update(manifest, partial)?;
+        if let Some(watch) = &mut self.watch {
             watch.note_recorded();
         }
+        Ok(())
     }
 
     /// Later receipts name this code.
     pub(super) fn update(&mut self, manifest: Manifest, partial: Vec<String>) -> Result<(), Error> {
         let server = manifest.digest();
         let session = self.setup.seq;
-        self.recorder.set_server(server);
         self.setup.log.write(|page| {
             define(page, &server, &Definition::Code(manifest))?;
             page.push(&Update {
@@ -180,6 +183,7 @@ impl Open {
                 partial,
             })
         })?;
+        self.recorder.set_server(server);
         self.has_news = true;
         Ok(())
     }
@@ -192,11 +196,10 @@ impl Open {
             return Vec::new();
         }
         let Setup { log, seq, .. } = &*self.setup;
-        let pending = log.write(|page| {
-            Ok(page
-                .drift()
+        let pending = log.inspect(|page| {
+            page.drift()
                 .standing(*seq)
-                .map(|standing| standing.pending()))
+                .map(|standing| standing.pending())
         });
         let mut news = pending.ok().flatten().unwrap_or_default();
         news.retain(|finding| self.announced.insert((finding.seq, finding.through)));

@@ -73,7 +73,7 @@ impl Open {
         let objection = self
             .setup
             .log
-            .write(|page| Ok(objection(&self.setup, digest, page)))?;
+            .inspect(|page| objection(&self.setup, digest, page))?;
         objection.map_or(Ok(()), |why| Err(refused(place, &why)))
     }
 

@@ -156,7 +156,7 @@ impl Recorder {
         if standing.has_changed(&item) {
             return Some(Objection::unapproved(CHANGED_ITEM, advice));
         }
-        let is_seen = self.surfaces.seen.contains(List::of_item(&item)?);
+        let is_seen = self.surfaces.read_whole.contains(List::of_item(&item)?);
         (!is_seen).then(|| Objection::unapproved(UNLISTED, "List first, or try again."))
     }
 }

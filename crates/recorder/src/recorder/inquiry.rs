@@ -1,4 +1,12 @@
 //! Asks the server for a list: at first sight, and when a call can't be judged without it.
+//!
+//! A request of our own can fail in three ways:
+//!
+//! | When | Method | Its call | The list's first sight |
+//! |---|---|---|---|
+//! | It wasn't recorded or synced | `abandon_inquiry` | Stays open | Stays |
+//! | The server is silent | `time_out_inquiry` | Stays open | Is used up |
+//! | The transport couldn't carry it | `give_up_inquiry` | Is `lost` | Stays |
 
 use mcp_receipt_core::body::{Side, item_called};
 use mcp_receipt_grant::Kind;
@@ -110,7 +118,7 @@ impl Recorder {
             }) => (pages, Some(cursor)),
             // The listing failed, or never ends.
             Some(_) => {
-                self.surfaces.seen.remove(list);
+                self.surfaces.read_whole.remove(list);
                 return Inquiry::Done;
             }
             None if self.inquirer.unread.contains(&list) => (0, None),
@@ -132,15 +140,18 @@ impl Recorder {
 
     /// The server may have changed without saying so. Returns whether the session enforces anything.
     pub fn doubt_lists(&mut self) -> bool {
-        self.surfaces.current.clear();
+        self.surfaces.up_to_date.clear();
         self.rules.filters()
     }
 
     /// Stops waiting, for a request that wasn't recorded or synced. A late answer still counts.
     pub fn abandon_inquiry(&mut self) {
         self.inquirer.give_up_first_sight();
+        for call in self.open.values_mut().filter(|call| call.is_own) {
+            call.is_abandoned = true;
+        }
         if let Some(own) = self.inquirer.listing.take() {
-            self.surfaces.seen.remove(own.list);
+            self.surfaces.read_whole.remove(own.list);
         }
     }
 
@@ -164,7 +175,7 @@ impl Recorder {
         let Some(own) = &mut self.inquirer.listing else {
             return;
         };
-        let is_complete = self.surfaces.current.contains(own.list);
+        let is_complete = self.surfaces.up_to_date.contains(own.list);
         own.progress = match result.and_then(surface::next_cursor) {
             Some(cursor) if !is_complete && own.pages < MAX_PAGES => {
                 Progress::Continues(cursor.raw().to_vec())
@@ -211,7 +222,13 @@ impl Recorder {
 
     /// A list to read at first sight. The host must have greeted the server, if it ever will.
     fn unread(&self, request: &Invocation<'_>) -> Option<&'static List> {
-        if ["initialize", mcp::DISCOVER, mcp::PING].contains(&request.method.as_str()) {
+        let is_greeting =
+            ["initialize", mcp::DISCOVER, mcp::PING].contains(&request.method.as_str());
+        if self.inquirer.unread.is_empty() || is_greeting {
+            return None;
+        }
+        // The server may wait for that answer, which is queued behind whatever we hold up.
+        if self.open.keys().any(|(from, _)| *from == Side::Server) {
             return None;
         }
         self.inquirer
@@ -230,7 +247,7 @@ impl Recorder {
             return None;
         }
         let list = List::of_item(&item_called(&request.method, request.name.as_deref()?)?)?;
-        (!self.surfaces.current.contains(list)).then_some(list)
+        (!self.surfaces.up_to_date.contains(list)).then_some(list)
     }
 
     fn needs_definition(&self, request: &Invocation<'_>) -> bool {

@@ -65,6 +65,8 @@ struct OpenCall {
     asked: Option<Asked>,
     /// The host doesn't know of it.
     is_own: bool,
+    /// It is our own, and nobody waits for it any more.
+    is_abandoned: bool,
     packet: u64,
 }
 
@@ -104,13 +106,17 @@ impl Recorder {
     pub fn next<'a>(&mut self, turn: &mut Turn<'a>) -> Option<Pending<'a>> {
         loop {
             let pending = self.sort(turn)?;
-            let passes = match pending.case {
-                Case::Request(id, invocation) => self.arrived_request(turn, id, invocation),
-                Case::Notification(invocation) => self.arrived_notification(&pending, invocation),
-                Case::Response(response) => self.arrived_response(&pending, response),
+            let needs_no_entry = match pending.case {
+                Case::Request(id, invocation) => {
+                    self.pass_request_without_entry(turn, id, invocation)
+                }
+                Case::Notification(invocation) => {
+                    self.pass_notification_without_entry(&pending, invocation)
+                }
+                Case::Response(response) => self.pass_response_without_entry(&pending, response),
                 Case::Flawed(_) => false,
             };
-            if !passes {
+            if !needs_no_entry {
                 return Some(pending);
             }
             turn.rule(Ruling::pass());
@@ -163,10 +169,7 @@ impl Recorder {
             Case::Request(id, _) => requests::unrecorded(*id, reason),
             Case::Notification(invocation) => notifications::unrecorded(invocation, reason),
             Case::Response(response) => self.unrecorded_response(pending, *response, reason),
-            Case::Flawed(flaw) => {
-                let step = self.refuse_flawed(pending, flaw);
-                return self.committed(turn, step, 0);
-            }
+            Case::Flawed(flaw) => self.unrecorded_refusal(pending, flaw),
         };
         turn.rule(ruling);
     }
@@ -286,6 +289,6 @@ impl Recorder {
 impl OpenCall {
     /// Whether the recorder sent it to see a list. A proxy's own greeting is no inquiry.
     fn is_inquiry(&self) -> bool {
-        self.is_own && self.asked.is_some() && self.method != "initialize"
+        self.is_own && !self.is_abandoned && self.asked.is_some() && self.method != "initialize"
     }
 }

@@ -15,7 +15,7 @@ use crate::{
 
 impl Recorder {
     /// Returns whether it passes without an entry.
-    pub(super) fn arrived_notification(
+    pub(super) fn pass_notification_without_entry(
         &mut self,
         pending: &Pending<'_>,
         invocation: &Invocation<'_>,

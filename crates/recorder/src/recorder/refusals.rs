@@ -3,7 +3,7 @@
 use mcp_receipt_core::body::{Call, Outcome, Refusal, Side};
 
 use super::{
-    Recorder,
+    OpenCall, Recorder,
     step::{Effect, Step},
     turn::{Flaw, Pending, Ruling},
 };
@@ -147,6 +147,18 @@ impl Recorder {
             ruling.reply = None;
         }
         refused(message, refusal, ruling)
+    }
+
+    /// The refusal stands. A call that it answers stays open, to be `lost` if the log recovers.
+    pub(super) fn unrecorded_refusal(&mut self, pending: &Pending<'_>, flaw: &Flaw<'_>) -> Ruling {
+        let step = self.refuse_flawed(pending, flaw);
+        if let Effect::Loses(slot) = step.effect
+            && self.open.get(&slot).is_some_and(OpenCall::is_inquiry)
+        {
+            self.inquiry_answered(None);
+        }
+        step.ruling
+            .unwrap_or_else(|| Ruling::forward(Forward::Nothing))
     }
 
     /// Refuses a server's message if it holds a request that the grant denies.

@@ -39,8 +39,8 @@ impl Recorder {
         Case::Flawed(refusals::no_room(invocation, id, obstacle))
     }
 
-    /// Returns whether it passes without an entry.
-    pub(super) fn arrived_request(
+    /// Takes note of any request. Returns whether it is a ping, which is only counted.
+    pub(super) fn pass_request_without_entry(
         &mut self,
         turn: &Turn<'_>,
         id: Id<'_>,
@@ -133,6 +133,7 @@ impl OpenCall {
             tool,
             asked: None,
             is_own: packet.is_own,
+            is_abandoned: false,
             packet: number,
         }
     }

@@ -48,7 +48,7 @@ impl Recorder {
     }
 
     /// Returns whether it passes without an entry, as the answer to a ping does.
-    pub(super) fn arrived_response(
+    pub(super) fn pass_response_without_entry(
         &mut self,
         pending: &Pending<'_>,
         response: Response<'_>,

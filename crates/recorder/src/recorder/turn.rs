@@ -104,8 +104,8 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// Whether a call was recorded, which must not go on before its entry is durable.
-    pub fn needs_sync(&self) -> bool {
+    /// Whether a call was recorded and allowed. It must not go on before its entry is synced.
+    pub fn has_opened_a_call(&self) -> bool {
         !self.opened.is_empty()
     }
 

@@ -322,8 +322,12 @@ impl World {
     /// Serves the recorder's own requests.
     fn inquire(&mut self, session: &mut Session, next: Option<&Packet<'_>>) {
         while let Inquiry::Send(own) = session.recorder.inquire(next, &self.log.view()) {
-            self.log
+            let action = self
+                .log
                 .record(&mut session.recorder, &Packet::own(&own, 0));
+            if action.forward != Forward::Unchanged {
+                return session.recorder.abandon_inquiry();
+            }
             let shown = self.serve(session, &serde_json::from_slice(&own).unwrap());
             assert_eq!(
                 shown, None,

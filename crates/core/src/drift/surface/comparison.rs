@@ -9,7 +9,10 @@ use super::{
 };
 use crate::{
     Hash,
-    drift::{DefinitionChange, definitions::Definitions},
+    drift::{
+        DefinitionChange,
+        definitions::{Definitions, Likeness},
+    },
 };
 
 pub(super) struct Comparison<'a> {
@@ -33,11 +36,11 @@ impl Comparison<'_> {
     }
 
     pub(super) fn see(&mut self, item: &str, digest: Hash, is_first_sight: bool) {
-        // A server may list two items under one name.
-        let is_repeat = self.listing.has(item);
         let history = self.items.get(item);
-        let is_baseline =
-            is_first_sight && (is_repeat || !history.is_some_and(ItemHistory::has_baseline));
+        // A server may list two items under one name. Otherwise an item has one baseline.
+        let may_get_baseline =
+            self.listing.has(item) || !history.is_some_and(ItemHistory::has_baseline);
+        let is_baseline = is_first_sight && may_get_baseline;
         let is_addition = history.is_none() && !is_baseline && self.view.is_whole;
         let if_new = if is_baseline {
             Origin::Baseline
@@ -72,37 +75,43 @@ impl Comparison<'_> {
         let history = self.items.entry(item.to_owned()).or_default();
         let likeness = |digest| self.definitions.likeness(digest, &history.pointers);
         let now = state.map(likeness);
-        let from = last_shown.or(history.latest);
         let known = history.origin_of(now);
 
         let is_news = known.is_none() && if_new != Origin::Baseline;
         let has_returned = known.is_some()
             && !self.listing.has(item)
-            && match (last_shown.map(likeness), now) {
-                (Some(before), Some(now)) => before.differs_from(now),
-                (Some(_), None) => true,
-                // A client that sees the item for the first time sees no return, unless it was gone.
-                (None, _) => history.latest.is_none(),
-            };
+            && is_other_than_before(history, last_shown.map(likeness), now);
         if is_news || has_returned {
             self.differences.push(DefinitionChange {
                 item: item.to_owned(),
-                from,
+                from: last_shown.or(history.latest),
                 to: state,
             });
         }
         self.has_news |= is_news;
 
-        let origin = match known {
-            Some(change @ Origin::Change { .. }) if if_new == Origin::Baseline => {
-                self.overtaken
-                    .extend(state.map(|digest| (change, item.to_owned(), digest)));
+        let origin = match (known, state) {
+            (Some(change @ Origin::Change { .. }), Some(digest)) if if_new == Origin::Baseline => {
+                self.overtaken.push((change, item.to_owned(), digest));
                 Origin::Baseline
             }
-            Some(known) => known,
-            None => if_new,
+            _ => known.unwrap_or(if_new),
         };
         history.enter(now, origin);
         origin
+    }
+}
+
+/// Whether a client that was `last_shown` one definition would notice a difference.
+fn is_other_than_before(
+    history: &ItemHistory,
+    last_shown: Option<Likeness>,
+    now: Option<Likeness>,
+) -> bool {
+    match (last_shown, now) {
+        (Some(before), Some(now)) => before.differs_from(now),
+        (Some(_), None) => true,
+        // A client that sees the item for the first time sees no return, unless it was gone.
+        (None, _) => history.latest.is_none(),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::body::Surface;
+use crate::record::Page;
 
 /// The lists that this release knows, by method, with what their items' names start with.
 const LISTS: [(&str, &str); 4] = [
@@ -29,47 +29,73 @@ pub(in crate::drift) struct FirstSight {
 enum Progress {
     /// The server has said that it has no such list.
     Lacking,
-    /// The first session to get an answer has seen this many pages, and not the last.
-    Reading {
-        session: u64,
-        pages: u64,
-    },
+    Reading(Reading),
     Over,
+}
+
+/// The first session to get an answer has not seen the last page yet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Reading {
+    session: u64,
+    /// How many pages it has seen.
+    pages: u64,
+    /// The furthest of them had an empty cursor, which most hosts take for the end.
+    seemed_to_end: bool,
+}
+
+impl Reading {
+    /// A page that is shown again must be as it was. One with no number may be any.
+    fn lacks(self, page: &Page) -> bool {
+        page.surface.page.is_none_or(|number| number >= self.pages)
+    }
+
+    fn after(self, page: &Page) -> Progress {
+        if page.surface.last {
+            return Progress::Over;
+        }
+        let Some(pages) = page.surface.page.map(|number| number.saturating_add(1)) else {
+            return Progress::Reading(self);
+        };
+        if pages > self.pages {
+            return Progress::Reading(Self {
+                pages,
+                seemed_to_end: page.has_empty_cursor,
+                ..self
+            });
+        }
+        let has_grown = pages == self.pages && self.seemed_to_end && !page.has_empty_cursor;
+        if has_grown {
+            Progress::Over
+        } else {
+            Progress::Reading(self)
+        }
+    }
 }
 
 impl FirstSight {
     /// Takes a page in. Returns whether it belongs to the first sight of its list.
-    pub(super) fn admit(&mut self, method: &str, page: &Surface) -> bool {
-        if !self.is_open(method, page.session) {
+    pub(super) fn admit(&mut self, method: &str, page: &Page) -> bool {
+        let session = page.surface.session;
+        if !self.is_open(method, session) {
             return false;
         }
         let list = list_of_method(method);
-        let seen = match self.lists.get(list) {
-            Some(Progress::Reading { pages, .. }) => *pages,
-            _ => 0,
+        let reading = match self.lists.get(list) {
+            Some(Progress::Reading(reading)) => *reading,
+            _ => Reading {
+                session,
+                ..Reading::default()
+            },
         };
-        let progress = if page.last {
-            Progress::Over
-        } else {
-            let pages = page
-                .page
-                .map_or(0, |number| number.saturating_add(1))
-                .max(seen);
-            Progress::Reading {
-                session: page.session,
-                pages,
-            }
-        };
-        self.lists.insert(list.to_owned(), progress);
-        // A page that is shown again must be as it was.
-        page.page.is_none_or(|number| number >= seen)
+        self.lists.insert(list.to_owned(), reading.after(page));
+        reading.lacks(page)
     }
 
     pub(in crate::drift) fn is_open(&self, method: &str, to_session: u64) -> bool {
         match self.lists.get(list_of_method(method)) {
             _ if self.has_ended => false,
             None | Some(Progress::Lacking) => true,
-            Some(Progress::Reading { session, .. }) => *session == to_session,
+            Some(Progress::Reading(reading)) => reading.session == to_session,
             Some(Progress::Over) => false,
         }
     }

@@ -51,6 +51,8 @@ pub(super) struct Occasion<'a> {
     pub(super) code: Hash,
     pub(super) approved_through: Option<u64>,
     pub(super) definitions: &'a Definitions,
+    /// The entry lies past a bundle's range, where nothing shows that no other was left out.
+    pub(super) is_past_range: bool,
 }
 
 impl SurfaceHistory {
@@ -70,7 +72,7 @@ impl SurfaceHistory {
             self.begin_listing(method, client, session);
         }
         let index = self.change_to_join(session, occasion.approved_through);
-        let is_first_sight = self.first_sight.admit(method, surface);
+        let is_first_sight = self.first_sight.admit(method, page);
         let list = self.lists.entry(method.clone()).or_default();
         let mut comparison = Comparison {
             items: &mut self.items,
@@ -98,13 +100,8 @@ impl SurfaceHistory {
             comparison.listing.settle();
         }
 
-        for (origin, item, digest) in &comparison.overtaken {
-            if let Some(change) = origin
-                .change()
-                .and_then(|index| self.changes.get_mut(index))
-            {
-                change.retract(item, *digest);
-            }
+        if !occasion.is_past_range {
+            retract(&mut self.changes, &comparison.overtaken);
         }
         if comparison.has_news {
             let differences = comparison.differences;
@@ -216,5 +213,13 @@ impl SurfaceHistory {
         history
             .map(|history| history.accepted_definitions(approved_through))
             .unwrap_or_default()
+    }
+}
+
+fn retract(changes: &mut [SurfaceChange], overtaken: &[(Origin, String, Hash)]) {
+    for (origin, item, digest) in overtaken {
+        if let Some(change) = origin.change().and_then(|index| changes.get_mut(index)) {
+            change.retract(item, *digest);
+        }
     }
 }
