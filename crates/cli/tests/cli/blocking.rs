@@ -69,6 +69,41 @@ fn code_that_changes_under_a_session_stops_its_calls_until_it_is_approved() {
     assert_runs(&mut proxy, "a");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn no_call_passes_while_the_log_has_no_room_for_a_change_of_code() {
+    let user = User::new();
+    user.offer("1", &[tool("a", "")]);
+    // So many that the manifest takes more room than a call.
+    let files = Vec::from_iter((0..200).map(|number| format!("{number}.js")));
+    let mut words = vec!["--on-drift", "block"];
+    for file in &files {
+        user.write(file, "");
+        words.extend(["--code", file]);
+    }
+    let puppet = puppet();
+    let mut proxy = user.wrap(&[&words[..], &["--", &puppet]].concat());
+    assert_runs(&mut proxy, "a");
+
+    let room = std::fs::metadata(user.log()).unwrap().len() + 4000;
+    let limit = [
+        format!("--pid={}", proxy.child.id()),
+        format!("--fsize={room}"),
+    ];
+    assert!(
+        user.program("prlimit", &[&limit[0], &limit[1]])
+            .status()
+            .unwrap()
+            .success()
+    );
+    user.write("0.js", "changed");
+    // By then a call waits for a look at the files.
+    std::thread::sleep(std::time::Duration::from_millis(2100));
+    let answer = proxy.ask(call(2, "a", json!({"late": true})));
+    assert!(answer.to_string().contains("can't be recorded"), "{answer}");
+    assert!(!user.read("received").contains("late"));
+}
+
 #[test]
 fn changed_tools_are_hidden_and_refused_until_they_are_approved() {
     let user = with_baseline(&[tool("kept", ""), tool("search", "Finds.")]);

@@ -20,7 +20,7 @@ PYTHON_BIN = Path(sys.executable).parent
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "release: needs a build of its own, so `.ci/release` runs it")
+    config.addinivalue_line("markers", "release: is slow or needs another build, so `.ci/release` runs it")
 
 
 class User:

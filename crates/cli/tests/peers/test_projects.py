@@ -9,6 +9,8 @@ import pytest
 
 from conftest import BUILT
 
+pytestmark = pytest.mark.release
+
 
 def write(folder, files):
     for name, text in files.items():

@@ -86,6 +86,7 @@ def test_an_upgrade_is_named_exactly(user, before, after, package, cause, silent
     assert report["servers"][0]["partial"] == []
 
 
+@pytest.mark.release
 def test_npm_the_same_versions_anywhere_give_one_digest_and_one_byte_gives_another(user):
     command = npx("2026.8.31")
     digest = user.digest(*command)
@@ -111,6 +112,7 @@ def test_npm_the_same_versions_anywhere_give_one_digest_and_one_byte_gives_anoth
     assert "same version, other bytes" in user.cli("drift").stdout
 
 
+@pytest.mark.release
 def test_python_the_same_versions_anywhere_give_one_digest_and_one_byte_gives_another(user):
     command = uvx("2026.10.19")
     digest = user.digest(*command)
@@ -139,6 +141,7 @@ def test_python_the_same_versions_anywhere_give_one_digest_and_one_byte_gives_an
     assert (drift["cause"], drift["changed"]) == ("modified", ["package:anyio"])
 
 
+@pytest.mark.release
 def test_planted_python_code_is_drift_or_does_not_run(user):
     user.run("uv", "venv", "venv")
     user.run("uv", "pip", "install", "--python", "venv", "--link-mode=copy", "mcp-server-time==2026.10.19")
@@ -174,6 +177,7 @@ def test_planted_python_code_is_drift_or_does_not_run(user):
             assert user.digest(script) == clean, file
 
 
+@pytest.mark.release
 def test_a_server_that_keeps_data_beside_its_code_keeps_its_digest(user):
     command = ["npx", "-y", "@modelcontextprotocol/server-memory@2025.4.25"]
     package = installed(user, command, "package:@modelcontextprotocol/server-memory")
@@ -200,6 +204,7 @@ def test_under_npx_a_server_gets_the_environment_that_it_would_get_unwrapped(use
     assert {line.split('"')[1] for line in direct ^ wrapped} <= {"_", "SHLVL", "npm_lifecycle_script"}
 
 
+@pytest.mark.release
 def test_an_upgrade_in_a_second_window_is_noticed_by_the_running_session(user):
     command = npx("2026.8.31")
     package = installed(user, command, f"package:{FILESYSTEM}")
@@ -229,6 +234,7 @@ def test_a_real_client_reads_why_changed_code_is_blocked(user, client):
     assert len(user.drive(wrapped("2025.7.29"), client=client)["tools"]) == len(before) + 2
 
 
+@pytest.mark.release
 def test_approved_clients_take_turns_with_a_server_whose_tools_depend_on_them(user):
     command = user.wrapped("npx", "-y", "@modelcontextprotocol/server-everything@2026.8.31")
     clients = ["sdk", "sdk-sampling", "python-auto"]

@@ -299,6 +299,7 @@ def test_what_the_kernel_cannot_enforce_is_refused_with_the_reason(user):
 
 
 @pytest.mark.parametrize("server", ["filesystem", "time"])
+@pytest.mark.release
 def test_a_published_server_raises_no_drift_and_works_under_its_suggested_grant(user, server):
     notes = user.folder / "notes"
     (notes / "deep").mkdir(parents=True)
