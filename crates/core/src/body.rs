@@ -474,6 +474,8 @@ pub(crate) struct Shown {
     pub(crate) list: String,
     pub(crate) client: Hash,
     pub(crate) items: Vec<(String, Hash)>,
+    /// The absence of these items was accepted.
+    pub(crate) optional: bool,
     /// One of its listings had ended.
     pub(crate) whole: bool,
     /// An empty cursor ends no listing of this method.

@@ -134,10 +134,12 @@ impl Question {
     /// Prints the reports, and returns the exit code.
     fn answer(&self) -> Result<u8, Failure> {
         let set = verify_set(self, &self.checkpoints);
+        let mut separator = "";
         for (file, report) in self.files.iter().zip(&set.reports) {
             let fields = match report {
                 Ok(report) if self.json => report_json(file, report),
                 Ok(report) => {
+                    print(std::mem::replace(&mut separator, "\n"))?;
                     print(&style::strip(&report_text::of(file, report, self.asked())))?;
                     continue;
                 }

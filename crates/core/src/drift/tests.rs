@@ -613,3 +613,15 @@ fn a_page_after_a_bundles_range_takes_no_finding_back() {
         ["Surface +tool:shell"]
     );
 }
+
+#[test]
+fn a_rollback_is_no_change_in_a_successor_either() {
+    let mut log = with_tools(&["tool:a"]);
+    log.tools(&["tool:a", "tool:b"]).approve();
+    let mut successor = log.successor().successor();
+    successor
+        .start(1)
+        .tools(&["tool:a", "tool:b"])
+        .tools(&["tool:a"]);
+    assert_eq!(successor.pending(), NONE);
+}

@@ -174,6 +174,7 @@ impl History {
             ("list", text("tools/list")),
             ("client", bytes(&[0; 32])),
             ("items", pairs(tools)),
+            ("optional", FALSE.to_vec()),
             flag("whole"),
             ("goes_on", FALSE.to_vec()),
         ];

@@ -1,8 +1,8 @@
 //! Asks the server for a list: at first sight, and when a call can't be judged without it.
 //!
-//! A request of our own can fail in three ways:
+//! A request of our own can fail in three ways. After each, this session reads no more lists ahead.
 //!
-//! | When | Method | Its call | The list's first sight |
+//! | When | Method | Its call | The list's first sight, in the log |
 //! |---|---|---|---|
 //! | It wasn't recorded or synced | `abandon_inquiry` | Stays open | Stays |
 //! | The server is silent | `time_out_inquiry` | Stays open | Is used up |
@@ -54,7 +54,7 @@ impl Inquirer {
     }
 
     /// A server that doesn't answer must not hold up the host once more for each list.
-    pub(super) fn give_up_first_sight(&mut self) {
+    pub(super) fn stop_reading_ahead(&mut self) {
         self.unread.clear();
     }
 }
@@ -146,7 +146,7 @@ impl Recorder {
 
     /// Stops waiting, for a request that wasn't recorded or synced. A late answer still counts.
     pub fn abandon_inquiry(&mut self) {
-        self.inquirer.give_up_first_sight();
+        self.inquirer.stop_reading_ahead();
         for call in self.open.values_mut().filter(|call| call.is_own) {
             call.is_abandoned = true;
         }

@@ -43,7 +43,7 @@ impl Recorder {
             return Vec::new();
         };
         self.inquiry_answered(None);
-        self.inquirer.give_up_first_sight();
+        self.inquirer.stop_reading_ahead();
         Vec::from_iter(self.result_without_response(slot, Outcome::Lost))
     }
 

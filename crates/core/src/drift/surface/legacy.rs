@@ -56,7 +56,7 @@ impl SurfaceHistory {
         }
     }
 
-    /// What each kind of client was last shown, so that a removal is found in the successor too.
+    /// What each kind of client was shown, so that a removal is found in the successor too.
     pub(in crate::drift) fn views(
         &self,
         server: &str,
@@ -65,15 +65,30 @@ impl SurfaceHistory {
         let mut views = Vec::new();
         for (method, list) in &self.lists {
             for (client, view) in &list.views {
-                let shares = split_items(self.expected_in(view, approved_through));
-                views.extend(shares.into_iter().map(|items| Shown {
+                let entry = |items, optional| Shown {
                     name: server.to_owned(),
                     list: method.clone(),
                     client: *client,
                     items,
+                    optional,
                     whole: view.is_whole,
                     goes_on: list.goes_past_empty_cursor,
-                }));
+                };
+                let (optional, expected): (Vec<_>, Vec<_>) = self
+                    .accepted_in(view, approved_through)
+                    .partition(|(item, _)| self.may_be_absent(item, approved_through));
+                views.extend(
+                    split_items(expected)
+                        .into_iter()
+                        .map(|items| entry(items, false)),
+                );
+                if !optional.is_empty() {
+                    views.extend(
+                        split_items(optional)
+                            .into_iter()
+                            .map(|items| entry(items, true)),
+                    );
+                }
             }
         }
         views
@@ -85,28 +100,37 @@ impl SurfaceHistory {
         let view = list.views.entry(shown.client).or_default();
         view.is_whole |= shown.whole;
         for (item, digest) in &shown.items {
-            view.show(item, *digest);
+            if shown.optional {
+                view.note_gone(item, *digest);
+                self.items.entry(item.clone()).or_default().was_absent();
+            } else {
+                view.show(item, *digest);
+            }
         }
     }
 
-    /// The view as it would be without the changes that await approval.
-    fn expected_in(&self, view: &View, approved_through: Option<u64>) -> Vec<(String, Hash)> {
-        let expected = |(item, digest): (&String, &Hash)| {
-            let history = self.items.get(item)?;
-            let may_be_absent = history
-                .origin_of(None)
-                .is_some_and(|origin| origin.is_accepted(approved_through));
-            if view.is_gone(item) && may_be_absent {
-                return None;
-            }
-            let accepted = history.accepted_definitions(approved_through);
+    /// Each item that the view ever had, with an accepted definition: the last one shown, if that is.
+    fn accepted_in(
+        &self,
+        view: &View,
+        approved_through: Option<u64>,
+    ) -> impl Iterator<Item = (String, Hash)> {
+        view.ever_shown().filter_map(move |(item, digest)| {
+            let accepted = self.accepted_definitions(item, approved_through);
             let digest = if accepted.contains(digest) {
                 digest
             } else {
                 accepted.first()?
             };
             Some((item.clone(), *digest))
-        };
-        view.ever_shown().filter_map(expected).collect()
+        })
+    }
+
+    fn may_be_absent(&self, item: &str, approved_through: Option<u64>) -> bool {
+        let absence = self
+            .items
+            .get(item)
+            .and_then(|history| history.origin_of(None));
+        absence.is_some_and(|origin| origin.is_accepted(approved_through))
     }
 }

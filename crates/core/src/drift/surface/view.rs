@@ -39,7 +39,7 @@ impl View {
         self.shown.iter().chain(&self.gone)
     }
 
-    pub(super) fn is_gone(&self, item: &str) -> bool {
-        self.gone.contains_key(item)
+    pub(super) fn note_gone(&mut self, item: &str, digest: Hash) {
+        self.gone.insert(item.to_owned(), digest);
     }
 }
