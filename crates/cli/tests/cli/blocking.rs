@@ -101,7 +101,7 @@ fn no_call_passes_while_the_log_has_no_room_for_a_change_of_code() {
     std::thread::sleep(std::time::Duration::from_millis(2100));
     let answer = proxy.ask(call(2, "a", json!({"late": true})));
     assert!(answer.to_string().contains("can't be recorded"), "{answer}");
-    assert!(!user.read("received").contains("late"));
+    assert!(!user.read("received").contains(r#""late""#));
 }
 
 #[test]
