@@ -32,6 +32,7 @@ use std::{
 
 use mcp_receipt_core::{Hash, Manifest};
 use resolve::Plan;
+pub use resolve::{PackageCommand, Registry, Spec, Tree};
 pub use survey::Coverage;
 use survey::{Exclusions, Findings, Root};
 
@@ -110,21 +111,40 @@ pub struct Circumstances {
 /// A launcher in it installs what it needs, as it would have anyway.
 pub fn identify(command: &[OsString], options: &Options) -> Result<Identity, Error> {
     let exclusions = Exclusions::new(&options.exclude)?;
-    let mut plan = resolve::resolve(command, options)?;
-    for path in &options.code {
-        plan.roots.push(Root::Added(canonical(path)?));
-    }
-    let found = survey::survey(&plan.roots, &exclusions, None)?;
-    Ok(Identity {
-        plan,
-        options: options.clone(),
-        exclusions,
-        found,
-        bytecode: None,
-    })
+    Identity::survey(resolve::resolve(command, options)?, options, exclusions)
+}
+
+/// Reads `command` as one that fetches from a registry, if it is one. It starts nothing.
+pub fn package_command(command: &[OsString], options: &Options) -> Option<PackageCommand> {
+    resolve::package_command(command, options)
+}
+
+/// Identifies `tree` as `command` would run it, or by itself. Nothing of the tree runs, and no launcher.
+pub fn identify_tree(
+    tree: Tree<'_>,
+    command: Option<&PackageCommand>,
+    options: &Options,
+) -> Result<Identity, Error> {
+    let exclusions = Exclusions::new(&options.exclude)?;
+    let plan = resolve::resolve_tree(tree, command, options)?;
+    Identity::survey(plan, options, exclusions)
 }
 
 impl Identity {
+    fn survey(mut plan: Plan, options: &Options, exclusions: Exclusions) -> Result<Self, Error> {
+        for path in &options.code {
+            plan.roots.push(Root::Added(canonical(path)?));
+        }
+        let found = survey::survey(&plan.roots, &exclusions, None)?;
+        Ok(Self {
+            plan,
+            options: options.clone(),
+            exclusions,
+            found,
+            bytecode: None,
+        })
+    }
+
     /// A name for the server that stays the same across its versions.
     pub fn name(&self) -> String {
         name::default_name(
@@ -161,6 +181,11 @@ impl Identity {
     /// How the server is started, apart from its code.
     pub fn circumstances(&self) -> &Circumstances {
         &self.plan.circumstances
+    }
+
+    /// The root of the [`Tree`] that it runs from, if it runs from one.
+    pub fn tree(&self) -> Option<&Path> {
+        self.plan.tree()
     }
 
     /// The program that [`command`](Self::command) starts.

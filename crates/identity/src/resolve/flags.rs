@@ -44,6 +44,13 @@ pub(super) fn words(flags: &[Flag]) -> Vec<OsString> {
     flags.iter().flat_map(Flag::words).collect()
 }
 
+pub(super) fn texts(flags: &[Flag]) -> Vec<String> {
+    let words = words(flags).into_iter();
+    words
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect()
+}
+
 /// The leading flags, and the words after them. Reading also stops after a flag in `last`.
 pub(super) fn split<'a>(
     mut args: &'a [OsString],

@@ -4,7 +4,9 @@ mod container;
 mod flags;
 mod node;
 mod npx;
+mod package_command;
 mod python;
+mod tree;
 mod uv;
 mod wrappers;
 
@@ -15,9 +17,11 @@ use std::{
 };
 
 use mcp_receipt_core::Hash;
+pub use package_command::{PackageCommand, Registry, Spec};
+pub use tree::Tree;
 
 use crate::{
-    Circumstances, Error, canonical, file_name,
+    Circumstances, Error, Options, canonical, file_name,
     launch::{Asked, Launch},
     pattern,
     survey::{self, Root},
@@ -67,6 +71,21 @@ pub(crate) struct Plan {
     dedicated: bool,
     /// Launchers that must live as long as the server.
     keepers: Vec<Asked>,
+    /// Set once the launch has entered a [`Tree`].
+    inside: Option<Inside>,
+    /// That tree's packages which are still to be built.
+    sources: Vec<Root>,
+}
+
+/// A tree that nobody may have approved yet. It chooses the rest of the launch, through `#!` lines
+/// and the names of its programs, so nothing that it names may be started to ask a question.
+#[derive(Debug)]
+struct Inside {
+    root: PathBuf,
+    /// The interpreter that its virtual environment was made from.
+    python: Option<PathBuf>,
+    /// The launch as it was before.
+    outside: Launch,
 }
 
 enum Layer {
@@ -78,59 +97,162 @@ enum Layer {
     Opaque,
 }
 
-pub(crate) fn resolve(command: &[OsString], options: &crate::Options) -> Result<Plan, Error> {
-    let mut plan = Plan {
-        launch: Launch::new(command, options)?,
-        roots: Vec::new(),
-        partial: BTreeSet::new(),
-        circumstances: Circumstances::default(),
-        dedicated: false,
-        keepers: Vec::new(),
+pub(crate) fn resolve(command: &[OsString], options: &Options) -> Result<Plan, Error> {
+    Plan::new(command, options)?.conclude(Layer::Peeled)
+}
+
+/// None if the code is not, or not only, a registry's.
+pub(crate) fn package_command(command: &[OsString], options: &Options) -> Option<PackageCommand> {
+    let mut plan = Plan::new(command, options).ok()?;
+    plan.peel_wrappers();
+    let launch = plan.launch;
+    let (manager, (spec, arguments)) = match launch.stem().as_str() {
+        "npx" | "npm" => ("npm".to_owned(), npx::spec(&launch)?),
+        "uvx" | "uv" => ("uv".to_owned(), uv::spec(&launch)?),
+        engine @ ("docker" | "podman") => (engine.to_owned(), container::spec(&launch)?),
+        _ => return None,
     };
-    let words = command
-        .iter()
-        .map(OsString::as_os_str)
-        .chain([plan.launch.folder.as_os_str()]);
-    plan.circumstances.command = hash_words(words);
-    for _ in 0..MAX_LAYERS {
-        match plan.peel()? {
-            Layer::Peeled => continue,
-            Layer::Last => {}
-            Layer::Opaque => plan.give_up()?,
-        }
-        for name in PRELOADS {
-            plan.preloads(name);
-        }
-        return Ok(plan);
-    }
-    Err(plan.launch.unresolved("it starts itself over and over"))
+    let launcher = launch.which(&launch.program).unwrap_or_default();
+    let beside = launch.which(launcher.with_file_name(&manager));
+    Some(PackageCommand {
+        spec,
+        manager: beside.unwrap_or(manager.into()),
+        arguments,
+        folder: launch.folder,
+        environment: launch.environment,
+        digest: plan.circumstances.command,
+        words: command.to_vec(),
+    })
+}
+
+/// As [`resolve`] for `command`, with `tree` in place of what its launcher would install.
+pub(crate) fn resolve_tree(
+    tree: Tree<'_>,
+    command: Option<&PackageCommand>,
+    options: &Options,
+) -> Result<Plan, Error> {
+    let words = command.map_or(&[][..], |command| &command.words);
+    let mut plan = Plan::new(words, options)?;
+    plan.peel_wrappers();
+    plan.note_variables();
+    let layer = tree::enter(&mut plan, tree, command)?;
+    let mut plan = plan.conclude(layer)?;
+    // A server that is still to be built has no entry point, so its source comes first.
+    let is_main =
+        |root: &Root| matches!(root, Root::Source { name, .. } if *name == tree.spec.name());
+    let (main, others): (Vec<Root>, Vec<Root>) = plan.sources.drain(..).partition(is_main);
+    plan.roots.splice(..0, main);
+    plan.roots.extend(others);
+    Ok(plan)
 }
 
 impl Plan {
-    fn peel(&mut self) -> Result<Layer, Error> {
-        let stem = self.launch.stem();
-        match stem.as_str() {
-            "env" => return Ok(wrappers::env(&mut self.launch)),
-            "cmd" => return Ok(wrappers::cmd(&mut self.launch)),
-            _ if self.circumstances.variables.is_empty() => self.note_variables(),
-            _ => {}
+    fn new(command: &[OsString], options: &Options) -> Result<Self, Error> {
+        let launch = Launch::new(command, options)?;
+        let words = command
+            .iter()
+            .map(OsString::as_os_str)
+            .chain([launch.folder.as_os_str()]);
+        let circumstances = Circumstances {
+            command: hash_words(words),
+            ..Circumstances::default()
+        };
+        Ok(Self {
+            launch,
+            roots: Vec::new(),
+            partial: BTreeSet::new(),
+            circumstances,
+            dedicated: false,
+            keepers: Vec::new(),
+            inside: None,
+            sources: Vec::new(),
+        })
+    }
+
+    pub(crate) fn tree(&self) -> Option<&Path> {
+        Some(&self.inside.as_ref()?.root)
+    }
+
+    /// Peels what is left after `layer`.
+    fn conclude(mut self, mut layer: Layer) -> Result<Self, Error> {
+        for _ in 0..MAX_LAYERS {
+            match layer {
+                Layer::Peeled => {
+                    layer = self.peel()?;
+                    continue;
+                }
+                Layer::Last => {}
+                Layer::Opaque => self.give_up()?,
+            }
+            for name in PRELOADS {
+                self.preloads(name);
+            }
+            return Ok(self);
         }
-        self.launch.program = self.launch.which(&self.launch.program)?;
-        match stem.as_str() {
-            "npx" | "npm" => npx::peel(self),
-            "uvx" | "uv" => uv::peel(self),
-            "docker" | "podman" => container::resolve(self),
-            "node" | "nodejs" => node::resolve(self),
-            _ if is_python(&stem) => python::resolve(self),
+        Err(self.launch.unresolved("it starts itself over and over"))
+    }
+
+    /// Peels the layers that only pass a command on. That starts no process.
+    fn peel_wrappers(&mut self) {
+        for _ in 0..MAX_LAYERS {
+            if !self.peel_wrapper() {
+                return;
+            }
+        }
+    }
+
+    fn peel_wrapper(&mut self) -> bool {
+        match self.launch.stem().as_str() {
+            "env" => matches!(wrappers::env(&mut self.launch), Layer::Peeled),
+            "cmd" => matches!(wrappers::cmd(&mut self.launch), Layer::Peeled),
             "sh" | "bash" | "dash" | "zsh" if wrappers::plain_shell(&mut self.launch) => {
                 self.partial
                     .insert("a shell stands before the server".to_owned());
-                Ok(Layer::Peeled)
+                true
             }
+            _ => false,
+        }
+    }
+
+    fn peel(&mut self) -> Result<Layer, Error> {
+        if self.peel_wrapper() {
+            return Ok(Layer::Peeled);
+        }
+        if self.circumstances.variables.is_empty() {
+            self.note_variables();
+        }
+        let stem = self.launch.stem();
+        self.launch.program = self.launch.which(&self.launch.program)?;
+        match stem.as_str() {
+            "node" | "nodejs" => node::resolve(self),
+            _ if is_python(&stem) => python::resolve(self),
+            _ if self.inside.is_some() && is_opaque(&stem) => Ok(Layer::Opaque),
+            "npx" | "npm" => npx::peel(self),
+            "uvx" | "uv" => uv::peel(self),
+            "docker" | "podman" => container::resolve_as(self, None),
             _ if is_opaque(&stem) => Ok(Layer::Opaque),
             _ if wrappers::script(&mut self.launch)? => Ok(Layer::Peeled),
             _ => self.native(),
         }
+    }
+
+    /// Who can be asked about `interpreter`, without running anything of a [`Tree`].
+    fn informant(&self, interpreter: &Launch) -> Option<Launch> {
+        let Some(inside) = &self.inside else {
+            return Some(interpreter.clone());
+        };
+        let is_own_python =
+            interpreter.program.starts_with(&inside.root) && is_python(&interpreter.stem());
+        let program = if is_own_python {
+            inside.python.clone()?
+        } else {
+            let usual = inside.outside.which(file_name(&interpreter.program));
+            usual.ok().filter(|usual| *usual == interpreter.program)?
+        };
+        Some(Launch {
+            program,
+            ..inside.outside.clone()
+        })
     }
 
     fn native(&mut self) -> Result<Layer, Error> {

@@ -42,8 +42,10 @@ pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
     cover_loaded(plan, &inherited);
     plan.preloads("NODE_PATH");
 
-    let version = plan.launch.output(&["--version"])?;
-    plan.note_interpreter(format!("node {version}"), &plan.launch.program.clone());
+    if let Some(node) = plan.informant(&plan.launch) {
+        let version = node.output(&["--version"])?;
+        plan.note_interpreter(format!("node {version}"), &node.program);
+    }
     Ok(Layer::Last)
 }
 

@@ -10,6 +10,7 @@ use std::{
 use super::{
     Layer, Plan,
     flags::{self, Flag, Short, among},
+    package_command::{Asked, Registry, Spec, absolute_if_there, npm_name},
 };
 use crate::{
     Error,
@@ -22,56 +23,115 @@ const WITH_VALUE: &str = "-p --package -c --call -C --prefix -w --workspace --al
     --cafile --globalconfig --https-proxy --include --loglevel --min-release-age --node-options --noproxy --omit \
     --proxy --registry --script-shell --shell --tag --userconfig";
 
+/// With these, npx doesn't just install and start, so a tree of ours can't stand in for it.
+const NOT_ONLY_INSTALLING: &str =
+    "-C --prefix -g --global -n --no --no-install --no-yes --node-options";
+/// These are npx's own, and mean nothing to `npm install`.
+const FOR_NPX: &str = "-p --package -y --yes --shell";
+
+/// The arguments of `npx` or `npm exec`.
+struct Exec {
+    /// `exec`, where npm needs that.
+    subcommand: Vec<OsString>,
+    flags: Vec<Flag>,
+    target: String,
+    server_args: Vec<OsString>,
+}
+
+impl Exec {
+    fn read(launch: &Launch) -> Option<Self> {
+        let mut args = launch.args.clone();
+        let mut subcommand = Vec::new();
+        if launch.stem() == "npm" {
+            if !is_plain_exec(&args) {
+                return None;
+            }
+            if let Some(separator) = args.iter().position(|word| word == "--") {
+                args.remove(separator);
+            }
+            subcommand.push(args.remove(0));
+        }
+        let (flags, rest) = flags::split(
+            &args,
+            Short::Whole,
+            |name| among(WITH_VALUE, name) || name.ends_with(":registry"),
+            "",
+        );
+        let changes_meaning = flags
+            .iter()
+            .any(|flag| flag.is("-c --call -w --workspace --workspaces"));
+        if changes_meaning {
+            return None;
+        }
+        let (target, server_args) = rest.split_first()?;
+        Some(Self {
+            subcommand,
+            flags,
+            target: target.to_string_lossy().into_owned(),
+            server_args: server_args.to_vec(),
+        })
+    }
+
+    /// Those that `--package` names.
+    fn packages(&self) -> Vec<&str> {
+        let flags = self.flags.iter().filter(|flag| flag.is(PACKAGE));
+        flags.filter_map(|flag| flag.value.as_deref()).collect()
+    }
+}
+
+pub(super) fn spec(launch: &Launch) -> Option<Asked> {
+    let exec = Exec::read(launch)?;
+    let (packages, program) = match exec.packages() {
+        named if named.is_empty() => (vec![exec.target.as_str()], None),
+        named => (named, Some(exec.target.clone())),
+    };
+    let is_from_registry = |spec: &&str| {
+        npm_name(spec).is_some_and(|name| !spec[name.len()..].contains([':', '/', '\\']))
+    };
+    let is_unusual = exec.flags.iter().any(|flag| flag.is(NOT_ONLY_INSTALLING));
+    if is_unusual || !packages.iter().all(is_from_registry) {
+        return None;
+    }
+    let mut flags = exec.flags.clone();
+    flags.retain(|flag| !flag.is(FOR_NPX));
+    for flag in &mut flags {
+        if flag.is("--cache --cafile --globalconfig --userconfig") {
+            let path = flag.value.as_ref();
+            flag.value = path.map(|path| absolute_if_there(&launch.folder, path));
+        }
+    }
+    let spec = Spec {
+        registry: Registry::Npm,
+        packages: packages.into_iter().map(str::to_owned).collect(),
+        program,
+        flags: flags::texts(&flags),
+        runtime_flags: Vec::new(),
+    };
+    Some((spec, exec.server_args))
+}
+
 pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
     let launch = &mut plan.launch;
-    let mut args = launch.args.clone();
-    let mut own: Vec<OsString> = Vec::new();
-    if launch.stem() == "npm" {
-        if !is_plain_exec(&args) {
-            return Ok(Layer::Opaque);
-        }
-        if let Some(separator) = args.iter().position(|word| word == "--") {
-            args.remove(separator);
-        }
-        own.push(args.remove(0));
-    }
-    let (flags, rest) = flags::split(
-        &args,
-        Short::Whole,
-        |name| among(WITH_VALUE, name) || name.ends_with(":registry"),
-        "",
-    );
-    let changes_meaning = flags
-        .iter()
-        .any(|flag| flag.is("-c --call -w --workspace --workspaces"));
-    if changes_meaning {
-        return Ok(Layer::Opaque);
-    }
-    let Some((target, server_args)) = rest.split_first() else {
+    let Some(exec) = Exec::read(launch) else {
         return Ok(Layer::Opaque);
     };
-    let target = target.to_string_lossy().into_owned();
-    own.extend(flags::words(&flags));
-
-    let packages: Vec<&str> = flags
-        .iter()
-        .filter(|flag| flag.is(PACKAGE))
-        .filter_map(|flag: &Flag| flag.value.as_deref())
-        .collect();
+    let own = [exec.subcommand.clone(), flags::words(&exec.flags)].concat();
+    let target = &exec.target;
+    let packages = exec.packages();
     let program = if packages.is_empty() {
-        let program = program_of_target(launch, own, &target)?;
+        let program = program_of_target(launch, own, target)?;
         launch.unset("npm_config_package");
         program
     } else {
         enter_environment(launch, own)?;
-        launch.which(&target)?
+        launch.which(target)?
     };
     launch.set("npm_lifecycle_script", crate::file_name(&program));
 
     plan.roots
         .extend(package_roots(launch, &packages, &program));
     let mut command = vec![program.into()];
-    command.extend_from_slice(server_args);
+    command.extend_from_slice(&exec.server_args);
     launch.become_command(command);
     Ok(Layer::Peeled)
 }
@@ -113,7 +173,7 @@ fn package_roots(launch: &Launch, packages: &[&str], program: &Path) -> Vec<Root
     if let Some(modules) = npx_folder(launch) {
         roots.push(Root::NodeTree(modules));
     }
-    for name in packages.iter().filter_map(|spec| package_name(spec)) {
+    for name in packages.iter().filter_map(|spec| npm_name(spec)) {
         roots.push(Root::NodeImport(
             program.with_file_name(""),
             name.to_owned(),
@@ -184,16 +244,14 @@ fn global_program(entered: &Launch, name: &str) -> Option<PathBuf> {
 }
 
 /// npm's rule: the package's only program, or else the one that is named as the package is.
-fn default_bin(launch: &Launch, spec: &str) -> Option<String> {
+pub(super) fn default_bin(launch: &Launch, spec: &str) -> Option<String> {
     let only_dependency = || {
         PackageJson::read(npx_folder(launch)?.parent()?)
             .dependencies
             .into_keys()
             .next()
     };
-    let name = package_name(spec)
-        .map(str::to_owned)
-        .or_else(only_dependency)?;
+    let name = npm_name(spec).map(str::to_owned).or_else(only_dependency)?;
     let folder = module_folders(launch)
         .map(|modules| modules.join(&name))
         .find(|folder| folder.is_dir())?;
@@ -208,19 +266,6 @@ fn default_bin(launch: &Launch, spec: &str) -> Option<String> {
     } else {
         None
     }
-}
-
-/// The name in `name@version`; none for a URL, a path or a repository.
-fn package_name(spec: &str) -> Option<&str> {
-    let name = &spec[..spec
-        .char_indices()
-        .skip(1)
-        .find(|(_, c)| *c == '@')
-        .map_or(spec.len(), |(at, _)| at)];
-    let is_name = name.matches('/').count() == usize::from(name.starts_with('@'))
-        && !name.contains([':', '\\']);
-    (is_name && !name.starts_with('.') && !name.ends_with(".tgz") && !name.ends_with(".tar.gz"))
-        .then_some(name)
 }
 
 /// The `node_modules` folders whose programs npm put on PATH, nearest first.
@@ -238,29 +283,4 @@ fn npx_folder(launch: &Launch) -> Option<PathBuf> {
             .nth(2)
             .is_some_and(|cache| cache.ends_with("_npx"))
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::package_name;
-
-    #[test]
-    fn only_a_registry_spec_has_a_name() {
-        assert_eq!(
-            ["a", "a@latest", "@s/a", "@s/a@^1"].map(package_name),
-            ["a", "a", "@s/a", "@s/a"].map(Some)
-        );
-        assert_eq!(
-            [
-                "./a",
-                ".",
-                "user/repo",
-                "github:u/r",
-                "a.tgz",
-                "https://x/a"
-            ]
-            .map(package_name),
-            [None; 6]
-        );
-    }
 }

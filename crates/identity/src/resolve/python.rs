@@ -15,7 +15,7 @@ use crate::{
 /// Works out what `site` would add to the path, without letting it run any `.pth` file.
 const QUESTION: &str = "
 import json, os, site, sys
-folder = os.path.dirname(os.path.abspath(sys.executable))
+folder = os.path.dirname(os.path.abspath(sys.argv[2] or sys.executable))
 prefixes, shared = [], True
 for config in (os.path.join(place, 'pyvenv.cfg') for place in (folder, os.path.dirname(folder))):
     if os.path.isfile(config) and not prefixes:
@@ -67,7 +67,9 @@ pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
         plan.partial
             .insert("python's -X pycache_prefix loads bytecode that is not covered".to_owned());
     }
-    let python = examine(plan, &plan.launch.clone(), &flags, start)?;
+    let Some(python) = examine(plan, &plan.launch.clone(), &flags, start)? else {
+        return Ok(Layer::Opaque);
+    };
     let script = |file| {
         Root::Python(Python {
             start: Start::Script(file),
@@ -124,12 +126,10 @@ pub(super) fn resolve_windows_launcher(plan: &mut Plan) -> Result<bool, Error> {
     if !interpreter.program.ends_with("Scripts/python.exe") || !interpreter.program.is_file() {
         return Ok(false);
     }
-    let python = examine(
-        plan,
-        &interpreter,
-        &[],
-        Start::Script(canonical(&plan.launch.program)?),
-    )?;
+    let start = Start::Script(canonical(&plan.launch.program)?);
+    let Some(python) = examine(plan, &interpreter, &[], start)? else {
+        return Ok(false);
+    };
     plan.enter(
         Root::Python(python),
         &plan.launch.stem(),
@@ -139,15 +139,24 @@ pub(super) fn resolve_windows_launcher(plan: &mut Plan) -> Result<bool, Error> {
     Ok(true)
 }
 
+/// None if it is an interpreter that must not be started yet.
 fn examine(
     plan: &mut Plan,
     interpreter: &Launch,
     flags: &[Flag],
     start: Start,
-) -> Result<Python, Error> {
-    let question = ["-I", "-S", "-c", QUESTION, ANSWER].map(OsString::from);
+) -> Result<Option<Python>, Error> {
+    let Some(informant) = plan.informant(interpreter) else {
+        return Ok(None);
+    };
+    let mut question = Vec::from(["-I", "-S", "-c", QUESTION, ANSWER].map(OsString::from));
+    question.push(if informant.program == interpreter.program {
+        OsString::new()
+    } else {
+        interpreter.program.clone().into()
+    });
     let ((version, executable, own, mut user, system, standard), _) =
-        interpreter.ask::<Answer>(&question)?;
+        informant.ask::<Answer>(&question)?;
     plan.note_interpreter(format!("python {version}"), &executable);
 
     let has = |names: &str| flags.iter().any(|flag| flag.is(names));
@@ -174,7 +183,7 @@ fn examine(
         [own, user, system].concat()
     };
     let searches_folder = !has("-I -P") && var("PYTHONSAFEPATH").is_none();
-    Ok(Python {
+    Ok(Some(Python {
         start,
         folder: searches_folder.then(|| interpreter.folder.clone()),
         path: var("PYTHONPATH")
@@ -185,5 +194,5 @@ fn examine(
         sites: sites.into_iter().filter_map(existing).collect(),
         standard,
         dedicated: plan.dedicated,
-    })
+    }))
 }

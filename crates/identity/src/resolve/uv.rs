@@ -5,8 +5,14 @@ use std::{collections::BTreeMap, ffi::OsString, fs, path::PathBuf};
 use super::{
     Layer, Plan,
     flags::{self, Flag, Short, among},
+    is_python,
+    package_command::{Asked, Registry, Spec, absolute_if_there, python_name},
 };
-use crate::{Error, launch::ANSWER, pattern};
+use crate::{
+    Error,
+    launch::{ANSWER, Launch},
+    pattern,
+};
 
 /// What `uv run` takes and `uv sync` doesn't.
 const RUN_ONLY: &str = "-w --with --with-editable --with-requirements \
@@ -33,22 +39,128 @@ print(sys.argv[1] + json.dumps([os.getcwd(), variables, from_urls]), flush=True)
 sys.stdin.read()
 ";
 
-pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
-    let args = plan.launch.args.clone();
-    let split = |args| flags::split(args, Short::Clustered, |name| among(WITH_VALUE, name), "");
-    let (mut flags, rest) = split(&args);
-    let (subcommand, rest): (&[&str], _) = match rest {
-        _ if plan.launch.stem() == "uvx" => (&[], rest),
-        [tool, run, rest @ ..] if tool == "tool" && run == "run" => (&["tool", "run"], rest),
-        [run, rest @ ..] if run == "run" => (&["run"], rest),
-        _ => return Ok(Layer::Opaque),
+/// What `uvx` and `uv pip install` both take, and mean the same by.
+const FOR_INSTALLING: &str = "-b -c -C -f -i --allow-insecure-host --build-constraints --cache-dir --config-file \
+    --config-setting --config-settings-package --constraint --constraints --default-index --exclude-newer \
+    --exclude-newer-package --extra-index-url --find-links --fork-strategy --index --index-strategy --index-url \
+    --keyring-provider --native-tls --no-build --no-config --no-index --override --overrides --prerelease \
+    --prerelease-package --resolution --system-certs --torch-backend --trusted-host";
+const FOR_CHOOSING_PYTHON: &str =
+    "-p --python --python-preference --managed-python --no-managed-python --no-python-downloads";
+/// These change nothing in what is installed, or in how it is started.
+const WITHOUT_BEARING: &str = "-n -P -q -U -v --color --compile-bytecode --isolated --link-mode --no-cache --no-env-file \
+    --no-progress --offline --quiet --refresh --refresh-package --reinstall --reinstall-package --upgrade \
+    --upgrade-package --verbose";
+const WITH_PATH: &str = "-b -c -f -p --build-constraints --cache-dir --config-file --constraint --constraints \
+    --find-links --override --overrides --python";
+
+/// The arguments of `uvx`, `uv tool run` or `uv run`.
+struct Run {
+    subcommand: &'static [&'static str],
+    flags: Vec<Flag>,
+    target: String,
+    server_args: Vec<OsString>,
+}
+
+impl Run {
+    fn read(launch: &Launch) -> Option<Self> {
+        let split = |args| flags::split(args, Short::Clustered, |name| among(WITH_VALUE, name), "");
+        let (mut flags, rest) = split(&launch.args);
+        let (subcommand, rest): (&[&str], _) = match rest {
+            _ if launch.stem() == "uvx" => (&[], rest),
+            [tool, run, rest @ ..] if tool == "tool" && run == "run" => (&["tool", "run"], rest),
+            [run, rest @ ..] if run == "run" => (&["run"], rest),
+            _ => return None,
+        };
+        let (more, rest) = split(rest);
+        flags.extend(more);
+        let (target, server_args) = rest.split_first()?;
+        Some(Self {
+            subcommand,
+            flags,
+            target: target.to_str()?.to_owned(),
+            server_args: server_args.to_vec(),
+        })
+    }
+}
+
+pub(super) fn spec(launch: &Launch) -> Option<Asked> {
+    let run = Run::read(launch)?;
+    let mut from = None;
+    let mut with = Vec::new();
+    let mut flags = Vec::new();
+    let mut runtime_flags = Vec::new();
+    for mut flag in run.flags {
+        if flag.is(WITH_PATH) {
+            let path = flag.value.as_ref();
+            flag.value = path.map(|path| absolute_if_there(&launch.folder, path));
+        }
+        match flag.name.as_str() {
+            "--from" => from = flag.value,
+            "-w" | "--with" => with.extend(requirements(&flag.value?)),
+            name if among(FOR_INSTALLING, name) => flags.push(flag),
+            name if among(FOR_CHOOSING_PYTHON, name) => runtime_flags.push(flag),
+            name if among(WITHOUT_BEARING, name) => {}
+            _ => return None,
+        }
+    }
+    let program = from.is_some().then(|| run.target.clone());
+    let main = as_requirement(&from.unwrap_or(run.target));
+    let is_tool = run.subcommand != ["run"] && !is_python(python_name(&main)?);
+    let packages = [vec![main], with].concat();
+    if !is_tool
+        || packages
+            .iter()
+            .any(|package| python_name(package).is_none())
+    {
+        return None;
+    }
+    let spec = Spec {
+        registry: Registry::Python,
+        packages,
+        program,
+        flags: flags::texts(&flags),
+        runtime_flags: flags::texts(&runtime_flags),
     };
-    let (more, rest) = split(rest);
-    flags.extend(more);
-    let Some(target) = rest.first().and_then(|target| target.to_str()) else {
+    Some((spec, run.server_args))
+}
+
+/// `name@1` as `name==1`, and `name@latest` as `name`.
+fn as_requirement(tool: &str) -> String {
+    match tool.split_once('@') {
+        Some((name, "latest")) => name.to_owned(),
+        Some((name, version)) => format!("{name}=={version}"),
+        None => tool.to_owned(),
+    }
+}
+
+/// One `--with` may name several, with commas between. A range or a list of extras has commas too.
+fn requirements(list: &str) -> Vec<String> {
+    let mut requirements: Vec<String> = Vec::new();
+    for piece in list.split(',').map(str::trim) {
+        let is_unfinished = |last: &&mut String| {
+            piece.starts_with(['<', '>', '=', '!', '~'])
+                || (last.contains('[') && !last.contains(']'))
+        };
+        match requirements.last_mut().filter(is_unfinished) {
+            Some(last) => *last += &format!(",{piece}"),
+            None => requirements.push(piece.to_owned()),
+        }
+    }
+    requirements
+}
+
+pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
+    let Some(run) = Run::read(&plan.launch) else {
         return Ok(Layer::Opaque);
     };
-    let mut command = rest.to_vec();
+    let Run {
+        subcommand,
+        mut flags,
+        ..
+    } = run;
+    let target = run.target.as_str();
+    let mut command = [vec![target.into()], run.server_args].concat();
 
     if subcommand == ["run"] {
         if target == "-" || target.contains("://") {

@@ -91,7 +91,7 @@ impl Distribution {
 }
 
 /// As PEP 503 spells a name.
-pub(super) fn normalised(name: &str) -> String {
+pub(crate) fn normalised(name: &str) -> String {
     name.split(['-', '_', '.'])
         .filter(|word| !word.is_empty())
         .collect::<Vec<_>>()

@@ -13,6 +13,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub(crate) use distributions::normalised;
 pub(crate) use files::{Exclusions, MAX_FILES, has_code_extension, is_code};
 use files::{Selection, Stamp};
 pub(crate) use hashing::Findings;
@@ -39,6 +40,12 @@ pub(crate) enum Root {
     /// Every package in this `node_modules`.
     NodeTree(PathBuf),
     Python(Python),
+    /// All of a package that is still to be built.
+    Source {
+        name: String,
+        version: String,
+        folder: PathBuf,
+    },
     Image(Part),
 }
 
@@ -128,6 +135,16 @@ impl Survey<'_> {
             Root::Added(file) if file.is_file() => self.lone_file(file, file_name(file)),
             Root::Added(folder) => {
                 let mut source = Source::new(PartKind::Checkout, file_name(folder), folder);
+                self.walk(&mut source, folder, Selection::Everything)?;
+                self.sources.push(source);
+            }
+            Root::Source {
+                name,
+                version,
+                folder,
+            } => {
+                let mut source = Source::new(PartKind::Package, name.clone(), folder);
+                source.version.clone_from(version);
                 self.walk(&mut source, folder, Selection::Everything)?;
                 self.sources.push(source);
             }
