@@ -4,8 +4,11 @@
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::observation::{Act, Enclosure, Observation};
 use crate::{Checkpoint, Hash, Manifest, meaning};
+pub use crate::{
+    observation::{Act, Enclosure, Observation},
+    release::{Release, Step},
+};
 
 /// The body of one kind of entry. It must serialize as a map with text keys and no floats.
 pub trait Body: Serialize {
@@ -25,6 +28,7 @@ kinds! {
     Update = "update", Approval = "approval", Baseline = "baseline", Recovery = "recovery",
     Revocation = "revocation", Spent = "spent", Cosignature = "cosignature", Erasure = "erasure", Mark = "mark",
     Observation = "observation", Tape = "tape", Variance = "variance", OpenEnded = "surface", Shown = "shown",
+    Release = "release", ApprovalOfCodes = "approval", NarrowApproval = "narrow-approval",
 }
 
 pub(crate) const GENESIS: &str = "genesis";
@@ -325,6 +329,11 @@ impl Definition {
     pub fn digest_of_json(json: &[u8]) -> Hash {
         meaning::digest_of_text(json)
     }
+
+    /// The digest that definitions share if they differ only in the order of a set.
+    pub fn meaning_of_json(json: &str) -> Hash {
+        meaning::digest(json)
+    }
 }
 
 /// What a server said of itself: its version, or one page of a list.
@@ -412,6 +421,31 @@ pub struct Approval {
     /// Why.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+}
+
+/// An [`Approval`] whose code may also run under every other name.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ApprovalOfCodes {
+    #[serde(flatten)]
+    approval: Approval,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    codes: Vec<Hash>,
+}
+
+/// The same for a server with code that was rejected or passed over. Readers that know of neither
+/// would take that code in, so this is of a kind that they ignore.
+#[derive(Clone, Debug, Serialize)]
+pub struct NarrowApproval(pub ApprovalOfCodes);
+
+impl Approval {
+    /// Approves these server digests under every name as well.
+    pub fn of_codes(self, codes: Vec<Hash>) -> ApprovalOfCodes {
+        ApprovalOfCodes {
+            approval: self,
+            codes,
+        }
+    }
 }
 
 /// Acceptance of any value at some places in one item's definition.

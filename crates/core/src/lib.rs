@@ -44,6 +44,7 @@ mod proof;
 mod question;
 mod read;
 mod record;
+mod release;
 mod report;
 pub mod segments;
 mod shape;

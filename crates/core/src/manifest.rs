@@ -50,6 +50,16 @@ impl Manifest {
         Self::digest_of_encoded(&cbor::encode(self).unwrap_or_default())
     }
 
+    /// The name and version of its main part, such as `zod 4.1.0`.
+    pub fn label(&self) -> Option<String> {
+        let main = self.parts.iter().find(|part| part.item() == self.main)?;
+        Some(
+            format!("{} {}", main.name, main.version)
+                .trim_end()
+                .to_owned(),
+        )
+    }
+
     /// Whether it stands for a remote server.
     pub fn is_remote(&self) -> bool {
         self.parts

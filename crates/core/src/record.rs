@@ -5,8 +5,8 @@ use serde::{Deserialize, de::DeserializeOwned};
 use crate::{
     Checkpoint, Hash, Manifest, Value,
     body::{
-        self, Approval, Baseline, Body, Close, Cosignature, Erasure, Observation, Recovery,
-        Revocation, Session, Shown, Spent, Surface, Update, Variance,
+        self, Approval, Baseline, Body, Close, Cosignature, Erasure, NarrowApproval, Observation,
+        Recovery, Release, Revocation, Session, Shown, Spent, Surface, Update, Variance,
     },
     context,
     entry::Entry,
@@ -41,7 +41,9 @@ pub(crate) enum Record<'a> {
     Definition(&'a str),
     Surface(Box<Page>),
     Observation(Box<Observation>),
-    Approval(Approval),
+    /// With the digests that it approves under every name.
+    Approval(Approval, Vec<Hash>),
+    Release(Box<Release>),
     Variance(Box<Variance>),
     Baseline(Box<Baseline>),
     Shown(Box<Shown>),
@@ -112,7 +114,8 @@ impl<'a> Record<'a> {
             body::Definition::KIND => Self::definition(body),
             Surface::KIND => Page::read(body).map(|page| Self::Surface(Box::new(page))),
             Observation::KIND => body.decode().map(Self::Observation),
-            Approval::KIND => body.decode().map(Self::Approval),
+            Approval::KIND | NarrowApproval::KIND => Self::approval(body),
+            Release::KIND => body.decode().map(Self::Release),
             Variance::KIND => body.decode().map(Self::Variance),
             Baseline::KIND => body.decode().map(Self::Baseline),
             Shown::KIND => body.decode().map(Self::Shown),
@@ -144,6 +147,11 @@ impl<'a> Record<'a> {
 
     fn other<B: DeserializeOwned>(body: Value<'a>) -> Option<Self> {
         body.decode::<B>().map(|_| Self::Other)
+    }
+
+    fn approval(body: Value<'a>) -> Option<Self> {
+        let codes = body.get("codes").map_or(Some(Vec::new()), Value::decode)?;
+        Some(Self::Approval(body.decode()?, codes))
     }
 
     fn genesis(body: Value<'a>) -> Option<Self> {

@@ -11,6 +11,7 @@ impl State {
                 Legacy::Baseline(baseline) => successor.push(&baseline),
                 Legacy::Shown(shown) => successor.push(&shown),
                 Legacy::Variance(variance) => successor.push(&variance),
+                Legacy::Release(release) => successor.push(&release),
             }?;
         }
         // Without these, `recover` would bring revoked and spent grants back to life.

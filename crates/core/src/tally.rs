@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The commonest first, and last the name for all others.
-const KINDS: [&str; 25] = [
+const KINDS: [&str; 27] = [
     body::Call::KIND,
     body::CallResult::KIND,
     body::Notice::KIND,
@@ -25,6 +25,8 @@ const KINDS: [&str; 25] = [
     body::Surface::KIND,
     body::Update::KIND,
     body::Approval::KIND,
+    body::NarrowApproval::KIND,
+    body::Release::KIND,
     body::Variance::KIND,
     body::Baseline::KIND,
     body::Shown::KIND,

@@ -25,6 +25,9 @@ pub struct Finding {
     pub versions: [Option<String>; 2],
     /// Whether an approval covers it.
     pub approved: bool,
+    /// For code: why it awaits no approval, though it has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub declined: Option<Declined>,
     /// New items, such as `package:zod` or `tool:search`.
     pub added: Vec<String>,
     /// Items that are gone.
@@ -61,6 +64,17 @@ pub enum Class {
     Endpoint,
     /// What an observed server touches, starts or contacts.
     Behaviour,
+}
+
+/// How code was turned down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Declined {
+    /// Someone rejected it.
+    Rejected,
+    /// It was blocked, and later code was approved in its place.
+    PassedOver,
 }
 
 /// One item of the surface that differs.

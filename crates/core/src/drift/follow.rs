@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use super::{
     Code, Drift, Note, OpenSession, Server,
+    releases::Releases,
     server::Heritage,
     surface::{Occasion, SessionListings},
 };
 use crate::{
     Hash, Manifest,
-    body::{Approval, Baseline, Observation, Session, Shown, Update, Variance},
+    body::{Approval, Baseline, Observation, Release, Session, Shown, Step, Update, Variance},
     entry::Place,
     flaw::Flaw,
     record::{CallRecord, Page, Record},
@@ -29,7 +30,8 @@ impl Drift {
             Record::Definition(json) => self.definitions.add_text(json),
             Record::Surface(page) => self.surface(place, page)?,
             Record::Observation(attempt) => self.observation(place, attempt)?,
-            Record::Approval(approval) => self.approval(place, approval)?,
+            Record::Approval(approval, codes) => self.approval(place, approval, codes)?,
+            Record::Release(release) => self.release(place, release),
             Record::Variance(variance) => self.variance(place, variance)?,
             Record::Baseline(baseline) => self.baseline(place, baseline)?,
             Record::Shown(shown) => self.shown(shown)?,
@@ -50,6 +52,8 @@ impl Drift {
 
         let before = (!server.codes.is_empty()).then_some(server.current);
         let code = server.run(session.server, before, place);
+        code.ruling = self.releases.ruling(&session.server);
+        code.met_blocking |= session.blocking && code.seq == place.seq;
         code.asserted |= session.asserted;
         code.doubt(&session.partial);
         server.end_first_sight_if_changed(&session.server);
@@ -76,7 +80,7 @@ impl Drift {
     #[inline]
     fn call(&mut self, place: Place, call: &CallRecord<'_>) -> Result<(), Flaw> {
         let is_in_scope = self.scope.contains(place);
-        let Ok((session, server)) = self.session_mut(call.session) else {
+        let Ok((session, server, releases)) = self.session_mut(call.session) else {
             if is_in_scope {
                 self.strays.entry(call.server).or_default().add(place.time);
             }
@@ -84,10 +88,10 @@ impl Drift {
         };
         session.calls += 1;
         let approved_through = server.approved_through;
-        let code = switch(session, server, call.server, place);
+        let code = switch(session, server, releases, call.server, place);
         code.calls += 1;
         if is_in_scope {
-            let was_approved = approved_through >= Some(code.seq);
+            let was_approved = code.is_approved(approved_through);
             code.served[usize::from(was_approved)].add(place.time);
         }
         if session.listings.has_met_a_change()
@@ -100,8 +104,8 @@ impl Drift {
 
     fn update(&mut self, place: Place, update: &Update) -> Result<(), Flaw> {
         let is_baseline = self.is_first_redirect(place, update);
-        let (session, server) = self.session_mut(update.session)?;
-        let code = switch(session, server, update.server, place);
+        let (session, server, releases) = self.session_mut(update.session)?;
+        let code = switch(session, server, releases, update.server, place);
         code.doubt(&update.partial);
         if is_baseline {
             code.replaced = None;
@@ -140,11 +144,16 @@ impl Drift {
                 code.version.get_or_insert_with(|| version.clone());
             }
         }
+        let release = session.release();
+        if let Some(reviewed) = release.and_then(|digest| self.releases.reviewed_mut(&digest)) {
+            reviewed.observe(page, &self.definitions);
+        }
         let occasion = Occasion {
             place,
             code: session.code,
             approved_through: server.approved_through,
             definitions: &self.definitions,
+            reviewed: release.and_then(|digest| self.releases.reviewed(&digest)),
             is_past_range: self.scope.seqs.is_some_and(|(_, last)| place.seq > last),
         };
         server
@@ -154,7 +163,7 @@ impl Drift {
     }
 
     fn observation(&mut self, place: Place, attempt: &Observation) -> Result<(), Flaw> {
-        let (session, server) = self.session_mut(attempt.session)?;
+        let (session, server, _) = self.session_mut(attempt.session)?;
         let started = server.codes.get(&session.started).ok_or(Flaw::NoSession)?;
         let before = server.version_before(started.replaced.unwrap_or(session.started));
         let versions = [before, started.version.clone()];
@@ -169,7 +178,7 @@ impl Drift {
         Ok(())
     }
 
-    fn approval(&mut self, place: Place, approval: &Approval) -> Result<(), Flaw> {
+    fn approval(&mut self, place: Place, approval: &Approval, codes: &[Hash]) -> Result<(), Flaw> {
         let server = self
             .servers
             .get_mut(&approval.name)
@@ -179,7 +188,35 @@ impl Drift {
         server.approved_through = server.approved_through.max(Some(through));
         server.surface.first_sight.end();
         self.last_approval = Some(place.seq);
+        for digest in codes {
+            self.releases.approve_code(*digest);
+        }
+        self.apply_rulings();
         Ok(())
+    }
+
+    fn release(&mut self, place: Place, release: &Release) {
+        self.releases.observe(place, release);
+        let server = self.servers.get_mut(&release.name);
+        match (release.step, server) {
+            (Step::Approved, Some(server)) => {
+                server.surface.first_sight.end();
+                self.last_approval = Some(place.seq);
+            }
+            (Step::PassedOver, Some(server)) => {
+                if let Some(code) = server.codes.get_mut(&release.server) {
+                    code.needs = None;
+                }
+            }
+            _ => {}
+        }
+        self.apply_rulings();
+    }
+
+    pub(super) fn apply_rulings(&mut self) {
+        for server in self.servers.values_mut() {
+            server.apply(&self.releases);
+        }
     }
 
     fn variance(&mut self, place: Place, variance: &Variance) -> Result<(), Flaw> {
@@ -200,6 +237,7 @@ impl Drift {
     fn baseline(&mut self, place: Place, baseline: &Baseline) -> Result<(), Flaw> {
         if let Some(server) = self.heir(&baseline.name)? {
             server.inherit(baseline, place);
+            self.apply_rulings();
         }
         Ok(())
     }
@@ -225,10 +263,13 @@ impl Drift {
     }
 
     #[inline]
-    fn session_mut(&mut self, seq: u64) -> Result<(&mut OpenSession, &mut Server), Flaw> {
+    fn session_mut(
+        &mut self,
+        seq: u64,
+    ) -> Result<(&mut OpenSession, &mut Server, &Releases), Flaw> {
         let session = self.sessions.get_mut(&seq).ok_or(Flaw::NoSession)?;
         let server = self.servers.get_mut(&session.name).ok_or(Flaw::NoSession)?;
-        Ok((session, server))
+        Ok((session, server, &self.releases))
     }
 
     /// How many entries before the one at `place` were not taken in.
@@ -242,12 +283,14 @@ impl Drift {
 fn switch<'a>(
     session: &mut OpenSession,
     server: &'a mut Server,
+    releases: &Releases,
     digest: Hash,
     place: Place,
 ) -> &'a mut Code {
     let before = std::mem::replace(&mut session.code, digest);
     if before != digest {
         let code = server.run(digest, Some(before), place);
+        code.ruling = releases.ruling(&digest);
         code.while_running |= code.seq == place.seq;
     }
     server.codes.entry(digest).or_default()

@@ -3,13 +3,14 @@
 //! The verifier and the proxy use this same code; no entry carries a verdict.
 
 // "Drift" in `spec/entries.md` is the normative text. `follow` hands each entry to one of its parts:
-// `server` for code, `surface`, `behaviour`, and `succession` for what outlasts a log.
+// `server` for code, `surface`, `behaviour`, `releases` for decisions, and `succession` for what outlasts a log.
 mod behaviour;
 mod definitions;
 mod difference;
 mod finding;
 mod follow;
 mod notes;
+mod releases;
 mod served;
 mod server;
 mod standing;
@@ -22,7 +23,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use definitions::Definitions;
 pub use difference::{Cause, PartChange};
-pub use finding::{Class, DefinitionChange, Finding, Note};
+pub use finding::{Class, Declined, DefinitionChange, Finding, Note};
+pub use releases::ReleaseEvent;
+use releases::{Releases, Ruling};
 use serde::{Deserialize, Serialize};
 pub(crate) use served::Scope;
 use served::Strays;
@@ -41,9 +44,10 @@ pub struct Drift {
     /// Sessions that have not closed, by `seq`.
     sessions: BTreeMap<u64, OpenSession>,
     definitions: Definitions,
+    releases: Releases,
     /// The names that were derived for commands, by tag.
     names: BTreeMap<Hash, String>,
-    /// The latest `approval` or `variance`.
+    /// The latest entry that approves anything.
     pub(crate) last_approval: Option<u64>,
     /// How many entries were taken in. A bundle leaves some out.
     observed: u64,
@@ -68,6 +72,13 @@ struct OpenSession {
     behaviour: BTreeSet<usize>,
 }
 
+impl OpenSession {
+    /// None once the files have changed, since the process may then run some of both.
+    fn release(&self) -> Option<Hash> {
+        (self.started == self.code).then_some(self.code)
+    }
+}
+
 impl Drift {
     /// The servers, by name.
     pub fn servers(&self) -> &BTreeMap<String, Server> {
@@ -89,6 +100,32 @@ impl Drift {
     /// `variance` with new pointers, since its template is made as it is read.
     pub fn defines(&self, digest: &Hash) -> bool {
         self.definitions.has(digest)
+    }
+
+    /// What was staged, approved, rejected and rolled back, in the order of the log.
+    pub fn releases(&self) -> &[ReleaseEvent] {
+        &self.releases.history
+    }
+
+    /// Whether code with this digest is rejected, under whichever name.
+    pub fn rejects(&self, digest: &Hash) -> bool {
+        self.releases.ruling(digest) == Some(Ruling::Rejected)
+    }
+
+    /// Whether code with this digest is approved under every name.
+    pub fn approves(&self, digest: &Hash) -> bool {
+        self.releases.ruling(digest) == Some(Ruling::Approved)
+    }
+
+    /// Whether code with this digest would be a baseline, or approved, if it ran as `name` now.
+    pub fn would_accept(&self, name: &str, digest: &Hash) -> bool {
+        let Some(server) = self.servers.get(name) else {
+            return !self.rejects(digest);
+        };
+        match server.codes.get(digest) {
+            Some(code) => server.accepts(code),
+            None => self.approves(digest),
+        }
     }
 
     /// Every change, in the order of the log.

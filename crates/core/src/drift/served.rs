@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Class, Drift, Finding};
+use super::{Class, Declined, Drift, Finding};
 use crate::{Hash, Period, entry::Place};
 
 /// The calls that one digest served under one name, with one standing.
@@ -48,6 +48,8 @@ pub enum Acceptance {
     UnknownCode,
     /// Only some entries are at hand, so there is no telling.
     NotEvaluated,
+    /// Someone rejected it, before the call or after.
+    Rejected,
 }
 
 /// The entries that are asked about.
@@ -125,10 +127,12 @@ impl Drift {
                     (false, None) => Acceptance::Baseline,
                     (false, Some(_)) => Acceptance::Unapproved,
                 };
-                let rows = code
-                    .served
-                    .iter()
-                    .zip([otherwise, Acceptance::ApprovedBeforehand]);
+                let standings = match server.declined(code) {
+                    Some(Declined::Rejected) => [Acceptance::Rejected; 2],
+                    Some(Declined::PassedOver) => [Acceptance::Unapproved; 2],
+                    None => [otherwise, Acceptance::ApprovedBeforehand],
+                };
+                let rows = code.served.iter().zip(standings);
                 served.extend(rows.filter(|(calls, _)| calls.count > 0).map(
                     |(calls, standing)| Served {
                         server: Some(name.clone()),
@@ -153,13 +157,13 @@ impl Drift {
 
 impl Finding {
     /// Whether it was found in `period`, or may have shaped a call that was `served` in it.
-    /// It must not lie past the period's last entry.
+    /// It must not lie past the period's last entry. Code that was turned down counts only if it served.
     pub(crate) fn bears_on(&self, period: Period, served: &[Served]) -> bool {
         let shaped = |row: &Served| match self.class {
             Class::Code | Class::Endpoint => row.digest == self.to,
             Class::Surface | Class::Behaviour => true,
         };
-        period.contains(self.time)
+        (period.contains(self.time) && self.declined.is_none())
             || served
                 .iter()
                 .any(|row| row.server.as_ref() == Some(&self.server) && shaped(row))

@@ -5,8 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Class, Finding, Note, behaviour::BehaviourHistory, definitions::Definitions, difference,
-    notes::Starts, served::Calls, surface::SurfaceHistory,
+    Class, Declined, Finding, Note,
+    behaviour::BehaviourHistory,
+    definitions::Definitions,
+    difference,
+    notes::Starts,
+    releases::{Releases, Ruling},
+    served::Calls,
+    surface::SurfaceHistory,
 };
 use crate::{Hash, Manifest, body::Circumstances, entry::Place};
 
@@ -50,6 +56,12 @@ pub struct Code {
     pub partial: Vec<String>,
     /// Whether a host stated it in some session, and hashed nothing.
     pub asserted: bool,
+    /// Whether the session that first showed it kept unapproved code from starting.
+    pub met_blocking: bool,
+    /// What was decided about this digest, under whichever name.
+    pub(super) ruling: Option<Ruling>,
+    /// The entry that an approval must reach. None while it is passed over.
+    pub(super) needs: Option<u64>,
     /// The calls in scope that it served before it was approved, and after.
     #[serde(skip)]
     pub(super) served: [Calls; 2],
@@ -67,14 +79,24 @@ pub(super) enum Heritage {
 }
 
 impl Server {
-    /// Whether `code` is a baseline or was approved.
+    /// Whether `code` is a baseline or was approved, and is not rejected.
     pub fn accepts(&self, code: &Code) -> bool {
-        code.replaced.is_none() || self.has_approved(code)
+        let is_baseline = code.replaced.is_none() && code.ruling != Some(Ruling::Rejected);
+        is_baseline || self.has_approved(code)
     }
 
     /// Whether an approval covers `code`.
     pub fn has_approved(&self, code: &Code) -> bool {
-        self.approved_through >= Some(code.seq)
+        code.is_approved(self.approved_through)
+    }
+
+    /// Why `code` awaits no approval, though it is not accepted.
+    pub fn declined(&self, code: &Code) -> Option<Declined> {
+        match code.ruling {
+            Some(Ruling::Rejected) => Some(Declined::Rejected),
+            _ if code.needs.is_none() && !self.accepts(code) => Some(Declined::PassedOver),
+            _ => None,
+        }
     }
 
     /// How it was last started.
@@ -86,6 +108,11 @@ impl Server {
     pub fn definitions_through(&self, item: &str, through: u64) -> Vec<Hash> {
         self.surface
             .accepted_definitions(item, self.approved_through.max(Some(through)))
+    }
+
+    /// Each item that it has now, with the digest of an accepted definition: the latest, if that is.
+    pub fn items(&self) -> Vec<(String, Hash)> {
+        self.surface.present(self.approved_through)
     }
 
     /// The JSON pointers at which the definition of `item` may have any value.
@@ -102,7 +129,16 @@ impl Server {
             replaced: before,
             ..Code::default()
         };
-        self.codes.entry(digest).or_insert_with(first_seen)
+        let code = self.codes.entry(digest).or_insert_with(first_seen);
+        // Code that was passed over, and comes back, awaits approval again.
+        code.needs.get_or_insert(place.seq);
+        code
+    }
+
+    pub(super) fn apply(&mut self, releases: &Releases) {
+        for (digest, code) in &mut self.codes {
+            code.ruling = releases.ruling(digest);
+        }
     }
 
     /// Other code must not bring a baseline of its own.
@@ -110,7 +146,7 @@ impl Server {
         if self
             .codes
             .get(digest)
-            .is_some_and(|code| code.replaced.is_some())
+            .is_some_and(|code| code.replaced.is_some() || !self.accepts(code))
         {
             self.surface.first_sight.end();
         }
@@ -127,7 +163,7 @@ impl Server {
             .find_map(|code| code.version.clone())
     }
 
-    /// None for a baseline.
+    /// None for a baseline, unless that was rejected.
     pub(super) fn code_finding(
         &self,
         name: &str,
@@ -135,9 +171,14 @@ impl Server {
         definitions: &Definitions,
     ) -> Option<Finding> {
         let code = self.codes.get(digest)?;
-        let from = code.replaced?;
+        let from = code.replaced;
+        if from.is_none() && self.accepts(code) {
+            return None;
+        }
         let manifest = definitions.manifest(digest);
-        let manifests = definitions.manifest(&from).zip(manifest);
+        let manifests = from
+            .and_then(|from| definitions.manifest(&from))
+            .zip(manifest);
         let difference = manifests
             .map(|(old, new)| difference::compare(old, new))
             .unwrap_or_default();
@@ -151,22 +192,34 @@ impl Server {
             class,
             cause,
             seq: code.seq,
-            through: code.seq,
+            through: code.needs.unwrap_or(code.seq),
             time: code.time,
             approved: self.accepts(code),
+            declined: self.declined(code),
             added: difference.items(|part| part.from.is_empty()),
             removed: difference.items(|part| part.to.is_empty()),
             changed: difference.items(|part| !part.from.is_empty() && !part.to.is_empty()),
-            from: Some(from),
+            from,
             to: *digest,
             parts: difference.parts,
             calls: code.calls,
-            ..Finding::between(self.version_before(from), code.version.clone())
+            ..Finding::between(
+                from.and_then(|from| self.version_before(from)),
+                code.version.clone(),
+            )
         })
     }
 }
 
 impl Code {
+    #[inline]
+    pub(super) fn is_approved(&self, approved_through: Option<u64>) -> bool {
+        match self.ruling {
+            Some(ruling) => ruling == Ruling::Approved,
+            None => self.needs.is_some() && approved_through >= self.needs,
+        }
+    }
+
     /// A digest that was partial in any session stays so: the same files may have loaded more.
     pub(super) fn doubt(&mut self, reasons: &[String]) {
         if self.partial.is_empty() {

@@ -1,6 +1,6 @@
 //! What a proxy asks before it lets something through.
 
-use super::{Drift, Finding, OpenSession, Server};
+use super::{Drift, Finding, OpenSession, Server, surface::FirstSight};
 use crate::Hash;
 
 /// What is accepted of the server behind one open session.
@@ -39,14 +39,25 @@ impl Standing<'_> {
         self.server.behaviour.is_learning()
     }
 
-    /// Whether what this session is shown of the list `method` may still become its baseline.
+    /// Whether what this session is shown of the list `method` may still become its baseline, or
+    /// is its release's first listing.
     pub fn has_first_sight(&self, method: &str) -> bool {
-        self.server.surface.first_sight.is_open(method, self.seq)
+        self.first_sight().is_open(method, self.seq)
     }
 
     /// Whether the server has said that it has no list `method`, and has shown none.
     pub fn lacks(&self, method: &str) -> bool {
-        self.server.surface.first_sight.is_lacking(method)
+        self.first_sight().is_lacking(method)
+    }
+
+    fn first_sight(&self) -> &FirstSight {
+        let reviewed = self
+            .session
+            .release()
+            .and_then(|digest| self.drift.releases.reviewed(&digest));
+        reviewed
+            .and_then(|reviewed| reviewed.first_listing.as_ref())
+            .unwrap_or(&self.server.surface.first_sight)
     }
 
     /// Whether this definition of `item` is a baseline or was approved.

@@ -1,4 +1,4 @@
-//! What outlasts a log: all that was accepted. What awaits approval is left behind, and so is found
+//! What outlasts a log: all that was accepted or rejected. What awaits approval is left behind, and so is found
 //! again when it is next seen.
 
 use std::collections::BTreeSet;
@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::{Drift, Server, server::Heritage};
 use crate::{
     Manifest,
-    body::{Baseline, Shown, Variance, split_items},
+    body::{Baseline, Release, Shown, Variance, split_items},
     entry::Place,
 };
 
@@ -16,6 +16,7 @@ pub(crate) enum Legacy<'a> {
     Baseline(Baseline),
     Shown(Shown),
     Variance(Variance),
+    Release(Release),
 }
 
 /// Each has at most 4 kB.
@@ -38,6 +39,7 @@ impl Drift {
             let variances = server.surface.variances(name, server.approved_through);
             entries.extend(variances.into_iter().map(Legacy::Variance));
         }
+        entries.extend(self.releases.legacy().into_iter().map(Legacy::Release));
         entries
     }
 
@@ -72,6 +74,10 @@ impl Drift {
             }
             heir.heritage = Heritage::Checked;
         }
+        for release in self.releases.legacy() {
+            successor.releases.decide(&release);
+        }
+        successor.apply_rulings();
         successor
     }
 }

@@ -134,7 +134,7 @@ impl Log {
             by: String::new(),
             reason: None,
         };
-        self.add(&Record::Approval(approval)).unwrap();
+        self.add(&Record::Approval(approval, Vec::new())).unwrap();
         self
     }
 

@@ -17,6 +17,8 @@ pub(in crate::drift) struct SurfaceChange {
     pub(super) versions: [Option<String>; 2],
     /// Each with the entry that shows it.
     pub(super) differences: Vec<(u64, DefinitionChange)>,
+    /// The first entry with a difference that was not approved along with its release.
+    pub(super) unreviewed_from: Option<u64>,
     pub(super) calls: u64,
 }
 
@@ -37,6 +39,7 @@ impl SurfaceChange {
         let shown = &self.differences[..self.differences.partition_point(|(seq, _)| *seq <= last)];
         let (through, _) = shown.last()?;
         let definitions = Vec::from_iter(shown.iter().map(|(_, difference)| difference.clone()));
+        let was_reviewed = self.unreviewed_from.is_none_or(|seq| seq > last);
         let [before, after] = self.versions.clone();
         Some(Finding {
             server: server.to_owned(),
@@ -44,7 +47,7 @@ impl SurfaceChange {
             seq: self.place.seq,
             through: *through,
             time: self.place.time,
-            approved: approved_through >= Some(*through),
+            approved: was_reviewed || approved_through >= Some(*through),
             added: items(&definitions, |one| one.from.is_none()),
             removed: items(&definitions, |one| one.to.is_none()),
             changed: items(&definitions, |one| one.from.is_some() && one.to.is_some()),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{
     item::{ItemHistory, Origin},
     listing::Listing,
+    reviewed::Reviewed,
     view::View,
 };
 use crate::{
@@ -20,11 +21,14 @@ pub(super) struct Comparison<'a> {
     pub(super) view: &'a mut View,
     pub(super) listing: &'a mut Listing,
     pub(super) definitions: &'a Definitions,
+    pub(super) reviewed: Option<&'a Reviewed>,
     /// The origin of a state that is new and no baseline.
     pub(super) if_changed: Origin,
     pub(super) differences: Vec<DefinitionChange>,
     /// A difference is to a state that was never seen. The others are reported only along with one.
     pub(super) has_news: bool,
+    /// One of those was not approved along with the release.
+    pub(super) needs_approval: bool,
     /// Definitions that another session met as a change, before first sight had reached them.
     pub(super) overtaken: Vec<(Origin, String, Hash)>,
 }
@@ -88,13 +92,18 @@ impl Comparison<'_> {
                 to: state,
             });
         }
+        let is_reviewed = self
+            .reviewed
+            .is_some_and(|reviewed| reviewed.accepts(item, now));
         self.has_news |= is_news;
+        self.needs_approval |= is_news && !is_reviewed;
 
         let origin = match (known, state) {
             (Some(change @ Origin::Change { .. }), Some(digest)) if if_new == Origin::Baseline => {
                 self.overtaken.push((change, item.to_owned(), digest));
                 Origin::Baseline
             }
+            _ if is_reviewed => Origin::Baseline,
             _ => known.unwrap_or(if_new),
         };
         history.enter(now, origin);

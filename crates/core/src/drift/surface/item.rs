@@ -9,12 +9,10 @@ use crate::{Hash, drift::definitions::Likeness};
 /// How a state of an item came into the log. Later changes compare greater, and need a later approval.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(in crate::drift) enum Origin {
+    /// Or approved before it was ever shown.
     Baseline,
     /// At this entry, as part of the change with this index.
-    Change {
-        seq: u64,
-        index: usize,
-    },
+    Change { seq: u64, index: usize },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -9,15 +9,18 @@ mod first_sight;
 mod item;
 mod legacy;
 mod listing;
+mod reviewed;
 mod view;
 
 use std::collections::BTreeMap;
 
 use change::SurfaceChange;
 use comparison::Comparison;
-use first_sight::{FirstSight, belongs_on};
+pub(super) use first_sight::FirstSight;
+use first_sight::belongs_on;
 use item::{ItemHistory, Origin};
 pub(super) use listing::SessionListings;
+pub(super) use reviewed::Reviewed;
 use serde::{Deserialize, Serialize};
 use view::View;
 
@@ -51,6 +54,8 @@ pub(super) struct Occasion<'a> {
     pub(super) code: Hash,
     pub(super) approved_through: Option<u64>,
     pub(super) definitions: &'a Definitions,
+    /// What was approved along with the session's code.
+    pub(super) reviewed: Option<&'a Reviewed>,
     /// The entry lies past a bundle's range, where nothing shows that no other was left out.
     pub(super) is_past_range: bool,
 }
@@ -79,12 +84,14 @@ impl SurfaceHistory {
             view: list.views.entry(client).or_default(),
             listing: session.listing(method, client),
             definitions: occasion.definitions,
+            reviewed: occasion.reviewed,
             if_changed: Origin::Change {
                 seq: occasion.place.seq,
                 index,
             },
             differences: Vec::new(),
             has_news: false,
+            needs_approval: false,
             overtaken: Vec::new(),
         };
 
@@ -105,11 +112,15 @@ impl SurfaceHistory {
         }
         if comparison.has_news {
             let differences = comparison.differences;
+            let needs_approval = comparison.needs_approval;
             let versions = [
                 comparison.listing.version_before.clone(),
                 session.version.clone(),
             ];
             self.report(index, differences, versions, occasion);
+            if needs_approval && let Some(change) = self.changes.get_mut(index) {
+                change.unreviewed_from.get_or_insert(occasion.place.seq);
+            }
             session.open_change = Some(index);
         }
     }
@@ -163,6 +174,7 @@ impl SurfaceHistory {
                 code,
                 versions,
                 differences: differences.collect(),
+                unreviewed_from: None,
                 calls: 0,
             }),
         }
@@ -202,6 +214,17 @@ impl SurfaceHistory {
         self.items
             .get(item)
             .map_or(&[], |history| &history.pointers)
+    }
+
+    /// Each item that is present, with its latest definition if that is accepted, or else another that is.
+    pub(super) fn present(&self, approved_through: Option<u64>) -> Vec<(String, Hash)> {
+        let definition = |(item, history): (&String, &ItemHistory)| {
+            let latest = history.latest?;
+            let accepted = history.accepted_definitions(approved_through);
+            let digest = accepted.iter().find(|digest| **digest == latest);
+            Some((item.clone(), *digest.or(accepted.first())?))
+        };
+        self.items.iter().filter_map(definition).collect()
     }
 
     pub(super) fn accepted_definitions(

@@ -1,0 +1,81 @@
+//! The items that were approved along with a release.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::first_sight::{FirstSight, belongs_on};
+use crate::{
+    Hash,
+    body::{Release, split_items},
+    drift::definitions::{Definitions, Likeness},
+    record::Page,
+};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(in crate::drift) struct Reviewed {
+    /// The meanings of each item's definitions.
+    items: BTreeMap<String, BTreeSet<Hash>>,
+    /// For a release that was approved unlisted: which pages may still add to `items`.
+    pub(in crate::drift) first_listing: Option<FirstSight>,
+}
+
+impl Reviewed {
+    pub(in crate::drift) fn of(release: &Release) -> Self {
+        let mut reviewed = Self {
+            items: BTreeMap::new(),
+            first_listing: release.unlisted.then(FirstSight::default),
+        };
+        for (item, meaning) in &release.items {
+            reviewed.add(item, *meaning);
+        }
+        reviewed
+    }
+
+    /// Takes in a page that the release has shown, if that is part of its first listing.
+    pub(in crate::drift) fn observe(&mut self, page: &Page, definitions: &Definitions) {
+        let Some(first_listing) = &mut self.first_listing else {
+            return;
+        };
+        if let Some(lacking) = &page.surface.lacks {
+            first_listing.note_capabilities(lacking);
+        }
+        let Some(method) = &page.surface.list else {
+            return;
+        };
+        if !first_listing.admit(method, page) {
+            return;
+        }
+        for (item, digest) in &page.surface.items {
+            if belongs_on(method, item) {
+                self.add(item, definitions.likeness(*digest, &[]).meaning);
+            }
+        }
+    }
+
+    /// No definition stands for absence, which is accepted of an item that the release never listed.
+    pub(super) fn accepts(&self, item: &str, state: Option<Likeness>) -> bool {
+        match (self.items.get(item), state) {
+            (Some(meanings), Some(likeness)) => meanings.contains(&likeness.meaning),
+            (known, state) => known.is_none() && state.is_none(),
+        }
+    }
+
+    /// Makes the entry that approved it say what is accepted by now, as far as that fits.
+    pub(in crate::drift) fn restate(&self, release: &mut Release) {
+        let mut items = Vec::new();
+        for (item, meanings) in &self.items {
+            items.extend(meanings.iter().map(|meaning| (item.clone(), *meaning)));
+        }
+        release.items = split_items(items).swap_remove(0);
+        release.unlisted = self
+            .first_listing
+            .as_ref()
+            .is_some_and(|first| first.lists_seen().is_empty());
+    }
+
+    fn add(&mut self, item: &str, meaning: Hash) {
+        let meanings = self.items.entry(item.to_owned()).or_default();
+        meanings.insert(meaning);
+    }
+}
