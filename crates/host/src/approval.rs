@@ -3,13 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use mcp_receipt_core::{
-    Hash, Value,
-    body::{Approval, Body, Definition, Variance},
+    Hash, Manifest, Value,
+    body::{Approval, Body, Definition, NarrowApproval, Release, Step, Variance},
     drift::{Class, Drift, Finding, Server},
 };
-use mcp_receipt_ledger::Page;
+use mcp_receipt_ledger::{Error as LedgerError, Page};
 
-use crate::{Error, Log};
+use crate::{
+    Error, Log,
+    holding::{Keeper, Subject, finish_elsewhere},
+};
+
+/// So many digests fit an entry. Any more are approved under their own name alone.
+const MAX_CODES: usize = 10_000;
 
 /// How far an approval reaches, and why it is given.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +28,9 @@ pub struct ApproveOptions {
     /// Items such as `tool:search`, each with an RFC 6901 pointer into its definition.
     /// From now on, any value there is accepted.
     pub varies: Vec<(String, String)>,
+    /// The release to approve, by its version or the start of its server digest; by default the one
+    /// that waits. Only so can one be approved that was rejected, or rolled back from.
+    pub release: Option<String>,
 }
 
 /// What [`Log::approve`] accepted.
@@ -34,8 +43,10 @@ pub struct Approved {
     pub in_part: Vec<Finding>,
     /// The code that was first seen under the name, unless it had been approved before.
     pub baselines: Vec<Hash>,
-    /// The code among the changes that later code has replaced. It may run again all the same.
+    /// The code that was blocked, and in whose place later code was approved. It stays unapproved.
     pub passed_over: Vec<Hash>,
+    /// The entry that approves a staged release, or the one that was named.
+    pub release: Option<Release>,
     /// The items that may now vary, with all their pointers.
     pub variances: Vec<Variance>,
 }
@@ -43,6 +54,9 @@ pub struct Approved {
 impl Log {
     /// Accepts all that the log saw of the server `name`, up to the entry `through` or else up
     /// to now, its first code included. If none of that awaits approval, nothing is written.
+    ///
+    /// A release that waits is approved too, and installed. Code that was rejected is left out, and
+    /// so is code that was blocked before the latest.
     pub fn approve(
         &self,
         name: &str,
@@ -57,7 +71,7 @@ impl Log {
             &ApproveOptions {
                 through,
                 reason,
-                varies: Vec::new(),
+                ..ApproveOptions::default()
             },
         )
     }
@@ -69,33 +83,86 @@ impl Log {
         by: &str,
         options: &ApproveOptions,
     ) -> Result<Approved, Error> {
+        let mut keeper = Keeper::existing(self, name)?;
+        let work = keeper
+            .as_mut()
+            .map(|keeper| keeper.begin_work(|| {}))
+            .transpose()?;
+        let subject = self.release_to_approve(keeper.as_mut(), name, options)?;
+        let release = match (&subject, &keeper) {
+            (Some(Subject::Copy(copy)), Some(keeper)) => Some(keeper.approval_of(copy)?),
+            (Some(subject), _) => Some(subject.entry(self, name, Step::Approved)?),
+            (None, _) => None,
+        };
+        let approved = self.record_approval(name, by, options, release)?;
+        if let (Some(Subject::Copy(copy)), Some(keeper)) = (subject, &mut keeper) {
+            let digest = copy.fetched();
+            keeper.finish_approval(*copy)?;
+            drop(work);
+            finish_elsewhere(keeper, digest)?;
+        }
+        Ok(approved)
+    }
+
+    fn release_to_approve(
+        &self,
+        keeper: Option<&mut Keeper<'_>>,
+        name: &str,
+        options: &ApproveOptions,
+    ) -> Result<Option<Subject>, Error> {
+        if let Some(release) = &options.release {
+            return Subject::named(self, keeper.as_deref(), name, release).map(Some);
+        }
+        let Some(keeper) = keeper else {
+            return Ok(None);
+        };
+        // Whoever names an entry or a definition means what a session met, not what a timer staged.
+        let is_about_sessions = options.through.is_some() || !options.varies.is_empty();
+        let waiting = if is_about_sessions {
+            keeper.blocked_copy(options.through)?
+        } else {
+            keeper.waiting_copy()?
+        };
+        let Some(copy) = waiting else {
+            return Ok(None);
+        };
+        keeper.check_was_reviewed(&copy)?;
+        Ok(Some(Subject::Copy(Box::new(copy))))
+    }
+
+    /// Writes all the entries at once.
+    fn record_approval(
+        &self,
+        name: &str,
+        by: &str,
+        options: &ApproveOptions,
+        mut release: Option<Release>,
+    ) -> Result<Approved, Error> {
         let through = self.write(|page| Ok(reach(page, name, options.through)))??;
         let mut variances = self.variances(name, through, &options.varies)?;
         for variance in &mut variances {
             variance.by = Some(by.to_owned());
             variance.reason.clone_from(&options.reason);
         }
+        if let Some(release) = &mut release {
+            release.by = Some(by.to_owned());
+            release.reason.clone_from(&options.reason);
+        }
+        let approval = Approval {
+            name: name.to_owned(),
+            through,
+            by: by.to_owned(),
+            reason: options.reason.clone(),
+        };
         let approved = self.write(|page| {
-            let approved = taken_in(page.drift(), name, through);
-            if !(approved.findings.is_empty()
-                && approved.in_part.is_empty()
-                && approved.baselines.is_empty())
-            {
-                let reason = options.reason.clone();
-                page.push(&Approval {
-                    name: name.to_owned(),
-                    through,
-                    by: by.to_owned(),
-                    reason,
-                })?;
-            }
-            for variance in &variances {
-                page.push(variance)?;
-            }
-            Ok(Approved {
+            let chosen = release.as_ref().map(|release| release.server);
+            let approved = Approved {
                 variances,
-                ..approved
-            })
+                release,
+                ..taken_in(page.drift(), name, through, chosen)
+            };
+            push_entries(page, approval, &approved)?;
+            Ok(approved)
         })?;
         self.checkpoint()?;
         Ok(approved)
@@ -178,32 +245,101 @@ fn reach(page: &Page<'_, '_>, name: &str, through: Option<u64>) -> Result<u64, E
     Ok(through)
 }
 
+fn push_entries(
+    page: &mut Page<'_, '_>,
+    approval: Approval,
+    approved: &Approved,
+) -> Result<(), LedgerError> {
+    let server = page.drift().servers().get(&approval.name);
+    let has_declined = server.is_some_and(|server| {
+        server
+            .codes
+            .values()
+            .any(|code| server.declined(code).is_some())
+    });
+    for digest in &approved.passed_over {
+        let mut passed_over = Release::new(&approval.name, *digest, Step::PassedOver);
+        passed_over.label = page.drift().manifest(digest).and_then(Manifest::label);
+        passed_over.by = Some(approval.by.clone());
+        page.push(&passed_over)?;
+    }
+    if !(approved.findings.is_empty()
+        && approved.in_part.is_empty()
+        && approved.baselines.is_empty())
+    {
+        let changes = approved
+            .findings
+            .iter()
+            .filter(|finding| is_about_code(finding));
+        let codes = changes
+            .map(|finding| finding.to)
+            .chain(approved.baselines.iter().copied());
+        let approval = approval.of_codes(codes.take(MAX_CODES).collect());
+        if has_declined || !approved.passed_over.is_empty() {
+            page.push(&NarrowApproval(approval))?;
+        } else {
+            page.push(&approval)?;
+        }
+    }
+    for variance in &approved.variances {
+        page.push(variance)?;
+    }
+    if let Some(release) = &approved.release {
+        page.push(release)?;
+    }
+    Ok(())
+}
+
 /// All that an approval through this entry accepts, and that none did before.
-fn taken_in(drift: &Drift, name: &str, through: u64) -> Approved {
+/// Of the code that was blocked it takes only `chosen`, or else the latest.
+fn taken_in(drift: &Drift, name: &str, through: u64, chosen: Option<Hash>) -> Approved {
     let mut approved = Approved::default();
     let Some(server) = drift.servers().get(name) else {
         return approved;
     };
     for (digest, code) in &server.codes {
-        if code.replaced.is_none() && code.seq <= through && !server.has_approved(code) {
+        let is_code = *digest != Manifest::default().digest();
+        if is_code
+            && code.replaced.is_none()
+            && code.seq <= through
+            && server.accepts(code)
+            && !server.has_approved(code)
+        {
             approved.baselines.push(*digest);
         }
     }
-    for mut finding in drift.findings() {
-        if finding.server != name || finding.approved || finding.seq > through {
-            continue;
-        }
+    let mut pending = drift.findings();
+    pending.retain(|finding| {
+        finding.server == name
+            && !finding.approved
+            && finding.declined.is_none()
+            && finding.seq <= through
+    });
+    let codes = pending
+        .iter()
+        .filter(|finding| is_about_code(finding) && finding.through <= through);
+    let latest = codes.max_by_key(|finding| (finding.to == server.current, finding.through));
+    let chosen = chosen.or(latest.map(|finding| finding.to));
+    for mut finding in pending {
         if finding.through > through {
             approved.in_part.push(finding);
-            continue;
-        }
-        if matches!(finding.class, Class::Code | Class::Endpoint) && finding.to != server.current {
+        } else if was_only_blocked(server, &finding) && Some(finding.to) != chosen {
             approved.passed_over.push(finding.to);
+        } else {
+            finding.approved = true;
+            approved.findings.push(finding);
         }
-        finding.approved = true;
-        approved.findings.push(finding);
     }
     approved
+}
+
+fn is_about_code(finding: &Finding) -> bool {
+    matches!(finding.class, Class::Code | Class::Endpoint)
+}
+
+fn was_only_blocked(server: &Server, finding: &Finding) -> bool {
+    let code = server.codes.get(&finding.to);
+    is_about_code(finding) && code.is_some_and(|code| code.met_blocking && code.calls == 0)
 }
 
 /// A pointer that leads nowhere is a typo, and would accept nothing.

@@ -99,6 +99,14 @@ impl Config {
         self
     }
 
+    /// Runs the last accepted release of a package or an image from a copy in the home folder,
+    /// while a new one waits for [`Log::update`] and [`Log::approve`]. All else is as under
+    /// [`block_drift`](Self::block_drift).
+    pub fn hold_drift(mut self) -> Self {
+        self.session.hold = true;
+        self
+    }
+
     /// Calls `listener` once for each unapproved change that the session meets, on any thread.
     pub fn on_drift(mut self, listener: impl Fn(&Finding) + Send + Sync + 'static) -> Self {
         self.session.on_drift = Some(std::sync::Arc::new(listener));
@@ -150,21 +158,33 @@ impl Config {
     /// Identifies the server, opens the log and records the session's start. It blocks, for as long
     /// as a launcher takes to install.
     pub fn start(self) -> Result<Session, Error> {
-        let server = self.server()?;
-        let home = Home::at_or_from_env(self.home)?;
-        let log = home.open(&self.log.unwrap_or_else(|| home.default_log()), self.sync)?;
-        log.session(server, self.session)
+        let server = self.server_apart_from_log()?;
+        let home = Home::at_or_from_env(self.home.clone())?;
+        let path = self.log.clone().unwrap_or_else(|| home.default_log());
+        self.start_with(server, &home.open(&path, self.sync)?)
     }
 
     /// The same in a log that is open already, whose home and mode of syncing then hold.
     pub fn start_in(self, log: &Log) -> Result<Session, Error> {
-        log.session(self.server()?, self.session)
+        self.start_with(self.server_apart_from_log()?, log)
     }
 
-    fn server(&self) -> Result<Server, Error> {
+    fn start_with(&self, server: Option<Server>, log: &Log) -> Result<Session, Error> {
+        let server = match server {
+            Some(server) => server,
+            None => log
+                .identify(&self.command, &self.identity, &self.session)?
+                .into(),
+        };
+        log.session(server, self.session.clone())
+    }
+
+    /// None if the log has a say in which code runs. Otherwise a wrong command leaves no new log behind.
+    fn server_apart_from_log(&self) -> Result<Option<Server>, Error> {
         match (self.digest, self.command.is_empty()) {
-            (Some(digest), true) => Ok(Server::Asserted(digest)),
-            (None, false) => Ok(identify(&self.command, &self.identity)?.into()),
+            (Some(digest), true) => Ok(Some(Server::Asserted(digest))),
+            (None, false) if self.session.block || self.session.hold => Ok(None),
+            (None, false) => Ok(Some(identify(&self.command, &self.identity)?.into())),
             _ => Err(Error::Request(
                 "give either the server's command or its digest".to_owned(),
             )),

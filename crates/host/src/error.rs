@@ -41,6 +41,9 @@ pub enum Error {
     /// The server's code could not be identified.
     #[error(transparent)]
     Identity(#[from] mcp_receipt_identity::Error),
+    /// A release could not be fetched, installed or kept.
+    #[error(transparent)]
+    Release(#[from] mcp_receipt_releases::Error),
     /// A grant is unusable.
     #[error(transparent)]
     Grant(#[from] mcp_receipt_grant::Error),

@@ -42,6 +42,7 @@
 //! | Record a server that you can't hash | [`Config::asserted`] |
 //! | Sign with a key service, or keep the log in a database | [`Home::open_with`], and the `gateway` example |
 //! | Approve drift | [`Log::approve`] |
+//! | Keep an approved release running while a new one waits | [`Config::hold_drift`], [`Log::update`], [`Log::reject`], [`Log::rollback`] |
 //! | Read entries and their messages, or decide calls again | [`Home::examine`], [`Replay`] |
 //! | Hand over evidence | [`Home::bundle`], [`Home::prove`] |
 //! | Keep copies in object storage, and read them | [`Home::push`], [`Archive`] |
@@ -54,6 +55,7 @@ mod config;
 mod error;
 mod evidence;
 mod grants;
+mod holding;
 mod home;
 mod log;
 mod reading;
@@ -67,6 +69,7 @@ pub use config::Config;
 pub use error::Error;
 pub use evidence::{Check, Choice, Evidence, Exhibit, Payload, PendingErasure, Replay, Replayed};
 pub use grants::save_grant;
+pub use holding::{Offer, RejectOptions, Rejected, UpdateOptions, Updated};
 pub use home::{Home, Rotated};
 pub use log::Log;
 pub use mcp_receipt_core as format;

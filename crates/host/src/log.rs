@@ -3,7 +3,10 @@ use std::{
     sync::Arc,
 };
 
-use mcp_receipt_core::{SignError, Signer, Store, VerifierKey};
+use mcp_receipt_core::{
+    DraftError, Fault, Hash, Malformed, Manifest, SignError, Signer, Store, VerifierKey,
+    body::{Definition, Release},
+};
 use mcp_receipt_ledger::{Error as LedgerError, Ledger, Page, Secret, SyncMode};
 use mcp_receipt_text as text;
 
@@ -92,6 +95,21 @@ impl Log {
         }
     }
 
+    /// Writes the entry, after the manifest of its digest, and ends with a synced checkpoint.
+    pub(crate) fn record_release(
+        &self,
+        release: &Release,
+        manifest: Option<Manifest>,
+    ) -> Result<(), Error> {
+        self.write(|page| {
+            if let Some(manifest) = manifest {
+                define(page, &release.server, &Definition::Code(manifest))?;
+            }
+            page.push(release)
+        })?;
+        self.checkpoint()
+    }
+
     fn explain(&self, error: LedgerError) -> Error {
         match &self.path {
             Some(path) => Error::in_log(path)(error),
@@ -120,6 +138,23 @@ impl Log {
         self.ledger
             .checkpoint()
             .map_err(|error| self.explain(error))
+    }
+}
+
+/// A definition that is too big for an entry is known by its digest alone.
+pub(crate) fn define(
+    page: &mut Page<'_, '_>,
+    digest: &Hash,
+    definition: &Definition,
+) -> Result<(), LedgerError> {
+    if page.drift().defines(digest) {
+        return Ok(());
+    }
+    match page.push(definition) {
+        Err(LedgerError::Draft(DraftError::Invalid(Fault::Encoding(Malformed::TooLarge)))) => {
+            Ok(())
+        }
+        other => other.map(drop),
     }
 }
 

@@ -92,9 +92,12 @@ impl Rows {
                 row.server = name();
                 self.open_session(&mut row);
             }
-            body::Approval::KIND | body::Variance::KIND | body::Baseline::KIND | "shown" => {
-                row.server = name()
-            }
+            body::Approval::KIND
+            | body::NarrowApproval::KIND
+            | body::Release::KIND
+            | body::Variance::KIND
+            | body::Baseline::KIND
+            | "shown" => row.server = name(),
             body::Close::KIND => self.close_session(&row),
             body::Refusal::KIND => {
                 row.name = name();

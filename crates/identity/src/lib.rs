@@ -25,6 +25,7 @@ mod survey;
 use std::{
     collections::BTreeMap,
     ffi::OsString,
+    fs::File,
     io,
     path::{Path, PathBuf},
     process::Command,
@@ -33,7 +34,7 @@ use std::{
 use mcp_receipt_core::{Hash, Manifest};
 use resolve::Plan;
 pub use resolve::{PackageCommand, Registry, Spec, Tree};
-pub use survey::Coverage;
+pub use survey::{Coverage, has_code_extension};
 use survey::{Exclusions, Findings, Root};
 
 /// Why a command's code could not be identified.
@@ -89,6 +90,7 @@ pub struct Identity {
     exclusions: Exclusions,
     found: Findings,
     bytecode: Option<PathBuf>,
+    lock: Option<File>,
 }
 
 /// How a server is started, apart from its code. A change in it is a note, not drift.
@@ -142,6 +144,7 @@ impl Identity {
             exclusions,
             found,
             bytecode: None,
+            lock: None,
         })
     }
 
@@ -186,6 +189,16 @@ impl Identity {
     /// The root of the [`Tree`] that it runs from, if it runs from one.
     pub fn tree(&self) -> Option<&Path> {
         self.plan.tree()
+    }
+
+    /// Keeps `lock` for as long as the server runs.
+    pub fn keep(&mut self, lock: File) {
+        self.lock = Some(lock);
+    }
+
+    /// Takes on the circumstances of `command`, for a tree that was identified by itself.
+    pub fn stand_for(&mut self, command: &PackageCommand) {
+        self.plan.stand_for(command);
     }
 
     /// The program that [`command`](Self::command) starts.
@@ -252,6 +265,7 @@ fn file_name(path: &Path) -> String {
 }
 
 /// A pattern that is compiled once. It matches bytes, and its classes are ASCII.
+#[macro_export]
 macro_rules! pattern {
     ($text:expr) => {{
         static PATTERN: std::sync::LazyLock<regex::bytes::Regex> = std::sync::LazyLock::new(|| {
@@ -263,4 +277,3 @@ macro_rules! pattern {
         &*PATTERN
     }};
 }
-use pattern;

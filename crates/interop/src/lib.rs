@@ -36,6 +36,8 @@ struct Options {
     token: Option<String>,
     #[serde(alias = "blockDrift")]
     block_drift: bool,
+    #[serde(alias = "holdDrift")]
+    hold_drift: bool,
     #[serde(alias = "keepPayloads")]
     keep_payloads: bool,
     unsynced: bool,
@@ -135,6 +137,9 @@ impl Options {
         config = self.log.into_iter().fold(config, Config::log);
         if self.block_drift {
             config = config.block_drift();
+        }
+        if self.hold_drift {
+            config = config.hold_drift();
         }
         if self.keep_payloads {
             config = config.keep_payloads();

@@ -13,6 +13,7 @@ export interface SessionOptions {
   /** Or its text. */
   token?: string;
   blockDrift?: boolean;
+  holdDrift?: boolean;
   /** Called for each unapproved change. By default the process emits a warning. */
   onDrift?: (finding: Finding) => void;
   keepPayloads?: boolean;

@@ -23,6 +23,7 @@ class SessionOptions(TypedDict, total=False):
     token: str
     """Or its text."""
     block_drift: bool
+    hold_drift: bool
     on_drift: Callable[[Finding], object] | None
     """Called for each unapproved change, on the thread that records. By default a warning is logged."""
     keep_payloads: bool

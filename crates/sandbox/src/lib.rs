@@ -53,6 +53,8 @@ pub struct Plan {
     pub code: Vec<PathBuf>,
     /// Its bytecode cache. Confined, it may only read that, or what it planted would run unhashed.
     pub scratch: Option<PathBuf>,
+    /// Its held copy, which it may read although that lies in our home folder.
+    pub copy: Option<PathBuf>,
     /// Our home folder and the log, with the files beside it: out of reach whatever is granted.
     pub protected: Vec<PathBuf>,
     /// None if it is only observed.

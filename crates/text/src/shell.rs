@@ -26,17 +26,23 @@ pub fn review_command(log: Option<&Path>) -> String {
 
 /// The command that approves the server `name` in `log`, or else in the default log.
 pub fn approve_command(name: &str, log: Option<&Path>, through: Option<u64>) -> String {
-    let mut flags = String::new();
-    if let Some(log) = log {
-        flags += &format!(" --log {}", shell_word(&log.to_string_lossy()));
-    }
-    if let Some(seq) = through {
-        flags += &format!(" --through {seq}");
-    }
+    let through = through.map(|seq| format!(" --through {seq}"));
+    command_about("approve", name, log, &through.unwrap_or_default())
+}
+
+/// The command `verb` for the server `name` in `log`, or else in the default log.
+pub fn server_command(verb: &str, name: &str, log: Option<&Path>) -> String {
+    command_about(verb, name, log, "")
+}
+
+/// The same, with more `flags`, each after a space.
+pub fn command_about(verb: &str, name: &str, log: Option<&Path>, flags: &str) -> String {
+    let log = log.map(|log| format!(" --log {}", shell_word(&log.to_string_lossy())));
+    let flags = log.unwrap_or_default() + flags;
     if name.starts_with('-') {
-        format!("mcp-receipt approve{flags} -- {}", shell_word(name))
+        format!("mcp-receipt {verb}{flags} -- {}", shell_word(name))
     } else {
-        format!("mcp-receipt approve {}{flags}", shell_word(name))
+        format!("mcp-receipt {verb} {}{flags}", shell_word(name))
     }
 }
 

@@ -9,8 +9,8 @@ use std::{
 };
 
 use mcp_receipt_core::{
-    Disclosure, Manifest, Period, Value,
-    body::{Approval, Body, Definition, Erasure, Revocation},
+    Disclosure, Hash, Manifest, Period, Value,
+    body::{Approval, Body, Definition, Erasure, NarrowApproval, Release, Revocation},
     bundle::Writer,
 };
 
@@ -41,6 +41,8 @@ struct Contents {
     first_calls: Vec<Range<u64>>,
     /// The servers of the entries that are included so far, whose approvals a range needs.
     servers: HashSet<Option<Arc<str>>>,
+    /// Their server digests.
+    digests: HashSet<Hash>,
     /// The entries that record an erasure of included messages.
     erasures: HashSet<u64>,
 }
@@ -116,6 +118,7 @@ impl Contents {
             cosignatures: plan::cosignatures(evidence, last)?,
             first_calls: plan::first_calls(evidence, last),
             servers: HashSet::new(),
+            digests: HashSet::new(),
             erasures: HashSet::new(),
         })
     }
@@ -128,7 +131,11 @@ impl Contents {
     fn explains_others(&self, row: &Row<'_>) -> bool {
         match (&self.run, row.kind) {
             (_, Erasure::KIND) => self.erasures.contains(&row.seq),
-            (Some(_), Approval::KIND) => self.servers.contains(&row.server),
+            // A decision about a digest holds under every name.
+            (Some(_), Release::KIND) => true,
+            (Some(_), Approval::KIND | NarrowApproval::KIND) => {
+                self.servers.contains(&row.server) || self.approves_included_code(row)
+            }
             (Some(run), _) => {
                 run.partners.contains(&row.seq)
                     || self.first_calls.iter().any(|seqs| seqs.contains(&row.seq))
@@ -142,7 +149,16 @@ impl Contents {
         }
     }
 
+    fn approves_included_code(&self, approval: &Row<'_>) -> bool {
+        let codes: Option<Vec<Hash>> = approval.body.get("codes").and_then(Value::decode);
+        codes
+            .iter()
+            .flatten()
+            .any(|digest| self.digests.contains(digest))
+    }
+
     fn note_included(&mut self, exhibit: &Exhibit<'_>) {
+        self.digests.extend(exhibit.row.digest);
         self.servers.insert(exhibit.row.server.clone());
         let has_messages = exhibit.entry.commitments().next().is_some();
         if has_messages && let Some(erasure) = exhibit.evidence.erasure_of(exhibit.row.seq) {

@@ -4,25 +4,24 @@ use std::{collections::HashSet, sync::Arc};
 
 use mcp_receipt_core::{
     Hash, Manifest, PartKind,
-    body::{self, Circumstances, Definition, Enclosure},
+    body::{self, Circumstances, Definition, Enclosure, Step},
     drift::Standing,
 };
 use mcp_receipt_grant::{Decision, Denial, Grant, Policy, Situation, Use};
 use mcp_receipt_identity::Identity;
-use mcp_receipt_ledger::{Page, Payloads};
+use mcp_receipt_ledger::{Error as LedgerError, Page, Payloads};
 use mcp_receipt_recorder::{Objection, Recorder, Rules};
-use mcp_receipt_text::saved;
+use mcp_receipt_text::{saved, server_command};
 
 use super::{
     attempts::Attempts,
-    commit::define,
     endpoint::Endpoint,
     open::{Open, Setup},
     options::{GrantSource, Sandbox, Server, SessionOptions},
     reach,
     watch::Watch,
 };
-use crate::{Error, Log, SyncMode};
+use crate::{Error, Log, SyncMode, log::define};
 
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_VARIABLES: usize = 1000;
@@ -31,8 +30,9 @@ const MAX_VARIABLES: usize = 1000;
 pub(super) fn begin(
     log: &Log,
     server: Server,
-    options: SessionOptions,
+    mut options: SessionOptions,
 ) -> Result<(Open, Option<String>), Error> {
+    options.block |= options.hold;
     let (manifest, partial) = server.code().unzip();
     let mut entry = body::Session {
         server: server.digest(),
@@ -71,7 +71,13 @@ pub(super) fn begin(
         payloads,
         options,
     };
-    let rules = rules(&setup, entry.barred.as_deref())?;
+    let is_copy = identity
+        .as_ref()
+        .is_some_and(|identity| identity.tree().is_some());
+    let mut rules = rules(&setup, entry.barred.as_deref())?;
+    if setup.options.block && rules.barred.is_none() {
+        rules.barred = unaccepted_code(&setup, entry.server, is_copy)?;
+    }
     let obstacle = rules
         .barred
         .as_ref()
@@ -193,8 +199,26 @@ fn record(
         if let Some(manifest) = manifest {
             define(page, &entry.server, &Definition::Code(manifest.clone()))?;
         }
+        deny_baseline_if_rejected(page, entry)?;
         page.push(entry)
     })
+}
+
+/// A reader that knows of no rejections would take a new name's first code for its baseline, so
+/// that name gets the baseline of no code at all.
+fn deny_baseline_if_rejected(
+    page: &mut Page<'_, '_>,
+    entry: &body::Session,
+) -> Result<(), LedgerError> {
+    let drift = page.drift();
+    if drift.rejects(&entry.server) && !drift.servers().contains_key(&entry.name) {
+        page.push(&body::Baseline {
+            name: entry.name.clone(),
+            server: Manifest::default().digest(),
+            ..body::Baseline::default()
+        })?;
+    }
+    Ok(())
 }
 
 /// Why a sound grant is not in force for this server, if it isn't.
@@ -226,25 +250,51 @@ fn rules(setup: &Setup, barred: Option<&str>) -> Result<Rules, Error> {
         .clone()
         .map(|policy| (policy, setup.name.clone()));
     if setup.options.block {
-        let advice = setup.log.advice(&setup.name);
-        setup.log.write(|page| {
-            match page
-                .drift()
-                .standing(setup.seq)
-                .filter(Standing::accepts_code)
-            {
-                Some(standing) => rules.read_first_sight(standing),
-                None => {
-                    _ = rules
-                        .barred
-                        .get_or_insert(Objection::unapproved_code(&advice))
-                }
+        rules.block = Some(setup.log.advice(&setup.name));
+        setup.log.inspect(|page| {
+            let standing = page.drift().standing(setup.seq);
+            if let Some(standing) = standing.filter(Standing::accepts_code) {
+                rules.read_first_sight(standing);
             }
-            Ok(())
         })?;
-        rules.block = Some(advice);
     }
     Ok(rules)
+}
+
+/// Why the code with this digest must not start, if it mustn't, with what to do about it.
+fn unaccepted_code(setup: &Setup, digest: Hash, is_copy: bool) -> Result<Option<Objection>, Error> {
+    let command = |verb| server_command(verb, &setup.name, setup.log.unless_default());
+    setup.log.inspect(|page| {
+        let drift = page.drift();
+        if drift.standing(setup.seq).is_some_and(|standing| standing.accepts_code()) {
+            return None;
+        }
+        let is_staged = drift.releases().iter().any(|event| event.release.server == digest && event.release.step == Step::Staged);
+        let advice = if drift.rejects(&digest) {
+            format!(
+                "This code was rejected. The user can return to a held copy with `{}`, look for a later release with `{}`, \
+                 or ask for another version in the config.",
+                command("rollback"),
+                command("update")
+            )
+        } else if is_staged {
+            format!(
+                "Nothing of the new release has run. The user can read it with `{}`, accept it with `{}`, \
+                 and then restart the server.",
+                command("review"),
+                command("approve")
+            )
+        } else if is_copy {
+            format!(
+                "If its held copy was altered, `{}` fetches that anew. {}",
+                command("update"),
+                setup.log.advice(&setup.name)
+            )
+        } else {
+            setup.log.advice(&setup.name)
+        };
+        Some(Objection::unapproved_code(&advice))
+    })
 }
 
 /// The policy of a grant, if it is sound and trusted, and all of it can be enforced.

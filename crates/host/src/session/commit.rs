@@ -1,6 +1,6 @@
 //! Turns the recorder's entries into those of the log: salts their commitments, and keeps their messages.
 
-use mcp_receipt_core::{DraftError, Fault, Hash, Malformed, body::Definition};
+use mcp_receipt_core::Hash;
 use mcp_receipt_ledger::{Error as LedgerError, Page, Payloads};
 use mcp_receipt_recorder::{Entry, Payload, View};
 
@@ -78,22 +78,5 @@ impl Commit<'_, '_, '_> {
             store.keep(seq, &commitment, message)?;
         }
         Ok(commitment)
-    }
-}
-
-/// A definition that is too big for an entry is known by its digest alone.
-pub(super) fn define(
-    page: &mut Page<'_, '_>,
-    digest: &Hash,
-    definition: &Definition,
-) -> Result<(), LedgerError> {
-    if page.drift().defines(digest) {
-        return Ok(());
-    }
-    match page.push(definition) {
-        Err(LedgerError::Draft(DraftError::Invalid(Fault::Encoding(Malformed::TooLarge)))) => {
-            Ok(())
-        }
-        other => other.map(drop),
     }
 }

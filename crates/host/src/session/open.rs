@@ -13,12 +13,12 @@ use mcp_receipt_recorder::{Entry, Inquiry, Packet, Recorder, Turn};
 
 use super::{
     attempts::Attempts,
-    commit::{self, Commit, define},
+    commit::{self, Commit},
     endpoint::Endpoint,
     options::SessionOptions,
     watch::Watch,
 };
-use crate::{Error, Log};
+use crate::{Error, Log, log::define};
 
 /// What stays the same throughout a session.
 pub(super) struct Setup {

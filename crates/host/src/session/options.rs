@@ -17,6 +17,8 @@ pub struct SessionOptions {
     pub name: Option<String>,
     /// Start no changed code, and hide and refuse changed tools, until someone approves.
     pub block: bool,
+    /// Block, and have [`Log::identify`](crate::Log::identify) give the accepted copy of a package or an image.
+    pub hold: bool,
     /// What this grant doesn't allow is hidden and refused. If it is unreadable, altered, foreign,
     /// expired or revoked, that is the session's [`obstacle`](crate::Session::obstacle).
     pub grant: Option<GrantSource>,

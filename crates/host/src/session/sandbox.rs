@@ -55,6 +55,7 @@ impl Shared {
                 .flat_map(reach::own_paths)
                 .collect(),
             scratch: server.bytecode().map(PathBuf::from),
+            copy: server.tree().map(PathBuf::from),
             protected: reach::protected(&self.setup.log).collect(),
             reach,
             decoy,

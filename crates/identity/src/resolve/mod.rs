@@ -173,6 +173,13 @@ impl Plan {
         Some(&self.inside.as_ref()?.root)
     }
 
+    pub(crate) fn stand_for(&mut self, command: &PackageCommand) {
+        self.circumstances.command = command.digest;
+        self.note_arguments(&command.arguments);
+        self.launch.environment.clone_from(&command.environment);
+        self.note_variables();
+    }
+
     /// Peels what is left after `layer`.
     fn conclude(mut self, mut layer: Layer) -> Result<Self, Error> {
         for _ in 0..MAX_LAYERS {

@@ -139,7 +139,8 @@ impl Stamp {
     }
 }
 
-pub(crate) fn has_code_extension(path: &Path) -> bool {
+/// Whether a file of this name counts as code.
+pub fn has_code_extension(path: &Path) -> bool {
     has_extension(path, &CODE_EXTENSIONS) || file_name(path).contains(".so.")
 }
 

@@ -14,7 +14,8 @@ use std::{
 };
 
 pub(crate) use distributions::normalised;
-pub(crate) use files::{Exclusions, MAX_FILES, has_code_extension, is_code};
+pub use files::has_code_extension;
+pub(crate) use files::{Exclusions, MAX_FILES, is_code};
 use files::{Selection, Stamp};
 pub(crate) use hashing::Findings;
 use mcp_receipt_core::{Hash, Part, PartKind};

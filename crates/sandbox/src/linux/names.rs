@@ -55,6 +55,8 @@ pub(super) struct Names {
     /// Folders that the user named, and those whose insides are named at random. Each stands for all below it.
     anchors: Vec<PathBuf>,
     programs: Vec<PathBuf>,
+    /// Each release has another, so what is in it goes by the folder of all copies.
+    copy: Option<PathBuf>,
 }
 
 impl Names {
@@ -92,6 +94,7 @@ impl Names {
         Self {
             homes,
             anchors,
+            copy: plan.copy.clone(),
             programs: real(search_path(server).chain(own_program).collect()),
         }
     }
@@ -153,6 +156,11 @@ impl Names {
     }
 
     fn spell(&self, path: &Path) -> String {
+        let in_any_copy = self.copy.as_ref().and_then(|copy| {
+            let copies = copy.parent()?.parent()?;
+            Some(copies.join(path.strip_prefix(copy).ok()?))
+        });
+        let path = in_any_copy.as_deref().unwrap_or(path);
         let below = self
             .homes
             .iter()
@@ -213,6 +221,7 @@ mod tests {
             homes: vec!["/home/a".into()],
             anchors,
             programs: Vec::new(),
+            copy: None,
         };
         for (path, folder) in [
             ("/home/a/diary.txt", "~"),

@@ -56,6 +56,7 @@ pub(super) struct Rights {
     granted: Table,
     protected: Vec<PathBuf>,
     scratch: Option<PathBuf>,
+    copy: Option<PathBuf>,
 }
 
 impl Rights {
@@ -70,6 +71,7 @@ impl Rights {
                 .scratch
                 .as_ref()
                 .and_then(|folder| folder.canonicalize().ok()),
+            copy: plan.copy.clone(),
             ..Self::default()
         };
         rights.own = rights.table(own_rules(server, plan));
@@ -106,7 +108,11 @@ impl Rights {
                 .strip_prefix(own.as_os_str().as_encoded_bytes());
             rest.is_some_and(|rest| matches!(rest, [] | [b'/' | b'.', ..]))
         };
-        self.protected.iter().any(is_beside) && !self.is_scratch(path)
+        let is_in_copy = self
+            .copy
+            .as_ref()
+            .is_some_and(|copy| path.starts_with(copy));
+        self.protected.iter().any(is_beside) && !self.is_scratch(path) && !is_in_copy
     }
 
     pub(super) fn is_scratch(&self, path: &Path) -> bool {

@@ -1,0 +1,178 @@
+//! One server's copies, together with what the log says of them.
+
+use std::fs::File;
+
+use mcp_receipt_core::{
+    Hash, Manifest,
+    body::{Release, Step},
+    drift::Drift,
+};
+use mcp_receipt_releases::{self as releases, Copy, Holding, Order, Place, Store};
+
+use crate::{Error, Log};
+
+/// The owner of the servers of a log that is no file.
+const OWN_STORE: &str = "a host's own store";
+
+pub(crate) struct Keeper<'a> {
+    pub(super) log: &'a Log,
+    pub(super) store: Store,
+    pub(super) place: Place,
+    /// As it was when it was last read or changed.
+    pub(super) holding: Holding,
+}
+
+impl<'a> Keeper<'a> {
+    /// For a server that may have no holding yet. Nothing is written.
+    pub(super) fn new(log: &'a Log, name: &str, order: &Order) -> Result<Self, Error> {
+        let mut keeper = match Self::existing(log, name)? {
+            Some(keeper) => keeper,
+            None => Self::of(log, Holding::new(name, &owner(log), order)),
+        };
+        keeper.holding.order = order.clone();
+        Ok(keeper)
+    }
+
+    /// None if nothing is kept of the server.
+    pub(crate) fn existing(log: &'a Log, name: &str) -> Result<Option<Self>, Error> {
+        let place = Store::within(log.home().folder()).place(&owner(log), name);
+        Ok(place.read()?.map(|holding| Self::of(log, holding)))
+    }
+
+    pub(super) fn required(log: &'a Log, name: &str) -> Result<Self, Error> {
+        Self::existing(log, name)?.ok_or_else(|| {
+            Error::Request(format!(
+                "no copy of `{name}` is held; start it once under `--on-drift hold`, or see `mcp-receipt status`"
+            ))
+        })
+    }
+
+    pub(super) fn of(log: &'a Log, holding: Holding) -> Self {
+        let store = Store::within(log.home().folder());
+        Self {
+            log,
+            place: store.place(&holding.owner, &holding.name),
+            store,
+            holding,
+        }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.holding.name
+    }
+
+    pub(super) fn order(&self) -> &Order {
+        &self.holding.order
+    }
+
+    /// Keeps others from fetching or installing for this server, and reads what they have done.
+    pub(crate) fn begin_work(&mut self, waiting: impl FnOnce()) -> Result<File, Error> {
+        let work = self.place.begin_work(waiting)?;
+        if let Some(holding) = self.place.read()? {
+            self.holding = holding;
+        }
+        // A killed process may have filled the disk. If this fails, so will what follows.
+        let _ = self.store.prune(self.order());
+        Ok(work)
+    }
+
+    pub(super) fn change(&mut self, edit: impl FnOnce(&mut Holding)) -> Result<(), Error> {
+        self.holding = self.place.change(&self.holding, edit)?;
+        Ok(())
+    }
+
+    pub(super) fn open(&self, id: &Option<String>) -> Result<Option<Copy>, Error> {
+        Ok(self.store.open(id)?)
+    }
+
+    pub(super) fn ask<T>(&self, question: impl FnOnce(&Drift) -> T) -> Result<T, Error> {
+        self.log.inspect(|page| question(page.drift()))
+    }
+
+    pub(super) fn is_known(&self) -> Result<bool, Error> {
+        self.ask(|drift| drift.servers().contains_key(self.name()))
+    }
+
+    /// Whether the log has accepted this code. That it would be a first sight is not enough.
+    pub(super) fn has_accepted(&self, digest: Hash) -> Result<bool, Error> {
+        let is_known = self.is_known()?;
+        self.ask(|drift| {
+            drift.approves(&digest) || (is_known && drift.would_accept(self.name(), &digest))
+        })
+    }
+
+    pub(super) fn is_rejected(&self, copy: &Copy) -> Result<bool, Error> {
+        self.ask(|drift| drift.rejects(&copy.fetched()) || drift.rejects(&copy.digest()))
+    }
+
+    /// An entry about `copy`.
+    pub(super) fn entry(&self, copy: &Copy, step: Step) -> Release {
+        let mut release = Release::new(self.name(), copy.fetched(), step);
+        release.label = Some(copy.label().to_owned());
+        release
+    }
+
+    /// Keeps `copy` for a decision.
+    pub(super) fn stage(&mut self, copy: &Copy) -> Result<(), Error> {
+        if self.holding.staged == Some(copy.id()) {
+            return Ok(());
+        }
+        if !self.is_rejected(copy)? {
+            let manifest = copy.check(self.order())?.manifest().clone();
+            self.log
+                .record_release(&self.entry(copy, Step::Staged), Some(manifest))?;
+        }
+        self.change(|holding| holding.staged = Some(copy.id()))
+    }
+
+    /// Installs `copy`, which must be accepted, and has it started from now on.
+    pub(super) fn promote(&mut self, copy: Copy) -> Result<(), Error> {
+        let installed = self.install(copy)?;
+        if self.holding.running.is_none() {
+            releases::bring_data_from_npx(&self.place, self.order(), &installed)?;
+        }
+        self.change(|holding| holding.advance_to(&installed))
+    }
+
+    /// Runs the scripts and builds of `copy`, and records what they made of it.
+    pub(super) fn install(&self, copy: Copy) -> Result<Copy, Error> {
+        if copy.is_installed() {
+            return Ok(copy);
+        }
+        let installed = releases::install(&self.store, self.order(), copy)?;
+        if installed.digest() != installed.fetched() {
+            let manifest = installed.check(self.order())?.manifest().clone();
+            self.record_derived(&installed, installed.fetched(), manifest)?;
+        }
+        Ok(installed)
+    }
+
+    pub(super) fn record_derived(
+        &self,
+        copy: &Copy,
+        from: Hash,
+        manifest: Manifest,
+    ) -> Result<(), Error> {
+        let mut derived = self.entry(copy, Step::Derived);
+        derived.server = manifest.digest();
+        derived.from = Some(from);
+        self.log.record_release(&derived, Some(manifest))
+    }
+
+    /// Carries the server's data into the running copy, and removes the copies that are of no more use.
+    pub(super) fn tidy(&self) {
+        // The next start carries the data again, and reports a failure. A copy that stays only takes room.
+        let _ = self.place.open_running();
+        let _ = self.store.prune(self.order());
+    }
+}
+
+/// The log's path, as commands take it. It is empty for the default log, so that a home can be moved.
+fn owner(log: &Log) -> String {
+    match (log.path(), log.unless_default()) {
+        (None, _) => OWN_STORE.to_owned(),
+        (_, path) => path
+            .map(|path| path.to_string_lossy().into_owned())
+            .unwrap_or_default(),
+    }
+}

@@ -1,0 +1,14 @@
+//! Runs a server's accepted copy, and keeps a new release from running until it is approved.
+//!
+//! The store says which copy is started, and the log whether that may run: each session is still
+//! blocked or let through by its digest. So a store that is wrong can only keep a server from starting.
+
+mod decision;
+mod keeper;
+mod start;
+mod update;
+
+pub use decision::{RejectOptions, Rejected};
+pub(crate) use decision::{Subject, finish_elsewhere};
+pub(crate) use keeper::Keeper;
+pub use update::{Offer, UpdateOptions, Updated};

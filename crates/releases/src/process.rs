@@ -1,0 +1,77 @@
+//! Runs a package manager, for a limited time and away from our own standard streams.
+
+use std::{
+    fs::File,
+    io::{Read, Seek},
+    path::Path,
+    process::{Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use crate::error::{At, Error};
+
+const POLL: Duration = Duration::from_millis(5);
+const MAX_OUTPUT_BYTES: u64 = 16 << 20;
+const QUOTED_LINES: usize = 8;
+const QUOTED_CHARS: usize = 300;
+
+/// Returns what the command printed, if it succeeded within `limit`.
+pub fn run(command: &mut Command, limit: Duration) -> Result<String, Error> {
+    let program = Path::new(command.get_program()).file_stem();
+    let program = program.unwrap_or_default().to_string_lossy().into_owned();
+    // In files, since a script may leave a process behind that keeps a pipe open.
+    let temporary = std::env::temp_dir();
+    let stdout = tempfile::tempfile().at(&temporary)?;
+    let stderr = tempfile::tempfile().at(&temporary)?;
+    command
+        .stdin(Stdio::null())
+        .stdout(stdout.try_clone().at(&temporary)?)
+        .stderr(stderr.try_clone().at(&temporary)?);
+    let not_started = |error| Error::Start(program.clone(), error);
+    let mut child = command.spawn().map_err(not_started)?;
+
+    let start = Instant::now();
+    let status = loop {
+        if let Some(status) = child.try_wait().map_err(not_started)? {
+            break status;
+        }
+        if start.elapsed() > limit {
+            // It fails only if the process has just ended.
+            let _ = child.kill().and_then(|()| child.wait());
+            return Err(Error::Slow { program, limit });
+        }
+        thread::sleep(POLL);
+    };
+    if status.success() {
+        return text(stdout).at(&temporary);
+    }
+    let said = gist(&text(stderr).at(&temporary)?).unwrap_or(status.to_string());
+    Err(Error::Failed { program, said })
+}
+
+fn text(mut file: File) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// The first lines that are about the failure.
+fn gist(stderr: &str) -> Option<String> {
+    const CHATTER: [&str; 6] = [
+        "npm warn",
+        "npm notice",
+        "warning:",
+        "Using ",
+        "at ",
+        "A complete log",
+    ];
+    let lines = stderr
+        .lines()
+        .map(|line| line.trim_start_matches("npm error").trim())
+        .filter(|line| !line.is_empty() && !CHATTER.iter().any(|start| line.starts_with(start)))
+        .map(|line| String::from_iter(line.chars().take(QUOTED_CHARS)));
+    let lines = Vec::from_iter(lines.take(QUOTED_LINES));
+    (!lines.is_empty()).then(|| lines.join(" / "))
+}
