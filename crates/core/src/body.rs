@@ -25,6 +25,7 @@ kinds! {
     Update = "update", Approval = "approval", Baseline = "baseline", Recovery = "recovery",
     Revocation = "revocation", Spent = "spent", Cosignature = "cosignature", Erasure = "erasure", Mark = "mark",
     Observation = "observation", Tape = "tape", Variance = "variance", OpenEnded = "surface", Shown = "shown",
+    OwnNotice = "notice",
 }
 
 pub(crate) const GENESIS: &str = "genesis";
@@ -176,6 +177,27 @@ pub struct Notice {
     /// The tag of the task that it reports on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Hash>,
+}
+
+/// A [`Notice`] of a notification that the recorder itself sent.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct OwnNotice {
+    #[serde(flatten)]
+    notice: Notice,
+    own: bool,
+}
+
+impl From<Notice> for OwnNotice {
+    fn from(notice: Notice) -> Self {
+        Self { notice, own: true }
+    }
+}
+
+impl AsMut<Notice> for OwnNotice {
+    fn as_mut(&mut self) -> &mut Notice {
+        &mut self.notice
+    }
 }
 
 /// The start of one run of a server.

@@ -42,6 +42,7 @@
 //! | Record a server that you can't hash | [`Config::asserted`] |
 //! | Sign with a key service, or keep the log in a database | [`Home::open_with`], and the `gateway` example |
 //! | Approve drift | [`Log::approve`] |
+//! | Tell a host that what was hidden from it is approved | [`Session::announcements`] |
 //! | Read entries and their messages, or decide calls again | [`Home::examine`], [`Replay`] |
 //! | Hand over evidence | [`Home::bundle`], [`Home::prove`] |
 //! | Keep copies in object storage, and read them | [`Home::push`], [`Archive`] |

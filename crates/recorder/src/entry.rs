@@ -4,7 +4,10 @@ use std::borrow::Cow;
 
 use mcp_receipt_core::{
     Draft, DraftError, GrantUse, Hash,
-    body::{Call, CallResult, Close, Definition, Notice, OpenEnded, Outcome, Refusal, Surface},
+    body::{
+        Call, CallResult, Close, Definition, Notice, OpenEnded, Outcome, OwnNotice, Refusal,
+        Surface,
+    },
     drift::Drift,
 };
 
@@ -30,6 +33,7 @@ pub enum Entry {
     Refusal(Refusal),
     Result(CallResult),
     Notice(Notice),
+    OwnNotice(OwnNotice),
     Definition(Definition),
     Surface(Surface),
     OpenEnded(OpenEnded),
@@ -53,6 +57,7 @@ impl Entry {
             Self::Refusal(refusal) => [Some(&mut refusal.call.request), refusal.response.as_mut()],
             Self::Result(result) => [result.response.as_mut(), result.forwarded.as_mut()],
             Self::Notice(notice) => [Some(&mut notice.message), None],
+            Self::OwnNotice(notice) => [Some(&mut notice.as_mut().message), None],
             Self::Definition(_) | Self::Surface(_) | Self::OpenEnded(_) | Self::Close(_) => {
                 [None, None]
             }
@@ -67,6 +72,7 @@ impl Entry {
             Self::Refusal(body) => draft.push(body),
             Self::Result(body) => draft.push(body),
             Self::Notice(body) => draft.push(body),
+            Self::OwnNotice(body) => draft.push(body),
             Self::Definition(body) => draft.push(body),
             Self::Surface(body) => draft.push(body),
             Self::OpenEnded(body) => draft.push(body),

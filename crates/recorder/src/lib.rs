@@ -33,6 +33,8 @@
 mod action;
 mod entry;
 mod envelope;
+mod hidden;
+mod listener;
 mod mcp;
 mod page;
 mod permission;

@@ -9,6 +9,7 @@ pub(crate) const INITIALIZED: &str = "notifications/initialized";
 pub(crate) const CANCELLED: &str = "notifications/cancelled";
 /// The one request of the host's that a server may cancel.
 pub(crate) const LISTEN: &str = "subscriptions/listen";
+pub(crate) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 
 pub(crate) const ELICIT: &str = "elicitation/create";
 /// The error by which a server sends the user to a URL, in 2025-11-25.
@@ -17,6 +18,7 @@ const URL_ELICITATION_REQUIRED: &[u8] = b"-32042";
 pub(crate) const META_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 pub(crate) const META_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
 pub(crate) const META_CLIENT: &str = "io.modelcontextprotocol/clientInfo";
+pub(crate) const META_SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 
 /// A name longer than this is recorded by digest.
 const MAX_NAME_BYTES: usize = 64 << 10;

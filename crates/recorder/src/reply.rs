@@ -25,10 +25,7 @@ pub(crate) fn error(id: Option<Id<'_>>, code: i32, message: &str) -> Vec<u8> {
 
 pub(crate) fn error_for(id: Option<&[u8]>, code: i32, message: &str) -> Vec<u8> {
     let error = serde_json::json!({ "code": code, "message": format!("mcp-receipt {message}") });
-    // An array or object as id could hold a whole message.
-    let id = id
-        .filter(|raw| !matches!(raw.first(), Some(b'[' | b'{')))
-        .unwrap_or(b"null");
+    let id = id.filter(|raw| can_echo(raw)).unwrap_or(b"null");
     [
         br#"{"jsonrpc":"2.0","id":"#,
         id,
@@ -37,6 +34,11 @@ pub(crate) fn error_for(id: Option<&[u8]>, code: i32, message: &str) -> Vec<u8> 
         b"}",
     ]
     .concat()
+}
+
+/// An array or object as id could hold a whole message.
+pub(crate) fn can_echo(id: &[u8]) -> bool {
+    !matches!(id.first(), Some(b'[' | b'{'))
 }
 
 pub(crate) fn join(is_batch: bool, messages: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {

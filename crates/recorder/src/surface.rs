@@ -26,7 +26,7 @@ pub(crate) struct List {
     pub(crate) method: &'static str,
     /// What their items' names start with; empty for the instructions.
     prefix: &'static str,
-    capability: &'static str,
+    pub(crate) capability: &'static str,
 }
 
 static LISTS: [List; 5] = [

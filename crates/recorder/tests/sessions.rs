@@ -24,6 +24,7 @@ impl Entries {
                 Entry::Refusal(body) => self.push(body),
                 Entry::Result(body) => self.push(body),
                 Entry::Notice(body) => self.push(body),
+                Entry::OwnNotice(body) => self.push(body),
                 Entry::Surface(body) => self.push(body),
                 Entry::OpenEnded(body) => self.push(body),
                 Entry::Close(body) => self.push(body),

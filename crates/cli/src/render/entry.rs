@@ -109,11 +109,10 @@ fn target(row: &Row<'_>) -> String {
         .map(|part| clip(part))
         .collect();
     let mut target = names.join(" ");
-    if body.has("from") {
-        target += &format!(" (from the {})", body.text("from"));
-    }
     if body.has("own") {
         target += " (sent by the proxy)";
+    } else if body.has("from") {
+        target += &format!(" (from the {})", body.text("from"));
     }
     if body.has("principal") {
         target += &format!(" (for {})", body.text("principal"));

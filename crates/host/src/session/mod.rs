@@ -3,6 +3,7 @@
 //! A message is parsed outside that lock. Under it, [`Open::record`] has the recorder decide and
 //! writes the entries. The sync comes after, outside again, so that calls can share one.
 
+mod announcements;
 mod attempts;
 mod begin;
 mod commit;

@@ -4,15 +4,17 @@ use std::collections::HashMap;
 
 use mcp_receipt_core::{
     Hash,
-    body::{Call, Definition, Side, item_called},
+    body::{Call, Side, item_called},
     drift::Standing,
 };
 use mcp_receipt_grant::Situation;
-use mcp_receipt_json::{Json, canonical};
+use mcp_receipt_json::Json;
 
 use super::Recorder;
 use crate::{
-    Objection, View, mcp, page,
+    Objection, View,
+    hidden::Listed,
+    mcp, page,
     permission::{Judge, Params, Request, bounds_bite, declared_arguments},
     surface::List,
 };
@@ -71,10 +73,24 @@ impl Recorder {
     }
 
     /// A page of the list `method` without what must be hidden; none if it stays as it is.
-    pub(super) fn hide(&self, method: &str, result: Json<'_>, view: &View<'_>) -> Option<Vec<u8>> {
+    /// What an approval would bring back is added to `unapproved`.
+    pub(super) fn hide(
+        &self,
+        method: &str,
+        result: Json<'_>,
+        view: &View<'_>,
+        unapproved: &mut Vec<Listed>,
+    ) -> Option<Vec<u8>> {
         let is_private = self.rules.grant.is_some() && method.ends_with("/list");
         page::filter(result, mcp::list_key(method)?, is_private, |item| {
-            self.is_granted(method, item, view) && self.is_approved(method, item, view)
+            if !self.is_granted(method, item, view) {
+                return false;
+            }
+            let Some(listed) = self.awaiting_approval(method, item, view) else {
+                return true;
+            };
+            unapproved.push(listed);
+            false
         })
     }
 
@@ -87,16 +103,13 @@ impl Recorder {
             .unwrap_or(true)
     }
 
-    fn is_approved(&self, method: &str, item: Json<'_>, view: &View<'_>) -> bool {
-        if self.rules.block.is_none() {
-            return true;
-        }
-        let Some(list) = List::of_method(method) else {
-            return true;
-        };
-        let digest = Definition::digest_of_json(&canonical(item));
+    /// `item`, if the session blocks drift and the log doesn't accept it.
+    fn awaiting_approval(&self, method: &str, item: Json<'_>, view: &View<'_>) -> Option<Listed> {
+        self.rules.block.as_ref()?;
+        let listed = Listed::on(List::of_method(method)?, item);
         let standing = view.drift.standing(self.session);
-        standing.is_some_and(|standing| standing.accepts_definition(&list.item(item), digest))
+        let is_accepted = standing.is_some_and(|standing| listed.is_accepted(standing));
+        (!is_accepted).then_some(listed)
     }
 
     /// Notes which of the bounded arguments the tools on a page declare.

@@ -3,6 +3,7 @@
 //! [`next`](Recorder::next) sorts a message, [`step`](Recorder::step) decides it and changes
 //! nothing, and [`committed`](Recorder::committed) or [`failed`](Recorder::failed) moves on.
 
+mod announcements;
 mod enforcement;
 mod inquiry;
 mod notifications;
@@ -30,6 +31,8 @@ pub use turn::{Pending, Turn};
 use crate::{
     Entry, Packet, Rules, View,
     envelope::{Shape, Slot},
+    hidden::Hidden,
+    listener::Listener,
     mcp,
     recent::Recent,
     surface::{Asked, Surfaces},
@@ -50,6 +53,11 @@ pub struct Recorder {
     surfaces: Surfaces,
     inquirer: Inquirer,
     declared: Declared,
+    hidden: Hidden,
+    /// How many entries the log had when `hidden` was last held against it.
+    approvals_read_to: u64,
+    /// The host, if it began with `initialize`.
+    greeted: Option<Listener>,
     packets: u64,
     /// The messages that got no entry, by sort.
     counted: BTreeMap<&'static str, u64>,
@@ -63,6 +71,8 @@ struct OpenCall {
     /// The hashed name of the tool that it calls.
     tool: Option<Hash>,
     asked: Option<Asked>,
+    /// For the host's `subscriptions/listen`.
+    subscription: Option<Listener>,
     /// The host doesn't know of it.
     is_own: bool,
     /// It is our own, and nobody waits for it any more.
@@ -154,9 +164,15 @@ impl Recorder {
                 turn.has_advertised = true;
             }
             Effect::Answers(slot, answer, result) => self.answered(slot, &answer, result),
+            Effect::Acknowledges(slot, honoured) => {
+                if let Some(subscription) = self.subscription_mut(slot) {
+                    subscription.acknowledge(&honoured);
+                }
+            }
             Effect::Cancels(slot) => _ = self.end_call(slot),
             Effect::Loses(slot) => self.lose_call(slot),
         }
+        self.hidden.remember(step.hidden);
         if let Some(ruling) = step.ruling {
             turn.rule(ruling);
         }

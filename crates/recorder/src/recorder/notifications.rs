@@ -59,7 +59,10 @@ impl Recorder {
             step.entries
                 .push(Entry::unanswered(call, Outcome::Cancelled));
         }
-        step.effect = cancelled.map_or(Effect::None, Effect::Cancels);
+        step.effect = cancelled
+            .map(Effect::Cancels)
+            .or_else(|| self.acknowledgment(pending.packet, invocation))
+            .unwrap_or_default();
         step.ruling = Some(Ruling::pass());
         step
     }

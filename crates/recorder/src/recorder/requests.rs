@@ -13,6 +13,7 @@ use super::{
 use crate::{
     Entry, Packet, View,
     envelope::{Id, Invocation, Slot},
+    listener::Listener,
     mcp,
     reply::{self, INTERNAL_ERROR},
 };
@@ -88,6 +89,11 @@ impl Recorder {
         let mut open = OpenCall::of(packet, pending.number, invocation);
         if packet.from == Side::Host {
             open.asked = self.surfaces.asked(&invocation.method, invocation.params);
+            if invocation.method == mcp::LISTEN
+                && let Some(params) = invocation.params
+            {
+                open.subscription = Listener::subscribing(packet.scope, id, params);
+            }
         }
         let mut step = Step::default();
         let request = step.commit_to(pending.message);
@@ -132,6 +138,7 @@ impl OpenCall {
             method,
             tool,
             asked: None,
+            subscription: None,
             is_own: packet.is_own,
             is_abandoned: false,
             packet: number,

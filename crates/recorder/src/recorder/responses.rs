@@ -12,6 +12,7 @@ use super::{
 use crate::{
     Entry, Forward, Packet, View,
     envelope::{Id, Slot},
+    hidden::Listed,
     mcp::{self, Answer},
     reply::{self, INTERNAL_ERROR},
     surface::Asked,
@@ -88,8 +89,8 @@ impl Recorder {
         }
 
         let from_server = pending.packet.from == Side::Server;
-        let forward = self.forward_of(pending, call, response, view);
         let mut step = Step::default();
+        let forward = self.forward_of(pending, call, response, view, &mut step.hidden);
         let result = CallResult {
             call: seq,
             outcome: answer.outcome,
@@ -127,8 +128,11 @@ impl Recorder {
         if let Some(round) = answer.round {
             self.rounds.insert(round, call);
         }
-        if slot.0 == Side::Host && result.is_some() {
+        if slot.0 == Side::Host
+            && let Some(result) = result
+        {
             self.surfaces.note_result();
+            self.note_capabilities(slot, &open, result);
         }
         if open.is_inquiry() {
             self.inquiry_answered(result);
@@ -212,13 +216,14 @@ impl Recorder {
         Some(step)
     }
 
-    /// What the receiver gets of the response to `call`.
+    /// What the receiver gets of the response to `call`. `unapproved` is as for [`hide`](Self::hide).
     fn forward_of(
         &self,
         pending: &Pending<'_>,
         call: &OpenCall,
         response: Response<'_>,
         view: &View<'_>,
+        unapproved: &mut Vec<Listed>,
     ) -> Forward {
         if call.is_own {
             return Forward::Nothing;
@@ -226,7 +231,7 @@ impl Recorder {
         if let Some(page) = response.result
             && pending.packet.from == Side::Server
             && self.rules.filters()
-            && let Some(filtered) = self.hide(&call.method, page, view)
+            && let Some(filtered) = self.hide(&call.method, page, view, unapproved)
         {
             return Forward::Replaced(page.replaced_in(pending.message.raw, &filtered));
         }

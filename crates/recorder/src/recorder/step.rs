@@ -1,6 +1,6 @@
 //! What the recorder makes of one message.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use mcp_receipt_core::Hash;
 use mcp_receipt_json::Json;
@@ -9,6 +9,8 @@ use super::{OpenCall, turn::Ruling};
 use crate::{
     Entry, Payload,
     envelope::{Message, Slot},
+    hidden::Listed,
+    listener::Topic,
     mcp::Answer,
     surface::Surfaces,
 };
@@ -23,6 +25,8 @@ pub struct Step<'a> {
     /// None if the message needs another step.
     pub(super) ruling: Option<Ruling>,
     pub(super) effect: Effect<'a>,
+    /// What is taken out of a page only because nobody has approved it.
+    pub(super) hidden: Vec<Listed>,
 }
 
 /// How a step changes the recorder.
@@ -39,6 +43,8 @@ pub(super) enum Effect<'a> {
     },
     /// With the result.
     Answers(Slot, Answer, Option<Json<'a>>),
+    /// The server has agreed to tell this subscription of these topics.
+    Acknowledges(Slot, BTreeSet<Topic>),
     Cancels(Slot),
     /// Its response was refused.
     Loses(Slot),
