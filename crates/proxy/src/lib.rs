@@ -16,6 +16,7 @@
 
 #![forbid(unsafe_code)]
 
+mod announce;
 mod blocking_io;
 mod event;
 #[cfg(feature = "http")]

@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicBool, Ordering},
 };
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 /// One side's input, which several threads write whole lines to.
 pub(crate) struct Outlet {
@@ -13,6 +13,7 @@ pub(crate) struct Outlet {
     closed: AtomicBool,
     /// Lines that have been read are on their way here.
     busy: AtomicBool,
+    turn: Mutex<()>,
 }
 
 impl Outlet {
@@ -21,7 +22,14 @@ impl Outlet {
             sink: Mutex::new(Some(Box::new(sink))),
             closed: false.into(),
             busy: false.into(),
+            turn: Mutex::default(),
         }
+    }
+
+    /// Held from recording a message to sending it, so that an announcement overtakes nothing,
+    /// such as the acknowledgment of its subscription.
+    pub(crate) fn take_turn(&self) -> MutexGuard<'_, ()> {
+        self.turn.lock()
     }
 
     /// A failure closes the outlet.

@@ -34,6 +34,7 @@ pub(crate) fn pump(
             Arrival::End => return Stop::End,
         };
         receiver.mark_busy();
+        let _turn = receiver.take_turn();
         let messages = Vec::from_iter(arrived.iter().map(|line| Message::from(line.message)));
         let ask = |request| {
             receiver.send_message(request);

@@ -11,6 +11,7 @@ use mcp_receipt_host::{Session, Side};
 
 use crate::{
     Error,
+    announce::announce,
     blocking_io::BlockingIo,
     event::{Event, Stop},
     outlet::Outlet,
@@ -139,6 +140,10 @@ pub(crate) fn carry(
         });
         let _ = events.send(Event::Stopped(Side::Host, stop));
     })?;
+
+    let announcing = Arc::downgrade(session);
+    let outlet = Arc::clone(&to_host);
+    spawn(move || announce(&announcing, &outlet))?;
 
     Ok((to_host, to_server))
 }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod alarms;
+mod announcements;
 mod blocking;
 mod commands;
 mod drift;

@@ -185,6 +185,13 @@ impl Exchange {
         .await
     }
 
+    /// What the session has to tell this client unasked.
+    pub(super) async fn announcements(&self) -> Vec<Vec<u8>> {
+        let scope = self.scope;
+        self.with_session(move |session| session.announcements(scope))
+            .await
+    }
+
     pub(super) async fn awaits(&self, ticket: &Ticket) -> bool {
         let ticket = ticket.clone();
         self.with_session(move |session| session.awaits(&ticket))

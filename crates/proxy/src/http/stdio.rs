@@ -26,7 +26,7 @@ use super::{
     upstream::{Answer, Silence, Upstream},
 };
 use crate::{
-    Error,
+    Error, announce,
     blocking_io::BlockingIo,
     lines::{Arrival, Lines},
     outlet::Outlet,
@@ -56,6 +56,9 @@ struct Client {
     /// Modern requests that are under way, by id: closing their stream is what cancels them.
     streams: Mutex<HashMap<Vec<u8>, AbortHandle>>,
     listener: Mutex<Option<AbortHandle>>,
+    /// Held from recording a subscription's message to writing it, so that no announcement
+    /// overtakes the acknowledgment.
+    subscription_turn: tokio::sync::Mutex<()>,
 }
 
 /// Where a stream can be picked up again.
@@ -95,14 +98,17 @@ pub(super) async fn run(upstream: Upstream, session: Session) -> Result<(), Erro
         parameters: Mutex::default(),
         streams: Mutex::default(),
         listener: Mutex::default(),
+        subscription_turn: tokio::sync::Mutex::default(),
     });
     let lines = read_stdin()?;
     let mut calls = JoinSet::new();
+    let announcer = tokio::spawn(Arc::clone(&client).announce());
     let (ended, limit) = tokio::select! {
         ended = client.relay(lines, &mut calls) => (ended.map(|()| "the host closed its input"), CLOSE_LIMIT),
         () = stop_signal() => (Ok(ASKED_TO_STOP), STOP_LIMIT),
     };
     calls.abort_all();
+    announcer.abort();
     if let Some(listener) = client.listener.lock().take() {
         listener.abort();
     }
@@ -176,6 +182,18 @@ impl Client {
         }
         self.await_last_responses(calls).await;
         Ok(())
+    }
+
+    /// Passes on what the session tells the host unasked, until it is aborted.
+    async fn announce(self: Arc<Self>) {
+        loop {
+            sleep(announce::PAUSE).await;
+            let _turn = self.subscription_turn.lock().await;
+            let exchange = self.exchange();
+            for notification in exchange.announcements().await {
+                exchange.write(Some(notification)).await;
+            }
+        }
     }
 
     async fn await_last_responses(&self, calls: &mut JoinSet<()>) {
@@ -407,9 +425,7 @@ impl Client {
         while let Some(event) = answer.next().await? {
             position.advance(&event);
             let Some(message) = event.data else { continue };
-            exchange
-                .write(self.receive(exchange, message, outline).await)
-                .await;
+            self.pass_on(exchange, message, outline).await;
             if let Some(ticket) = ticket
                 && !exchange.awaits(ticket).await
             {
@@ -417,6 +433,16 @@ impl Client {
             }
         }
         Ok(())
+    }
+
+    async fn pass_on(&self, exchange: &Exchange, message: Vec<u8>, request: &Outline) {
+        let _turn = if request.is_endless() {
+            Some(self.subscription_turn.lock().await)
+        } else {
+            None
+        };
+        let passed = self.receive(exchange, message, request).await;
+        exchange.write(passed).await;
     }
 
     async fn receive(

@@ -11,19 +11,25 @@ use hyper::{
     header::HeaderMap,
 };
 use mcp_receipt_host::{Forward, Message, Ticket};
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{MissedTickBehavior, interval},
+};
 
 use super::{
     Listener, guard,
     response::{Response, failure, merge, message, response},
 };
-use crate::http::{
-    blocking,
-    events::Event,
-    exchange::{Exchange, Received},
-    failure::Failure,
-    mirror::{Outline, SESSION},
-    upstream::{Answer, Silence},
+use crate::{
+    announce,
+    http::{
+        blocking,
+        events::Event,
+        exchange::{Exchange, Received},
+        failure::Failure,
+        mirror::{Outline, SESSION},
+        upstream::{Answer, Silence},
+    },
 };
 
 pub(super) async fn respond(listener: Arc<Listener>, request: Request<Incoming>) -> Response {
@@ -129,6 +135,11 @@ impl Relay {
         method == Method::GET || self.outline.version().is_some()
     }
 
+    /// Whether this request opens a stream on which the server speaks unasked.
+    fn is_listening(&self, method: &Method) -> bool {
+        method == Method::GET || self.outline.is_endless()
+    }
+
     /// The server's answer, with its whole body unless that is a stream.
     async fn fetch(
         &self,
@@ -136,7 +147,7 @@ impl Relay {
         headers: &HeaderMap,
         body: Bytes,
     ) -> Result<(Answer, Option<Vec<u8>>), Failure> {
-        let silence = if method == Method::GET || self.outline.is_endless() {
+        let silence = if self.is_listening(method) {
             Silence::Unlimited
         } else {
             Silence::Limited
@@ -260,9 +271,18 @@ impl Relay {
         if let Some(refusals) = self.refusals.take() {
             send(Event::of(refusals)).await;
         }
+        let is_listening = self.is_listening(method);
+        let mut looks = interval(announce::PAUSE);
+        looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let why = loop {
             let next = tokio::select! {
                 next = answer.next() => next,
+                _ = looks.tick(), if is_listening => {
+                    for notification in self.exchange.announcements().await {
+                        send(Event::of(notification)).await;
+                    }
+                    continue;
+                }
                 () = events.closed(), if is_cancellable => return self.cancel().await,
                 // It will ask for the rest again.
                 () = events.closed(), if is_resumable => return,
