@@ -1,16 +1,22 @@
 //! Carries messages one way through the session, in order.
 
-use std::{cell::RefCell, collections::VecDeque, sync::Arc};
+use std::{cell::RefCell, collections::VecDeque, sync::Arc, time::Duration};
 
 use mcp_receipt_host::{Action, Forward, Message, Side};
 use mcp_receipt_text::visible;
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::{MissedTickBehavior, interval},
+};
 
 use crate::{Error, SessionGuard, blocking};
 
 /// So many messages that wait together share a sync.
 pub(crate) const BATCH: usize = 64;
+
+/// Between two looks for an approval, which another process may write.
+const ANNOUNCEMENT_PAUSE: Duration = Duration::from_millis(250);
 
 /// Put this in a request's extensions, and its receipt has these in the clear.
 #[derive(Clone, Debug, Default)]
@@ -63,11 +69,23 @@ where
     pub(crate) async fn run(self, mut source: mpsc::Receiver<Parcel<M>>) {
         let lane = Arc::new(self);
         let mut arrived = Vec::new();
-        while source.recv_many(&mut arrived, BATCH).await > 0 {
-            let parcels = std::mem::take(&mut arrived);
+        let mut looks = interval(ANNOUNCEMENT_PAUSE);
+        looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
             let lane = Arc::clone(&lane);
-            // A parcel that is dropped tells its sender that the transport is closed.
-            drop(blocking(move || lane.relay(parcels)).await);
+            tokio::select! {
+                count = source.recv_many(&mut arrived, BATCH) => {
+                    if count == 0 {
+                        break;
+                    }
+                    let parcels = std::mem::take(&mut arrived);
+                    // A parcel that is dropped tells its sender that the transport is closed.
+                    drop(blocking(move || lane.relay(parcels)).await);
+                }
+                _ = looks.tick(), if lane.from == Side::Server => {
+                    drop(blocking(move || lane.announce()).await);
+                }
+            }
         }
         if lane.from == Side::Server {
             give_up_asking(Arc::clone(&lane.session)).await;
@@ -101,6 +119,15 @@ where
         });
         if self.from == Side::Host {
             session.ask_ahead(ask);
+        }
+        Ok(())
+    }
+
+    /// Passes on what the session tells the host unasked. It blocks as `relay` does.
+    fn announce(&self) -> Result<(), Error> {
+        for notification in self.session.get()?.announcements(0) {
+            let message = serde_json::from_slice(&notification).map_err(unusable)?;
+            drop(self.onward.blocking_send(Parcel::new(message)));
         }
         Ok(())
     }
