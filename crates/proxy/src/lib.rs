@@ -18,6 +18,7 @@
 
 mod announce;
 mod blocking_io;
+mod detached;
 mod event;
 #[cfg(feature = "http")]
 pub mod http;
@@ -43,7 +44,7 @@ pub use lines::MAX_MESSAGE_BYTES;
 #[cfg(doc)]
 use mcp_receipt_host::Session;
 pub use pump::{answer_without_server, refuse_one, wait_for_host};
-pub use supervise::{run, run_for};
+pub use supervise::{run, run_for, run_keeping_detached};
 pub use system::{exit_as, init};
 
 /// Why a session ended other than by the server's own exit.

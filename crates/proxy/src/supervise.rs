@@ -13,6 +13,7 @@ use crate::{
     Error,
     announce::announce,
     blocking_io::BlockingIo,
+    detached::Detached,
     event::{Event, Stop},
     outlet::Outlet,
     pump::pump,
@@ -36,11 +37,12 @@ const QUEUED_REPLIES: usize = 1024;
 /// Starts the session's server and relays its messages until it has exited, leaving none of its processes.
 /// Returns its exit status, with the session closed.
 pub fn run(session: Session) -> Result<ExitStatus, Error> {
-    serve(
-        session,
-        (BlockingIo(io::stdin()), BlockingIo(io::stdout())),
-        system::host_hung_up,
-    )
+    serve_stdio(session, Detached::Killed)
+}
+
+/// As [`run`], but spares the processes that have left the server's process group.
+pub fn run_keeping_detached(session: Session) -> Result<ExitStatus, Error> {
+    serve_stdio(session, Detached::Kept)
 }
 
 /// As [`run`], for a host that writes to `input` and reads from `output`.
@@ -49,16 +51,22 @@ pub fn run_for(
     input: impl Read + Send + 'static,
     output: impl Write + Send + 'static,
 ) -> Result<ExitStatus, Error> {
-    serve(session, (input, output), || false)
+    serve(session, (input, output), || false, Detached::Killed)
+}
+
+fn serve_stdio(session: Session, detached: Detached) -> Result<ExitStatus, Error> {
+    let host = (BlockingIo(io::stdin()), BlockingIo(io::stdout()));
+    serve(session, host, system::host_hung_up, detached)
 }
 
 fn serve(
     session: Session,
     host: (impl Read + Send + 'static, impl Write + Send + 'static),
     has_hung_up: fn() -> bool,
+    detached: Detached,
 ) -> Result<ExitStatus, Error> {
     let session = Arc::new(session);
-    let ended = relay(&session, host, has_hung_up);
+    let ended = relay(&session, host, has_hung_up, detached);
     let reason = match &ended {
         Ok(status) => format!("the server ended with {status}"),
         Err(error) => error.to_string(),
@@ -86,9 +94,10 @@ fn relay(
     session: &Arc<Session>,
     host: (impl Read + Send + 'static, impl Write + Send + 'static),
     has_hung_up: fn() -> bool,
+    detached: Detached,
 ) -> Result<ExitStatus, Error> {
     let (events, inbox) = mpsc::channel();
-    let (server, input, output) = Server::start(session.command()?, events.clone())?;
+    let (server, input, output) = Server::start(session.command()?, detached, events.clone())?;
     let (to_host, to_server) = carry(session, host, (output, input), events)?;
     let supervisor = Supervisor {
         server,

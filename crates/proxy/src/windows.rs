@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use win32job::{ExtendedLimitInfo, Job};
 
-use crate::{Error, event::Event, spawn};
+use crate::{Error, detached::Detached, event::Event, spawn};
 
 const EXIT_CHECK: Duration = Duration::from_millis(50);
 
@@ -45,9 +45,15 @@ pub(crate) struct Server(Arc<Mutex<Child>>);
 impl Server {
     pub(crate) fn start(
         mut command: Command,
+        detached: Detached,
         events: Sender<Event>,
     ) -> io::Result<(Self, ChildStdin, ChildStdout)> {
-        let job = Job::create_with_limit_info(ExtendedLimitInfo::new().limit_kill_on_job_close())?;
+        let mut limits = ExtendedLimitInfo::new();
+        if detached == Detached::Kept {
+            // A process that is started with CREATE_BREAKAWAY_FROM_JOB then leaves the job.
+            limits.limit_breakaway_ok();
+        }
+        let job = Job::create_with_limit_info(limits.limit_kill_on_job_close())?;
         job.assign_current_process()?;
         // The handle must stay open until this process ends, however it ends.
         std::mem::forget(job);

@@ -11,6 +11,7 @@ use crate::running::{
 
 /// Run an MCP server that is a WASI module or component, in a sandbox, and record a receipt for every call
 #[derive(Args)]
+#[command(mut_arg("keep_detached", |flag| flag.hide(true)))]
 #[command(mut_arg("observe", |flag| flag.hide(true)), mut_arg("confine", |flag| flag.hide(true)), after_help = "\
 Examples:
   mcp-receipt serve --grant notes.grant notes.wasm

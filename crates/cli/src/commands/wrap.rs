@@ -81,6 +81,9 @@ pub(super) struct Recording {
     /// Observe, and give it nothing but its own code, its runtime and what the grant names (Linux)
     #[arg(long)]
     confine: bool,
+    /// Spare daemons that the server detaches; not in a sandbox, which ends with the session
+    #[arg(long, conflicts_with_all = ["observe", "confine"])]
+    keep_detached: bool,
     /// Whether a call waits until its receipt is on the disk
     #[arg(long, value_name = "WHEN", default_value = "always")]
     sync: SyncChoice,
@@ -89,7 +92,7 @@ pub(super) struct Recording {
 #[derive(Args)]
 struct RemoteFlags {
     /// Reach the server at this Streamable HTTP URL, instead of running a command
-    #[arg(long, conflicts_with_all = ["command", "code", "exclude"])]
+    #[arg(long, conflicts_with_all = ["command", "code", "exclude", "keep_detached"])]
     url: Option<String>,
     /// Send this header, with the value of this environment variable; may be repeated
     #[arg(long, value_name = "HEADER=VAR", value_parser = parse_header, conflicts_with = "command")]
@@ -149,6 +152,7 @@ impl Common {
             block: recording.on_drift == OnDrift::Block,
             notify: recording.notify.clone(),
             keep_payloads: recording.keep_payloads,
+            keep_detached: recording.keep_detached,
             sandbox: recording.sandbox(),
             sync: match recording.sync {
                 SyncChoice::Always => SyncMode::Always,
@@ -204,6 +208,9 @@ impl Recording {
         }
         if self.keep_payloads {
             words.push("--keep-payloads".to_owned());
+        }
+        if self.keep_detached {
+            words.push("--keep-detached".to_owned());
         }
         if self.observe {
             words.push("--observe".to_owned());

@@ -22,7 +22,7 @@ const LISTS: [&[&str]; 5] = [
 ];
 const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
 /// A remote server has no process here.
-const LOCAL_FLAGS: [&str; 2] = ["--observe", "--confine"];
+const LOCAL_FLAGS: [&str; 3] = ["--observe", "--confine", "--keep-detached"];
 /// Credentials that only the host knows how to get.
 const HOSTS_OWN_AUTH: [&str; 6] = [
     "oauth",

@@ -37,7 +37,12 @@ pub(crate) fn serve(
     if let Err(failure) = refuse_if_blocked(&session) {
         return Ok(Ended::Failed(failure));
     }
-    Ok(match mcp_receipt_proxy::run(session) {
+    let ended = if settings.keep_detached {
+        mcp_receipt_proxy::run_keeping_detached(session)
+    } else {
+        mcp_receipt_proxy::run(session)
+    };
+    Ok(match ended {
         Ok(status) => Ended::Exited(status),
         Err(error) => Ended::Failed(error.into()),
     })

@@ -24,6 +24,8 @@ pub(crate) struct SessionSettings {
     /// The shell command to run for each such change.
     pub(crate) notify: Option<String>,
     pub(crate) keep_payloads: bool,
+    /// Whether a local server's detached processes outlive the session.
+    pub(crate) keep_detached: bool,
     pub(crate) sandbox: Option<Sandbox>,
     pub(crate) sync: SyncMode,
 }

@@ -5,6 +5,8 @@ mod alarms;
 mod announcements;
 mod blocking;
 mod commands;
+#[cfg(target_os = "linux")]
+mod detached;
 mod drift;
 mod excerpts;
 mod export;

@@ -1,5 +1,6 @@
 //! A process between the proxy and the server, which ends the server's whole tree when the
 //! server exits or the proxy dies. The proxy can't do that itself: it may be killed outright.
+//! If detached processes are kept, it ends only the server and its process group.
 
 use std::{
     env,
@@ -18,35 +19,26 @@ use rustix::process::{
 };
 use signal_hook::iterator::Signals;
 
-use super::{RELAYED, exit_as};
-use crate::{say, spawn};
+use super::{RELAYED, exit_as, launcher};
+use crate::{detached::Detached, spawn};
 
 /// Asks the guard to kill the server, since SIGKILL itself can't be relayed.
 pub(super) const KILL_ORDER: Signal = Signal::ALARM;
 
-const ARGUMENT: &str = "--guard-for";
+const GUARD_TREE: &str = "--guard-for";
+const GUARD_GROUP: &str = "--guard-group-for";
 const PARENT_CHECK: Duration = Duration::from_millis(100);
 /// Between SIGTERM and SIGKILL, for processes that nobody is waiting for any more.
 const ORPHAN_GRACE: Duration = Duration::from_millis(500);
 const PAUSE: Duration = Duration::from_millis(2);
 
 /// The command that runs `server` under a guard.
-pub(super) fn around(server: &Command) -> io::Result<Command> {
-    let mut guard = Command::new(env::current_exe()?);
-    guard
-        .args([ARGUMENT, &process::id().to_string()])
-        .arg(server.get_program())
-        .args(server.get_args());
-    for (name, value) in server.get_envs() {
-        match value {
-            Some(value) => guard.env(name, value),
-            None => guard.env_remove(name),
-        };
-    }
-    if let Some(folder) = server.get_current_dir() {
-        guard.current_dir(folder);
-    }
-    Ok(guard)
+pub(super) fn around(server: &Command, detached: Detached) -> io::Result<Command> {
+    let flag = match detached {
+        Detached::Killed => GUARD_TREE,
+        Detached::Kept => GUARD_GROUP,
+    };
+    launcher::command(&[flag, &process::id().to_string()], server)
 }
 
 pub(super) fn run_if_asked() {
@@ -54,30 +46,21 @@ pub(super) fn run_if_asked() {
     let [flag, parent, program, rest @ ..] = arguments.as_slice() else {
         return;
     };
-    if flag != ARGUMENT {
-        return;
-    }
+    let detached = match flag.to_str() {
+        Some(GUARD_TREE) => Detached::Killed,
+        Some(GUARD_GROUP) => Detached::Kept,
+        _ => return,
+    };
     let parent = parent
         .to_str()
         .and_then(|parent| Pid::from_raw(parent.parse().ok().filter(|id| *id > 0)?));
-    match guard(parent, Command::new(program).args(rest)) {
+    match guard(parent, Command::new(program).args(rest), detached) {
         Ok(status) => exit_as(status),
-        Err(error) => {
-            say(&format!(
-                "mcp-receipt: can't start {}: {error}",
-                program.display()
-            ));
-            // As shells do.
-            process::exit(if error.kind() == io::ErrorKind::NotFound {
-                127
-            } else {
-                126
-            })
-        }
+        Err(error) => launcher::fail(program, &error),
     }
 }
 
-fn guard(parent: Option<Pid>, server: &mut Command) -> io::Result<ExitStatus> {
+fn guard(parent: Option<Pid>, server: &mut Command, detached: Detached) -> io::Result<ExitStatus> {
     let mut signals = Signals::new(
         RELAYED
             .into_iter()
@@ -111,7 +94,10 @@ fn guard(parent: Option<Pid>, server: &mut Command) -> io::Result<ExitStatus> {
     }
 
     end_process_group(server);
-    kill_descendants();
+    match detached {
+        Detached::Killed => kill_descendants(),
+        Detached::Kept => kill_if_child(server),
+    }
     Ok(status.unwrap_or_default())
 }
 
@@ -136,6 +122,13 @@ fn end_process_group(server: Pid) {
             reap(|_, _| {});
         }
         let _ = kill_process_group(server, Signal::KILL);
+    }
+}
+
+/// The server itself is never spared, even if it has joined another group.
+fn kill_if_child(server: Pid) {
+    if children().any(|child| child == server) {
+        let _ = kill_process(server, Signal::KILL);
     }
 }
 

@@ -1,9 +1,12 @@
 //! Processes and signals on Unix.
 
 mod guard;
+mod launcher;
+mod leader;
+mod output;
 
 use std::{
-    io,
+    io::{self, PipeWriter},
     os::unix::process::{CommandExt, ExitStatusExt},
     process::{self, Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio},
     sync::{
@@ -13,13 +16,14 @@ use std::{
     },
 };
 
+use output::Output;
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
-    process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit},
+    process::{Pid, Resource, Rlimit, Signal, kill_process, kill_process_group, setrlimit},
 };
 use signal_hook::iterator::Signals;
 
-use crate::{Error, event::Event, spawn};
+use crate::{Error, detached::Detached, event::Event, spawn};
 
 /// The signals that the server gets in our place.
 const RELAYED: [Signal; 6] = [
@@ -31,9 +35,10 @@ const RELAYED: [Signal; 6] = [
     Signal::USR2,
 ];
 
-/// Call it first in `main`. In the copy of this program that guards a server, it never returns.
+/// Call it first in `main`. In a copy of this program that guards or becomes a server, it never returns.
 pub fn init() -> Result<(), Error> {
     guard::run_if_asked();
+    leader::run_if_asked();
     mcp_receipt_host::init_sandbox();
     // A file size limit must give an error, which refuses a call, and not kill us.
     // A handler, unlike ignoring, doesn't pass to the server.
@@ -92,15 +97,34 @@ pub(crate) struct Server {
     reaped: Arc<AtomicBool>,
 }
 
+/// What is left for us to end if the guard is killed.
+enum Remains {
+    /// All that we have adopted.
+    Descendants,
+    Group {
+        /// None if no server was started.
+        leader: Option<Pid>,
+        /// Dropping it ends the server's [`Output`].
+        _running: PipeWriter,
+    },
+}
+
 impl Server {
     pub(crate) fn start(
         command: Command,
+        detached: Detached,
         events: Sender<Event>,
-    ) -> io::Result<(Self, ChildStdin, ChildStdout)> {
+    ) -> io::Result<(Self, ChildStdin, Output)> {
         let signals = Signals::new(RELAYED.map(Signal::as_raw))?;
-        guard::adopt_orphans();
+        let command = match detached {
+            Detached::Killed => {
+                guard::adopt_orphans();
+                command
+            }
+            Detached::Kept => leader::around(&command)?,
+        };
         // In a group of its own, the guard outlives a host that kills ours.
-        let mut child = guard::around(&command)?
+        let mut child = guard::around(&command, detached)?
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .process_group(0)
@@ -110,13 +134,14 @@ impl Server {
             .take()
             .zip(child.stdout.take())
             .ok_or(io::ErrorKind::BrokenPipe)?;
+        let (remains, output) = Remains::of(output, detached)?;
         let server = Self {
             guard: Pid::from_child(&child),
             reaped: Arc::default(),
         };
 
         server.relay_signals(signals, events.clone())?;
-        server.report_exit(child, events)?;
+        server.report_exit(child, remains, events)?;
         Ok((server, input, output))
     }
 
@@ -132,7 +157,12 @@ impl Server {
         })
     }
 
-    fn report_exit(&self, mut child: Child, events: Sender<Event>) -> io::Result<()> {
+    fn report_exit(
+        &self,
+        mut child: Child,
+        remains: Remains,
+        events: Sender<Event>,
+    ) -> io::Result<()> {
         let reaped = Arc::clone(&self.reaped);
         spawn(move || {
             let status = child.wait();
@@ -142,7 +172,7 @@ impl Server {
                 .as_ref()
                 .is_ok_and(|status| status.signal() == Some(Signal::KILL.as_raw()))
             {
-                guard::kill_descendants();
+                remains.kill();
             }
             let _ = events.send(Event::Exited(status));
         })
@@ -160,6 +190,34 @@ impl Server {
         if !self.reaped.load(Ordering::Acquire) {
             // It fails only if the guard has just exited.
             let _ = kill_process(self.guard, signal);
+        }
+    }
+}
+
+impl Remains {
+    /// Also returns what is to be read of the guard's `pipe`.
+    fn of(mut pipe: ChildStdout, detached: Detached) -> io::Result<(Self, Output)> {
+        if detached == Detached::Killed {
+            return Ok((Self::Descendants, Output::until_closed(pipe)));
+        }
+        let (exit, running) = io::pipe()?;
+        let leader = leader::read_id(&mut pipe);
+        let remains = Self::Group {
+            leader,
+            _running: running,
+        };
+        Ok((remains, Output::until_exit(pipe, exit)))
+    }
+
+    fn kill(&self) {
+        match self {
+            Self::Descendants => guard::kill_descendants(),
+            Self::Group { leader, .. } => {
+                if let Some(leader) = *leader {
+                    // It fails if the guard has ended the group already.
+                    let _ = kill_process_group(leader, Signal::KILL);
+                }
+            }
         }
     }
 }
