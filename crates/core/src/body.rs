@@ -29,6 +29,7 @@ kinds! {
     Revocation = "revocation", Spent = "spent", Cosignature = "cosignature", Erasure = "erasure", Mark = "mark",
     Observation = "observation", Tape = "tape", Variance = "variance", OpenEnded = "surface", Shown = "shown",
     Release = "release", ApprovalOfCodes = "approval", NarrowApproval = "narrow-approval",
+    OwnNotice = "notice",
 }
 
 pub(crate) const GENESIS: &str = "genesis";
@@ -180,6 +181,27 @@ pub struct Notice {
     /// The tag of the task that it reports on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<Hash>,
+}
+
+/// A [`Notice`] of a notification that the recorder itself sent.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct OwnNotice {
+    #[serde(flatten)]
+    notice: Notice,
+    own: bool,
+}
+
+impl From<Notice> for OwnNotice {
+    fn from(notice: Notice) -> Self {
+        Self { notice, own: true }
+    }
+}
+
+impl AsMut<Notice> for OwnNotice {
+    fn as_mut(&mut self) -> &mut Notice {
+        &mut self.notice
+    }
 }
 
 /// The start of one run of a server.

@@ -43,6 +43,7 @@
 //! | Sign with a key service, or keep the log in a database | [`Home::open_with`], and the `gateway` example |
 //! | Approve drift | [`Log::approve`] |
 //! | Keep an approved release running while a new one waits | [`Config::hold_drift`], [`Log::update`], [`Log::reject`], [`Log::rollback`] |
+//! | Tell a host that what was hidden from it is approved | [`Session::announcements`] |
 //! | Read entries and their messages, or decide calls again | [`Home::examine`], [`Replay`] |
 //! | Hand over evidence | [`Home::bundle`], [`Home::prove`] |
 //! | Keep copies in object storage, and read them | [`Home::push`], [`Archive`] |

@@ -2,8 +2,11 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod alarms;
+mod announcements;
 mod blocking;
 mod commands;
+#[cfg(target_os = "linux")]
+mod detached;
 mod drift;
 mod excerpts;
 mod export;
