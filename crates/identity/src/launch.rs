@@ -24,6 +24,16 @@ pub(crate) struct Launch {
     pub(crate) args: Vec<OsString>,
     pub(crate) folder: PathBuf,
     pub(crate) environment: BTreeMap<OsString, OsString>,
+    /// Set if `program` is an interpreter that runs a launcher. `args` are then that launcher's.
+    pub(crate) interpreted: Option<Interpreted>,
+}
+
+/// A launcher that is started as `node npx-cli.js` or `python -m uv`.
+#[derive(Clone, Debug)]
+pub(crate) struct Interpreted {
+    pub(crate) name: String,
+    /// The interpreter's arguments, up to the launcher's own.
+    pub(crate) words: Vec<OsString>,
 }
 
 /// A process that has answered, and exits when its stdin closes, which dropping this does.
@@ -41,6 +51,7 @@ impl Launch {
             args: Vec::new(),
             folder,
             environment: BTreeMap::new(),
+            interpreted: None,
         };
         let environment = options
             .environment
@@ -60,10 +71,14 @@ impl Launch {
             words.remove(0).into()
         };
         self.args = words;
+        self.interpreted = None;
     }
 
     /// The program's name, as launchers are known by it.
     pub(crate) fn stem(&self) -> String {
+        if let Some(launcher) = &self.interpreted {
+            return launcher.name.clone();
+        }
         let name = file_name(&self.program).to_ascii_lowercase();
         [".exe", ".cmd", ".bat"]
             .iter()
@@ -74,7 +89,7 @@ impl Launch {
 
     pub(crate) fn var(&self, name: &str) -> Option<&OsStr> {
         self.environment
-            .get(OsStr::new(name))
+            .get(&variable(name.as_ref()))
             .map(OsString::as_os_str)
             .filter(|value| !value.is_empty())
     }
@@ -102,6 +117,21 @@ impl Launch {
         }
     }
 
+    /// As [`adopt`](Self::adopt), for a launcher that also removes variables.
+    pub(crate) fn adopt_only(&mut self, reported: BTreeMap<String, String>) {
+        self.environment
+            .retain(|name, value| name.to_str().is_none() || value.to_str().is_none());
+        self.adopt(reported);
+    }
+
+    pub(crate) fn put_first_on_path(&mut self, folder: PathBuf) -> Result<(), Error> {
+        let others = self.var("PATH").into_iter().flat_map(env::split_paths);
+        let path = env::join_paths([folder].into_iter().chain(others));
+        let path = path.map_err(|error| self.unresolved(error))?;
+        self.set("PATH", path);
+        Ok(())
+    }
+
     /// Finds a program as the shell would: by PATH, and on Windows by PATHEXT.
     pub(crate) fn which(&self, program: impl AsRef<OsStr>) -> Result<PathBuf, Error> {
         let path = self.var("PATH").unwrap_or(OsStr::new("/usr/bin:/bin"));
@@ -119,12 +149,15 @@ impl Launch {
     }
 
     pub(crate) fn command(&self) -> Command {
-        self.with(&self.program, &self.args)
+        self.with(&self.args)
     }
 
-    /// Another command in the same folder and environment.
-    pub(crate) fn with(&self, program: &Path, args: &[impl AsRef<OsStr>]) -> Command {
-        let mut command = Command::new(program);
+    /// The program with other arguments.
+    fn with(&self, args: &[impl AsRef<OsStr>]) -> Command {
+        let mut command = Command::new(&self.program);
+        if let Some(launcher) = &self.interpreted {
+            command.args(&launcher.words);
+        }
         command
             .args(args)
             .current_dir(&self.folder)
@@ -139,7 +172,7 @@ impl Launch {
 
     /// Runs the program with other arguments, and returns what it printed.
     pub(crate) fn output(&self, args: &[impl AsRef<OsStr>]) -> Result<String, Error> {
-        let output = self.with(&self.program, args).stdin(Stdio::null()).output();
+        let output = self.with(args).stdin(Stdio::null()).output();
         let output = output.map_err(|error| self.unresolved(error))?;
         if !output.status.success() {
             return Err(self.failed(
@@ -155,7 +188,7 @@ impl Launch {
     /// Runs the program with arguments that make it print an [`ANSWER`] in JSON.
     /// Its stderr passes through, since installing may take a while.
     pub(crate) fn ask<T: DeserializeOwned>(&self, args: &[OsString]) -> Result<(T, Asked), Error> {
-        let mut command = self.with(&self.program, args);
+        let mut command = self.with(args);
         let child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -1,13 +1,21 @@
 //! Peels launchers off a command until the code that runs is known.
 
+mod bunx;
 mod container;
+mod container_code;
+mod flag_tables;
 mod flags;
 mod node;
+mod node_modules;
+mod npm_flags;
 mod npx;
 mod package_command;
+mod pipx;
+mod pnpm;
 mod python;
 mod tree;
 mod uv;
+mod uv_run;
 mod wrappers;
 
 use std::{
@@ -16,6 +24,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use flags::Unread;
 use mcp_receipt_core::Hash;
 pub use package_command::{PackageCommand, Registry, Spec};
 pub use tree::Tree;
@@ -30,17 +39,17 @@ use crate::{
 /// More layers than this are a loop.
 const MAX_LAYERS: usize = 16;
 
-/// Programs whose own bytes say nothing of the server, and that we can't see through.
-const OPAQUE: &str = "ash bash bun bunx busybox bwrap cargo cmd conda dash deno dnx doas docker docker-compose \
+/// Programs whose own bytes say nothing of the server, where we can't see through them.
+const OPAQUE: &str = "ash bash bun bunx busybox bwrap cargo cmd conda corepack dash deno dnx doas docker docker-compose \
     dotenv dotnet env firejail fish flatpak go hatch java jbang ksh kubectl lua mamba mcp-proxy mcp-remote \
     micromamba mise nice nix \
-    nohup npm npx op pdm perl php pipenv pipx pixi pnpm pnpx podman poetry powershell pwsh py pypy rscript ruby \
+    nohup npm npx op pdm perl php pipenv pipx pixi pn pnpm pnpx pnx podman poetry powershell pwsh py pypy rscript ruby \
     setsid sh smithery socat ssh stdbuf sudo supergateway time timeout uv uvx \
-    volta-shim wasmer wasmtime wsl xargs yarn zsh";
+    volta-shim wasmer wasmtime wsl xargs yarn yarnpkg zsh";
 
 /// Launchers that hosts' configs put behind another program.
 const NESTED: &str =
-    "bash bun bunx deno docker java node npm npx pipx pnpm podman sh uv uvx yarn zsh";
+    "bash bun bunx deno docker java node npm npx pipx pnpm pnpx podman sh uv uvx yarn zsh";
 
 /// Packages that run the file named in their arguments.
 const RUNNERS: [&str; 9] = [
@@ -210,7 +219,7 @@ impl Plan {
                     .insert("a shell stands before the server".to_owned());
                 true
             }
-            _ => false,
+            _ => wrappers::interpreted_launcher(&mut self.launch),
         }
     }
 
@@ -228,7 +237,10 @@ impl Plan {
             _ if is_python(&stem) => python::resolve(self),
             _ if self.inside.is_some() && is_opaque(&stem) => Ok(Layer::Opaque),
             "npx" | "npm" => npx::peel(self),
+            "bunx" | "bun" => bunx::peel(self),
+            "pnpm" | "pn" | "pnpx" | "pnx" => pnpm::peel(self),
             "uvx" | "uv" => uv::peel(self),
+            "pipx" => pipx::peel(self),
             "docker" | "podman" => container::resolve_as(self, None),
             _ if is_opaque(&stem) => Ok(Layer::Opaque),
             _ if wrappers::script(&mut self.launch)? => Ok(Layer::Peeled),
@@ -251,6 +263,7 @@ impl Plan {
         };
         Some(Launch {
             program,
+            interpreted: None,
             ..inside.outside.clone()
         })
     }
@@ -329,6 +342,20 @@ impl Plan {
         args.iter()
             .any(|word| is_launcher(word) || is_program(word))
             || after_dashes.is_some_and(|word| self.launch.which(word).is_ok())
+    }
+
+    /// Leaves a launcher whose arguments we can't read to run as it was given.
+    fn leave(&mut self, unread: Unread) -> Layer {
+        if unread == Unread::UnknownFlag {
+            self.doubt_flags();
+        }
+        Layer::Opaque
+    }
+
+    fn doubt_flags(&mut self) {
+        let launcher = self.launch.stem();
+        self.partial
+            .insert(format!("`{launcher}` is given a flag that is not known"));
     }
 
     /// Covers the code that the arguments name, and never the launcher itself.
@@ -431,6 +458,7 @@ fn is_python(name: &str) -> bool {
 }
 
 fn is_opaque(name: &str) -> bool {
+    let name = name.trim_end_matches(".exe");
     let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     OPAQUE.split_whitespace().any(|opaque| opaque == name)
 }

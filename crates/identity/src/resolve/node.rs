@@ -4,20 +4,17 @@ use std::{ffi::OsString, path::Path};
 
 use super::{
     Layer, Plan,
-    flags::{self, Flag, Short, among},
+    flag_tables::NODE,
+    flags::{self, Flag, among},
 };
 use crate::{
     Error, file_name,
     survey::{self, Root},
 };
 
-const LOADERS: &str = "-r --require --import --loader --experimental-loader --snapshot-blob";
+const LOADERS: &str = "-r --require --import --loader --experimental-loader --snapshot-blob \
+    --experimental-config-file --experimental-default-config-file";
 const INLINE: &str = "-e --eval -p --print -pe --run";
-const OTHERS_WITH_VALUE: &str = "-C --conditions --allow-fs-read --allow-fs-write --cpu-prof-dir --diagnostic-dir \
-    --disable-proto --disable-warning --dns-result-order --env-file --env-file-if-exists --experimental-default-type \
-    --icu-data-dir --input-type --inspect-port --localstorage-file --max-http-header-size --openssl-config \
-    --redirect-warnings --report-dir --report-directory --title --tls-cipher-list --tls-keylog \
-    --unhandled-rejections --watch-path";
 
 pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
     let args = plan.launch.args.clone();
@@ -28,8 +25,18 @@ pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
     if flags.iter().any(|flag| flag.is(INLINE)) {
         return Ok(Layer::Opaque);
     }
+    // With `=`, a flag can't be taking the word that we hold to be the script.
+    let is_certain = flags
+        .iter()
+        .all(|flag| flag.value.is_some() || NODE.has(&flag.name));
+    if !is_certain {
+        plan.doubt_flags();
+    }
     let script = plan.launch.folder.join(script);
     let Some(entry) = survey::node_file(&script) else {
+        if !is_certain {
+            return Ok(Layer::Opaque);
+        }
         return Err(plan
             .launch
             .unresolved(format!("there is no script {}", script.display())));
@@ -42,11 +49,20 @@ pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
     cover_loaded(plan, &inherited);
     plan.preloads("NODE_PATH");
 
-    if let Some(node) = plan.informant(&plan.launch) {
+    if is_bun(&plan.launch.program) {
+        plan.partial
+            .insert("bun stands in for node, and may load more code".to_owned());
+    } else if let Some(node) = plan.informant(&plan.launch) {
         let version = node.output(&["--version"])?;
         plan.note_interpreter(format!("node {version}"), &node.program);
     }
     Ok(Layer::Last)
+}
+
+/// bunx puts a link to bun on PATH under this name, if told to or if there is no node.
+fn is_bun(node: &Path) -> bool {
+    node.canonicalize()
+        .is_ok_and(|file| file_name(&file).starts_with("bun"))
 }
 
 /// The flags in `NODE_OPTIONS`.
@@ -92,10 +108,5 @@ fn cover_loaded(plan: &mut Plan, flags: &[Flag]) {
 }
 
 fn split(args: &[OsString]) -> (Vec<Flag>, &[OsString]) {
-    let takes_value = |name: &str| {
-        [LOADERS, INLINE, OTHERS_WITH_VALUE]
-            .iter()
-            .any(|names| among(names, name))
-    };
-    flags::split(args, Short::Whole, takes_value, "")
+    flags::split(args, NODE.short, |name| among(NODE.with_value, name), "")
 }

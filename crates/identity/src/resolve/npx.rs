@@ -1,109 +1,45 @@
 //! `npx` and `npm exec`: npm installs, and tells us the environment that it would start the server in.
 
 use std::{
-    collections::BTreeMap,
-    env,
     ffi::OsString,
     path::{Path, PathBuf},
 };
 
 use super::{
     Layer, Plan,
-    flags::{self, Flag, Short, among},
-    package_command::{Asked, Registry, Spec, absolute_if_there, npm_name},
+    flags::{self, Unread},
+    node_modules::{self, Exec, default_bin, local_program, package_in},
+    npm_flags,
+    package_command::{Asked, Registry, Spec, absolute_if_there, is_from_npm_registry, npm_name},
 };
-use crate::{
-    Error,
-    launch::{ANSWER, Launch},
-    survey::{PackageJson, Root},
-};
+use crate::{Error, file_name, launch::Launch, survey::PackageJson};
 
-const PACKAGE: &str = "-p --package";
-const WITH_VALUE: &str = "-p --package -c --call -C --prefix -w --workspace --allow-scripts --before --cache \
-    --cafile --globalconfig --https-proxy --include --loglevel --min-release-age --node-options --noproxy --omit \
-    --proxy --registry --script-shell --shell --tag --userconfig";
-
-/// With these, npx doesn't just install and start, so a tree of ours can't stand in for it.
-const NOT_ONLY_INSTALLING: &str =
-    "-C --prefix -g --global -n --no --no-install --no-yes --node-options";
+/// With these, npx doesn't just install and start, or `npm install` wouldn't leave the same tree
+/// with no script run. So a tree of ours can't stand in for it.
+const NOT_ONLY_INSTALLING: &str = "--dry-run --global --location --no-bin-links --no-ignore-scripts \
+    --no-package-lock --no-save --no-shrinkwrap --no-yes --node-options --package-lock-only --prefix";
 /// These are npx's own, and mean nothing to `npm install`.
-const FOR_NPX: &str = "-p --package -y --yes --shell";
-
-/// The arguments of `npx` or `npm exec`.
-struct Exec {
-    /// `exec`, where npm needs that.
-    subcommand: Vec<OsString>,
-    flags: Vec<Flag>,
-    target: String,
-    server_args: Vec<OsString>,
-}
-
-impl Exec {
-    fn read(launch: &Launch) -> Option<Self> {
-        let mut args = launch.args.clone();
-        let mut subcommand = Vec::new();
-        if launch.stem() == "npm" {
-            if !is_plain_exec(&args) {
-                return None;
-            }
-            if let Some(separator) = args.iter().position(|word| word == "--") {
-                args.remove(separator);
-            }
-            subcommand.push(args.remove(0));
-        }
-        let (flags, rest) = flags::split(
-            &args,
-            Short::Whole,
-            |name| among(WITH_VALUE, name) || name.ends_with(":registry"),
-            "",
-        );
-        let changes_meaning = flags
-            .iter()
-            .any(|flag| flag.is("-c --call -w --workspace --workspaces"));
-        if changes_meaning {
-            return None;
-        }
-        let (target, server_args) = rest.split_first()?;
-        Some(Self {
-            subcommand,
-            flags,
-            target: target.to_string_lossy().into_owned(),
-            server_args: server_args.to_vec(),
-        })
-    }
-
-    /// Those that `--package` names.
-    fn packages(&self) -> Vec<&str> {
-        let flags = self.flags.iter().filter(|flag| flag.is(PACKAGE));
-        flags.filter_map(|flag| flag.value.as_deref()).collect()
-    }
-}
+const FOR_NPX: &str = "--package --script-shell --yes";
+const WITH_PATH: &str = "--cache --cafile --globalconfig --logs-dir --userconfig";
 
 pub(super) fn spec(launch: &Launch) -> Option<Asked> {
-    let exec = Exec::read(launch)?;
-    let (packages, program) = match exec.packages() {
-        named if named.is_empty() => (vec![exec.target.as_str()], None),
-        named => (named, Some(exec.target.clone())),
-    };
-    let is_from_registry = |spec: &&str| {
-        npm_name(spec).is_some_and(|name| !spec[name.len()..].contains([':', '/', '\\']))
-    };
+    let exec = read(launch).ok()?;
+    let packages = exec.packages();
     let is_unusual = exec.flags.iter().any(|flag| flag.is(NOT_ONLY_INSTALLING));
-    if is_unusual || !packages.iter().all(is_from_registry) {
+    let is_local = exec.program().is_none() && program_of_project(launch, &exec).is_some();
+    if is_unusual || is_local || !packages.iter().copied().all(is_from_npm_registry) {
         return None;
     }
     let mut flags = exec.flags.clone();
     flags.retain(|flag| !flag.is(FOR_NPX));
-    for flag in &mut flags {
-        if flag.is("--cache --cafile --globalconfig --userconfig") {
-            let path = flag.value.as_ref();
-            flag.value = path.map(|path| absolute_if_there(&launch.folder, path));
-        }
+    for flag in flags.iter_mut().filter(|flag| flag.is(WITH_PATH)) {
+        let path = flag.value.as_ref();
+        flag.value = path.map(|path| absolute_if_there(&launch.folder, path));
     }
     let spec = Spec {
         registry: Registry::Npm,
         packages: packages.into_iter().map(str::to_owned).collect(),
-        program,
+        program: exec.program().map(str::to_owned),
         flags: flags::texts(&flags),
         runtime_flags: Vec::new(),
     };
@@ -111,173 +47,170 @@ pub(super) fn spec(launch: &Launch) -> Option<Asked> {
 }
 
 pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
-    let launch = &mut plan.launch;
-    let Some(exec) = Exec::read(launch) else {
+    let exec = match read(&plan.launch) {
+        Ok(exec) => exec,
+        Err(unread) => return Ok(plan.leave(unread)),
+    };
+    let found = match already_installed(&plan.launch, &exec)? {
+        Some(found) => Some(found),
+        None => install(&plan.launch, &exec)?,
+    };
+    let Some((entered, program)) = found else {
         return Ok(Layer::Opaque);
     };
-    let own = [exec.subcommand.clone(), flags::words(&exec.flags)].concat();
-    let target = &exec.target;
-    let packages = exec.packages();
-    let program = if packages.is_empty() {
-        let program = program_of_target(launch, own, target)?;
-        launch.unset("npm_config_package");
-        program
+    plan.launch = entered;
+    plan.launch.set("npm_lifecycle_script", file_name(&program));
+    let installed = npx_folder(&plan.launch);
+    Ok(exec.start(plan, program, installed))
+}
+
+fn read(launch: &Launch) -> Result<Exec, Unread> {
+    let exec = if launch.stem() == "npx" {
+        let (flags, command) = npm_flags::read_npx(&launch.args)?;
+        Exec::new(None, flags, &command)?
     } else {
-        enter_environment(launch, own)?;
-        launch.which(target)?
+        let (flags, words) = npm_flags::read_npm(&launch.args)?;
+        match words.split_first() {
+            Some((word, command)) if word == "exec" || word == "x" => {
+                Exec::new(Some("exec"), flags, command)?
+            }
+            _ => return Err(Unread::OtherUse),
+        }
     };
-    launch.set("npm_lifecycle_script", crate::file_name(&program));
-
-    plan.roots
-        .extend(package_roots(launch, &packages, &program));
-    let mut command = vec![program.into()];
-    command.extend_from_slice(&exec.server_args);
-    launch.become_command(command);
-    Ok(Layer::Peeled)
-}
-
-/// Whether these arguments of `npm` are an `exec` that reads as `npx` would.
-fn is_plain_exec(args: &[OsString]) -> bool {
-    let is_exec = |word: &OsString| word == "exec" || word == "x";
-    // Without `--`, npm takes every flag for itself, wherever it stands.
-    let has_separator = args.iter().any(|word| word == "--");
-    let has_late_flag = args
-        .iter()
-        .skip_while(|word| is_flag(word) || is_exec(word))
-        .any(is_flag);
-    args.first().is_some_and(is_exec) && (has_separator || !has_late_flag)
-}
-
-/// Without `--package`, the target is a program that is installed, or else a package to install.
-fn program_of_target(
-    launch: &mut Launch,
-    mut own: Vec<OsString>,
-    target: &str,
-) -> Result<PathBuf, Error> {
-    if let Some(installed) = already_installed(launch, &own, target)? {
-        return Ok(installed);
+    let mut flags = exec.flags.iter();
+    if flags.any(|flag| flag.is("--call --workspace --workspaces")) {
+        return Err(Unread::OtherUse);
     }
-    own.push(format!("--package={target}").into());
-    enter_environment(launch, own)?;
-    let Some(bin) = default_bin(launch, target) else {
+    Ok(exec)
+}
+
+/// Has npm install the packages. Returns the server's launch and program, unless the package is not to be found.
+fn install(launch: &Launch, exec: &Exec) -> Result<Option<(Launch, PathBuf)>, Error> {
+    let mut entered = enter(launch, exec.installing_args())?;
+    if let Some(name) = exec.program() {
+        let program = entered.which(name)?;
+        return Ok(Some((entered, program)));
+    }
+    entered.unset("npm_config_package");
+    let target = &exec.target;
+    let package = match npm_name(target) {
+        Some(_) => node_modules::on_path(&entered).find_map(|modules| package_in(&modules, target)),
+        None => npx_folder(&entered).and_then(|modules| package_in(&modules, target)),
+    };
+    let Some(package) = package else {
+        return Ok(None);
+    };
+    let Some(bin) = default_bin(&package) else {
         return Err(launch.unresolved(format!(
             "{target} has no one program to run; name one after `-p {target}`"
         )));
     };
-    launch.which(bin)
+    let program = entered.which(bin)?;
+    Ok(Some((entered, program)))
 }
 
-/// All that npx installed, and the packages that `--package` names.
-fn package_roots(launch: &Launch, packages: &[&str], program: &Path) -> Vec<Root> {
-    let mut roots = Vec::new();
-    if let Some(modules) = npx_folder(launch) {
-        roots.push(Root::NodeTree(modules));
-    }
-    for name in packages.iter().filter_map(|spec| npm_name(spec)) {
-        roots.push(Root::NodeImport(
-            program.with_file_name(""),
-            name.to_owned(),
-        ));
-    }
-    roots
-}
-
-fn is_flag(word: &OsString) -> bool {
-    word.as_encoded_bytes().starts_with(b"-")
-}
-
-fn enter_environment(launch: &mut Launch, mut args: Vec<OsString>) -> Result<(), Error> {
-    args.push(format!(r#"--call=node -p "'{ANSWER}'+JSON.stringify(process.env)""#).into());
-    let (environment, _) = launch.ask::<BTreeMap<String, String>>(&args)?;
-    launch.adopt(environment);
+fn enter(launch: &Launch, mut args: Vec<OsString>) -> Result<Launch, Error> {
+    args.push(format!(r#"--call=node -p "{}""#, node_modules::question()).into());
+    let mut entered = node_modules::enter(launch, &args)?;
     // An `npx` that the server runs would take it as its own.
-    launch.unset("npm_config_call");
+    entered.unset("npm_config_call");
+    Ok(entered)
+}
+
+/// Before it takes its target for a package, npx tries the project's programs, and then the global ones.
+fn already_installed(launch: &Launch, exec: &Exec) -> Result<Option<(Launch, PathBuf)>, Error> {
+    if exec.program().is_some() {
+        return Ok(None);
+    }
+    let name = exec.target.as_str();
+    let local = program_of_project(launch, exec);
+    if local.is_none() && name.contains(['/', '\\', '@', ':']) {
+        return Ok(None);
+    }
+    let mut entered = enter(launch, exec.own_args())?;
+    let found = local
+        .or_else(|| declared_program(npm_path(&entered, "local_prefix")?, name))
+        .or_else(|| global_program(&entered, name));
+    let Some(program) = found else {
+        return Ok(None);
+    };
+    if entered.which(&program).is_err() {
+        link_project(launch, exec, &program)?;
+    }
+    if prefix(exec).is_some()
+        && let Some(bin) = program.parent().filter(|bin| bin.ends_with(".bin"))
+    {
+        entered.put_first_on_path(bin.to_owned())?;
+    }
+    Ok(Some((entered, program)))
+}
+
+/// npx links the project that declares `program`, and that is what makes the file executable.
+fn link_project(launch: &Launch, exec: &Exec, program: &Path) -> Result<(), Error> {
+    let mut folders = program.ancestors();
+    if let Some(project) = folders.find(|folder| declared_program(folder, &exec.target).is_some()) {
+        let linking = [
+            "--yes".into(),
+            "--no-install-links".into(),
+            "--package".into(),
+            project.into(),
+        ];
+        enter(launch, [exec.own_args(), linking.into()].concat())?;
+    }
     Ok(())
 }
 
-/// Given a bare name, npx first tries the project's own programs, then local ones, then global ones.
-fn already_installed(
-    launch: &mut Launch,
-    own: &[OsString],
-    name: &str,
-) -> Result<Option<PathBuf>, Error> {
-    if name.contains(['/', '\\', '@', ':']) {
-        return Ok(None);
-    }
-    let found = project_program(launch, name).or_else(|| local_program(launch, name));
-    if found.is_none() && launch.which(name).is_err() {
-        return Ok(None);
-    }
-    let mut entered = launch.clone();
-    enter_environment(&mut entered, own.to_vec())?;
-    let found = found.or_else(|| global_program(&entered, name));
-    if found.is_some() {
-        *launch = entered;
-    }
-    Ok(found)
+/// The target, if the project declares or has installed a program of that name, or if it is a program's full path.
+fn program_of_project(launch: &Launch, exec: &Exec) -> Option<PathBuf> {
+    let is_project = |folder: &&Path| {
+        folder.join("package.json").is_file() || folder.join("node_modules").is_dir()
+    };
+    let project = match prefix(exec) {
+        Some(prefix) => folder_of_prefix(launch, prefix),
+        None => {
+            let nearest = launch.folder.ancestors().find(is_project);
+            nearest.unwrap_or(&launch.folder).to_owned()
+        }
+    };
+    declared_program(&project, &exec.target)
+        .or_else(|| local_program(launch, &project, &exec.target))
 }
 
-fn project_program(launch: &Launch, name: &str) -> Option<PathBuf> {
-    let project = launch
-        .folder
-        .ancestors()
-        .find(|folder| folder.join("package.json").is_file())?;
-    Some(project.join(PackageJson::read(project).bins().remove(name)?))
+fn prefix(exec: &Exec) -> Option<&str> {
+    flags::value_of(&exec.flags, "--prefix")
 }
 
-fn local_program(launch: &Launch, name: &str) -> Option<PathBuf> {
-    launch
-        .folder
-        .ancestors()
-        .map(|folder| folder.join("node_modules/.bin").join(name))
-        .find_map(|program| launch.which(program).ok())
+/// Hosts start no shell, but npm expands a `~` itself.
+fn folder_of_prefix(launch: &Launch, prefix: &str) -> PathBuf {
+    let home = launch.var("HOME").or_else(|| launch.var("USERPROFILE"));
+    let folder = match (prefix.strip_prefix("~/"), home) {
+        (Some(rest), Some(home)) => Path::new(home).join(rest),
+        _ => launch.folder.join(prefix),
+    };
+    folder.canonicalize().unwrap_or(folder)
+}
+
+fn declared_program(project: &Path, name: &str) -> Option<PathBuf> {
+    PackageJson::read(project).bins(project).remove(name)
 }
 
 fn global_program(entered: &Launch, name: &str) -> Option<PathBuf> {
-    let prefix = entered.var(if cfg!(windows) {
-        "NPM_CONFIG_GLOBAL_PREFIX"
-    } else {
-        "npm_config_global_prefix"
-    })?;
-    let bin = Path::new(prefix).join(if cfg!(windows) { "" } else { "bin" });
+    let prefix = npm_path(entered, "global_prefix")?;
+    // So it is under `--prefix`, and npx then looks for nothing global.
+    if Some(prefix) == npm_path(entered, "local_prefix") {
+        return None;
+    }
+    let bin = prefix.join(if cfg!(windows) { "" } else { "bin" });
     entered.which(bin.join(name)).ok()
 }
 
-/// npm's rule: the package's only program, or else the one that is named as the package is.
-pub(super) fn default_bin(launch: &Launch, spec: &str) -> Option<String> {
-    let only_dependency = || {
-        PackageJson::read(npx_folder(launch)?.parent()?)
-            .dependencies
-            .into_keys()
-            .next()
-    };
-    let name = npm_name(spec).map(str::to_owned).or_else(only_dependency)?;
-    let folder = module_folders(launch)
-        .map(|modules| modules.join(&name))
-        .find(|folder| folder.is_dir())?;
-    let package = PackageJson::read(&folder);
-    let bins = package.bins();
-    let unscoped = package.name.rsplit('/').next()?;
-    let is_alias = bins.values().all(|file| Some(file) == bins.values().next());
-    if bins.contains_key(unscoped) {
-        Some(unscoped.to_owned())
-    } else if is_alias {
-        bins.into_keys().next()
-    } else {
-        None
-    }
-}
-
-/// The `node_modules` folders whose programs npm put on PATH, nearest first.
-fn module_folders(launch: &Launch) -> impl Iterator<Item = PathBuf> + '_ {
-    let path = launch.var("PATH").into_iter().flat_map(env::split_paths);
-    path.take_while(|bin| bin.ends_with("node_modules/.bin"))
-        .filter_map(|bin| bin.parent().map(Path::to_owned))
+fn npm_path<'a>(entered: &'a Launch, setting: &str) -> Option<&'a Path> {
+    entered.var(&format!("npm_config_{setting}")).map(Path::new)
 }
 
 /// The folder that npx installed into, unless all was installed already.
 fn npx_folder(launch: &Launch) -> Option<PathBuf> {
-    module_folders(launch).next().filter(|modules| {
+    node_modules::on_path(launch).next().filter(|modules| {
         modules
             .ancestors()
             .nth(2)

@@ -83,14 +83,27 @@ pub(super) fn npm_name(spec: &str) -> Option<&str> {
         .then_some(name)
 }
 
+/// Whether `spec` is a name, alone or with a version, a range or a tag.
+pub(super) fn is_from_npm_registry(spec: &str) -> bool {
+    npm_name(spec).is_some_and(|name| {
+        let version = &spec[name.len()..];
+        let is_file = [".tgz", ".tar", ".tar.gz"]
+            .iter()
+            .any(|suffix| spec.ends_with(suffix));
+        !is_file && !version.starts_with("@.") && !version.contains([':', '/', '\\'])
+    })
+}
+
 /// The name in a requirement such as `name[extra]>=1`; none for a URL, a path or a repository.
 pub(super) fn python_name(requirement: &str) -> Option<&str> {
     let name = requirement
         .split(['@', '=', '<', '>', '~', '!', '[', ' ', ';'])
         .next()?;
-    let is_file = [".whl", ".tar.gz", ".zip"]
-        .iter()
-        .any(|suffix| requirement.ends_with(suffix));
+    let is_file = [
+        ".whl", ".tar", ".tar.bz2", ".tar.gz", ".tar.xz", ".tar.zst", ".tgz", ".zip",
+    ]
+    .iter()
+    .any(|suffix| requirement.ends_with(suffix));
     let is_name = name.starts_with(|c: char| c.is_ascii_alphanumeric());
     (is_name && !is_file && !requirement.contains(['/', ':', '\\'])).then_some(name)
 }

@@ -1,6 +1,12 @@
 //! `python FILE`, `python -m MODULE`, and so console scripts.
 
-use std::{collections::BTreeSet, env, ffi::OsString, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    env,
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use super::{
     Layer, Plan,
@@ -9,6 +15,7 @@ use super::{
 use crate::{
     Error, canonical, file_name,
     launch::{ANSWER, Launch},
+    pattern,
     survey::{Python, Root, Start},
 };
 
@@ -117,6 +124,17 @@ fn find_target<'a>(
     }))
 }
 
+/// Whether the file is a zip archive whose directory lists a `__main__.py`.
+pub(super) fn is_zipapp(path: &Path) -> bool {
+    let listed = pattern!(r"(?s)PK\x01\x02.{24}\x0b\x00.{16}__main__\.py");
+    path.is_file() && fs::read(path).is_ok_and(|bytes| listed.is_match(&bytes))
+}
+
+/// Whether we can't read what this imports.
+fn is_packed(start: &Start) -> bool {
+    matches!(start, Start::Script(file) if file_name(file).ends_with(".pyc") || is_zipapp(file))
+}
+
 /// On Windows a console script is a small program beside the interpreter. Returns whether this is one.
 pub(super) fn resolve_windows_launcher(plan: &mut Plan) -> Result<bool, Error> {
     let interpreter = Launch {
@@ -158,6 +176,12 @@ fn examine(
     let ((version, executable, own, mut user, system, standard), _) =
         informant.ask::<Answer>(&question)?;
     plan.note_interpreter(format!("python {version}"), &executable);
+    // Outside a virtual environment, only the packages that the code imports are covered.
+    if !system.is_empty() && is_packed(&start) {
+        plan.partial.insert(
+            "the script is packed, and may import packages that are not covered".to_owned(),
+        );
+    }
 
     let has = |names: &str| flags.iter().any(|flag| flag.is(names));
     let var = |name: &str| {

@@ -1,7 +1,6 @@
 //! Starts a server from a tree that was fetched without its launcher.
 
 use std::{
-    env,
     ffi::OsString,
     path::{Path, PathBuf},
 };
@@ -9,7 +8,8 @@ use std::{
 use mcp_receipt_core::{Hash, Part, PartKind};
 
 use super::{
-    Inside, Layer, Plan, container, is_launcher, npx,
+    Inside, Layer, Plan, container, is_launcher,
+    node_modules::{default_bin, package_in},
     package_command::{PackageCommand, Registry, Spec, python_name},
 };
 use crate::{Error, canonical, file_name, survey::Root};
@@ -71,17 +71,17 @@ fn enter_modules(
     arguments: Option<&[OsString]>,
 ) -> Result<Layer, Error> {
     let modules = root.join("node_modules");
-    put_first_on_path(plan, modules.join(".bin"))?;
+    plan.launch.put_first_on_path(modules.join(".bin"))?;
     plan.launch.set("INIT_CWD", plan.launch.folder.clone());
     plan.launch.set("npm_command", "exec");
     plan.launch.set("npm_lifecycle_event", "npx");
     plan.roots
         .push(Root::NodeImport(root.to_owned(), spec.name()));
-    plan.roots.push(Root::NodeTree(modules));
+    plan.roots.push(Root::NodeTree(modules.clone()));
 
     let name = match &spec.program {
         Some(name) => Some(name.clone()),
-        None => npx::default_bin(&plan.launch, &spec.name()),
+        None => package_in(&modules, &spec.name()).and_then(|package| default_bin(&package)),
     };
     let program = plan.launch.which(name.unwrap_or_else(|| spec.name()));
     Ok(match arguments {
@@ -100,7 +100,7 @@ fn enter_environment(
     arguments: Option<&[OsString]>,
 ) -> Result<Layer, Error> {
     let scripts = root.join(if cfg!(windows) { "Scripts" } else { "bin" });
-    put_first_on_path(plan, scripts.clone())?;
+    plan.launch.put_first_on_path(scripts.clone())?;
     plan.dedicated = true;
     for (name, version, folder) in tree.sources {
         plan.sources.push(Root::Source {
@@ -135,16 +135,4 @@ fn start(plan: &mut Plan, program: PathBuf, arguments: &[OsString]) -> Layer {
     command.extend_from_slice(arguments);
     plan.launch.become_command(command);
     Layer::Peeled
-}
-
-fn put_first_on_path(plan: &mut Plan, folder: PathBuf) -> Result<(), Error> {
-    let others = plan
-        .launch
-        .var("PATH")
-        .into_iter()
-        .flat_map(env::split_paths);
-    let path = env::join_paths([folder].into_iter().chain(others));
-    let path = path.map_err(|error| plan.launch.unresolved(error))?;
-    plan.launch.set("PATH", path);
-    Ok(())
 }

@@ -1,30 +1,21 @@
 //! `uvx` and `uv run`: uv installs, and a Python that it starts tells us its environment.
 
-use std::{collections::BTreeMap, ffi::OsString, fs, path::PathBuf};
+use std::{collections::BTreeMap, ffi::OsString, path::PathBuf};
 
 use super::{
     Layer, Plan,
-    flags::{self, Flag, Short, among},
+    flag_tables::UV,
+    flags::{self, Flag, Unread, among},
     is_python,
     package_command::{Asked, Registry, Spec, absolute_if_there, python_name},
+    uv_run::{self, Target},
 };
 use crate::{
     Error,
     launch::{ANSWER, Launch},
     pattern,
+    survey::normalised,
 };
-
-/// What `uv run` takes and `uv sync` doesn't.
-const RUN_ONLY: &str = "-w --with --with-editable --with-requirements \
-    --env-file --no-env-file --no-project --isolated --no-sync";
-const WITH_VALUE: &str = "-b -c -C -f -i -p -P -w --allow-insecure-host --build-constraints --cache-dir --color \
-    --config-file --config-setting --config-settings-package --constraint --constraints --default-index --directory \
-    --env-file --exclude-newer --exclude-newer-package --extra --extra-index-url --find-links --fork-strategy --from \
-    --group --index --index-strategy --index-url --keyring-provider --link-mode --no-binary-package \
-    --no-build-isolation-package --no-build-package --no-editable-package --no-extra --no-group --no-sources-package \
-    --only-group --override --overrides --package --prerelease --prerelease-package --project --python \
-    --python-platform --python-preference --refresh-package --reinstall-package --resolution --torch-backend \
-    --upgrade-group --upgrade-package --with --with-editable --with-requirements";
 
 /// With -I and -S nothing that is installed runs yet. It then waits, because uv deletes some
 /// environments when its command ends.
@@ -40,18 +31,19 @@ sys.stdin.read()
 ";
 
 /// What `uvx` and `uv pip install` both take, and mean the same by.
-const FOR_INSTALLING: &str = "-b -c -C -f -i --allow-insecure-host --build-constraints --cache-dir --config-file \
-    --config-setting --config-settings-package --constraint --constraints --default-index --exclude-newer \
+const FOR_INSTALLING: &str = "-b -c -C -f -i --allow-insecure-host --build-constraint --build-constraints \
+    --cache-dir --config-file --config-setting --config-settings \
+    --config-settings-package --constraint --constraints --default-index --exclude-newer \
     --exclude-newer-package --extra-index-url --find-links --fork-strategy --index --index-strategy --index-url \
-    --keyring-provider --native-tls --no-build --no-config --no-index --override --overrides --prerelease \
+    --keyring-provider --native-tls --no-build --no-config --no-index --override --overrides --pre --prerelease \
     --prerelease-package --resolution --system-certs --torch-backend --trusted-host";
 const FOR_CHOOSING_PYTHON: &str =
     "-p --python --python-preference --managed-python --no-managed-python --no-python-downloads";
 /// These change nothing in what is installed, or in how it is started.
 const WITHOUT_BEARING: &str = "-n -P -q -U -v --color --compile-bytecode --isolated --link-mode --no-cache --no-env-file \
     --no-progress --offline --quiet --refresh --refresh-package --reinstall --reinstall-package --upgrade \
-    --upgrade-package --verbose";
-const WITH_PATH: &str = "-b -c -f -p --build-constraints --cache-dir --config-file --constraint --constraints \
+    --upgrade-package --verbose --compile --force-reinstall --no-cache-dir --no-color --show-resolution";
+const WITH_PATH: &str = "-b -c -f -p --build-constraint --build-constraints --cache-dir --config-file --constraint --constraints \
     --find-links --override --overrides --python";
 
 /// The arguments of `uvx`, `uv tool run` or `uv run`.
@@ -63,29 +55,25 @@ struct Run {
 }
 
 impl Run {
-    fn read(launch: &Launch) -> Option<Self> {
-        let split = |args| flags::split(args, Short::Clustered, |name| among(WITH_VALUE, name), "");
-        let (mut flags, rest) = split(&launch.args);
-        let (subcommand, rest): (&[&str], _) = match rest {
-            _ if launch.stem() == "uvx" => (&[], rest),
-            [tool, run, rest @ ..] if tool == "tool" && run == "run" => (&["tool", "run"], rest),
-            [run, rest @ ..] if run == "run" => (&["run"], rest),
-            _ => return None,
+    fn read(launch: &Launch) -> Result<Self, Unread> {
+        let subcommand: &[&str] = match UV.split(&launch.args)?.1 {
+            _ if launch.stem() == "uvx" => &[],
+            [tool, ..] if tool == "tool" => &["tool", "run"],
+            _ => &["run"],
         };
-        let (more, rest) = split(rest);
-        flags.extend(more);
-        let (target, server_args) = rest.split_first()?;
-        Some(Self {
+        let (flags, rest) = UV.split_around(subcommand, &launch.args)?;
+        let (target, server_args) = rest.split_first().ok_or(Unread::OtherUse)?;
+        Ok(Self {
             subcommand,
             flags,
-            target: target.to_str()?.to_owned(),
+            target: target.to_str().ok_or(Unread::OtherUse)?.to_owned(),
             server_args: server_args.to_vec(),
         })
     }
 }
 
 pub(super) fn spec(launch: &Launch) -> Option<Asked> {
-    let run = Run::read(launch)?;
+    let run = Run::read(launch).ok()?;
     let mut from = None;
     let mut with = Vec::new();
     let mut flags = Vec::new();
@@ -151,95 +139,77 @@ fn requirements(list: &str) -> Vec<String> {
 }
 
 pub(super) fn peel(plan: &mut Plan) -> Result<Layer, Error> {
-    let Some(run) = Run::read(&plan.launch) else {
+    let run = match Run::read(&plan.launch) {
+        Ok(run) => run,
+        Err(unread) => return Ok(plan.leave(unread)),
+    };
+    let given = plan.launch.clone();
+    let command = if run.subcommand == ["run"] {
+        enter_project(plan, &run)?
+    } else {
+        install_tool(plan, &run)?.map(|program| vec![program.into()])
+    };
+    let Some(command) = command else {
+        plan.launch = given;
+        plan.keepers.clear();
         return Ok(Layer::Opaque);
     };
-    let Run {
-        subcommand,
-        mut flags,
-        ..
-    } = run;
-    let target = run.target.as_str();
-    let mut command = [vec![target.into()], run.server_args].concat();
-
-    if subcommand == ["run"] {
-        if target == "-" || target.contains("://") {
-            return Ok(Layer::Opaque);
-        }
-        name_interpreter(plan, &mut flags, &mut command, target)?;
-        enter_environment(plan, subcommand, &flags)?;
-    } else {
-        plan.dedicated = true;
-        command[0] = install_tool(plan, subcommand, flags, target)?.into();
-    }
-    plan.launch.become_command(command);
+    plan.launch
+        .become_command([command, run.server_args].concat());
     Ok(Layer::Peeled)
 }
 
-/// Where `uv run` is given a module or a script, puts the `python` that it implies in `command`.
-fn name_interpreter(
-    plan: &Plan,
-    flags: &mut Vec<Flag>,
-    command: &mut Vec<OsString>,
-    target: &str,
-) -> Result<(), Error> {
-    let is_module = flags.iter().any(|flag| flag.is("-m --module"));
-    let is_script = flags.iter().any(|flag| flag.is("-s --script")) || target.ends_with(".py");
-    flags.retain(|flag| !flag.is("-m --module -s --script"));
-    if is_module {
-        command.splice(..0, ["python".into(), "-m".into()]);
-    } else if is_script {
-        command.insert(0, "python".into());
-        use_inline_metadata(plan, flags, target)?;
-    }
-    Ok(())
+/// Enters the environment of `uv run`, and returns the command that its target stands for.
+fn enter_project(plan: &mut Plan, run: &Run) -> Result<Option<Vec<OsString>>, Error> {
+    let Some(target) = Target::read(&plan.launch, &run.flags, &run.target) else {
+        return Ok(None);
+    };
+    let Some(flags) = uv_run::flags_for_python(&plan.launch, &run.flags, &target)? else {
+        return Ok(None);
+    };
+    enter_environment(plan, run.subcommand, &flags)?;
+    Ok(Some(target.command(&plan.launch)))
 }
 
-/// Enters the environment of the tool `target`, and returns the name of its program.
-fn install_tool(
-    plan: &mut Plan,
-    subcommand: &[&str],
-    mut flags: Vec<Flag>,
-    target: &str,
-) -> Result<String, Error> {
+/// Enters the environment of the tool, and returns the name of its program.
+fn install_tool(plan: &mut Plan, run: &Run) -> Result<Option<String>, Error> {
+    plan.dedicated = true;
+    let target = run.target.as_str();
+    let mut flags = run.flags.clone();
     if flags.iter().any(|flag| flag.is("--from")) {
-        enter_environment(plan, subcommand, &flags)?;
-        return Ok(target.to_owned());
+        enter_environment(plan, run.subcommand, &flags)?;
+        return Ok(Some(target.to_owned()));
     }
     let name = target
         .split(['@', '=', '<', '>', '~', '!', '[', ' '])
         .next()
         .unwrap_or_default();
-    let naming_target = |flag: &str| Flag {
-        name: flag.to_owned(),
-        value: Some(target.to_owned()),
-    };
     if !pattern!(r"^python[\d.]*$").is_match(name.as_bytes()) {
-        flags.push(naming_target("--from"));
+        flags.push(Flag::new("--from", Some(target.to_owned())));
     } else if target != "python" {
-        flags.push(naming_target("--python"));
+        flags.push(Flag::new("--python", Some(target.to_owned())));
     }
-    let from_urls = enter_environment(plan, subcommand, &flags)?;
-    let is_path_or_url = name.contains(['/', ':', '\\']) || name.starts_with('.');
-    if is_path_or_url {
-        program_of_source(plan, &from_urls)
-    } else {
-        Ok(name.to_owned())
+    let from_urls = enter_environment(plan, run.subcommand, &flags)?;
+    if python_name(name).is_some() {
+        return Ok(Some(first_program(
+            plan,
+            [name.to_owned(), normalised(name)],
+        )));
     }
+    // A path or URL stands for the program that is named as its package is.
+    Ok(match from_urls.as_slice() {
+        [package] => Some(first_program(plan, [normalised(package), package.clone()])),
+        _ => None,
+    })
 }
 
-/// A path or URL stands for the program that is named as its package is.
-fn program_of_source(plan: &Plan, from_urls: &[String]) -> Result<String, Error> {
-    if let [package] = from_urls {
-        for program in [package.replace('_', "-"), package.clone()] {
-            if plan.launch.which(&program).is_ok() {
-                return Ok(program);
-            }
-        }
+/// The usual spelling of a program's name, unless only the other is there.
+fn first_program(plan: &Plan, [usual, other]: [String; 2]) -> String {
+    if plan.launch.which(&usual).is_err() && plan.launch.which(&other).is_ok() {
+        other
+    } else {
+        usual
     }
-    Err(plan
-        .launch
-        .unresolved("name the program: `--from SOURCE PROGRAM`"))
 }
 
 /// Returns the packages there that came from a path or URL.
@@ -261,51 +231,4 @@ fn enter_environment(
     plan.launch.adopt(environment);
     plan.keepers.push(keeper);
     Ok(from_urls)
-}
-
-/// A script that lists its own dependencies (PEP 723) runs in an environment of its own.
-fn use_inline_metadata(plan: &Plan, flags: &mut Vec<Flag>, script: &str) -> Result<(), Error> {
-    if !has_inline_metadata(plan, flags, script) {
-        return Ok(());
-    }
-    let (run_only, shared): (Vec<Flag>, Vec<Flag>) =
-        flags.drain(..).partition(|flag| flag.is(RUN_ONLY));
-    let for_script = |subcommand: &[&str], flags: &[Flag]| {
-        let words = subcommand
-            .iter()
-            .copied()
-            .chain(["--script", script])
-            .map(OsString::from);
-        plan.launch
-            .output(&words.chain(flags::words(flags)).collect::<Vec<_>>())
-    };
-    for_script(&["sync"], &shared)?;
-    let general: Vec<Flag> = shared
-        .into_iter()
-        .filter(|flag| flag.is("--directory --cache-dir --offline -q --quiet"))
-        .collect();
-    let python = for_script(&["python", "find"], &general)?;
-    flags.extend(
-        general
-            .into_iter()
-            .chain(run_only)
-            .filter(|flag| !flag.is("--no-project --isolated")),
-    );
-    flags.extend(
-        [("--no-project", None), ("--python", Some(python))].map(|(name, value)| Flag {
-            name: name.to_owned(),
-            value,
-        }),
-    );
-    Ok(())
-}
-
-fn has_inline_metadata(plan: &Plan, flags: &[Flag], script: &str) -> bool {
-    let directory = flags
-        .iter()
-        .rfind(|flag| flag.is("--directory"))
-        .and_then(|flag| flag.value.as_deref())
-        .unwrap_or_default();
-    let text = fs::read(plan.launch.folder.join(directory).join(script)).unwrap_or_default();
-    pattern!(r"(?m)^(?:\xef\xbb\xbf)?# /// script\s*$").is_match(&text)
 }

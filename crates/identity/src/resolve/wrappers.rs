@@ -1,4 +1,5 @@
-//! Layers that only pass a command on: `env`, `cmd /c`, `#!` lines and package managers' shims.
+//! Layers that only pass a command on: `env`, `cmd /c`, `#!` lines, package managers' shims,
+//! and an interpreter that runs a launcher.
 
 use std::{
     ffi::OsString,
@@ -9,12 +10,22 @@ use std::{
 
 use super::{
     Layer,
+    flag_tables::NODE,
     flags::{self, Short, among},
+    is_python,
 };
-use crate::{Error, canonical, launch::Launch, pattern};
+use crate::{
+    Error, canonical, file_name,
+    launch::{Interpreted, Launch},
+    pattern,
+    survey::{self, PackageJson},
+};
 
 /// Holds a `#!` line, or a whole shim.
-const HEAD_BYTES: u64 = 8192;
+const HEAD_BYTES: u64 = 32_768;
+
+/// npm packages that are launchers, and the names that their scripts go by.
+const MANAGERS: &str = "corepack npm npx pnpm pnpx yarn";
 
 pub(super) fn env(launch: &mut Launch) -> Layer {
     const WITH_VALUE: &str = "-u --unset -C --chdir -S --split-string";
@@ -98,7 +109,7 @@ pub(super) fn plain_shell(launch: &mut Launch) -> bool {
         return false;
     }
     let plain = pattern!(
-        r"\A *(?:exec +)?((?:npx|uvx|uv|node|python[\d.]*|docker|podman)(?: [-\w@/.:=+, ]*)?)\z"
+        r"\A *(?:exec +)?((?:npx|bunx|pnpm|pnpx|pipx|uvx|uv|node|python[\d.]*|docker|podman)(?: [-\w@/.:=+, ]*)?)\z"
     );
     let Some(found) = plain.captures(line.as_encoded_bytes()) else {
         return false;
@@ -110,6 +121,67 @@ pub(super) fn plain_shell(launch: &mut Launch) -> bool {
             .collect(),
     );
     true
+}
+
+/// If the program is an interpreter that is asked to run a launcher, makes the launch that
+/// launcher's, and returns true.
+pub(super) fn interpreted_launcher(launch: &mut Launch) -> bool {
+    let found = match launch.stem().as_str() {
+        "node" | "nodejs" => launcher_under_node(launch),
+        stem if is_python(stem) => launcher_under_python(&launch.args),
+        _ => None,
+    };
+    let Some(launcher) = found else {
+        return false;
+    };
+    launch.args.drain(..launcher.words.len());
+    launch.interpreted = Some(launcher);
+    true
+}
+
+fn launcher_under_node(launch: &Launch) -> Option<Interpreted> {
+    let (_, rest) = flags::split(
+        &launch.args,
+        NODE.short,
+        |name| among(NODE.with_value, name),
+        "",
+    );
+    let (script, own_args) = rest.split_first()?;
+    let script = survey::node_file(&launch.folder.join(script))?;
+    Some(Interpreted {
+        name: manager_of(&script)?,
+        words: launch.args[..launch.args.len() - own_args.len()].to_vec(),
+    })
+}
+
+/// The launcher that `script` is, such as `npx` for npm's `bin/npx-cli.js`.
+fn manager_of(script: &Path) -> Option<String> {
+    if script.parent()?.ends_with(".yarn/releases") {
+        return Some("yarn".to_owned());
+    }
+    let mut names = script
+        .ancestors()
+        .map(|folder| PackageJson::read(folder).name);
+    let package = names.find(|name| !name.is_empty())?;
+    if !among(MANAGERS, &package) {
+        return None;
+    }
+    let file = file_name(script);
+    let name = file.split(['-', '.']).next()?;
+    Some(if among(MANAGERS, name) {
+        name.to_owned()
+    } else {
+        package
+    })
+}
+
+fn launcher_under_python(args: &[OsString]) -> Option<Interpreted> {
+    let words @ [flag, module] = args.first_chunk()?;
+    let name = module.to_str()?;
+    (flag == "-m" && among("pipx uv", name)).then(|| Interpreted {
+        name: name.to_owned(),
+        words: words.to_vec(),
+    })
 }
 
 /// If the program is a script, makes the launch that of its interpreter, and returns true.
@@ -150,8 +222,11 @@ fn read_head(path: &Path) -> Result<String, Error> {
 
 /// The file that a shim by npm or pnpm starts.
 fn shim_target(shim: &Path, text: &str) -> Option<PathBuf> {
-    let mention = pattern!(r#""(?:\$basedir/|%~?dp0%?\\)([^"]+)" +(?:"\$@"|%\*)"#)
-        .captures(text.as_bytes())?;
+    let in_one_quote = pattern!(r#""(?:\$basedir/|%~?dp0%?\\)([^"]+)" +(?:"\$@"|%\*)"#);
+    let quoted_apart = pattern!(r#""\$basedir\w*"/'([^']+)' +"\$@""#);
+    let mention = [in_one_quote, quoted_apart]
+        .iter()
+        .find_map(|form| form.captures(text.as_bytes()))?;
     let target = shim
         .parent()?
         .join(String::from_utf8_lossy(&mention[1]).replace('\\', "/"));

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
 use mcp_receipt_core::PartKind;
@@ -59,15 +59,26 @@ impl PackageJson {
         }
     }
 
-    /// Each program's name and file.
-    pub(crate) fn bins(&self) -> BTreeMap<String, String> {
+    /// Each program's name and file, as npm links them for the package in `folder`.
+    pub(crate) fn bins(&self, folder: &Path) -> BTreeMap<String, PathBuf> {
+        let bin = |name: &str, file: &Value| {
+            let name = name.rsplit(['/', '\\', ':']).next()?;
+            Some((name.to_owned(), folder.join(file.as_str()?)))
+        };
         match &self.fields["bin"] {
-            Value::String(file) => [(
-                self.name.rsplit('/').next().unwrap_or_default().to_owned(),
-                file.clone(),
-            )]
-            .into(),
-            bins => serde_json::from_value(bins.clone()).unwrap_or_default(),
+            Value::Object(bins) => bins
+                .iter()
+                .filter_map(|(name, file)| bin(name, file))
+                .collect(),
+            Value::Array(files) => files
+                .iter()
+                .filter_map(|file| bin(file.as_str()?, file))
+                .collect(),
+            Value::Null => match self.fields["directories"]["bin"].as_str() {
+                Some(programs) => programs_under(folder, programs),
+                None => BTreeMap::new(),
+            },
+            file => bin(&self.name, file).into_iter().collect(),
         }
     }
 
@@ -84,6 +95,30 @@ impl PackageJson {
             .map(|name| (folder.to_owned(), name.clone()))
             .collect()
     }
+}
+
+/// The files under a package's `directories.bin`, by name. npm doesn't let that lead out of the package.
+fn programs_under(package: &Path, programs: &str) -> BTreeMap<String, PathBuf> {
+    let steps = Path::new(programs).components();
+    let inside: PathBuf = steps
+        .filter(|step| matches!(step, Component::Normal(_)))
+        .collect();
+    let mut folders = vec![package.join(inside)];
+    let mut found = BTreeMap::new();
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.starts_with('.') {
+                continue;
+            }
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push(entry.path());
+            } else {
+                found.insert(name, entry.path());
+            }
+        }
+    }
+    found
 }
 
 /// The file that Node loads for `path`.
