@@ -2,6 +2,7 @@
 
 mod distributions;
 mod files;
+mod guest;
 mod hashing;
 mod node;
 mod project;

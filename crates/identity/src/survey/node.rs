@@ -82,6 +82,19 @@ impl PackageJson {
         }
     }
 
+    /// The paths that the package in `folder` gives as its ways in: `main`, `bin`, `exports` and the `start` script.
+    pub(super) fn entry_points(&self, folder: &Path) -> Vec<PathBuf> {
+        let exports = self.fields["exports"].to_string();
+        let exported = exports.split('"').filter(|text| text.starts_with("./"));
+        let start = self.fields["scripts"]["start"].as_str().unwrap_or_default();
+        let started = start.split_whitespace().filter(|word| word.contains('.'));
+        let paths = exported.chain(started).chain(self.fields["main"].as_str());
+        paths
+            .map(|path| folder.join(path))
+            .chain(self.bins(folder).into_values())
+            .collect()
+    }
+
     /// Build tools leave a `package.json` with nothing but a `type` in their output.
     pub(super) fn is_project(&self) -> bool {
         self.fields

@@ -10,6 +10,7 @@ use mcp_receipt_core::PartKind;
 use super::{
     PackageJson, Source, Survey, UNNAMED,
     files::{Selection, relative_text},
+    guest::{Loaded, Lodging},
     node::{Wanted, node_imports},
     python_modules::python_imports,
 };
@@ -47,8 +48,13 @@ impl Survey<'_> {
     /// Returns the npm packages that this code needs.
     pub(super) fn own_code(&mut self, entry: &Path) -> Result<Wanted, Error> {
         let Some(root) = project_root(entry) else {
-            return self.loose_files(entry);
+            let (source, wanted) = self.loaded_by(entry)?;
+            self.loose_files(entry, &source);
+            return Ok(wanted);
         };
+        if let Some(wanted) = self.guest(root, entry)? {
+            return Ok(wanted);
+        }
         let wanted = self.checkout(root, Some(entry))?;
         self.start_in(root, relative_text(root, entry));
         Ok(wanted)
@@ -81,21 +87,54 @@ impl Survey<'_> {
         Ok(wanted)
     }
 
-    /// The folder may be `Downloads`, so only what the script imports from it counts.
-    fn loose_files(&mut self, entry: &Path) -> Result<Wanted, Error> {
+    /// If `entry` is a guest in the project at `root`, covers it as a script on its own.
+    fn guest(&mut self, root: &Path, entry: &Path) -> Result<Option<Wanted>, Error> {
+        // Under `python -m`, all of the working folder can be imported.
+        if self.python_folder.is_some() {
+            return Ok(None);
+        }
+        let Some(lodging) = Lodging::of(root, entry) else {
+            return Ok(None);
+        };
+        let partial = self.partial.clone();
+        let (source, wanted) = self.loaded_by(entry)?;
+        let loaded = Loaded {
+            root,
+            files: source.paths().collect(),
+        };
+        if !lodging.admits(&loaded) {
+            // What is doubtful in a script on its own need not be in a checkout.
+            self.partial = partial;
+            return Ok(None);
+        }
+        if loaded.may_load_more() {
+            self.partial.insert(
+                "the script may load code of the project around it that no import names".to_owned(),
+            );
+        }
+        self.loose_files(entry, &source);
+        Ok(Some(wanted))
+    }
+
+    /// A script and the files that it imports, and the npm packages that these need.
+    fn loaded_by(&mut self, entry: &Path) -> Result<(Source, Wanted), Error> {
         let mut source = Source::new(
             PartKind::File,
             String::new(),
             entry.parent().unwrap_or(entry),
         );
         self.watch(&source.path);
-        self.lone_file(entry, file_name(entry));
         self.add(&mut source, entry.to_owned());
         let wanted = self.follow_imports(&mut source)?;
-        for file in source.paths() {
-            self.lone_file(file, relative_text(&source.path, file));
+        Ok((source, wanted))
+    }
+
+    /// The folder may be `Downloads`, so only what the script has `loaded` from it counts.
+    fn loose_files(&mut self, entry: &Path, loaded: &Source) {
+        self.lone_file(entry, file_name(entry));
+        for file in loaded.paths() {
+            self.lone_file(file, relative_text(&loaded.path, file));
         }
-        Ok(wanted)
     }
 
     /// Adds the files that the source's code imports by path, wherever and whatever they are.
