@@ -6,11 +6,13 @@
 mod commands;
 mod configs;
 mod guest;
+mod held;
 mod net;
 mod output;
 mod render;
 mod running;
 mod s3;
+mod trial;
 
 use std::process::ExitCode;
 
@@ -18,7 +20,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use commands::{
     approve, audit, bundle, checkpoint, digest, drift, erase, export, grant, install, key, login,
-    prove, push, recover, replay, report, serve, show, status, verify, witness, wrap,
+    prove, push, recover, reject, replay, report, review, rollback, serve, show, status, update,
+    verify, witness, wrap,
 };
 use output::Failure;
 
@@ -29,7 +32,8 @@ use output::Failure;
     version,
     after_help = "\
 Examples:
-  mcp-receipt install
+  mcp-receipt install --on-drift hold
+  mcp-receipt update
   mcp-receipt wrap --name files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
   mcp-receipt verify
   mcp-receipt drift
@@ -54,7 +58,11 @@ enum Command {
     Verify(verify::Arguments),
     Show(show::Arguments),
     Drift(drift::Arguments),
+    Update(update::Arguments),
+    Review(review::Arguments),
     Approve(approve::Arguments),
+    Reject(reject::Arguments),
+    Rollback(rollback::Arguments),
     Grant(Box<grant::Arguments>),
     Report(report::Arguments),
     Bundle(bundle::Arguments),
@@ -107,6 +115,10 @@ fn run() -> Result<u8, Failure> {
         Command::Grant(arguments) => grant::run(&arguments),
         Command::Digest(arguments) => digest::run(&arguments).map(|()| 0),
         Command::Approve(arguments) => approve::run(&arguments).map(|()| 0),
+        Command::Update(arguments) => update::run(&arguments),
+        Command::Review(arguments) => review::run(&arguments).map(|()| 0),
+        Command::Reject(arguments) => reject::run(&arguments).map(|()| 0),
+        Command::Rollback(arguments) => rollback::run(&arguments).map(|()| 0),
         Command::Checkpoint(arguments) => checkpoint::run(&arguments).map(|()| 0),
         Command::Recover(arguments) => recover::run(&arguments).map(|()| 0),
         Command::Key(arguments) => key::run(&arguments).map(|()| 0),

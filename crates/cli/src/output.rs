@@ -34,6 +34,12 @@ impl From<grant::Error> for Failure {
     }
 }
 
+impl From<mcp_receipt_releases::Error> for Failure {
+    fn from(error: mcp_receipt_releases::Error) -> Self {
+        Self::Host(error.into())
+    }
+}
+
 impl From<saved::Error> for Failure {
     fn from(error: saved::Error) -> Self {
         Self::Host(error.into())

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, Read, Write},
-    process::ExitStatus,
+    process::{ExitStatus, Stdio},
     sync::{Arc, mpsc},
     time::{Duration, Instant},
 };
@@ -46,17 +46,25 @@ pub fn run_keeping_detached(session: Session) -> Result<ExitStatus, Error> {
 }
 
 /// As [`run`], for a host that writes to `input` and reads from `output`.
+/// The server's standard error goes to `errors`.
 pub fn run_for(
     session: Session,
     input: impl Read + Send + 'static,
     output: impl Write + Send + 'static,
+    errors: Stdio,
 ) -> Result<ExitStatus, Error> {
-    serve(session, (input, output), || false, Detached::Killed)
+    serve(session, (input, output), || false, Detached::Killed, errors)
 }
 
 fn serve_stdio(session: Session, detached: Detached) -> Result<ExitStatus, Error> {
     let host = (BlockingIo(io::stdin()), BlockingIo(io::stdout()));
-    serve(session, host, system::host_hung_up, detached)
+    serve(
+        session,
+        host,
+        system::host_hung_up,
+        detached,
+        Stdio::inherit(),
+    )
 }
 
 fn serve(
@@ -64,9 +72,10 @@ fn serve(
     host: (impl Read + Send + 'static, impl Write + Send + 'static),
     has_hung_up: fn() -> bool,
     detached: Detached,
+    errors: Stdio,
 ) -> Result<ExitStatus, Error> {
     let session = Arc::new(session);
-    let ended = relay(&session, host, has_hung_up, detached);
+    let ended = relay(&session, host, has_hung_up, detached, errors);
     let reason = match &ended {
         Ok(status) => format!("the server ended with {status}"),
         Err(error) => error.to_string(),
@@ -95,9 +104,11 @@ fn relay(
     host: (impl Read + Send + 'static, impl Write + Send + 'static),
     has_hung_up: fn() -> bool,
     detached: Detached,
+    errors: Stdio,
 ) -> Result<ExitStatus, Error> {
     let (events, inbox) = mpsc::channel();
-    let (server, input, output) = Server::start(session.command()?, detached, events.clone())?;
+    let (server, input, output) =
+        Server::start(session.command()?, detached, errors, events.clone())?;
     let (to_host, to_server) = carry(session, host, (output, input), events)?;
     let supervisor = Supervisor {
         server,

@@ -46,6 +46,7 @@ impl Server {
     pub(crate) fn start(
         mut command: Command,
         detached: Detached,
+        errors: Stdio,
         events: Sender<Event>,
     ) -> io::Result<(Self, ChildStdin, ChildStdout)> {
         let mut limits = ExtendedLimitInfo::new();
@@ -60,6 +61,7 @@ impl Server {
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
+            .stderr(errors)
             .spawn()?;
         let (input, output) = child
             .stdin

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use mcp_receipt_identity::{Options, PackageCommand, Spec};
+use mcp_receipt_identity::{Options, PackageCommand, Registry, Spec};
 use serde::{Deserialize, Serialize};
 
 use crate::pattern;
@@ -87,6 +87,11 @@ impl Order {
             variables,
             exclude: exclude.to_vec(),
         }
+    }
+
+    /// Whether its launcher could run code of a release just by installing it. Pulling an image runs none.
+    pub fn runs_code_to_install(&self) -> bool {
+        self.spec.registry != Registry::Image
     }
 
     /// How to identify a copy by itself, apart from whatever else a session loads.

@@ -4,6 +4,7 @@
 //! KEY.json        a Holding; replacing this file is the one step that changes what runs
 //! KEY.lock        held for a moment, to change that file or to carry data
 //! KEY.work        held for as long as someone fetches or installs for that server
+//! KEY.unheld      the server was to be held, and is none that can be
 //! KEY.displaced/  data that found no place in a new copy
 //! copies/ID/      a copy; if no holding names it and nobody has it open, it is removed
 //! ```
@@ -16,7 +17,7 @@ use std::{
 
 use mcp_receipt_core::Hash;
 use mcp_receipt_identity::{Registry, Spec};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     copy::{Copy, Site},
@@ -28,6 +29,7 @@ use crate::{
 
 /// In a copy: a server has run here since its data was last moved out.
 const USED: &str = "used";
+const UNHELD: &str = "unheld";
 
 /// Where copies are kept.
 #[derive(Clone, Debug)]
@@ -155,17 +157,27 @@ impl Store {
 
     /// Every server that it keeps, by name.
     pub fn holdings(&self) -> Result<Vec<Holding>, Error> {
-        let mut holdings: Vec<Holding> = Vec::new();
-        for path in list(&self.folder)? {
-            if path
-                .extension()
-                .is_some_and(|extension| extension == "json")
-            {
-                holdings.extend(files::read_json(&path)?);
-            }
-        }
+        let mut holdings: Vec<Holding> = self.read_all("json")?;
         holdings.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(holdings)
+    }
+
+    /// The owner and the name of each server that was to be held, and can't be.
+    pub fn unheld(&self) -> Result<Vec<(String, String)>, Error> {
+        self.read_all(UNHELD)
+    }
+
+    /// Adds a server to those, or takes it off.
+    pub fn note_unheld(&self, owner: &str, name: &str, is_unheld: bool) -> Result<(), Error> {
+        let path = self.place(owner, name).stem.with_extension(UNHELD);
+        match (is_unheld, path.exists()) {
+            (true, false) => {
+                files::create_private_folder(&self.folder)?;
+                files::write_json(&path, &(owner, name))
+            }
+            (false, true) => fs::remove_file(&path).at(&path),
+            _ => Ok(()),
+        }
     }
 
     /// None without an ID, or if that copy is gone.
@@ -205,6 +217,16 @@ impl Store {
 
     pub(crate) fn new_site(&self) -> Result<Site, Error> {
         Site::create(&self.copies())
+    }
+
+    fn read_all<T: DeserializeOwned>(&self, extension: &str) -> Result<Vec<T>, Error> {
+        let mut all = Vec::new();
+        for path in list(&self.folder)? {
+            if path.extension().is_some_and(|own| own == extension) {
+                all.extend(files::read_json(&path)?);
+            }
+        }
+        Ok(all)
     }
 
     fn copies(&self) -> PathBuf {

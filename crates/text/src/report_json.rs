@@ -54,6 +54,7 @@ pub fn report_json(log: &Path, report: &Report) -> Value {
         "signer": {"key": report.keys.last(), "trusted": report.trusted, "succession": report.keys},
         "problem": report.problem,
         "drift": report.drift,
+        "releases": report.servers.releases(),
         "anchor": anchor,
         "follows": report.follows.as_ref().map(follows),
         "unfinished_bytes": report.unfinished_bytes,

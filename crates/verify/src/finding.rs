@@ -1,6 +1,6 @@
 //! Drift in words. The results still hold untrusted text.
 
-use mcp_receipt_core::drift::{Class, DefinitionChange, Finding, PartChange};
+use mcp_receipt_core::drift::{Class, Declined, DefinitionChange, Finding, PartChange};
 
 use crate::words::{clip, count, word};
 
@@ -88,10 +88,10 @@ pub fn gist(finding: &Finding) -> String {
 
 /// Whether it is approved.
 pub fn approval(finding: &Finding) -> &'static str {
-    if finding.approved {
-        "approved"
-    } else {
-        "NOT APPROVED"
+    match finding.declined {
+        Some(Declined::Rejected) => "REJECTED",
+        _ if finding.approved => "approved",
+        _ => "NOT APPROVED",
     }
 }
 

@@ -6,6 +6,7 @@
 
 pub mod doubts;
 pub mod finding;
+pub mod releases;
 pub mod report_text;
 pub mod served;
 pub mod style;

@@ -8,7 +8,7 @@ use mcp_receipt_core::{
 use mcp_receipt_text::{shell_word, visible};
 
 use crate::{
-    doubts, finding, served,
+    doubts, finding, releases, served,
     style::{BAD, DOUBTFUL, GOOD},
     time,
     words::{self, clip, count},
@@ -86,7 +86,11 @@ pub fn of(log: &Path, report: &Report, asked: Asked) -> String {
         } else {
             ("Servers", servers(report))
         };
-        sections.extend([code, ("Drift", drift(log, report))]);
+        sections.extend([
+            code,
+            ("Releases", releases::latest(report)),
+            ("Drift", drift(log, report)),
+        ]);
     }
     headline(log, report) + &words::sections(&sections)
 }

@@ -27,6 +27,7 @@ pub fn standing(served: &Served) -> &'static str {
         Acceptance::ApprovedAfterwards => "approved afterwards",
         Acceptance::Baseline => "only a baseline",
         Acceptance::Unapproved => "UNAPPROVED",
+        Acceptance::Rejected => "REJECTED",
         Acceptance::UnknownCode => "UNKNOWN CODE",
         _ => "not evaluated",
     }
@@ -39,16 +40,7 @@ pub fn server(served: &Served) -> String {
 
 /// The main part of the code with this digest, and its version.
 pub fn release(report: &Report, digest: &Hash) -> Option<String> {
-    let manifest = report.servers.manifest(digest)?;
-    let main = manifest
-        .parts
-        .iter()
-        .find(|part| part.item() == manifest.main)?;
-    Some(
-        format!("{} {}", clip(&main.name), clip(&main.version))
-            .trim_end()
-            .to_owned(),
-    )
+    Some(clip(&report.servers.manifest(digest)?.label()?).into_owned())
 }
 
 /// Two lines a row, so that each digest is there in full.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Span, Timestamp, civil, tz::TimeZone};
+use jiff::{Span, SpanRelativeTo, Timestamp, civil, tz::TimeZone};
 use mcp_receipt_core::Period;
 
 const FORMS: &str = "give a date (2026-03-09), a time (2026-03-09T14:30, \
@@ -56,12 +56,25 @@ pub fn parse_deadline(text: &str) -> Result<u64, &'static str> {
     ))
 }
 
-/// A span such as `30s`.
+/// A span such as `30s` or `3d`.
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
-    match text.parse::<SignedDuration>() {
+    let days = SpanRelativeTo::days_are_24_hours();
+    match text.parse::<Span>().and_then(|span| span.to_duration(days)) {
         Ok(span) if span.is_positive() => Ok(span.unsigned_abs()),
-        _ => Err("give a span such as 30s, 10m or 2h"),
+        _ => Err("give a span such as 30s, 10m, 2h or 3d"),
     }
+}
+
+/// How long ago that was, such as "3 days ago".
+pub fn ago(microseconds: u64) -> String {
+    let minutes = now().saturating_sub(microseconds) / 60_000_000;
+    let (number, unit) = match minutes {
+        0 => return "just now".to_owned(),
+        1..120 => (minutes, "minute"),
+        120..2880 => (minutes / 60, "hour"),
+        _ => (minutes / 1440, "day"),
+    };
+    format!("{} ago", crate::words::count(number, unit))
 }
 
 /// Microseconds since 1970.

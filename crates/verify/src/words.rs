@@ -26,7 +26,7 @@ pub fn sections(sections: &[(&str, Vec<String>)]) -> String {
 pub fn count(number: u64, noun: &str) -> String {
     match (number, noun.strip_suffix('y')) {
         (1, _) => format!("1 {noun}"),
-        (_, Some(stem)) if !stem.ends_with('e') => format!("{number} {stem}ies"),
+        (_, Some(stem)) if !stem.ends_with(['a', 'e']) => format!("{number} {stem}ies"),
         _ => format!("{number} {noun}s"),
     }
 }

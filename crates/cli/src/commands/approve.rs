@@ -1,27 +1,26 @@
-use std::path::PathBuf;
-
 use clap::Args;
 use mcp_receipt_core::drift::Finding;
-use mcp_receipt_host::{ApproveOptions, Approved, SyncMode};
-use mcp_receipt_verify::finding;
+use mcp_receipt_host::{ApproveOptions, Approved};
+use mcp_receipt_verify::{finding, releases, words::count};
 use serde_json::json;
 
-use super::{Attribution, home_and_log};
+use super::{Attribution, ServerInLog};
 use crate::output::{self, Failure};
 
-/// Accept the code and the changes that the log has seen of a server
+/// Accept the release that waits, and the changes that the log has seen of a server
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   mcp-receipt approve files --reason 'upgraded on purpose'
+  mcp-receipt approve files --release 2026.8.31
   mcp-receipt approve files --log team.cbor --through 412
   mcp-receipt approve search --varies tool:search:/inputSchema/properties/fields/default")]
 pub(crate) struct Arguments {
-    /// The server's name
-    name: String,
-    /// The log [default: log.cbor in the home folder]
-    #[arg(long, value_name = "FILE")]
-    log: Option<PathBuf>,
+    #[command(flatten)]
+    server: ServerInLog,
+    /// The release, by its version or the start of its digest, even if it was rejected [default: the one that waits]
+    #[arg(long, value_name = "WHICH")]
+    release: Option<String>,
     /// Accept only what was seen up to this entry [default: the last]
     #[arg(long, value_name = "SEQ")]
     through: Option<u64>,
@@ -36,36 +35,29 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let (home, log) = home_and_log(arguments.log.as_deref())?;
-    if !log.exists() {
-        return Err(Failure::Usage(format!(
-            "there is no log at {}; name one with --log",
-            log.display()
-        )));
-    }
+    let (_, log) = arguments.server.open()?;
+    let name = &arguments.server.name;
     let mut options = ApproveOptions::default();
     options.through = arguments.through;
     options.reason.clone_from(&arguments.attribution.reason);
     options.varies.clone_from(&arguments.varies);
-    let log = home.open(&log, SyncMode::Always)?;
-    let approved = log.approve_with(&arguments.name, &arguments.attribution.by(), &options)?;
+    options.release.clone_from(&arguments.release);
+    let approved = log.approve_with(name, &arguments.attribution.by(), &options)?;
 
-    let mut lines = describe(&arguments.name, &approved);
+    let mut lines = describe(name, &approved);
     if lines.is_empty() {
         let reach = arguments
             .through
             .map(|seq| format!(" that ends by entry {seq}"))
             .unwrap_or_default();
-        lines.push(format!(
-            "Nothing of {}{reach} awaits approval.",
-            arguments.name
-        ));
+        lines.push(format!("Nothing of {name}{reach} awaits approval."));
     }
     let fields = json!({
         "approved": approved.findings,
         "in_part": approved.in_part,
         "baselines": approved.baselines,
         "passed_over": approved.passed_over,
+        "release": approved.release,
         "variances": approved.variances,
     });
     output::print_either(arguments.json, &fields, &output::lines(&lines))
@@ -81,12 +73,12 @@ fn describe(name: &str, approved: &Approved) -> Vec<String> {
             finding::gist(drift)
         ));
         lines.extend(definitions(drift));
-        if drift.from.is_some() && approved.passed_over.contains(&drift.to) {
-            lines.push(format!(
-                "  That is code {}, which was passed over for a later one. It may now run too.",
-                drift.to.short()
-            ));
-        }
+    }
+    for digest in &approved.passed_over {
+        lines.push(format!(
+            "Left out code {}, which was passed over for a later one. It stays unapproved.",
+            digest.short()
+        ));
     }
     for drift in &approved.in_part {
         lines.push(format!(
@@ -107,6 +99,23 @@ fn describe(name: &str, approved: &Approved) -> Vec<String> {
             "Approved {name}: {} may have any value at {places}",
             variance.item
         ));
+    }
+    if let Some(release) = &approved.release {
+        let tools = match release.items.len() as u64 {
+            _ if release.unlisted => {
+                ". No review listed its tools, so its first listing is accepted".to_owned()
+            }
+            0 => String::new(),
+            items => format!(
+                ", with the {} that its review listed",
+                count(items, "definition")
+            ),
+        };
+        lines.push(format!(
+            "Approved {name}: {}{tools}.",
+            releases::code(release)
+        ));
+        lines.push("It runs from the server's next start.".to_owned());
     }
     lines
 }

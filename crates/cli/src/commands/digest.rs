@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::{
     guest,
     output::{self, Failure},
-    running::local::LocalServer,
+    running::{local::LocalServer, unapproved},
 };
 
 const MAX_EXAMPLES: usize = 4;
@@ -26,11 +26,15 @@ Examples:
   mcp-receipt digest -- npx -y @modelcontextprotocol/server-filesystem@2026.8.31
   mcp-receipt digest --explain --exclude 'uploads' -- uv run server.py
 
-A launcher such as npx installs the package, and so runs its install scripts.")]
+For a server that the log has not seen, npx or uvx installs the package, and so runs its install scripts.
+Of one that it has, nothing of an unapproved release runs.")]
 pub(crate) struct Arguments {
     /// Say what is covered, and what is left out and why
     #[arg(long)]
     explain: bool,
+    /// The log that knows the server [default: log.cbor in the home folder]
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
     /// Print a JSON object; with --explain it lists every file
     #[arg(long)]
     json: bool,
@@ -70,7 +74,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     {
         return print_module_digest(module.as_ref(), arguments.json);
     }
-    let server = arguments.server.local_server().identify()?;
+    let server = unapproved::identify(&arguments.server.local_server(), arguments.log.as_deref())?;
     let digest = server.manifest().digest();
     let partial = server.partial();
     let mut fields = json!({

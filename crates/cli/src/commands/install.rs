@@ -20,7 +20,7 @@ use crate::{
 #[command(after_help = "\
 Examples:
   mcp-receipt install --dry-run
-  mcp-receipt install --keep-payloads --on-drift block
+  mcp-receipt install --keep-payloads --on-drift hold
   mcp-receipt install --config .vscode/mcp.json --server db --grant db.grant
 
 It knows Claude Desktop, Claude Code, Cursor, VS Code, Windsurf, Codex, Gemini CLI and Zed: your own

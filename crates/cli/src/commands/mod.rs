@@ -15,14 +15,18 @@ pub(crate) mod login;
 pub(crate) mod prove;
 pub(crate) mod push;
 pub(crate) mod recover;
+pub(crate) mod reject;
 pub(crate) mod replay;
 pub(crate) mod report;
+pub(crate) mod review;
+pub(crate) mod rollback;
 pub(crate) mod serve;
 pub(crate) mod show;
 mod sources;
 pub(crate) mod status;
 mod together;
 mod trust;
+pub(crate) mod update;
 pub(crate) mod verify;
 pub(crate) mod witness;
 pub(crate) mod wrap;
@@ -32,13 +36,40 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use mcp_receipt_host::{Error, Home};
+use mcp_receipt_host::{Error, Home, Log, SyncMode};
+
+use crate::output::Failure;
 
 /// The home, and the log that was named or else the home's own.
 fn home_and_log(log: Option<&Path>) -> Result<(Home, PathBuf), Error> {
     let home = Home::from_env()?;
     let log = log.map_or_else(|| home.default_log(), Path::to_owned);
     Ok((home, log))
+}
+
+/// The server that a decision is about.
+#[derive(clap::Args)]
+struct ServerInLog {
+    /// The server's name
+    name: String,
+    /// The log [default: log.cbor in the home folder]
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
+}
+
+impl ServerInLog {
+    /// The home, and the log, which must exist.
+    fn open(&self) -> Result<(Home, Log), Failure> {
+        let (home, path) = home_and_log(self.log.as_deref())?;
+        if !path.exists() {
+            return Err(Failure::Usage(format!(
+                "there is no log at {}; name one with --log",
+                path.display()
+            )));
+        }
+        let log = home.open(&path, SyncMode::Always)?;
+        Ok((home, log))
+    }
 }
 
 /// Who acts, and why.

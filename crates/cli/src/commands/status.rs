@@ -14,10 +14,10 @@ use super::{home_and_log, together::verify_with_progress};
 use crate::{
     configs::{self, Config, State},
     output::{self, Failure, TROUBLE},
-    render::config,
+    render::{config, holding},
 };
 
-/// Show the log's health, the drift that awaits approval, and which configured servers are not wrapped
+/// Show the log's health, the releases and drift that await approval, and which configured servers are not wrapped
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -41,6 +41,7 @@ pub(crate) struct Arguments {
 struct Health {
     text: String,
     fields: Value,
+    held: Vec<Value>,
     code: u8,
 }
 
@@ -53,7 +54,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         arguments.configs.clone()
     };
     let (text, described) = survey(&home, &log, &paths);
-    let fields = json!({"log": health.fields, "configs": described});
+    let fields = json!({"log": health.fields, "held": health.held, "configs": described});
     output::print_either(arguments.json, &fields, &(health.text + &text))?;
     Ok(health.code)
 }
@@ -98,11 +99,13 @@ fn health(home: &Home, log: &Path, named: Option<&Path>) -> Health {
         Err(Error::File { .. }) if !log.exists() && named.is_none() => Health {
             text: "Nothing has been recorded yet.\n".to_owned(),
             fields: Value::Null,
+            held: Vec::new(),
             code: 0,
         },
         Err(error) => Health {
             text: output::lines(&[error.to_string()]),
             fields: json!({"error": error.to_string()}),
+            held: Vec::new(),
             code: TROUBLE,
         },
     }
@@ -125,14 +128,22 @@ fn health_from_report(home: &Home, log: &Path, named: Option<&Path>, report: &Re
         fields["unwritable"] = error.to_string().into();
         code = TROUBLE;
     }
+    let (held_lines, held) = holding::of(home, log, &report.servers)
+        .unwrap_or_else(|failure| (vec![failure.to_string()], Vec::new()));
     let sections = sections(&[
         ("Problem", problem),
         ("Doubts", doubts::entries(report)),
         ("Calls", vec![calls(report)]),
+        ("Held", held_lines),
         ("Drift", pending(report, named)),
     ]);
     let text = report_text::headline(log, report) + &sections;
-    Health { text, fields, code }
+    Health {
+        text,
+        fields,
+        held,
+        code,
+    }
 }
 
 fn calls(report: &Report) -> String {
@@ -155,10 +166,13 @@ fn pending(report: &Report, log: Option<&Path>) -> Vec<String> {
             finding::change(drift),
             finding::gist(drift)
         ));
-        lines.push(format!(
-            "  {}",
-            approve_command(&drift.server, log, Some(drift.through))
-        ));
+        lines.push(match drift.declined {
+            Some(_) => "  it was turned down, and has served calls all the same".to_owned(),
+            None => format!(
+                "  {}",
+                approve_command(&drift.server, log, Some(drift.through))
+            ),
+        });
     }
     let last = if lines.is_empty() {
         "none awaits approval"

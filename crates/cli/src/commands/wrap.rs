@@ -26,6 +26,7 @@ use crate::{
     after_help = "\
 Examples:
   mcp-receipt wrap -- uvx mcp-server-time
+  mcp-receipt wrap --on-drift hold -- npx -y some-server@latest
   mcp-receipt wrap --name db --log ./db.cbor --on-drift block -- node server.js --read-only
   mcp-receipt wrap --name docs --grant docs.grant -- npx -y some-server
   mcp-receipt wrap --notify 'cat >> ~/drift.jsonl' -- npx -y some-server@latest
@@ -117,6 +118,8 @@ enum OnDrift {
     Record,
     /// Start no changed code, and hide and refuse changed tools
     Block,
+    /// Keep running the approved copy of a package or an image, and block all else
+    Hold,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -149,7 +152,8 @@ impl Common {
             home: self.home.clone(),
             log: recording.log.clone(),
             grant: recording.grant.clone(),
-            block: recording.on_drift == OnDrift::Block,
+            block: recording.on_drift != OnDrift::Record,
+            hold: recording.on_drift == OnDrift::Hold,
             notify: recording.notify.clone(),
             keep_payloads: recording.keep_payloads,
             keep_detached: recording.keep_detached,
@@ -200,8 +204,10 @@ impl Recording {
         if let Some(command) = &self.notify {
             words.extend(["--notify".to_owned(), command.clone()]);
         }
-        if self.on_drift == OnDrift::Block {
-            words.extend(["--on-drift", "block"].map(str::to_owned));
+        match self.on_drift {
+            OnDrift::Record => {}
+            OnDrift::Block => words.extend(["--on-drift", "block"].map(str::to_owned)),
+            OnDrift::Hold => words.extend(["--on-drift", "hold"].map(str::to_owned)),
         }
         if matches!(self.sync, SyncChoice::Never) {
             words.extend(["--sync", "never"].map(str::to_owned));

@@ -9,7 +9,7 @@ use mcp_receipt_core::{
 use mcp_receipt_host::Row;
 use mcp_receipt_text::visible;
 use mcp_receipt_verify::{
-    finding, time,
+    finding, releases, time,
     words::{clip, count},
 };
 
@@ -55,7 +55,13 @@ pub(crate) fn detail(row: &Row<'_>) -> String {
         "notice" => target(row),
         "surface" => surface(body),
         "definition" => definition(body),
-        "approval" => approval(body),
+        "approval" | "narrow-approval" => approval(body),
+        "release" => body
+            .0
+            .decode()
+            .as_ref()
+            .map(releases::step)
+            .unwrap_or_default(),
         "variance" => variance(body),
         "cosignature" => cosignature(body),
         "erasure" => erasure(body),

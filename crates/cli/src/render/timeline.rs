@@ -6,11 +6,11 @@ use anstyle::Style;
 use mcp_receipt_core::{
     Form, Hash, Report, Verdict, VerifiedEntry,
     body::{Body, Definition},
-    drift::{Class, Code, DefinitionChange, Finding, Server},
+    drift::{Class, Code, Declined, DefinitionChange, Finding, ReleaseEvent, Server},
 };
 use mcp_receipt_text::{approve_command, visible};
 use mcp_receipt_verify::{
-    doubts, finding, report_text,
+    doubts, finding, releases, report_text,
     style::{ADDED, DOUBTFUL, LABEL, REMOVED},
     time,
     words::{clip, count, known_servers},
@@ -38,6 +38,7 @@ struct History<'a> {
     codes: Vec<(&'a Hash, &'a Code)>,
     /// Gravest first.
     findings: Vec<&'a Finding>,
+    releases: Vec<&'a ReleaseEvent>,
 }
 
 /// On whose word a server's code runs.
@@ -47,6 +48,8 @@ pub(super) enum Standing {
     Baseline,
     Approved,
     NotApproved,
+    Rejected,
+    PassedOver,
 }
 
 impl View<'_> {
@@ -91,14 +94,14 @@ impl View<'_> {
     fn history_json(&self, history: &History<'_>) -> Value {
         let code = |(digest, code): &(&Hash, &Code)| {
             json!({
-                        "digest": digest,
-                        "seq": code.seq,
-                        "time": code.time,
-                        "version": code.version,
-                        "calls": code.calls,
-                        "partial": code.partial,
-                        "asserted": code.asserted,
-                        "standing": Standing::of(history.server, code),
+                "digest": digest,
+                "seq": code.seq,
+                "time": code.time,
+                "version": code.version,
+                "calls": code.calls,
+                "partial": code.partial,
+                "asserted": code.asserted,
+                "standing": Standing::of(history.server, code),
             })
         };
         let with_diffs = |finding: &&Finding| self.finding_json(finding);
@@ -106,6 +109,7 @@ impl View<'_> {
             "name": history.name,
             "timeline": history.codes.iter().map(code).collect::<Value>(),
             "drift": history.findings.iter().map(with_diffs).collect::<Value>(),
+            "releases": history.releases,
             "notes": history.server.notes,
         })
     }
@@ -137,6 +141,7 @@ impl View<'_> {
                 server,
                 codes: server.codes.iter().collect(),
                 findings,
+                releases: releases::of_server(self.report, name).collect(),
             };
             history.codes.sort_by_key(|(_, code)| code.seq);
             history.findings.sort_by_key(|finding| finding.gravity());
@@ -157,6 +162,9 @@ impl View<'_> {
         push_styled(text, LABEL, &heading);
         for (digest, code) in &history.codes {
             write_code(history.server, digest, code, text);
+        }
+        for event in &history.releases {
+            push_line(text, &format!("  {}", releases::event(self.report, event)));
         }
         write_notes(history.server, text);
         for drift in &history.findings {
@@ -186,7 +194,8 @@ impl View<'_> {
     fn write_approve_command(&self, history: &History<'_>, text: &mut String) {
         let can_approve =
             self.report.form == Form::Log && self.report.verdict() == Verdict::Drifted;
-        if history.pending() == 0 || !can_approve {
+        let awaits = |drift: &&Finding| !drift.approved && drift.declined.is_none();
+        if !can_approve || !history.findings.iter().any(awaits) {
             return;
         }
         let through = history.findings.iter().map(|drift| drift.through).max();
@@ -323,12 +332,12 @@ impl Texts {
 
 impl Standing {
     pub(super) fn of(server: &Server, code: &Code) -> Self {
-        if code.replaced.is_none() {
-            Self::Baseline
-        } else if server.accepts(code) {
-            Self::Approved
-        } else {
-            Self::NotApproved
+        match server.declined(code) {
+            Some(Declined::Rejected) => Self::Rejected,
+            Some(_) => Self::PassedOver,
+            None if code.replaced.is_none() => Self::Baseline,
+            None if server.accepts(code) => Self::Approved,
+            None => Self::NotApproved,
         }
     }
 
@@ -337,6 +346,8 @@ impl Standing {
             Self::Baseline => "baseline",
             Self::Approved => "approved",
             Self::NotApproved => "not approved",
+            Self::Rejected => "rejected",
+            Self::PassedOver => "passed over",
         }
     }
 }

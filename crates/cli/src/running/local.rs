@@ -28,8 +28,15 @@ pub(crate) fn serve(
     settings: &SessionSettings,
     notifier: Arc<Notifier>,
 ) -> Result<Ended, Failure> {
-    let identity = server.identify()?;
+    // Unless the log has a say in which code runs, a wrong command leaves no new log behind.
+    let identity = (!settings.block).then(|| server.identify()).transpose()?;
     let opened = open(settings, notifier)?;
+    let identity = match identity {
+        Some(identity) => identity,
+        None => opened
+            .log
+            .identify(&server.command, &server.coverage, &opened.options)?,
+    };
     if settings.block {
         warn_of_uncovered_code(&identity);
     }

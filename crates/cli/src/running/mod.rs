@@ -11,6 +11,7 @@ mod opening;
 pub(crate) mod remote;
 mod starting;
 mod submitter;
+pub(crate) mod unapproved;
 pub(crate) mod webassembly;
 
 pub(crate) use opening::SessionSettings;

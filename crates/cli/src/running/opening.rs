@@ -21,6 +21,8 @@ pub(crate) struct SessionSettings {
     pub(crate) grant: Option<PathBuf>,
     /// Whether to block a change that nobody approved.
     pub(crate) block: bool,
+    /// Whether to run the accepted copy meanwhile.
+    pub(crate) hold: bool,
     /// The shell command to run for each such change.
     pub(crate) notify: Option<String>,
     pub(crate) keep_payloads: bool,
@@ -64,6 +66,7 @@ fn session_options(
     let mut options = SessionOptions::default();
     options.name = settings.name.clone();
     options.block = block;
+    options.hold = settings.hold;
     options.keep_payloads = settings.keep_payloads;
     options.grant = settings.grant.clone().map(GrantSource::File);
     options.sandbox = settings.sandbox.clone();
@@ -75,17 +78,21 @@ fn session_options(
 }
 
 fn announce_drift(drift: &Finding, is_blocked: bool, log: &Log, notifier: &Notifier) {
-    let review = review_command(log.unless_default());
-    let approve = approve_command(&drift.server, log.unless_default(), Some(drift.through));
     let summary = format!(
         "{}: {}{}",
         finding::change(drift),
         finding::gist(drift),
         if is_blocked { "; blocked" } else { "" }
     );
-    warn(&format!(
-        "{summary}. Review it with `{review}`, and accept it with `{approve}`"
-    ));
+    if drift.declined.is_some() {
+        warn(&format!("{summary}. That code was rejected"));
+    } else {
+        let review = review_command(log.unless_default());
+        let approve = approve_command(&drift.server, log.unless_default(), Some(drift.through));
+        warn(&format!(
+            "{summary}. Review it with `{review}`, and accept it with `{approve}`"
+        ));
+    }
     notifier.send(drift, &summary, path_of(log), is_blocked);
 }
 

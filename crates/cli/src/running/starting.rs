@@ -81,7 +81,10 @@ fn code_to_give_up_with(failure: &Failure, transport: HostTransport) -> Option<u
 /// A disk may have been freed or a log recovered meanwhile, so each message gets a try of its own.
 fn await_next_try(failure: &Failure, is_retry: bool) -> bool {
     let reason = format!("{failure} (once that is mended, try again or restart the server)");
-    let launcher_failed = matches!(failure, Failure::Host(Error::Identity(_)));
+    let launcher_failed = matches!(
+        failure,
+        Failure::Host(Error::Identity(_) | Error::Release(_))
+    );
     let failed_at = Instant::now();
     if is_retry {
         refuse_one(&reason);

@@ -167,6 +167,12 @@ impl<'a> Keeper<'a> {
     }
 }
 
+/// Remembers, for `status`, whether the server `name` was to be held and is only blocked.
+pub(crate) fn note_unheld(log: &Log, name: &str, is_unheld: bool) {
+    // That is no reason to keep a server from starting.
+    let _ = Store::within(log.home().folder()).note_unheld(&owner(log), name, is_unheld);
+}
+
 /// The log's path, as commands take it. It is empty for the default log, so that a home can be moved.
 fn owner(log: &Log) -> String {
     match (log.path(), log.unless_default()) {

@@ -10,5 +10,5 @@ mod update;
 
 pub use decision::{RejectOptions, Rejected};
 pub(crate) use decision::{Subject, finish_elsewhere};
-pub(crate) use keeper::Keeper;
+pub(crate) use keeper::{Keeper, note_unheld};
 pub use update::{Offer, UpdateOptions, Updated};

@@ -21,7 +21,7 @@ use super::{
     reach,
     watch::Watch,
 };
-use crate::{Error, Log, SyncMode, log::define};
+use crate::{Error, Log, SyncMode, holding::note_unheld, log::define};
 
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_VARIABLES: usize = 1000;
@@ -74,6 +74,7 @@ pub(super) fn begin(
     let is_copy = identity
         .as_ref()
         .is_some_and(|identity| identity.tree().is_some());
+    note_unheld(log, &setup.name, setup.options.hold && !is_copy);
     let mut rules = rules(&setup, entry.barred.as_deref())?;
     if setup.options.block && rules.barred.is_none() {
         rules.barred = unaccepted_code(&setup, entry.server, is_copy)?;

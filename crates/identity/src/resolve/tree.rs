@@ -35,6 +35,12 @@ pub(super) fn enter(
     tree: Tree<'_>,
     command: Option<&PackageCommand>,
 ) -> Result<Layer, Error> {
+    let root = canonical(tree.root)?;
+    plan.inside = Some(Inside {
+        root: root.clone(),
+        python: tree.python.map(Path::to_owned),
+        outside: plan.launch.clone(),
+    });
     if let Some(id) = tree.image {
         let part = Part {
             name: tree.spec.name(),
@@ -49,12 +55,6 @@ pub(super) fn enter(
         plan.roots.push(Root::Image(part));
         return Ok(Layer::Last);
     }
-    let root = canonical(tree.root)?;
-    plan.inside = Some(Inside {
-        root: root.clone(),
-        python: tree.python.map(Path::to_owned),
-        outside: plan.launch.clone(),
-    });
     let arguments = command.map(|command| command.arguments.as_slice());
     match tree.spec.registry {
         Registry::Python => enter_environment(plan, tree, &root, arguments),

@@ -113,6 +113,7 @@ impl Server {
     pub(crate) fn start(
         command: Command,
         detached: Detached,
+        errors: Stdio,
         events: Sender<Event>,
     ) -> io::Result<(Self, ChildStdin, Output)> {
         let signals = Signals::new(RELAYED.map(Signal::as_raw))?;
@@ -127,6 +128,7 @@ impl Server {
         let mut child = guard::around(&command, detached)?
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
+            .stderr(errors)
             .process_group(0)
             .spawn()?;
         let (input, output) = child

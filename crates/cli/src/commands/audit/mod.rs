@@ -1,29 +1,24 @@
-mod client;
 mod outcome;
 
 use std::{
-    io,
     path::{Path, PathBuf},
     sync::Arc,
-    thread,
     time::Duration,
 };
 
 use clap::Args;
-use client::{Client, ClientError, Visit};
 use mcp_receipt_core::Hash;
-use mcp_receipt_host::{Error, Home, Sandbox, Session, SessionOptions, SyncMode, grant::Reach};
+use mcp_receipt_host::{Error, Home, Sandbox, SessionOptions, SyncMode, grant::Reach};
 use mcp_receipt_ledger::private_file;
-use mcp_receipt_proxy::run_for;
 use mcp_receipt_sandbox::Decoy;
-use mcp_receipt_verify::{time, words::clip};
+use mcp_receipt_verify::time;
 use outcome::Outcome;
 use serde_json::{Map, Value};
 
 use super::{digest::ServerCommand, grant};
 use crate::{
     output::{self, Failure},
-    render::behaviour::Attempts,
+    trial::{self, Manner, attempts_of_last_session},
 };
 
 /// Vet a server before trusting it: run it confined with decoy secrets, and report what it tries
@@ -33,7 +28,8 @@ Examples:
   mcp-receipt audit -- npx -y some-server
   mcp-receipt audit --env API_KEY --call search '{\"query\": \"x\"}' -- uvx some-server
 
-It has no network, and no folder but those given here. A launcher's install scripts run BEFORE the sandbox.
+It has no network, and no folder but those given here. A package for npx or uvx is installed in the
+sandbox too; any other launcher runs its install scripts BEFORE the sandbox.
 It exits with 3 if the server went for a secret or gave one away, and with 2 if it didn't answer.")]
 pub(crate) struct Arguments {
     /// Call this tool with these arguments; may be repeated
@@ -74,7 +70,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let mut options = SessionOptions::default();
     options.sandbox = Some(Sandbox::Audit(Arc::clone(&decoy), reach));
     let home = Home::from_env()?;
-    let server = arguments.server.local_server().identify()?;
+    let installed =
+        trial::install::confined(&arguments.server.local_server(), &decoy, arguments.timeout)?;
+    let server = installed.identity;
     let name = arguments.name.clone().unwrap_or_else(|| server.name());
     let digest = server.manifest().digest();
     options.name = Some(name.clone());
@@ -86,8 +84,9 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         .open(&log, SyncMode::Always)?
         .session(server, options)?;
 
-    let visit = visit_server(session, calls, arguments.timeout)?;
+    let visit = trial::visit(session, Manner::Plain, calls, arguments.timeout)?;
     decoy.discard();
+    eprint!("{}", output::lines(&Vec::from_iter(visit.errors.lines())));
 
     let attempts = attempts_of_last_session(&home, &log)?;
     let grant = grant::suggestion(&home, &log, &name)?;
@@ -95,6 +94,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         name,
         digest,
         log,
+        install: installed.steps,
         visit,
         attempts,
         grant,
@@ -106,41 +106,6 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
 fn new_log(home: &Home, digest: Hash) -> PathBuf {
     let key = format!("{digest}{}", time::now());
     private_file(home.folder(), "audits", &key).with_extension("cbor")
-}
-
-/// Runs the server with our own client as its host.
-fn visit_server(
-    session: Session,
-    calls: Vec<(String, Value)>,
-    timeout: Duration,
-) -> Result<Visit, Failure> {
-    let (from_client, to_server) = io::pipe()?;
-    let (from_server, to_client) = io::pipe()?;
-    let client = Client::new(from_server, to_server, timeout)?;
-    let visiting = thread::Builder::new().spawn(move || client.visit(&calls))?;
-    let status = run_for(session, from_client, to_client)?;
-    match visiting.join().unwrap_or(Err(ClientError::Panicked)) {
-        Ok(visit) => Ok(visit),
-        Err(error) => {
-            let problem = format!("no greeting: {} ({status})", clip(&error.to_string()));
-            Ok(Visit {
-                problem: Some(problem),
-                ..Visit::default()
-            })
-        }
-    }
-}
-
-fn attempts_of_last_session(home: &Home, log: &Path) -> Result<Attempts, Failure> {
-    let mut attempts = Attempts::default();
-    home.examine(log, &Default::default())?.walk(|exhibit| {
-        if exhibit.row.kind == "session" {
-            attempts = Attempts::default();
-        }
-        attempts.add(&exhibit.row);
-        Ok::<(), Failure>(())
-    })?;
-    Ok(attempts)
 }
 
 impl Arguments {

@@ -7,10 +7,10 @@ use mcp_receipt_text::shell_word;
 use mcp_receipt_verify::words::{clip, sections};
 use serde_json::{Value, json};
 
-use super::client::Visit;
 use crate::{
     output::{self, TROUBLE},
-    render::behaviour::Attempts,
+    render::behaviour::{self, Attempts},
+    trial::{Visit, install::Step},
 };
 
 /// As `verify` has it for what nobody approved.
@@ -21,6 +21,8 @@ pub(super) struct Outcome {
     pub(super) name: String,
     pub(super) digest: Hash,
     pub(super) log: PathBuf,
+    /// None if it was not installed in the sandbox.
+    pub(super) install: Option<Vec<Step>>,
     pub(super) visit: Visit,
     pub(super) attempts: Attempts,
     /// The suggested grant.
@@ -45,6 +47,7 @@ impl Outcome {
             "log": self.log.to_string_lossy(),
             "problem": self.visit.problem,
             "alarming": self.is_alarming(),
+            "install": self.install,
             "advertised": self.visit.advertised,
             "calls": self.visit.calls,
             "attempts": self.attempts.list,
@@ -71,6 +74,7 @@ impl Outcome {
         let (tried, variables) = self.tried_and_variables();
         let body = sections(&[
             ("Problem", Vec::from_iter(self.visit.problem.clone())),
+            ("Install", self.install_lines()),
             ("Tools", self.advertised("tools")),
             ("Prompts", self.advertised("prompts")),
             ("Templates", self.advertised("resourceTemplates")),
@@ -84,7 +88,37 @@ impl Outcome {
     }
 
     fn is_alarming(&self) -> bool {
-        self.attempts.list.iter().any(|attempt| attempt.seen.secret)
+        let installing = self
+            .install
+            .iter()
+            .flatten()
+            .flat_map(|step| &step.attempts);
+        let running = self.attempts.list.iter().map(|attempt| &attempt.seen);
+        installing.chain(running).any(|seen| seen.secret)
+    }
+
+    fn install_lines(&self) -> Vec<String> {
+        let Some(steps) = &self.install else {
+            return Vec::new();
+        };
+        if steps.is_empty() {
+            return vec!["it has no install script, and needs no build".to_owned()];
+        }
+        let mut lines = Vec::new();
+        for step in steps {
+            lines.push(clip(&step.step).into_owned());
+            lines.extend(
+                step.attempts
+                    .iter()
+                    .map(|seen| format!("  tried to {}", behaviour::attempt(seen))),
+            );
+            lines.extend(
+                step.failure
+                    .iter()
+                    .map(|why| format!("  failed: {}", clip(why))),
+            );
+        }
+        lines
     }
 
     fn advertised(&self, list: &str) -> Vec<String> {

@@ -14,6 +14,7 @@ use mcp_receipt_core::{
     drift::{Acceptance, Served},
 };
 use mcp_receipt_text::visible;
+use mcp_receipt_verify::releases;
 use mcp_receipt_verify::{
     report_text, served, time,
     words::{clip, count},
@@ -30,6 +31,7 @@ pub(crate) const START: &str = r#"<!DOCTYPE html><html lang="en" data-generator=
 const STYLE: &str = include_str!("style.css");
 const SCRIPT: &str = include_str!("calls.js");
 const MAX_SERVED: usize = 500;
+const MAX_RELEASES: usize = 500;
 const MAX_ATTEMPTS: usize = 500;
 
 pub(crate) fn page(
@@ -60,6 +62,7 @@ pub(crate) fn page(
         }
         @if is_shown {
             (served_table(report))
+            (release_steps(report))
             h2 #servers { "Servers" }
             (server::all(report, activity, texts))
             (attempts(activity))
@@ -124,7 +127,7 @@ fn tone(verdict: Option<Verdict>) -> &'static str {
 fn served_table(report: &Report) -> Markup {
     let tone = |served: &Served| match served.standing {
         Acceptance::ApprovedBeforehand => "good",
-        Acceptance::Unapproved | Acceptance::UnknownCode => "bad",
+        Acceptance::Unapproved | Acceptance::Rejected | Acceptance::UnknownCode => "bad",
         Acceptance::ApprovedAfterwards => "doubtful",
         _ => "plain",
     };
@@ -144,6 +147,24 @@ fn served_table(report: &Report) -> Markup {
             } } }
         } }
         (left_out(report.served.len(), MAX_SERVED, "verify --json"))
+    }
+}
+
+fn release_steps(report: &Report) -> Markup {
+    let events = report.servers.releases();
+    html! {
+        @if !events.is_empty() {
+            h2 #releases { "Releases" }
+            div .scroll.tall { table {
+                thead { tr { th .number { "Entry" } th { "Server" } th { "Step" } } }
+                tbody { @for event in events.iter().rev().take(MAX_RELEASES) { tr {
+                    td .number { (event.seq) }
+                    td { (visible(&clip(&event.release.name))) }
+                    td { (visible(&releases::event(report, event))) }
+                } } }
+            } }
+            (left_out(events.len(), MAX_RELEASES, "drift"))
+        }
     }
 }
 

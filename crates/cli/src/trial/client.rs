@@ -30,6 +30,17 @@ pub(super) enum ClientError {
     Panicked,
 }
 
+/// The kind of host that the client passes for. A server may show each kind other tools.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Manner {
+    /// With no capabilities, in whichever era the server speaks.
+    Plain,
+    /// With sampling, elicitation and roots.
+    Capable,
+    /// Of the modern revision alone.
+    Modern,
+}
+
 pub(super) struct Client {
     output: PipeWriter,
     messages: mpsc::Receiver<Value>,
@@ -42,12 +53,16 @@ pub(super) struct Client {
 
 /// The texts are untrusted.
 #[derive(Default)]
-pub(super) struct Visit {
+pub(crate) struct Visit {
     /// Each as its list's key and its name.
-    pub(super) advertised: Vec<(&'static str, String)>,
+    pub(crate) advertised: Vec<(&'static str, String)>,
     /// Each tool that was called, and what went wrong if something did.
-    pub(super) calls: Vec<(String, Option<String>)>,
-    pub(super) problem: Option<String>,
+    pub(crate) calls: Vec<(String, Option<String>)>,
+    pub(crate) problem: Option<String>,
+    /// Why it gave no list of tools, though it said that it has one.
+    pub(super) unlisted: Option<String>,
+    /// What it wrote to its standard error.
+    pub(crate) errors: String,
 }
 
 impl Client {
@@ -76,13 +91,25 @@ impl Client {
     }
 
     /// Fails if the server doesn't get as far as its greeting.
-    pub(super) fn visit(mut self, calls: &[(String, Value)]) -> Result<Visit, ClientError> {
-        self.greet()?;
+    pub(super) fn visit(
+        mut self,
+        manner: Manner,
+        calls: &[(String, Value)],
+    ) -> Result<Visit, ClientError> {
+        let greeting = self.greet(manner)?;
         let mut visit = Visit::default();
         for (method, key) in LISTS {
-            for name in self.list(method, key) {
-                visit.advertised.push((key, name));
+            let mut names = Vec::new();
+            // A server needn't have each list.
+            if let Err(error) = self.list(method, key, &mut names)
+                && key == "tools"
+                && greeting["capabilities"].get(key).is_some()
+            {
+                visit.unlisted = Some(error.to_string());
             }
+            visit
+                .advertised
+                .extend(names.into_iter().map(|name| (key, name)));
         }
         for (tool, arguments) in calls {
             let failure = self.call(tool, arguments);
@@ -94,15 +121,16 @@ impl Client {
         Ok(visit)
     }
 
-    /// The names on all pages of a list.
-    fn list(&mut self, method: &str, key: &str) -> Vec<String> {
-        let mut names = Vec::new();
+    /// Adds the names on all pages of a list.
+    fn list(
+        &mut self,
+        method: &str,
+        key: &str,
+        names: &mut Vec<String>,
+    ) -> Result<(), ClientError> {
         let mut params = json!({});
         for _ in 0..MAX_PAGES {
-            // A server needn't have each list.
-            let Ok(page) = self.request(method, params.clone()) else {
-                break;
-            };
+            let page = self.request(method, params.clone())?;
             for item in page[key].as_array().into_iter().flatten() {
                 if let Some(name) = item["name"].as_str() {
                     names.push(name.to_owned());
@@ -113,7 +141,7 @@ impl Client {
             }
             params = json!({"cursor": page["nextCursor"]});
         }
-        names
+        Ok(())
     }
 
     /// Returns what went wrong, if something did.
@@ -127,22 +155,33 @@ impl Client {
         }
     }
 
-    fn greet(&mut self) -> Result<(), ClientError> {
-        let info = json!({"name": "mcp-receipt", "version": env!("CARGO_PKG_VERSION")});
-        let greeting =
-            json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": info});
-        let Err(why) = self.request("initialize", greeting) else {
-            return self.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
-        };
+    /// Returns the server's greeting.
+    fn greet(&mut self, manner: Manner) -> Result<Value, ClientError> {
+        match manner {
+            Manner::Plain => self
+                .initialize(json!({}))
+                .or_else(|why| self.discover().map_err(|_| why)),
+            Manner::Capable => self.initialize(
+                json!({"sampling": {}, "elicitation": {"form": {}, "url": {}}, "roots": {}}),
+            ),
+            Manner::Modern => self.discover(),
+        }
+    }
+
+    fn initialize(&mut self, capabilities: Value) -> Result<Value, ClientError> {
+        let params = json!({"protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": own_info()});
+        let greeting = self.request("initialize", params)?;
+        self.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))?;
+        Ok(greeting)
+    }
+
+    fn discover(&mut self) -> Result<Value, ClientError> {
         self.meta = Some(json!({
             "io.modelcontextprotocol/protocolVersion": "2026-07-28",
             "io.modelcontextprotocol/clientCapabilities": {},
-            "io.modelcontextprotocol/clientInfo": info,
+            "io.modelcontextprotocol/clientInfo": own_info(),
         }));
-        match self.request("server/discover", json!({})) {
-            Ok(_) => Ok(()),
-            Err(_) => Err(why),
-        }
+        self.request("server/discover", json!({}))
     }
 
     fn request(&mut self, method: &str, mut params: Value) -> Result<Value, ClientError> {
@@ -193,6 +232,10 @@ impl Client {
             .write_all(format!("{message}\n").as_bytes())
             .map_err(|_| ClientError::ServerEnded)
     }
+}
+
+fn own_info() -> Value {
+    json!({"name": "mcp-receipt", "version": env!("CARGO_PKG_VERSION")})
 }
 
 /// The response to a request of the server's.
