@@ -8,7 +8,8 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +20,20 @@ SIGNET, PUPPET = TARGET / "signet/bin/signet", EXAMPLES / "puppet"
 FILESYSTEM = ROOT / "crates/cli/tests/peers/node_modules/.bin/mcp-server-filesystem"
 CALL = '{"name":"read_file","arguments":{"path":"a"}}'
 SIGNET_RECEIPTS = 20_000
+TWELVE_SERVERS = [
+    "npx -y @modelcontextprotocol/server-filesystem .",
+    "npx -y @modelcontextprotocol/server-memory",
+    "npx -y @modelcontextprotocol/server-everything",
+    "npx -y @modelcontextprotocol/server-sequential-thinking",
+    "npx -y @modelcontextprotocol/server-github",
+    "npx -y @upstash/context7-mcp",
+    "npx -y @playwright/mcp",
+    "npx -y @notionhq/notion-mcp-server",
+    "uvx mcp-server-time",
+    "uvx mcp-server-fetch",
+    "uvx mcp-server-git",
+    "uvx mcp-server-sqlite",
+]
 
 Word = str | Path | int
 Row = tuple[str, str, str, bool | None]
@@ -57,6 +72,10 @@ def drive(calls: int, in_flight: int, *command: Word, home: str = "home", call: 
         float(word)
         for word in run(EXAMPLES / "drive", calls, in_flight, call, *command, home=home).stdout.split()
     ]
+
+
+def start_of(command: Sequence[Word]) -> float:
+    return drive(0, 1, *command)[0]
 
 
 def wrapped(*flags: Word, server: tuple[Word, ...] = (PUPPET,)) -> list[Word]:
@@ -245,7 +264,7 @@ def sandboxes() -> Iterator[Row]:
 
 def starting() -> Iterator[Row]:
     def both(*server: str) -> list[float]:
-        return turn_about(9, lambda: drive(0, 1, *server)[0], lambda: drive(0, 1, *wrapped(server=server))[0])
+        return turn_about(9, partial(start_of, server), partial(start_of, wrapped(server=server)))
 
     for server in [
         ("npx", "-y", "@modelcontextprotocol/server-filesystem@2026.8.31", "."),
@@ -255,9 +274,36 @@ def starting() -> Iterator[Row]:
         yield f"Warm start through `{server[0]}`", f"{own - bare:.2f} s more than {bare:.2f} s", "", None
 
 
+def holding() -> Iterator[Row]:
+    hold = ("--on-drift", "hold")
+    for server, most in [
+        (("npx", "-y", "@modelcontextprotocol/server-filesystem@2026.8.31", "."), 0.5),
+        (("uvx", "mcp-server-time@2026.10.19"), 1),
+    ]:
+        bare, held = turn_about(
+            21,
+            partial(start_of, server),
+            partial(start_of, wrapped(*hold, server=server)),
+        )
+        yield (
+            f"Warm start of a held `{server[0]}` server",
+            f"{held:.2f} s, {held / bare:.2f}x bare `{server[0]}`",
+            f"{most}x",
+            held <= most * bare,
+        )
+    for line in TWELVE_SERVERS:
+        # Some end at once for want of a key, and are held all the same.
+        words = [str(word) for word in wrapped(*hold, server=tuple(line.split()))]
+        variables = os.environ | {"MCP_RECEIPT_HOME": str(HERE / "twelve")}
+        subprocess.run(words, cwd=HERE, env=variables, input=b"", capture_output=True, check=False)
+    assert len(list((HERE / "twelve/held").glob("*.json"))) == len(TWELVE_SERVERS)
+    copies, bytecode = (int(run("du", "-sm", HERE / "twelve" / part).stdout.split()[0]) for part in ["held", "pycache"])
+    yield "Disk for 12 held servers", f"{copies} MiB, and {bytecode} MiB of bytecode", "", None
+
+
 if __name__ == "__main__":
     print("| Work | Measured | Target | |\n|---|---|---|---|")
-    for group in [verifying, memory, calling, writing, sandboxes, starting]:
+    for group in [verifying, memory, calling, writing, sandboxes, starting, holding]:
         for work, measured, target, holds in (
             group() if group.__name__ in (sys.argv[1:] or [group.__name__]) else []
         ):

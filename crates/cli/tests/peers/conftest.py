@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
+from holder import Holder
+
 HERE = Path(__file__).parent
 ROOT = HERE.parents[3]
 BUILT = ROOT / "target/debug"
@@ -103,6 +105,17 @@ def user(tmp_path):
     for process in user.started:
         process.kill()
         process.wait()
+
+
+@pytest.fixture(params=["npm", "pypi"])
+def holder(request, user):
+    holder = Holder(user, request.param)
+    yield holder
+    holder.registry.server.shutdown()
+
+
+npm_only = pytest.mark.parametrize("holder", ["npm"], indirect=True)
+pypi_only = pytest.mark.parametrize("holder", ["pypi"], indirect=True)
 
 
 @pytest.fixture

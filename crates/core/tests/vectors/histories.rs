@@ -78,12 +78,16 @@ impl History {
         self.start_with(code, flag("asserted"))
     }
 
-    pub(crate) fn start_with(mut self, code: u8, field: Field<'_>) -> Self {
+    pub(crate) fn start_with(self, code: u8, field: Field<'_>) -> Self {
+        self.start_as("files", code, field)
+    }
+
+    pub(crate) fn start_as(mut self, name: &str, code: u8, field: Field<'_>) -> Self {
         (self.session, self.code) = (self.log.entries.len() as u64, code);
         self.entry(
             "session",
             &[
-                ("name", text("files")),
+                ("name", text(name)),
                 ("server", bytes(&[code; 32])),
                 field,
             ],
@@ -134,15 +138,25 @@ impl History {
     }
 
     pub(crate) fn approve(self) -> Self {
-        let through = uint(self.log.entries.len() as u64 - 1);
-        self.entry(
-            "approval",
-            &[
-                ("name", text("files")),
-                ("through", through),
-                ("by", text("owner")),
-            ],
-        )
+        self.approve_with("approval", &[])
+    }
+
+    pub(crate) fn approve_with(self, kind: &str, more: &[Field<'_>]) -> Self {
+        let fields = [
+            ("name", text("files")),
+            ("through", uint(self.log.entries.len() as u64 - 1)),
+            ("by", text("owner")),
+        ];
+        self.entry(kind, &[&fields, more].concat())
+    }
+
+    pub(crate) fn release(self, step: &str, code: u8, more: &[Field<'_>]) -> Self {
+        let fields = [
+            ("name", text("files")),
+            ("server", bytes(&[code; 32])),
+            ("step", text(step)),
+        ];
+        self.entry("release", &[&fields, more].concat())
     }
 
     /// `masked` is the accepted definition with `null` at `pointer`.
@@ -206,7 +220,7 @@ fn digest(json: &str) -> [u8; 32] {
     sha256(&[b"mcp-receipt/v1 definition\0", json.as_bytes()])
 }
 
-fn pairs(items: &[&str]) -> Vec<u8> {
+pub(crate) fn pairs(items: &[&str]) -> Vec<u8> {
     array(
         items
             .iter()
