@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import socket
 import sys
 from contextlib import asynccontextmanager

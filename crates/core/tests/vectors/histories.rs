@@ -86,11 +86,7 @@ impl History {
         (self.session, self.code) = (self.log.entries.len() as u64, code);
         self.entry(
             "session",
-            &[
-                ("name", text(name)),
-                ("server", bytes(&[code; 32])),
-                field,
-            ],
+            &[("name", text(name)), ("server", bytes(&[code; 32])), field],
         )
     }
 

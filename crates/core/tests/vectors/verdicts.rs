@@ -90,7 +90,17 @@ impl Vector {
 pub(crate) fn files() -> BTreeMap<String, Vec<u8>> {
     let mut files = BTreeMap::new();
     let mut manifest = Vec::new();
-    for vector in [first_sight(), states(), unaccounted(), periods(), sets(), releases(), reviewed_tools()].concat() {
+    for vector in [
+        first_sight(),
+        states(),
+        unaccounted(),
+        periods(),
+        sets(),
+        releases(),
+        reviewed_tools(),
+    ]
+    .concat()
+    {
         let mut names = Vec::new();
         for (number, (extension, bytes)) in vector.files.iter().enumerate() {
             let number = if vector.files.len() > 1 {
@@ -474,17 +484,34 @@ fn releases() -> Vec<Vector> {
     let as_other = |history: History, code| history.start_as("other", code, flag("asserted"));
     let passed_over = || {
         let blocked = first().start(2).start(3);
-        blocked.release("passed-over", 2, &[]).approve_with("narrow-approval", &[])
+        blocked
+            .release("passed-over", 2, &[])
+            .approve_with("narrow-approval", &[])
     };
     let codes = [("codes", array([bytes(&[2; 32])]))];
-    let rejected_later = started().on(1).call().on(2).on(3).release("rejected", 1, &[]).on(4);
+    let rejected_later = started()
+        .on(1)
+        .call()
+        .on(2)
+        .on(3)
+        .release("rejected", 1, &[])
+        .on(4);
     let last = rejected_later.log.entries.len() - 2;
     vec![
-        log("release-that-waits", 0, first().release("staged", 2, &[]).call()).serves("baseline", 2),
-        log("release-that-was-only-staged", 3, first().release("staged", 2, &[]).approve().start(2).call())
-            .finds("code")
-            .serves("approved-afterwards", 1)
-            .serves("unapproved", 1),
+        log(
+            "release-that-waits",
+            0,
+            first().release("staged", 2, &[]).call(),
+        )
+        .serves("baseline", 2),
+        log(
+            "release-that-was-only-staged",
+            3,
+            first().release("staged", 2, &[]).approve().start(2).call(),
+        )
+        .finds("code")
+        .serves("approved-afterwards", 1)
+        .serves("unapproved", 1),
         log("release-approved", 0, approved().start(2).call())
             .finds("code approved")
             .serves("baseline", 1)
@@ -493,66 +520,159 @@ fn releases() -> Vec<Vector> {
             .finds("code approved")
             .serves("baseline", 1)
             .serves("approved-beforehand", 1),
-        log("release-derived-from-nothing-approved", 3, derived(first()).start(3).call())
-            .finds("code")
-            .serves("baseline", 1)
-            .serves("unapproved", 1),
-        log("release-derived-from-a-rejected-one", 3, derived(approved()).start(3).call().release("rejected", 2, &[]))
-            .finds("code")
-            .serves("baseline", 1)
-            .serves("rejected", 1),
-        log("release-rejected-that-never-served", 0, first().start(2).release("rejected", 2, &[])).serves("baseline", 1),
-        log("release-rejected-before-an-approval", 3, started().release("rejected", 2, &[]).start(2).call().approve_with("approval", &codes))
-            .finds("code")
-            .serves("rejected", 1),
-        log("release-rejected-and-then-approved", 0, started().release("rejected", 2, &[]).release("approved", 2, &[]).start(2).call())
-            .finds("code approved")
-            .serves("approved-beforehand", 1),
-        log("release-rejected-under-another-name", 3, as_other(started().release("rejected", 2, &[]), 2).call())
-            .finds("code")
-            .serves("rejected", 1),
-        log("release-approved-under-another-name", 0, as_other(as_other(started(), 1).approve_with("approval", &codes), 2).call())
-            .finds("code approved")
-            .serves("approved-beforehand", 1),
+        log(
+            "release-derived-from-nothing-approved",
+            3,
+            derived(first()).start(3).call(),
+        )
+        .finds("code")
+        .serves("baseline", 1)
+        .serves("unapproved", 1),
+        log(
+            "release-derived-from-a-rejected-one",
+            3,
+            derived(approved())
+                .start(3)
+                .call()
+                .release("rejected", 2, &[]),
+        )
+        .finds("code")
+        .serves("baseline", 1)
+        .serves("rejected", 1),
+        log(
+            "release-rejected-that-never-served",
+            0,
+            first().start(2).release("rejected", 2, &[]),
+        )
+        .serves("baseline", 1),
+        log(
+            "release-rejected-before-an-approval",
+            3,
+            started()
+                .release("rejected", 2, &[])
+                .start(2)
+                .call()
+                .approve_with("approval", &codes),
+        )
+        .finds("code")
+        .serves("rejected", 1),
+        log(
+            "release-rejected-and-then-approved",
+            0,
+            started()
+                .release("rejected", 2, &[])
+                .release("approved", 2, &[])
+                .start(2)
+                .call(),
+        )
+        .finds("code approved")
+        .serves("approved-beforehand", 1),
+        log(
+            "release-rejected-under-another-name",
+            3,
+            as_other(started().release("rejected", 2, &[]), 2).call(),
+        )
+        .finds("code")
+        .serves("rejected", 1),
+        log(
+            "release-approved-under-another-name",
+            0,
+            as_other(as_other(started(), 1).approve_with("approval", &codes), 2).call(),
+        )
+        .finds("code approved")
+        .serves("approved-beforehand", 1),
         log("release-passed-over", 0, passed_over().call())
             .finds("code approved")
             .serves("approved-afterwards", 1)
             .serves("approved-beforehand", 1),
-        log("release-passed-over-that-returns", 3, passed_over().start(2).call())
-            .finds("code")
-            .finds("code approved")
-            .serves("approved-afterwards", 1)
-            .serves("unapproved", 1),
-        log("release-with-an-unknown-step", 3, first().release("recalled", 1, &[])).serves("baseline", 1),
-        bundle("release-rejected-after-the-period", 3, rejected_later.range(0, last))
-            .since(1)
-            .until(1)
-            .finds("code")
-            .serves("rejected", 1),
-        log("release-rejected-in-a-predecessor", 3, started().release("rejected", 2, &[]).on(1).successor().start_as("other", 2, flag("asserted")).call())
-            .after(log("", 0, started().release("rejected", 2, &[]).on(1)))
-            .finds("code")
-            .serves("rejected", 1),
+        log(
+            "release-passed-over-that-returns",
+            3,
+            passed_over().start(2).call(),
+        )
+        .finds("code")
+        .finds("code approved")
+        .serves("approved-afterwards", 1)
+        .serves("unapproved", 1),
+        log(
+            "release-with-an-unknown-step",
+            3,
+            first().release("recalled", 1, &[]),
+        )
+        .serves("baseline", 1),
+        bundle(
+            "release-rejected-after-the-period",
+            3,
+            rejected_later.range(0, last),
+        )
+        .since(1)
+        .until(1)
+        .finds("code")
+        .serves("rejected", 1),
+        log(
+            "release-rejected-in-a-predecessor",
+            3,
+            started()
+                .release("rejected", 2, &[])
+                .on(1)
+                .successor()
+                .start_as("other", 2, flag("asserted"))
+                .call(),
+        )
+        .after(log("", 0, started().release("rejected", 2, &[]).on(1)))
+        .finds("code")
+        .serves("rejected", 1),
     ]
 }
 
 fn reviewed_tools() -> Vec<Vector> {
     let listed = |items| with_a().release("approved", 2, &[("items", pairs(items))]);
-    let unlisted = || with_a().release("approved", 2, &[flag("unlisted")]).start(2);
+    let unlisted = || {
+        with_a()
+            .release("approved", 2, &[flag("unlisted")])
+            .start(2)
+    };
     vec![
-        log("release-with-its-tools", 0, listed(&["tool:b"]).start(2).tools(&["tool:b"]))
-            .finds("code approved")
-            .finds("surface +tool:b -tool:a approved"),
-        log("release-with-a-tool-that-was-not-listed", 3, listed(&["tool:a", "tool:b"]).start(2).tools(&["tool:a", "tool:b=[]"]))
-            .finds("code approved")
-            .finds("surface +tool:b"),
-        log("release-whose-tool-other-code-shows", 3, listed(&["tool:a", "tool:b"]).start(1).tools(&["tool:a", "tool:b"]))
-            .finds("surface +tool:b"),
-        log("release-with-its-first-listing", 0, unlisted().tools(&["tool:a", "tool:b"]))
-            .finds("code approved")
-            .finds("surface +tool:b approved"),
-        log("release-with-a-second-listing", 3, unlisted().tools(&["tool:a"]).start(2).tools(&["tool:a", "tool:b"]))
-            .finds("code approved")
-            .finds("surface +tool:b"),
+        log(
+            "release-with-its-tools",
+            0,
+            listed(&["tool:b"]).start(2).tools(&["tool:b"]),
+        )
+        .finds("code approved")
+        .finds("surface +tool:b -tool:a approved"),
+        log(
+            "release-with-a-tool-that-was-not-listed",
+            3,
+            listed(&["tool:a", "tool:b"])
+                .start(2)
+                .tools(&["tool:a", "tool:b=[]"]),
+        )
+        .finds("code approved")
+        .finds("surface +tool:b"),
+        log(
+            "release-whose-tool-other-code-shows",
+            3,
+            listed(&["tool:a", "tool:b"])
+                .start(1)
+                .tools(&["tool:a", "tool:b"]),
+        )
+        .finds("surface +tool:b"),
+        log(
+            "release-with-its-first-listing",
+            0,
+            unlisted().tools(&["tool:a", "tool:b"]),
+        )
+        .finds("code approved")
+        .finds("surface +tool:b approved"),
+        log(
+            "release-with-a-second-listing",
+            3,
+            unlisted()
+                .tools(&["tool:a"])
+                .start(2)
+                .tools(&["tool:a", "tool:b"]),
+        )
+        .finds("code approved")
+        .finds("surface +tool:b"),
     ]
 }
