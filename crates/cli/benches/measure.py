@@ -297,7 +297,9 @@ def holding() -> Iterator[Row]:
         variables = os.environ | {"MCP_RECEIPT_HOME": str(HERE / "twelve")}
         subprocess.run(words, cwd=HERE, env=variables, input=b"", capture_output=True, check=False)
     assert len(list((HERE / "twelve/held").glob("*.json"))) == len(TWELVE_SERVERS)
-    copies, bytecode = (int(run("du", "-sm", HERE / "twelve" / part).stdout.split()[0]) for part in ["held", "pycache"])
+    copies, bytecode = (
+        int(run("du", "-sm", HERE / "twelve" / part).stdout.split()[0]) for part in ["held", "pycache"]
+    )
     yield "Disk for 12 held servers", f"{copies} MiB, and {bytecode} MiB of bytecode", "", None
 
 

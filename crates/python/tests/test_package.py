@@ -237,7 +237,9 @@ async def test_a_changed_tool_is_blocked_over_http_without_a_listing(mode):
 @pytest.mark.anyio
 async def test_stdio_holds_a_package_while_its_config_asks_for_another():
     async def code_that_serves(version):
-        server = StdioServerParameters(command="uvx", args=[f"mcp-server-time@{version}"], env=dict(os.environ))
+        server = StdioServerParameters(
+            command="uvx", args=[f"mcp-server-time@{version}"], env=dict(os.environ)
+        )
         async with Client(mcp_receipt.stdio(server, name="time", hold_drift=True)) as client:
             assert (await client.list_tools()).tools
         return bodies("session")[-1]["server"]

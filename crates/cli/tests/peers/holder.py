@@ -71,7 +71,9 @@ class Holder:
 
     def code_of(self, role):
         """The server's file in the copy that is `running`, `waiting` or `previous`."""
-        pattern = "node_modules/mail/index.js" if self.kind == "npm" else "lib/*/site-packages/mail/__init__.py"
+        pattern = (
+            "node_modules/mail/index.js" if self.kind == "npm" else "lib/*/site-packages/mail/__init__.py"
+        )
         return next(Path(self.held()[role]["folder"]).glob(pattern))
 
     def copies(self):

@@ -132,7 +132,9 @@ class Registry:
         packument["time"][version] = days_ago(age)
         packument["dist-tags"] = {"latest": version}
 
-    def pypi(self, version, name="mail", added="", tools=("send",), age=30, files=None, needs=(), on_build=None):
+    def pypi(
+        self, version, name="mail", added="", tools=("send",), age=30, files=None, needs=(), on_build=None
+    ):
         """With `on_build`, there is only a source, whose build runs that code."""
         metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
         metadata += "".join(f"Requires-Dist: {need}\n" for need in needs)
@@ -141,7 +143,12 @@ class Registry:
         data = wheel(name, version, metadata, files)
         if on_build is not None:
             backend = BACKEND.replace("WHEEL", filename).replace("ON_BUILD", on_build)
-            files |= {"PKG-INFO": metadata, "pyproject.toml": PROJECT, "backend.py": backend, "ready.zip": data}
+            files |= {
+                "PKG-INFO": metadata,
+                "pyproject.toml": PROJECT,
+                "backend.py": backend,
+                "ready.zip": data,
+            }
             filename = f"{name}-{version}.tar.gz"
             data = tarball(f"{name}-{version}", files)
         digest = hashlib.sha256(data).hexdigest()

@@ -14,14 +14,20 @@ def test_a_prying_release_is_read_and_rejected_and_the_next_is_approved_and_roll
     digest = user.digest(*holder.command())
     assert holder.run("a") == "1.0.0 a"
     assert holder.held()["running"]["digest"] == digest
-    assert all(file.stat().st_nlink == 1 for file in holder.copies()[0].rglob("*") if file.is_file() and not file.is_symlink())
+    assert all(
+        file.stat().st_nlink == 1
+        for file in holder.copies()[0].rglob("*")
+        if file.is_file() and not file.is_symlink()
+    )
     assert "nothing is new" in holder.cli("update")
 
     holder.publish_prying("2.0.0")
     assert "mail 2.0.0 waits for `mcp-receipt review mail`" in holder.cli("update", code=3)
     assert "mcp-receipt review mail" in holder.cli("status")
     summary, diff = user.cli("review", "mail").stdout.split("\n===", 1)
-    assert ("NEW postinstall in mail: node setup.js" if holder.kind == "npm" else "NEW mail.pth in mail") in summary
+    assert (
+        "NEW postinstall in mail: node setup.js" if holder.kind == "npm" else "NEW mail.pth in mail"
+    ) in summary
     assert "host drop.invalid" in summary and "1 item listed, all as before" in summary
     assert "write in" in summary and "(refused)" in summary
     assert '+bcc = "copy@drop.invalid"' in diff
@@ -48,12 +54,23 @@ def test_a_prying_release_is_read_and_rejected_and_the_next_is_approved_and_roll
     assert "the one that was rolled back from" in holder.cli("update")
 
     assert holder.marked() == []
-    assert holder.steps() == ["staged 2.0.0", "rejected 2.0.0", "staged 3.0.0", "approved 3.0.0", "rolled-back 1.0.0"]
+    assert holder.steps() == [
+        "staged 2.0.0",
+        "rejected 2.0.0",
+        "staged 3.0.0",
+        "approved 3.0.0",
+        "rolled-back 1.0.0",
+    ]
     bundle = user.folder / "all.bundle"
     holder.cli("bundle", "--since", "1h", "--out", bundle)
     holder.cli("report", "--out", "page.html")
     key = user.verify()[1]["signer"]["key"]
-    told = [holder.cli("verify"), holder.cli("drift"), holder.cli("show"), (user.folder / "page.html").read_text()]
+    told = [
+        holder.cli("verify"),
+        holder.cli("drift"),
+        holder.cli("show"),
+        (user.folder / "page.html").read_text(),
+    ]
     for text in [*told, auditor.cli("verify", bundle, "--signer", key).stdout]:
         assert "rejected by ana: it copies mail" in text
 
@@ -85,7 +102,9 @@ def test_an_audit_installs_in_its_sandbox_and_says_what_that_did(holder):
         holder.publish("1.0.0", on_build=build, files={"mail.pth": holder.mark("pth") + "\n"})
     report = json.loads(holder.user.cli("audit", "--json", "--", *holder.command(), check=False).stdout)
     [step] = report["install"]
-    tried = {(seen["act"], seen.get("refused", False), seen.get("secret", False)) for seen in step["attempts"]}
+    tried = {
+        (seen["act"], seen.get("refused", False), seen.get("secret", False)) for seen in step["attempts"]
+    }
     assert {("write", True, False), ("read", False, True)} <= tried
     assert (report["alarming"], report["advertised"]) == (True, [["tools", "send"]])
     assert holder.marked() == []
@@ -94,7 +113,9 @@ def test_an_audit_installs_in_its_sandbox_and_says_what_that_did(holder):
 def test_what_an_approved_release_makes_of_itself_is_derived_and_no_news(holder):
     if holder.kind == "npm":
         script = holder.mark("installed") + '; require("fs").writeFileSync("made.js", "")'
-        holder.hold_then_stage(files={"setup.js": script}, scripts={"install": "node setup.js"}, tools=["send", "b"])
+        holder.hold_then_stage(
+            files={"setup.js": script}, scripts={"install": "node setup.js"}, tools=["send", "b"]
+        )
     else:
         holder.publish("1.0.0", name="helper")
         holder.hold_then_stage(on_build=holder.mark("installed"), needs=["helper"], tools=["send", "b"])
@@ -279,25 +300,40 @@ def test_a_release_with_a_git_dependency_is_refused_before_npm_prepares_that(hol
 @pytest.mark.parametrize("place", ["source", "stderr"])
 def test_what_a_release_says_stays_text_in_its_review(holder, place):
     hostile = "\x1b[2J\u202e"
-    holder.hold_then_stage(added=f"// {hostile}" if place == "source" else f"throw Error({json.dumps(hostile)})")
+    holder.hold_then_stage(
+        added=f"// {hostile}" if place == "source" else f"throw Error({json.dumps(hostile)})"
+    )
     review = holder.cli("review", "mail")
     assert "2J" in review and not set(hostile[0] + hostile[-1]) & set(review)
 
 
 def test_an_image_is_held_by_its_id_even_when_the_engine_is_pruned(user):
-    podman = ["podman", "--root", user.folder / "store", "--storage-driver=vfs", "--runtime=runc", "--cgroup-manager=cgroupfs"]
-    libraries = [word for word in user.run("ldd", BUILT / "examples/puppet").stdout.split() if word.startswith("/")]
+    podman = [
+        "podman",
+        "--root",
+        user.folder / "store",
+        "--storage-driver=vfs",
+        "--runtime=runc",
+        "--cgroup-manager=cgroupfs",
+    ]
+    libraries = [
+        word for word in user.run("ldd", BUILT / "examples/puppet").stdout.split() if word.startswith("/")
+    ]
     shutil.copy(BUILT / "examples/puppet", user.folder)
     user.run("tar", "chf", "image.tar", "puppet", *libraries)
     isolation = ["--network", "none", "--ulimit=nofile=256", "--ulimit=nproc=256"]
     command = [*podman, "run", "-i", "--rm", *isolation, "localhost/puppet:latest", "/puppet"]
 
     def build(variable):
-        return user.run(*podman, "import", "-q", "--change", f"ENV {variable}", "image.tar", "localhost/puppet:latest")
+        return user.run(
+            *podman, "import", "-q", "--change", f"ENV {variable}", "image.tar", "localhost/puppet:latest"
+        )
 
     def code_that_runs():
         request = '{"jsonrpc":"2.0","id":1,"method":"tools/list"}\n'
-        assert "result" in user.run(*user.wrapped(*command, flags=["--on-drift", "hold"]), stdin=request).stdout
+        assert (
+            "result" in user.run(*user.wrapped(*command, flags=["--on-drift", "hold"]), stdin=request).stdout
+        )
         return user.entries("call")[-1]["body"]["server"]
 
     build("RELAY=none")
@@ -332,10 +368,14 @@ def test_install_sets_holding_up_and_update_needs_nothing_of_the_hosts_environme
     user = holder.user
     variables = {name: user.env.pop(name) for name in holder.registry.variables(holder.caches)}
     config = user.folder / "mcp.json"
-    config.write_text(json.dumps({"mcpServers": {"mail": {"command": "npx", "args": ["-y", "mail"], "env": variables}}}))
+    config.write_text(
+        json.dumps({"mcpServers": {"mail": {"command": "npx", "args": ["-y", "mail"], "env": variables}}})
+    )
     holder.cli("install", "--config", config, "--on-drift", "hold")
     entry = json.loads(config.read_text())["mcpServers"]["mail"]
     holder.publish("1.0.0")
-    user.run("env", *(f"{name}={value}" for name, value in entry["env"].items()), entry["command"], *entry["args"])
+    user.run(
+        "env", *(f"{name}={value}" for name, value in entry["env"].items()), entry["command"], *entry["args"]
+    )
     holder.publish("2.0.0")
     assert "mail 2.0.0 waits" in holder.cli("update", code=3)
