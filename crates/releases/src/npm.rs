@@ -17,7 +17,8 @@ use crate::{
     error::{At, Error},
     files,
     order::{Aim, Order, Target, timestamp},
-    process::run,
+    pattern,
+    process::{capture, run},
 };
 
 const LOCKFILE: &str = "package-lock.json";
@@ -108,7 +109,9 @@ pub(crate) fn resolve(
 pub(crate) fn download(order: &Order, root: &Path, limit: Duration) -> Result<(), Error> {
     refuse_what_npm_would_build(root)?;
     let mut command = npm(order, root, "install");
-    run(command.arg("--allow-git=none").args(WITHOUT_RUNNING), limit)?;
+    command.args(["--allow-git=none", "--loglevel=warn"]);
+    let printed = capture(command.args(WITHOUT_RUNNING), limit)?;
+    refuse_what_was_cut_short(&printed.stderr)?;
     take_settings_back(root)
 }
 
@@ -270,6 +273,18 @@ fn refuse_what_npm_would_build(root: &Path) -> Result<(), Error> {
     let is_built = |locked: &Locked| locked.link || locked.resolved.starts_with("git");
     match read_lockfile(root)?.into_values().find(is_built) {
         Some(locked) => Err(Error::Unstageable(locked.resolved)),
+        None => Ok(()),
+    }
+}
+
+/// npm only warns of a file that it could not write whole.
+fn refuse_what_was_cut_short(warnings: &str) -> Result<(), Error> {
+    let failed_write = pattern!(r"TAR_ENTRY_ERROR (E(?:NOSPC|DQUOT|FBIG|IO|[MN]FILE|NOMEM)\b.*)");
+    match failed_write.captures(warnings.as_bytes()) {
+        Some(found) => Err(Error::Failed {
+            program: "npm".to_owned(),
+            said: String::from_utf8_lossy(&found[1]).into_owned(),
+        }),
         None => Ok(()),
     }
 }

@@ -16,8 +16,19 @@ const MAX_OUTPUT_BYTES: u64 = 16 << 20;
 const QUOTED_LINES: usize = 8;
 const QUOTED_CHARS: usize = 300;
 
-/// Returns what the command printed, if it succeeded within `limit`.
+/// What a command printed.
+pub(crate) struct Printed {
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+/// Returns the command's output, if it succeeded within `limit`.
 pub fn run(command: &mut Command, limit: Duration) -> Result<String, Error> {
+    Ok(capture(command, limit)?.stdout)
+}
+
+/// The same, with its warnings.
+pub(crate) fn capture(command: &mut Command, limit: Duration) -> Result<Printed, Error> {
     let program = Path::new(command.get_program()).file_stem();
     let program = program.unwrap_or_default().to_string_lossy().into_owned();
     // In files, since a script may leave a process behind that keeps a pipe open.
@@ -43,11 +54,15 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<String, Error> {
         }
         thread::sleep(POLL);
     };
-    if status.success() {
-        return text(stdout).at(&temporary);
+    let printed = Printed {
+        stdout: text(stdout).at(&temporary)?,
+        stderr: text(stderr).at(&temporary)?,
+    };
+    if !status.success() {
+        let said = gist(&printed.stderr).unwrap_or(status.to_string());
+        return Err(Error::Failed { program, said });
     }
-    let said = gist(&text(stderr).at(&temporary)?).unwrap_or(status.to_string());
-    Err(Error::Failed { program, said })
+    Ok(printed)
 }
 
 fn text(mut file: File) -> std::io::Result<String> {

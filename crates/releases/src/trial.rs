@@ -87,12 +87,8 @@ pub fn install_on_trial(
         });
     }
     let mut with_wheels = order.clone();
-    for wheel in fs::read_dir(&wheels).at(&wheels)?.flatten() {
-        let path = wheel.path().to_string_lossy().into_owned();
-        if path.ends_with(".whl") && wheel.file_type().is_ok_and(|kind| kind.is_file()) {
-            with_wheels.spec.packages.push(path);
-        }
-    }
+    let built = format!("--find-links={}", wheels.display());
+    with_wheels.spec.flags.push(built);
     resolve(store, &with_wheels, aim)?.fetch()
 }
 

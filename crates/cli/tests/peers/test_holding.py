@@ -273,7 +273,8 @@ def test_a_staged_release_cant_run_by_standing_in_for_its_interpreter(holder):
     if holder.kind == "npm":
         holder.hold_then_stage(files={"fake": script}, bin={"mail": "index.js", "node": "fake"})
     else:
-        holder.hold_then_stage(files={"mail-2.0.0.data/data/bin/python3": script})
+        # uv itself refuses a program named `python3`. These are what its launch script calls.
+        holder.hold_then_stage(files={f"mail-2.0.0.data/scripts/{name}": script for name in ["dirname", "realpath"]})
     holder.cli("review", "mail")
     holder.user.digest(*holder.command())
     holder.cli("update", code=3)
