@@ -31,11 +31,12 @@ def test_each_release_takes_one_approval_and_no_start_fails(user, name):
         calls = []
         if name == "memory":
             remembered.append(f"entity {len(remembered)}")
-            entity = {"name": remembered[-1], "entityType": "t", "observations": []}
-            calls = [call("create_entities", entities=[entity]), call("read_graph")]
+            entities = [{"name": entity, "entityType": "t", "observations": []} for entity in remembered]
+            calls = [call("create_entities", entities=entities)]
         shown = user.drive(user.wrapped(*words, name=name, flags=HOLD), calls, client=client)
         assert shown["tools"]
-        assert all(entity in json.dumps(shown["results"][-1]) for entity in remembered)
+        # It answers with the entities that it didn't have. `read_graph` breaks its own schema in 2025.11.25.
+        assert [entity for entity in remembered if entity in json.dumps(shown["results"])] == remembered[-1:]
         return user.entries("session")[-1]["body"]["server"]
 
     first, *later = versions.split()

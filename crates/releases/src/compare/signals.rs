@@ -72,7 +72,9 @@ impl Known {
 
     /// In a dependency, a host or a variable counts only if the package never named it.
     pub(super) fn signals(&self, path: &str, text: &[u8], is_main: bool) -> Vec<Signal> {
-        if is_prose(path) {
+        // Each names its authors and its site. Its install scripts are reported by themselves.
+        let is_about_a_dependency = !is_main && path == "package.json";
+        if is_prose(path) || is_about_a_dependency {
             return Vec::new();
         }
         let mut signals = find(path, text);
