@@ -17,6 +17,17 @@ impl Held {
     pub(crate) fn named_log(&self) -> Option<&Path> {
         (!self.holding.owner.is_empty()).then_some(&self.log)
     }
+
+    pub(crate) fn note_on_displaced(&self, home: &Home) -> Option<String> {
+        let place = store(home).place(&self.holding.owner, &self.holding.name);
+        let folder = place.displaced();
+        folder.exists().then(|| {
+            format!(
+                "files that had no place in a new copy are in {}; remove that once you have looked",
+                folder.display()
+            )
+        })
+    }
 }
 
 pub(crate) fn store(home: &Home) -> Store {

@@ -19,9 +19,9 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use commands::{
-    approve, audit, bundle, checkpoint, digest, drift, erase, export, grant, install, key, login,
-    prove, push, recover, reject, replay, report, review, rollback, serve, show, status, update,
-    verify, witness, wrap,
+    approve, audit, bundle, checkpoint, digest, drift, erase, export, grant, install, key, lock,
+    login, prove, push, recover, reject, replay, report, review, rollback, serve, show, status,
+    update, verify, witness, wrap,
 };
 use output::Failure;
 
@@ -63,6 +63,7 @@ enum Command {
     Approve(approve::Arguments),
     Reject(reject::Arguments),
     Rollback(rollback::Arguments),
+    Lock(lock::Arguments),
     Grant(Box<grant::Arguments>),
     Report(report::Arguments),
     Bundle(bundle::Arguments),
@@ -119,6 +120,7 @@ fn run() -> Result<u8, Failure> {
         Command::Review(arguments) => review::run(&arguments).map(|()| 0),
         Command::Reject(arguments) => reject::run(&arguments).map(|()| 0),
         Command::Rollback(arguments) => rollback::run(&arguments).map(|()| 0),
+        Command::Lock(arguments) => lock::run(&arguments),
         Command::Checkpoint(arguments) => checkpoint::run(&arguments).map(|()| 0),
         Command::Recover(arguments) => recover::run(&arguments).map(|()| 0),
         Command::Key(arguments) => key::run(&arguments).map(|()| 0),

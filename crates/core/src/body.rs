@@ -29,7 +29,7 @@ kinds! {
     Revocation = "revocation", Spent = "spent", Cosignature = "cosignature", Erasure = "erasure", Mark = "mark",
     Observation = "observation", Tape = "tape", Variance = "variance", OpenEnded = "surface", Shown = "shown",
     Release = "release", ApprovalOfCodes = "approval", NarrowApproval = "narrow-approval",
-    OwnNotice = "notice",
+    OwnNotice = "notice", LockedSession = "session",
 }
 
 pub(crate) const GENESIS: &str = "genesis";
@@ -201,6 +201,24 @@ impl From<Notice> for OwnNotice {
 impl AsMut<Notice> for OwnNotice {
     fn as_mut(&mut self) -> &mut Notice {
         &mut self.notice
+    }
+}
+
+/// A [`Session`] under a team's lock.
+#[derive(Clone, Debug, Serialize)]
+pub struct LockedSession {
+    #[serde(flatten)]
+    session: Session,
+    lock: Hash,
+}
+
+impl Session {
+    /// Adds the digest of the lock that it runs under.
+    pub fn under_lock(self, lock: Hash) -> LockedSession {
+        LockedSession {
+            session: self,
+            lock,
+        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! Who asks, whom they trust, and what they want to know.
 
-use crate::{Checkpoint, Form, Held, ReadOptions, State, VerifierKey, drift::Drift};
+use std::sync::Arc;
+
+use crate::{Approvers, Checkpoint, Form, Held, ReadOptions, State, VerifierKey, drift::Drift};
 
 /// Whom to trust. It never comes from the log itself.
 #[derive(Clone, Debug)]
@@ -36,6 +38,7 @@ pub struct Verifier<'a> {
     options: ReadOptions,
     peers: Option<&'a Peers>,
     is_current: bool,
+    approvers: Option<Arc<dyn Approvers>>,
 }
 
 /// What the other files of a set say of one. [`verify_set`](crate::verify_set) makes these.
@@ -59,6 +62,7 @@ impl<'a> Verifier<'a> {
             options: options.clone(),
             peers: None,
             is_current: false,
+            approvers: None,
         }
     }
 
@@ -78,6 +82,12 @@ impl<'a> Verifier<'a> {
         self
     }
 
+    /// No approval counts but those that `approvers` have signed. All files of a set need the same ones.
+    pub fn approved_by(mut self, approvers: Arc<dyn Approvers>) -> Self {
+        self.approvers = Some(approvers);
+        self
+    }
+
     /// What is known before the first entry.
     pub(crate) fn first_state(&self, form: Form) -> State {
         let mut state = State::default();
@@ -85,6 +95,9 @@ impl<'a> Verifier<'a> {
             .peers
             .and_then(|peers| peers.inherited.clone())
             .unwrap_or_default();
+        if let Some(approvers) = &self.approvers {
+            state.drift.require(Arc::clone(approvers));
+        }
         state.drift.scope = form.scope(self.options.period);
         state
     }

@@ -34,6 +34,15 @@ pub struct Release {
     /// Its items were not listed before it was approved, so its first listing is accepted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unlisted: bool,
+    /// If a team's lock approves it: the digest of what that says of the server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock: Option<Hash>,
+    /// The text of a signed [`Statement`](crate::Statement).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub statement: Option<String>,
+    /// The SSH signature over that, as `ssh-keygen -Y sign` writes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signature: Option<String>,
 }
 
 /// What became of a release.
@@ -45,6 +54,8 @@ pub enum Step {
     Staged,
     /// It may run, under any name.
     Approved,
+    /// Someone signed its approval. That counts only under [`Approvers`](crate::Approvers).
+    Signed,
     /// It is what another digest became once it was installed, and shares that one's standing.
     Derived,
     /// It must not run, under any name.
@@ -68,6 +79,9 @@ impl Release {
             reason: None,
             items: Vec::new(),
             unlisted: false,
+            lock: None,
+            statement: None,
+            signature: None,
         }
     }
 }

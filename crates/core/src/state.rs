@@ -1,10 +1,12 @@
 //! All that is known of a log after some of its entries.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Checkpoint, GrantUse, Hash, Landmark, VerifierKey, chain::Chain, drift::Drift, entry::Place,
-    flaw::Flaw, record::Record,
+    Approvers, Checkpoint, GrantUse, Hash, Landmark, VerifierKey, chain::Chain, drift::Drift,
+    entry::Place, flaw::Flaw, record::Record,
 };
 
 /// What is known from the verified part of a log. The default knows nothing yet.
@@ -19,6 +21,14 @@ pub struct State {
 }
 
 impl State {
+    /// Knows nothing yet, and will count no approval but those that `approvers` have signed.
+    /// Such a state must not be cached.
+    pub fn under(approvers: Arc<dyn Approvers>) -> Self {
+        let mut state = Self::default();
+        state.drift.require(approvers);
+        state
+    }
+
     /// How many entries are verified.
     pub fn entries(&self) -> u64 {
         self.chain.tree.size()

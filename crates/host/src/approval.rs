@@ -1,11 +1,14 @@
 //! Records that someone accepts what the log has seen of a server.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use mcp_receipt_core::{
     Hash, Manifest, Value,
     body::{Approval, Body, Definition, NarrowApproval, Release, Step, Variance},
-    drift::{Class, Drift, Finding, Server},
+    drift::{Drift, Finding, Server},
 };
 use mcp_receipt_ledger::{Error as LedgerError, Page};
 
@@ -31,6 +34,9 @@ pub struct ApproveOptions {
     /// The release to approve, by its version or the start of its server digest; by default the one
     /// that waits. Only so can one be approved that was rejected, or rolled back from.
     pub release: Option<String>,
+    /// An SSH key, with which `ssh-keygen` is to sign the server's code and definitions as they are
+    /// afterwards, even if nothing awaited approval.
+    pub sign_with: Option<PathBuf>,
 }
 
 /// What [`Log::approve`] accepted.
@@ -49,6 +55,8 @@ pub struct Approved {
     pub release: Option<Release>,
     /// The items that may now vary, with all their pointers.
     pub variances: Vec<Variance>,
+    /// The entry with the signed statement.
+    pub signed: Option<Release>,
 }
 
 impl Log {
@@ -83,6 +91,23 @@ impl Log {
         by: &str,
         options: &ApproveOptions,
     ) -> Result<Approved, Error> {
+        let Some(key) = &options.sign_with else {
+            return self.approve_plainly(name, by, options);
+        };
+        key.metadata().map_err(|error| Error::file(key, error))?;
+        // Afterwards, since install scripts may give the code another digest.
+        let mut approved = self.approve_plainly(name, by, options)?;
+        let release = approved.release.as_ref().map(|release| release.server);
+        approved.signed = Some(self.sign_approval(name, by, options, release, key)?);
+        Ok(approved)
+    }
+
+    fn approve_plainly(
+        &self,
+        name: &str,
+        by: &str,
+        options: &ApproveOptions,
+    ) -> Result<Approved, Error> {
         let mut keeper = Keeper::existing(self, name)?;
         let work = keeper
             .as_mut()
@@ -94,7 +119,11 @@ impl Log {
             (Some(subject), _) => Some(subject.entry(self, name, Step::Approved)?),
             (None, _) => None,
         };
-        let approved = self.record_approval(name, by, options, release)?;
+        let mut chosen = release.as_ref().map(|release| release.server);
+        if let (None, Some(keeper)) = (chosen, &keeper) {
+            chosen = keeper.code_to_approve()?;
+        }
+        let approved = self.record_approval(name, by, options, release, chosen)?;
         if let (Some(Subject::Copy(copy)), Some(keeper)) = (subject, &mut keeper) {
             let digest = copy.fetched();
             keeper.finish_approval(*copy)?;
@@ -118,7 +147,9 @@ impl Log {
         };
         // Whoever names an entry or a definition means what a session met, not what a timer staged.
         let is_about_sessions = options.through.is_some() || !options.varies.is_empty();
-        let waiting = if is_about_sessions {
+        // Nor does a user who follows a refusal's advice mean a release that nobody has read.
+        let has_other_drift = self.inspect(|page| has_drift_that_ran(page.drift(), name))?;
+        let waiting = if is_about_sessions || (has_other_drift && !keeper.has_reviewed()) {
             keeper.blocked_copy(options.through)?
         } else {
             keeper.waiting_copy()?
@@ -137,6 +168,7 @@ impl Log {
         by: &str,
         options: &ApproveOptions,
         mut release: Option<Release>,
+        chosen: Option<Hash>,
     ) -> Result<Approved, Error> {
         let through = self.write(|page| Ok(reach(page, name, options.through)))??;
         let mut variances = self.variances(name, through, &options.varies)?;
@@ -155,7 +187,6 @@ impl Log {
             reason: options.reason.clone(),
         };
         let approved = self.write(|page| {
-            let chosen = release.as_ref().map(|release| release.server);
             let approved = Approved {
                 variances,
                 release,
@@ -270,7 +301,7 @@ fn push_entries(
         let changes = approved
             .findings
             .iter()
-            .filter(|finding| is_about_code(finding));
+            .filter(|finding| finding.is_about_code());
         let codes = changes
             .map(|finding| finding.to)
             .chain(approved.baselines.iter().copied());
@@ -308,18 +339,17 @@ fn taken_in(drift: &Drift, name: &str, through: u64, chosen: Option<Hash>) -> Ap
             approved.baselines.push(*digest);
         }
     }
-    let mut pending = drift.findings();
-    pending.retain(|finding| {
-        finding.server == name
-            && !finding.approved
-            && finding.declined.is_none()
-            && finding.seq <= through
-    });
-    let codes = pending
+    let mut findings = drift.findings();
+    findings.retain(|finding| finding.server == name && finding.seq <= through);
+    let codes = findings
         .iter()
-        .filter(|finding| is_about_code(finding) && finding.through <= through);
-    let latest = codes.max_by_key(|finding| (finding.to == server.current, finding.through));
+        .filter(|finding| finding.is_about_code() && finding.through <= through);
+    let latest = codes.max_by_key(|finding| {
+        let is_current = finding.awaits_decision() && finding.to == server.current;
+        (is_current, finding.through)
+    });
     let chosen = chosen.or(latest.map(|finding| finding.to));
+    let pending = findings.into_iter().filter(Finding::awaits_decision);
     for mut finding in pending {
         if finding.through > through {
             approved.in_part.push(finding);
@@ -333,13 +363,19 @@ fn taken_in(drift: &Drift, name: &str, through: u64, chosen: Option<Hash>) -> Ap
     approved
 }
 
-fn is_about_code(finding: &Finding) -> bool {
-    matches!(finding.class, Class::Code | Class::Endpoint)
+/// Whether more of the server awaits a decision than code that was kept from running.
+fn has_drift_that_ran(drift: &Drift, name: &str) -> bool {
+    let Some(server) = drift.servers().get(name) else {
+        return false;
+    };
+    drift.findings().iter().any(|finding| {
+        finding.server == name && finding.awaits_decision() && !was_only_blocked(server, finding)
+    })
 }
 
 fn was_only_blocked(server: &Server, finding: &Finding) -> bool {
     let code = server.codes.get(&finding.to);
-    is_about_code(finding) && code.is_some_and(|code| code.met_blocking && code.calls == 0)
+    finding.is_about_code() && code.is_some_and(|code| code.met_blocking && code.calls == 0)
 }
 
 /// A pointer that leads nowhere is a typo, and would accept nothing.

@@ -6,7 +6,8 @@ use mcp_receipt_core::{Hash, drift::Finding};
 use mcp_receipt_identity::identify;
 
 use crate::{
-    Error, GrantSource, Home, IdentityOptions, Log, Server, Session, SessionOptions, SyncMode,
+    Approvers, Error, GrantSource, Home, IdentityOptions, Lock, Log, Server, Session,
+    SessionOptions, SyncMode,
 };
 
 /// What to record, and where. The defaults are those of `mcp-receipt wrap`.
@@ -28,6 +29,7 @@ pub struct Config {
     pub(crate) home: Option<PathBuf>,
     pub(crate) log: Option<PathBuf>,
     pub(crate) sync: SyncMode,
+    pub(crate) approvers: Option<Approvers>,
 }
 
 impl Config {
@@ -107,6 +109,18 @@ impl Config {
         self
     }
 
+    /// Holds exactly what this lock names, and starts nothing else.
+    pub fn lock(mut self, lock: Lock) -> Self {
+        self.session.lock = Some(lock);
+        self
+    }
+
+    /// Blocks drift, and counts no approval but those that `approvers` have signed.
+    pub fn approvers(mut self, approvers: Approvers) -> Self {
+        self.approvers = Some(approvers);
+        self.block_drift()
+    }
+
     /// Calls `listener` once for each unapproved change that the session meets, on any thread.
     pub fn on_drift(mut self, listener: impl Fn(&Finding) + Send + Sync + 'static) -> Self {
         self.session.on_drift = Some(std::sync::Arc::new(listener));
@@ -161,11 +175,21 @@ impl Config {
         let server = self.server_apart_from_log()?;
         let home = Home::at_or_from_env(self.home.clone())?;
         let path = self.log.clone().unwrap_or_else(|| home.default_log());
-        self.start_with(server, &home.open(&path, self.sync)?)
+        let log = match &self.approvers {
+            Some(approvers) => home.open_under(approvers, &path, self.sync),
+            None => home.open(&path, self.sync),
+        };
+        self.start_with(server, &log?)
     }
 
-    /// The same in a log that is open already, whose home and mode of syncing then hold.
+    /// The same in a log that is open already, whose home, mode of syncing and approvers then hold.
     pub fn start_in(self, log: &Log) -> Result<Session, Error> {
+        if self.approvers.is_some() {
+            return Err(Error::Request(
+                "approvers belong to the open log; give them to `Home::open_under` instead"
+                    .to_owned(),
+            ));
+        }
         self.start_with(self.server_apart_from_log()?, log)
     }
 
@@ -183,7 +207,7 @@ impl Config {
     fn server_apart_from_log(&self) -> Result<Option<Server>, Error> {
         match (self.digest, self.command.is_empty()) {
             (Some(digest), true) => Ok(Some(Server::Asserted(digest))),
-            (None, false) if self.session.block || self.session.hold => Ok(None),
+            (None, false) if self.session.block || self.session.holds() => Ok(None),
             (None, false) => Ok(Some(identify(&self.command, &self.identity)?.into())),
             _ => Err(Error::Request(
                 "give either the server's command or its digest".to_owned(),

@@ -5,7 +5,7 @@ use std::{
 };
 
 use etcetera::BaseStrategy;
-use mcp_receipt_core::{Report, Store, VerifierKey};
+use mcp_receipt_core::{Report, State, Store, VerifierKey};
 use mcp_receipt_ledger::{KeyRing, Ledger, LogFile, Recovered, Secret, SyncMode};
 use mcp_receipt_text::saved;
 
@@ -103,7 +103,7 @@ impl Home {
                 continue;
             }
             let handed_over = self
-                .ledger(&file, SyncMode::Always)
+                .ledger(State::default(), &file, SyncMode::Always)
                 .and_then(|ledger| ledger.rotate(&rotation.new));
             match handed_over.map_err(Error::in_log(file.path())) {
                 Ok(()) => rotated.logs.push(path),
@@ -232,10 +232,12 @@ impl Home {
 
     pub(crate) fn ledger(
         &self,
+        first: State,
         file: &LogFile,
         mode: SyncMode,
     ) -> Result<Ledger, mcp_receipt_ledger::Error> {
-        Ledger::open(
+        Ledger::open_from(
+            first,
             file.store()?,
             Arc::new(self.keys()),
             Secret::at(&self.folder)?,

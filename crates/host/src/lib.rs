@@ -43,6 +43,7 @@
 //! | Sign with a key service, or keep the log in a database | [`Home::open_with`], and the `gateway` example |
 //! | Approve drift | [`Log::approve`] |
 //! | Keep an approved release running while a new one waits | [`Config::hold_drift`], [`Log::update`], [`Log::reject`], [`Log::rollback`] |
+//! | Share approvals with a team | [`Lock`], [`Log::write_lock`], [`ApproveOptions::sign_with`], [`Approvers`] |
 //! | Tell a host that what was hidden from it is approved | [`Session::announcements`] |
 //! | Read entries and their messages, or decide calls again | [`Home::examine`], [`Replay`] |
 //! | Hand over evidence | [`Home::bundle`], [`Home::prove`] |
@@ -50,6 +51,7 @@
 
 #![forbid(unsafe_code)]
 
+mod accepted;
 mod approval;
 mod archive;
 mod config;
@@ -58,10 +60,12 @@ mod evidence;
 mod grants;
 mod holding;
 mod home;
+mod lock;
 mod log;
 mod reading;
 mod row;
 mod session;
+mod signing;
 mod witnesses;
 
 pub use approval::{ApproveOptions, Approved};
@@ -72,6 +76,7 @@ pub use evidence::{Check, Choice, Evidence, Exhibit, Payload, PendingErasure, Re
 pub use grants::save_grant;
 pub use holding::{Offer, RejectOptions, Rejected, UpdateOptions, Updated};
 pub use home::{Home, Rotated};
+pub use lock::{Disagreement, Lock, LockChange, LockDifference, LockOutcome};
 pub use log::Log;
 pub use mcp_receipt_core as format;
 pub use mcp_receipt_core::{Report, Verdict, body::Side};
@@ -87,4 +92,5 @@ pub use row::{Row, Rows};
 pub use session::{
     DriftListener, GrantSource, Message, Progress, Sandbox, Server, Session, SessionOptions,
 };
+pub use signing::Approvers;
 pub use witnesses::{Post, Submission, Witness};

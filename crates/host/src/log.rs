@@ -4,13 +4,13 @@ use std::{
 };
 
 use mcp_receipt_core::{
-    DraftError, Fault, Hash, Malformed, Manifest, SignError, Signer, Store, VerifierKey,
+    DraftError, Fault, Hash, Malformed, Manifest, SignError, Signer, State, Store, VerifierKey,
     body::{Definition, Release},
 };
 use mcp_receipt_ledger::{Error as LedgerError, Ledger, Page, Secret, SyncMode};
 use mcp_receipt_text as text;
 
-use crate::{Error, Home};
+use crate::{Approvers, Error, Home};
 
 /// A log that is open for writing. Clones share it, as may other processes.
 #[derive(Clone)]
@@ -25,8 +25,25 @@ pub struct Log {
 impl Home {
     /// Opens a log for writing, or starts it.
     pub fn open(&self, log: &Path, mode: SyncMode) -> Result<Log, Error> {
+        self.open_from(&State::default(), log, mode)
+    }
+
+    /// The same for sessions in which no approval counts but those that `approvers` have signed.
+    /// It reads the whole log.
+    pub fn open_under(
+        &self,
+        approvers: &Approvers,
+        log: &Path,
+        mode: SyncMode,
+    ) -> Result<Log, Error> {
+        self.open_from(&State::under(approvers.0.clone()), log, mode)
+    }
+
+    fn open_from(&self, first: &State, log: &Path, mode: SyncMode) -> Result<Log, Error> {
         let file = self.locate(log)?;
-        let ledger = self.keys().while_steady(|| self.ledger(&file, mode));
+        let ledger = self
+            .keys()
+            .while_steady(|| self.ledger(first.clone(), &file, mode));
         Ok(Log::new(
             ledger.map_err(Error::in_log(file.path()))?,
             Some(file.path()),
@@ -108,6 +125,11 @@ impl Log {
             page.push(release)
         })?;
         self.checkpoint()
+    }
+
+    pub(crate) fn define_code(&self, manifest: &Manifest) -> Result<(), Error> {
+        let definition = Definition::Code(manifest.clone());
+        self.write(|page| define(page, &manifest.digest(), &definition))
     }
 
     fn explain(&self, error: LedgerError) -> Error {

@@ -9,7 +9,7 @@ use mcp_receipt_core::{
 };
 use mcp_receipt_ledger::{LogFile, Snapshot};
 
-use crate::{Error, Home, Source};
+use crate::{Approvers, Error, Home, Source};
 
 /// How often a log is read again when it seemed faulty but changed meanwhile.
 const REREADS: usize = 2;
@@ -30,6 +30,23 @@ pub struct VerifyOptions {
     pub expected: Vec<Hash>,
     /// Each of these must have cosigned.
     pub witnesses: Vec<WitnessKey>,
+    /// If there are any, no approval counts but those that they have signed.
+    pub approvers: Option<Approvers>,
+}
+
+impl VerifyOptions {
+    pub(crate) fn verifier<'a>(
+        &self,
+        trust: &'a Trust,
+        reading: &ReadOptions,
+        peers: &'a Peers,
+    ) -> Verifier<'a> {
+        let verifier = Verifier::new(trust, reading).among(peers);
+        match &self.approvers {
+            Some(approvers) => verifier.approved_by(approvers.0.clone()),
+            None => verifier,
+        }
+    }
 }
 
 /// Reads a log's verified entries, and those that are added later. It doesn't judge the signer.
@@ -107,7 +124,7 @@ impl Home {
     ) -> Result<Report, Error> {
         if let Some(stored) = &log.stored {
             let trust = self.trust_of(options)?;
-            let verifier = Verifier::new(&trust, &read_options(options)).among(peers);
+            let verifier = options.verifier(&trust, &read_options(options), peers);
             return stored
                 .verify(&verifier, visit)
                 .map_err(|error| Error::file(log, error));
@@ -133,7 +150,7 @@ impl Home {
             read_options
                 .held
                 .extend(moved_here.clone().map(Held::Remembered));
-            let mut verifier = Verifier::new(&trust, &read_options).among(peers);
+            let mut verifier = options.verifier(&trust, &read_options, peers);
             if file.is_in_use() {
                 verifier = verifier.current();
             }

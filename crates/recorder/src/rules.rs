@@ -60,7 +60,8 @@ impl Objection {
         &self.reason
     }
 
-    pub(crate) fn unapproved(reason: &str, advice: &str) -> Self {
+    /// Something of the server's may not run, for a `reason` that an approval can mend.
+    pub fn unapproved(reason: &str, advice: &str) -> Self {
         Self {
             code: UNAPPROVED,
             reason: reason.to_owned(),

@@ -285,6 +285,11 @@ impl Copy {
         files::write_json(&self.site.folder.join(RECORD), &self.record)
     }
 
+    /// It was written when the tree was sealed.
+    pub(crate) fn record_file(&self) -> PathBuf {
+        self.site.folder.join(RECORD)
+    }
+
     /// The files that it came with and that its digest leaves out, with their digests.
     pub(crate) fn uncovered(&self) -> Result<BTreeMap<String, Hash>, Error> {
         files::read_json(&self.site.folder.join(UNCOVERED))?.ok_or_else(|| self.altered())
@@ -338,6 +343,9 @@ impl Copy {
                 continue;
             }
             for (name, path) in files::walk(&place)? {
+                if name.contains("__pycache__/") {
+                    continue;
+                }
                 parts.extend(Hash::of(name.as_bytes()).0);
                 // A package's own programs can be huge, and the server digest has them.
                 let is_small = path.symlink_metadata().at(&path)?.len() < 1 << 20;

@@ -3,7 +3,9 @@
 //! Data is each file that the digest doesn't cover, and that the release didn't come with as it is now.
 
 use std::{
+    collections::BTreeMap,
     fs,
+    io::Read,
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -14,9 +16,12 @@ use mcp_receipt_identity::{Identity, Registry};
 use crate::{
     copy::{Copy, covered_paths, fixtures, uncovered_files},
     error::{At, Error},
-    files,
+    files, npm,
     order::Order,
 };
+
+const DEPARTED: &str = "departed.json";
+const FORMAT_BYTES: usize = 12;
 
 /// What becomes of the file that data is carried from.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,7 +30,7 @@ pub(crate) enum Original {
     Moves,
     /// A session still runs there, and sees what the new ones write, as it would have without holding.
     IsShared,
-    /// It is npx's own.
+    /// It is a launcher's own.
     Stays,
 }
 
@@ -50,22 +55,30 @@ pub(crate) fn of_copy(copy: &Copy, order: &Order) -> Result<Vec<(String, PathBuf
     Ok(data)
 }
 
-/// The data in a folder of npx's: what was written after npm had finished there.
-pub(crate) fn of_npx(root: &Path, identity: &Identity) -> Result<Vec<(String, PathBuf)>, Error> {
-    let Some(installed) = modified(&root.join("node_modules/.package-lock.json")) else {
+/// The data in a folder of npx's or uvx's: what was written after the package manager had finished there.
+pub(crate) fn of_launcher(
+    registry: Registry,
+    root: &Path,
+    identity: &Identity,
+) -> Result<Vec<(String, PathBuf)>, Error> {
+    let (packages, installed) = match registry {
+        Registry::Npm => ("node_modules/", "node_modules/.package-lock.json"),
+        _ => ("site-packages/", "pyvenv.cfg"),
+    };
+    let Some(installed) = modified(&root.join(installed)) else {
         return Ok(Vec::new());
     };
     let mut data = uncovered_files(root, identity)?;
     data.retain(|(name, path)| {
-        name.starts_with("node_modules/")
-            && may_be_data(Registry::Npm, name, path)
+        name.contains(packages)
+            && may_be_data(registry, name, path)
             && modified(path) > Some(installed)
     });
     Ok(data)
 }
 
-/// Puts `data` from the tree `from` into `to`. Of two files under one name the later stays in
-/// place, and the other goes to the folder `displaced`. So does one whose place is code in `to`.
+/// Puts `data` from the tree `from` into `to`. Of two files under one name the later stays in place,
+/// and the other goes to the folder `displaced`. One that has no place in `to` is copied there.
 pub(crate) fn carry(
     data: &[(String, PathBuf)],
     from: &Path,
@@ -80,17 +93,18 @@ pub(crate) fn carry(
     let root = to.tree().canonicalize().at(&to.tree())?;
     let code = covered_paths(&to.identify_as(None, &order.options())?);
     let own = of_copy(to, order)?;
+    let earlier_names = earlier_names(data, to)?;
     for (name, path) in data {
+        let name = earlier_names.get(name).unwrap_or(name);
         let target = root.join(counterpart(name, from, &root));
         let is_taken = own.iter().any(|(_, own)| *own == target);
         if is_taken && files::contents(path)? == files::contents(&target)? {
             if original == Original::Moves {
                 fs::remove_file(path).at(path)?;
             }
-        } else if code.contains(&target)
-            || !may_join(&target)
-            || (is_taken && modified(&target) > modified(path))
-        {
+        } else if code.contains(&target) || !may_join(&root, name) {
+            put(path, &displaced.join(name), Original::Stays)?;
+        } else if is_taken && modified(&target) > modified(path) {
             put(path, &displaced.join(name), original)?;
         } else {
             if is_taken {
@@ -102,17 +116,78 @@ pub(crate) fn carry(
     Ok(())
 }
 
+/// Copies to `displaced` what has been written over the code of `copy`, or added to it. A server may have done that.
+pub(crate) fn set_alterations_aside(
+    copy: &Copy,
+    data: &[(String, PathBuf)],
+    displaced: &Path,
+) -> Result<(), Error> {
+    let sealed = modified(&copy.record_file());
+    for (name, path) in files::walk(&copy.tree())? {
+        let is_data = data.iter().any(|(own, _)| *own == name);
+        if !is_data && !path.is_symlink() && !is_bytecode(&name) && modified(&path) > sealed {
+            put(&path, &displaced.join(name), Original::Stays)?;
+        }
+    }
+    Ok(())
+}
+
+/// Remembers what leaves `copy`, so that it can come back under the same names.
+pub(crate) fn note_departure(copy: &Copy, data: &[(String, PathBuf)]) -> Result<(), Error> {
+    let starts = data.iter().map(|(name, path)| (name, start_of(path)));
+    files::write_json(
+        &copy.site.folder.join(DEPARTED),
+        &BTreeMap::from_iter(starts),
+    )
+}
+
+/// The names under which `to` knew the files that another release has renamed, as `server-memory` does
+/// `memory.json` to `memory.jsonl`. Only the extension may differ, and the file must still start alike.
+fn earlier_names(data: &[(String, PathBuf)], to: &Copy) -> Result<BTreeMap<String, String>, Error> {
+    let departed: Option<BTreeMap<String, Option<Hash>>> =
+        files::read_json(&to.site.folder.join(DEPARTED))?;
+    let departed = departed.unwrap_or_default();
+    let stem = |name: &str| Path::new(name).with_extension("");
+    let mut names = BTreeMap::new();
+    for (earlier, start) in &departed {
+        let is_renamed = |(name, path): &&(String, PathBuf)| {
+            !departed.contains_key(name)
+                && stem(name) == stem(earlier)
+                && start.is_some()
+                && start_of(path) == *start
+        };
+        if data.iter().all(|(name, _)| name != earlier)
+            && let Some((name, _)) = data.iter().find(is_renamed)
+        {
+            names.insert(name.clone(), earlier.clone());
+        }
+    }
+    Ok(names)
+}
+
+/// The digest of a file's first bytes, by which its format is known again.
+fn start_of(path: &Path) -> Option<Hash> {
+    let mut start = [0; FORMAT_BYTES];
+    fs::File::open(path).ok()?.read_exact(&mut start).ok()?;
+    Some(Hash::of(&start))
+}
+
+fn is_bytecode(name: &str) -> bool {
+    name.contains("__pycache__/")
+}
+
 fn may_be_data(registry: Registry, name: &str, path: &Path) -> bool {
     let is_fixture = fixtures(registry)
         .iter()
         .any(|place| Path::new(name).starts_with(place));
     let steers_python = name.ends_with(".pth") || name.contains(".dist-info/");
-    !is_fixture && !steers_python && !path.is_symlink()
+    !is_fixture && !steers_python && !is_bytecode(name) && !path.is_symlink()
 }
 
-/// Code that came only from another copy would alter this one.
-fn may_join(target: &Path) -> bool {
-    !mcp_receipt_identity::has_code_extension(target)
+/// Code that came only from another copy would alter this one, as would the folder of a package that it lacks.
+fn may_join(root: &Path, name: &str) -> bool {
+    let has_package = npm::package_folder(name).is_none_or(|folder| root.join(folder).is_dir());
+    has_package && !mcp_receipt_identity::has_code_extension(Path::new(name))
 }
 
 /// The path of a site folder has the version of Python in it.

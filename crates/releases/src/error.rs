@@ -36,6 +36,15 @@ pub enum Error {
          so it can't be staged; read it at its source, and run it with `--on-drift record` if you trust it"
     )]
     Unstageable(String),
+    /// The package manager found that a download has another hash than a lock says.
+    #[error(
+        "the registry has OTHER BYTES than the lock names for that version, so nothing was installed; \
+         find out why before you lock it anew ({0})"
+    )]
+    OtherBytes(String),
+    /// A lock would not give the copy again.
+    #[error("{0} can't be locked, since {1}")]
+    Unlockable(String, String),
     /// A copy is no longer what was fetched.
     #[error("the copy of {0} was altered; `mcp-receipt update` fetches it anew")]
     Altered(String),

@@ -1,6 +1,10 @@
 //! From an order to a copy, and from that to one that is installed, whichever the registry.
 
-use std::{collections::BTreeSet, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use mcp_receipt_core::{Hash, PartKind};
 use mcp_receipt_identity::{Identity, Registry, Tree, identify_tree};
@@ -9,8 +13,11 @@ use crate::{
     copy::{Copy, Package, Record, Resolution},
     data::{self, Original},
     error::Error,
-    files, image, npm,
-    order::{Aim, Order},
+    files,
+    frozen::Frozen,
+    image, npm,
+    order::{Aim, Order, Target},
+    process::QUESTION_LIMIT,
     store::{Place, Store},
     uv,
 };
@@ -24,10 +31,15 @@ pub struct Resolved {
     copy: Copy,
     order: Order,
     download_limit: Duration,
+    is_frozen: bool,
 }
 
 /// Asks the registry which release answers `order`. Nothing of that runs.
 pub fn resolve(store: &Store, order: &Order, aim: &Aim<'_>) -> Result<Resolved, Error> {
+    let order = &mut order.clone();
+    if let Target::Frozen(frozen) = aim.target {
+        order.spec.packages.clone_from(&frozen.packages);
+    }
     let site = store.new_site()?;
     let resolution = match order.spec.registry {
         Registry::Npm => Resolution {
@@ -44,6 +56,7 @@ pub fn resolve(store: &Store, order: &Order, aim: &Aim<'_>) -> Result<Resolved, 
         copy,
         order: order.clone(),
         download_limit: aim.download_limit(),
+        is_frozen: matches!(aim.target, Target::Frozen(_)),
     })
 }
 
@@ -89,7 +102,9 @@ impl Resolved {
             mut copy, order, ..
         } = self;
         if order.spec.registry == Registry::Npm {
-            npm::download(&order, &copy.tree(), self.download_limit)?;
+            // `install` would mend a lockfile that doesn't fit, with packages that nobody pinned.
+            let subcommand = if self.is_frozen { "ci" } else { "install" };
+            npm::download(&order, &copy.tree(), subcommand, self.download_limit)?;
         }
         if let Some(id) = copy.record.resolution.image {
             image::keep(&order, id, &copy.id())?;
@@ -115,7 +130,7 @@ pub fn install(store: &Store, order: &Order, staged: Copy) -> Result<Copy, Error
     files::copy_folder(&staged.site.folder, &site.folder)?;
     let record = staged.record.clone();
     match record.spec.registry {
-        Registry::Python => uv::build(order, &site, &record.resolution.sources, INSTALL_LIMIT)?,
+        Registry::Python => uv::build(order, &site, &record, INSTALL_LIMIT)?,
         _ => npm::run_scripts(order, &site.tree(), INSTALL_LIMIT)?,
     }
     let mut copy = Copy { site, record };
@@ -123,6 +138,46 @@ pub fn install(store: &Store, order: &Order, staged: Copy) -> Result<Copy, Error
     note_python_packages(&mut copy, order)?;
     copy.seal(order, &[])?;
     Ok(copy)
+}
+
+/// The release in `copy` as a lock names it, and what that can't promise. Nothing of it runs.
+pub fn freeze(
+    store: &Store,
+    order: &Order,
+    copy: &Copy,
+    limit: Duration,
+) -> Result<(Frozen, Option<String>), Error> {
+    copy.check(order)?;
+    let mut aim = Aim {
+        target: Target::Newest,
+        python: copy.python(),
+        limit,
+    };
+    let (resolution, doubt) = match copy.spec().registry {
+        Registry::Npm => (npm::freeze(&copy.tree())?, None),
+        Registry::Python => uv::freeze(order, &aim, &store.new_site()?, copy)?,
+        Registry::Image => image::freeze(order, copy)?,
+    };
+    let frozen = Frozen {
+        packages: copy.spec().packages.clone(),
+        resolution,
+    };
+    let unlockable = |why: String| Error::Unlockable(copy.label().to_owned(), why);
+    if let Some(package) = frozen.first_unpinned() {
+        return Err(unlockable(format!("no hash pins {package}")));
+    }
+
+    // The hashes may be of other bytes than were approved, so the lock is tried out.
+    aim.target = Target::Frozen(&frozen);
+    let fresh = resolve(store, order, &aim)?.fetch()?;
+    let may_be_from_npx = !fresh.is_installed()
+        && copy.spec().registry == Registry::Npm
+        && copy.fetched() == copy.digest();
+    if fresh.fetched() != copy.fetched() && !may_be_from_npx {
+        let why = "the registry now has OTHER BYTES for it; see `mcp-receipt update`";
+        return Err(unlockable(why.to_owned()));
+    }
+    Ok((frozen, doubt))
 }
 
 /// Copies what npx has installed for `order`, with its data, if `is_wanted` accepts its digest.
@@ -146,7 +201,7 @@ pub fn adopt_from_npx(
     let mut record = Record::new(order, resolution);
     record.is_installed = true;
     let mut copy = Copy { site, record };
-    let data = data::of_npx(&root, &identity)?;
+    let data = data::of_launcher(Registry::Npm, &root, &identity)?;
     copy.seal(
         order,
         &Vec::from_iter(data.into_iter().map(|(name, _)| name)),
@@ -155,20 +210,29 @@ pub fn adopt_from_npx(
     Ok(is_wanted(copy.digest()).then_some(copy))
 }
 
-/// Gives a server's first copy the data that it kept while npx ran it.
-pub fn bring_data_from_npx(place: &Place, order: &Order, copy: &Copy) -> Result<(), Error> {
-    let Some((root, identity)) = found_in_npx(order) else {
-        return Ok(());
+/// Gives a server's first copy the data that it kept while its launcher ran it.
+pub fn bring_data_from_launcher(place: &Place, order: &Order, copy: &Copy) -> Result<(), Error> {
+    let roots = match order.spec.registry {
+        Registry::Npm => Vec::from_iter(npm::npx_folder(order)),
+        Registry::Python => uv::uvx_folders(order, QUESTION_LIMIT),
+        Registry::Image => Vec::new(),
     };
-    let data = data::of_npx(&root, &identity)?;
-    data::carry(
-        &data,
-        &root,
-        copy,
-        order,
-        Original::Stays,
-        &place.displaced(),
-    )
+    for root in roots {
+        let Some(identity) = identify_at(&root, order, copy.python()) else {
+            continue;
+        };
+        let data = data::of_launcher(order.spec.registry, &root, &identity)?;
+        let root = root.canonicalize().unwrap_or(root);
+        data::carry(
+            &data,
+            &root,
+            copy,
+            order,
+            Original::Stays,
+            &place.displaced(),
+        )?;
+    }
+    Ok(())
 }
 
 /// Whether npx would start the server without installing anything.
@@ -179,8 +243,9 @@ pub fn npx_has(order: &Order) -> bool {
 /// Whether the launcher would take a package that the user has installed, and fetch nothing.
 pub fn is_installed_elsewhere(order: &Order) -> bool {
     match order.spec.registry {
+        _ if !order.spec.takes_installed => false,
         Registry::Npm => npm::is_installed_elsewhere(order),
-        Registry::Python => uv::is_installed_elsewhere(order, Duration::from_secs(60)),
+        Registry::Python => uv::is_installed_elsewhere(order, QUESTION_LIMIT),
         Registry::Image => false,
     }
 }
@@ -190,15 +255,19 @@ fn found_in_npx(order: &Order) -> Option<(PathBuf, Identity)> {
         return None;
     }
     let root = npm::npx_folder(order)?;
+    let identity = identify_at(&root, order, None)?;
+    Some((root, identity))
+}
+
+fn identify_at(root: &Path, order: &Order, python: Option<&Path>) -> Option<Identity> {
     let tree = Tree {
-        root: &root,
+        root,
         spec: &order.spec,
-        python: None,
+        python,
         image: None,
         sources: &[],
     };
-    let identity = identify_tree(tree, None, &order.options()).ok()?;
-    Some((root, identity))
+    identify_tree(tree, None, &order.options()).ok()
 }
 
 fn has_steps_left(copy: &Copy) -> Result<bool, Error> {

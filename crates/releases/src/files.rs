@@ -16,7 +16,7 @@ use crate::error::{At, Error};
 pub(crate) fn walk(root: &Path) -> Result<Vec<(String, PathBuf)>, Error> {
     let entries = WalkDir::new(root).sort_by_file_name().into_iter();
     let mut found = Vec::new();
-    for entry in entries.filter_entry(|entry| entry.file_name() != "__pycache__") {
+    for entry in entries {
         let entry = entry.at(root)?;
         if entry.file_type().is_file() || entry.file_type().is_symlink() {
             found.push((name_in(root, entry.path()), entry.into_path()));

@@ -1,13 +1,14 @@
 //! A container engine keeps an image itself. A copy has its ID, and a description to compare.
 
-use std::{fs, process::Command, time::Duration};
+use std::{collections::BTreeSet, fs, process::Command, time::Duration};
 
 use mcp_receipt_core::Hash;
 use serde_json::Value;
 
 use crate::{
-    copy::{Package, Resolution, Site},
+    copy::{Copy, Package, Resolution, Site},
     error::{At, Error},
+    frozen::{Choice, Frozen},
     order::{Aim, Order, Target},
     process::run,
 };
@@ -32,21 +33,17 @@ pub(crate) fn resolve(order: &Order, aim: &Aim<'_>, site: &Site) -> Result<Resol
             versions: [(_, id)],
             ..
         } => format!("sha256:{id}"),
+        Target::Frozen(frozen) => pull_frozen(order, aim, frozen)?,
         _ => order.spec.packages.concat(),
     };
-    let pull = || {
-        let mut command = engine(order, &["pull"]);
-        run(
-            command.args(&order.spec.flags).arg(&image),
-            aim.download_limit(),
-        )?;
-        inspect(order, &image)
-    };
     let fields = match (aim.target, inspect(order, &image)) {
-        (Target::Earlier { .. }, found) => found?,
+        (Target::Earlier { .. } | Target::Frozen(_), found) => found?,
         (Target::Usual, Ok(fields)) => fields,
         (_, Ok(fields)) if was_built_here(&fields) => fields,
-        _ => pull()?,
+        _ => {
+            pull(order, aim, &image)?;
+            inspect(order, &image)?
+        }
     };
     let id = fields["Id"]
         .as_str()
@@ -69,6 +66,52 @@ pub(crate) fn resolve(order: &Order, aim: &Aim<'_>, site: &Site) -> Result<Resol
         image: Some(id),
         ..Resolution::default()
     })
+}
+
+/// The image of `copy` as a lock names it, and what that can't promise.
+pub(crate) fn freeze(order: &Order, copy: &Copy) -> Result<(Choice, Option<String>), Error> {
+    let id = copy.record.resolution.image.unwrap_or_default();
+    let fields = inspect(order, &format!("sha256:{id}"))?;
+    let origins = fields["RepoDigests"].as_array().into_iter().flatten();
+    let ours = format!("{}@", order.spec.name());
+    let origins = origins
+        .filter_map(Value::as_str)
+        .filter(|origin| origin.contains(&ours));
+    let manifests = origins.filter_map(|origin| Some(origin.split_once('@')?.1.to_owned()));
+    let manifests = Vec::from_iter(BTreeSet::from_iter(manifests));
+    let doubt = was_built_here(&fields).then(|| {
+        "its image came from no registry, so each machine must have it already".to_owned()
+    });
+    Ok((Choice::Image { id, manifests }, doubt))
+}
+
+/// Returns the name under which the engine then has the image.
+fn pull_frozen(order: &Order, aim: &Aim<'_>, frozen: &Frozen) -> Result<String, Error> {
+    let mut failure = failed(
+        order,
+        "it lacks the locked image, which came from no registry",
+    );
+    let Choice::Image { id, manifests } = &frozen.resolution else {
+        return Err(failure);
+    };
+    let by_id = format!("sha256:{id}");
+    if inspect(order, &by_id).is_ok() {
+        return Ok(by_id);
+    }
+    for manifest in manifests {
+        let image = format!("{}@{manifest}", order.spec.name());
+        match pull(order, aim, &image) {
+            Ok(()) => return Ok(image),
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure)
+}
+
+fn pull(order: &Order, aim: &Aim<'_>, image: &str) -> Result<(), Error> {
+    let mut command = engine(order, &["pull"]);
+    command.args(&order.spec.flags).arg(image);
+    run(&mut command, aim.download_limit()).map(drop)
 }
 
 /// An image whose tag has moved on would be pruned as dangling.

@@ -16,6 +16,7 @@ mod data;
 mod error;
 mod fetch;
 mod files;
+mod frozen;
 mod image;
 mod npm;
 mod order;
@@ -27,9 +28,10 @@ mod uv;
 pub use copy::{Copy, Listing, Package};
 pub use error::Error;
 pub use fetch::{
-    Resolved, adopt_from_npx, bring_data_from_npx, install, is_installed_elsewhere, npx_has,
-    resolve,
+    Resolved, adopt_from_npx, bring_data_from_launcher, freeze, install, is_installed_elsewhere,
+    npx_has, resolve,
 };
+pub use frozen::{Choice, Frozen};
 use mcp_receipt_identity::pattern;
 pub use order::{Aim, Order, Target};
 pub use process::run;

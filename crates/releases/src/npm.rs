@@ -16,15 +16,14 @@ use crate::{
     copy::{Package, Site},
     error::{At, Error},
     files,
+    frozen::{Choice, Frozen, NpmPackages},
     order::{Aim, Order, Target, timestamp},
     pattern,
-    process::{capture, run},
+    process::{QUESTION_LIMIT, capture, run},
 };
 
 const LOCKFILE: &str = "package-lock.json";
 const SCRIPTS: [&str; 3] = ["preinstall", "install", "postinstall"];
-/// For what npm can answer by itself, or with one request.
-const QUESTION_LIMIT: Duration = Duration::from_secs(60);
 
 /// Whatever the user's own settings say, these come last and so hold.
 const WITHOUT_RUNNING: [&str; 6] = [
@@ -67,6 +66,10 @@ pub(crate) fn resolve(
     lend_settings(order, &root)?;
     let mut command = npm(order, &root, "install");
     match aim.target {
+        Target::Frozen(frozen) => {
+            thaw(frozen, &root)?;
+            return Ok(locked_packages(&root)?.into_values().collect());
+        }
         Target::Earlier {
             remains: Some(remains),
             ..
@@ -106,13 +109,55 @@ pub(crate) fn resolve(
     Ok(locked_packages(&root)?.into_values().collect())
 }
 
-pub(crate) fn download(order: &Order, root: &Path, limit: Duration) -> Result<(), Error> {
+pub(crate) fn download(
+    order: &Order,
+    root: &Path,
+    subcommand: &str,
+    limit: Duration,
+) -> Result<(), Error> {
     refuse_what_npm_would_build(root)?;
-    let mut command = npm(order, root, "install");
+    let mut command = npm(order, root, subcommand);
     command.args(["--allow-git=none", "--loglevel=warn"]);
     let printed = capture(command.args(WITHOUT_RUNNING), limit)?;
     refuse_what_was_cut_short(&printed.stderr)?;
     take_settings_back(root)
+}
+
+/// The lockfile of the tree at `root`, without the registry's address and what npm only displays.
+pub(crate) fn freeze(root: &Path) -> Result<Choice, Error> {
+    let path = root.join(LOCKFILE);
+    let mut lockfile: Value = serde_json::from_slice(&fs::read(&path).at(&path)?).at(&path)?;
+    let mut packages: NpmPackages =
+        serde_json::from_value(lockfile["packages"].take()).at(&path)?;
+    let ranges = packages.values().flat_map(|fields| {
+        let lists = ["dependencies", "optionalDependencies"].map(|list| fields.get(list));
+        let lists = lists.into_iter().flatten().filter_map(Value::as_object);
+        lists.flat_map(|list| list.values().cloned())
+    });
+    let ranges = Vec::from_iter(ranges);
+    for (folder, fields) in &mut packages {
+        fields.retain(|name, value| match name.as_str() {
+            // A package may itself name a dependency by its URL.
+            "resolved" => ranges.contains(value),
+            "name" => !folder.is_empty(),
+            "deprecated" | "funding" | "license" => false,
+            _ => !value.is_null(),
+        });
+    }
+    Ok(Choice::Npm(packages))
+}
+
+/// Writes the files that `npm ci` goes by.
+fn thaw(frozen: &Frozen, root: &Path) -> Result<(), Error> {
+    let Choice::Npm(packages) = &frozen.resolution else {
+        return Ok(());
+    };
+    let dependencies = packages.get("").and_then(|top| top.get("dependencies"));
+    let project = serde_json::json!({"dependencies": dependencies});
+    files::write_json(&root.join("package.json"), &project)?;
+    let lockfile =
+        serde_json::json!({"lockfileVersion": 3, "requires": true, "packages": packages});
+    files::write_json(&root.join(LOCKFILE), &lockfile)
 }
 
 /// Runs the install scripts of the tree at `root`.
@@ -209,9 +254,6 @@ pub(crate) fn npx_folder(order: &Order) -> Option<PathBuf> {
 /// Given a bare name, npx takes the project's own program, or a local or global one.
 pub(crate) fn is_installed_elsewhere(order: &Order) -> bool {
     let name = order.spec.name();
-    if order.spec.packages.first() != Some(&name) {
-        return false;
-    }
     let is_local = order.folder.ancestors().any(|folder| {
         let modules = folder.join("node_modules");
         let project = package_json(folder);

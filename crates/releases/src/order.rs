@@ -12,7 +12,7 @@ use std::{
 use mcp_receipt_identity::{Options, PackageCommand, Registry, Spec};
 use serde::{Deserialize, Serialize};
 
-use crate::pattern;
+use crate::{frozen::Frozen, pattern};
 
 /// What stands in for a secret among a server's arguments.
 const WITHHELD: &str = "withheld";
@@ -54,6 +54,8 @@ pub enum Target<'a> {
     Newest,
     /// The same among those that were wholly published by this time.
     PublishedBy(u64),
+    /// The one that a lock names.
+    Frozen(&'a Frozen),
     /// One that was installed before.
     Earlier {
         /// Each package's name and version.

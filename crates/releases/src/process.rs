@@ -11,6 +11,9 @@ use std::{
 
 use crate::error::{At, Error};
 
+/// For what a package manager can answer by itself, or with one request.
+pub(crate) const QUESTION_LIMIT: Duration = Duration::from_secs(60);
+
 const POLL: Duration = Duration::from_millis(5);
 const MAX_OUTPUT_BYTES: u64 = 16 << 20;
 const QUOTED_LINES: usize = 8;

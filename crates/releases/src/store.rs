@@ -70,6 +70,10 @@ pub struct Holding {
     pub reviewed: Option<Hash>,
     /// The digest of what its last accepted session loaded besides the copy.
     pub surroundings: Option<Hash>,
+    /// The digest of what a team's lock last said of it.
+    pub lock: Option<Hash>,
+    /// The previous copy was chosen on this machine, and the lock has put its own back.
+    pub is_ahead: bool,
     /// Copies that are kept only until their data has been carried on.
     retired: Vec<String>,
 }
@@ -89,6 +93,8 @@ impl Holding {
             checked: None,
             reviewed: None,
             surroundings: None,
+            lock: None,
+            is_ahead: false,
             retired: Vec::new(),
         }
     }
@@ -111,6 +117,7 @@ impl Holding {
         self.previous.take_if(|id| *id == copy.id());
         self.staged = None;
         self.reviewed = None;
+        self.is_ahead = false;
     }
 
     /// Gives up the running copy, which was altered, for `copy` or for none.
@@ -121,6 +128,7 @@ impl Holding {
 
     /// Returns to the previous copy.
     pub fn roll_back(&mut self) {
+        self.is_ahead = false;
         self.retired.extend(self.abandoned.take());
         self.abandoned = std::mem::replace(&mut self.running, self.previous.take());
     }
@@ -288,7 +296,8 @@ impl Place {
         Ok(Some(running))
     }
 
-    pub(crate) fn displaced(&self) -> PathBuf {
+    /// The folder for files of the server's that found no place in a new copy. It exists only if there are any.
+    pub fn displaced(&self) -> PathBuf {
         self.stem.with_extension("displaced")
     }
 
@@ -309,6 +318,12 @@ impl Place {
             Original::IsShared
         };
         let data = data::of_copy(&earlier, order)?;
+        if earlier.check(order).is_err() {
+            data::set_alterations_aside(&earlier, &data, &self.displaced())?;
+        }
+        if !data.is_empty() {
+            data::note_departure(&earlier, &data)?;
+        }
         data::carry(
             &data,
             &earlier.tree(),

@@ -9,6 +9,7 @@
 //! uv sees the environment until it is approved.
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -16,9 +17,10 @@ use std::{
 };
 
 use crate::{
-    copy::{Resolution, Site},
+    copy::{Copy, Record, Resolution, Site},
     error::{At, Error},
     files,
+    frozen::Choice,
     order::{Aim, Order, Target, timestamp},
     pattern,
     process::run,
@@ -30,8 +32,10 @@ const GUARD: &str = r#"import os; exec("if not os.path.exists('MARK'):\n try: os
 const GUARD_FILE: &str = "0-mcp-receipt.pth";
 const BASE_INTERPRETER: &str = "import os, sys; base = sys._base_executable; \
     print(os.path.realpath(base) if base == sys.executable else base)";
+const MINOR_VERSION: &str = "import sys; print(*sys.version_info[:2], sep='.')";
 /// The flags for installing that `uv tool run python` and `uv venv` need too.
-const GENERAL_FLAGS: [&str; 5] = [
+const GENERAL_FLAGS: [&str; 6] = [
+    "--offline",
     "--cache-dir",
     "--config-file",
     "--no-config",
@@ -53,19 +57,7 @@ struct Installer<'a> {
 
 /// Fills the tree of `site`. The caller adds the packages, since their fingerprints are their digests.
 pub(crate) fn fetch(order: &Order, aim: &Aim<'_>, site: &Site) -> Result<Resolution, Error> {
-    fs::create_dir(site.scratch()).at(&site.scratch())?;
-    let python = match aim.python.filter(|python| python.exists()) {
-        Some(python) => python.to_owned(),
-        None => choose_python(order, aim, site, &order.spec.runtime_flags)?,
-    };
-    let mut installer = Installer {
-        order,
-        aim,
-        site,
-        python,
-        sources: Vec::new(),
-        needs: Vec::new(),
-    };
+    let mut installer = Installer::new(order, aim, site)?;
     let pins = installer.rehearse_with_any_python()?;
     installer.install(&pins)?;
     Ok(Resolution {
@@ -75,11 +67,45 @@ pub(crate) fn fetch(order: &Order, aim: &Aim<'_>, site: &Site) -> Result<Resolut
     })
 }
 
+/// The packages of `copy` with the hashes of all their files, and those that other platforms need
+/// besides. `site` is empty. Also returns what that can't promise.
+pub(crate) fn freeze(
+    order: &Order,
+    aim: &Aim<'_>,
+    site: &Site,
+    copy: &Copy,
+) -> Result<(Choice, Option<String>), Error> {
+    let installer = Installer::new(order, aim, site)?;
+    installer.make_environment()?;
+    let pins = installed_pins(&files::site_packages(&copy.tree()));
+    let pins = installer.list("pins.txt", pins.into_iter())?;
+    let wanted = installer.list("wanted.txt", copy.spec().packages.iter().cloned())?;
+    let mut doubt = None;
+    let requirements = match installer.compile(&["--universal", "--constraint", pins, wanted]) {
+        Err(Error::Failed { .. }) => {
+            let why = "uv can't say what it needs on other platforms without building it, so the lock has this one's packages";
+            doubt = Some(why.to_owned());
+            installer.compile(&["--no-deps", pins])?
+        }
+        compiled => compiled?,
+    };
+    let mut question = Command::new(&installer.python);
+    question.args(["-I", "-S", "-c", MINOR_VERSION]);
+    let version = run(&mut question, aim.limit)?.trim().to_owned();
+    Ok((
+        Choice::Python {
+            version,
+            requirements,
+        },
+        doubt,
+    ))
+}
+
 /// Builds the sources of `site` into its environment. That runs their code.
 pub(crate) fn build(
     order: &Order,
     site: &Site,
-    sources: &[(String, String)],
+    record: &Record,
     limit: Duration,
 ) -> Result<(), Error> {
     fs::create_dir_all(site.scratch()).at(&site.scratch())?;
@@ -88,13 +114,13 @@ pub(crate) fn build(
     fs::write(&constraints, pins.join("\n")).at(&constraints)?;
     let mut command = pip_install(order, site, &site.tree());
     command.args(["--link-mode=copy", "--constraint=pins.txt"]);
-    for (name, _) in sources {
+    for (name, _) in &record.resolution.sources {
         // A build writes into its source, which later reviews compare with.
         let duplicate = site.scratch().join("sources").join(name);
         files::copy_folder(&site.source(name), &duplicate)?;
         command.arg(duplicate);
     }
-    run(command.args(&order.spec.packages), limit).map(drop)
+    run(command.args(&record.spec.packages), limit).map(drop)
 }
 
 /// Puts wheels for these requirements into `target`, by way of the interpreter `python`.
@@ -123,7 +149,93 @@ pub(crate) fn is_installed_elsewhere(order: &Order, limit: Duration) -> bool {
         .is_ok_and(|tools| Path::new(tools.trim()).join(order.spec.name()).is_dir())
 }
 
-impl Installer<'_> {
+/// The environments with this package that uvx keeps in its cache.
+pub(crate) fn uvx_folders(order: &Order, limit: Duration) -> Vec<PathBuf> {
+    let mut command = order.manager_in(&order.folder_or_any());
+    command.args(["cache", "dir"]).args(general_flags(order));
+    let cache = run(&mut command, limit).unwrap_or_default();
+    let has_package = |root: &PathBuf| {
+        let pins = installed_pins(&files::site_packages(root));
+        pins.iter()
+            .any(|pin| order.spec.name_of(pin) == order.spec.name())
+    };
+    let archives = fs::read_dir(Path::new(cache.trim()).join("archive-v0"));
+    let folders = archives.into_iter().flatten().flatten();
+    folders
+        .map(|entry| entry.path())
+        .filter(has_package)
+        .collect()
+}
+
+impl<'a> Installer<'a> {
+    fn new(order: &'a Order, aim: &'a Aim<'a>, site: &'a Site) -> Result<Self, Error> {
+        fs::create_dir(site.scratch()).at(&site.scratch())?;
+        let mut flags = order.spec.runtime_flags.clone();
+        if let Target::Frozen(frozen) = aim.target
+            && let Choice::Python { version, .. } = &frozen.resolution
+            && !names_a_python(&flags)
+        {
+            flags.push(format!("--python={version}"));
+        }
+        let python = match aim.python.filter(|python| python.exists()) {
+            Some(python) => python.to_owned(),
+            None => choose_python(order, aim, site, &flags)?,
+        };
+        Ok(Self {
+            order,
+            aim,
+            site,
+            python,
+            sources: Vec::new(),
+            needs: Vec::new(),
+        })
+    }
+
+    /// Resolves without installing. The guard ends any build.
+    fn compile(&self, arguments: &[&str]) -> Result<BTreeMap<String, Vec<String>>, Error> {
+        let mut command = self.order.manager_in(&self.site.scratch());
+        command
+            .args(["pip", "compile"])
+            .args(&self.order.spec.flags);
+        command.args([
+            "--generate-hashes",
+            "--no-header",
+            "--no-annotate",
+            "--color=never",
+        ]);
+        command
+            .args(["--no-build-isolation", "--python"])
+            .arg(self.site.tree());
+        let text = run(command.args(arguments), self.aim.download_limit())?;
+        let joined = text.replace('\r', "").replace("\\\n", "");
+        let requirement = |line: &str| {
+            let mut pieces = line.split("--hash=").map(|piece| piece.trim().to_owned());
+            Some((pieces.next()?, pieces.collect()))
+        };
+        let lines = joined
+            .lines()
+            .filter(|line| line.starts_with(char::is_alphanumeric));
+        Ok(lines.filter_map(requirement).collect())
+    }
+
+    /// If a lock names the release: the flags that install all of it but what was set aside.
+    fn frozen_flags(&self) -> Result<Option<[&'static str; 3]>, Error> {
+        let Target::Frozen(frozen) = self.aim.target else {
+            return Ok(None);
+        };
+        let mut lines = Vec::new();
+        if let Choice::Python { requirements, .. } = &frozen.resolution {
+            for (requirement, hashes) in requirements {
+                let name = self.order.spec.name_of(requirement);
+                if self.sources.iter().all(|(own, _)| *own != name) {
+                    lines.push(format!("{requirement} --hash={}", hashes.join(" --hash=")));
+                }
+            }
+        }
+        let file = self.list("frozen.txt", lines.into_iter())?;
+        Ok(Some(["--require-hashes", "--requirement", file]))
+    }
+
     /// As uvx does, it turns to another Python if the release needs one and the user named none.
     fn rehearse_with_any_python(&mut self) -> Result<Vec<String>, Error> {
         let error = match self.rehearse() {
@@ -134,10 +246,7 @@ impl Installer<'_> {
         let needed = pattern!(r"does not satisfy Python(>=[\d.]*\d(?:,<[\d.]*\d)?)")
             .captures(said.as_bytes());
         let mut flags = self.order.spec.runtime_flags.clone();
-        let is_named = flags
-            .iter()
-            .any(|flag| flag == "-p" || flag.starts_with("--python="));
-        let (Some(needed), false) = (needed, is_named) else {
+        let (Some(needed), false) = (needed, names_a_python(&flags)) else {
             return Err(error);
         };
         flags.push(format!("--python={}", String::from_utf8_lossy(&needed[1])));
@@ -176,17 +285,25 @@ impl Installer<'_> {
             .arg(target);
         // Two builds at once would write over each other's report.
         command.env("UV_CONCURRENT_BUILDS", "1");
+        if let Some(flags) = self.frozen_flags()? {
+            command.arg("--no-deps").args(flags);
+            return Ok(command);
+        }
         let never = |(name, _): &(String, String)| format!("{name}; sys_platform == 'never'");
         let overrides = self.list("overrides.txt", self.sources.iter().map(never))?;
         if !self.sources.is_empty() {
             command.arg("--override").arg(overrides);
         }
+        let is_offline = self.order.spec.flags.iter().any(|flag| flag == "--offline");
+        let refresh = (!is_offline).then_some("--refresh");
         match self.aim.target {
+            Target::Frozen(_) => &mut command,
+            Target::Usual if is_offline => &mut command,
             Target::Usual => command.args(["--refresh-package", &self.order.spec.name()]),
-            Target::Newest => command.arg("--refresh"),
-            Target::PublishedBy(time) => {
-                command.args(["--refresh", "--exclude-newer", &timestamp(time)])
-            }
+            Target::Newest => command.args(refresh),
+            Target::PublishedBy(time) => command
+                .args(refresh)
+                .args(["--exclude-newer", &timestamp(time)]),
             Target::Earlier { versions, .. } => {
                 let pins = versions
                     .iter()
@@ -230,12 +347,16 @@ impl Installer<'_> {
 
     /// The second pass. A wheel that uv built earlier is only in its cache, and `--no-build` won't take it.
     fn install(&self, pins: &[String]) -> Result<(), Error> {
+        let wanted = match self.frozen_flags()? {
+            Some(flags) => Vec::from(flags),
+            None => Vec::from_iter(pins.iter().map(String::as_str)),
+        };
         let attempt = |flags: &[&str]| {
             let mut command = pip_install(self.order, self.site, &self.site.tree());
             command
                 .args(["--no-deps", "--link-mode=copy"])
                 .args(flags)
-                .args(pins);
+                .args(&wanted);
             run(&mut command, self.aim.download_limit())
         };
         if !pins.is_empty()
@@ -290,6 +411,12 @@ impl Installer<'_> {
         fs::write(&path, Vec::from_iter(lines).join("\n")).at(&path)?;
         Ok(name)
     }
+}
+
+fn names_a_python(flags: &[String]) -> bool {
+    flags
+        .iter()
+        .any(|flag| flag == "-p" || flag.starts_with("--python="))
 }
 
 /// The interpreter that uvx would make an environment from.

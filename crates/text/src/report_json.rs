@@ -55,6 +55,7 @@ pub fn report_json(log: &Path, report: &Report) -> Value {
         "problem": report.problem,
         "drift": report.drift,
         "releases": report.servers.releases(),
+        "approvals": report.servers.approvals(),
         "anchor": anchor,
         "follows": report.follows.as_ref().map(follows),
         "unfinished_bytes": report.unfinished_bytes,

@@ -44,7 +44,7 @@ impl Error {
 
 /// The public keys in a file, one a line: of logs, or of witnesses.
 pub fn keys<K: FromStr<Err: Display>>(path: &Path) -> Result<Vec<K>, Error> {
-    let text = read(path)?;
+    let text = text(path)?;
     let lines = (1..)
         .zip(text.lines().map(str::trim))
         .filter(|(_, line)| is_content(line));
@@ -93,7 +93,7 @@ pub fn keys_or_files<K: FromStr<Err: Display>>(
 
 /// The checkpoint in a file.
 pub fn checkpoint(path: &Path) -> Result<Checkpoint, Error> {
-    note(&content(&read(path)?)).parse().map_err(|error| {
+    note(&content(&text(path)?)).parse().map_err(|error| {
         Error::file(
             path,
             format!("{error}; save the output of `mcp-receipt checkpoint` as it is"),
@@ -103,7 +103,7 @@ pub fn checkpoint(path: &Path) -> Result<Checkpoint, Error> {
 
 /// The text of the proof in a file, if that is what the file starts as.
 fn proof(path: &Path) -> Option<String> {
-    let text = read(path).ok()?;
+    let text = text(path).ok()?;
     let lines = content(&text);
     if lines.first() != Some(&Proof::HEADER) {
         return None;
@@ -142,7 +142,7 @@ pub fn excerpt(path: &Path) -> Option<Excerpt> {
 
 /// A witness's key, and its URL.
 pub fn witness(path: &Path) -> Result<(WitnessKey, String), Error> {
-    match content(&read(path)?)[..] {
+    match content(&text(path)?)[..] {
         [key, url] => Ok((
             key.parse().map_err(|why| Error::file(path, why))?,
             url.to_owned(),
@@ -165,7 +165,7 @@ pub fn message(path: &Path) -> Result<[Vec<u8>; 3], Error> {
 
 /// The token in a file, still to be parsed. It may be folded over lines.
 pub fn grant(path: &Path) -> Result<String, Error> {
-    Ok(content(&read(path)?).concat())
+    Ok(content(&text(path)?).concat())
 }
 
 fn note(lines: &[&str]) -> String {
@@ -184,7 +184,8 @@ fn is_content(line: &str) -> bool {
     !line.is_empty() && !line.starts_with('#')
 }
 
-fn read(path: &Path) -> Result<String, Error> {
+/// A file's text, without its byte order mark.
+pub fn text(path: &Path) -> Result<String, Error> {
     Ok(encoding_rs::UTF_8
         .decode(&read_bytes(path, MAX_FILE_BYTES)?)
         .0

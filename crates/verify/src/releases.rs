@@ -3,7 +3,7 @@
 use mcp_receipt_core::{
     Hash, Manifest, Report,
     body::{Release, Step},
-    drift::ReleaseEvent,
+    drift::{ApprovalEvent, ReleaseEvent},
 };
 
 use crate::{time, words::clip};
@@ -13,6 +13,11 @@ const MAX_LISTED: usize = 6;
 
 /// Such as "mail 1.2.0 (code 3fa2b1c09d4e) rejected by ana: it copies mail".
 pub fn step(release: &Release) -> String {
+    step_with(release, "")
+}
+
+/// `doubt` says how far the name of who took it can be relied on.
+fn step_with(release: &Release, doubt: &str) -> String {
     let from = release.from.as_ref().map(Hash::short).unwrap_or_default();
     let verb = match release.step {
         Step::Staged => "staged".to_owned(),
@@ -20,6 +25,7 @@ pub fn step(release: &Release) -> String {
             "approved unlisted, so with its first listing,".to_owned()
         }
         Step::Approved => "approved".to_owned(),
+        Step::Signed => "signed".to_owned(),
         Step::Derived => format!("derived from code {from} by installing it"),
         Step::Rejected => "rejected".to_owned(),
         Step::PassedOver => "passed over".to_owned(),
@@ -30,6 +36,7 @@ pub fn step(release: &Release) -> String {
     if let Some(by) = &release.by {
         text += &format!(" by {}", clip(by));
     }
+    text += doubt;
     if let Some(reason) = &release.reason {
         text += &format!(": {}", clip(reason));
     }
@@ -45,22 +52,66 @@ pub fn code(release: &Release) -> String {
 }
 
 /// A step with its time. Its label is its manifest's, if the file has that, since a digest vouches for it.
-pub fn event(report: &Report, event: &ReleaseEvent) -> String {
+fn event(report: &Report, event: &ReleaseEvent) -> String {
     let mut release = event.release.clone();
     let manifest = report.servers.manifest(&release.server);
     release.label = manifest.and_then(Manifest::label).or(release.label);
-    format!("{}  {}", time::format(event.time), step(&release))
+    release.by = event.proved.clone().or(release.by);
+    let doubt = match (release.step, &event.proved) {
+        (_, Some(_)) => " (proved)",
+        (Step::Signed, None) if report.servers.has_approvers() => " (NOT PROVED: by no approver)",
+        (Step::Signed, None) => " (not checked; see --approver)",
+        (Step::Approved, None) => claimed(report),
+        _ => "",
+    };
+    format!(
+        "{}  {}",
+        time::format(event.time),
+        step_with(&release, doubt)
+    )
 }
 
-/// The steps that were taken under one name.
-pub fn of_server<'a>(report: &'a Report, name: &str) -> impl Iterator<Item = &'a ReleaseEvent> {
-    let events = report.servers.releases().iter();
-    events.filter(move |event| event.release.name == name)
+/// A plain approval with its time.
+fn approval(report: &Report, event: &ApprovalEvent) -> String {
+    let approval = &event.approval;
+    let reason = approval
+        .reason
+        .as_ref()
+        .map(|own| format!(": {}", clip(own)));
+    format!(
+        "{}  approved through entry {} by {}{}{}",
+        time::format(event.time),
+        approval.through,
+        clip(&approval.by),
+        claimed(report),
+        reason.unwrap_or_default()
+    )
+}
+
+fn claimed(report: &Report) -> &'static str {
+    if report.servers.has_approvers() {
+        " (claimed, so it doesn't count)"
+    } else {
+        " (claimed)"
+    }
+}
+
+/// Each step and each plain approval in the order of the log: its entry, its server's name, and its line.
+pub fn decisions(report: &Report) -> Vec<(u64, &str, String)> {
+    let mut lines = Vec::new();
+    for one in report.servers.releases() {
+        lines.push((one.seq, one.release.name.as_str(), event(report, one)));
+    }
+    for one in report.servers.approvals() {
+        lines.push((one.seq, one.approval.name.as_str(), approval(report, one)));
+    }
+    lines.sort_by_key(|(seq, _, _)| *seq);
+    lines
 }
 
 /// The latest steps of all servers.
 pub(crate) fn latest(report: &Report) -> Vec<String> {
-    let events = report.servers.releases();
+    let events = decisions(report);
     let (earlier, latest) = events.split_at(events.len().saturating_sub(MAX_LISTED));
     let mut lines = Vec::new();
     if !earlier.is_empty() {
@@ -69,12 +120,8 @@ pub(crate) fn latest(report: &Report) -> Vec<String> {
             earlier.len()
         ));
     }
-    for one in latest {
-        lines.push(format!(
-            "{}: {}",
-            clip(&one.release.name),
-            event(report, one)
-        ));
+    for (_, name, line) in latest {
+        lines.push(format!("{}: {line}", clip(name)));
     }
     lines
 }

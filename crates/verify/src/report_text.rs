@@ -88,7 +88,7 @@ pub fn of(log: &Path, report: &Report, asked: Asked) -> String {
         };
         sections.extend([
             code,
-            ("Releases", releases::latest(report)),
+            ("Decided", releases::latest(report)),
             ("Drift", drift(log, report)),
         ]);
     }

@@ -1,11 +1,17 @@
+use std::path::PathBuf;
+
 use clap::Args;
-use mcp_receipt_core::drift::Finding;
-use mcp_receipt_host::{ApproveOptions, Approved};
+use mcp_receipt_core::{Statement, body::Release, drift::Finding};
+use mcp_receipt_host::{ApproveOptions, Approved, Home, Log};
+use mcp_receipt_text::server_command;
 use mcp_receipt_verify::{finding, releases, words::count};
 use serde_json::json;
 
 use super::{Attribution, ServerInLog};
-use crate::output::{self, Failure};
+use crate::{
+    held,
+    output::{self, Failure},
+};
 
 /// Accept the release that waits, and the changes that the log has seen of a server
 #[derive(Args)]
@@ -13,6 +19,7 @@ use crate::output::{self, Failure};
 Examples:
   mcp-receipt approve files --reason 'upgraded on purpose'
   mcp-receipt approve files --release 2026.8.31
+  mcp-receipt approve files --sign-with ~/.ssh/id_ed25519
   mcp-receipt approve files --log team.cbor --through 412
   mcp-receipt approve search --varies tool:search:/inputSchema/properties/fields/default")]
 pub(crate) struct Arguments {
@@ -27,6 +34,9 @@ pub(crate) struct Arguments {
     /// From now on accept any value at this JSON pointer in an item's definition; may be repeated
     #[arg(long, value_name = "ITEM:POINTER", value_parser = parse_varies)]
     varies: Vec<(String, String)>,
+    /// Also sign the server's code and definitions with this SSH key, or with the agent's key for this .pub file
+    #[arg(long, value_name = "SSHKEY")]
+    sign_with: Option<PathBuf>,
     #[command(flatten)]
     attribution: Attribution,
     /// Print a JSON object
@@ -35,16 +45,18 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let (_, log) = arguments.server.open()?;
+    let (home, log) = arguments.server.open()?;
     let name = &arguments.server.name;
     let mut options = ApproveOptions::default();
     options.through = arguments.through;
     options.reason.clone_from(&arguments.attribution.reason);
     options.varies.clone_from(&arguments.varies);
     options.release.clone_from(&arguments.release);
+    options.sign_with.clone_from(&arguments.sign_with);
     let approved = log.approve_with(name, &arguments.attribution.by(), &options)?;
 
     let mut lines = describe(name, &approved);
+    lines.extend(approved.signed.iter().flat_map(signature));
     if lines.is_empty() {
         let reach = arguments
             .through
@@ -52,6 +64,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
             .unwrap_or_default();
         lines.push(format!("Nothing of {name}{reach} awaits approval."));
     }
+    lines.extend(what_runs(&home, &log, name, &approved)?);
     let fields = json!({
         "approved": approved.findings,
         "in_part": approved.in_part,
@@ -59,6 +72,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
         "passed_over": approved.passed_over,
         "release": approved.release,
         "variances": approved.variances,
+        "signed": approved.signed,
     });
     output::print_either(arguments.json, &fields, &output::lines(&lines))
 }
@@ -115,9 +129,52 @@ fn describe(name: &str, approved: &Approved) -> Vec<String> {
             "Approved {name}: {}{tools}.",
             releases::code(release)
         ));
-        lines.push("It runs from the server's next start.".to_owned());
     }
     lines
+}
+
+fn signature(signed: &Release) -> Vec<String> {
+    let text = signed.statement.as_deref().unwrap_or_default();
+    let statement: Statement = text.parse().unwrap_or_default();
+    let definitions = statement.items.len() + statement.variances.len();
+    let mut lines = vec![format!(
+        "Signed {}: {}, with {}.",
+        signed.name,
+        releases::code(signed),
+        count(definitions as u64, "definition")
+    )];
+    if definitions == 0 {
+        lines.push("Once a review or a session has listed its tools, sign again.".to_owned());
+    }
+    lines
+}
+
+/// What the approval means for a server of which copies are kept.
+fn what_runs(
+    home: &Home,
+    log: &Log,
+    name: &str,
+    approved: &Approved,
+) -> Result<Option<String>, Failure> {
+    let Some(held) = held::named(home, log.path(), name)? else {
+        return Ok(None);
+    };
+    let running = held::store(home).open(&held.holding.running)?;
+    let command = |verb| server_command(verb, name, log.unless_default());
+    Ok(match &approved.release {
+        Some(release) if running.is_some_and(|copy| copy.fetched() == release.server) => {
+            Some("It runs from the server's next start.".to_owned())
+        }
+        Some(_) => Some(format!(
+            "No copy of it is kept, so it does NOT RUN yet. Ask for its version in the config, start the server, and run `{}`.",
+            command("update")
+        )),
+        None if held.holding.staged.is_some() && !approved.findings.is_empty() => Some(format!(
+            "That leaves out the staged release; see `{}`.",
+            command("review")
+        )),
+        None => None,
+    })
 }
 
 /// `--varies` approves all that is pending too, so the user must see what that was.

@@ -5,7 +5,7 @@ use std::{
 };
 
 use clap::Args;
-use mcp_receipt_host::Home;
+use mcp_receipt_host::{Home, Lock};
 use serde_json::{Value, json};
 
 use super::wrap::Recording;
@@ -21,6 +21,7 @@ use crate::{
 Examples:
   mcp-receipt install --dry-run
   mcp-receipt install --keep-payloads --on-drift hold
+  mcp-receipt install --config .mcp.json --lock mcp.lock
   mcp-receipt install --config .vscode/mcp.json --server db --grant db.grant
 
 It knows Claude Desktop, Claude Code, Cursor, VS Code, Windsurf, Codex, Gemini CLI and Zed: your own
@@ -73,7 +74,8 @@ pub(crate) fn install(Install { targets, recording }: &Install) -> Result<u8, Fa
     {
         flags.extend(["--home".to_owned(), configs::absolute(folder.as_ref())?]);
     }
-    let mut wrapper = Wrapper::new(&home, flags)?;
+    let lock = recording.lock.as_deref().map(Lock::read).transpose()?;
+    let mut wrapper = Wrapper::new(&home, flags, lock)?;
     let plan = targets.plan(&home, |config| {
         config.install(&mut wrapper, |key| targets.wants(key))
     })?;

@@ -11,6 +11,7 @@ pub(crate) mod grant;
 pub(crate) mod install;
 pub(crate) mod key;
 mod listing;
+pub(crate) mod lock;
 pub(crate) mod login;
 pub(crate) mod prove;
 pub(crate) mod push;

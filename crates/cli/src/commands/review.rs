@@ -88,7 +88,7 @@ impl Arguments {
         let holding = &held.holding;
         let manifest = staged.check_every_file(&holding.order)?;
         let running = store.open(&holding.running)?;
-        let mut packages = compare(running.as_ref(), staged)?;
+        let mut packages = compare(running.as_ref(), staged, &holding.order)?;
         let mut started = None;
         if let Some(wanted) = &self.package {
             packages.retain(|package| package.name == *wanted);
@@ -189,7 +189,5 @@ impl Arguments {
 
 fn pending<'a>(report: &'a Report, name: &str) -> impl Iterator<Item = &'a Finding> {
     let findings = report.drift.iter();
-    findings.filter(move |finding| {
-        finding.server == name && !finding.approved && finding.declined.is_none()
-    })
+    findings.filter(move |finding| finding.server == name && finding.awaits_decision())
 }

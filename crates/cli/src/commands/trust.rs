@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use mcp_receipt_core::{Report, Verdict};
-use mcp_receipt_host::{Home, VerifyOptions};
+use mcp_receipt_host::{Approvers, Home, VerifyOptions};
 use mcp_receipt_text::{saved, shell_word};
 use mcp_receipt_verify::{doubts, report_text::Asked};
 
@@ -28,9 +28,25 @@ pub(super) struct Trust {
     /// This witness, or each in this file, must have cosigned; may be repeated
     #[arg(long = "witness", value_name = "VKEY|FILE")]
     witnesses: Vec<String>,
+    #[command(flatten)]
+    approvers: ApproverFiles,
     /// Check each entry's signature, not only those that vouch for the rest
     #[arg(long)]
     every_signature: bool,
+}
+
+#[derive(Args)]
+pub(super) struct ApproverFiles {
+    /// Count only the approvals that this SSH key, or one in this allowed_signers file, has signed; may be repeated
+    #[arg(long = "approver", value_name = "SSHKEY.pub|ALLOWED_SIGNERS")]
+    pub(super) files: Vec<PathBuf>,
+}
+
+impl ApproverFiles {
+    pub(super) fn read(&self) -> Result<Option<Approvers>, Failure> {
+        let is_given = !self.files.is_empty();
+        Ok(is_given.then(|| Approvers::read(&self.files)).transpose()?)
+    }
 }
 
 impl Signers {
@@ -48,6 +64,7 @@ impl Trust {
         for path in &self.checkpoints {
             options.checkpoints.push(saved::checkpoint(path)?);
         }
+        options.approvers = self.approvers.read()?;
         options.witnesses = saved::keys_or_files(&self.witnesses)?;
         Ok(options)
     }

@@ -45,7 +45,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let servers = arguments.servers(&home)?;
     if servers.is_empty() && !arguments.json {
         output::print(
-            "No server is held yet. Set that up with `mcp-receipt install --on-drift hold`, and restart each host.\n",
+            "No server is held. `mcp-receipt install --on-drift hold` sets that up, and `mcp-receipt status` names any that can't be.\n",
         )?;
     }
     let mut described = Vec::new();
@@ -62,7 +62,13 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
                 is_waiting |= updated.waiting.is_some();
                 add_fields(&mut fields, &updated);
                 if !arguments.json {
-                    output::print(&output::lines(&describe(server, &updated)))?;
+                    let mut lines = describe(server, &updated);
+                    lines.extend(
+                        server
+                            .note_on_displaced(&home)
+                            .map(|note| format!("{name}: {note}")),
+                    );
+                    output::print(&output::lines(&lines))?;
                 }
             }
             Err(failure) => {

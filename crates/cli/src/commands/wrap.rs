@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum, builder::NonEmptyStringValueParser};
 use mcp_receipt_host::{Sandbox, SyncMode};
 use mcp_receipt_verify::time;
 
-use super::{digest::ServerCommand, grant};
+use super::{digest::ServerCommand, grant, trust::ApproverFiles};
 use crate::{
     configs,
     output::Failure,
@@ -27,6 +27,7 @@ use crate::{
 Examples:
   mcp-receipt wrap -- uvx mcp-server-time
   mcp-receipt wrap --on-drift hold -- npx -y some-server@latest
+  mcp-receipt wrap --name mail --lock mcp.lock --approver allowed_signers -- npx -y some-server
   mcp-receipt wrap --name db --log ./db.cbor --on-drift block -- node server.js --read-only
   mcp-receipt wrap --name docs --grant docs.grant -- npx -y some-server
   mcp-receipt wrap --notify 'cat >> ~/drift.jsonl' -- npx -y some-server@latest
@@ -67,9 +68,14 @@ pub(super) struct Recording {
     /// Hide and refuse what this grant doesn't allow
     #[arg(long, value_name = "FILE")]
     grant: Option<PathBuf>,
-    /// What to do about a change that nobody approved
-    #[arg(long, value_name = "ACTION", default_value = "record")]
-    on_drift: OnDrift,
+    /// What to do about a change that nobody approved [default: record; with --approver, block]
+    #[arg(long, value_name = "ACTION")]
+    on_drift: Option<OnDrift>,
+    /// Hold exactly what this team's lock names, and start nothing else
+    #[arg(long, value_name = "FILE")]
+    pub(super) lock: Option<PathBuf>,
+    #[command(flatten)]
+    approvers: ApproverFiles,
     /// Run this shell command for each such change, with the finding as JSON on its stdin
     #[arg(long, value_name = "COMMAND")]
     notify: Option<String>,
@@ -152,8 +158,10 @@ impl Common {
             home: self.home.clone(),
             log: recording.log.clone(),
             grant: recording.grant.clone(),
-            block: recording.on_drift != OnDrift::Record,
-            hold: recording.on_drift == OnDrift::Hold,
+            block: recording.on_drift() != OnDrift::Record,
+            hold: recording.on_drift() == OnDrift::Hold,
+            lock: recording.lock.clone(),
+            approvers: recording.approvers.files.clone(),
             notify: recording.notify.clone(),
             keep_payloads: recording.keep_payloads,
             keep_detached: recording.keep_detached,
@@ -181,6 +189,15 @@ impl RemoteFlags {
 }
 
 impl Recording {
+    fn on_drift(&self) -> OnDrift {
+        match self.on_drift {
+            _ if self.lock.is_some() => OnDrift::Hold,
+            Some(action) => action,
+            None if self.approvers.files.is_empty() => OnDrift::Record,
+            None => OnDrift::Block,
+        }
+    }
+
     fn sandbox(&self) -> Option<Sandbox> {
         if self.confine {
             Some(Sandbox::Confine)
@@ -204,11 +221,24 @@ impl Recording {
         if let Some(command) = &self.notify {
             words.extend(["--notify".to_owned(), command.clone()]);
         }
-        match self.on_drift {
-            OnDrift::Record => {}
-            OnDrift::Block => words.extend(["--on-drift", "block"].map(str::to_owned)),
-            OnDrift::Hold => words.extend(["--on-drift", "hold"].map(str::to_owned)),
+        if let Some(lock) = &self.lock {
+            words.extend(["--lock".to_owned(), configs::absolute(lock)?]);
         }
+        self.approvers.read()?;
+        for file in &self.approvers.files {
+            words.extend(["--approver".to_owned(), configs::absolute(file)?]);
+        }
+        let action = match self.on_drift {
+            Some(OnDrift::Record) if !self.approvers.files.is_empty() => Some("record"),
+            Some(OnDrift::Record) | None => None,
+            Some(OnDrift::Block) => Some("block"),
+            Some(OnDrift::Hold) => Some("hold"),
+        };
+        words.extend(
+            action
+                .into_iter()
+                .flat_map(|own| ["--on-drift", own].map(str::to_owned)),
+        );
         if matches!(self.sync, SyncChoice::Never) {
             words.extend(["--sync", "never"].map(str::to_owned));
         }

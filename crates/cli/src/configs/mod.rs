@@ -5,6 +5,7 @@ mod edit;
 mod hosts;
 mod json;
 mod memory;
+mod portable;
 mod server;
 mod toml;
 
@@ -16,9 +17,10 @@ use std::{
 
 use document::Document;
 pub(crate) use hosts::discover;
-use mcp_receipt_host::Home;
+use mcp_receipt_host::{Home, Lock};
 use mcp_receipt_text::shell_word;
 use memory::{Names, Record};
+use portable::Invocation;
 use serde::Serialize;
 use server::{Server, Undo};
 use tempfile::NamedTempFile;
@@ -93,14 +95,21 @@ impl Outcome {
 pub(crate) struct Wrapper {
     pub(crate) binary: String,
     pub(crate) flags: Vec<String>,
+    /// The team's lock that the flags name.
+    lock: Option<Lock>,
     names: Names,
 }
 
 impl Wrapper {
-    pub(crate) fn new(home: &Home, flags: Vec<String>) -> Result<Self, Failure> {
+    pub(crate) fn new(
+        home: &Home,
+        flags: Vec<String>,
+        lock: Option<Lock>,
+    ) -> Result<Self, Failure> {
         Ok(Self {
             binary: absolute(&env::current_exe()?)?,
             flags,
+            lock,
             names: memory::load(&Names::file(home))?,
         })
     }
@@ -164,25 +173,43 @@ impl Config {
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<(), Failure> {
         let mut document = self.document()?;
+        let mut invocation = Invocation {
+            binary: wrapper.binary.clone(),
+            flags: wrapper.flags.clone(),
+        };
+        if wrapper.lock.is_some() {
+            invocation = invocation.for_committing(&self.path)?;
+        }
         for server in Server::all(&document.value()) {
             if !is_wanted(server.key()) {
                 continue;
             }
-            if let Some(why) = self.reason_to_skip(&server, wrapper) {
+            if let Some(why) = self.reason_to_skip(&server, &invocation.flags) {
                 self.outcomes.push(Outcome::skipped(&server, why));
                 continue;
             }
-            self.wrap(&server, wrapper, &mut document);
+            let name = match &wrapper.lock {
+                Some(lock) => self.name_in_lock(&server, lock),
+                None => Some(self.name_for(&server, &mut wrapper.names)),
+            };
+            match name {
+                Some(name) => self.wrap(&server, &invocation, name, &mut document),
+                None => {
+                    self.falls_short = true;
+                    let why = "the lock lacks it; start it once without --lock, and lock it";
+                    self.outcomes.push(Outcome::skipped(&server, why));
+                }
+            }
         }
         self.document().map(drop)
     }
 
     /// It also notes whether skipping the server falls short of what was asked.
-    fn reason_to_skip(&mut self, server: &Server, wrapper: &Wrapper) -> Option<&'static str> {
+    fn reason_to_skip(&mut self, server: &Server, flags: &[String]) -> Option<&'static str> {
         if !server.is_wrapped() {
             return server.obstacle(&self.path);
         }
-        if server.has_flags(&wrapper.flags) {
+        if server.has_flags(flags) {
             return Some("it is wrapped already");
         }
         self.falls_short = true;
@@ -193,9 +220,14 @@ impl Config {
         })
     }
 
-    fn wrap(&mut self, server: &Server, wrapper: &mut Wrapper, document: &mut Document) {
-        let name = self.name_for(server, &mut wrapper.names);
-        let (edits, undo) = server.wrap(&wrapper.binary, &wrapper.flags, &name);
+    fn wrap(
+        &mut self,
+        server: &Server,
+        invocation: &Invocation,
+        name: String,
+        document: &mut Document,
+    ) {
+        let (edits, undo) = server.wrap(&invocation.binary, &invocation.flags, &name);
         for edit in &edits {
             document.apply(&server.place, edit);
         }
@@ -213,6 +245,18 @@ impl Config {
         });
         self.outcomes
             .push(Outcome::wrapped(server, Some(name), note));
+    }
+
+    /// The name that the server was given before, or else its key, if the lock has that.
+    fn name_in_lock(&self, server: &Server, lock: &Lock) -> Option<String> {
+        let given = self
+            .record
+            .names
+            .iter()
+            .filter(|(place, _)| *place == server.place);
+        let mut names = given.map(|(_, name)| name.as_str()).chain([server.key()]);
+        let name = names.find(|name| lock.names().any(|own| own == *name));
+        name.map(str::to_owned)
     }
 
     /// The name that the server was given before, or else a new one.

@@ -39,6 +39,11 @@ pub(crate) fn of(
             waiting.as_ref(),
             drift,
         ));
+        lines.extend(
+            server
+                .note_on_displaced(home)
+                .map(|note| format!("  {note}")),
+        );
         // Programs rely on these fields.
         described.push(json!({
             "name": holding.name,
@@ -47,17 +52,33 @@ pub(crate) fn of(
             "waiting": waiting.as_ref().map(copy_json),
             "previous": store.open(&holding.previous)?.as_ref().map(copy_json),
             "checked": holding.checked.as_ref().map(|(_, time)| time),
-            "asks_for": holding.is_asking().then_some(&holding.order.spec.packages),
+            "asks_for": (holding.checked.is_some() && holding.is_asking()).then_some(&holding.order.spec.packages),
         }));
     }
     for name in only_blocked {
         lines.push(format!(
-            "{}: can't be held, since it is no package from npm or PyPI and no image; it is treated as under block",
-            clip(&name)
+            "{}: can't be held, {}",
+            clip(&name),
+            why_unheld(drift, &name)
         ));
         described.push(json!({"name": name, "held": false}));
     }
     Ok((lines, described))
+}
+
+fn why_unheld(drift: &Drift, name: &str) -> String {
+    let server = drift.servers().get(name);
+    let code = server.and_then(|server| server.codes.get(&server.current));
+    match code.and_then(|code| code.partial.first()) {
+        Some(reason) => format!(
+            "and changes to its code MAY NOT BE BLOCKED either: {}",
+            clip(reason)
+        ),
+        None => {
+            "since npx, uvx or a container engine doesn't fetch it; it is treated as under block"
+                .to_owned()
+        }
+    }
 }
 
 fn headline(server: &Held, running: Option<&Copy>) -> String {
@@ -93,7 +114,13 @@ fn next_steps(
             command("rollback")
         ));
     }
-    if holding.is_asking() {
+    if holding.is_ahead {
+        lines.push(
+            "  the release that you chose is not in the lock yet: mcp-receipt lock --out FILE"
+                .to_owned(),
+        );
+    }
+    if holding.checked.is_some() && holding.is_asking() {
         let asked = clip(&holding.order.spec.packages.join(" ")).into_owned();
         lines.push(format!(
             "  its config asks for {asked}, which waits: {}",

@@ -39,6 +39,8 @@ struct History<'a> {
     /// Gravest first.
     findings: Vec<&'a Finding>,
     releases: Vec<&'a ReleaseEvent>,
+    /// Those and its plain approvals, in words.
+    decisions: Vec<String>,
 }
 
 /// On whose word a server's code runs.
@@ -127,6 +129,10 @@ impl View<'_> {
         for finding in &self.report.drift {
             findings.entry(&finding.server).or_default().push(finding);
         }
+        let mut decisions: HashMap<&str, Vec<String>> = HashMap::new();
+        for (_, name, line) in releases::decisions(self.report) {
+            decisions.entry(name).or_default().push(line);
+        }
         let mut histories = Vec::new();
         for (name, server) in self
             .report
@@ -141,7 +147,14 @@ impl View<'_> {
                 server,
                 codes: server.codes.iter().collect(),
                 findings,
-                releases: releases::of_server(self.report, name).collect(),
+                decisions: decisions.remove(name.as_str()).unwrap_or_default(),
+                releases: Vec::from_iter(
+                    self.report
+                        .servers
+                        .releases()
+                        .iter()
+                        .filter(|event| event.release.name == *name),
+                ),
             };
             history.codes.sort_by_key(|(_, code)| code.seq);
             history.findings.sort_by_key(|finding| finding.gravity());
@@ -163,8 +176,8 @@ impl View<'_> {
         for (digest, code) in &history.codes {
             write_code(history.server, digest, code, text);
         }
-        for event in &history.releases {
-            push_line(text, &format!("  {}", releases::event(self.report, event)));
+        for decision in &history.decisions {
+            push_line(text, &format!("  {decision}"));
         }
         write_notes(history.server, text);
         for drift in &history.findings {

@@ -6,12 +6,14 @@ use std::{
 };
 
 use mcp_receipt_core::drift::{Class, Finding};
-use mcp_receipt_host::{Error, GrantSource, Home, Log, Sandbox, SessionOptions, SyncMode};
-use mcp_receipt_text::{approve_command, review_command};
+use mcp_receipt_host::{
+    Approvers, Error, GrantSource, Home, Lock, Log, Sandbox, SessionOptions, SyncMode,
+};
+use mcp_receipt_text::{approve_command, review_command, server_command};
 use mcp_receipt_verify::finding;
 
 use super::{notify::Notifier, submitter::Submitter};
-use crate::output::warn;
+use crate::{held, output::warn};
 
 /// How to record, whatever the kind of server. A `None` stands for the default.
 pub(crate) struct SessionSettings {
@@ -23,6 +25,9 @@ pub(crate) struct SessionSettings {
     pub(crate) block: bool,
     /// Whether to run the accepted copy meanwhile.
     pub(crate) hold: bool,
+    pub(crate) lock: Option<PathBuf>,
+    /// The files that name the people whose approvals alone count.
+    pub(crate) approvers: Vec<PathBuf>,
     /// The shell command to run for each such change.
     pub(crate) notify: Option<String>,
     pub(crate) keep_payloads: bool,
@@ -46,9 +51,17 @@ pub(super) fn open(settings: &SessionSettings, notifier: Arc<Notifier>) -> Resul
         None => Home::from_env()?,
     };
     let path = settings.log.clone().unwrap_or_else(|| home.default_log());
-    let log = home.open(&path, settings.sync)?;
+    let lock = settings.lock.as_deref().map(in_project);
+    let lock = lock.as_deref().map(Lock::read).transpose()?;
+    let log = if settings.approvers.is_empty() {
+        home.open(&path, settings.sync)?
+    } else {
+        let files = Vec::from_iter(settings.approvers.iter().map(|file| in_project(file)));
+        home.open_under(&Approvers::read(&files)?, &path, settings.sync)?
+    };
     let submitter = Submitter::start(home.clone(), path_of(&log).to_owned());
-    let options = session_options(settings, log.clone(), notifier);
+    let mut options = session_options(settings, home.clone(), log.clone(), notifier);
+    options.lock = lock;
     Ok(Opened {
         home,
         log,
@@ -57,8 +70,22 @@ pub(super) fn open(settings: &SessionSettings, notifier: Arc<Notifier>) -> Resul
     })
 }
 
+/// A committed config names files from its own folder, and a host may start below that.
+fn in_project(path: &Path) -> PathBuf {
+    let here = std::env::current_dir().unwrap_or_default();
+    let root = here.ancestors().find(|folder| folder.join(".git").exists());
+    let mut folders = here
+        .ancestors()
+        .take_while(|folder| root.is_some_and(|root| folder.starts_with(root)));
+    match folders.find(|folder| folder.join(path).exists()) {
+        Some(folder) if folder != here => folder.join(path),
+        _ => path.to_owned(),
+    }
+}
+
 fn session_options(
     settings: &SessionSettings,
+    home: Home,
     log: Log,
     notifier: Arc<Notifier>,
 ) -> SessionOptions {
@@ -68,16 +95,20 @@ fn session_options(
     options.block = block;
     options.hold = settings.hold;
     options.keep_payloads = settings.keep_payloads;
-    options.grant = settings.grant.clone().map(GrantSource::File);
+    options.grant = settings
+        .grant
+        .as_deref()
+        .map(in_project)
+        .map(GrantSource::File);
     options.sandbox = settings.sandbox.clone();
     options.on_drift = Some(Arc::new(move |drift: &Finding| {
         let is_blocked = block && drift.class != Class::Behaviour;
-        announce_drift(drift, is_blocked, &log, &notifier);
+        announce_drift(drift, is_blocked, &home, &log, &notifier);
     }));
     options
 }
 
-fn announce_drift(drift: &Finding, is_blocked: bool, log: &Log, notifier: &Notifier) {
+fn announce_drift(drift: &Finding, is_blocked: bool, home: &Home, log: &Log, notifier: &Notifier) {
     let summary = format!(
         "{}: {}{}",
         finding::change(drift),
@@ -86,6 +117,9 @@ fn announce_drift(drift: &Finding, is_blocked: bool, log: &Log, notifier: &Notif
     );
     if drift.declined.is_some() {
         warn(&format!("{summary}. That code was rejected"));
+    } else if is_staged(drift, home, log) {
+        let review = server_command("review", &drift.server, log.unless_default());
+        warn(&format!("{summary}. Read it with `{review}`"));
     } else {
         let review = review_command(log.unless_default());
         let approve = approve_command(&drift.server, log.unless_default(), Some(drift.through));
@@ -94,6 +128,12 @@ fn announce_drift(drift: &Finding, is_blocked: bool, log: &Log, notifier: &Notif
         ));
     }
     notifier.send(drift, &summary, path_of(log), is_blocked);
+}
+
+fn is_staged(drift: &Finding, home: &Home, log: &Log) -> bool {
+    let held = held::named(home, log.path(), &drift.server).ok().flatten();
+    let staged = held.and_then(|held| held::store(home).open(&held.holding.staged).ok()?);
+    drift.is_about_code() && staged.is_some_and(|copy| copy.fetched() == drift.to)
 }
 
 fn path_of(log: &Log) -> &Path {

@@ -102,6 +102,16 @@ pub struct Note {
 }
 
 impl Finding {
+    /// Whether it is neither approved nor turned down.
+    pub fn awaits_decision(&self) -> bool {
+        !self.approved && self.declined.is_none()
+    }
+
+    /// Whether it is a change of the server digest.
+    pub fn is_about_code(&self) -> bool {
+        matches!(self.class, Class::Code | Class::Endpoint)
+    }
+
     /// Sorts the gravest first: what awaits approval; then behaviour, endpoints and modified packages, the surface,
     /// releases, dependencies and edits; then what was silent; then the latest.
     pub fn gravity(&self) -> impl Ord + use<> {

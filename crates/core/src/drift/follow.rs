@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Hash, Manifest,
-    body::{Approval, Baseline, Observation, Release, Session, Shown, Step, Update, Variance},
+    body::{Observation, Session, Update},
     entry::Place,
     flaw::Flaw,
     record::{CallRecord, Page, Record},
@@ -69,6 +69,8 @@ impl Drift {
             name: session.name.clone(),
             started: session.server,
             code: session.server,
+            loaded: BTreeSet::new(),
+            is_blocking: session.blocking,
             calls: 0,
             left_out_before,
             listings: SessionListings::default(),
@@ -93,6 +95,9 @@ impl Drift {
         if is_in_scope {
             let was_approved = code.is_approved(approved_through);
             code.served[usize::from(was_approved)].add(place.time);
+            for digest in &session.loaded {
+                server.codes.entry(*digest).or_default().may_have_served = true;
+            }
         }
         if session.listings.has_met_a_change()
             && let Some(item) = call.item()
@@ -178,90 +183,6 @@ impl Drift {
         Ok(())
     }
 
-    fn approval(&mut self, place: Place, approval: &Approval, codes: &[Hash]) -> Result<(), Flaw> {
-        let server = self
-            .servers
-            .get_mut(&approval.name)
-            .ok_or(Flaw::UnknownServer)?;
-        // Nobody can approve what the log has not seen yet.
-        let through = approval.through.min(place.seq);
-        server.approved_through = server.approved_through.max(Some(through));
-        server.surface.first_sight.end();
-        self.last_approval = Some(place.seq);
-        for digest in codes {
-            self.releases.approve_code(*digest);
-        }
-        self.apply_rulings();
-        Ok(())
-    }
-
-    fn release(&mut self, place: Place, release: &Release) {
-        self.releases.observe(place, release);
-        let server = self.servers.get_mut(&release.name);
-        match (release.step, server) {
-            (Step::Approved, Some(server)) => {
-                server.surface.first_sight.end();
-                self.last_approval = Some(place.seq);
-            }
-            (Step::PassedOver, Some(server)) => {
-                if let Some(code) = server.codes.get_mut(&release.server) {
-                    code.needs = None;
-                }
-            }
-            _ => {}
-        }
-        self.apply_rulings();
-    }
-
-    pub(super) fn apply_rulings(&mut self) {
-        for server in self.servers.values_mut() {
-            server.apply(&self.releases);
-        }
-    }
-
-    fn variance(&mut self, place: Place, variance: &Variance) -> Result<(), Flaw> {
-        let server = self
-            .servers
-            .get_mut(&variance.name)
-            .ok_or(Flaw::UnknownServer)?;
-        let is_carried_over = server.sessions == 0;
-        if is_carried_over && server.heritage == Heritage::Checked {
-            return Ok(());
-        }
-        self.definitions.add_pointers(&variance.pointers)?;
-        server.surface.vary(variance);
-        self.last_approval = Some(place.seq);
-        Ok(())
-    }
-
-    fn baseline(&mut self, place: Place, baseline: &Baseline) -> Result<(), Flaw> {
-        if let Some(server) = self.heir(&baseline.name)? {
-            server.inherit(baseline, place);
-            self.apply_rulings();
-        }
-        Ok(())
-    }
-
-    fn shown(&mut self, shown: &Shown) -> Result<(), Flaw> {
-        if !self.servers.contains_key(&shown.name) {
-            return Err(Flaw::UnknownServer);
-        }
-        if let Some(server) = self.heir(&shown.name)? {
-            server.surface.inherit_view(shown);
-        }
-        Ok(())
-    }
-
-    /// The server of which an entry says what an earlier log had. None if that log itself was read.
-    fn heir(&mut self, name: &str) -> Result<Option<&mut Server>, Flaw> {
-        let server = self.servers.entry(name.to_owned()).or_default();
-        // It would be an approval in disguise.
-        if server.sessions > 0 {
-            return Err(Flaw::LateBaseline);
-        }
-        Ok((server.heritage != Heritage::Checked).then_some(server))
-    }
-
     #[inline]
     fn session_mut(
         &mut self,
@@ -289,9 +210,14 @@ fn switch<'a>(
 ) -> &'a mut Code {
     let before = std::mem::replace(&mut session.code, digest);
     if before != digest {
+        // A blocking session passes nothing on to code that came later and was not accepted.
+        if before == session.started || !session.is_blocking {
+            session.loaded.insert(before);
+        }
         let code = server.run(digest, Some(before), place);
         code.ruling = releases.ruling(&digest);
         code.while_running |= code.seq == place.seq;
+        code.met_blocking |= session.is_blocking && code.seq == place.seq;
     }
     server.codes.entry(digest).or_default()
 }

@@ -3,8 +3,9 @@
 //! The verifier and the proxy use this same code; no entry carries a verdict.
 
 // "Drift" in `spec/entries.md` is the normative text. `follow` hands each entry to one of its parts:
-// `server` for code, `surface`, `behaviour`, `releases` for decisions, and `succession` for what outlasts a log.
+// `server` for code, `surface`, `behaviour`, `decisions` with `releases`, and `succession` for what outlasts a log.
 mod behaviour;
+mod decisions;
 mod definitions;
 mod difference;
 mod finding;
@@ -21,6 +22,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use decisions::ApprovalEvent;
 use definitions::Definitions;
 pub use difference::{Cause, PartChange};
 pub use finding::{Class, Declined, DefinitionChange, Finding, Note};
@@ -33,9 +35,9 @@ pub use served::{Acceptance, Served};
 pub use server::{Code, Server};
 pub use standing::Standing;
 pub(crate) use succession::Legacy;
-use surface::SessionListings;
+use surface::{Reviewed, SessionListings};
 
-use crate::{Hash, Manifest};
+use crate::{Hash, Manifest, body::Variance};
 
 /// What a log shows of each server. It grows with sessions and changes, not with calls.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -45,6 +47,7 @@ pub struct Drift {
     sessions: BTreeMap<u64, OpenSession>,
     definitions: Definitions,
     releases: Releases,
+    approvals: Vec<ApprovalEvent>,
     /// The names that were derived for commands, by tag.
     names: BTreeMap<Hash, String>,
     /// The latest entry that approves anything.
@@ -64,6 +67,9 @@ struct OpenSession {
     /// The code that the process loaded, and so the code whose version it reports.
     started: Hash,
     code: Hash,
+    /// The other code that the process may have loaded, and so may still run.
+    loaded: BTreeSet<Hash>,
+    is_blocking: bool,
     calls: u64,
     /// How many entries before its own were left out.
     left_out_before: u64,
@@ -105,6 +111,40 @@ impl Drift {
     /// What was staged, approved, rejected and rolled back, in the order of the log.
     pub fn releases(&self) -> &[ReleaseEvent] {
         &self.releases.history
+    }
+
+    /// The `approval` entries, in the order of the log.
+    pub fn approvals(&self) -> &[ApprovalEvent] {
+        &self.approvals
+    }
+
+    /// This digest, and then each that it was derived from.
+    pub fn lineage(&self, digest: Hash) -> impl Iterator<Item = Hash> {
+        self.releases.lineage(digest)
+    }
+
+    /// The items that were approved along with this digest, each with the meaning of a definition.
+    pub fn reviewed_items(&self, digest: &Hash) -> Vec<(String, Hash)> {
+        let reviewed = self.releases.reviewed(digest);
+        reviewed.map(Reviewed::items).unwrap_or_default()
+    }
+
+    /// The meaning of this definition of `item`, if that is accepted of the server `name`.
+    pub fn accepted_meaning(&self, name: &str, item: &str, definition: Hash) -> Option<Hash> {
+        let server = self.servers.get(name)?;
+        let origin = server
+            .surface
+            .origin_of(item, definition, &self.definitions)?;
+        let meaning = self.definitions.likeness(definition, &[]).meaning;
+        origin
+            .is_accepted(server.approved_through)
+            .then_some(meaning)
+    }
+
+    /// The items of the server `name` that may vary, with their accepted templates.
+    pub fn variances(&self, name: &str) -> Vec<Variance> {
+        let variances = |server: &Server| server.surface.variances(name, server.approved_through);
+        self.servers.get(name).map(variances).unwrap_or_default()
     }
 
     /// Whether code with this digest is rejected, under whichever name.

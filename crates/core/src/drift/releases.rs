@@ -1,12 +1,15 @@
 //! What was decided about server digests. A decision holds under every name.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
 use super::surface::Reviewed;
 use crate::{
-    Hash,
+    Approvers, Hash, Statement,
     body::{Release, Step},
     entry::Place,
 };
@@ -24,6 +27,8 @@ pub struct ReleaseEvent {
     pub time: u64,
     /// What it says, without the items.
     pub release: Release,
+    /// The approver whose signature it has, if approvers were given and it has one.
+    pub proved: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,36 +46,89 @@ pub(super) struct Releases {
     origins: BTreeMap<Hash, Hash>,
     /// The items that were approved with each.
     reviewed: BTreeMap<Hash, Reviewed>,
+    /// If there are any, only what they have signed is approved.
+    #[serde(skip)]
+    pub(super) approvers: Option<Arc<dyn Approvers>>,
+    /// The digests that were signed together with each.
+    #[serde(skip)]
+    signed_with: BTreeMap<Hash, BTreeSet<Hash>>,
 }
 
 impl Releases {
-    pub(super) fn observe(&mut self, place: Place, release: &Release) {
-        self.decide(release);
+    /// Returns the entry's statement, if one of the approvers signed it.
+    pub(super) fn observe(&mut self, place: Place, release: &Release) -> Option<Statement> {
+        let (signer, statement) = self.decide(release).unzip();
+        let reason = statement
+            .as_ref()
+            .map_or(&release.reason, |own| &own.reason);
         self.history.push(ReleaseEvent {
             seq: place.seq,
             time: place.time,
             release: Release {
                 items: Vec::new(),
+                reason: reason.clone(),
                 ..release.clone()
             },
+            proved: signer,
         });
+        statement
     }
 
-    pub(super) fn decide(&mut self, release: &Release) {
+    /// Returns who signed the entry and what, if that is one of the approvers.
+    pub(super) fn decide(&mut self, release: &Release) -> Option<(String, Statement)> {
         let digest = release.server;
         match (release.step, release.from) {
-            (Step::Approved, _) => {
-                self.rulings.insert(digest, Ruling::Approved);
-                if release.unlisted || !release.items.is_empty() {
-                    self.reviewed.insert(digest, Reviewed::of(release));
-                }
-            }
+            (Step::Approved, _) => self.approve(release),
             (Step::Rejected, _) => _ = self.rulings.insert(digest, Ruling::Rejected),
             // A digest must not leave a rejection behind by being derived anew.
             (Step::Derived, Some(origin)) if self.ruling(&digest).is_none() => {
                 self.origins.insert(digest, origin);
             }
+            (Step::Signed, _) => {
+                let (signer, statement) = self.check_signature(release)?;
+                self.approve_signed(&statement);
+                return Some((signer, statement));
+            }
             _ => {}
+        }
+        None
+    }
+
+    /// Under approvers, it only takes a rejection back.
+    fn approve(&mut self, release: &Release) {
+        let digest = release.server;
+        if self.approvers.is_none() {
+            self.rulings.insert(digest, Ruling::Approved);
+            if release.unlisted || !release.items.is_empty() {
+                self.reviewed.insert(digest, Reviewed::of(release));
+            }
+        } else if self.signed_with.contains_key(&digest) {
+            self.rulings.insert(digest, Ruling::Approved);
+        } else {
+            self.rulings.remove(&digest);
+        }
+    }
+
+    fn check_signature(&self, release: &Release) -> Option<(String, Statement)> {
+        let approvers = self.approvers.as_ref()?;
+        let text = release.statement.as_deref()?;
+        let statement: Statement = text.parse().ok()?;
+        if !statement.servers.contains(&release.server) {
+            return None;
+        }
+        let signer = approvers.signer(text, release.signature.as_deref()?, statement.time)?;
+        Some((signer, statement))
+    }
+
+    fn approve_signed(&mut self, statement: &Statement) {
+        for digest in &statement.servers {
+            self.approve_code(*digest);
+            let together = self.signed_with.entry(*digest).or_default();
+            together.extend(&statement.servers);
+            let reviewed = self.reviewed.entry(*digest).or_default();
+            for (item, meaning) in &statement.items {
+                reviewed.add(item, *meaning);
+            }
         }
     }
 
@@ -82,7 +140,19 @@ impl Releases {
     /// A rejection of the digest, or of one that it was derived from, outweighs an approval.
     pub(super) fn ruling(&self, digest: &Hash) -> Option<Ruling> {
         let rulings = self.lineage(*digest).map(|own| self.rulings.get(&own));
-        rulings.flatten().max().copied()
+        match rulings.flatten().max()? {
+            // Nobody signs a derivation.
+            Ruling::Approved if self.approvers.is_some() => self.rulings.get(digest).copied(),
+            gravest => Some(*gravest),
+        }
+    }
+
+    /// Whether an approval of `approved` is one of `digest` as well.
+    pub(super) fn is_one_release(&self, digest: Hash, approved: Hash) -> bool {
+        match self.signed_with.get(&approved) {
+            Some(together) => together.contains(&digest),
+            None => self.lineage(digest).any(|own| own == approved),
+        }
     }
 
     /// The items that are accepted from code with this digest.
@@ -98,16 +168,21 @@ impl Releases {
     pub(super) fn legacy(&self) -> Vec<Release> {
         let mut decided = BTreeMap::new();
         let mut derived = BTreeMap::new();
+        let mut signed = BTreeMap::new();
         for ReleaseEvent { release, .. } in &self.history {
             match release.step {
                 Step::Approved | Step::Rejected => _ = decided.insert(release.server, release),
                 Step::Derived if self.origins.get(&release.server) == release.from.as_ref() => {
                     derived.insert(release.server, release);
                 }
+                Step::Signed => {
+                    _ = signed.insert((&release.statement, &release.signature), release)
+                }
                 _ => {}
             }
         }
         let entries = derived.into_values().chain(decided.into_values());
+        let entries = entries.chain(signed.into_values());
         entries.map(|release| self.restate(release)).collect()
     }
 
@@ -129,7 +204,7 @@ impl Releases {
             .find(|own| self.reviewed.contains_key(own))
     }
 
-    fn lineage(&self, digest: Hash) -> impl Iterator<Item = Hash> {
+    pub(super) fn lineage(&self, digest: Hash) -> impl Iterator<Item = Hash> {
         std::iter::successors(Some(digest), |own| self.origins.get(own).copied())
             .take(MAX_DERIVATIONS)
     }

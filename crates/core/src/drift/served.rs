@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Class, Declined, Drift, Finding};
+use super::{Declined, Drift, Finding};
 use crate::{Hash, Period, entry::Place};
 
 /// The calls that one digest served under one name, with one standing.
@@ -155,17 +155,22 @@ impl Drift {
     }
 }
 
-impl Finding {
-    /// Whether it was found in `period`, or may have shaped a call that was `served` in it.
+impl Drift {
+    /// Whether `finding` was found in `period`, or may have shaped a call that was `served` in it.
     /// It must not lie past the period's last entry. Code that was turned down counts only if it served.
-    pub(crate) fn bears_on(&self, period: Period, served: &[Served]) -> bool {
-        let shaped = |row: &Served| match self.class {
-            Class::Code | Class::Endpoint => row.digest == self.to,
-            Class::Surface | Class::Behaviour => true,
-        };
-        (period.contains(self.time) && self.declined.is_none())
-            || served
-                .iter()
-                .any(|row| row.server.as_ref() == Some(&self.server) && shaped(row))
+    pub(crate) fn bears_on(&self, finding: &Finding, period: Period, served: &[Served]) -> bool {
+        if period.contains(finding.time) && finding.declined.is_none() {
+            return true;
+        }
+        let mut rows = served
+            .iter()
+            .filter(|row| row.server.as_ref() == Some(&finding.server));
+        if !finding.is_about_code() {
+            return rows.next().is_some();
+        }
+        let server = self.servers.get(&finding.server);
+        let code = server.and_then(|server| server.codes.get(&finding.to));
+        rows.any(|row| row.digest == finding.to)
+            || code.is_some_and(|code| code.may_have_served && !finding.approved)
     }
 }

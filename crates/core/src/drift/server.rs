@@ -65,6 +65,9 @@ pub struct Code {
     /// The calls in scope that it served before it was approved, and after.
     #[serde(skip)]
     pub(super) served: [Calls; 2],
+    /// A call in scope names later code, but went to a process that may have loaded this.
+    #[serde(skip)]
+    pub(super) may_have_served: bool,
 }
 
 /// Where a server's baseline came from.

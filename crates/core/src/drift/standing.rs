@@ -76,7 +76,10 @@ impl Standing<'_> {
             .listings
             .origin_of(item)
             .or_else(|| self.server.surface.latest_origin(item));
-        origin.is_some_and(|origin| !origin.is_accepted(self.server.approved_through))
+        origin.is_some_and(|origin| {
+            !origin.is_accepted(self.server.approved_through)
+                && !self.server.surface.was_reviewed(origin)
+        })
     }
 
     /// The unapproved changes that this session runs, or was last shown.

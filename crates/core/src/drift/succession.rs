@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Drift, Server, server::Heritage};
+use super::{Drift, Server, decisions::no_code, server::Heritage};
 use crate::{
     Manifest,
     body::{Baseline, Release, Shown, Variance, split_items},
@@ -46,6 +46,7 @@ impl Drift {
     /// What a reader knows after those very entries. It needn't take a successor's word for them.
     pub(crate) fn for_successor(&self) -> Self {
         let mut successor = Self::default();
+        successor.releases.approvers = self.releases.approvers.clone();
         for (name, server) in &self.servers {
             let heir = successor.servers.entry(name.clone()).or_default();
             for baseline in server.baselines(name) {
@@ -94,6 +95,10 @@ impl Server {
             partial: code.partial.clone(),
             ..Baseline::default()
         }));
+        // If all its code was rejected, other code is still no first sight.
+        if baselines.is_empty() && !self.codes.is_empty() {
+            baselines.push(no_code(name));
+        }
         let Some(last) = baselines.last().cloned() else {
             return baselines;
         };

@@ -308,6 +308,6 @@ fn findings(
         return Vec::new();
     }
     let mut findings = drift.findings_through(tally.horizon);
-    findings.retain(|finding| finding.bears_on(options.period, served));
+    findings.retain(|finding| drift.bears_on(finding, options.period, served));
     findings
 }

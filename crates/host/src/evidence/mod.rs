@@ -11,7 +11,7 @@ mod seal;
 use std::{collections::BTreeSet, fs::File, io::Read, path::Path};
 
 use mcp_receipt_core::{
-    Disclosure, Form, Hash, Peers, ReadError, Report, Trust, VerifiedEntry, Verifier,
+    Disclosure, Form, Hash, Peers, ReadError, Report, Trust, VerifiedEntry,
     body::{Body, Close, Erasure, Session},
     bundle::Visitor,
     verify,
@@ -174,7 +174,7 @@ impl Home {
             return Ok(None);
         };
         let trust = self.trust_of(options)?;
-        let verifier = Verifier::new(&trust, &read_options(options)).among(peers);
+        let verifier = options.verifier(&trust, &read_options(options), peers);
         let report = match excerpt {
             Excerpt::Bundle => File::open(path)
                 .map_err(ReadError::Io)

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use mcp_receipt_core::{
-    Hash, Manifest,
+    Hash, Manifest, PartKind,
     body::{Definition, Release, Step, split_items},
-    drift::{Class, Drift},
+    drift::Drift,
 };
 use mcp_receipt_releases::{Copy, Listing, Target};
 
@@ -58,13 +58,21 @@ impl Log {
         let mut release = subject.entry(self, name, Step::Rejected)?;
         release.by = Some(by.to_owned());
         release.reason.clone_from(&options.reason);
-        self.record_release(&release, None)?;
+        let mut digests = BTreeSet::from([release.server]);
+        if let (Subject::Copy(copy), Some(keeper)) = (&subject, &keeper) {
+            digests.extend(keeper.codes_around(copy)?);
+        }
+        for digest in &digests {
+            let mut entry = release.clone();
+            entry.server = *digest;
+            self.record_release(&entry, None)?;
+        }
         if let Some(keeper) = &mut keeper {
             keeper.change(|holding| {
                 _ = holding.reviewed.take_if(|digest| *digest == release.server)
             })?;
         }
-        let served_as = self.inspect(|page| served_as(page.drift(), release.server))?;
+        let served_as = self.inspect(|page| served_as(page.drift(), &digests))?;
         Ok(Rejected { release, served_as })
     }
 
@@ -138,6 +146,7 @@ impl Subject {
         if let Some(keeper) = keeper
             && let Some(copy) = keeper.waiting_copy()?
         {
+            keeper.check_was_reviewed(&copy)?;
             return Ok(Self::Copy(Box::new(copy)));
         }
         let latest = log.inspect(|page| {
@@ -147,9 +156,8 @@ impl Subject {
             }
             let mut pending = drift.findings();
             pending.retain(|finding| {
-                finding.server == name && !finding.approved && finding.declined.is_none()
+                finding.server == name && finding.awaits_decision() && finding.is_about_code()
             });
-            pending.retain(|finding| matches!(finding.class, Class::Code | Class::Endpoint));
             Ok(pending
                 .iter()
                 .max_by_key(|finding| finding.through)
@@ -207,12 +215,40 @@ impl Keeper<'_> {
         Ok(is_meant.then_some(copy))
     }
 
-    /// A timer may stage a later release between a review and its approval.
+    pub(crate) fn has_reviewed(&self) -> bool {
+        self.holding.reviewed.is_some()
+    }
+
+    /// Of a held server's blocked digests, only that of its copy as it is now can be meant.
+    pub(crate) fn code_to_approve(&self) -> Result<Option<Hash>, Error> {
+        let Some(running) = self.open(&self.holding.running)? else {
+            return Ok(None);
+        };
+        if !self.holding.holds {
+            return Ok(None);
+        }
+        let latest = self.ask(|drift| {
+            let digest = drift.servers().get(self.name())?.current;
+            Some((digest, drift.manifest(&digest)?.clone()))
+        })?;
+        let now = running.identify(self.order())?;
+        Ok(Some(match latest {
+            Some((digest, manifest)) if has_copy(&manifest, now.manifest()) => digest,
+            _ => running.digest(),
+        }))
+    }
+
+    /// The digests of the log's sessions that ran `copy` together with files of the user's own.
+    pub(crate) fn codes_around(&self, copy: &Copy) -> Result<BTreeSet<Hash>, Error> {
+        self.ask(|drift| codes_around(drift, copy))
+    }
+
+    /// A timer may stage a later release between a review and its decision.
     pub(crate) fn check_was_reviewed(&self, copy: &Copy) -> Result<(), Error> {
         match self.holding.reviewed {
             Some(reviewed) if reviewed != copy.fetched() => Err(Error::Request(format!(
-                "nothing was approved: code {} was reviewed, but {} (code {2}) waits now; \
-                 review that, or approve it unread with --release {2}",
+                "nothing was decided: code {} was reviewed, but {} (code {2}) waits now; \
+                 review that, or decide it unread with --release {2}",
                 reviewed.short(),
                 copy.label(),
                 copy.fetched().short()
@@ -261,7 +297,7 @@ impl Keeper<'_> {
         })
     }
 
-    fn copies(&self) -> Result<Vec<Copy>, Error> {
+    pub(super) fn copies(&self) -> Result<Vec<Copy>, Error> {
         let holding = &self.holding;
         let mut copies = Vec::new();
         for id in [
@@ -333,15 +369,36 @@ fn known_codes(drift: &Drift, name: &str) -> Vec<(Hash, String)> {
         .collect()
 }
 
-fn served_as(drift: &Drift, rejected: Hash) -> Vec<String> {
-    let events = drift.releases().iter().map(|event| &event.release);
-    let derived =
-        events.filter(|release| release.step == Step::Derived && release.from == Some(rejected));
-    let digests = Vec::from_iter(derived.map(|release| release.server).chain([rejected]));
+pub(crate) fn codes_around(drift: &Drift, copy: &Copy) -> BTreeSet<Hash> {
+    let Some(own) = drift.manifest(&copy.digest()) else {
+        return BTreeSet::new();
+    };
+    let is_around = |digest: &Hash| {
+        let manifest = drift.manifest(digest);
+        *digest != copy.digest() && manifest.is_some_and(|manifest| has_copy(manifest, own))
+    };
+    let servers = drift.servers().values();
+    let codes = servers.flat_map(|server| server.codes.keys().copied());
+    codes.filter(is_around).collect()
+}
+
+/// Whether a session's code is that of a copy, and no other package.
+fn has_copy(session: &Manifest, copy: &Manifest) -> bool {
+    let mut packages = session
+        .parts
+        .iter()
+        .filter(|part| part.kind == PartKind::Package);
+    copy.parts.iter().all(|part| session.parts.contains(part))
+        && packages.all(|part| copy.parts.contains(part))
+}
+
+/// The names under which one of these digests, or one that was derived from it, has served calls.
+fn served_as(drift: &Drift, rejected: &BTreeSet<Hash>) -> Vec<String> {
+    let is_meant = |digest: Hash| drift.lineage(digest).any(|own| rejected.contains(&own));
     let mut names = Vec::new();
     for (name, server) in drift.servers() {
-        let mut codes = digests.iter().filter_map(|digest| server.codes.get(digest));
-        if codes.any(|code| code.calls > 0) {
+        let mut codes = server.codes.iter();
+        if codes.any(|(digest, code)| code.calls > 0 && is_meant(*digest)) {
             names.push(name.clone());
         }
     }

@@ -1,6 +1,6 @@
 //! One server's copies, together with what the log says of them.
 
-use std::fs::File;
+use std::{fs::File, path::Path};
 
 use mcp_receipt_core::{
     Hash, Manifest,
@@ -9,7 +9,7 @@ use mcp_receipt_core::{
 };
 use mcp_receipt_releases::{self as releases, Copy, Holding, Order, Place, Store};
 
-use crate::{Error, Log};
+use crate::{Error, Home, Log};
 
 /// The owner of the servers of a log that is no file.
 const OWN_STORE: &str = "a host's own store";
@@ -105,6 +105,16 @@ impl<'a> Keeper<'a> {
         self.ask(|drift| drift.rejects(&copy.fetched()) || drift.rejects(&copy.digest()))
     }
 
+    /// Whether the log has this release, or this version of it, as one that waits or was rejected.
+    pub(super) fn is_withheld(&self, copy: &Copy) -> Result<bool, Error> {
+        self.ask(|drift| {
+            let is_it = |release: &&Release| {
+                release.server == copy.fetched() || release.label.as_deref() == Some(copy.label())
+            };
+            !is_accepted_anywhere(drift, copy.fetched()) && withheld(drift).any(|own| is_it(&own))
+        })
+    }
+
     /// An entry about `copy`.
     pub(super) fn entry(&self, copy: &Copy, step: Step) -> Release {
         let mut release = Release::new(self.name(), copy.fetched(), step);
@@ -129,7 +139,7 @@ impl<'a> Keeper<'a> {
     pub(super) fn promote(&mut self, copy: Copy) -> Result<(), Error> {
         let installed = self.install(copy)?;
         if self.holding.running.is_none() {
-            releases::bring_data_from_npx(&self.place, self.order(), &installed)?;
+            releases::bring_data_from_launcher(&self.place, self.order(), &installed)?;
         }
         self.change(|holding| holding.advance_to(&installed))
     }
@@ -165,6 +175,44 @@ impl<'a> Keeper<'a> {
         let _ = self.place.open_running();
         let _ = self.store.prune(self.order());
     }
+}
+
+/// The releases that were staged or rejected, and that no name accepts. None may be a new name's first sight.
+pub(crate) fn withheld(drift: &Drift) -> impl Iterator<Item = &Release> {
+    let releases = drift.releases().iter().map(|event| &event.release);
+    releases.filter(|release| {
+        matches!(release.step, Step::Staged | Step::Rejected)
+            && !is_accepted_anywhere(drift, release.server)
+    })
+}
+
+fn is_accepted_anywhere(drift: &Drift, digest: Hash) -> bool {
+    let mut names = drift.servers().keys();
+    drift.approves(&digest) || names.any(|name| drift.would_accept(name, &digest))
+}
+
+/// The digest of the copy that the server `name` of `log` would start, if it is held. It fails if that is altered.
+pub(crate) fn intact_running_copy(
+    home: &Home,
+    log: &Path,
+    name: &str,
+) -> Result<Option<Hash>, Error> {
+    let log = home.locate(log)?.path().to_owned();
+    let is_default = std::path::absolute(home.default_log()).is_ok_and(|default| default == log);
+    let owner = if is_default {
+        "".into()
+    } else {
+        log.to_string_lossy()
+    };
+    let store = Store::within(home.folder());
+    let Some(holding) = store.place(&owner, name).read()?.filter(|own| own.holds) else {
+        return Ok(None);
+    };
+    let Some(copy) = store.open(&holding.running)? else {
+        return Ok(None);
+    };
+    copy.check(&holding.order)?;
+    Ok(Some(copy.digest()))
 }
 
 /// Remembers, for `status`, whether the server `name` was to be held and is only blocked.

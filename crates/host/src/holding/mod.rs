@@ -5,10 +5,11 @@
 
 mod decision;
 mod keeper;
+mod locked;
 mod start;
 mod update;
 
 pub use decision::{RejectOptions, Rejected};
-pub(crate) use decision::{Subject, finish_elsewhere};
-pub(crate) use keeper::{Keeper, note_unheld};
+pub(crate) use decision::{Subject, codes_around, finish_elsewhere};
+pub(crate) use keeper::{Keeper, intact_running_copy, note_unheld, withheld};
 pub use update::{Offer, UpdateOptions, Updated};

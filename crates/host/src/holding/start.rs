@@ -2,15 +2,16 @@
 
 use std::{ffi::OsString, time::Duration};
 
-use mcp_receipt_core::{Hash, body::Step};
+use mcp_receipt_core::Hash;
 use mcp_receipt_identity::{Identity, PackageCommand, Registry, identify, package_command};
 use mcp_receipt_releases::{self as releases, Copy, Order, Target};
 
 use super::{
-    keeper::Keeper,
+    keeper::{Keeper, withheld},
+    locked::{Brought, check_fits},
     update::{Offer, USUAL_LIMIT, now},
 };
-use crate::{Error, IdentityOptions, Log, SessionOptions};
+use crate::{Error, IdentityOptions, Lock, Log, SessionOptions};
 
 /// Under blocking, a registry that takes longer than this at a start counts as having nothing new.
 const CHECK_LIMIT: Duration = Duration::from_secs(20);
@@ -39,11 +40,18 @@ impl Log {
     ) -> Result<Identity, Error> {
         // Pulling an image runs nothing of it.
         let is_guarded = |package: &PackageCommand| {
-            options.hold || (options.block && package.spec.registry != Registry::Image)
+            options.holds() || (options.block && package.spec.registry != Registry::Image)
         };
         let mut kept = None;
         if let Some(package) = package_command(command, coverage).filter(is_guarded) {
-            kept = Start::new(self, &package, coverage, options)?.identify()?;
+            let start = Start::new(self, &package, coverage, options)?;
+            kept = match &options.lock {
+                Some(lock) => start.identify_locked(lock)?,
+                None => start.identify()?,
+            };
+        } else if let (Some(lock), Some(name)) = (&options.lock, &options.name) {
+            // Before a launcher installs anything for it.
+            lock.server(name)?;
         }
         match kept {
             Some(identity) => Ok(identity),
@@ -70,7 +78,7 @@ impl<'a> Start<'a> {
             keeper: Keeper::new(log, &name.unwrap_or(command.spec.name()), &order)?,
             command,
             coverage,
-            holds: options.hold,
+            holds: options.holds(),
         })
     }
 
@@ -92,6 +100,37 @@ impl<'a> Start<'a> {
         identity
     }
 
+    /// None if the launcher is to do its own work.
+    fn identify_locked(mut self, lock: &Lock) -> Result<Option<Identity>, Error> {
+        let locked = lock.server(self.keeper.name())?;
+        let order = self.keeper.order().clone();
+        check_fits(&order, self.keeper.name(), locked)?;
+        if locked.tree.is_none() && releases::is_installed_elsewhere(&order) {
+            return Ok(None);
+        }
+        if self.keeper.runs_locked(locked)? {
+            self.note_order()?;
+            // If it is altered, the locked tree is fetched anew.
+            if let Ok(identity) = self.running_identity()
+                && self
+                    .keeper
+                    .ask(|drift| locked.covers(drift, identity.manifest().digest()))?
+            {
+                return Ok(Some(identity));
+            }
+        }
+        let _work = self.keeper.begin_work(|| {})?;
+        self.keeper.holding.order = order;
+        self.note_order()?;
+        let identity = match self.keeper.bring_locked(locked) {
+            Ok(Brought::Running) => self.running_identity(),
+            Ok(Brought::Barred(copy)) => self.identity_to_block(&copy),
+            Err(error) => Err(error),
+        };
+        self.keeper.tidy();
+        identity.map(Some)
+    }
+
     fn is_left_to_launcher(&self) -> Result<bool, Error> {
         let order = self.keeper.order();
         if releases::is_installed_elsewhere(order) {
@@ -100,13 +139,11 @@ impl<'a> Start<'a> {
         if self.holds {
             return Ok(false);
         }
-        let has_rejections = self.keeper.ask(|drift| {
-            drift
-                .releases()
-                .iter()
-                .any(|event| event.release.step == Step::Rejected)
-        })?;
-        Ok(!(self.keeper.is_known()? || has_rejections) || releases::npx_has(order))
+        if self.keeper.is_known()? {
+            return Ok(releases::npx_has(order));
+        }
+        // What npx has may be such a release, changed by its own install scripts.
+        self.keeper.ask(|drift| withheld(drift).next().is_none())
     }
 
     fn fetch_and_identify(&mut self) -> Result<Option<Identity>, Error> {
@@ -141,7 +178,7 @@ impl<'a> Start<'a> {
         self.keeper.recover(USUAL_LIMIT, &as_started)
     }
 
-    /// Installs as the launcher would, unless the log has rejected that very release.
+    /// Installs as the launcher would, unless that release waits or was rejected under another name.
     fn first_sight(&mut self) -> Result<Option<Identity>, Error> {
         let copy = match self.keeper.resolve(Target::Usual, USUAL_LIMIT)?.fetch() {
             Err(releases::Error::Unstageable(_)) => return Ok(None),
@@ -159,7 +196,7 @@ impl<'a> Start<'a> {
         let asked = self.command.spec.clone();
         self.keeper
             .change(|holding| holding.checked = Some((asked, now())))?;
-        if self.keeper.is_rejected(&copy)? {
+        if self.keeper.is_withheld(&copy)? {
             self.keeper.stage(&copy)?;
             return self.staged_identity().map(Some);
         }
@@ -198,12 +235,16 @@ impl<'a> Start<'a> {
         Ok(identity)
     }
 
-    /// The session is blocked by this identity, and so never starts it.
     fn staged_identity(&self) -> Result<Identity, Error> {
         let copy = self
             .keeper
             .open(&self.keeper.holding.staged)?
             .ok_or_else(|| self.gone())?;
+        self.identity_to_block(&copy)
+    }
+
+    /// The session is blocked by this identity, and so never starts it.
+    fn identity_to_block(&self, copy: &Copy) -> Result<Identity, Error> {
         let mut identity = copy.check(self.keeper.order())?;
         identity.stand_for(self.command);
         Ok(identity)
@@ -216,6 +257,12 @@ impl<'a> Start<'a> {
         let digest = identity.manifest().digest();
         let name = self.keeper.name();
         if self.keeper.ask(|drift| drift.would_accept(name, &digest))? {
+            // A later rejection of the copy finds this digest by the copy's manifest.
+            if self.keeper.ask(|drift| !drift.defines(&copy.digest()))?
+                && let Ok(own) = copy.check(self.keeper.order())
+            {
+                self.keeper.log.define_code(own.manifest())?;
+            }
             return self
                 .keeper
                 .change(|holding| holding.surroundings = surroundings);

@@ -177,7 +177,11 @@ impl Keeper<'_> {
 
         let was_accepted =
             [&self.holding.previous, &self.holding.abandoned].contains(&&Some(copy.id()));
-        let offer = if running.is_some_and(|running| running.fetched() == copy.fetched()) {
+        let is_running = running.is_some_and(|running| running.fetched() == copy.fetched());
+        if is_running && self.is_rejected(&copy)? && !matches!(target, Target::Usual) {
+            return Ok(Offer::Rejected);
+        }
+        let offer = if is_running {
             Offer::Nothing
         } else if self.holding.abandoned == Some(copy.id()) && is_asked_for_alike(&copy) {
             Offer::RolledBack
@@ -218,16 +222,20 @@ impl Keeper<'_> {
             if !(resolved.is_same_as(&copy) || follows_npx && resolved.has_same_top_as(&copy)) {
                 continue;
             }
-            let is_whole = match id {
-                _ if *id == holding.running => true,
-                _ if *id == holding.staged => copy.check_every_file(self.order()).is_ok(),
-                _ => copy.check(self.order()).is_ok(),
-            };
-            if is_whole {
+            if *id == holding.running || self.is_whole(&copy) {
                 return Ok(Some(copy));
             }
         }
         Ok(None)
+    }
+
+    /// Until a copy has run, even the files that no digest covers are as they came.
+    pub(super) fn is_whole(&self, copy: &Copy) -> bool {
+        if self.holding.staged == Some(copy.id()) {
+            copy.check_every_file(self.order()).is_ok()
+        } else {
+            copy.check(self.order()).is_ok()
+        }
     }
 
     /// Fetches the running release anew if its copy is altered or gone. Returns whether it did.

@@ -4,24 +4,29 @@ use std::{collections::HashSet, sync::Arc};
 
 use mcp_receipt_core::{
     Hash, Manifest, PartKind,
-    body::{self, Circumstances, Definition, Enclosure, Step},
+    body::{self, Circumstances, Definition, Enclosure},
     drift::Standing,
 };
 use mcp_receipt_grant::{Decision, Denial, Grant, Policy, Situation, Use};
 use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::{Error as LedgerError, Page, Payloads};
 use mcp_receipt_recorder::{Objection, Recorder, Rules};
-use mcp_receipt_text::{saved, server_command};
+use mcp_receipt_text::saved;
 
 use super::{
     attempts::Attempts,
+    barring::unaccepted_code,
     endpoint::Endpoint,
     open::{Open, Setup},
     options::{GrantSource, Sandbox, Server, SessionOptions},
     reach,
     watch::Watch,
 };
-use crate::{Error, Log, SyncMode, holding::note_unheld, log::define};
+use crate::{
+    Error, Lock, Log, SyncMode,
+    holding::{note_unheld, withheld},
+    log::define,
+};
 
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_VARIABLES: usize = 1000;
@@ -32,7 +37,7 @@ pub(super) fn begin(
     server: Server,
     mut options: SessionOptions,
 ) -> Result<(Open, Option<String>), Error> {
-    options.block |= options.hold;
+    options.block |= options.holds();
     let (manifest, partial) = server.code().unzip();
     let mut entry = body::Session {
         server: server.digest(),
@@ -53,12 +58,18 @@ pub(super) fn begin(
         entry.sandbox = Some(enclosure(sandbox, identity.as_ref())?);
     }
     let grant = grant(log, &options, &mut entry)?;
+    if let Some(lock) = &options.lock {
+        let locked = lock.server(&entry.name)?;
+        let named = locked.digests.get(&entry.server).copied();
+        log.adopt(&entry.name, locked, named)?;
+    }
     let seq = record(
         log,
         &mut entry,
         manifest.as_ref(),
         identity.as_ref(),
         grant.as_ref(),
+        options.lock.as_ref().map(Lock::digest),
     )?;
 
     let store = || log.inspect(|page| Payloads::at(log.home().folder(), page.origin()));
@@ -74,7 +85,7 @@ pub(super) fn begin(
     let is_copy = identity
         .as_ref()
         .is_some_and(|identity| identity.tree().is_some());
-    note_unheld(log, &setup.name, setup.options.hold && !is_copy);
+    note_unheld(log, &setup.name, setup.options.holds() && !is_copy);
     let mut rules = rules(&setup, entry.barred.as_deref())?;
     if setup.options.block && rules.barred.is_none() {
         rules.barred = unaccepted_code(&setup, entry.server, is_copy)?;
@@ -189,6 +200,7 @@ fn record(
     manifest: Option<&Manifest>,
     identity: Option<&Identity>,
     grant: Option<&Policy>,
+    lock: Option<Hash>,
 ) -> Result<u64, Error> {
     log.write(|page| {
         if let Some(grant) = grant {
@@ -200,19 +212,26 @@ fn record(
         if let Some(manifest) = manifest {
             define(page, &entry.server, &Definition::Code(manifest.clone()))?;
         }
-        deny_baseline_if_rejected(page, entry)?;
-        page.push(entry)
+        deny_baseline_if_withheld(page, entry)?;
+        match lock {
+            Some(lock) => page.push(&entry.clone().under_lock(lock)),
+            None => page.push(entry),
+        }
     })
 }
 
-/// A reader that knows of no rejections would take a new name's first code for its baseline, so
-/// that name gets the baseline of no code at all.
-fn deny_baseline_if_rejected(
+/// A new name's first code would be its baseline. If that was rejected, or a blocking session finds it
+/// waiting, the name gets the baseline of no code at all.
+fn deny_baseline_if_withheld(
     page: &mut Page<'_, '_>,
     entry: &body::Session,
 ) -> Result<(), LedgerError> {
     let drift = page.drift();
-    if drift.rejects(&entry.server) && !drift.servers().contains_key(&entry.name) {
+    if drift.servers().contains_key(&entry.name) {
+        return Ok(());
+    }
+    let waits = entry.blocking && withheld(drift).any(|release| release.server == entry.server);
+    if waits || drift.rejects(&entry.server) {
         page.push(&body::Baseline {
             name: entry.name.clone(),
             server: Manifest::default().digest(),
@@ -260,42 +279,6 @@ fn rules(setup: &Setup, barred: Option<&str>) -> Result<Rules, Error> {
         })?;
     }
     Ok(rules)
-}
-
-/// Why the code with this digest must not start, if it mustn't, with what to do about it.
-fn unaccepted_code(setup: &Setup, digest: Hash, is_copy: bool) -> Result<Option<Objection>, Error> {
-    let command = |verb| server_command(verb, &setup.name, setup.log.unless_default());
-    setup.log.inspect(|page| {
-        let drift = page.drift();
-        if drift.standing(setup.seq).is_some_and(|standing| standing.accepts_code()) {
-            return None;
-        }
-        let is_staged = drift.releases().iter().any(|event| event.release.server == digest && event.release.step == Step::Staged);
-        let advice = if drift.rejects(&digest) {
-            format!(
-                "This code was rejected. The user can return to a held copy with `{}`, look for a later release with `{}`, \
-                 or ask for another version in the config.",
-                command("rollback"),
-                command("update")
-            )
-        } else if is_staged {
-            format!(
-                "Nothing of the new release has run. The user can read it with `{}`, accept it with `{}`, \
-                 and then restart the server.",
-                command("review"),
-                command("approve")
-            )
-        } else if is_copy {
-            format!(
-                "If its held copy was altered, `{}` fetches that anew. {}",
-                command("update"),
-                setup.log.advice(&setup.name)
-            )
-        } else {
-            setup.log.advice(&setup.name)
-        };
-        Some(Objection::unapproved_code(&advice))
-    })
 }
 
 /// The policy of a grant, if it is sound and trusted, and all of it can be enforced.

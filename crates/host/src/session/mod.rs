@@ -5,6 +5,7 @@
 
 mod announcements;
 mod attempts;
+mod barring;
 mod begin;
 mod commit;
 mod endpoint;

@@ -8,6 +8,7 @@ use mcp_receipt_identity::Identity;
 use mcp_receipt_sandbox::Decoy;
 
 use super::endpoint;
+use crate::Lock;
 
 /// What a session does beyond recording.
 #[derive(Clone, Default)]
@@ -19,6 +20,8 @@ pub struct SessionOptions {
     pub block: bool,
     /// Block, and have [`Log::identify`](crate::Log::identify) give the accepted copy of a package or an image.
     pub hold: bool,
+    /// Hold exactly what this lock names, and start nothing else.
+    pub lock: Option<Lock>,
     /// What this grant doesn't allow is hidden and refused. If it is unreadable, altered, foreign,
     /// expired or revoked, that is the session's [`obstacle`](crate::Session::obstacle).
     pub grant: Option<GrantSource>,
@@ -32,6 +35,12 @@ pub struct SessionOptions {
     pub reencoded: bool,
     /// Told once of each unapproved change that the session meets. It must not block for long.
     pub on_drift: Option<DriftListener>,
+}
+
+impl SessionOptions {
+    pub(crate) fn holds(&self) -> bool {
+        self.hold || self.lock.is_some()
+    }
 }
 
 /// The code that a session's receipts name.

@@ -106,6 +106,7 @@ pub(super) fn spec(launch: &Launch) -> Option<Asked> {
         runtime_flags: flags::texts(&run.global),
         packages: vec![run.image],
         program: None,
+        takes_installed: false,
     };
     Some((spec, run.own_args))
 }

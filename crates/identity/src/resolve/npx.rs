@@ -36,12 +36,16 @@ pub(super) fn spec(launch: &Launch) -> Option<Asked> {
         let path = flag.value.as_ref();
         flag.value = path.map(|path| absolute_if_there(&launch.folder, path));
     }
+    let takes_installed = packages
+        .first()
+        .is_some_and(|main| npm_name(main) == Some(main));
     let spec = Spec {
         registry: Registry::Npm,
         packages: packages.into_iter().map(str::to_owned).collect(),
         program: exec.program().map(str::to_owned),
         flags: flags::texts(&flags),
         runtime_flags: Vec::new(),
+        takes_installed,
     };
     Some((spec, exec.server_args))
 }

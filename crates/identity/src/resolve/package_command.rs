@@ -22,6 +22,8 @@ pub struct Spec {
     pub flags: Vec<String>,
     /// Flags that choose the Python, or the engine's daemon.
     pub runtime_flags: Vec<String>,
+    /// The launcher takes a package of that name that the user has installed, whatever its version.
+    pub takes_installed: bool,
 }
 
 /// Where packages come from.

@@ -35,14 +35,17 @@ const FOR_INSTALLING: &str = "-b -c -C -f -i --allow-insecure-host --build-const
     --cache-dir --config-file --config-setting --config-settings \
     --config-settings-package --constraint --constraints --default-index --exclude-newer \
     --exclude-newer-package --extra-index-url --find-links --fork-strategy --index --index-strategy --index-url \
-    --keyring-provider --native-tls --no-build --no-config --no-index --override --overrides --pre --prerelease \
+    --keyring-provider --native-tls --no-build --no-config --no-index --offline --override --overrides --pre --prerelease \
     --prerelease-package --resolution --system-certs --torch-backend --trusted-host";
 const FOR_CHOOSING_PYTHON: &str =
     "-p --python --python-preference --managed-python --no-managed-python --no-python-downloads";
 /// These change nothing in what is installed, or in how it is started.
 const WITHOUT_BEARING: &str = "-n -P -q -U -v --color --compile-bytecode --isolated --link-mode --no-cache --no-env-file \
-    --no-progress --offline --quiet --refresh --refresh-package --reinstall --reinstall-package --upgrade \
+    --no-progress --quiet --refresh --refresh-package --reinstall --reinstall-package --upgrade \
     --upgrade-package --verbose --compile --force-reinstall --no-cache-dir --no-color --show-resolution";
+/// With these, uvx passes over a tool that is installed.
+const PAST_INSTALLED: &str =
+    "-n -P -U --isolated --no-cache --refresh --refresh-package --reinstall --upgrade";
 const WITH_PATH: &str = "-b -c -f -p --build-constraint --build-constraints --cache-dir --config-file --constraint --constraints \
     --find-links --override --overrides --python";
 
@@ -78,6 +81,7 @@ pub(super) fn spec(launch: &Launch) -> Option<Asked> {
     let mut with = Vec::new();
     let mut flags = Vec::new();
     let mut runtime_flags = Vec::new();
+    let passes_installed = run.flags.iter().any(|flag| flag.is(PAST_INSTALLED));
     for mut flag in run.flags {
         if flag.is(WITH_PATH) {
             let path = flag.value.as_ref();
@@ -93,7 +97,10 @@ pub(super) fn spec(launch: &Launch) -> Option<Asked> {
         }
     }
     let program = from.is_some().then(|| run.target.clone());
-    let main = as_requirement(&from.unwrap_or(run.target));
+    let tool = from.unwrap_or(run.target);
+    let is_plain = with.is_empty() && flags.is_empty() && runtime_flags.is_empty();
+    let takes_installed = is_plain && !passes_installed && python_name(&tool) == Some(&tool);
+    let main = as_requirement(&tool);
     let is_tool = run.subcommand != ["run"] && !is_python(python_name(&main)?);
     let packages = [vec![main], with].concat();
     if !is_tool
@@ -109,6 +116,7 @@ pub(super) fn spec(launch: &Launch) -> Option<Asked> {
         program,
         flags: flags::texts(&flags),
         runtime_flags: flags::texts(&runtime_flags),
+        takes_installed,
     };
     Some((spec, run.server_args))
 }

@@ -90,9 +90,11 @@ impl Follower {
         store: &dyn Store,
         signer: &dyn Signer,
         secret: &Secret,
+        first: State,
     ) -> Result<Self, Error> {
         let locked = Locked::take(store)?;
         let mut follower = Self {
+            state: first,
             owes_recovery: true,
             ..Self::default()
         };
@@ -103,6 +105,7 @@ impl Follower {
         if let Some(state) = store
             .recall(Memo::Summary)?
             .and_then(|sealed| secret.open_summary(&sealed))
+            && follower.uses_summaries()
         {
             let [first, last] = state.landmarks();
             follower.summarised = locked.holds(&first)? && locked.holds(&last)?;
@@ -122,6 +125,11 @@ impl Follower {
         }
         follower.catch_up(&locked, signer, secret)?;
         Ok(follower)
+    }
+
+    /// A summary counts every approval, and whoever can write to the log can forge one.
+    pub(super) fn uses_summaries(&self) -> bool {
+        !self.state.drift().has_approvers()
     }
 
     /// Writes the genesis into an empty store, unless the store remembers a log.
@@ -254,6 +262,9 @@ impl Follower {
             .map(Checkpoint::to_string)
             .unwrap_or_default();
         locked.store.remember(Memo::Checkpoint, note.as_bytes())?;
+        if !self.uses_summaries() {
+            return Ok(());
+        }
         // The successor then keeps the approvals and revocations among the lost entries.
         Ok(locked
             .store

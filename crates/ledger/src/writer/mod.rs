@@ -122,7 +122,18 @@ impl Ledger {
         secret: Secret,
         mode: SyncMode,
     ) -> Result<Self, Error> {
-        let follower = Follower::open(&*store, &*signer, &secret)?;
+        Self::open_from(State::default(), store, signer, secret, mode)
+    }
+
+    /// The same, where `first` is what is known before the first entry.
+    pub fn open_from(
+        first: State,
+        store: Box<dyn Store>,
+        signer: Arc<dyn Signer>,
+        secret: Secret,
+        mode: SyncMode,
+    ) -> Result<Self, Error> {
+        let follower = Follower::open(&*store, &*signer, &secret, first)?;
 
         let shared = Arc::new(Shared {
             store,
@@ -275,7 +286,7 @@ impl Shared {
                 return Ok(());
             };
             self.written.store(log.state.length(), Ordering::Release);
-            let is_due = log.state.length() >= log.summary_due;
+            let is_due = log.uses_summaries() && log.state.length() >= log.summary_due;
             let summary = if is_due {
                 Some(self.secret.seal_summary(&log.state)?)
             } else {

@@ -14,7 +14,7 @@ use serde::Serialize;
 use signals::Known;
 pub use signals::{Signal, SignalKind};
 
-use crate::{Copy, Error};
+use crate::{Copy, Error, data, order::Order};
 
 /// One package that differs.
 #[derive(Debug, Serialize)]
@@ -36,8 +36,11 @@ pub struct PackageChange {
 }
 
 /// The packages that differ, the server's own first. Without `old`, all are new.
-pub fn compare(old: Option<&Copy>, new: &Copy) -> Result<Vec<PackageChange>, Error> {
-    let before = old.map(contents::of).transpose()?.unwrap_or_default();
+pub fn compare(old: Option<&Copy>, new: &Copy, order: &Order) -> Result<Vec<PackageChange>, Error> {
+    let before = old
+        .map(|old| without_data(old, order))
+        .transpose()?
+        .unwrap_or_default();
     let after = contents::of(new)?;
     let main = new.spec().name();
     let mut changes = Vec::new();
@@ -57,6 +60,19 @@ pub fn compare(old: Option<&Copy>, new: &Copy) -> Result<Vec<PackageChange>, Err
     changes.extend(removed(&before, &after));
     changes.sort_by_key(|change| (!change.is_main, change.name.clone()));
     Ok(changes)
+}
+
+/// What a server has written beside its code is no part of its release.
+fn without_data(copy: &Copy, order: &Order) -> Result<Vec<Contents>, Error> {
+    let shipped = copy.uncovered()?;
+    let written = data::of_copy(copy, order)?.into_iter();
+    let written = written.filter(|(name, _)| !shipped.contains_key(name));
+    let written = BTreeSet::from_iter(written.map(|(name, _)| copy.tree().join(name)));
+    let mut packages = contents::of(copy)?;
+    for package in &mut packages {
+        package.files.retain(|_, path| !written.contains(path));
+    }
+    Ok(packages)
 }
 
 /// npm may have several versions of one package.

@@ -151,16 +151,16 @@ fn served_table(report: &Report) -> Markup {
 }
 
 fn release_steps(report: &Report) -> Markup {
-    let events = report.servers.releases();
+    let events = releases::decisions(report);
     html! {
         @if !events.is_empty() {
-            h2 #releases { "Releases" }
+            h2 #decisions { "Decisions" }
             div .scroll.tall { table {
                 thead { tr { th .number { "Entry" } th { "Server" } th { "Step" } } }
-                tbody { @for event in events.iter().rev().take(MAX_RELEASES) { tr {
-                    td .number { (event.seq) }
-                    td { (visible(&clip(&event.release.name))) }
-                    td { (visible(&releases::event(report, event))) }
+                tbody { @for (seq, name, line) in events.iter().rev().take(MAX_RELEASES) { tr {
+                    td .number { (seq) }
+                    td { (visible(&clip(name))) }
+                    td { (visible(line)) }
                 } } }
             } }
             (left_out(events.len(), MAX_RELEASES, "drift"))

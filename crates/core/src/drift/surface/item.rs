@@ -101,6 +101,18 @@ impl ItemHistory {
             .extend(template.map(|template| (template, origin)));
     }
 
+    /// Accepts each state that it was seen in and that `is_accepted` picks.
+    pub(super) fn accept(&mut self, is_accepted: impl Fn(Option<Hash>) -> bool) {
+        for (digest, origin) in &mut self.definitions {
+            if is_accepted(Some(*digest)) {
+                *origin = Origin::Baseline;
+            }
+        }
+        if self.absence.is_some() && is_accepted(None) {
+            self.was_absent();
+        }
+    }
+
     /// Accepts each definition that has one of `templates` at `pointers`, in place of earlier ones.
     pub(super) fn vary(&mut self, pointers: &[String], templates: &[Hash]) {
         self.pointers = pointers.to_vec();

@@ -203,6 +203,33 @@ impl SurfaceHistory {
         self.items.get(item)?.latest_origin()
     }
 
+    /// Accepts what was shown before it was `reviewed`. Absences count only if the server `runs_it` now.
+    pub(super) fn accept(&mut self, reviewed: &Reviewed, runs_it: bool, definitions: &Definitions) {
+        for (item, history) in &mut self.items {
+            history.accept(|state| {
+                let likeness = state.map(|digest| definitions.likeness(digest, &[]));
+                (runs_it || state.is_some()) && reviewed.accepts(item, likeness)
+            });
+        }
+        let is_accepted = |(_, difference): &(u64, DefinitionChange)| {
+            self.items.get(&difference.item).is_some_and(|history| {
+                let likeness = |digest| definitions.likeness(digest, &history.pointers);
+                history.origin_of(difference.to.map(likeness)) == Some(Origin::Baseline)
+            })
+        };
+        for change in &mut self.changes {
+            if change.differences.iter().all(is_accepted) {
+                change.unreviewed_from = None;
+            }
+        }
+    }
+
+    /// Whether all of the change that brought a state has been approved along with a release.
+    pub(super) fn was_reviewed(&self, origin: Origin) -> bool {
+        let change = origin.change().and_then(|index| self.changes.get(index));
+        change.is_some_and(|change| change.unreviewed_from.is_none())
+    }
+
     /// It is an approval, and so ends first sight.
     pub(super) fn vary(&mut self, variance: &Variance) {
         let history = self.items.entry(variance.item.clone()).or_default();

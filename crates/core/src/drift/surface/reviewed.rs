@@ -63,18 +63,22 @@ impl Reviewed {
 
     /// Makes the entry that approved it say what is accepted by now, as far as that fits.
     pub(in crate::drift) fn restate(&self, release: &mut Release) {
-        let mut items = Vec::new();
-        for (item, meanings) in &self.items {
-            items.extend(meanings.iter().map(|meaning| (item.clone(), *meaning)));
-        }
-        release.items = split_items(items).swap_remove(0);
+        release.items = split_items(self.items()).swap_remove(0);
         release.unlisted = self
             .first_listing
             .as_ref()
             .is_some_and(|first| first.lists_seen().is_empty());
     }
 
-    fn add(&mut self, item: &str, meaning: Hash) {
+    pub(in crate::drift) fn items(&self) -> Vec<(String, Hash)> {
+        let mut items = Vec::new();
+        for (item, meanings) in &self.items {
+            items.extend(meanings.iter().map(|meaning| (item.clone(), *meaning)));
+        }
+        items
+    }
+
+    pub(in crate::drift) fn add(&mut self, item: &str, meaning: Hash) {
         let meanings = self.items.entry(item.to_owned()).or_default();
         meanings.insert(meaning);
     }

@@ -1,0 +1,181 @@
+//! Takes in the entries by which someone accepts or refuses something.
+//!
+//! Under approvers, the log's key alone accepts nothing: only what one of them signed counts.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Drift, Server, server::Heritage};
+use crate::{
+    Approvers, Hash, Manifest,
+    body::{Approval, Baseline, Release, Shown, Step, Variance},
+    entry::Place,
+    flaw::Flaw,
+};
+
+/// An `approval` entry. Whoever holds the log's key can write one, so its `by` is only a claim.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ApprovalEvent {
+    /// Its place in the log.
+    pub seq: u64,
+    /// Its time, in microseconds since 1970.
+    pub time: u64,
+    /// What it says.
+    pub approval: Approval,
+}
+
+impl Drift {
+    /// Whether only signed approvals count here.
+    pub fn has_approvers(&self) -> bool {
+        self.releases.approvers.is_some()
+    }
+
+    /// It must not have taken in any approval yet.
+    pub(crate) fn require(&mut self, approvers: Arc<dyn Approvers>) {
+        self.releases.approvers = Some(approvers);
+    }
+
+    pub(super) fn approval(
+        &mut self,
+        place: Place,
+        approval: &Approval,
+        codes: &[Hash],
+    ) -> Result<(), Flaw> {
+        let counts = !self.has_approvers();
+        let server = self
+            .servers
+            .get_mut(&approval.name)
+            .ok_or(Flaw::UnknownServer)?;
+        server.surface.first_sight.end();
+        self.last_approval = Some(place.seq);
+        self.approvals.push(ApprovalEvent {
+            seq: place.seq,
+            time: place.time,
+            approval: approval.clone(),
+        });
+        if !counts {
+            return Ok(());
+        }
+        // Nobody can approve what the log has not seen yet.
+        let through = approval.through.min(place.seq);
+        server.approved_through = server.approved_through.max(Some(through));
+        for digest in codes {
+            self.releases.approve_code(*digest);
+        }
+        self.apply_rulings();
+        Ok(())
+    }
+
+    pub(super) fn release(&mut self, place: Place, release: &Release) {
+        let proved = self.releases.observe(place, release);
+        let is_approval = matches!(release.step, Step::Approved | Step::Signed);
+        if let Some(server) = self.servers.get_mut(&release.name) {
+            if is_approval {
+                server.surface.first_sight.end();
+                self.last_approval = Some(place.seq);
+            }
+            if release.step == Step::PassedOver
+                && let Some(code) = server.codes.get_mut(&release.server)
+            {
+                code.needs = None;
+            }
+            for variance in proved.iter().flat_map(|statement| &statement.variances) {
+                if self.definitions.add_pointers(&variance.pointers).is_ok() {
+                    server.surface.vary(variance);
+                }
+            }
+        }
+        self.apply_rulings();
+        if proved.is_some() || (release.step == Step::Approved && !self.has_approvers()) {
+            self.accept_reviewed_items(release.server);
+        }
+    }
+
+    /// What a release showed before it was approved is accepted along with it, too.
+    fn accept_reviewed_items(&mut self, approved: Hash) {
+        let Some(reviewed) = self.releases.reviewed(&approved) else {
+            return;
+        };
+        let is_that_release = |digest: &Hash| self.releases.is_one_release(*digest, approved);
+        for server in self.servers.values_mut() {
+            if server.codes.keys().any(is_that_release) {
+                let runs_it = is_that_release(&server.current);
+                server.surface.accept(reviewed, runs_it, &self.definitions);
+            }
+        }
+    }
+
+    pub(super) fn apply_rulings(&mut self) {
+        for server in self.servers.values_mut() {
+            server.apply(&self.releases);
+        }
+    }
+
+    pub(super) fn variance(&mut self, place: Place, variance: &Variance) -> Result<(), Flaw> {
+        let counts = !self.has_approvers();
+        let server = self
+            .servers
+            .get_mut(&variance.name)
+            .ok_or(Flaw::UnknownServer)?;
+        let is_carried_over = server.sessions == 0;
+        if is_carried_over && server.heritage == Heritage::Checked {
+            return Ok(());
+        }
+        self.definitions.add_pointers(&variance.pointers)?;
+        server.surface.first_sight.end();
+        if counts {
+            server.surface.vary(variance);
+        }
+        self.last_approval = Some(place.seq);
+        Ok(())
+    }
+
+    pub(super) fn baseline(&mut self, place: Place, baseline: &Baseline) -> Result<(), Flaw> {
+        let counts = !self.has_approvers();
+        let Some(server) = self.heir(&baseline.name)? else {
+            return Ok(());
+        };
+        if counts {
+            server.inherit(baseline, place);
+        } else {
+            server.inherit(&no_code(&baseline.name), place);
+            server.surface.first_sight.end();
+        }
+        self.apply_rulings();
+        Ok(())
+    }
+
+    pub(super) fn shown(&mut self, shown: &Shown) -> Result<(), Flaw> {
+        if !self.servers.contains_key(&shown.name) {
+            return Err(Flaw::UnknownServer);
+        }
+        let counts = !self.has_approvers();
+        if let Some(server) = self.heir(&shown.name)?
+            && counts
+        {
+            server.surface.inherit_view(shown);
+        }
+        Ok(())
+    }
+
+    /// The server of which an entry says what an earlier log had. None if that log itself was read.
+    fn heir(&mut self, name: &str) -> Result<Option<&mut Server>, Flaw> {
+        let server = self.servers.entry(name.to_owned()).or_default();
+        // It would be an approval in disguise.
+        if server.sessions > 0 {
+            return Err(Flaw::LateBaseline);
+        }
+        Ok((server.heritage != Heritage::Checked).then_some(server))
+    }
+}
+
+/// A baseline after which any code is a change.
+pub(super) fn no_code(name: &str) -> Baseline {
+    Baseline {
+        name: name.to_owned(),
+        server: Manifest::default().digest(),
+        ..Baseline::default()
+    }
+}

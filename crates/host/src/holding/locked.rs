@@ -1,0 +1,151 @@
+//! Holds the tree that a team's lock names, whatever was held before.
+
+use mcp_receipt_core::{Hash, drift::Drift};
+use mcp_receipt_releases::{self as releases, Aim, Copy, Frozen, Order, Resolved, Target};
+
+use super::{decision::codes_around, keeper::Keeper, update::USUAL_LIMIT};
+use crate::{Error, lock::LockedServer};
+
+/// Which copy a start under a lock is to name.
+pub(super) enum Brought {
+    Running,
+    /// It must not run, so its session is blocked.
+    Barred(Box<Copy>),
+}
+
+impl Keeper<'_> {
+    /// Whether the running copy was brought for this very lock.
+    pub(super) fn runs_locked(&self, locked: &LockedServer) -> Result<bool, Error> {
+        let Some(running) = self.open(&self.holding.running)? else {
+            return Ok(false);
+        };
+        let is_covered = self.ask(|drift| locked.covers(drift, running.fetched()))?;
+        Ok(is_covered && self.holding.lock == Some(locked.digest()))
+    }
+
+    /// Makes the locked tree the running copy. The caller has begun work.
+    pub(super) fn bring_locked(&mut self, locked: &LockedServer) -> Result<Brought, Error> {
+        let copy = self.locked_copy(locked)?;
+        let is_frozen = locked.tree.is_some();
+        let is_named = locked.digests.contains(&copy.fetched());
+        let fetched = (is_frozen || is_named).then(|| copy.fetched());
+        self.log.adopt(self.name(), locked, fetched)?;
+        if fetched.is_none() || !self.has_accepted(copy.fetched())? {
+            return Ok(Brought::Barred(Box::new(copy)));
+        }
+
+        // Under one lock, only a decision on this machine puts another copy in its place.
+        let mut is_ahead = self.holding.lock == Some(locked.digest());
+        match self.open(&self.holding.running)? {
+            Some(running) if running.id() == copy.id() => is_ahead &= self.holding.is_ahead,
+            Some(running) if running.fetched() == copy.fetched() => {
+                let fresh = self.install(copy)?;
+                self.change(|holding| holding.replace_running(Some(&fresh)))?;
+                is_ahead &= self.holding.is_ahead;
+            }
+            running => {
+                is_ahead &= running.is_some();
+                self.promote(copy)?;
+                self.change(|holding| holding.checked = None)?;
+            }
+        }
+        self.change(|holding| {
+            holding.lock = Some(locked.digest());
+            holding.is_ahead = is_ahead;
+        })?;
+        Ok(Brought::Running)
+    }
+
+    /// The copy that the user last decided on, unless a launcher has run other accepted code since.
+    pub(crate) fn chosen_copy(&self, drift: &Drift) -> Result<Option<Copy>, Error> {
+        let holding = &self.holding;
+        let chosen = if holding.is_ahead {
+            &holding.previous
+        } else {
+            &holding.running
+        };
+        let last = drift
+            .servers()
+            .get(self.name())
+            .map(|server| server.current);
+        let has_it = |copy: &Copy, digest: Hash| {
+            [copy.fetched(), copy.digest()].contains(&digest)
+                || codes_around(drift, copy).contains(&digest)
+        };
+        if let Some(last) = last
+            && drift.would_accept(self.name(), &last)
+            && !self.copies()?.iter().any(|copy| has_it(copy, last))
+            && !self.holding.holds
+        {
+            return Ok(None);
+        }
+        self.open(chosen)
+    }
+
+    /// The tree of `copy` as a lock names it, and what that can't promise.
+    pub(crate) fn freeze(&self, copy: &Copy) -> Result<(Frozen, Option<String>), Error> {
+        let frozen = releases::freeze(&self.store, self.order(), copy, USUAL_LIMIT);
+        self.tidy();
+        Ok(frozen?)
+    }
+
+    /// From now on, a copy that takes the place of this tree was chosen on this machine.
+    pub(crate) fn note_written(&mut self, locked: &LockedServer) -> Result<(), Error> {
+        self.change(|holding| holding.lock = Some(locked.digest()))
+    }
+
+    fn locked_copy(&self, locked: &LockedServer) -> Result<Copy, Error> {
+        let mut whole = self.copies()?;
+        whole.retain(|copy| self.is_whole(copy));
+        for (index, copy) in whole.iter().enumerate() {
+            if self.ask(|drift| locked.covers(drift, copy.fetched()))? {
+                return Ok(whole.swap_remove(index));
+            }
+        }
+        let fetched = self.resolve_locked(locked)?.fetch().map_err(explain)?;
+        let kept = whole
+            .into_iter()
+            .find(|own| own.fetched() == fetched.fetched());
+        Ok(kept.unwrap_or(fetched))
+    }
+
+    fn resolve_locked(&self, locked: &LockedServer) -> Result<Resolved, Error> {
+        let Some(tree) = &locked.tree else {
+            return self.resolve(Target::Usual, USUAL_LIMIT);
+        };
+        let aim = Aim {
+            target: Target::Frozen(tree),
+            python: None,
+            limit: USUAL_LIMIT,
+        };
+        releases::resolve(&self.store, self.order(), &aim).map_err(explain)
+    }
+}
+
+/// A lock decides the version, but it must be of the packages that the command names.
+pub(super) fn check_fits(order: &Order, name: &str, locked: &LockedServer) -> Result<(), Error> {
+    let Some(tree) = &locked.tree else {
+        return Ok(());
+    };
+    let spec = &order.spec;
+    let names = |packages: &[String]| Vec::from_iter(packages.iter().map(|own| spec.name_of(own)));
+    if tree.registry() == spec.registry && names(&tree.packages) == names(&spec.packages) {
+        return Ok(());
+    }
+    Err(Error::Request(format!(
+        "the lock has {} for `{name}`, but this command starts {}; mend the config, or start it once without --lock and lock it anew",
+        tree.packages.join(" "),
+        spec.packages.join(" ")
+    )))
+}
+
+fn explain(error: releases::Error) -> Error {
+    match &error {
+        releases::Error::Failed { said, .. }
+            if said.contains("EINTEGRITY") || said.contains("Hash mismatch") =>
+        {
+            Error::Release(releases::Error::OtherBytes(said.clone()))
+        }
+        _ => error.into(),
+    }
+}

@@ -1,0 +1,137 @@
+//! Enters in the log what a lock approves, so that the log can be judged without the lock.
+
+use mcp_receipt_core::{
+    Hash, Statement,
+    body::{Baseline, Release, Step, Variance, split_items},
+    drift::Drift,
+};
+
+use super::file::{LockedServer, SignedApproval, was_approved_by};
+use crate::{Error, Log};
+
+const BY: &str = "the lock";
+const LISTS: [&str; 5] = [
+    "initialize",
+    "prompts/list",
+    "resources/templates/list",
+    "server/discover",
+    "tools/list",
+];
+
+impl Log {
+    /// Writes what the log lacks of it. `fetched` is what its tree came out as here, if that is new.
+    pub(crate) fn adopt(
+        &self,
+        name: &str,
+        locked: &LockedServer,
+        fetched: Option<Hash>,
+    ) -> Result<(), Error> {
+        self.write(|page| {
+            let drift = page.drift();
+            let baselines = locked.baselines(drift, name, fetched);
+            let variances = locked.new_variances(drift, name);
+            let mut releases = locked.new_approvals(drift, name, fetched);
+            releases.extend(locked.new_signatures(drift, name));
+            for baseline in &baselines {
+                page.push(baseline)?;
+            }
+            for variance in &variances {
+                page.push(variance)?;
+            }
+            for release in &releases {
+                page.push(release)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl LockedServer {
+    /// The team has had first sight of the server, so a log that is new to it gets none of its own.
+    fn baselines(&self, drift: &Drift, name: &str, fetched: Option<Hash>) -> Vec<Baseline> {
+        let code = fetched.or(self.digests.first().copied());
+        let (Some(code), false) = (code, drift.servers().contains_key(name)) else {
+            return Vec::new();
+        };
+        let lists = if self.is_unlisted() { &[][..] } else { &LISTS };
+        let baseline = |items| Baseline {
+            name: name.to_owned(),
+            server: code,
+            lists: lists.iter().map(|list| (*list).to_owned()).collect(),
+            items,
+            ..Baseline::default()
+        };
+        split_items(self.items())
+            .into_iter()
+            .map(baseline)
+            .collect()
+    }
+
+    fn new_variances(&self, drift: &Drift, name: &str) -> Vec<Variance> {
+        let known = drift.variances(name);
+        let is_known = |variance: &Variance| {
+            known.iter().any(|own| {
+                own.item == variance.item
+                    && own.pointers == variance.pointers
+                    && variance
+                        .templates
+                        .iter()
+                        .all(|one| own.templates.contains(one))
+            })
+        };
+        // Under approvers only the signed ones count, and those are in their statements.
+        let mut variances = Vec::from_iter(self.variances(name));
+        variances.retain(|variance| !drift.has_approvers() && !is_known(variance));
+        for variance in &mut variances {
+            variance.by = Some(BY.to_owned());
+        }
+        variances
+    }
+
+    /// A rejection on this machine outweighs the lock.
+    fn new_approvals(&self, drift: &Drift, name: &str, fetched: Option<Hash>) -> Vec<Release> {
+        let own = self.digest();
+        let mut digests = self.digests.clone();
+        digests.extend(fetched);
+        digests.retain(|code| !drift.rejects(code) && !was_approved_by(drift, own, *code));
+        let approval = |code| {
+            let mut release = Release::new(name, code, Step::Approved);
+            release.label.clone_from(&self.release);
+            release.by = Some(BY.to_owned());
+            release.lock = Some(own);
+            release.unlisted = self.is_unlisted();
+            release.items = split_items(self.items()).swap_remove(0);
+            release
+        };
+        digests.into_iter().map(approval).collect()
+    }
+
+    fn new_signatures(&self, drift: &Drift, name: &str) -> Vec<Release> {
+        let is_new = |approval: &&SignedApproval| {
+            !drift.releases().iter().any(|event| {
+                event.release.name == name
+                    && event.release.signature.as_ref() == Some(&approval.signature)
+                    && event.release.statement.as_ref() == Some(&approval.statement)
+            })
+        };
+        let entry = |approval: &SignedApproval| {
+            let statement: Statement = approval.statement.parse().ok()?;
+            let mut release = Release::new(name, *statement.servers.first()?, Step::Signed);
+            release.label.clone_from(&self.release);
+            release.reason = statement.reason;
+            release.statement = Some(approval.statement.clone());
+            release.signature = Some(approval.signature.clone());
+            Some(release)
+        };
+        self.approvals
+            .iter()
+            .filter(is_new)
+            .filter_map(entry)
+            .collect()
+    }
+
+    /// Nobody had listed its tools when it was locked.
+    pub(super) fn is_unlisted(&self) -> bool {
+        self.definitions.is_empty() && self.varies.is_empty()
+    }
+}
