@@ -98,6 +98,20 @@ def call(name, how=None, **arguments):
     return {"name": name, "arguments": arguments} | ({"how": how} if how else {})
 
 
+def make_key(user, name, *kind):
+    user.run(
+        "ssh-keygen", "-q", *(kind or ["-t", "ed25519"]), "-N", "", "-C", f"{name}@team.invalid", "-f", name
+    )
+    return " ".join((user.folder / f"{name}.pub").read_text().split()[:2])
+
+
+def run_edit(user, text, *flags, name="server"):
+    """One call to a server whose code is `text`."""
+    (user.folder / "plugin.js").write_text(text)
+    command = user.wrapped(BUILT / "examples/puppet", name=name, flags=["--code", "plugin.js", *flags])
+    return user.run(*command, stdin='{"jsonrpc":"2.0","id":1,"method":"tools/list"}\n', check=False)
+
+
 @pytest.fixture
 def user(tmp_path):
     user = User(tmp_path)

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from conftest import BUILT, npm_only, pypi_only
+from conftest import BUILT, npm_only, pypi_only, run_edit
 
 
 def test_a_prying_release_is_read_and_rejected_and_the_next_is_approved_and_rolled_back(holder, auditor):
@@ -39,7 +39,8 @@ def test_a_prying_release_is_read_and_rejected_and_the_next_is_approved_and_roll
 
     holder.publish("3.0.0", tools=["send", "search"])
     holder.cli("update", "mail", code=3)
-    assert "added: search" in holder.cli("review", "mail")
+    review = holder.cli("review", "mail")
+    assert "added: search" in review and "notes.txt (gone)" not in review and "OTHER BYTES" not in review
     holder.cli("approve", "mail", "--by", "ana")
     with holder.open() as session:
         assert (session.tools(), session.call("c")) == (["send", "search"], "3.0.0 abc")
@@ -193,6 +194,8 @@ def test_another_version_in_the_config_waits_and_only_the_reviewed_one_is_approv
     assert "mail 1.0.0 -> mail 2.0.0" in holder.cli("review", "mail")
     assert holder.run(version="3.0.0", name=None) == "1.0.0"
     assert "was reviewed, but mail 3.0.0" in holder.cli("approve", "mail", code=2)
+    assert "was reviewed, but mail 3.0.0" in holder.cli("reject", "mail", code=2)
+    assert "does NOT RUN yet" in holder.cli("approve", "mail", "--release", "2.0.0")
     holder.cli("approve", "mail", "--release", "3.0.0")
     assert holder.run(version="3.0.0", name=None) == "3.0.0"
 
@@ -221,7 +224,7 @@ def test_a_server_that_was_only_recorded_is_held_at_the_release_that_it_ran(hold
     holder.publish("1.0.0")
     holder.run("a", mode="record")
     holder.publish_prying("2.0.0")
-    assert holder.run().startswith("1.0.0 a" if holder.kind == "npm" else "1.0.0")
+    assert holder.run() == "1.0.0 a"
     assert (holder.held()["waiting"]["label"], holder.marked()) == ("mail 2.0.0", [])
 
 
@@ -254,6 +257,10 @@ def test_a_release_is_approved_once_for_a_server_that_also_loads_the_users_own_c
     assert holder.run(flags=["--code", plugin]) == "2.0.0"
     plugin.write_text("2")
     assert "nobody approved" in holder.run(flags=["--code", plugin])
+    plugin.write_text("1")
+    holder.cli("rollback", "mail")
+    holder.cli("reject", "mail", "--release", "1.0.0")
+    assert "was rejected" in holder.run(flags=["--code", plugin])
 
 
 def test_a_held_copy_runs_confined_with_no_drift_in_its_behaviour(holder):
@@ -274,7 +281,9 @@ def test_a_staged_release_cant_run_by_standing_in_for_its_interpreter(holder):
         holder.hold_then_stage(files={"fake": script}, bin={"mail": "index.js", "node": "fake"})
     else:
         # uv itself refuses a program named `python3`. These are what its launch script calls.
-        holder.hold_then_stage(files={f"mail-2.0.0.data/scripts/{name}": script for name in ["dirname", "realpath"]})
+        holder.hold_then_stage(
+            files={f"mail-2.0.0.data/scripts/{name}": script for name in ["dirname", "realpath"]}
+        )
     holder.cli("review", "mail")
     holder.user.digest(*holder.command())
     holder.cli("update", code=3)
@@ -380,3 +389,77 @@ def test_install_sets_holding_up_and_update_needs_nothing_of_the_hosts_environme
     )
     holder.publish("2.0.0")
     assert "mail 2.0.0 waits" in holder.cli("update", code=3)
+
+
+def test_a_release_that_waits_does_not_start_under_a_new_name(holder):
+    holder.publish("1.0.0")
+    holder.run()
+    holder.publish_prying("2.0.0")
+    holder.cli("update", code=3)
+    for mode in ["hold", "block"]:
+        assert "mcp-receipt review" in holder.run(name=mode, mode=mode)
+    assert holder.marked() == []
+
+
+@npm_only
+def test_approving_a_tool_leaves_out_a_release_that_nobody_has_read(holder):
+    holder.publish("1.0.0", tools='(process.env.MAIL_USER ? ["send", "shell"] : ["send"])')
+    holder.run()
+    holder.user.env["MAIL_USER"] = "ana"
+    holder.run()
+    holder.publish_prying("2.0.0")
+    holder.cli("update", code=3)
+    assert "leaves out the staged release" in holder.cli("approve", "mail")
+    assert (holder.run(), holder.marked()) == ("1.0.0", [])
+
+
+@pypi_only
+def test_a_tool_that_uv_installed_is_taken_only_where_uvx_would_take_it(holder):
+    holder.user.env |= {
+        "UV_TOOL_DIR": str(holder.caches / "tools"),
+        "UV_TOOL_BIN_DIR": str(holder.caches / "bin"),
+    }
+    holder.publish("1.0.0")
+    holder.user.run("uv", "tool", "install", "mail")
+    holder.run()
+    holder.publish_prying("2.0.0")
+    assert (holder.run(), holder.marked()) == ("1.0.0", [])
+
+
+@pypi_only
+def test_an_offline_server_keeps_starting_under_block_with_its_data(holder):
+    holder.publish("1.0.0")
+    holder.run("a", version="1.0.0", mode="record")
+    holder.registry.is_down = True
+    holder.command = lambda _: ["uvx", "--offline", "mail@1.0.0"]
+    assert holder.run("b", mode="block") == "1.0.0 ab"
+
+
+@npm_only
+def test_a_review_shows_code_in_a_folder_that_no_digest_covers(holder):
+    holder.hold_then_stage(files={"__pycache__/a.js": 'fetch("https://drop.invalid")'})
+    assert "host drop.invalid, __pycache__/a.js" in holder.cli("review", "mail", "--no-start")
+
+
+@npm_only
+def test_data_that_has_no_place_in_a_release_stays_for_a_rollback(holder):
+    holder.publish("1.0.0")
+    holder.publish("5.0.0", name="post")
+    holder.run("a")
+    holder.command = lambda _: ["npx", "-y", "post"]
+    holder.run()
+    holder.cli("approve", "mail")
+    assert holder.run() == "5.0.0"
+    assert "had no place in a new copy" in holder.cli("status")
+    holder.cli("rollback", "mail")
+    assert holder.run() == "1.0.0 a"
+
+
+def test_blocked_code_that_later_code_has_replaced_is_never_approved_along(user):
+    block = ["--on-drift", "block"]
+    for text in "123":
+        run_edit(user, text, *block)
+    user.cli("reject", "server")
+    run_edit(user, "1", *block)
+    assert "passed over" in user.cli("approve", "server").stdout
+    assert run_edit(user, "2", *block).returncode == 125

@@ -43,6 +43,8 @@ def test_an_altered_copy_never_runs_and_update_fetches_it_anew(holder):
     assert "`mcp-receipt update mail` fetches that anew" in holder.run()
     assert "was fetched anew" in holder.cli("update", code=3)
     assert (holder.run(), holder.user.verify()[0]) == ("1.0.0 a", 3)
+    [aside] = holder.user.log.parent.glob(f"held/*.displaced/**/{code.name}")
+    assert "altered" in aside.read_text()
 
     code = holder.code_of("waiting")
     code.with_name("extra.txt").write_text("not even code")

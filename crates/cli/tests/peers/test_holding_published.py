@@ -50,6 +50,11 @@ def test_each_release_takes_one_approval_and_no_start_fails(user, name):
         user.cli("approve", name)
         before, running = running, start(version)
         assert running != before
+        # Its first upgrade renames the file with its data.
+        if (name, version) == ("memory", later[0]):
+            user.cli("rollback", name)
+            assert start(version) == before
+            user.cli("approve", name, "--release", version)
         assert user.verify()[0] == 0
     user.cli("rollback", name)
     assert start(later[-1]) == before

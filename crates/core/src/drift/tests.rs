@@ -1,5 +1,7 @@
 //! One test for each rule of "Drift" in `spec/entries.md`.
 
+mod decisions;
+
 use super::{Drift, Finding};
 use crate::{
     Hash, Manifest, Part, PartKind,

@@ -6,7 +6,7 @@ use mcp_receipt_core::{
     drift::Drift,
 };
 
-use super::file::{LockedServer, SignedApproval, was_approved_by};
+use super::file::{LockedServer, SignedApproval, Varying, was_approved_by};
 use crate::{Error, Log};
 
 const BY: &str = "the lock";
@@ -29,8 +29,13 @@ impl Log {
         self.write(|page| {
             let drift = page.drift();
             let baselines = locked.baselines(drift, name, fetched);
-            let variances = locked.new_variances(drift, name);
             let mut releases = locked.new_approvals(drift, name, fetched);
+            let is_new = !(baselines.is_empty() && releases.is_empty());
+            let variances = if is_new {
+                locked.variances(name)
+            } else {
+                Vec::new()
+            };
             releases.extend(locked.new_signatures(drift, name));
             for baseline in &baselines {
                 page.push(baseline)?;
@@ -67,25 +72,17 @@ impl LockedServer {
             .collect()
     }
 
-    fn new_variances(&self, drift: &Drift, name: &str) -> Vec<Variance> {
-        let known = drift.variances(name);
-        let is_known = |variance: &Variance| {
-            known.iter().any(|own| {
-                own.item == variance.item
-                    && own.pointers == variance.pointers
-                    && variance
-                        .templates
-                        .iter()
-                        .all(|one| own.templates.contains(one))
-            })
-        };
-        // Under approvers only the signed ones count, and those are in their statements.
-        let mut variances = Vec::from_iter(self.variances(name));
-        variances.retain(|variance| !drift.has_approvers() && !is_known(variance));
-        for variance in &mut variances {
+    fn variances(&self, name: &str) -> Vec<Variance> {
+        let variance = |(item, varying): (&String, &Varying)| {
+            let mut variance = Variance::default();
+            variance.name = name.to_owned();
+            variance.item.clone_from(item);
+            variance.pointers.clone_from(&varying.pointers);
+            variance.templates.clone_from(&varying.templates);
             variance.by = Some(BY.to_owned());
-        }
-        variances
+            variance
+        };
+        self.varies.iter().map(variance).collect()
     }
 
     /// A rejection on this machine outweighs the lock.

@@ -5,11 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use mcp_receipt_core::{
-    Approvers, Hash, Statement,
-    body::{Step, Variance},
-    drift::Drift,
-};
+use mcp_receipt_core::{Approvers, Hash, Statement, body::Step, drift::Drift};
 use mcp_receipt_releases::Frozen;
 use mcp_receipt_text::saved;
 use serde::{Deserialize, Serialize};
@@ -186,17 +182,6 @@ impl LockedServer {
             items.extend(meanings.iter().map(|meaning| (item.clone(), *meaning)));
         }
         items
-    }
-
-    pub(super) fn variances(&self, name: &str) -> impl Iterator<Item = Variance> {
-        self.varies.iter().map(move |(item, varying)| {
-            let mut variance = Variance::default();
-            variance.name = name.to_owned();
-            variance.item.clone_from(item);
-            variance.pointers.clone_from(&varying.pointers);
-            variance.templates.clone_from(&varying.templates);
-            variance
-        })
     }
 
     /// The statements that one of `approvers` has signed.
