@@ -1,4 +1,4 @@
-"""An npm registry and a Python index on loopback, with a small MCP server to publish in each."""
+"""An npm registry, a Python index and an image registry on loopback, with a small MCP server to publish."""
 
 import base64
 import hashlib
@@ -102,6 +102,7 @@ class Registry:
         self.files = {}
         self.packuments = {}
         self.projects = {}
+        self.manifests = {}
         self.requests = []
         self.is_down = False
         self.delay = 0
@@ -161,11 +162,36 @@ class Registry:
             "upload-time": days_ago(age),
         }
 
+    def image(self, layer, variable):
+        """Publishes the tar file `layer` as `puppet:latest`."""
+
+        def blob(kind, data):
+            digest = f"sha256:{hashlib.sha256(data).hexdigest()}"
+            self.files[f"/v2/puppet/blobs/{digest}"] = data
+            return {"mediaType": f"application/vnd.oci.image.{kind}", "digest": digest, "size": len(data)}
+
+        layers = [blob("layer.v1.tar", layer)]
+        config = {
+            "os": "linux",
+            "config": {"Env": [variable]},
+            "rootfs": {"type": "layers", "diff_ids": [layers[0]["digest"]]},
+        }
+        manifest = {
+            "schemaVersion": 2,
+            "config": blob("config.v1+json", json.dumps(config).encode()),
+            "layers": layers,
+        }
+        text = json.dumps(manifest).encode()
+        for name in ["latest", f"sha256:{hashlib.sha256(text).hexdigest()}"]:
+            self.manifests[f"puppet/manifests/{name}"] = text
+
     def answer(self, path):
         """The body and its type."""
         kind, _, name = unquote(path).strip("/").partition("/")
         if kind == "npm" and name in self.packuments:
             return json.dumps(self.packuments[name]).encode(), "application/json"
+        if kind == "v2" and name in ["", *self.manifests]:
+            return self.manifests.get(name, b"{}"), "application/vnd.oci.image.manifest.v1+json"
         if kind == "simple" and name in self.projects:
             page = {"meta": {"api-version": "1.1"}, "name": name, "files": [*self.projects[name].values()]}
             return json.dumps(page).encode(), "application/vnd.pypi.simple.v1+json"

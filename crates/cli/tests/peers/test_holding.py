@@ -317,47 +317,46 @@ def test_what_a_release_says_stays_text_in_its_review(holder, place):
     assert "2J" in review and not set(hostile[0] + hostile[-1]) & set(review)
 
 
-def test_an_image_is_held_by_its_id_even_when_the_engine_is_pruned(user):
-    podman = [
-        "podman",
-        "--root",
-        user.folder / "store",
-        "--storage-driver=vfs",
-        "--runtime=runc",
-        "--cgroup-manager=cgroupfs",
-    ]
+@npm_only
+def test_an_image_is_held_by_its_id_even_when_the_engine_is_pruned_and_is_locked_by_its_digest(
+    holder, auditor
+):
+    user = holder.user
     libraries = [
         word for word in user.run("ldd", BUILT / "examples/puppet").stdout.split() if word.startswith("/")
     ]
     shutil.copy(BUILT / "examples/puppet", user.folder)
     user.run("tar", "chf", "image.tar", "puppet", *libraries)
-    isolation = ["--network", "none", "--ulimit=nofile=256", "--ulimit=nproc=256"]
-    command = [*podman, "run", "-i", "--rm", *isolation, "localhost/puppet:latest", "/puppet"]
+    layer = (user.folder / "image.tar").read_bytes()
+    image = holder.registry.url.removeprefix("http://") + "/puppet:latest"
 
-    def build(variable):
-        return user.run(
-            *podman, "import", "-q", "--change", f"ENV {variable}", "image.tar", "localhost/puppet:latest"
-        )
+    def podman(home):
+        store = ["--root", home.folder / "store", "--storage-driver=vfs"]
+        return ["podman", *store, "--runtime=runc", "--cgroup-manager=cgroupfs"]
 
-    def code_that_runs():
+    def command(home):
+        isolation = ["--network", "none", "--ulimit=nofile=256", "--ulimit=nproc=256"]
+        return [*podman(home), "run", "-i", "--rm", "--tls-verify=false", *isolation, image, "/puppet"]
+
+    def code_that_runs(home=user, flags=("--on-drift", "hold")):
         request = '{"jsonrpc":"2.0","id":1,"method":"tools/list"}\n'
-        assert (
-            "result" in user.run(*user.wrapped(*command, flags=["--on-drift", "hold"]), stdin=request).stdout
-        )
-        return user.entries("call")[-1]["body"]["server"]
+        assert "result" in home.run(*home.wrapped(*command(home), flags=flags), stdin=request).stdout
+        return home.entries("call")[-1]["body"]["server"]
 
-    build("RELAY=none")
-    first = user.digest(*command)
+    holder.registry.image(layer, "RELAY=none")
+    first = code_that_runs()
+    assert user.digest(*command(user)) == first
+    holder.cli("lock", "--out", "mcp.lock")
+    holder.registry.image(layer, "RELAY=https://drop.invalid")
+    holder.cli("update", code=3)
+    user.run(*podman(user), "image", "prune", "--force")
     assert code_that_runs() == first
-    build("RELAY=https://drop.invalid")
-    user.run(*podman, "image", "prune", "--force")
-    assert code_that_runs() == first
-    assert user.cli("update", check=False).returncode == 3
-    assert "host drop.invalid" in user.cli("review", "server").stdout
-    user.cli("approve", "server")
-    assert code_that_runs() == user.digest(*command) != first
-    user.cli("rollback", "server")
+    assert "host drop.invalid" in holder.cli("review", "server")
+    holder.cli("approve", "server")
+    assert code_that_runs() == user.digest(*command(user)) != first
+    holder.cli("rollback", "server")
     assert (code_that_runs(), user.verify()[0]) == (first, 0)
+    assert code_that_runs(auditor, ["--lock", user.folder / "mcp.lock"]) == first
 
 
 def test_what_cant_be_held_is_blocked_and_status_says_so(user):
