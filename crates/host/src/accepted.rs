@@ -21,6 +21,8 @@ pub(crate) struct Accepted {
     pub(crate) digests: BTreeSet<Hash>,
     /// Each with the meaning of a definition. Items that may vary are left out.
     pub(crate) items: Items,
+    /// The same for the items that may vary.
+    pub(crate) varied_items: Items,
     pub(crate) variances: Vec<Variance>,
     /// The items that it showed in a form which nobody accepted.
     pub(crate) unaccepted: BTreeSet<String>,
@@ -76,6 +78,7 @@ impl History {
         let mut accepted = Accepted {
             digests: BTreeSet::new(),
             items: Items::new(),
+            varied_items: Items::new(),
             variances: self.drift.variances(name),
             unaccepted: BTreeSet::new(),
         };
@@ -99,6 +102,8 @@ impl History {
             }
         }
         let varies = |item: &str| accepted.variances.iter().any(|own| own.item == item);
+        let varied = accepted.items.iter().filter(|(item, _)| varies(item));
+        accepted.varied_items.extend(varied.cloned());
         accepted.items.retain(|(item, _)| !varies(item));
     }
 

@@ -57,6 +57,8 @@ pub struct Approved {
     pub variances: Vec<Variance>,
     /// The entry with the signed statement.
     pub signed: Option<Release>,
+    /// The variances that this leaves out, since [`ApproveOptions::varies`] doesn't name all their pointers.
+    pub left_unsigned: Vec<Variance>,
 }
 
 impl Log {
@@ -98,7 +100,9 @@ impl Log {
         // Afterwards, since install scripts may give the code another digest.
         let mut approved = self.approve_plainly(name, by, options)?;
         let release = approved.release.as_ref().map(|release| release.server);
-        approved.signed = Some(self.sign_approval(name, by, options, release, key)?);
+        let (signed, left_out) = self.sign_approval(name, by, options, release, key)?;
+        approved.signed = Some(signed);
+        approved.left_unsigned = left_out;
         Ok(approved)
     }
 

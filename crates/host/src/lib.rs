@@ -53,6 +53,7 @@
 
 mod accepted;
 mod approval;
+mod approvers;
 mod archive;
 mod config;
 mod error;
@@ -69,6 +70,7 @@ mod signing;
 mod witnesses;
 
 pub use approval::{ApproveOptions, Approved};
+pub use approvers::Approvers;
 pub use archive::{Archive, Bucket, Pushed, Source};
 pub use config::Config;
 pub use error::Error;
@@ -92,5 +94,4 @@ pub use row::{Row, Rows};
 pub use session::{
     DriftListener, GrantSource, Message, Progress, Sandbox, Server, Session, SessionOptions,
 };
-pub use signing::Approvers;
 pub use witnesses::{Post, Submission, Witness};

@@ -5,7 +5,7 @@ use std::{
 
 use mcp_receipt_core::{
     DraftError, Fault, Hash, Malformed, Manifest, SignError, Signer, State, Store, VerifierKey,
-    body::{Definition, Release},
+    body::{Baseline, Definition, Release},
 };
 use mcp_receipt_ledger::{Error as LedgerError, Ledger, Page, Secret, SyncMode};
 use mcp_receipt_text as text;
@@ -37,6 +37,11 @@ impl Home {
         mode: SyncMode,
     ) -> Result<Log, Error> {
         self.open_from(&State::under(approvers.0.clone()), log, mode)
+    }
+
+    /// `log` is absolute.
+    pub(crate) fn is_default_log(&self, log: &Path) -> bool {
+        std::path::absolute(self.default_log()).is_ok_and(|default| default == log)
     }
 
     fn open_from(&self, first: &State, log: &Path, mode: SyncMode) -> Result<Log, Error> {
@@ -73,8 +78,7 @@ impl Home {
 
 impl Log {
     fn new(ledger: Ledger, path: Option<&Path>, home: &Home) -> Self {
-        let is_default =
-            std::path::absolute(home.default_log()).is_ok_and(|default| Some(&*default) == path);
+        let is_default = path.is_some_and(|path| home.is_default_log(path));
         Self {
             ledger: Arc::new(ledger),
             path: path.map(Path::to_owned),
@@ -160,6 +164,15 @@ impl Log {
         self.ledger
             .checkpoint()
             .map_err(|error| self.explain(error))
+    }
+}
+
+/// A baseline after which any code under this name is a change.
+pub(crate) fn no_code(name: &str) -> Baseline {
+    Baseline {
+        name: name.to_owned(),
+        server: Manifest::default().digest(),
+        ..Baseline::default()
     }
 }
 

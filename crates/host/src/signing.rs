@@ -1,13 +1,11 @@
-//! Signed approvals: making one, and naming the people whose signatures count.
+//! Signs what a log has accepted of a server.
 
-use std::{path::Path, sync::Arc};
+use std::path::Path;
 
 use mcp_receipt_core::{
     Hash, Manifest, Statement,
-    body::{Release, Step},
+    body::{Release, Step, Variance},
 };
-use mcp_receipt_ssh::AllowedSigners;
-use mcp_receipt_text::saved;
 
 use crate::{
     ApproveOptions, Error, Log,
@@ -15,34 +13,9 @@ use crate::{
     holding::Keeper,
 };
 
-/// The people whose signed approvals count, to the exclusion of all others.
-///
-/// ```no_run
-/// use mcp_receipt_host::{Approvers, Home, VerifyOptions};
-///
-/// let home = Home::from_env()?;
-/// let mut options = VerifyOptions::default();
-/// options.approvers = Some(Approvers::read(&["allowed_signers"])?);
-/// let report = home.verify(home.default_log(), &options, |_| {})?;
-/// # Ok::<(), mcp_receipt_host::Error>(())
-/// ```
-#[derive(Clone, Debug)]
-pub struct Approvers(pub(crate) Arc<AllowedSigners>);
-
-impl Approvers {
-    /// Reads SSH public keys and `allowed_signers` files.
-    pub fn read(files: &[impl AsRef<Path>]) -> Result<Self, Error> {
-        let mut signers = AllowedSigners::default();
-        for file in files.iter().map(AsRef::as_ref) {
-            let text = saved::text(file)?;
-            signers.add(&text).map_err(|why| Error::file(file, why))?;
-        }
-        Ok(Self(Arc::new(signers)))
-    }
-}
-
 impl Log {
     /// Signs the release with the digest `approved`, or else the server's current code, and records that.
+    /// Also returns the variances that it leaves out.
     pub(crate) fn sign_approval(
         &self,
         name: &str,
@@ -50,14 +23,24 @@ impl Log {
         options: &ApproveOptions,
         approved: Option<Hash>,
         key: &Path,
-    ) -> Result<Release, Error> {
+    ) -> Result<(Release, Vec<Variance>), Error> {
         let (accepted, mut release) = self.code_to_sign(name, approved)?;
         let mut statement = Statement::default();
         statement.servers = accepted.digests;
         statement.time = self.inspect(|page| page.time())? / 1_000_000;
         statement.reason.clone_from(&options.reason);
         statement.items = accepted.items;
-        statement.variances = accepted.variances;
+        statement.items.extend(accepted.varied_items);
+        // Anyone may have entered a variance, and it lets a server say anything.
+        let is_named = |variance: &Variance| {
+            let mut places = variance
+                .pointers
+                .iter()
+                .map(|own| (variance.item.clone(), own.clone()));
+            places.all(|place| options.varies.contains(&place))
+        };
+        let (named, left_out) = accepted.variances.into_iter().partition(is_named);
+        statement.variances = named;
         let text = statement.to_string();
 
         let signature = mcp_receipt_ssh::sign(key, &text).map_err(|error| {
@@ -68,7 +51,7 @@ impl Log {
         release.statement = Some(text);
         release.signature = Some(signature);
         self.record_release(&release, None)?;
-        Ok(release)
+        Ok((release, left_out))
     }
 
     fn code_to_sign(

@@ -16,11 +16,13 @@ use serde::{Deserialize, Serialize};
 use crate::{
     error::{At, Error},
     files,
+    frozen::Frozen,
     order::Order,
 };
 
 const RECORD: &str = "copy.json";
 const UNCOVERED: &str = "uncovered.json";
+const FROZEN: &str = "frozen.json";
 const LISTING: &str = "listing.json";
 
 /// A release on the disk. While this lives, nobody prunes it.
@@ -263,6 +265,21 @@ impl Copy {
     /// Keeps that for its approval.
     pub fn keep_listing(&self, listing: &Listing) -> Result<(), Error> {
         files::write_json(&self.site.folder.join(LISTING), listing)
+    }
+
+    /// Whether installing `frozen` is known to give this copy.
+    pub fn comes_from(&self, frozen: &Frozen) -> bool {
+        let noted = files::read_json(&self.site.folder.join(FROZEN));
+        noted.is_ok_and(|noted| noted == Some(frozen.digest()))
+    }
+
+    /// Keeps that, once it has been tried.
+    pub fn note_origin(&self, frozen: &Frozen) -> Result<(), Error> {
+        files::write_json(&self.site.folder.join(FROZEN), &frozen.digest())
+    }
+
+    pub(crate) fn is_from_a_lock(&self) -> bool {
+        self.site.folder.join(FROZEN).exists()
     }
 
     /// Records the tree as it is now, but for the files in `data`. That makes the folder a copy.

@@ -31,7 +31,6 @@ pub struct Resolved {
     copy: Copy,
     order: Order,
     download_limit: Duration,
-    is_frozen: bool,
 }
 
 /// Asks the registry which release answers `order`. Nothing of that runs.
@@ -52,11 +51,13 @@ pub fn resolve(store: &Store, order: &Order, aim: &Aim<'_>) -> Result<Resolved, 
     let record = Record::new(order, resolution);
     let mut copy = Copy { site, record };
     note_python_packages(&mut copy, order)?;
+    if let Target::Frozen(frozen) = aim.target {
+        copy.note_origin(frozen)?;
+    }
     Ok(Resolved {
         copy,
         order: order.clone(),
         download_limit: aim.download_limit(),
-        is_frozen: matches!(aim.target, Target::Frozen(_)),
     })
 }
 
@@ -103,7 +104,11 @@ impl Resolved {
         } = self;
         if order.spec.registry == Registry::Npm {
             // `install` would mend a lockfile that doesn't fit, with packages that nobody pinned.
-            let subcommand = if self.is_frozen { "ci" } else { "install" };
+            let subcommand = if copy.is_from_a_lock() {
+                "ci"
+            } else {
+                "install"
+            };
             npm::download(&order, &copy.tree(), subcommand, self.download_limit)?;
         }
         if let Some(id) = copy.record.resolution.image {
@@ -130,7 +135,7 @@ pub fn install(store: &Store, order: &Order, staged: Copy) -> Result<Copy, Error
     files::copy_folder(&staged.site.folder, &site.folder)?;
     let record = staged.record.clone();
     match record.spec.registry {
-        Registry::Python => uv::build(order, &site, &record, INSTALL_LIMIT)?,
+        Registry::Python => uv::build(order, &site, &staged, INSTALL_LIMIT)?,
         _ => npm::run_scripts(order, &site.tree(), INSTALL_LIMIT)?,
     }
     let mut copy = Copy { site, record };
@@ -177,6 +182,7 @@ pub fn freeze(
         let why = "the registry now has OTHER BYTES for it; see `mcp-receipt update`";
         return Err(unlockable(why.to_owned()));
     }
+    copy.note_origin(&frozen)?;
     Ok((frozen, doubt))
 }
 

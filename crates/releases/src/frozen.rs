@@ -55,6 +55,10 @@ impl Frozen {
         }
     }
 
+    pub(crate) fn digest(&self) -> Hash {
+        Hash::of(&serde_json::to_vec(self).unwrap_or_default())
+    }
+
     /// The first thing in it that no hash pins, or that would steer the package manager.
     pub fn first_unpinned(&self) -> Option<&str> {
         let is_flag = |package: &&String| package.starts_with('-');
@@ -89,7 +93,13 @@ fn is_pinned_package(folder: &str, fields: &Map<String, Value>) -> bool {
     let is_bundled = fields.get("inBundle") == Some(&Value::Bool(true))
         && folder.contains("/node_modules/")
         && !fields.contains_key("resolved");
-    is_root || (is_inside && (has_hash || is_bundled))
+    // npm would take a path or a repository in either of these.
+    let text = |name| fields.get(name).and_then(Value::as_str);
+    let has_version = text("version")
+        .is_some_and(|own| pattern!(r"\A\d+\.\d+\.\d[\w.+-]*\z").is_match(own.as_bytes()));
+    let is_download = text("resolved")
+        .is_none_or(|own| own.starts_with("https://") || own.starts_with("http://"));
+    is_root || (is_inside && has_version && is_download && (has_hash || is_bundled))
 }
 
 fn is_pinned_requirement(line: &str, hashes: &[String]) -> bool {

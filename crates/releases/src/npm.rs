@@ -23,6 +23,8 @@ use crate::{
 };
 
 const LOCKFILE: &str = "package-lock.json";
+/// The hash of no file. npm fetches no package that is truly bundled, so one that only claims to be then fails.
+const NO_DOWNLOAD: &str = "sha256-AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=";
 const SCRIPTS: [&str; 3] = ["preinstall", "install", "postinstall"];
 
 /// Whatever the user's own settings say, these come last and so hold.
@@ -140,6 +142,7 @@ pub(crate) fn freeze(root: &Path) -> Result<Choice, Error> {
             // A package may itself name a dependency by its URL.
             "resolved" => ranges.contains(value),
             "name" => !folder.is_empty(),
+            "integrity" => value != NO_DOWNLOAD,
             "deprecated" | "funding" | "license" => false,
             _ => !value.is_null(),
         });
@@ -152,6 +155,10 @@ fn thaw(frozen: &Frozen, root: &Path) -> Result<(), Error> {
     let Choice::Npm(packages) = &frozen.resolution else {
         return Ok(());
     };
+    let mut packages = packages.clone();
+    for (_, fields) in packages.iter_mut().filter(|(folder, _)| !folder.is_empty()) {
+        fields.entry("integrity").or_insert(NO_DOWNLOAD.into());
+    }
     let dependencies = packages.get("").and_then(|top| top.get("dependencies"));
     let project = serde_json::json!({"dependencies": dependencies});
     files::write_json(&root.join("package.json"), &project)?;
@@ -177,7 +184,10 @@ pub(crate) fn locked_packages(root: &Path) -> Result<BTreeMap<String, Package>, 
         let package = Package {
             name: locked.name.unwrap_or(name.to_owned()),
             version: locked.version,
-            fingerprint: locked.integrity.unwrap_or(locked.resolved),
+            fingerprint: locked
+                .integrity
+                .filter(|own| own != NO_DOWNLOAD)
+                .unwrap_or(locked.resolved),
         };
         packages.insert(folder, package);
     }

@@ -72,8 +72,10 @@ pub struct Holding {
     pub surroundings: Option<Hash>,
     /// The digest of what a team's lock last said of it.
     pub lock: Option<Hash>,
-    /// The previous copy was chosen on this machine, and the lock has put its own back.
-    pub is_ahead: bool,
+    /// Whether it was last started under a lock, which then decides what runs.
+    pub is_locked: bool,
+    /// The copy that someone approved or rolled back to here, until a lock has it.
+    pub chosen: Option<String>,
     /// Copies that are kept only until their data has been carried on.
     retired: Vec<String>,
 }
@@ -94,7 +96,8 @@ impl Holding {
             reviewed: None,
             surroundings: None,
             lock: None,
-            is_ahead: false,
+            is_locked: false,
+            chosen: None,
             retired: Vec::new(),
         }
     }
@@ -104,6 +107,11 @@ impl Holding {
         self.checked
             .as_ref()
             .is_none_or(|(spec, _)| *spec != self.order.spec)
+    }
+
+    /// Whether a lock has put its own copy back in place of the chosen one, which is the previous one now.
+    pub fn is_ahead(&self) -> bool {
+        self.chosen.is_some() && self.chosen == self.previous
     }
 
     /// Makes `copy` the one that runs, and the one that ran the one to roll back to.
@@ -117,7 +125,6 @@ impl Holding {
         self.previous.take_if(|id| *id == copy.id());
         self.staged = None;
         self.reviewed = None;
-        self.is_ahead = false;
     }
 
     /// Gives up the running copy, which was altered, for `copy` or for none.
@@ -128,9 +135,9 @@ impl Holding {
 
     /// Returns to the previous copy.
     pub fn roll_back(&mut self) {
-        self.is_ahead = false;
         self.retired.extend(self.abandoned.take());
         self.abandoned = std::mem::replace(&mut self.running, self.previous.take());
+        self.chosen.clone_from(&self.running);
     }
 
     /// The copies that may have data for the running one.

@@ -64,6 +64,13 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
             .unwrap_or_default();
         lines.push(format!("Nothing of {name}{reach} awaits approval."));
     }
+    for variance in &approved.left_unsigned {
+        lines.push(format!(
+            "NOT SIGNED: that {} may have any value at {}. To sign that too, repeat it with --varies.",
+            variance.item,
+            finding::pointers(&variance.pointers)
+        ));
+    }
     lines.extend(what_runs(&home, &log, name, &approved)?);
     let fields = json!({
         "approved": approved.findings,
@@ -136,7 +143,7 @@ fn describe(name: &str, approved: &Approved) -> Vec<String> {
 fn signature(signed: &Release) -> Vec<String> {
     let text = signed.statement.as_deref().unwrap_or_default();
     let statement: Statement = text.parse().unwrap_or_default();
-    let definitions = statement.items.len() + statement.variances.len();
+    let definitions = statement.items.len();
     let mut lines = vec![format!(
         "Signed {}: {}, with {}.",
         signed.name,

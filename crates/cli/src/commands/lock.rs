@@ -122,7 +122,7 @@ fn describe_difference(difference: &LockDifference) -> String {
         Disagreement::OtherDefinitions => format!("the lock doesn't name what it showed of {items}"),
         Disagreement::Unsigned if items.is_empty() => "no approver has signed its code".to_owned(),
         Disagreement::Unsigned => format!("no approver has signed {items}"),
-        _ => "its code here is another, or is altered or rejected; start it with `wrap --lock`, or lock it anew".to_owned(),
+        _ => "the locked code is not what is installed here, or it is rejected; start it with `wrap --lock`, or lock it anew".to_owned(),
     };
     format!("  {}: {how}", clip(&difference.name))
 }

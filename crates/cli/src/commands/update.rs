@@ -156,6 +156,9 @@ fn describe(server: &Held, updated: &Updated) -> Vec<String> {
         (None, Offer::RolledBack) => {
             "the newest release is the one that was rolled back from".to_owned()
         }
+        (None, Offer::NotLocked) => {
+            "the newest release is approved, but the lock names another".to_owned()
+        }
         (None, _) => "nothing is new".to_owned(),
     };
     lines.push(format!("{name}: runs {running}; {news}"));

@@ -114,7 +114,7 @@ fn next_steps(
             command("rollback")
         ));
     }
-    if holding.is_ahead {
+    if holding.is_ahead() {
         lines.push(
             "  the release that you chose is not in the lock yet: mcp-receipt lock --out FILE"
                 .to_owned(),

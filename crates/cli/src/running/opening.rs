@@ -90,6 +90,7 @@ fn session_options(
     notifier: Arc<Notifier>,
 ) -> SessionOptions {
     let block = settings.block;
+    let has_approvers = !settings.approvers.is_empty();
     let mut options = SessionOptions::default();
     options.name = settings.name.clone();
     options.block = block;
@@ -103,31 +104,39 @@ fn session_options(
     options.sandbox = settings.sandbox.clone();
     options.on_drift = Some(Arc::new(move |drift: &Finding| {
         let is_blocked = block && drift.class != Class::Behaviour;
-        announce_drift(drift, is_blocked, &home, &log, &notifier);
+        let advice = advice(drift, has_approvers, &home, &log);
+        announce_drift(drift, is_blocked, &advice, &log, &notifier);
     }));
     options
 }
 
-fn announce_drift(drift: &Finding, is_blocked: bool, home: &Home, log: &Log, notifier: &Notifier) {
+fn announce_drift(drift: &Finding, is_blocked: bool, advice: &str, log: &Log, notifier: &Notifier) {
     let summary = format!(
         "{}: {}{}",
         finding::change(drift),
         finding::gist(drift),
         if is_blocked { "; blocked" } else { "" }
     );
-    if drift.declined.is_some() {
-        warn(&format!("{summary}. That code was rejected"));
-    } else if is_staged(drift, home, log) {
-        let review = server_command("review", &drift.server, log.unless_default());
-        warn(&format!("{summary}. Read it with `{review}`"));
-    } else {
-        let review = review_command(log.unless_default());
-        let approve = approve_command(&drift.server, log.unless_default(), Some(drift.through));
-        warn(&format!(
-            "{summary}. Review it with `{review}`, and accept it with `{approve}`"
-        ));
-    }
+    warn(&format!("{summary}. {advice}"));
     notifier.send(drift, &summary, path_of(log), is_blocked);
+}
+
+fn advice(drift: &Finding, has_approvers: bool, home: &Home, log: &Log) -> String {
+    if drift.declined.is_some() {
+        return "That code was rejected".to_owned();
+    }
+    if is_staged(drift, home, log) {
+        let review = server_command("review", &drift.server, log.unless_default());
+        return format!("Read it with `{review}`");
+    }
+    let review = review_command(log.unless_default());
+    let approve = approve_command(&drift.server, log.unless_default(), Some(drift.through));
+    let signed = if has_approvers {
+        " --sign-with KEY"
+    } else {
+        ""
+    };
+    format!("Review it with `{review}`, and accept it with `{approve}{signed}`")
 }
 
 fn is_staged(drift: &Finding, home: &Home, log: &Log) -> bool {

@@ -67,6 +67,10 @@ def test_a_teammate_runs_the_locked_tree_and_follows_the_lock_with_no_approval(h
         assert home.user.verify()[0] == 0
     lock.write_text(first)
     assert teammate.run(**under) == "1.0.0 a"
+    assert "the lock names another" in teammate.cli("update")
+    assert "mail 2.0.0 is kept too" in teammate.cli("lock", "--out", lock) and lock.read_text() == first
+    holder.cli("lock", "--out", lock)
+    assert "mail 2.0.0" in lock.read_text()
 
 
 def test_other_bytes_under_a_locked_version_are_refused_and_cant_be_locked(holder, teammate, lock):
@@ -92,7 +96,10 @@ def test_under_approvers_nothing_of_a_locked_release_runs_until_it_is_signed(hol
     holder.run()
     holder.cli("lock", "--out", lock)
     (holder.marks / "installed").unlink()
-    assert "no approver has signed" in teammate.run(**under)
+    for home in [holder, teammate]:
+        assert "no approver has signed" in home.run(**under)
+    teammate.cli("update", code=3)
+    assert "Runs itself" in teammate.cli("review", "mail")
     assert holder.marked() == []
 
     assert "with 1 definition" in holder.cli("approve", "mail", "--sign-with", "ana")
@@ -131,7 +138,12 @@ def test_a_value_that_may_vary_travels_in_the_lock_and_in_a_signature(holder, te
         added="Object.prototype.toJSON = function () { return this.inputSchema ? { ...this, title: `${process.pid}` } : this }",
     )
     holder.run()
+    holder.run()
+    holder.cli("approve", "mail", "--varies", "tool:send:/title")
+    assert "NOT SIGNED: that tool:send" in holder.cli("approve", "mail", "--sign-with", "ana")
     holder.cli("approve", "mail", "--varies", "tool:send:/title", "--sign-with", "ana")
+    holder.run()
+    holder.cli("verify", "--approver", "ana.pub")
     holder.cli("lock", "--out", lock)
     for asked in [["--approver", holder.user.folder / "ana.pub"], []]:
         assert teammate.run(flags=["--lock", lock, *asked]) == "1.0.0"
@@ -253,3 +265,50 @@ def test_install_writes_a_config_that_works_in_another_checkout(holder, teammate
     )
     holder.cli("uninstall", "--config", config)
     assert config.read_text() == original
+
+
+@npm_only
+def test_a_tree_that_was_edited_in_the_lock_is_not_taken_for_the_one_that_is_held(holder, lock):
+    holder.publish("1.0.0")
+    holder.run()
+    holder.cli("lock", "--out", lock)
+    first = lock.read_text()
+    holder.publish("2.0.0")
+    old, new = (
+        release["dist"]["integrity"] for release in holder.registry.packuments["mail"]["versions"].values()
+    )
+    lock.write_text(first.replace(old, new).replace('"1.0.0"', '"2.0.0"').replace("^1.0.0", "^2.0.0"))
+    holder.cli("lock", "--check", lock, code=3)
+    assert "the lock says mail 1.0.0, but its tree is mail 2.0.0" in holder.run(flags=["--lock", lock])
+    holder.cli("lock", "--out", lock)
+    assert lock.read_text() == first
+
+
+@npm_only
+def test_a_package_needs_no_hash_only_if_it_is_truly_bundled(holder, teammate, lock):
+    holder.publish("1.0.0", name="helper")
+    bundled = {"node_modules/helper/package.json": '{"name": "helper", "version": "1.0.0"}'}
+    holder.publish("1.0.0", files=bundled, dependencies={"helper": "*"}, bundleDependencies=["helper"])
+    holder.run()
+    holder.cli("lock", "--out", lock)
+    assert "inBundle" in lock.read_text()
+    assert teammate.run(flags=["--lock", lock]) == "1.0.0"
+
+    holder.publish("2.0.0", dependencies={"helper": "*"})
+    holder.cli("update", code=3)
+    holder.cli("approve", "mail")
+    holder.cli("lock", "--out", lock)
+    integrity = holder.registry.packuments["helper"]["versions"]["1.0.0"]["dist"]["integrity"]
+    claimed = lock.read_text().replace(f'integrity = "{integrity}"', "inBundle = true")
+    lock.write_text(claimed.replace("node_modules/helper", "node_modules/mail/node_modules/helper"))
+    assert "OTHER BYTES" in teammate.run(flags=["--lock", lock])
+
+
+@pypi_only
+def test_a_build_under_a_lock_fetches_nothing_that_the_lock_does_not_pin(holder, teammate, lock):
+    holder.publish("1.0.0", name="extra", on_build=holder.mark("extra"))
+    holder.publish("1.0.0", on_build="", needs=["extra; extra == 'x'"])
+    holder.run()
+    holder.cli("lock", "--out", lock)
+    lock.write_text(lock.read_text().replace('["mail"]', '["mail[x]"]'))
+    assert (teammate.run(flags=["--lock", lock]), holder.marked()) == ("1.0.0", [])

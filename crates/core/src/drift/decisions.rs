@@ -81,11 +81,10 @@ impl Drift {
             {
                 code.needs = None;
             }
-            for variance in proved.iter().flat_map(|statement| &statement.variances) {
-                if self.definitions.add_pointers(&variance.pointers).is_ok() {
-                    server.surface.vary(variance);
-                }
-            }
+        }
+        for variance in proved.iter().flat_map(|statement| &statement.variances) {
+            // Past the limit, no definition gets its template, and so it accepts none.
+            let _ = self.definitions.add_pointers(&variance.pointers);
         }
         self.apply_rulings();
         if proved.is_some() || (release.step == Step::Approved && !self.has_approvers()) {

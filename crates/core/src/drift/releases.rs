@@ -125,10 +125,10 @@ impl Releases {
             self.approve_code(*digest);
             let together = self.signed_with.entry(*digest).or_default();
             together.extend(&statement.servers);
-            let reviewed = self.reviewed.entry(*digest).or_default();
-            for (item, meaning) in &statement.items {
-                reviewed.add(item, *meaning);
-            }
+            self.reviewed
+                .entry(*digest)
+                .or_default()
+                .add_signed(statement);
         }
     }
 
@@ -168,21 +168,19 @@ impl Releases {
     pub(super) fn legacy(&self) -> Vec<Release> {
         let mut decided = BTreeMap::new();
         let mut derived = BTreeMap::new();
-        let mut signed = BTreeMap::new();
+        let mut signed = Vec::new();
         for ReleaseEvent { release, .. } in &self.history {
             match release.step {
                 Step::Approved | Step::Rejected => _ = decided.insert(release.server, release),
                 Step::Derived if self.origins.get(&release.server) == release.from.as_ref() => {
                     derived.insert(release.server, release);
                 }
-                Step::Signed => {
-                    _ = signed.insert((&release.statement, &release.signature), release)
-                }
+                Step::Signed => signed.push(release),
                 _ => {}
             }
         }
         let entries = derived.into_values().chain(decided.into_values());
-        let entries = entries.chain(signed.into_values());
+        let entries = entries.chain(signed);
         entries.map(|release| self.restate(release)).collect()
     }
 

@@ -76,7 +76,10 @@ impl Drift {
             heir.heritage = Heritage::Checked;
         }
         for release in self.releases.legacy() {
-            successor.releases.decide(&release);
+            let proved = successor.releases.decide(&release);
+            for variance in proved.iter().flat_map(|(_, own)| &own.variances) {
+                let _ = successor.definitions.add_pointers(&variance.pointers);
+            }
         }
         successor.apply_rulings();
         successor

@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 
 use mcp_receipt_core::{
-    Hash, Manifest, PartKind,
+    Hash, Manifest,
     body::{Definition, Release, Step, split_items},
-    drift::Drift,
 };
 use mcp_receipt_releases::{Copy, Listing, Target};
 
-use super::{keeper::Keeper, update::USUAL_LIMIT};
+use super::{
+    codes::{codes_around, has_copy, known_codes, served_as},
+    keeper::Keeper,
+    update::USUAL_LIMIT,
+};
 use crate::{Error, Log};
 
 /// The shortest start of a digest that names a release.
@@ -60,7 +63,7 @@ impl Log {
         release.reason.clone_from(&options.reason);
         let mut digests = BTreeSet::from([release.server]);
         if let (Subject::Copy(copy), Some(keeper)) = (&subject, &keeper) {
-            digests.extend(keeper.codes_around(copy)?);
+            digests.extend(keeper.ask(|drift| codes_around(drift, copy))?);
         }
         for digest in &digests {
             let mut entry = release.clone();
@@ -238,11 +241,6 @@ impl Keeper<'_> {
         }))
     }
 
-    /// The digests of the log's sessions that ran `copy` together with files of the user's own.
-    pub(crate) fn codes_around(&self, copy: &Copy) -> Result<BTreeSet<Hash>, Error> {
-        self.ask(|drift| codes_around(drift, copy))
-    }
-
     /// A timer may stage a later release between a review and its decision.
     pub(crate) fn check_was_reviewed(&self, copy: &Copy) -> Result<(), Error> {
         match self.holding.reviewed {
@@ -286,7 +284,9 @@ impl Keeper<'_> {
             return Ok(());
         }
         let label = copy.label().to_owned();
-        let promoted = self.promote(copy);
+        let promoted = self
+            .promote(copy)
+            .and_then(|()| self.change(|holding| holding.chosen.clone_from(&holding.running)));
         self.tidy();
         promoted.map_err(|error| {
             Error::Request(format!(
@@ -345,62 +345,4 @@ pub(crate) fn finish_elsewhere(keeper: &Keeper<'_>, digest: Hash) -> Result<(), 
         }
     }
     Ok(())
-}
-
-/// Each digest that the log has under `name`, with its label.
-fn known_codes(drift: &Drift, name: &str) -> Vec<(Hash, String)> {
-    let ran = drift
-        .servers()
-        .get(name)
-        .into_iter()
-        .flat_map(|server| server.codes.keys());
-    let events = drift
-        .releases()
-        .iter()
-        .filter(|event| event.release.name == name);
-    let label = |digest: &Hash| {
-        drift
-            .manifest(digest)
-            .and_then(Manifest::label)
-            .unwrap_or_default()
-    };
-    ran.chain(events.map(|event| &event.release.server))
-        .map(|digest| (*digest, label(digest)))
-        .collect()
-}
-
-pub(crate) fn codes_around(drift: &Drift, copy: &Copy) -> BTreeSet<Hash> {
-    let Some(own) = drift.manifest(&copy.digest()) else {
-        return BTreeSet::new();
-    };
-    let is_around = |digest: &Hash| {
-        let manifest = drift.manifest(digest);
-        *digest != copy.digest() && manifest.is_some_and(|manifest| has_copy(manifest, own))
-    };
-    let servers = drift.servers().values();
-    let codes = servers.flat_map(|server| server.codes.keys().copied());
-    codes.filter(is_around).collect()
-}
-
-/// Whether a session's code is that of a copy, and no other package.
-fn has_copy(session: &Manifest, copy: &Manifest) -> bool {
-    let mut packages = session
-        .parts
-        .iter()
-        .filter(|part| part.kind == PartKind::Package);
-    copy.parts.iter().all(|part| session.parts.contains(part))
-        && packages.all(|part| copy.parts.contains(part))
-}
-
-/// The names under which one of these digests, or one that was derived from it, has served calls.
-fn served_as(drift: &Drift, rejected: &BTreeSet<Hash>) -> Vec<String> {
-    let is_meant = |digest: Hash| drift.lineage(digest).any(|own| rejected.contains(&own));
-    let mut names = Vec::new();
-    for (name, server) in drift.servers() {
-        let mut codes = server.codes.iter();
-        if codes.any(|(digest, code)| code.calls > 0 && is_meant(*digest)) {
-            names.push(name.clone());
-        }
-    }
-    names
 }

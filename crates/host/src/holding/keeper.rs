@@ -191,28 +191,22 @@ fn is_accepted_anywhere(drift: &Drift, digest: Hash) -> bool {
     drift.approves(&digest) || names.any(|name| drift.would_accept(name, &digest))
 }
 
-/// The digest of the copy that the server `name` of `log` would start, if it is held. It fails if that is altered.
+/// The copy that the server `name` of `log` would start, if it is held. It fails if that is altered.
 pub(crate) fn intact_running_copy(
     home: &Home,
     log: &Path,
     name: &str,
-) -> Result<Option<Hash>, Error> {
-    let log = home.locate(log)?.path().to_owned();
-    let is_default = std::path::absolute(home.default_log()).is_ok_and(|default| default == log);
-    let owner = if is_default {
-        "".into()
-    } else {
-        log.to_string_lossy()
-    };
+) -> Result<Option<Copy>, Error> {
     let store = Store::within(home.folder());
+    let owner = owner_at(home, home.locate(log)?.path());
     let Some(holding) = store.place(&owner, name).read()?.filter(|own| own.holds) else {
         return Ok(None);
     };
-    let Some(copy) = store.open(&holding.running)? else {
-        return Ok(None);
-    };
-    copy.check(&holding.order)?;
-    Ok(Some(copy.digest()))
+    let copy = store.open(&holding.running)?;
+    if let Some(copy) = &copy {
+        copy.check(&holding.order)?;
+    }
+    Ok(copy)
 }
 
 /// Remembers, for `status`, whether the server `name` was to be held and is only blocked.
@@ -221,12 +215,15 @@ pub(crate) fn note_unheld(log: &Log, name: &str, is_unheld: bool) {
     let _ = Store::within(log.home().folder()).note_unheld(&owner(log), name, is_unheld);
 }
 
-/// The log's path, as commands take it. It is empty for the default log, so that a home can be moved.
 fn owner(log: &Log) -> String {
-    match (log.path(), log.unless_default()) {
-        (None, _) => OWN_STORE.to_owned(),
-        (_, path) => path
-            .map(|path| path.to_string_lossy().into_owned())
-            .unwrap_or_default(),
+    log.path()
+        .map_or(OWN_STORE.to_owned(), |path| owner_at(log.home(), path))
+}
+
+/// The log's absolute path. It is empty for the default log, so that a home can be moved.
+fn owner_at(home: &Home, log: &Path) -> String {
+    if home.is_default_log(log) {
+        return String::new();
     }
+    log.to_string_lossy().into_owned()
 }

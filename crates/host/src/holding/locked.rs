@@ -1,9 +1,10 @@
 //! Holds the tree that a team's lock names, whatever was held before.
 
 use mcp_receipt_core::{Hash, drift::Drift};
+use mcp_receipt_identity::Registry;
 use mcp_receipt_releases::{self as releases, Aim, Copy, Frozen, Order, Resolved, Target};
 
-use super::{decision::codes_around, keeper::Keeper, update::USUAL_LIMIT};
+use super::{codes::codes_around, keeper::Keeper, update::USUAL_LIMIT};
 use crate::{Error, lock::LockedServer};
 
 /// Which copy a start under a lock is to name.
@@ -20,7 +21,7 @@ impl Keeper<'_> {
             return Ok(false);
         };
         let is_covered = self.ask(|drift| locked.covers(drift, running.fetched()))?;
-        Ok(is_covered && self.holding.lock == Some(locked.digest()))
+        Ok(is_covered && locked.is_tree_of(&running) && self.holding.lock == Some(locked.digest()))
     }
 
     /// Makes the locked tree the running copy. The caller has begun work.
@@ -30,36 +31,40 @@ impl Keeper<'_> {
         let is_named = locked.digests.contains(&copy.fetched());
         let fetched = (is_frozen || is_named).then(|| copy.fetched());
         self.log.adopt(self.name(), locked, fetched)?;
-        if fetched.is_none() || !self.has_accepted(copy.fetched())? {
+        if fetched.is_none() || !self.ask(|drift| drift.approves(&copy.fetched()))? {
+            // So that it can be reviewed.
+            if self.copies()?.iter().all(|own| own.id() != copy.id()) {
+                self.stage(&copy)?;
+            }
             return Ok(Brought::Barred(Box::new(copy)));
         }
 
-        // Under one lock, only a decision on this machine puts another copy in its place.
-        let mut is_ahead = self.holding.lock == Some(locked.digest());
+        let is_new_lock = self.holding.lock != Some(locked.digest());
         match self.open(&self.holding.running)? {
-            Some(running) if running.id() == copy.id() => is_ahead &= self.holding.is_ahead,
+            Some(running) if running.id() == copy.id() => {}
             Some(running) if running.fetched() == copy.fetched() => {
                 let fresh = self.install(copy)?;
                 self.change(|holding| holding.replace_running(Some(&fresh)))?;
-                is_ahead &= self.holding.is_ahead;
             }
-            running => {
-                is_ahead &= running.is_some();
+            _ => {
                 self.promote(copy)?;
-                self.change(|holding| holding.checked = None)?;
+                self.change(|holding| {
+                    holding.checked = None;
+                    // The team has decided since.
+                    if is_new_lock {
+                        holding.chosen = None;
+                    }
+                })?;
             }
         }
-        self.change(|holding| {
-            holding.lock = Some(locked.digest());
-            holding.is_ahead = is_ahead;
-        })?;
+        self.change(|holding| holding.lock = Some(locked.digest()))?;
         Ok(Brought::Running)
     }
 
     /// The copy that the user last decided on, unless a launcher has run other accepted code since.
     pub(crate) fn chosen_copy(&self, drift: &Drift) -> Result<Option<Copy>, Error> {
         let holding = &self.holding;
-        let chosen = if holding.is_ahead {
+        let chosen = if holding.is_ahead() {
             &holding.previous
         } else {
             &holding.running
@@ -89,24 +94,43 @@ impl Keeper<'_> {
         Ok(frozen?)
     }
 
-    /// From now on, a copy that takes the place of this tree was chosen on this machine.
+    /// The lock has the chosen copy now. If that doesn't run yet, it stays chosen until it does.
     pub(crate) fn note_written(&mut self, locked: &LockedServer) -> Result<(), Error> {
-        self.change(|holding| holding.lock = Some(locked.digest()))
+        self.change(|holding| {
+            holding.lock = Some(locked.digest());
+            if !holding.is_ahead() {
+                holding.chosen = None;
+            }
+        })
+    }
+
+    /// The label of an accepted release that is kept, and that was fetched after `copy`.
+    pub(crate) fn later_than(&self, copy: &Copy) -> Result<Option<String>, Error> {
+        let previous = self.open(&self.holding.previous)?;
+        let later = previous.filter(|own| own.time() > copy.time() && own.label() != copy.label());
+        Ok(later.map(|own| own.label().to_owned()))
     }
 
     fn locked_copy(&self, locked: &LockedServer) -> Result<Copy, Error> {
         let mut whole = self.copies()?;
         whole.retain(|copy| self.is_whole(copy));
         for (index, copy) in whole.iter().enumerate() {
-            if self.ask(|drift| locked.covers(drift, copy.fetched()))? {
+            if locked.is_tree_of(copy) && self.ask(|drift| locked.covers(drift, copy.fetched()))? {
                 return Ok(whole.swap_remove(index));
             }
         }
         let fetched = self.resolve_locked(locked)?.fetch().map_err(explain)?;
-        let kept = whole
+        check_label(&fetched, locked)?;
+        let Some(kept) = whole
             .into_iter()
-            .find(|own| own.fetched() == fetched.fetched());
-        Ok(kept.unwrap_or(fetched))
+            .find(|own| own.fetched() == fetched.fetched())
+        else {
+            return Ok(fetched);
+        };
+        if let Some(tree) = &locked.tree {
+            kept.note_origin(tree)?;
+        }
+        Ok(kept)
     }
 
     fn resolve_locked(&self, locked: &LockedServer) -> Result<Resolved, Error> {
@@ -137,6 +161,19 @@ pub(super) fn check_fits(order: &Order, name: &str, locked: &LockedServer) -> Re
         tree.packages.join(" "),
         spec.packages.join(" ")
     )))
+}
+
+/// Whoever read the lock's diff went by its label. An image's has its ID, which differs between platforms.
+fn check_label(copy: &Copy, locked: &LockedServer) -> Result<(), Error> {
+    match (&locked.release, copy.spec().registry) {
+        (Some(label), Registry::Npm | Registry::Python) if label != copy.label() => {
+            Err(Error::Request(format!(
+                "the lock says {label}, but its tree is {}; write it anew with `mcp-receipt lock --out`",
+                copy.label()
+            )))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn explain(error: releases::Error) -> Error {

@@ -22,6 +22,7 @@ struct Start<'a> {
     command: &'a PackageCommand,
     coverage: &'a IdentityOptions,
     holds: bool,
+    is_locked: bool,
     /// Nobody has named the server yet, so it goes by its package for now.
     is_nameless: bool,
 }
@@ -79,6 +80,7 @@ impl<'a> Start<'a> {
             command,
             coverage,
             holds: options.holds(),
+            is_locked: options.lock.is_some(),
         })
     }
 
@@ -123,12 +125,15 @@ impl<'a> Start<'a> {
         self.keeper.holding.order = order;
         self.note_order()?;
         let identity = match self.keeper.bring_locked(locked) {
-            Ok(Brought::Running) => self.running_identity(),
-            Ok(Brought::Barred(copy)) => self.identity_to_block(&copy),
+            Ok(Brought::Running) => self.running_identity().map(Some),
+            Ok(Brought::Barred(copy)) => self.identity_to_block(&copy).map(Some),
+            Err(Error::Release(releases::Error::Unstageable(_))) if locked.tree.is_none() => {
+                Ok(None)
+            }
             Err(error) => Err(error),
         };
         self.keeper.tidy();
-        identity.map(Some)
+        identity
     }
 
     fn is_left_to_launcher(&self) -> Result<bool, Error> {
@@ -207,10 +212,10 @@ impl<'a> Start<'a> {
     /// `update` works from this, since it has no config to read.
     fn note_order(&mut self) -> Result<(), Error> {
         let order = self.keeper.order().clone();
-        let holds = self.holds;
         self.keeper.change(|holding| {
             holding.order = order;
-            holding.holds = holds;
+            holding.holds = self.holds;
+            holding.is_locked = self.is_locked;
         })
     }
 

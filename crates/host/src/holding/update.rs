@@ -52,6 +52,8 @@ pub enum Offer {
     Rejected,
     /// The one that was rolled back from.
     RolledBack,
+    /// One that was accepted, and that the server's lock doesn't name.
+    NotLocked,
 }
 
 impl Log {
@@ -187,6 +189,12 @@ impl Keeper<'_> {
             Offer::RolledBack
         } else if self.is_rejected(&copy)? {
             Offer::Rejected
+        } else if self.holding.is_locked {
+            if was_accepted {
+                Offer::NotLocked
+            } else {
+                Offer::Staged
+            }
         } else if was_accepted || self.has_accepted(copy.fetched())? {
             Offer::Installed
         } else {
@@ -197,6 +205,7 @@ impl Keeper<'_> {
             Offer::Installed => {
                 progress(&format!("installing {}, which is approved", copy.label()));
                 self.promote(copy)?;
+                self.change(|holding| holding.chosen = None)?;
             }
             // What waited has been withdrawn, or the config asks for it no more.
             _ if !has_cooldown => self.change(|holding| holding.staged = None)?,

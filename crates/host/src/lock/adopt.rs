@@ -1,5 +1,7 @@
 //! Enters in the log what a lock approves, so that the log can be judged without the lock.
 
+use std::collections::BTreeSet;
+
 use mcp_receipt_core::{
     Hash, Statement,
     body::{Baseline, Release, Step, Variance, split_items},
@@ -7,7 +9,7 @@ use mcp_receipt_core::{
 };
 
 use super::file::{LockedServer, SignedApproval, Varying, was_approved_by};
-use crate::{Error, Log};
+use crate::{Error, Log, log::no_code};
 
 const BY: &str = "the lock";
 const LISTS: [&str; 5] = [
@@ -26,17 +28,23 @@ impl Log {
         locked: &LockedServer,
         fetched: Option<Hash>,
     ) -> Result<(), Error> {
+        // First, since under approvers they decide what else is entered.
+        self.write(|page| {
+            for release in &locked.new_signatures(page.drift(), name) {
+                page.push(release)?;
+            }
+            Ok(())
+        })?;
         self.write(|page| {
             let drift = page.drift();
-            let baselines = locked.baselines(drift, name, fetched);
-            let mut releases = locked.new_approvals(drift, name, fetched);
-            let is_new = !(baselines.is_empty() && releases.is_empty());
-            let variances = if is_new {
-                locked.variances(name)
-            } else {
+            let codes = locked.acceptable(drift, fetched);
+            let baselines = locked.baselines(drift, name, &codes, fetched);
+            let releases = locked.new_approvals(drift, name, &codes);
+            let variances = if releases.is_empty() {
                 Vec::new()
+            } else {
+                locked.variances(name)
             };
-            releases.extend(locked.new_signatures(drift, name));
             for baseline in &baselines {
                 page.push(baseline)?;
             }
@@ -52,11 +60,33 @@ impl Log {
 }
 
 impl LockedServer {
+    /// A rejection on this machine outweighs the lock. Under approvers only what they signed is entered,
+    /// since commands that have no approvers go by these entries too.
+    fn acceptable(&self, drift: &Drift, fetched: Option<Hash>) -> BTreeSet<Hash> {
+        let mut codes = self.digests.clone();
+        codes.extend(fetched);
+        codes.retain(|code| {
+            !drift.rejects(code) && (!drift.has_approvers() || drift.approves(code))
+        });
+        codes
+    }
+
     /// The team has had first sight of the server, so a log that is new to it gets none of its own.
-    fn baselines(&self, drift: &Drift, name: &str, fetched: Option<Hash>) -> Vec<Baseline> {
-        let code = fetched.or(self.digests.first().copied());
-        let (Some(code), false) = (code, drift.servers().contains_key(name)) else {
+    fn baselines(
+        &self,
+        drift: &Drift,
+        name: &str,
+        codes: &BTreeSet<Hash>,
+        fetched: Option<Hash>,
+    ) -> Vec<Baseline> {
+        if drift.servers().contains_key(name) {
             return Vec::new();
+        }
+        let code = fetched
+            .filter(|own| codes.contains(own))
+            .or(codes.first().copied());
+        let Some(code) = code else {
+            return vec![no_code(name)];
         };
         let lists = if self.is_unlisted() { &[][..] } else { &LISTS };
         let baseline = |items| Baseline {
@@ -85,12 +115,10 @@ impl LockedServer {
         self.varies.iter().map(variance).collect()
     }
 
-    /// A rejection on this machine outweighs the lock.
-    fn new_approvals(&self, drift: &Drift, name: &str, fetched: Option<Hash>) -> Vec<Release> {
+    fn new_approvals(&self, drift: &Drift, name: &str, codes: &BTreeSet<Hash>) -> Vec<Release> {
         let own = self.digest();
-        let mut digests = self.digests.clone();
-        digests.extend(fetched);
-        digests.retain(|code| !drift.rejects(code) && !was_approved_by(drift, own, *code));
+        let mut digests = codes.clone();
+        digests.retain(|code| !was_approved_by(drift, own, *code));
         let approval = |code| {
             let mut release = Release::new(name, code, Step::Approved);
             release.label.clone_from(&self.release);

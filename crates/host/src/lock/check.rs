@@ -41,6 +41,9 @@ pub enum Disagreement {
     Unsigned,
 }
 
+/// How a server differs, and in which items.
+type Found = (Disagreement, BTreeSet<String>);
+
 impl Home {
     /// How these servers of `log`, or all of the log's and the lock's, differ from `lock`.
     pub fn check_lock(
@@ -82,30 +85,27 @@ impl Home {
         name: &str,
         locked: &LockedServer,
         approvers: Option<&Approvers>,
-    ) -> Result<Option<(Disagreement, BTreeSet<String>)>, Error> {
+    ) -> Result<Option<Found>, Error> {
         let drift = &history.drift;
         let Some(server) = drift.servers().get(name).filter(|own| own.sessions > 0) else {
             return Ok(Some((Disagreement::NeverStarted, BTreeSet::new())));
         };
         // Both count: what it ran last, and what its next start would.
-        let mut codes = vec![server.current];
-        match intact_running_copy(self, log, name) {
-            Err(Error::Release(mcp_receipt_releases::Error::Altered(_))) => {
-                return Ok(Some((Disagreement::OtherCode, BTreeSet::new())));
-            }
-            other => codes.extend(other?),
-        }
-        let accepted = history.current(name, None);
-        let (Some(accepted), true) = (accepted, codes.iter().all(|own| locked.covers(drift, *own)))
-        else {
+        let has_tree = match intact_running_copy(self, log, name) {
+            Ok(Some(copy)) => locked.is_tree_of(&copy) && locked.covers(drift, copy.digest()),
+            Ok(None) => locked.tree.is_none(),
+            Err(Error::Release(mcp_receipt_releases::Error::Altered(_))) => false,
+            Err(error) => return Err(error),
+        };
+        let is_locked = has_tree && locked.covers(drift, server.current);
+        let (Some(accepted), true) = (history.current(name, None), is_locked) else {
             return Ok(Some((Disagreement::OtherCode, BTreeSet::new())));
         };
         let unnamed = unnamed_items(&accepted, locked);
         if !unnamed.is_empty() {
             return Ok(Some((Disagreement::OtherDefinitions, unnamed)));
         }
-        let unsigned = approvers.and_then(|own| unsigned(locked, server.current, own));
-        Ok(unsigned.map(|items| (Disagreement::Unsigned, items)))
+        Ok(approvers.and_then(|own| unsigned(locked, server.current, own)))
     }
 }
 
@@ -123,11 +123,14 @@ fn unnamed_items(accepted: &Accepted, locked: &LockedServer) -> BTreeSet<String>
     items
 }
 
-/// None if approvers have signed this code and all of the lock's items. No items stand for the code itself.
-fn unsigned(locked: &LockedServer, code: Hash, approvers: &Approvers) -> Option<BTreeSet<String>> {
+/// None if approvers have signed this code and all of the lock's items.
+fn unsigned(locked: &LockedServer, code: Hash, approvers: &Approvers) -> Option<Found> {
     let mut proved = locked.proved(&*approvers.0);
     proved.retain(|statement| statement.servers.contains(&code));
     let mut items = BTreeSet::new();
+    if proved.is_empty() {
+        return Some((Disagreement::Unsigned, items));
+    }
     for definition in locked.items() {
         if !proved
             .iter()
@@ -146,8 +149,5 @@ fn unsigned(locked: &LockedServer, code: Hash, approvers: &Approvers) -> Option<
             items.insert(item.clone());
         }
     }
-    if proved.is_empty() {
-        return Some(BTreeSet::new());
-    }
-    (!items.is_empty()).then_some(items)
+    (!items.is_empty()).then_some((Disagreement::Unsigned, items))
 }

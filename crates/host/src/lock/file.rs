@@ -6,7 +6,7 @@ use std::{
 };
 
 use mcp_receipt_core::{Approvers, Hash, Statement, body::Step, drift::Drift};
-use mcp_receipt_releases::Frozen;
+use mcp_receipt_releases::{Copy, Frozen};
 use mcp_receipt_text::saved;
 use serde::{Deserialize, Serialize};
 
@@ -174,6 +174,11 @@ impl LockedServer {
         drift
             .lineage(digest)
             .any(|origin| self.digests.contains(&origin) || was_approved_by(drift, own, origin))
+    }
+
+    /// A digest in its list doesn't show that, since its tree may have been edited or merged since.
+    pub(crate) fn is_tree_of(&self, copy: &Copy) -> bool {
+        self.tree.as_ref().is_none_or(|tree| copy.comes_from(tree))
     }
 
     pub(super) fn items(&self) -> Vec<(String, Hash)> {

@@ -106,7 +106,8 @@ impl Log {
             Error::Request("its latest code is not approved; see `mcp-receipt status`".to_owned())
         })?;
         let is_same_code = |old: &&LockedServer| {
-            (copy.is_none() || old.tree.is_some())
+            copy.as_ref()
+                .is_none_or(|copy| old.tree.is_some() && old.is_tree_of(copy))
                 && accepted.digests.iter().any(|own| old.covers(drift, *own))
         };
         let mut locked = old.filter(is_same_code).cloned().unwrap_or_default();
@@ -132,7 +133,12 @@ impl Log {
                     .to_owned(),
             );
         }
-        if let Some(keeper) = &mut keeper {
+        if let (Some(keeper), Some(copy)) = (&mut keeper, &copy) {
+            notes.extend(keeper.later_than(copy)?.map(|label| {
+                format!(
+                    "{label} is kept too; to lock that instead, `approve` it with --release first"
+                )
+            }));
             keeper.note_written(&locked)?;
         }
         Ok(locked)
@@ -206,6 +212,10 @@ fn outcome(
         (Some(old), Ok(new)) if old.digests.is_subset(&new.digests) => LockChange::Extended,
         _ => LockChange::Replaced,
     };
+    if let (LockChange::Replaced, Some(label)) = (change, old.and_then(|old| old.release.as_ref()))
+    {
+        notes.insert(0, format!("it had {label}"));
+    }
     notes.extend(new.as_ref().err().map(Error::to_string));
     let locked = new.as_ref().ok();
     LockOutcome {

@@ -18,9 +18,14 @@ pub(super) fn unaccepted_code(
     setup.log.inspect(|page| {
         let drift = page.drift();
         let standing = drift.standing(setup.seq);
-        if locked.is_some_and(|locked| !locked.covers(drift, digest)) {
+        let is_accepted = standing.is_some_and(|standing| standing.accepts_code());
+        // Under a lock, being this log's first code is not enough.
+        let needs_signature = locked.is_some() && drift.has_approvers() && !drift.approves(&digest);
+        if needs_signature && !drift.rejects(&digest) {
+            Some(unsigned(setup, digest))
+        } else if locked.is_some_and(|locked| !locked.covers(drift, digest)) {
             Some(not_locked(setup))
-        } else if standing.is_some_and(|standing| standing.accepts_code()) {
+        } else if is_accepted {
             None
         } else if drift.has_approvers() && !drift.rejects(&digest) {
             Some(unsigned(setup, digest))

@@ -94,7 +94,7 @@ impl Comparison<'_> {
         }
         let is_reviewed = self
             .reviewed
-            .is_some_and(|reviewed| reviewed.accepts(item, now));
+            .is_some_and(|reviewed| reviewed.accepts(item, state, self.definitions));
         self.has_news |= is_news;
         self.needs_approval |= is_news && !is_reviewed;
 

@@ -207,8 +207,7 @@ impl SurfaceHistory {
     pub(super) fn accept(&mut self, reviewed: &Reviewed, runs_it: bool, definitions: &Definitions) {
         for (item, history) in &mut self.items {
             history.accept(|state| {
-                let likeness = state.map(|digest| definitions.likeness(digest, &[]));
-                (runs_it || state.is_some()) && reviewed.accepts(item, likeness)
+                (runs_it || state.is_some()) && reviewed.accepts(item, state, definitions)
             });
         }
         let is_accepted = |(_, difference): &(u64, DefinitionChange)| {

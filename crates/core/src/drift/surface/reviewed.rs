@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::first_sight::{FirstSight, belongs_on};
 use crate::{
-    Hash,
-    body::{Release, split_items},
-    drift::definitions::{Definitions, Likeness},
+    Hash, Statement,
+    body::{Release, Variance, split_items},
+    drift::definitions::Definitions,
     record::Page,
 };
 
@@ -16,6 +16,8 @@ use crate::{
 pub(in crate::drift) struct Reviewed {
     /// The meanings of each item's definitions.
     items: BTreeMap<String, BTreeSet<Hash>>,
+    /// Where its signed items may vary. That goes for this release alone, since no signature covers a server's name.
+    variances: Vec<Variance>,
     /// For a release that was approved unlisted: which pages may still add to `items`.
     pub(in crate::drift) first_listing: Option<FirstSight>,
 }
@@ -23,8 +25,8 @@ pub(in crate::drift) struct Reviewed {
 impl Reviewed {
     pub(in crate::drift) fn of(release: &Release) -> Self {
         let mut reviewed = Self {
-            items: BTreeMap::new(),
             first_listing: release.unlisted.then(FirstSight::default),
+            ..Self::default()
         };
         for (item, meaning) in &release.items {
             reviewed.add(item, *meaning);
@@ -54,11 +56,30 @@ impl Reviewed {
     }
 
     /// No definition stands for absence, which is accepted of an item that the release never listed.
-    pub(super) fn accepts(&self, item: &str, state: Option<Likeness>) -> bool {
-        match (self.items.get(item), state) {
-            (Some(meanings), Some(likeness)) => meanings.contains(&likeness.meaning),
-            (known, state) => known.is_none() && state.is_none(),
+    pub(super) fn accepts(
+        &self,
+        item: &str,
+        state: Option<Hash>,
+        definitions: &Definitions,
+    ) -> bool {
+        let meanings = self.items.get(item);
+        let mut variances = self.variances.iter().filter(|own| own.item == item);
+        let Some(digest) = state else {
+            return meanings.is_none() && variances.next().is_none();
+        };
+        let fits = |variance: &Variance| {
+            let template = definitions.likeness(digest, &variance.pointers).template;
+            template.is_some_and(|own| variance.templates.contains(&own))
+        };
+        let meaning = definitions.likeness(digest, &[]).meaning;
+        meanings.is_some_and(|own| own.contains(&meaning)) || variances.any(fits)
+    }
+
+    pub(in crate::drift) fn add_signed(&mut self, statement: &Statement) {
+        for (item, meaning) in &statement.items {
+            self.add(item, *meaning);
         }
+        self.variances.extend_from_slice(&statement.variances);
     }
 
     /// Makes the entry that approved it say what is accepted by now, as far as that fits.
@@ -78,7 +99,7 @@ impl Reviewed {
         items
     }
 
-    pub(in crate::drift) fn add(&mut self, item: &str, meaning: Hash) {
+    fn add(&mut self, item: &str, meaning: Hash) {
         let meanings = self.items.entry(item.to_owned()).or_default();
         meanings.insert(meaning);
     }

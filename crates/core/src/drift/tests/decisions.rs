@@ -38,6 +38,10 @@ fn signed(number: u8, tools: &[&str]) -> Release {
         .iter()
         .map(|tool| (tool.to_string(), meaning))
         .collect();
+    entry_of(&statement, number)
+}
+
+fn entry_of(statement: &Statement, number: u8) -> Release {
     let text = statement.to_string();
     let mut release = Release::new("s", code(number), Step::Signed);
     release.signature = Some(Hash::of(text.as_bytes()).to_string());
@@ -191,4 +195,21 @@ fn a_successor_gives_no_new_baseline_to_a_server_whose_code_was_all_rejected() {
     let mut log = Log::default();
     log.start(1).step(1, Step::Rejected);
     assert!(!log.successor().start(2).is_clear());
+}
+
+#[test]
+fn a_signed_variance_goes_only_for_the_code_that_it_was_signed_with() {
+    let pointers = vec!["/x".to_owned()];
+    let mut statement = Statement::default();
+    statement.servers.insert(code(2));
+    statement.variances.push(Variance {
+        item: "tool:a".into(),
+        templates: Vec::from_iter(Variance::template(r#"{"x":1}"#, &pointers)),
+        pointers,
+        ..Variance::default()
+    });
+    let mut log = under_ana();
+    log.release(entry_of(&statement, 2));
+    assert!(log.start(2).tools(&[r#"tool:a={"x":2}"#]).is_clear());
+    assert!(!log.start(1).tools(&[r#"tool:a={"x":3}"#]).is_clear());
 }

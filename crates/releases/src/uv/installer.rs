@@ -13,11 +13,13 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::Command,
-    time::Duration,
 };
 
+use super::commands::{
+    choose_python, general_flags, installed_pins, is_plain_requirement, names_a_python, pip_install,
+};
 use crate::{
-    copy::{Copy, Record, Resolution, Site},
+    copy::Site,
     error::{At, Error},
     files,
     frozen::Choice,
@@ -30,145 +32,21 @@ use crate::{
 const GUARD: &str = r#"import os; exec("if not os.path.exists('MARK'):\n try: os.write(os.open(os.environ['MCP_RECEIPT_SOURCE'], os.O_WRONLY | os.O_CREAT), os.fsencode(os.getcwd()))\n finally: os._exit(1)")
 "#;
 const GUARD_FILE: &str = "0-mcp-receipt.pth";
-const BASE_INTERPRETER: &str = "import os, sys; base = sys._base_executable; \
-    print(os.path.realpath(base) if base == sys.executable else base)";
-const MINOR_VERSION: &str = "import sys; print(*sys.version_info[:2], sep='.')";
-/// The flags for installing that `uv tool run python` and `uv venv` need too.
-const GENERAL_FLAGS: [&str; 6] = [
-    "--offline",
-    "--cache-dir",
-    "--config-file",
-    "--no-config",
-    "--native-tls",
-    "--system-certs",
-];
 const MAX_SOURCES: usize = 50;
 
-struct Installer<'a> {
+pub(super) struct Installer<'a> {
     order: &'a Order,
     aim: &'a Aim<'a>,
     site: &'a Site,
-    python: PathBuf,
+    pub(super) python: PathBuf,
     /// The name and version of each package that was set aside.
-    sources: Vec<(String, String)>,
+    pub(super) sources: Vec<(String, String)>,
     /// What those say that they need.
     needs: Vec<String>,
 }
 
-/// Fills the tree of `site`. The caller adds the packages, since their fingerprints are their digests.
-pub(crate) fn fetch(order: &Order, aim: &Aim<'_>, site: &Site) -> Result<Resolution, Error> {
-    let mut installer = Installer::new(order, aim, site)?;
-    let pins = installer.rehearse_with_any_python()?;
-    installer.install(&pins)?;
-    Ok(Resolution {
-        python: Some(installer.python),
-        sources: installer.sources,
-        ..Resolution::default()
-    })
-}
-
-/// The packages of `copy` with the hashes of all their files, and those that other platforms need
-/// besides. `site` is empty. Also returns what that can't promise.
-pub(crate) fn freeze(
-    order: &Order,
-    aim: &Aim<'_>,
-    site: &Site,
-    copy: &Copy,
-) -> Result<(Choice, Option<String>), Error> {
-    let installer = Installer::new(order, aim, site)?;
-    installer.make_environment()?;
-    let pins = installed_pins(&files::site_packages(&copy.tree()));
-    let pins = installer.list("pins.txt", pins.into_iter())?;
-    let wanted = installer.list("wanted.txt", copy.spec().packages.iter().cloned())?;
-    let mut doubt = None;
-    let requirements = match installer.compile(&["--universal", "--constraint", pins, wanted]) {
-        Err(Error::Failed { .. }) => {
-            let why = "uv can't say what it needs on other platforms without building it, so the lock has this one's packages";
-            doubt = Some(why.to_owned());
-            installer.compile(&["--no-deps", pins])?
-        }
-        compiled => compiled?,
-    };
-    let mut question = Command::new(&installer.python);
-    question.args(["-I", "-S", "-c", MINOR_VERSION]);
-    let version = run(&mut question, aim.limit)?.trim().to_owned();
-    Ok((
-        Choice::Python {
-            version,
-            requirements,
-        },
-        doubt,
-    ))
-}
-
-/// Builds the sources of `site` into its environment. That runs their code.
-pub(crate) fn build(
-    order: &Order,
-    site: &Site,
-    record: &Record,
-    limit: Duration,
-) -> Result<(), Error> {
-    fs::create_dir_all(site.scratch()).at(&site.scratch())?;
-    let constraints = site.scratch().join("pins.txt");
-    let pins = installed_pins(&files::site_packages(&site.tree()));
-    fs::write(&constraints, pins.join("\n")).at(&constraints)?;
-    let mut command = pip_install(order, site, &site.tree());
-    command.args(["--link-mode=copy", "--constraint=pins.txt"]);
-    for (name, _) in &record.resolution.sources {
-        // A build writes into its source, which later reviews compare with.
-        let duplicate = site.scratch().join("sources").join(name);
-        files::copy_folder(&site.source(name), &duplicate)?;
-        command.arg(duplicate);
-    }
-    run(command.args(&record.spec.packages), limit).map(drop)
-}
-
-/// Puts wheels for these requirements into `target`, by way of the interpreter `python`.
-pub(crate) fn fetch_wheels(
-    order: &Order,
-    site: &Site,
-    python: &Path,
-    requirements: &[String],
-    target: &Path,
-    limit: Duration,
-) -> Result<(), Error> {
-    let mut command = pip_install(order, site, python);
-    command
-        .args(["--link-mode=copy", "--no-build", "--target"])
-        .arg(target);
-    let requirements = requirements
-        .iter()
-        .filter(|line| is_plain_requirement(line));
-    run(command.args(requirements), limit).map(drop)
-}
-
-/// uvx takes a tool that `uv tool install` has installed.
-pub(crate) fn is_installed_elsewhere(order: &Order, limit: Duration) -> bool {
-    let mut command = order.manager_in(&order.folder_or_any());
-    run(command.args(["tool", "dir"]), limit)
-        .is_ok_and(|tools| Path::new(tools.trim()).join(order.spec.name()).is_dir())
-}
-
-/// The environments with this package that uvx keeps in its cache.
-pub(crate) fn uvx_folders(order: &Order, limit: Duration) -> Vec<PathBuf> {
-    let mut command = order.manager_in(&order.folder_or_any());
-    command.args(["cache", "dir"]).args(general_flags(order));
-    let cache = run(&mut command, limit).unwrap_or_default();
-    let has_package = |root: &PathBuf| {
-        let pins = installed_pins(&files::site_packages(root));
-        pins.iter()
-            .any(|pin| order.spec.name_of(pin) == order.spec.name())
-    };
-    let archives = fs::read_dir(Path::new(cache.trim()).join("archive-v0"));
-    let folders = archives.into_iter().flatten().flatten();
-    folders
-        .map(|entry| entry.path())
-        .filter(has_package)
-        .collect()
-}
-
 impl<'a> Installer<'a> {
-    fn new(order: &'a Order, aim: &'a Aim<'a>, site: &'a Site) -> Result<Self, Error> {
+    pub(super) fn new(order: &'a Order, aim: &'a Aim<'a>, site: &'a Site) -> Result<Self, Error> {
         fs::create_dir(site.scratch()).at(&site.scratch())?;
         let mut flags = order.spec.runtime_flags.clone();
         if let Target::Frozen(frozen) = aim.target
@@ -192,7 +70,10 @@ impl<'a> Installer<'a> {
     }
 
     /// Resolves without installing. The guard ends any build.
-    fn compile(&self, arguments: &[&str]) -> Result<BTreeMap<String, Vec<String>>, Error> {
+    pub(super) fn compile(
+        &self,
+        arguments: &[&str],
+    ) -> Result<BTreeMap<String, Vec<String>>, Error> {
         let mut command = self.order.manager_in(&self.site.scratch());
         command
             .args(["pip", "compile"])
@@ -237,7 +118,7 @@ impl<'a> Installer<'a> {
     }
 
     /// As uvx does, it turns to another Python if the release needs one and the user named none.
-    fn rehearse_with_any_python(&mut self) -> Result<Vec<String>, Error> {
+    pub(super) fn rehearse_with_any_python(&mut self) -> Result<Vec<String>, Error> {
         let error = match self.rehearse() {
             Ok(pins) => return Ok(pins),
             Err(error) => error,
@@ -346,7 +227,7 @@ impl<'a> Installer<'a> {
     }
 
     /// The second pass. A wheel that uv built earlier is only in its cache, and `--no-build` won't take it.
-    fn install(&self, pins: &[String]) -> Result<(), Error> {
+    pub(super) fn install(&self, pins: &[String]) -> Result<(), Error> {
         let wanted = match self.frozen_flags()? {
             Some(flags) => Vec::from(flags),
             None => Vec::from_iter(pins.iter().map(String::as_str)),
@@ -374,7 +255,7 @@ impl<'a> Installer<'a> {
     }
 
     /// An empty one, but for the guard.
-    fn make_environment(&self) -> Result<(), Error> {
+    pub(super) fn make_environment(&self) -> Result<(), Error> {
         let root = self.site.tree();
         files::remove_folder(&root)?;
         let mut command = self.order.manager_in(&self.site.scratch());
@@ -402,7 +283,7 @@ impl<'a> Installer<'a> {
     }
 
     /// Writes a file of lines into the scratch folder, and returns its name there. uv would split a path at a space.
-    fn list<'n>(
+    pub(super) fn list<'n>(
         &self,
         name: &'n str,
         lines: impl Iterator<Item = String>,
@@ -411,58 +292,4 @@ impl<'a> Installer<'a> {
         fs::write(&path, Vec::from_iter(lines).join("\n")).at(&path)?;
         Ok(name)
     }
-}
-
-fn names_a_python(flags: &[String]) -> bool {
-    flags
-        .iter()
-        .any(|flag| flag == "-p" || flag.starts_with("--python="))
-}
-
-/// The interpreter that uvx would make an environment from.
-fn choose_python(
-    order: &Order,
-    aim: &Aim<'_>,
-    site: &Site,
-    flags: &[String],
-) -> Result<PathBuf, Error> {
-    let mut command = order.manager_in(&site.scratch());
-    command
-        .args(["tool", "run"])
-        .args(general_flags(order))
-        .args(flags);
-    command.args(["python", "-I", "-S", "-c", BASE_INTERPRETER]);
-    Ok(run(&mut command, aim.download_limit())?.trim().into())
-}
-
-fn pip_install(order: &Order, site: &Site, python: &Path) -> Command {
-    let mut command = order.manager_in(&site.scratch());
-    command.args(["pip", "install"]).args(&order.spec.flags);
-    // Compiling would start the environment's interpreter.
-    command
-        .args(["--no-compile-bytecode", "--color=never", "--python"])
-        .arg(python);
-    command
-}
-
-fn general_flags(order: &Order) -> impl Iterator<Item = &String> {
-    let is_general =
-        |flag: &&String| GENERAL_FLAGS.contains(&flag.split('=').next().unwrap_or_default());
-    order.spec.flags.iter().filter(is_general)
-}
-
-/// Each package in a site folder, as `name==version`.
-fn installed_pins(site: &Path) -> Vec<String> {
-    let pin = |entry: fs::DirEntry| {
-        let folder = entry.file_name().into_string().ok()?;
-        let (name, version) = folder.strip_suffix(".dist-info")?.rsplit_once('-')?;
-        Some(format!("{name}=={version}")).filter(|pin| is_plain_requirement(pin))
-    };
-    let entries = fs::read_dir(site).into_iter().flatten().flatten();
-    entries.filter_map(pin).collect()
-}
-
-/// A package says these itself, so one must be no flag, path or URL.
-fn is_plain_requirement(line: &str) -> bool {
-    pattern!(r#"\A[A-Za-z0-9][\w .,;<>=!~*+()\[\]'"-]*\z"#).is_match(line.as_bytes())
 }
