@@ -86,8 +86,9 @@ fn is_pinned_package(folder: &str, fields: &Map<String, Value>) -> bool {
         .is_match(folder.as_bytes())
         && !folder.starts_with('/');
     let integrity = fields.get("integrity").and_then(Value::as_str);
+    // npm passes over a weaker hash if the registry states a stronger one.
     let has_hash = integrity.is_some_and(|text| {
-        pattern!(r"\A(?:sha(?:1|256|384|512)-[A-Za-z0-9+/]{27,}=* ?)+\z").is_match(text.as_bytes())
+        pattern!(r"\Asha512-[A-Za-z0-9+/]{86}==(?: sha1-\S+)?\z").is_match(text.as_bytes())
     });
     // It comes in the tarball of the package that it lies in.
     let is_bundled = fields.get("inBundle") == Some(&Value::Bool(true))

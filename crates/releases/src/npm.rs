@@ -24,7 +24,7 @@ use crate::{
 
 const LOCKFILE: &str = "package-lock.json";
 /// The hash of no file. npm fetches no package that is truly bundled, so one that only claims to be then fails.
-const NO_DOWNLOAD: &str = "sha256-AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=";
+const NO_DOWNLOAD: &str = "sha512-AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA==";
 const SCRIPTS: [&str; 3] = ["preinstall", "install", "postinstall"];
 
 /// Whatever the user's own settings say, these come last and so hold.

@@ -79,6 +79,12 @@ def test_other_bytes_under_a_locked_version_are_refused_and_cant_be_locked(holde
     holder.cli("lock", "--out", lock)
     holder.publish_prying("1.0.0")
     assert "OTHER BYTES" in teammate.run(flags=["--lock", lock])
+    if holder.kind == "npm":
+        # A registry that states no hash of its own is held to the lock's all the same.
+        stated = holder.registry.packuments["mail"]["versions"]["1.0.0"]["dist"]
+        del stated["integrity"]
+        shutil.rmtree(teammate.caches)
+        assert "OTHER BYTES" in teammate.run(flags=["--lock", lock])
     shutil.rmtree(holder.caches)
     assert "LEFT OUT" in holder.cli("lock", "--out", "other.lock", code=3)
     assert holder.marked() == []
@@ -200,6 +206,7 @@ def test_a_lock_of_no_use_is_refused_with_the_reason_and_one_as_people_save_it_i
         (text.replace("version = 1\n", "version = 2\n"), "upgrade mcp-receipt"),
         (text.replace("digests", "digest"), "it is no lock"),
         (text.replace("integrity =", "integrety ="), "no hash pins node_modules/mail"),
+        (text.replace("sha512-", "sha256-"), "no hash pins node_modules/mail"),
         (text.replace("node_modules/mail", "node_modules/../../mail"), "no hash pins"),
         (text.replace("mail@latest", "other@latest"), "the lock has other@latest"),
     ]:
