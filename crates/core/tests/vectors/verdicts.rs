@@ -658,6 +658,23 @@ fn reviewed_tools() -> Vec<Vector> {
         )
         .finds("surface +tool:b"),
         log(
+            "release-approved-after-it-showed-its-tools",
+            0,
+            with_a().start(2).tools(&["tool:b"]).release(
+                "approved",
+                2,
+                &[("items", pairs(&["tool:b"]))],
+            ),
+        )
+        .finds("code approved")
+        .finds("surface +tool:b -tool:a approved"),
+        log(
+            "release-signed-with-no-approvers",
+            3,
+            with_a().release("signed", 2, &[]).start(2),
+        )
+        .finds("code"),
+        log(
             "release-with-its-first-listing",
             0,
             unlisted().tools(&["tool:a", "tool:b"]),
