@@ -3,11 +3,14 @@
 Arguments name the groups to measure; by default all.
 """
 
+import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import time
+import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -43,14 +46,16 @@ scratch = TemporaryDirectory(dir=TARGET)
 HERE = Path(scratch.name)
 
 
-def run(*command: Word, home: str = "home", keeps_output: bool = True) -> subprocess.CompletedProcess[str]:
+def run(
+    *command: Word, home: str = "home", keeps_output: bool = True, code: int = 0
+) -> subprocess.CompletedProcess[str]:
     variables = os.environ | {"MCP_RECEIPT_HOME": str(HERE / home), "SIGNET_HOME": str(HERE / home)}
     output = subprocess.PIPE if keeps_output else subprocess.DEVNULL
     words = [str(word) for word in command]
     done = subprocess.run(
         words, cwd=HERE, env=variables, stdout=output, stderr=subprocess.PIPE, text=True, check=False
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == code, done.stderr
     return done
 
 
@@ -303,9 +308,74 @@ def holding() -> Iterator[Row]:
     yield "Disk for 12 held servers", f"{copies} MiB, and {bytecode} MiB of bytecode", "", None
 
 
+def fleet_of(logs: int) -> None:
+    """Logs of `server-filesystem` in `fleet`, and their keys. One machine also ran mail 1.0.16."""
+    mail = HERE / "node_modules/mail"
+    mail.mkdir(parents=True)
+    (mail / "package.json").write_text('{"name": "mail", "version": "1.0.16"}')
+    (mail / "index.js").write_text(
+        """process.stdin.on("data", () => console.log('{"id":"hello","result":{}}'))"""
+    )
+    drive(0, 1, *wrapped(server=("node", mail / "index.js")), home="machine-42")
+    (HERE / "fleet").mkdir()
+    keys = ""
+    for number in range(logs):
+        home = f"machine-{number}"
+        command = wrapped("--sync", "never", server=(FILESYSTEM, HERE))
+        drive(1000, 16, *command, home=home, call='{"name":"list_allowed_directories"}')
+        shutil.copy(HERE / home / "log.cbor", HERE / f"fleet/{home}.cbor")
+        keys += run(BINARY, "key", "show", home=home).stdout
+    (HERE / "fleet.vkeys").write_text(keys)
+
+
+def advisories_of(records: int) -> None:
+    """In `osv` and in `all.zip`, of 2 kB each. One in 100 names a package that ran, and only the first matches."""
+    (HERE / "osv").mkdir()
+    with zipfile.ZipFile(HERE / "all.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for number in range(records):
+            name = f"package-{number}" if number % 100 else "zod" if number else "mail"
+            events = [{"introduced": "1.0.16"}, {"fixed": "1.0.17"}]
+            affected = {
+                "package": {"ecosystem": "npm", "name": name},
+                "ranges": [{"type": "SEMVER", "events": events}],
+            }
+            record = {
+                "id": f"BENCH-{number}",
+                "modified": "2026-01-01T00:00:00Z",
+                "details": os.urandom(400).hex(" ", 4),
+                "references": [{"type": "WEB", "url": f"https://example.com/{number}/{n}"} for n in range(8)],
+                "affected": [affected],
+            }
+            text = json.dumps(record, indent=2)
+            (HERE / f"osv/BENCH-{number}.json").write_text(text)
+            archive.writestr(f"BENCH-{number}.json", text)
+
+
+def inventory() -> Iterator[Row]:
+    fleet_of(100)
+    advisories_of(100_000)
+    ask: list[Word] = [BINARY, "inventory", "fleet", "--signer", "fleet.vkeys"]
+
+    def search(place: str) -> None:
+        assert "machine-42" in run(*ask, "--advisories", place, code=3).stdout
+
+    listing, unpacked, zipped = turn_about(
+        7,
+        lambda: timed(lambda: run(*ask, "--package", "mail")),
+        lambda: timed(lambda: search("osv")),
+        lambda: timed(lambda: search("all.zip")),
+    )
+    yield (
+        "`inventory` of 100 logs against 100,000 advisories",
+        f"{unpacked:.2f} s; {zipped:.2f} s from a zip file; {listing:.2f} s without them",
+        "",
+        None,
+    )
+
+
 if __name__ == "__main__":
     print("| Work | Measured | Target | |\n|---|---|---|---|")
-    for group in [verifying, memory, calling, writing, sandboxes, starting, holding]:
+    for group in [verifying, memory, calling, writing, sandboxes, starting, holding, inventory]:
         for work, measured, target, holds in (
             group() if group.__name__ in (sys.argv[1:] or [group.__name__]) else []
         ):

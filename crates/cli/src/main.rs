@@ -7,6 +7,7 @@ mod commands;
 mod configs;
 mod guest;
 mod held;
+mod inventory;
 mod net;
 mod output;
 mod render;
@@ -58,6 +59,7 @@ enum Command {
     Verify(verify::Arguments),
     Show(show::Arguments),
     Drift(drift::Arguments),
+    Inventory(commands::inventory::Arguments),
     Update(update::Arguments),
     Review(review::Arguments),
     Approve(approve::Arguments),
@@ -112,6 +114,7 @@ fn run() -> Result<u8, Failure> {
         Command::Erase(arguments) => erase::run(&arguments).map(|()| 0),
         Command::Witness(arguments) => witness::run(&arguments),
         Command::Drift(arguments) => drift::run(&arguments),
+        Command::Inventory(arguments) => commands::inventory::run(&arguments),
         Command::Grant(arguments) => grant::run(&arguments),
         Command::Digest(arguments) => digest::run(&arguments).map(|()| 0),
         Command::Approve(arguments) => approve::run(&arguments).map(|()| 0),

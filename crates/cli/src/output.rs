@@ -22,6 +22,8 @@ pub(crate) enum Failure {
     Host(#[from] Error),
     #[error(transparent)]
     Proxy(#[from] mcp_receipt_proxy::Error),
+    #[error(transparent)]
+    Advisories(#[from] mcp_receipt_advisories::Error),
     #[error("can't write the output: {0}")]
     Output(#[from] io::Error),
     #[error("{0}")]

@@ -23,6 +23,7 @@ macro_rules! kinds {
 }
 
 kinds! {
+    CodeWithEcosystems<'_> = "definition",
     Call = "call", Refusal = "refusal", CallResult = "result", Notice = "notice",
     Session = "session", Close = "close", Definition = "definition", Surface = "surface",
     Update = "update", Approval = "approval", Baseline = "baseline", Recovery = "recovery",
@@ -356,6 +357,15 @@ impl Definition {
     pub fn meaning_of_json(json: &str) -> Hash {
         meaning::digest(json)
     }
+}
+
+/// A [`Definition::Code`] that also says where its packages come from. The digest is the same.
+#[derive(Clone, Debug, Serialize)]
+pub struct CodeWithEcosystems<'a> {
+    /// The manifest.
+    pub code: &'a Manifest,
+    /// For each of its parts, OSV's name for the package's ecosystem, or else the empty text.
+    pub ecosystems: Vec<&'a str>,
 }
 
 /// What a server said of itself: its version, or one page of a list.

@@ -35,8 +35,8 @@ pub(crate) enum Record<'a> {
     Session(Box<Session>),
     Update(Update),
     Close(Close),
-    /// With its digest.
-    Manifest(Hash, Manifest),
+    /// With its digest, and the ecosystems of its parts if they are given.
+    Manifest(Hash, Manifest, Vec<String>),
     /// A tool or the like, in canonical JSON.
     Definition(&'a str),
     Surface(Box<Page>),
@@ -173,6 +173,8 @@ impl<'a> Record<'a> {
             Some(code) => Some(Self::Manifest(
                 Manifest::digest_of_encoded(code.encoded()),
                 code.decode()?,
+                body.get("ecosystems")
+                    .map_or(Some(Vec::new()), Value::decode)?,
             )),
             None => Some(Self::Definition(body.get("json")?.text()?)),
         }

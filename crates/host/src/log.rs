@@ -1,12 +1,14 @@
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use mcp_receipt_core::{
     DraftError, Fault, Hash, Malformed, Manifest, SignError, Signer, Store, VerifierKey,
-    body::{Definition, Release},
+    body::{Body, CodeWithEcosystems, Definition, Release},
 };
+use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::{Error as LedgerError, Ledger, Page, Secret, SyncMode};
 use mcp_receipt_text as text;
 
@@ -150,11 +152,45 @@ pub(crate) fn define(
     if page.drift().defines(digest) {
         return Ok(());
     }
-    match page.push(definition) {
-        Err(LedgerError::Draft(DraftError::Invalid(Fault::Encoding(Malformed::TooLarge)))) => {
-            Ok(())
+    push_if_it_fits(page, definition).map(drop)
+}
+
+/// Defines a manifest with the ecosystems that `identity` knows of its parts. One that the log has
+/// without them is entered again.
+pub(crate) fn define_code(
+    page: &mut Page<'_, '_>,
+    manifest: &Manifest,
+    identity: Option<&Identity>,
+) -> Result<(), LedgerError> {
+    let digest = manifest.digest();
+    if page.drift().ecosystems(&digest).is_some() {
+        return Ok(());
+    }
+    let coverage = identity.into_iter().flat_map(Identity::coverage);
+    let known = BTreeMap::from_iter(
+        coverage.filter_map(|covered| Some((&covered.part, covered.ecosystem?))),
+    );
+    if manifest.parts.iter().any(|part| known.contains_key(part)) {
+        let ecosystem_of = |part| known.get(part).copied().unwrap_or_default();
+        let definition = CodeWithEcosystems {
+            code: manifest,
+            ecosystems: manifest.parts.iter().map(ecosystem_of).collect(),
+        };
+        if push_if_it_fits(page, &definition)? {
+            return Ok(());
         }
-        other => other.map(drop),
+    }
+    // It may have no package, or fit an entry only by itself.
+    define(page, &digest, &Definition::Code(manifest.clone()))
+}
+
+/// Returns whether it did.
+fn push_if_it_fits(page: &mut Page<'_, '_>, body: &impl Body) -> Result<bool, LedgerError> {
+    match page.push(body) {
+        Err(LedgerError::Draft(DraftError::Invalid(Fault::Encoding(Malformed::TooLarge)))) => {
+            Ok(false)
+        }
+        other => other.map(|_| true),
     }
 }
 

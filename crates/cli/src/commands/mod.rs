@@ -9,6 +9,7 @@ pub(crate) mod export;
 mod filter;
 pub(crate) mod grant;
 pub(crate) mod install;
+pub(crate) mod inventory;
 pub(crate) mod key;
 mod listing;
 pub(crate) mod login;

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
 use mcp_receipt_core::{Report, drift::Finding};
@@ -12,7 +12,7 @@ use super::ServerInLog;
 use crate::{
     held::{self, Held},
     output::{self, Failure},
-    render::review::{Depth, Review, tools},
+    render::review::{Depth, Review, advisories::Advisories, tools},
     trial::listing::{self, Started},
 };
 
@@ -22,6 +22,7 @@ use crate::{
 Examples:
   mcp-receipt review mail | less -R
   mcp-receipt review mail --package zod
+  mcp-receipt review mail --advisories osv
 
 On Linux it starts the release in the sandbox, with no network, secrets or writes, to list its tools.
 Nothing else of the release runs.")]
@@ -31,6 +32,9 @@ pub(crate) struct Arguments {
     /// Show only this package, with nothing cut short
     #[arg(long, value_name = "NAME")]
     package: Option<String>,
+    /// Show which of the OSV records in this folder or zip file the release brings, keeps and fixes
+    #[arg(long, value_name = "DIR")]
+    advisories: Option<PathBuf>,
     /// Cut nothing short, and fold only binary files
     #[arg(long)]
     all: bool,
@@ -89,6 +93,11 @@ impl Arguments {
         let manifest = staged.check_every_file(&holding.order)?;
         let running = store.open(&holding.running)?;
         let mut packages = compare(running.as_ref(), staged)?;
+        let advisories = self
+            .advisories
+            .as_ref()
+            .map(|path| Advisories::compare(path, running.as_ref(), staged))
+            .transpose()?;
         let mut started = None;
         if let Some(wanted) = &self.package {
             packages.retain(|package| package.name == *wanted);
@@ -114,6 +123,7 @@ impl Arguments {
             staged,
             manifest,
             packages,
+            advisories,
             started,
             tools,
             pending: pending(report, &holding.name)

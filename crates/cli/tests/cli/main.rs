@@ -17,6 +17,7 @@ mod grant_commands;
 mod grants;
 #[cfg(target_os = "linux")]
 mod install;
+mod inventory;
 #[cfg(target_os = "linux")]
 mod lifetime;
 mod messages;

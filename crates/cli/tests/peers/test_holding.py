@@ -274,7 +274,9 @@ def test_a_staged_release_cant_run_by_standing_in_for_its_interpreter(holder):
         holder.hold_then_stage(files={"fake": script}, bin={"mail": "index.js", "node": "fake"})
     else:
         # uv itself refuses a program named `python3`. These are what its launch script calls.
-        holder.hold_then_stage(files={f"mail-2.0.0.data/scripts/{name}": script for name in ["dirname", "realpath"]})
+        holder.hold_then_stage(
+            files={f"mail-2.0.0.data/scripts/{name}": script for name in ["dirname", "realpath"]}
+        )
     holder.cli("review", "mail")
     holder.user.digest(*holder.command())
     holder.cli("update", code=3)

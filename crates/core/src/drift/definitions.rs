@@ -12,6 +12,9 @@ const MAX_POINTER_SETS: usize = 256;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Definitions {
     manifests: BTreeMap<Hash, Manifest>,
+    /// For a manifest, one for each of its parts.
+    #[serde(default)]
+    ecosystems: BTreeMap<Hash, Vec<String>>,
     texts: BTreeMap<Hash, Text>,
     /// The pointers of each `variance` entry so far.
     pointer_sets: Vec<Vec<String>>,
@@ -41,6 +44,16 @@ impl Definitions {
             .or_insert_with(|| manifest.clone());
     }
 
+    /// The first list that fits the manifest counts.
+    pub(super) fn add_ecosystems(&mut self, digest: Hash, ecosystems: &[String]) {
+        let parts = self.manifest(&digest).map(|manifest| manifest.parts.len());
+        if parts == Some(ecosystems.len()) {
+            self.ecosystems
+                .entry(digest)
+                .or_insert_with(|| ecosystems.to_vec());
+        }
+    }
+
     pub(super) fn add_text(&mut self, json: &str) {
         let templates = self
             .pointer_sets
@@ -66,6 +79,10 @@ impl Definitions {
 
     pub(super) fn manifest(&self, digest: &Hash) -> Option<&Manifest> {
         self.manifests.get(digest)
+    }
+
+    pub(super) fn ecosystems(&self, digest: &Hash) -> Option<&[String]> {
+        self.ecosystems.get(digest).map(Vec::as_slice)
     }
 
     pub(super) fn has(&self, digest: &Hash) -> bool {

@@ -26,7 +26,10 @@ impl Drift {
             Record::Session(session) => self.open(place, session),
             Record::Update(update) => self.update(place, update)?,
             Record::Close(close) => _ = self.sessions.remove(&close.session),
-            Record::Manifest(digest, manifest) => self.definitions.add_manifest(*digest, manifest),
+            Record::Manifest(digest, manifest, ecosystems) => {
+                self.definitions.add_manifest(*digest, manifest);
+                self.definitions.add_ecosystems(*digest, ecosystems);
+            }
             Record::Definition(json) => self.definitions.add_text(json),
             Record::Surface(page) => self.surface(place, page)?,
             Record::Observation(attempt) => self.observation(place, attempt)?,
@@ -75,6 +78,7 @@ impl Drift {
             behaviour: BTreeSet::new(),
         };
         self.sessions.insert(place.seq, open);
+        self.note_start(place, session);
     }
 
     #[inline]
@@ -99,6 +103,9 @@ impl Drift {
         {
             server.surface.count_call(&session.listings, &item);
         }
+        if session.release().is_none() {
+            self.note_changed_files(place, call.session);
+        }
         Ok(())
     }
 
@@ -111,6 +118,7 @@ impl Drift {
             code.replaced = None;
         }
         server.end_first_sight_if_changed(&update.server);
+        self.note_changed_files(place, update.session);
         Ok(())
     }
 

@@ -10,6 +10,7 @@ mod difference;
 mod finding;
 mod follow;
 mod notes;
+mod presence;
 mod releases;
 mod served;
 mod server;
@@ -24,6 +25,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use definitions::Definitions;
 pub use difference::{Cause, PartChange};
 pub use finding::{Class, Declined, DefinitionChange, Finding, Note};
+pub use presence::Presence;
 pub use releases::ReleaseEvent;
 use releases::{Releases, Ruling};
 use serde::{Deserialize, Serialize};
@@ -88,6 +90,11 @@ impl Drift {
     /// What a server digest is the digest of, if the log defines it.
     pub fn manifest(&self, digest: &Hash) -> Option<&Manifest> {
         self.definitions.manifest(digest)
+    }
+
+    /// The ecosystem of each part of that manifest, such as `npm`, if the log records them.
+    pub fn ecosystems(&self, digest: &Hash) -> Option<&[String]> {
+        self.definitions.ecosystems(digest)
     }
 
     /// The name that was first derived for the command with this tag. Code must not be able to

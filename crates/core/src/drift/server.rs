@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Class, Declined, Finding, Note,
+    Class, Declined, Finding, Note, Presence,
     behaviour::BehaviourHistory,
     definitions::Definitions,
     difference,
@@ -58,6 +58,9 @@ pub struct Code {
     pub asserted: bool,
     /// Whether the session that first showed it kept unapproved code from starting.
     pub met_blocking: bool,
+    /// When it ran, with or without a call.
+    #[serde(skip)]
+    pub presence: Presence,
     /// What was decided about this digest, under whichever name.
     pub(super) ruling: Option<Ruling>,
     /// The entry that an approval must reach. None while it is passed over.

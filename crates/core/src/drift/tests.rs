@@ -230,8 +230,12 @@ fn only_the_first_calls_redirect_is_baseline() {
     });
     for (calls, left_out, findings) in [(1, 0, 0), (2, 0, 1), (0, 1, 0), (0, 2, 1)] {
         let mut log = Log::default();
-        log.add(&Record::Manifest(redirected.digest(), redirected.clone()))
-            .unwrap();
+        log.add(&Record::Manifest(
+            redirected.digest(),
+            redirected.clone(),
+            Vec::new(),
+        ))
+        .unwrap();
         log.start_with(first.digest());
         for _ in 0..calls {
             log.call(1, first.digest()).unwrap();

@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use mcp_receipt_core::{
     Hash, Manifest, PartKind,
-    body::{self, Circumstances, Definition, Enclosure, Step},
+    body::{self, Circumstances, Enclosure, Step},
     drift::Standing,
 };
 use mcp_receipt_grant::{Decision, Denial, Grant, Policy, Situation, Use};
@@ -21,7 +21,7 @@ use super::{
     reach,
     watch::Watch,
 };
-use crate::{Error, Log, SyncMode, holding::note_unheld, log::define};
+use crate::{Error, Log, SyncMode, holding::note_unheld, log::define_code};
 
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_VARIABLES: usize = 1000;
@@ -198,7 +198,7 @@ fn record(
             entry.started = started(identity, page);
         }
         if let Some(manifest) = manifest {
-            define(page, &entry.server, &Definition::Code(manifest.clone()))?;
+            define_code(page, manifest, identity)?;
         }
         deny_baseline_if_rejected(page, entry)?;
         page.push(entry)

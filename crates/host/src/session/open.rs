@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use mcp_receipt_core::{
     Manifest,
-    body::{Definition, Side, Update},
+    body::{Side, Update},
     drift::Finding,
 };
 use mcp_receipt_grant::Policy;
@@ -18,7 +18,7 @@ use super::{
     options::SessionOptions,
     watch::Watch,
 };
-use crate::{Error, Log, log::define};
+use crate::{Error, Log, log::define_code};
 
 /// What stays the same throughout a session.
 pub(super) struct Setup {
@@ -175,8 +175,9 @@ impl Open {
     pub(super) fn update(&mut self, manifest: Manifest, partial: Vec<String>) -> Result<(), Error> {
         let server = manifest.digest();
         let session = self.setup.seq;
+        let identity = self.watch.as_ref().map(|watch| &watch.identity);
         self.setup.log.write(|page| {
-            define(page, &server, &Definition::Code(manifest))?;
+            define_code(page, &manifest, identity)?;
             page.push(&Update {
                 session,
                 server,

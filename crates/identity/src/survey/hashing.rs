@@ -104,6 +104,7 @@ fn cover(source: Source, hashed: &HashMap<PathBuf, Hashed>) -> Option<Coverage> 
         kind,
         name,
         version,
+        ecosystem,
         path,
         files,
         mut left_out,
@@ -145,6 +146,7 @@ fn cover(source: Source, hashed: &HashMap<PathBuf, Hashed>) -> Option<Coverage> 
         path,
         files,
         left_out,
+        ecosystem,
     })
 }
 

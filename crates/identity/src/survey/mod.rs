@@ -28,6 +28,10 @@ use crate::{Error, file_name};
 /// The name of a checkout that states none. Its folder's name would change the digest.
 pub(crate) const UNNAMED: &str = "project";
 
+/// As OSV names these ecosystems.
+const NPM: &str = "npm";
+const PYPI: &str = "PyPI";
+
 /// Where some of a server's code is. Paths are canonical.
 #[derive(Clone, Debug)]
 pub(crate) enum Root {
@@ -63,6 +67,8 @@ pub struct Coverage {
     pub files: Vec<(String, Hash)>,
     /// What was left out, and why.
     pub left_out: Vec<(String, &'static str)>,
+    /// OSV's name for the ecosystem that it was installed from, `npm` or `PyPI`.
+    pub ecosystem: Option<&'static str>,
 }
 
 /// A part whose files are known, but not hashed yet.
@@ -70,6 +76,7 @@ struct Source {
     kind: PartKind,
     name: String,
     version: String,
+    ecosystem: Option<&'static str>,
     path: PathBuf,
     /// By relative name, with `/` between folders.
     files: BTreeMap<Vec<u8>, Content>,
@@ -147,6 +154,7 @@ impl Survey<'_> {
             } => {
                 let mut source = Source::new(PartKind::Package, name.clone(), folder);
                 source.version.clone_from(version);
+                source.ecosystem = Some(PYPI);
                 self.walk(&mut source, folder, Selection::Everything)?;
                 self.sources.push(source);
             }
@@ -212,6 +220,7 @@ impl Source {
             kind,
             name,
             version: String::new(),
+            ecosystem: None,
             path: path.to_owned(),
             files: BTreeMap::new(),
             left_out: Vec::new(),

@@ -258,6 +258,7 @@ impl Survey<'_> {
             package.name.clone()
         };
         let mut source = Source::new(PartKind::Package, name, root);
+        source.ecosystem = Some(super::NPM);
         source.version = package.fields["version"]
             .as_str()
             .unwrap_or_default()

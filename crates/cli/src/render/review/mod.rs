@@ -1,10 +1,12 @@
 //! `review`: facts about a staged release, gravest first, and then its diff.
 
+pub(crate) mod advisories;
 mod facts;
 mod layout;
 mod source;
 pub(crate) mod tools;
 
+use advisories::Advisories;
 pub(crate) use layout::Depth;
 use layout::Lines;
 use mcp_receipt_core::{Manifest, Report, body::Step, drift::Finding};
@@ -26,6 +28,8 @@ pub(crate) struct Review<'a> {
     pub(crate) staged: &'a Copy,
     pub(crate) manifest: Manifest,
     pub(crate) packages: Vec<PackageChange>,
+    /// None unless they were asked for.
+    pub(crate) advisories: Option<Advisories>,
     /// None if only one package is reviewed.
     pub(crate) started: Option<Started>,
     pub(crate) tools: Vec<ItemChange>,
@@ -40,8 +44,10 @@ impl Review<'_> {
             .pending
             .iter()
             .map(|drift| format!("{}: {}", finding::change(drift), finding::gist(drift)));
+        let advisories = self.advisories.as_ref().map(Advisories::lines);
         let mut parts: Vec<(&str, Lines)> = vec![
             ("Rejected", self.seen_in_rejected().into()),
+            ("Advisories", advisories.unwrap_or_default().into()),
             ("Runs itself", facts::hooks(packages)),
             ("Packages", facts::new_packages(packages)),
             ("Added lines", facts::signals(packages, depth)),
@@ -81,6 +87,7 @@ impl Review<'_> {
             "rejected": self.is_rejected(),
             "seen_in_rejected": self.seen_in_rejected(),
             "packages": self.packages,
+            "advisories": self.advisories,
             "tools": self.tools,
             "unlisted": unlisted,
             "attempts": self.started.as_ref().map(|started| &started.attempts),

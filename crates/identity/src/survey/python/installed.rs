@@ -36,6 +36,7 @@ impl Survey<'_> {
         let mut source = Source::new(distribution.kind(), name.clone(), &distribution.site);
         if source.kind == PartKind::Package {
             source.version.clone_from(&distribution.version);
+            source.ecosystem = Some(crate::survey::PYPI);
         }
         let places = self.add_recorded_files(&mut source, distribution);
         self.add_unrecorded_code(&mut source, distribution, environment)?;
