@@ -146,7 +146,8 @@ impl Arguments {
             let named = inventory.ran.keys().filter(|other| query.names(other));
             let versions = Vec::from_iter(named.map(|other| other.version.as_str()));
             if !versions.is_empty() {
-                let reason = format!("in place of {query} ran {}", clip(&versions.join(", ")));
+                let versions = versions.join(", ");
+                let reason = format!("other versions than {query} did run: {}", clip(&versions));
                 notes.push(Doubt::new(DoubtKind::Note, reason));
             }
         }

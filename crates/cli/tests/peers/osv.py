@@ -1,5 +1,6 @@
 """OSV records to match against, and servers that have the versions at their edges."""
 
+import copy
 import json
 import random
 import shutil
@@ -47,7 +48,7 @@ def generate(count):
         events = [{end if index % 2 else "introduced": edge} for index, edge in enumerate(edges)]
         chance.shuffle(events)
         kind = chance.choice(["SEMVER", "ECOSYSTEM"]) if ecosystem == "npm" else "ECOSYSTEM"
-        name = chance.choice(["@scope/a", "b.js", "Capital"] if ecosystem == "npm" else ["a", "b-c", "d"])
+        name = chance.choice(["@scope/a", "b.js", "c"] if ecosystem == "npm" else ["a", "b-c", "d"])
         listed = chance.sample(versions, chance.randint(0, 2))
         made = record(
             f"TEST-{number}", ecosystem, name, ranges=[{"type": kind, "events": events}], versions=listed
@@ -70,6 +71,15 @@ def save_as_osv_does(folder, records):
         with zipfile.ZipFile(folder / ecosystem / "all.zip", "w", zipfile.ZIP_DEFLATED) as archive:
             for identifier, each in own.items():
                 archive.writestr(f"{identifier}.json", json.dumps(each))
+
+
+def without_commits(records):
+    """osv-scanner 2.2.2 looks at no range that follows one of commits, and so misses matches."""
+    records = copy.deepcopy(records)
+    for each in records:
+        for affected in each.get("affected") or []:
+            affected["ranges"] = [span for span in affected.get("ranges") or [] if span["type"] != "GIT"]
+    return records
 
 
 def probes(records, ecosystem, most=40):

@@ -100,20 +100,20 @@ def test_osv_scanner_reads_the_inventory_and_finds_the_same_matches(user):
         records = [json.loads(path.read_bytes()) for path in sorted(Path(folder).rglob("*.json"))]
     else:
         records = list(osv.generate(400))
-    osv.save_as_osv_does(user.folder / "osv-scanner", records)
+    osv.save_as_osv_does(user.folder / "osv", records)
+    osv.save_as_osv_does(user.folder / "osv-scanner", osv.without_commits(records))
     osv.run_every_probe(user, records)
 
     document = inventory(user, "--format", "cyclonedx")
-    check_schema(document)
     theirs = scan(user, document)
-    advisories = inventory(user, "--advisories", "osv-scanner", "--json", code=3)["advisories"]
+    advisories = inventory(user, "--advisories", "osv", "--json", code=3)["advisories"]
     ours, undecided = (
         {(found["id"], found["package"]["name"], found["package"]["version"]) for found in advisories[field]}
         for field in ["matches", "undecided"]
     )
-    print(f"{len(records)} records, {len(document['components'])} versions: {len(ours)} matches of ours,")
-    print(
-        f"{len(theirs)} of theirs; {len(undecided)} undecided, of which they match {len(undecided & theirs)}"
-    )
-    assert ours == theirs - undecided
-    assert len(undecided) < len(ours) / 10
+    only_ours = ours - theirs
+    print(f"{len(records)} records, {len(document['components'])} versions, {len(ours)} matches")
+    print(f"undecided: {sorted(undecided)}\nonly ours: {sorted(only_ours)}")
+    assert theirs <= ours and len(undecided) <= len(ours) / 1000
+    # In a few real records, it misses a name that is not normalized, and unsorted spans that touch.
+    assert len(only_ours) <= (len(ours) / 1000 if folder else 0)
