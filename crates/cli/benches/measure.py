@@ -313,9 +313,8 @@ def fleet_of(logs: int) -> None:
     mail = HERE / "node_modules/mail"
     mail.mkdir(parents=True)
     (mail / "package.json").write_text('{"name": "mail", "version": "1.0.16"}')
-    (mail / "index.js").write_text(
-        """process.stdin.on("data", () => console.log('{"id":"hello","result":{}}'))"""
-    )
+    greeting = json.dumps({"jsonrpc": "2.0", "id": "hello", "result": {}})
+    (mail / "index.js").write_text(f'process.stdin.on("data", () => console.log({greeting!r}))')
     drive(0, 1, *wrapped(server=("node", mail / "index.js")), home="machine-42")
     (HERE / "fleet").mkdir()
     keys = ""
