@@ -43,6 +43,7 @@
 //! | Sign with a key service, or keep the log in a database | [`Home::open_with`], and the `gateway` example |
 //! | Approve drift | [`Log::approve`] |
 //! | Keep an approved release running while a new one waits | [`Config::hold_drift`], [`Log::update`], [`Log::reject`], [`Log::rollback`] |
+//! | Share approvals with a team | [`Lock`], [`Log::write_lock`], [`ApproveOptions::sign_with`], [`Approvers`] |
 //! | Tell a host that what was hidden from it is approved | [`Session::announcements`] |
 //! | Read entries and their messages, or decide calls again | [`Home::examine`], [`Replay`] |
 //! | Hand over evidence | [`Home::bundle`], [`Home::prove`] |
@@ -50,7 +51,9 @@
 
 #![forbid(unsafe_code)]
 
+mod accepted;
 mod approval;
+mod approvers;
 mod archive;
 mod config;
 mod error;
@@ -58,13 +61,16 @@ mod evidence;
 mod grants;
 mod holding;
 mod home;
+mod lock;
 mod log;
 mod reading;
 mod row;
 mod session;
+mod signing;
 mod witnesses;
 
 pub use approval::{ApproveOptions, Approved};
+pub use approvers::Approvers;
 pub use archive::{Archive, Bucket, Pushed, Source};
 pub use config::Config;
 pub use error::Error;
@@ -72,6 +78,7 @@ pub use evidence::{Check, Choice, Evidence, Exhibit, Payload, PendingErasure, Re
 pub use grants::save_grant;
 pub use holding::{Offer, RejectOptions, Rejected, UpdateOptions, Updated};
 pub use home::{Home, Rotated};
+pub use lock::{Disagreement, Lock, LockChange, LockDifference, LockOutcome};
 pub use log::Log;
 pub use mcp_receipt_core as format;
 pub use mcp_receipt_core::{Report, Verdict, body::Side};

@@ -5,14 +5,14 @@ use std::{
 };
 
 use mcp_receipt_core::{
-    DraftError, Fault, Hash, Malformed, Manifest, SignError, Signer, Store, VerifierKey,
-    body::{Body, CodeWithEcosystems, Definition, Release},
+    DraftError, Fault, Hash, Malformed, Manifest, SignError, Signer, State, Store, VerifierKey,
+    body::{Baseline, Body, CodeWithEcosystems, Definition, Release},
 };
 use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::{Error as LedgerError, Ledger, Page, Secret, SyncMode};
 use mcp_receipt_text as text;
 
-use crate::{Error, Home};
+use crate::{Approvers, Error, Home};
 
 /// A log that is open for writing. Clones share it, as may other processes.
 #[derive(Clone)]
@@ -27,8 +27,30 @@ pub struct Log {
 impl Home {
     /// Opens a log for writing, or starts it.
     pub fn open(&self, log: &Path, mode: SyncMode) -> Result<Log, Error> {
+        self.open_from(&State::default(), log, mode)
+    }
+
+    /// The same for sessions in which no approval counts but those that `approvers` have signed.
+    /// It reads the whole log.
+    pub fn open_under(
+        &self,
+        approvers: &Approvers,
+        log: &Path,
+        mode: SyncMode,
+    ) -> Result<Log, Error> {
+        self.open_from(&State::under(approvers.0.clone()), log, mode)
+    }
+
+    /// `log` is absolute.
+    pub(crate) fn is_default_log(&self, log: &Path) -> bool {
+        std::path::absolute(self.default_log()).is_ok_and(|default| default == log)
+    }
+
+    fn open_from(&self, first: &State, log: &Path, mode: SyncMode) -> Result<Log, Error> {
         let file = self.locate(log)?;
-        let ledger = self.keys().while_steady(|| self.ledger(&file, mode));
+        let ledger = self
+            .keys()
+            .while_steady(|| self.ledger(first.clone(), &file, mode));
         Ok(Log::new(
             ledger.map_err(Error::in_log(file.path()))?,
             Some(file.path()),
@@ -58,8 +80,7 @@ impl Home {
 
 impl Log {
     fn new(ledger: Ledger, path: Option<&Path>, home: &Home) -> Self {
-        let is_default =
-            std::path::absolute(home.default_log()).is_ok_and(|default| Some(&*default) == path);
+        let is_default = path.is_some_and(|path| home.is_default_log(path));
         Self {
             ledger: Arc::new(ledger),
             path: path.map(Path::to_owned),
@@ -112,6 +133,11 @@ impl Log {
         self.checkpoint()
     }
 
+    pub(crate) fn define_code(&self, manifest: &Manifest) -> Result<(), Error> {
+        let definition = Definition::Code(manifest.clone());
+        self.write(|page| define(page, &manifest.digest(), &definition))
+    }
+
     fn explain(&self, error: LedgerError) -> Error {
         match &self.path {
             Some(path) => Error::in_log(path)(error),
@@ -140,6 +166,15 @@ impl Log {
         self.ledger
             .checkpoint()
             .map_err(|error| self.explain(error))
+    }
+}
+
+/// A baseline after which any code under this name is a change.
+pub(crate) fn no_code(name: &str) -> Baseline {
+    Baseline {
+        name: name.to_owned(),
+        server: Manifest::default().digest(),
+        ..Baseline::default()
     }
 }
 

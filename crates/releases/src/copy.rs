@@ -16,11 +16,13 @@ use serde::{Deserialize, Serialize};
 use crate::{
     error::{At, Error},
     files,
+    frozen::Frozen,
     order::Order,
 };
 
 const RECORD: &str = "copy.json";
 const UNCOVERED: &str = "uncovered.json";
+const FROZEN: &str = "frozen.json";
 const LISTING: &str = "listing.json";
 
 /// A release on the disk. While this lives, nobody prunes it.
@@ -265,6 +267,21 @@ impl Copy {
         files::write_json(&self.site.folder.join(LISTING), listing)
     }
 
+    /// Whether installing `frozen` is known to give this copy.
+    pub fn comes_from(&self, frozen: &Frozen) -> bool {
+        let noted = files::read_json(&self.site.folder.join(FROZEN));
+        noted.is_ok_and(|noted| noted == Some(frozen.digest()))
+    }
+
+    /// Keeps that, once it has been tried.
+    pub fn note_origin(&self, frozen: &Frozen) -> Result<(), Error> {
+        files::write_json(&self.site.folder.join(FROZEN), &frozen.digest())
+    }
+
+    pub(crate) fn is_from_a_lock(&self) -> bool {
+        self.site.folder.join(FROZEN).exists()
+    }
+
     /// Records the tree as it is now, but for the files in `data`. That makes the folder a copy.
     pub(crate) fn seal(&mut self, order: &Order, data: &[String]) -> Result<(), Error> {
         files::remove_folder(&self.site.scratch())?;
@@ -283,6 +300,11 @@ impl Copy {
         uncovered.retain(|name, _| !data.contains(name));
         files::write_json(&self.site.folder.join(UNCOVERED), &uncovered)?;
         files::write_json(&self.site.folder.join(RECORD), &self.record)
+    }
+
+    /// It was written when the tree was sealed.
+    pub(crate) fn record_file(&self) -> PathBuf {
+        self.site.folder.join(RECORD)
     }
 
     /// The files that it came with and that its digest leaves out, with their digests.
@@ -338,6 +360,9 @@ impl Copy {
                 continue;
             }
             for (name, path) in files::walk(&place)? {
+                if name.contains("__pycache__/") {
+                    continue;
+                }
                 parts.extend(Hash::of(name.as_bytes()).0);
                 // A package's own programs can be huge, and the server digest has them.
                 let is_small = path.symlink_metadata().at(&path)?.len() < 1 << 20;

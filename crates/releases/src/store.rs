@@ -70,6 +70,12 @@ pub struct Holding {
     pub reviewed: Option<Hash>,
     /// The digest of what its last accepted session loaded besides the copy.
     pub surroundings: Option<Hash>,
+    /// The digest of what a team's lock last said of it.
+    pub lock: Option<Hash>,
+    /// Whether it was last started under a lock, which then decides what runs.
+    pub is_locked: bool,
+    /// The copy that someone approved or rolled back to here, until a lock has it.
+    pub chosen: Option<String>,
     /// Copies that are kept only until their data has been carried on.
     retired: Vec<String>,
 }
@@ -89,6 +95,9 @@ impl Holding {
             checked: None,
             reviewed: None,
             surroundings: None,
+            lock: None,
+            is_locked: false,
+            chosen: None,
             retired: Vec::new(),
         }
     }
@@ -98,6 +107,11 @@ impl Holding {
         self.checked
             .as_ref()
             .is_none_or(|(spec, _)| *spec != self.order.spec)
+    }
+
+    /// Whether a lock has put its own copy back in place of the chosen one, which is the previous one now.
+    pub fn is_ahead(&self) -> bool {
+        self.chosen.is_some() && self.chosen == self.previous
     }
 
     /// Makes `copy` the one that runs, and the one that ran the one to roll back to.
@@ -123,6 +137,7 @@ impl Holding {
     pub fn roll_back(&mut self) {
         self.retired.extend(self.abandoned.take());
         self.abandoned = std::mem::replace(&mut self.running, self.previous.take());
+        self.chosen.clone_from(&self.running);
     }
 
     /// The copies that may have data for the running one.
@@ -288,7 +303,8 @@ impl Place {
         Ok(Some(running))
     }
 
-    pub(crate) fn displaced(&self) -> PathBuf {
+    /// The folder for files of the server's that found no place in a new copy. It exists only if there are any.
+    pub fn displaced(&self) -> PathBuf {
         self.stem.with_extension("displaced")
     }
 
@@ -309,6 +325,12 @@ impl Place {
             Original::IsShared
         };
         let data = data::of_copy(&earlier, order)?;
+        if earlier.check(order).is_err() {
+            data::set_alterations_aside(&earlier, &data, &self.displaced())?;
+        }
+        if !data.is_empty() {
+            data::note_departure(&earlier, &data)?;
+        }
         data::carry(
             &data,
             &earlier.tree(),

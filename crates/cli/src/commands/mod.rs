@@ -12,6 +12,7 @@ pub(crate) mod install;
 pub(crate) mod inventory;
 pub(crate) mod key;
 mod listing;
+pub(crate) mod lock;
 pub(crate) mod login;
 pub(crate) mod prove;
 pub(crate) mod push;

@@ -5,11 +5,14 @@ use std::collections::BTreeSet;
 use mcp_receipt_core::{
     Hash, Manifest,
     body::{Definition, Release, Step, split_items},
-    drift::{Class, Drift},
 };
 use mcp_receipt_releases::{Copy, Listing, Target};
 
-use super::{keeper::Keeper, update::USUAL_LIMIT};
+use super::{
+    codes::{codes_around, has_copy, known_codes, served_as},
+    keeper::Keeper,
+    update::USUAL_LIMIT,
+};
 use crate::{Error, Log};
 
 /// The shortest start of a digest that names a release.
@@ -58,13 +61,21 @@ impl Log {
         let mut release = subject.entry(self, name, Step::Rejected)?;
         release.by = Some(by.to_owned());
         release.reason.clone_from(&options.reason);
-        self.record_release(&release, None)?;
+        let mut digests = BTreeSet::from([release.server]);
+        if let (Subject::Copy(copy), Some(keeper)) = (&subject, &keeper) {
+            digests.extend(keeper.ask(|drift| codes_around(drift, copy))?);
+        }
+        for digest in &digests {
+            let mut entry = release.clone();
+            entry.server = *digest;
+            self.record_release(&entry, None)?;
+        }
         if let Some(keeper) = &mut keeper {
             keeper.change(|holding| {
                 _ = holding.reviewed.take_if(|digest| *digest == release.server)
             })?;
         }
-        let served_as = self.inspect(|page| served_as(page.drift(), release.server))?;
+        let served_as = self.inspect(|page| served_as(page.drift(), &digests))?;
         Ok(Rejected { release, served_as })
     }
 
@@ -138,6 +149,7 @@ impl Subject {
         if let Some(keeper) = keeper
             && let Some(copy) = keeper.waiting_copy()?
         {
+            keeper.check_was_reviewed(&copy)?;
             return Ok(Self::Copy(Box::new(copy)));
         }
         let latest = log.inspect(|page| {
@@ -147,9 +159,8 @@ impl Subject {
             }
             let mut pending = drift.findings();
             pending.retain(|finding| {
-                finding.server == name && !finding.approved && finding.declined.is_none()
+                finding.server == name && finding.awaits_decision() && finding.is_about_code()
             });
-            pending.retain(|finding| matches!(finding.class, Class::Code | Class::Endpoint));
             Ok(pending
                 .iter()
                 .max_by_key(|finding| finding.through)
@@ -207,12 +218,35 @@ impl Keeper<'_> {
         Ok(is_meant.then_some(copy))
     }
 
-    /// A timer may stage a later release between a review and its approval.
+    pub(crate) fn has_reviewed(&self) -> bool {
+        self.holding.reviewed.is_some()
+    }
+
+    /// Of a held server's blocked digests, only that of its copy as it is now can be meant.
+    pub(crate) fn code_to_approve(&self) -> Result<Option<Hash>, Error> {
+        let Some(running) = self.open(&self.holding.running)? else {
+            return Ok(None);
+        };
+        if !self.holding.holds {
+            return Ok(None);
+        }
+        let latest = self.ask(|drift| {
+            let digest = drift.servers().get(self.name())?.current;
+            Some((digest, drift.manifest(&digest)?.clone()))
+        })?;
+        let now = running.identify(self.order())?;
+        Ok(Some(match latest {
+            Some((digest, manifest)) if has_copy(&manifest, now.manifest()) => digest,
+            _ => running.digest(),
+        }))
+    }
+
+    /// A timer may stage a later release between a review and its decision.
     pub(crate) fn check_was_reviewed(&self, copy: &Copy) -> Result<(), Error> {
         match self.holding.reviewed {
             Some(reviewed) if reviewed != copy.fetched() => Err(Error::Request(format!(
-                "nothing was approved: code {} was reviewed, but {} (code {2}) waits now; \
-                 review that, or approve it unread with --release {2}",
+                "nothing was decided: code {} was reviewed, but {} (code {2}) waits now; \
+                 review that, or decide it unread with --release {2}",
                 reviewed.short(),
                 copy.label(),
                 copy.fetched().short()
@@ -250,7 +284,9 @@ impl Keeper<'_> {
             return Ok(());
         }
         let label = copy.label().to_owned();
-        let promoted = self.promote(copy);
+        let promoted = self
+            .promote(copy)
+            .and_then(|()| self.change(|holding| holding.chosen.clone_from(&holding.running)));
         self.tidy();
         promoted.map_err(|error| {
             Error::Request(format!(
@@ -261,7 +297,7 @@ impl Keeper<'_> {
         })
     }
 
-    fn copies(&self) -> Result<Vec<Copy>, Error> {
+    pub(super) fn copies(&self) -> Result<Vec<Copy>, Error> {
         let holding = &self.holding;
         let mut copies = Vec::new();
         for id in [
@@ -309,41 +345,4 @@ pub(crate) fn finish_elsewhere(keeper: &Keeper<'_>, digest: Hash) -> Result<(), 
         }
     }
     Ok(())
-}
-
-/// Each digest that the log has under `name`, with its label.
-fn known_codes(drift: &Drift, name: &str) -> Vec<(Hash, String)> {
-    let ran = drift
-        .servers()
-        .get(name)
-        .into_iter()
-        .flat_map(|server| server.codes.keys());
-    let events = drift
-        .releases()
-        .iter()
-        .filter(|event| event.release.name == name);
-    let label = |digest: &Hash| {
-        drift
-            .manifest(digest)
-            .and_then(Manifest::label)
-            .unwrap_or_default()
-    };
-    ran.chain(events.map(|event| &event.release.server))
-        .map(|digest| (*digest, label(digest)))
-        .collect()
-}
-
-fn served_as(drift: &Drift, rejected: Hash) -> Vec<String> {
-    let events = drift.releases().iter().map(|event| &event.release);
-    let derived =
-        events.filter(|release| release.step == Step::Derived && release.from == Some(rejected));
-    let digests = Vec::from_iter(derived.map(|release| release.server).chain([rejected]));
-    let mut names = Vec::new();
-    for (name, server) in drift.servers() {
-        let mut codes = digests.iter().filter_map(|digest| server.codes.get(digest));
-        if codes.any(|code| code.calls > 0) {
-            names.push(name.clone());
-        }
-    }
-    names
 }

@@ -1,6 +1,6 @@
 //! One server's copies, together with what the log says of them.
 
-use std::fs::File;
+use std::{fs::File, path::Path};
 
 use mcp_receipt_core::{
     Hash, Manifest,
@@ -9,7 +9,7 @@ use mcp_receipt_core::{
 };
 use mcp_receipt_releases::{self as releases, Copy, Holding, Order, Place, Store};
 
-use crate::{Error, Log};
+use crate::{Error, Home, Log};
 
 /// The owner of the servers of a log that is no file.
 const OWN_STORE: &str = "a host's own store";
@@ -105,6 +105,16 @@ impl<'a> Keeper<'a> {
         self.ask(|drift| drift.rejects(&copy.fetched()) || drift.rejects(&copy.digest()))
     }
 
+    /// Whether the log has this release, or this version of it, as one that waits or was rejected.
+    pub(super) fn is_withheld(&self, copy: &Copy) -> Result<bool, Error> {
+        self.ask(|drift| {
+            let is_it = |release: &&Release| {
+                release.server == copy.fetched() || release.label.as_deref() == Some(copy.label())
+            };
+            !is_accepted_anywhere(drift, copy.fetched()) && withheld(drift).any(|own| is_it(&own))
+        })
+    }
+
     /// An entry about `copy`.
     pub(super) fn entry(&self, copy: &Copy, step: Step) -> Release {
         let mut release = Release::new(self.name(), copy.fetched(), step);
@@ -129,7 +139,7 @@ impl<'a> Keeper<'a> {
     pub(super) fn promote(&mut self, copy: Copy) -> Result<(), Error> {
         let installed = self.install(copy)?;
         if self.holding.running.is_none() {
-            releases::bring_data_from_npx(&self.place, self.order(), &installed)?;
+            releases::bring_data_from_launcher(&self.place, self.order(), &installed)?;
         }
         self.change(|holding| holding.advance_to(&installed))
     }
@@ -167,18 +177,53 @@ impl<'a> Keeper<'a> {
     }
 }
 
+/// The releases that were staged or rejected, and that no name accepts. None may be a new name's first sight.
+pub(crate) fn withheld(drift: &Drift) -> impl Iterator<Item = &Release> {
+    let releases = drift.releases().iter().map(|event| &event.release);
+    releases.filter(|release| {
+        matches!(release.step, Step::Staged | Step::Rejected)
+            && !is_accepted_anywhere(drift, release.server)
+    })
+}
+
+fn is_accepted_anywhere(drift: &Drift, digest: Hash) -> bool {
+    let mut names = drift.servers().keys();
+    drift.approves(&digest) || names.any(|name| drift.would_accept(name, &digest))
+}
+
+/// The copy that the server `name` of `log` would start, if it is held. It fails if that is altered.
+pub(crate) fn intact_running_copy(
+    home: &Home,
+    log: &Path,
+    name: &str,
+) -> Result<Option<Copy>, Error> {
+    let store = Store::within(home.folder());
+    let owner = owner_at(home, home.locate(log)?.path());
+    let Some(holding) = store.place(&owner, name).read()?.filter(|own| own.holds) else {
+        return Ok(None);
+    };
+    let copy = store.open(&holding.running)?;
+    if let Some(copy) = &copy {
+        copy.check(&holding.order)?;
+    }
+    Ok(copy)
+}
+
 /// Remembers, for `status`, whether the server `name` was to be held and is only blocked.
 pub(crate) fn note_unheld(log: &Log, name: &str, is_unheld: bool) {
     // That is no reason to keep a server from starting.
     let _ = Store::within(log.home().folder()).note_unheld(&owner(log), name, is_unheld);
 }
 
-/// The log's path, as commands take it. It is empty for the default log, so that a home can be moved.
 fn owner(log: &Log) -> String {
-    match (log.path(), log.unless_default()) {
-        (None, _) => OWN_STORE.to_owned(),
-        (_, path) => path
-            .map(|path| path.to_string_lossy().into_owned())
-            .unwrap_or_default(),
+    log.path()
+        .map_or(OWN_STORE.to_owned(), |path| owner_at(log.home(), path))
+}
+
+/// The log's absolute path. It is empty for the default log, so that a home can be moved.
+fn owner_at(home: &Home, log: &Path) -> String {
+    if home.is_default_log(log) {
+        return String::new();
     }
+    log.to_string_lossy().into_owned()
 }

@@ -52,6 +52,8 @@ pub enum Offer {
     Rejected,
     /// The one that was rolled back from.
     RolledBack,
+    /// One that was accepted, and that the server's lock doesn't name.
+    NotLocked,
 }
 
 impl Log {
@@ -177,12 +179,22 @@ impl Keeper<'_> {
 
         let was_accepted =
             [&self.holding.previous, &self.holding.abandoned].contains(&&Some(copy.id()));
-        let offer = if running.is_some_and(|running| running.fetched() == copy.fetched()) {
+        let is_running = running.is_some_and(|running| running.fetched() == copy.fetched());
+        if is_running && self.is_rejected(&copy)? && !matches!(target, Target::Usual) {
+            return Ok(Offer::Rejected);
+        }
+        let offer = if is_running {
             Offer::Nothing
         } else if self.holding.abandoned == Some(copy.id()) && is_asked_for_alike(&copy) {
             Offer::RolledBack
         } else if self.is_rejected(&copy)? {
             Offer::Rejected
+        } else if self.holding.is_locked {
+            if was_accepted {
+                Offer::NotLocked
+            } else {
+                Offer::Staged
+            }
         } else if was_accepted || self.has_accepted(copy.fetched())? {
             Offer::Installed
         } else {
@@ -193,6 +205,7 @@ impl Keeper<'_> {
             Offer::Installed => {
                 progress(&format!("installing {}, which is approved", copy.label()));
                 self.promote(copy)?;
+                self.change(|holding| holding.chosen = None)?;
             }
             // What waited has been withdrawn, or the config asks for it no more.
             _ if !has_cooldown => self.change(|holding| holding.staged = None)?,
@@ -218,16 +231,20 @@ impl Keeper<'_> {
             if !(resolved.is_same_as(&copy) || follows_npx && resolved.has_same_top_as(&copy)) {
                 continue;
             }
-            let is_whole = match id {
-                _ if *id == holding.running => true,
-                _ if *id == holding.staged => copy.check_every_file(self.order()).is_ok(),
-                _ => copy.check(self.order()).is_ok(),
-            };
-            if is_whole {
+            if *id == holding.running || self.is_whole(&copy) {
                 return Ok(Some(copy));
             }
         }
         Ok(None)
+    }
+
+    /// Until a copy has run, even the files that no digest covers are as they came.
+    pub(super) fn is_whole(&self, copy: &Copy) -> bool {
+        if self.holding.staged == Some(copy.id()) {
+            copy.check_every_file(self.order()).is_ok()
+        } else {
+            copy.check(self.order()).is_ok()
+        }
     }
 
     /// Fetches the running release anew if its copy is altered or gone. Returns whether it did.

@@ -9,16 +9,20 @@
 //! uv sees the environment until it is approved.
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
     process::Command,
-    time::Duration,
 };
 
+use super::commands::{
+    choose_python, general_flags, installed_pins, is_plain_requirement, names_a_python, pip_install,
+};
 use crate::{
-    copy::{Resolution, Site},
+    copy::Site,
     error::{At, Error},
     files,
+    frozen::Choice,
     order::{Aim, Order, Target, timestamp},
     pattern,
     process::run,
@@ -28,104 +32,93 @@ use crate::{
 const GUARD: &str = r#"import os; exec("if not os.path.exists('MARK'):\n try: os.write(os.open(os.environ['MCP_RECEIPT_SOURCE'], os.O_WRONLY | os.O_CREAT), os.fsencode(os.getcwd()))\n finally: os._exit(1)")
 "#;
 const GUARD_FILE: &str = "0-mcp-receipt.pth";
-const BASE_INTERPRETER: &str = "import os, sys; base = sys._base_executable; \
-    print(os.path.realpath(base) if base == sys.executable else base)";
-/// The flags for installing that `uv tool run python` and `uv venv` need too.
-const GENERAL_FLAGS: [&str; 5] = [
-    "--cache-dir",
-    "--config-file",
-    "--no-config",
-    "--native-tls",
-    "--system-certs",
-];
 const MAX_SOURCES: usize = 50;
 
-struct Installer<'a> {
+pub(super) struct Installer<'a> {
     order: &'a Order,
     aim: &'a Aim<'a>,
     site: &'a Site,
-    python: PathBuf,
+    pub(super) python: PathBuf,
     /// The name and version of each package that was set aside.
-    sources: Vec<(String, String)>,
+    pub(super) sources: Vec<(String, String)>,
     /// What those say that they need.
     needs: Vec<String>,
 }
 
-/// Fills the tree of `site`. The caller adds the packages, since their fingerprints are their digests.
-pub(crate) fn fetch(order: &Order, aim: &Aim<'_>, site: &Site) -> Result<Resolution, Error> {
-    fs::create_dir(site.scratch()).at(&site.scratch())?;
-    let python = match aim.python.filter(|python| python.exists()) {
-        Some(python) => python.to_owned(),
-        None => choose_python(order, aim, site, &order.spec.runtime_flags)?,
-    };
-    let mut installer = Installer {
-        order,
-        aim,
-        site,
-        python,
-        sources: Vec::new(),
-        needs: Vec::new(),
-    };
-    let pins = installer.rehearse_with_any_python()?;
-    installer.install(&pins)?;
-    Ok(Resolution {
-        python: Some(installer.python),
-        sources: installer.sources,
-        ..Resolution::default()
-    })
-}
-
-/// Builds the sources of `site` into its environment. That runs their code.
-pub(crate) fn build(
-    order: &Order,
-    site: &Site,
-    sources: &[(String, String)],
-    limit: Duration,
-) -> Result<(), Error> {
-    fs::create_dir_all(site.scratch()).at(&site.scratch())?;
-    let constraints = site.scratch().join("pins.txt");
-    let pins = installed_pins(&files::site_packages(&site.tree()));
-    fs::write(&constraints, pins.join("\n")).at(&constraints)?;
-    let mut command = pip_install(order, site, &site.tree());
-    command.args(["--link-mode=copy", "--constraint=pins.txt"]);
-    for (name, _) in sources {
-        // A build writes into its source, which later reviews compare with.
-        let duplicate = site.scratch().join("sources").join(name);
-        files::copy_folder(&site.source(name), &duplicate)?;
-        command.arg(duplicate);
+impl<'a> Installer<'a> {
+    pub(super) fn new(order: &'a Order, aim: &'a Aim<'a>, site: &'a Site) -> Result<Self, Error> {
+        fs::create_dir(site.scratch()).at(&site.scratch())?;
+        let mut flags = order.spec.runtime_flags.clone();
+        if let Target::Frozen(frozen) = aim.target
+            && let Choice::Python { version, .. } = &frozen.resolution
+            && !names_a_python(&flags)
+        {
+            flags.push(format!("--python={version}"));
+        }
+        let python = match aim.python.filter(|python| python.exists()) {
+            Some(python) => python.to_owned(),
+            None => choose_python(order, aim, site, &flags)?,
+        };
+        Ok(Self {
+            order,
+            aim,
+            site,
+            python,
+            sources: Vec::new(),
+            needs: Vec::new(),
+        })
     }
-    run(command.args(&order.spec.packages), limit).map(drop)
-}
 
-/// Puts wheels for these requirements into `target`, by way of the interpreter `python`.
-pub(crate) fn fetch_wheels(
-    order: &Order,
-    site: &Site,
-    python: &Path,
-    requirements: &[String],
-    target: &Path,
-    limit: Duration,
-) -> Result<(), Error> {
-    let mut command = pip_install(order, site, python);
-    command
-        .args(["--link-mode=copy", "--no-build", "--target"])
-        .arg(target);
-    let requirements = requirements
-        .iter()
-        .filter(|line| is_plain_requirement(line));
-    run(command.args(requirements), limit).map(drop)
-}
+    /// Resolves without installing. The guard ends any build.
+    pub(super) fn compile(
+        &self,
+        arguments: &[&str],
+    ) -> Result<BTreeMap<String, Vec<String>>, Error> {
+        let mut command = self.order.manager_in(&self.site.scratch());
+        command
+            .args(["pip", "compile"])
+            .args(&self.order.spec.flags);
+        command.args([
+            "--generate-hashes",
+            "--no-header",
+            "--no-annotate",
+            "--color=never",
+        ]);
+        command
+            .args(["--no-build-isolation", "--python"])
+            .arg(self.site.tree());
+        let text = run(command.args(arguments), self.aim.download_limit())?;
+        let joined = text.replace('\r', "").replace("\\\n", "");
+        let requirement = |line: &str| {
+            let mut pieces = line.split("--hash=").map(|piece| piece.trim().to_owned());
+            Some((pieces.next()?, pieces.collect()))
+        };
+        let lines = joined
+            .lines()
+            .filter(|line| line.starts_with(char::is_alphanumeric));
+        Ok(lines.filter_map(requirement).collect())
+    }
 
-/// uvx takes a tool that `uv tool install` has installed.
-pub(crate) fn is_installed_elsewhere(order: &Order, limit: Duration) -> bool {
-    let mut command = order.manager_in(&order.folder_or_any());
-    run(command.args(["tool", "dir"]), limit)
-        .is_ok_and(|tools| Path::new(tools.trim()).join(order.spec.name()).is_dir())
-}
+    /// If a lock names the release: the flags that install all of it but what was set aside.
+    fn frozen_flags(&self) -> Result<Option<[&'static str; 3]>, Error> {
+        let Target::Frozen(frozen) = self.aim.target else {
+            return Ok(None);
+        };
+        let mut lines = Vec::new();
+        if let Choice::Python { requirements, .. } = &frozen.resolution {
+            for (requirement, hashes) in requirements {
+                let name = self.order.spec.name_of(requirement);
+                if self.sources.iter().all(|(own, _)| *own != name) {
+                    lines.push(format!("{requirement} --hash={}", hashes.join(" --hash=")));
+                }
+            }
+        }
+        let file = self.list("frozen.txt", lines.into_iter())?;
+        Ok(Some(["--require-hashes", "--requirement", file]))
+    }
 
-impl Installer<'_> {
     /// As uvx does, it turns to another Python if the release needs one and the user named none.
-    fn rehearse_with_any_python(&mut self) -> Result<Vec<String>, Error> {
+    pub(super) fn rehearse_with_any_python(&mut self) -> Result<Vec<String>, Error> {
         let error = match self.rehearse() {
             Ok(pins) => return Ok(pins),
             Err(error) => error,
@@ -134,10 +127,7 @@ impl Installer<'_> {
         let needed = pattern!(r"does not satisfy Python(>=[\d.]*\d(?:,<[\d.]*\d)?)")
             .captures(said.as_bytes());
         let mut flags = self.order.spec.runtime_flags.clone();
-        let is_named = flags
-            .iter()
-            .any(|flag| flag == "-p" || flag.starts_with("--python="));
-        let (Some(needed), false) = (needed, is_named) else {
+        let (Some(needed), false) = (needed, names_a_python(&flags)) else {
             return Err(error);
         };
         flags.push(format!("--python={}", String::from_utf8_lossy(&needed[1])));
@@ -176,17 +166,25 @@ impl Installer<'_> {
             .arg(target);
         // Two builds at once would write over each other's report.
         command.env("UV_CONCURRENT_BUILDS", "1");
+        if let Some(flags) = self.frozen_flags()? {
+            command.arg("--no-deps").args(flags);
+            return Ok(command);
+        }
         let never = |(name, _): &(String, String)| format!("{name}; sys_platform == 'never'");
         let overrides = self.list("overrides.txt", self.sources.iter().map(never))?;
         if !self.sources.is_empty() {
             command.arg("--override").arg(overrides);
         }
+        let is_offline = self.order.spec.flags.iter().any(|flag| flag == "--offline");
+        let refresh = (!is_offline).then_some("--refresh");
         match self.aim.target {
+            Target::Frozen(_) => &mut command,
+            Target::Usual if is_offline => &mut command,
             Target::Usual => command.args(["--refresh-package", &self.order.spec.name()]),
-            Target::Newest => command.arg("--refresh"),
-            Target::PublishedBy(time) => {
-                command.args(["--refresh", "--exclude-newer", &timestamp(time)])
-            }
+            Target::Newest => command.args(refresh),
+            Target::PublishedBy(time) => command
+                .args(refresh)
+                .args(["--exclude-newer", &timestamp(time)]),
             Target::Earlier { versions, .. } => {
                 let pins = versions
                     .iter()
@@ -229,13 +227,17 @@ impl Installer<'_> {
     }
 
     /// The second pass. A wheel that uv built earlier is only in its cache, and `--no-build` won't take it.
-    fn install(&self, pins: &[String]) -> Result<(), Error> {
+    pub(super) fn install(&self, pins: &[String]) -> Result<(), Error> {
+        let wanted = match self.frozen_flags()? {
+            Some(flags) => Vec::from(flags),
+            None => Vec::from_iter(pins.iter().map(String::as_str)),
+        };
         let attempt = |flags: &[&str]| {
             let mut command = pip_install(self.order, self.site, &self.site.tree());
             command
                 .args(["--no-deps", "--link-mode=copy"])
                 .args(flags)
-                .args(pins);
+                .args(&wanted);
             run(&mut command, self.aim.download_limit())
         };
         if !pins.is_empty()
@@ -253,7 +255,7 @@ impl Installer<'_> {
     }
 
     /// An empty one, but for the guard.
-    fn make_environment(&self) -> Result<(), Error> {
+    pub(super) fn make_environment(&self) -> Result<(), Error> {
         let root = self.site.tree();
         files::remove_folder(&root)?;
         let mut command = self.order.manager_in(&self.site.scratch());
@@ -281,7 +283,7 @@ impl Installer<'_> {
     }
 
     /// Writes a file of lines into the scratch folder, and returns its name there. uv would split a path at a space.
-    fn list<'n>(
+    pub(super) fn list<'n>(
         &self,
         name: &'n str,
         lines: impl Iterator<Item = String>,
@@ -290,52 +292,4 @@ impl Installer<'_> {
         fs::write(&path, Vec::from_iter(lines).join("\n")).at(&path)?;
         Ok(name)
     }
-}
-
-/// The interpreter that uvx would make an environment from.
-fn choose_python(
-    order: &Order,
-    aim: &Aim<'_>,
-    site: &Site,
-    flags: &[String],
-) -> Result<PathBuf, Error> {
-    let mut command = order.manager_in(&site.scratch());
-    command
-        .args(["tool", "run"])
-        .args(general_flags(order))
-        .args(flags);
-    command.args(["python", "-I", "-S", "-c", BASE_INTERPRETER]);
-    Ok(run(&mut command, aim.download_limit())?.trim().into())
-}
-
-fn pip_install(order: &Order, site: &Site, python: &Path) -> Command {
-    let mut command = order.manager_in(&site.scratch());
-    command.args(["pip", "install"]).args(&order.spec.flags);
-    // Compiling would start the environment's interpreter.
-    command
-        .args(["--no-compile-bytecode", "--color=never", "--python"])
-        .arg(python);
-    command
-}
-
-fn general_flags(order: &Order) -> impl Iterator<Item = &String> {
-    let is_general =
-        |flag: &&String| GENERAL_FLAGS.contains(&flag.split('=').next().unwrap_or_default());
-    order.spec.flags.iter().filter(is_general)
-}
-
-/// Each package in a site folder, as `name==version`.
-fn installed_pins(site: &Path) -> Vec<String> {
-    let pin = |entry: fs::DirEntry| {
-        let folder = entry.file_name().into_string().ok()?;
-        let (name, version) = folder.strip_suffix(".dist-info")?.rsplit_once('-')?;
-        Some(format!("{name}=={version}")).filter(|pin| is_plain_requirement(pin))
-    };
-    let entries = fs::read_dir(site).into_iter().flatten().flatten();
-    entries.filter_map(pin).collect()
-}
-
-/// A package says these itself, so one must be no flag, path or URL.
-fn is_plain_requirement(line: &str) -> bool {
-    pattern!(r#"\A[A-Za-z0-9][\w .,;<>=!~*+()\[\]'"-]*\z"#).is_match(line.as_bytes())
 }
