@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use mcp_receipt_core::{
     Hash, Manifest, PartKind,
-    body::{self, Circumstances, Definition, Enclosure},
+    body::{self, Circumstances, Enclosure},
     drift::Standing,
 };
 use mcp_receipt_grant::{Decision, Denial, Grant, Policy, Situation, Use};
@@ -25,7 +25,7 @@ use super::{
 use crate::{
     Error, Lock, Log, SyncMode,
     holding::{note_unheld, withheld},
-    log::{define, no_code},
+    log::{define_code, no_code},
 };
 
 const MAX_NAME_BYTES: usize = 1024;
@@ -210,7 +210,7 @@ fn record(
             entry.started = started(identity, page);
         }
         if let Some(manifest) = manifest {
-            define(page, &entry.server, &Definition::Code(manifest.clone()))?;
+            define_code(page, manifest, identity)?;
         }
         deny_baseline_if_withheld(page, entry)?;
         match lock {
