@@ -65,6 +65,8 @@ impl FileKind {
             "yaml" | "yml" | "jsonl" | "ndjson" | "tar" | "tgz" | "gz" | "bz2" | "xz" | "zst" => {
                 Self::Unsupported
             }
+            // `wget` saves a second `all.zip` as `all.zip.1`.
+            copy if copy.parse::<u32>().is_ok() => Self::of(&path.with_extension("")),
             _ => Self::Other,
         }
     }

@@ -1,6 +1,6 @@
 //! Why something may have run that an inventory doesn't show.
 
-use mcp_receipt_core::{Form, Manifest, PartKind, Predecessor, Report, Status};
+use mcp_receipt_core::{Form, Gap, Manifest, PartKind, Predecessor, Report, Status};
 use mcp_receipt_verify::{doubts, words::clip};
 use serde::Serialize;
 
@@ -55,7 +55,10 @@ impl Doubt {
 pub(super) fn of_log(file: &str, report: &Report) -> Vec<Doubt> {
     let mut uncovered = doubts::entries(report);
     // Without a gap, an early end is that of a log in use, or of one that another file continues.
-    if !report.gaps.is_empty() {
+    // Nothing was recorded before a first log began.
+    let is_before_any =
+        |gap: &Gap| matches!(gap, Gap::BeforeLog { .. }) && report.follows.is_none();
+    if !report.gaps.iter().all(is_before_any) {
         uncovered.extend(doubts::gaps(report));
     }
     let uncovered = uncovered

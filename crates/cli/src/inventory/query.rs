@@ -75,8 +75,15 @@ impl Query {
             .candidates()
             .filter(|package| package.ecosystem.can_order(package.version))
             .peekable();
+        // To npm, `4.1` is every 4.1.x.
+        let is_in_series = |package: &Package<'_>| {
+            package.ecosystem == Ecosystem::Npm
+                && package.version.starts_with(&format!("{wanted}."))
+        };
         readings.peek().is_none()
-            || readings.any(|package| package.ecosystem.is_release(package.version, wanted))
+            || readings.any(|package| {
+                is_in_series(&package) || package.ecosystem.is_release(package.version, wanted)
+            })
     }
 }
 

@@ -246,6 +246,25 @@ fn a_python_name_and_version_are_found_in_any_spelling() {
 }
 
 #[test]
+fn a_short_npm_version_is_a_series_and_a_numbered_download_is_read() {
+    let mut scribe = Scribe::new();
+    scribe.start("npm", "mail=4.1.5").call("a");
+    let user = scribe.hand_over();
+    let found = ["4", "4.1", "4.1.0", "4.10"]
+        .map(|own| user.uses(&format!("log --package mail@{own}")).len());
+    assert_eq!(found, [1, 1, 0, 0]);
+    user.advise("npm", "mail", "4.1.5");
+    let record = std::fs::read_dir(user.path("osv"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
+    std::fs::rename(&record, record.with_extension("json.1")).unwrap();
+    assert_eq!(user.inventory("log --advisories osv").code, 3);
+}
+
+#[test]
 fn code_that_was_started_counts_without_a_call_and_blocked_code_is_told_apart() {
     let mut scribe = Scribe::new();
     scribe.start("npm", "mail=1.0.0").day(3);

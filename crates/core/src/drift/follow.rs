@@ -108,7 +108,7 @@ impl Drift {
         {
             server.surface.count_call(&session.listings, &item);
         }
-        if session.release().is_none() {
+        if !session.loaded.is_empty() {
             self.note_changed_files(place, call.session);
         }
         Ok(())

@@ -41,7 +41,9 @@ impl Drift {
         let Some(open) = self.sessions.get(&session) else {
             return;
         };
-        let digests = [open.started, open.code];
+        let mut digests = vec![open.started];
+        digests.extend(&open.loaded);
+        digests.push(open.code);
         let is_in_scope = self.scope.contains(place);
         let mut runtime = None;
         for digest in digests {

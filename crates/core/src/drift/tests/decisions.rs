@@ -213,3 +213,23 @@ fn a_signed_variance_goes_only_for_the_code_that_it_was_signed_with() {
     assert!(log.start(2).tools(&[r#"tool:a={"x":2}"#]).is_clear());
     assert!(!log.start(1).tools(&[r#"tool:a={"x":3}"#]).is_clear());
 }
+
+#[test]
+fn code_that_a_session_had_on_the_way_is_present_at_its_later_calls() {
+    let mut log = Log::default();
+    log.start(1);
+    for number in [2, 3] {
+        log.call(log.session, code(number)).unwrap();
+    }
+    for own in log
+        .drift
+        .servers
+        .values_mut()
+        .flat_map(|own| own.codes.values_mut())
+    {
+        own.presence.ran = None;
+    }
+    log.call(log.session, code(1)).unwrap();
+    let mut codes = log.drift.servers["s"].codes.values();
+    assert!(codes.all(|own| own.presence.ran.is_some()));
+}
