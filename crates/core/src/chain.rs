@@ -10,6 +10,8 @@ use crate::{
     context::Context,
     entry::{Entry, rotation_message},
     note::check_origin,
+    receipt::Receipt,
+    record::Record,
     tree::{Frontier, leaf_hash},
 };
 
@@ -20,16 +22,22 @@ pub(crate) const VERSION: u64 = 1;
 pub(crate) struct Scanned<'a> {
     pub(crate) entry: Entry<'a>,
     pub(crate) leaf: Hash,
+    receipt: Option<Receipt<'a>>,
 }
 
 impl<'a> Scanned<'a> {
     pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, Fault> {
         let entry = Entry::parse(bytes)?;
-        crate::shape::check_receipt(entry.kind, entry.body)?;
         Ok(Self {
             entry,
+            receipt: Receipt::read(&entry)?,
             leaf: leaf_hash(entry.bytes),
         })
+    }
+
+    #[inline]
+    pub(crate) fn record(&self) -> Record<'a> {
+        Record::with(self.receipt, &self.entry)
     }
 
     /// As [`parse`](Self::parse), with nothing after the entry.
@@ -94,7 +102,7 @@ impl Chain {
     /// Adds an entry. The signature of one that changes the key is checked here; those of the
     /// others are the caller's to check. On a fault the chain is as it was.
     pub(crate) fn link(&mut self, scanned: &Scanned<'_>) -> Result<(), Fault> {
-        let Scanned { entry, leaf } = scanned;
+        let Scanned { entry, leaf, .. } = scanned;
         let current = self.keys.last();
         if current.is_none() {
             check_version(entry)?;
@@ -102,7 +110,7 @@ impl Chain {
         if entry.seq != self.tree.size() {
             return Err(Fault::Seq { found: entry.seq });
         }
-        if entry.prev != self.last.leaf.0 {
+        if *entry.prev != self.last.leaf.0 {
             return Err(Fault::Prev);
         }
         let place = Landmark {

@@ -81,7 +81,7 @@ impl<'a> VerifiedEntry<'a> {
 pub(crate) struct Entry<'a> {
     pub(crate) bytes: &'a [u8],
     pub(crate) seq: u64,
-    pub(crate) prev: &'a [u8],
+    pub(crate) prev: &'a [u8; 32],
     pub(crate) time: u64,
     pub(crate) kind: &'a str,
     pub(crate) body: Value<'a>,
@@ -140,7 +140,7 @@ impl<'a> Entry<'a> {
         cursor.literal(&[FIRST_BYTE], "an array of six items")?;
         let seq = cursor.expect(UINT, "a number as seq")?;
         cursor.literal(&PREV_HEAD, "32 bytes as prev")?;
-        let prev = cursor.take(32)?;
+        let prev = cursor.take(32)?.first_chunk().ok_or(Malformed::Truncated)?;
         let time = cursor.expect(UINT, "a number as time")?;
         let length = cursor.expect(TEXT, "text as kind")?;
         let kind = str::from_utf8(cursor.take_text(length)?).map_err(|_| Malformed::Utf8)?;

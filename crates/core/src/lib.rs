@@ -20,6 +20,7 @@
 
 #![forbid(unsafe_code)]
 
+mod acceptance;
 pub mod body;
 pub mod bundle;
 mod cbor;
@@ -43,11 +44,11 @@ mod period;
 mod proof;
 mod question;
 mod read;
+mod receipt;
 mod record;
 mod release;
 mod report;
 pub mod segments;
-mod shape;
 mod state;
 mod statement;
 mod store;

@@ -53,7 +53,7 @@ impl Proof {
         visit: impl FnOnce(&VerifiedEntry<'_>),
     ) -> Result<Reading<'a>, Fault> {
         let note = &self.checkpoint;
-        let Scanned { entry, leaf } = Scanned::whole(&self.entry)?;
+        let Scanned { entry, leaf, .. } = Scanned::whole(&self.entry)?;
         check_inclusion(&self.hashes, self.index, leaf, note.size(), note.root())?;
         if entry.seq != self.index {
             return Err(Fault::Seq { found: entry.seq });

@@ -11,6 +11,7 @@ use crate::{
     context,
     entry::Entry,
     flaw::Flaw,
+    receipt::Receipt,
 };
 
 pub(crate) enum Record<'a> {
@@ -59,10 +60,8 @@ pub(crate) enum Record<'a> {
 pub(crate) struct CallRecord<'a> {
     pub(crate) session: u64,
     pub(crate) server: Hash,
-    method: Value<'a>,
-    name: Option<Value<'a>>,
-    /// The fields above are sound all the same, so the call is still counted.
-    has_ill_typed_field: bool,
+    body: Value<'a>,
+    is_well_typed: bool,
 }
 
 /// A `surface` entry.
@@ -73,34 +72,51 @@ pub(crate) struct Page {
 }
 
 impl<'a> Record<'a> {
-    #[inline]
     pub(crate) fn read(entry: &Entry<'a>) -> Self {
+        match Receipt::read(entry) {
+            Ok(receipt) => Self::with(receipt, entry),
+            Err(_) => Self::Unreadable(Flaw::Unreadable),
+        }
+    }
+
+    /// `receipt` was read from `entry`.
+    #[inline]
+    pub(crate) fn with(receipt: Option<Receipt<'a>>, entry: &Entry<'a>) -> Self {
         let body = entry.body;
-        let record = match entry.kind {
-            body::Call::KIND => CallRecord::read(body).map(Self::Call),
-            body::CallResult::KIND => Some(Self::result(body)),
-            kind => return Self::rare(kind, body),
-        };
-        record.unwrap_or(Self::Unreadable(Flaw::Unreadable))
+        match receipt {
+            Some(Receipt::Call {
+                session,
+                server,
+                is_well_typed,
+            }) => Self::Call(CallRecord {
+                session,
+                server: Hash(*server),
+                body,
+                is_well_typed,
+            }),
+            Some(Receipt::Result {
+                is_lost,
+                starts_task,
+            }) => Self::Result {
+                is_lost,
+                task: if starts_task {
+                    started_task(body)
+                } else {
+                    None
+                },
+            },
+            Some(Receipt::Refusal) => Self::Refusal,
+            None => Self::rare(entry.kind, body),
+        }
     }
 
     /// What is odd about it, whatever came before.
     pub(crate) fn flaw(&self) -> Option<Flaw> {
         match self {
             Self::Unreadable(flaw) => Some(*flaw),
-            Self::Call(call) if call.has_ill_typed_field => Some(Flaw::Unreadable),
+            Self::Call(call) if !call.is_well_typed => Some(Flaw::Unreadable),
             Self::Notice { again: true } => Some(Flaw::AnsweredAgain),
             _ => None,
-        }
-    }
-
-    fn result(body: Value<'a>) -> Self {
-        let [outcome, session, task] = body.pick(["outcome", "session", "task"]);
-        Self::Result {
-            is_lost: outcome.is_some_and(|outcome| outcome.is("lost")),
-            task: session
-                .and_then(Value::uint)
-                .zip(task.and_then(Value::hash)),
         }
     }
 
@@ -134,7 +150,6 @@ impl<'a> Record<'a> {
             again: bool,
         }
         match kind {
-            body::Refusal::KIND => Some(Self::Refusal),
             body::Notice::KIND => body.decode().map(|Notice { again }| Self::Notice { again }),
             Cosignature::KIND => body
                 .decode()
@@ -181,42 +196,23 @@ impl<'a> Record<'a> {
     }
 }
 
-impl<'a> CallRecord<'a> {
-    #[inline]
-    fn read(body: Value<'a>) -> Option<Self> {
-        let [mut session, mut server, mut method, mut name] = [None; 4];
-        let mut is_well_typed = true;
-        for (key, value) in body.fields() {
-            match key {
-                b"session" => session = Some(value),
-                b"server" => server = Some(value),
-                b"method" => method = Some(value),
-                b"name" => name = Some(value),
-                b"from" => is_well_typed &= value.is("server") || value.is("host"),
-                b"own" => is_well_typed &= value.boolean().is_some(),
-                b"continues" => is_well_typed &= value.uint().is_some(),
-                b"task" => is_well_typed &= value.hash().is_some(),
-                b"principal" | b"trace" => is_well_typed &= value.is_text(),
-                _ => {}
-            }
-        }
-        Some(Self {
-            session: session?.uint()?,
-            server: server?.hash()?,
-            method: method?,
-            name,
-            has_ill_typed_field: !is_well_typed,
-        })
-    }
-
+impl CallRecord<'_> {
     pub(crate) fn is_tool_call(&self) -> bool {
-        self.method.is(body::TOOL_CALL)
+        self.text("method") == Some(body::TOOL_CALL)
     }
 
     /// The item of the surface that it uses, such as `tool:search`.
     pub(crate) fn item(&self) -> Option<String> {
-        body::item_called(self.method.text()?, self.name?.text()?)
+        body::item_called(self.text("method")?, self.text("name")?)
     }
+
+    fn text(&self, field: &str) -> Option<&str> {
+        self.body.get(field)?.text()
+    }
+}
+
+fn started_task(result: Value<'_>) -> Option<(u64, Hash)> {
+    Some((result.get("session")?.uint()?, result.get("task")?.hash()?))
 }
 
 impl Page {

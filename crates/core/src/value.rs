@@ -37,7 +37,7 @@ impl<'a> Value<'a> {
 
     /// The digest, if this is a string of 32 bytes.
     pub fn hash(self) -> Option<Hash> {
-        Hash::from_slice(self.bytes()?)
+        self.hash_bytes().copied().map(Hash)
     }
 
     /// Decodes into an owned type, such as one of [`crate::body`].
@@ -45,18 +45,9 @@ impl<'a> Value<'a> {
         ciborium::from_reader(self.0).ok()
     }
 
-    /// Several fields in one pass. It is inlined so that the keys are compared as constants.
-    #[inline(always)]
-    pub(crate) fn pick<const N: usize>(self, keys: [&str; N]) -> [Option<Self>; N] {
-        let mut found = [None; N];
-        for (name, value) in self.fields() {
-            for (key, slot) in keys.iter().zip(&mut found) {
-                if name == key.as_bytes() {
-                    *slot = Some(value);
-                }
-            }
-        }
-        found
+    #[inline]
+    pub(crate) fn hash_bytes(self) -> Option<&'a [u8; 32]> {
+        self.bytes()?.try_into().ok()
     }
 
     pub(crate) fn bytes(self) -> Option<&'a [u8]> {

@@ -1,9 +1,11 @@
 //! Shares work among threads. Without the `threads` feature, or if the system refuses them, the
 //! caller's thread does it all.
 
+use std::sync::Mutex;
+
 #[cfg(feature = "threads")]
 use {
-    rayon::{ThreadPool, ThreadPoolBuilder, prelude::*},
+    rayon::{ThreadPool, ThreadPoolBuilder},
     std::cell::OnceCell,
 };
 
@@ -36,26 +38,51 @@ impl Workers {
         self.map_while(pieces, map, || ()).0
     }
 
-    /// The same, while this thread does `meanwhile`.
+    /// The same, but this thread does `meanwhile` before it joins in.
     pub(crate) fn map_while<P: Sync, R: Send, T>(
         &self,
         pieces: &[P],
         map: impl Fn(&P) -> R + Sync,
         meanwhile: impl FnOnce() -> T,
     ) -> (Vec<R>, T) {
-        #[cfg(feature = "threads")]
-        if pieces.len() > 1
-            && let Some(pool) = self.pool()
-        {
-            let mut results = Vec::new();
-            let done = pool.in_place_scope(|scope| {
-                scope.spawn(|_| results = map_one_at_a_time(pieces, &map));
-                meanwhile()
-            });
-            return (results, done);
-        }
-        let done = meanwhile();
-        (pieces.iter().map(map).collect(), done)
+        let mut results: Vec<Option<R>> = pieces.iter().map(|_| None).collect();
+        // Not `par_iter`: this thread could not join in late, and one that waits within a file
+        // would begin another, and so on without limit.
+        let queue = Mutex::new(pieces.iter().zip(&mut results));
+        let take = || queue.lock().ok()?.next();
+        let work = || {
+            while let Some((piece, result)) = take() {
+                *result = Some(map(piece));
+            }
+        };
+        let own_work = || {
+            let done = meanwhile();
+            work();
+            done
+        };
+        let done = if pieces.len() > 1 {
+            self.beside(work, own_work)
+        } else {
+            own_work()
+        };
+        (results.into_iter().flatten().collect(), done)
+    }
+
+    /// Each other thread does `work` while this one does `own_work`.
+    #[cfg(feature = "threads")]
+    fn beside<T>(&self, work: impl Fn() + Sync, own_work: impl FnOnce() -> T) -> T {
+        let Some(pool) = self.pool() else {
+            return own_work();
+        };
+        pool.in_place_scope(|scope| {
+            scope.spawn_broadcast(|_, _| work());
+            own_work()
+        })
+    }
+
+    #[cfg(not(feature = "threads"))]
+    fn beside<T>(&self, _work: impl Fn(), own_work: impl FnOnce() -> T) -> T {
+        own_work()
     }
 
     #[cfg(feature = "threads")]
@@ -63,21 +90,8 @@ impl Workers {
         if !self.are_several() {
             return None;
         }
-        let start = || {
-            ThreadPoolBuilder::new()
-                .num_threads(self.threads)
-                .build()
-                .ok()
-        };
+        let others = self.threads - 1;
+        let start = || ThreadPoolBuilder::new().num_threads(others).build().ok();
         self.pool.get_or_init(start).as_ref()
     }
-}
-
-/// Under `par_iter`, a thread that waits within one file would begin another, and so on without limit.
-#[cfg(feature = "threads")]
-fn map_one_at_a_time<P: Sync, R: Send>(pieces: &[P], map: &(impl Fn(&P) -> R + Sync)) -> Vec<R> {
-    let numbered = pieces.iter().enumerate().par_bridge();
-    let mut results: Vec<(usize, R)> = numbered.map(|(at, piece)| (at, map(piece))).collect();
-    results.sort_unstable_by_key(|(at, _)| *at);
-    results.into_iter().map(|(_, result)| result).collect()
 }

@@ -6,7 +6,7 @@ use std::{
 
 use mcp_receipt_core::{
     DraftError, Fault, Hash, Malformed, Manifest, SignError, Signer, State, Store, VerifierKey,
-    body::{Baseline, Body, CodeWithEcosystems, Definition, Release},
+    body::{Body, CodeWithEcosystems, Definition, Release},
 };
 use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::{Error as LedgerError, Ledger, Page, Secret, SyncMode};
@@ -134,8 +134,7 @@ impl Log {
     }
 
     pub(crate) fn define_code(&self, manifest: &Manifest) -> Result<(), Error> {
-        let definition = Definition::Code(manifest.clone());
-        self.write(|page| define(page, &manifest.digest(), &definition))
+        self.write(|page| define_code(page, manifest, None))
     }
 
     fn explain(&self, error: LedgerError) -> Error {
@@ -166,15 +165,6 @@ impl Log {
         self.ledger
             .checkpoint()
             .map_err(|error| self.explain(error))
-    }
-}
-
-/// A baseline after which any code under this name is a change.
-pub(crate) fn no_code(name: &str) -> Baseline {
-    Baseline {
-        name: name.to_owned(),
-        server: Manifest::default().digest(),
-        ..Baseline::default()
     }
 }
 

@@ -45,6 +45,20 @@ pub struct Aim<'a> {
     pub limit: Duration,
 }
 
+impl<'a> Aim<'a> {
+    /// The [`limit`](Self::limit) where nobody is in a hurry.
+    pub const USUAL_LIMIT: Duration = Duration::from_secs(120);
+
+    /// With any interpreter, and within the usual limit.
+    pub fn at(target: Target<'a>) -> Self {
+        Self {
+            target,
+            python: None,
+            limit: Self::USUAL_LIMIT,
+        }
+    }
+}
+
 /// Which release to look for. Times are in microseconds since 1970.
 #[derive(Clone, Copy, Debug)]
 pub enum Target<'a> {

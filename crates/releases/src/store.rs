@@ -109,6 +109,11 @@ impl Holding {
             .is_none_or(|(spec, _)| *spec != self.order.spec)
     }
 
+    /// Whether the config asks for something else than the registry was last asked for.
+    pub fn asks_for_another(&self) -> bool {
+        self.checked.is_some() && self.is_asking()
+    }
+
     /// Whether a lock has put its own copy back in place of the chosen one, which is the previous one now.
     pub fn is_ahead(&self) -> bool {
         self.chosen.is_some() && self.chosen == self.previous

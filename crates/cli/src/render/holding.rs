@@ -52,7 +52,7 @@ pub(crate) fn of(
             "waiting": waiting.as_ref().map(copy_json),
             "previous": store.open(&holding.previous)?.as_ref().map(copy_json),
             "checked": holding.checked.as_ref().map(|(_, time)| time),
-            "asks_for": (holding.checked.is_some() && holding.is_asking()).then_some(&holding.order.spec.packages),
+            "asks_for": holding.asks_for_another().then_some(&holding.order.spec.packages),
         }));
     }
     for name in only_blocked {
@@ -120,7 +120,7 @@ fn next_steps(
                 .to_owned(),
         );
     }
-    if holding.checked.is_some() && holding.is_asking() {
+    if holding.asks_for_another() {
         let asked = clip(&holding.order.spec.packages.join(" ")).into_owned();
         lines.push(format!(
             "  its config asks for {asked}, which waits: {}",

@@ -1,6 +1,6 @@
 //! Identifies a command for `digest`, without running a release that its server's log has not accepted.
 
-use std::{path::Path, time::Duration};
+use std::path::Path;
 
 use mcp_receipt_core::drift::Drift;
 use mcp_receipt_host::{Home, Identity};
@@ -12,8 +12,6 @@ use crate::{
     held,
     output::{Failure, warn},
 };
-
-const FETCH_LIMIT: Duration = Duration::from_secs(120);
 
 pub(crate) fn identify(server: &LocalServer, log: Option<&Path>) -> Result<Identity, Failure> {
     match without_launcher(server, log)? {
@@ -45,11 +43,7 @@ fn without_launcher(server: &LocalServer, log: Option<&Path>) -> Result<Option<I
     }
 
     let folder = tempfile::tempdir()?;
-    let aim = Aim {
-        target: Target::Usual,
-        python: None,
-        limit: FETCH_LIMIT,
-    };
+    let aim = Aim::at(Target::Usual);
     let resolved = releases::resolve(&Store::within(folder.path()), &order, &aim)?;
     for holding in &holdings {
         if let Some(running) = held::store(&home).open(&holding.running)?

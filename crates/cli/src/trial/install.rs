@@ -18,7 +18,6 @@ use tempfile::TempDir;
 
 use crate::{output::Failure, render::behaviour, running::local::LocalServer};
 
-const FETCH_LIMIT: Duration = Duration::from_secs(120);
 /// What install scripts commonly start. Any other program is refused, and reported.
 const PROGRAMS: [&str; 20] = [
     "bash", "cat", "cc", "chmod", "cp", "dirname", "echo", "env", "gcc", "ln", "ls", "make",
@@ -62,11 +61,7 @@ pub(crate) fn confined(
     mcp_receipt_sandbox::check(true).map_err(Error::from)?;
     let folder = tempfile::tempdir()?;
     let store = Store::within(folder.path());
-    let aim = Aim {
-        target: Target::Usual,
-        python: None,
-        limit: FETCH_LIMIT,
-    };
+    let aim = Aim::at(Target::Usual);
     let fetched = releases::resolve(&store, &order, &aim)?.fetch()?;
     let mut steps = Vec::new();
     let mut run = |step| steps.push(watch(step, decoy, timeout));

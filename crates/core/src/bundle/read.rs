@@ -196,7 +196,7 @@ impl<'a, 'h> Reader<'a, 'h> {
         offset: u64,
     ) -> Result<VerifiedEntry<'b>, Fault> {
         let scanned = Scanned::whole(bytes)?;
-        let Scanned { entry, leaf } = scanned;
+        let Scanned { entry, leaf, .. } = scanned;
         let verified = VerifiedEntry {
             entry,
             leaf,

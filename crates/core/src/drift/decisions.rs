@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Drift, Server, server::Heritage};
 use crate::{
-    Approvers, Hash, Manifest,
+    Approvers, Hash,
     body::{Approval, Baseline, Release, Shown, Step, Variance},
     entry::Place,
     flaw::Flaw,
@@ -139,7 +139,7 @@ impl Drift {
         if counts {
             server.inherit(baseline, place);
         } else {
-            server.inherit(&no_code(&baseline.name), place);
+            server.inherit(&Baseline::of_no_code(&baseline.name), place);
             server.surface.first_sight.end();
         }
         self.apply_rulings();
@@ -167,14 +167,5 @@ impl Drift {
             return Err(Flaw::LateBaseline);
         }
         Ok((server.heritage != Heritage::Checked).then_some(server))
-    }
-}
-
-/// A baseline after which any code is a change.
-pub(super) fn no_code(name: &str) -> Baseline {
-    Baseline {
-        name: name.to_owned(),
-        server: Manifest::default().digest(),
-        ..Baseline::default()
     }
 }

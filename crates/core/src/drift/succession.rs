@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Drift, Server, decisions::no_code, server::Heritage};
+use super::{Drift, Server, server::Heritage};
 use crate::{
     Manifest,
     body::{Baseline, Release, Shown, Variance, split_items},
@@ -100,7 +100,7 @@ impl Server {
         }));
         // If all its code was rejected, other code is still no first sight.
         if baselines.is_empty() && !self.codes.is_empty() {
-            baselines.push(no_code(name));
+            baselines.push(Baseline::of_no_code(name));
         }
         let Some(last) = baselines.last().cloned() else {
             return baselines;

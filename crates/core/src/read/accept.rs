@@ -90,8 +90,9 @@ impl<V: FnMut(Observed<'_, '_>)> Acceptor<'_, V> {
 
     /// The first of `entries` starts at byte `offset`.
     fn observe(&mut self, entries: &[Scanned<'_>], mut offset: u64) {
-        for &Scanned { entry, leaf } in entries {
-            let record = Record::read(&entry);
+        for scanned in entries {
+            let Scanned { entry, leaf, .. } = *scanned;
+            let record = scanned.record();
             let flaw = self.state.observe(entry.place(), &record);
             let verified = VerifiedEntry {
                 entry,

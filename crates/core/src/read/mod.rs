@@ -24,7 +24,7 @@ use scan::Chunk;
 use crate::{Fault, Malformed, State, VerifiedEntry, workers::Workers};
 
 /// How much is read, scanned and vouched for at a time.
-const CHUNK_BYTES: u64 = 1 << 20;
+const CHUNK_BYTES: u64 = 512 << 10;
 
 /// Left free before what is read, for the entry that the last read cut in two. Most fit.
 const ROOM_BYTES: usize = 1024;

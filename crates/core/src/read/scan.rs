@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// What a thread takes at a time.
-const PIECE_BYTES: usize = 64 << 10;
+const PIECE_BYTES: usize = 32 << 10;
 
 /// How far past the start of a piece to look for the start of an entry.
 const SEARCH_BYTES: usize = 4096;

@@ -6,12 +6,11 @@ use mcp_receipt_core::{
     Hash, Manifest,
     body::{Definition, Release, Step, split_items},
 };
-use mcp_receipt_releases::{Copy, Listing, Target};
+use mcp_receipt_releases::{Aim, Copy, Listing, Target};
 
 use super::{
     codes::{codes_around, has_copy, known_codes, served_as},
     keeper::Keeper,
-    update::USUAL_LIMIT,
 };
 use crate::{Error, Log};
 
@@ -189,8 +188,8 @@ impl Subject {
 impl Keeper<'_> {
     /// The staged release, unless it was rejected. If the config asks for another, that is staged first.
     pub(crate) fn waiting_copy(&mut self) -> Result<Option<Copy>, Error> {
-        if self.holding.checked.is_some() && self.holding.is_asking() {
-            self.check(Target::Newest, USUAL_LIMIT, &|_| {})?;
+        if self.holding.asks_for_another() {
+            self.check(Target::Newest, Aim::USUAL_LIMIT, &|_| {})?;
         }
         match self.open(&self.holding.staged)? {
             Some(copy) if !self.is_rejected(&copy)? => Ok(Some(copy)),

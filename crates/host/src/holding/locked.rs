@@ -4,7 +4,7 @@ use mcp_receipt_core::{Hash, drift::Drift};
 use mcp_receipt_identity::Registry;
 use mcp_receipt_releases::{self as releases, Aim, Copy, Frozen, Order, Resolved, Target};
 
-use super::{codes::codes_around, keeper::Keeper, update::USUAL_LIMIT};
+use super::{codes::codes_around, keeper::Keeper};
 use crate::{Error, lock::LockedServer};
 
 /// Which copy a start under a lock is to name.
@@ -89,7 +89,7 @@ impl Keeper<'_> {
 
     /// The tree of `copy` as a lock names it, and what that can't promise.
     pub(crate) fn freeze(&self, copy: &Copy) -> Result<(Frozen, Option<String>), Error> {
-        let frozen = releases::freeze(&self.store, self.order(), copy, USUAL_LIMIT);
+        let frozen = releases::freeze(&self.store, self.order(), copy, Aim::USUAL_LIMIT);
         self.tidy();
         Ok(frozen?)
     }
@@ -112,36 +112,33 @@ impl Keeper<'_> {
     }
 
     fn locked_copy(&self, locked: &LockedServer) -> Result<Copy, Error> {
-        let mut whole = self.copies()?;
-        whole.retain(|copy| self.is_whole(copy));
-        for (index, copy) in whole.iter().enumerate() {
-            if locked.is_tree_of(copy) && self.ask(|drift| locked.covers(drift, copy.fetched()))? {
-                return Ok(whole.swap_remove(index));
+        let mut kept = self.copies()?;
+        for (index, copy) in kept.iter().enumerate() {
+            let is_locked = locked.is_tree_of(copy)
+                && self.ask(|drift| locked.covers(drift, copy.fetched()))?;
+            if is_locked && self.is_whole(copy) {
+                return Ok(kept.swap_remove(index));
             }
         }
         let fetched = self.resolve_locked(locked)?.fetch().map_err(explain)?;
         check_label(&fetched, locked)?;
-        let Some(kept) = whole
+        let Some(same) = kept
             .into_iter()
-            .find(|own| own.fetched() == fetched.fetched())
+            .find(|own| own.fetched() == fetched.fetched() && self.is_whole(own))
         else {
             return Ok(fetched);
         };
         if let Some(tree) = &locked.tree {
-            kept.note_origin(tree)?;
+            same.note_origin(tree)?;
         }
-        Ok(kept)
+        Ok(same)
     }
 
     fn resolve_locked(&self, locked: &LockedServer) -> Result<Resolved, Error> {
         let Some(tree) = &locked.tree else {
-            return self.resolve(Target::Usual, USUAL_LIMIT);
+            return self.resolve(Target::Usual, Aim::USUAL_LIMIT);
         };
-        let aim = Aim {
-            target: Target::Frozen(tree),
-            python: None,
-            limit: USUAL_LIMIT,
-        };
+        let aim = Aim::at(Target::Frozen(tree));
         releases::resolve(&self.store, self.order(), &aim).map_err(explain)
     }
 }

@@ -4,12 +4,12 @@ use std::{ffi::OsString, time::Duration};
 
 use mcp_receipt_core::Hash;
 use mcp_receipt_identity::{Identity, PackageCommand, Registry, identify, package_command};
-use mcp_receipt_releases::{self as releases, Copy, Order, Target};
+use mcp_receipt_releases::{self as releases, Aim, Copy, Order, Target};
 
 use super::{
     keeper::{Keeper, withheld},
     locked::{Brought, check_fits},
-    update::{Offer, USUAL_LIMIT, now},
+    update::{Offer, now},
 };
 use crate::{Error, IdentityOptions, Lock, Log, SessionOptions};
 
@@ -159,7 +159,11 @@ impl<'a> Start<'a> {
         }
         self.note_order()?;
         let has_copy = had_copy || self.recover()?;
-        let limit = if has_copy { CHECK_LIMIT } else { USUAL_LIMIT };
+        let limit = if has_copy {
+            CHECK_LIMIT
+        } else {
+            Aim::USUAL_LIMIT
+        };
         let checked = if had_copy && self.holds {
             Ok(Offer::Nothing)
         } else {
@@ -180,12 +184,16 @@ impl<'a> Start<'a> {
             let identity = copy.identify_for(self.command, self.coverage).ok()?;
             Some(identity.manifest().digest())
         };
-        self.keeper.recover(USUAL_LIMIT, &as_started)
+        self.keeper.recover(Aim::USUAL_LIMIT, &as_started)
     }
 
     /// Installs as the launcher would, unless that release waits or was rejected under another name.
     fn first_sight(&mut self) -> Result<Option<Identity>, Error> {
-        let copy = match self.keeper.resolve(Target::Usual, USUAL_LIMIT)?.fetch() {
+        let copy = match self
+            .keeper
+            .resolve(Target::Usual, Aim::USUAL_LIMIT)?
+            .fetch()
+        {
             Err(releases::Error::Unstageable(_)) => return Ok(None),
             fetched => fetched?,
         };

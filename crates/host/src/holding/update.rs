@@ -9,8 +9,6 @@ use mcp_receipt_releases::{self as releases, Aim, Copy, Resolved, Target};
 use super::keeper::Keeper;
 use crate::{Error, Log};
 
-pub(super) const USUAL_LIMIT: Duration = Duration::from_secs(120);
-
 /// How [`Log::update`] looks for a release.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -90,7 +88,7 @@ impl Keeper<'_> {
         options: &UpdateOptions,
         progress: &dyn Fn(&str),
     ) -> Result<Updated, Error> {
-        let limit = options.timeout.unwrap_or(USUAL_LIMIT);
+        let limit = options.timeout.unwrap_or(Aim::USUAL_LIMIT);
         let repaired = self.repair(limit, progress)?;
         let target = match options.cooldown {
             Some(age) => Target::PublishedBy(now().saturating_sub(age.as_micros() as u64)),

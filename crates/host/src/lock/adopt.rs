@@ -9,16 +9,9 @@ use mcp_receipt_core::{
 };
 
 use super::file::{LockedServer, SignedApproval, Varying, was_approved_by};
-use crate::{Error, Log, log::no_code};
+use crate::{Error, Log};
 
 const BY: &str = "the lock";
-const LISTS: [&str; 5] = [
-    "initialize",
-    "prompts/list",
-    "resources/templates/list",
-    "server/discover",
-    "tools/list",
-];
 
 impl Log {
     /// Writes what the log lacks of it. `fetched` is what its tree came out as here, if that is new.
@@ -86,13 +79,17 @@ impl LockedServer {
             .filter(|own| codes.contains(own))
             .or(codes.first().copied());
         let Some(code) = code else {
-            return vec![no_code(name)];
+            return vec![Baseline::of_no_code(name)];
         };
-        let lists = if self.is_unlisted() { &[][..] } else { &LISTS };
+        let lists = if self.is_unlisted() {
+            Vec::new()
+        } else {
+            Baseline::every_list()
+        };
         let baseline = |items| Baseline {
             name: name.to_owned(),
             server: code,
-            lists: lists.iter().map(|list| (*list).to_owned()).collect(),
+            lists: lists.clone(),
             items,
             ..Baseline::default()
         };

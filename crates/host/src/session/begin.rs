@@ -25,7 +25,7 @@ use super::{
 use crate::{
     Error, Lock, Log, SyncMode,
     holding::{note_unheld, withheld},
-    log::{define_code, no_code},
+    log::define_code,
 };
 
 const MAX_NAME_BYTES: usize = 1024;
@@ -232,7 +232,7 @@ fn deny_baseline_if_withheld(
     }
     let waits = entry.blocking && withheld(drift).any(|release| release.server == entry.server);
     if waits || drift.rejects(&entry.server) {
-        page.push(&no_code(&entry.name))?;
+        page.push(&body::Baseline::of_no_code(&entry.name))?;
     }
     Ok(())
 }

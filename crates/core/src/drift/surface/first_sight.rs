@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::Page;
+use crate::{body::Baseline, record::Page};
 
 /// The lists that this release knows, by method, with what their items' names start with.
 const LISTS: [(&str, &str); 4] = [
@@ -17,6 +17,16 @@ const LISTS: [(&str, &str); 4] = [
 /// Both give the instructions, so they are one list.
 const INITIALIZE: &str = "initialize";
 const DISCOVER: &str = "server/discover";
+
+impl Baseline {
+    /// The [`lists`](Self::lists) of a baseline that leaves none to be seen.
+    pub fn every_list() -> Vec<String> {
+        let methods = LISTS.iter().map(|(method, _)| *method).chain([DISCOVER]);
+        let mut lists: Vec<String> = methods.map(str::to_owned).collect();
+        lists.sort();
+        lists
+    }
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(in crate::drift) struct FirstSight {
