@@ -215,6 +215,31 @@ def calling() -> Iterator[Row]:
     )
 
 
+def agent() -> Iterator[Row]:
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "agent-key")
+    with TemporaryDirectory() as folder:
+        socket = f"{folder}/agent"
+        with subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.PIPE) as process:
+            try:
+                assert process.stdout and process.stdout.readline()
+                terminal = ["env", f"SSH_AUTH_SOCK={socket}"]
+                run(*terminal, "ssh-add", "agent-key")
+                run(*terminal, BINARY, "key", "rotate", "--agent", "agent-key.pub", home="agent")
+                in_file, in_agent = turn_about(
+                    7,
+                    lambda: drive(500, 1, *wrapped(), home="file")[1],
+                    lambda: drive(500, 1, *wrapped(), home="agent")[1],
+                )
+            finally:
+                process.kill()
+    yield (
+        "Added to a durable call by a key in `ssh-agent`",
+        f"{(in_agent - in_file) * 1e3:.1f} ms, making it {in_agent / in_file:.1f}x {in_file * 1e6:.0f} µs",
+        "",
+        None,
+    )
+
+
 def writing() -> Iterator[Row]:
     append, signature = map(float, run(EXAMPLES / "append", HERE / fresh()).stdout.split())
     yield (
@@ -374,7 +399,7 @@ def inventory() -> Iterator[Row]:
 
 if __name__ == "__main__":
     print("| Work | Measured | Target | |\n|---|---|---|---|")
-    for group in [verifying, memory, calling, writing, sandboxes, starting, holding, inventory]:
+    for group in [verifying, memory, calling, agent, writing, sandboxes, starting, holding, inventory]:
         for work, measured, target, holds in (
             group() if group.__name__ in (sys.argv[1:] or [group.__name__]) else []
         ):

@@ -22,7 +22,7 @@ use clap_complete::Shell;
 use commands::{
     approve, audit, bundle, checkpoint, digest, drift, erase, export, grant, install, key, lock,
     login, prove, push, recover, reject, replay, report, review, rollback, serve, show, status,
-    update, verify, witness, wrap,
+    taint, update, verify, witness, wrap,
 };
 use output::Failure;
 
@@ -67,6 +67,7 @@ enum Command {
     Rollback(rollback::Arguments),
     Lock(lock::Arguments),
     Grant(Box<grant::Arguments>),
+    Taint(taint::Arguments),
     Report(report::Arguments),
     Bundle(bundle::Arguments),
     Prove(prove::Arguments),
@@ -117,6 +118,7 @@ fn run() -> Result<u8, Failure> {
         Command::Drift(arguments) => drift::run(&arguments),
         Command::Inventory(arguments) => commands::inventory::run(&arguments),
         Command::Grant(arguments) => grant::run(&arguments),
+        Command::Taint(arguments) => taint::run(&arguments),
         Command::Digest(arguments) => digest::run(&arguments).map(|()| 0),
         Command::Approve(arguments) => approve::run(&arguments).map(|()| 0),
         Command::Update(arguments) => update::run(&arguments),

@@ -10,6 +10,7 @@ pub use crate::{
     acceptance::{Approval, ApprovalOfCodes, Baseline, NarrowApproval, Variance},
     observation::{Act, Enclosure, Observation},
     release::{Release, Step},
+    taint::{Taint, TaintClear},
 };
 
 /// The body of one kind of entry. It must serialize as a map with text keys and no floats.
@@ -32,7 +33,7 @@ kinds! {
     Revocation = "revocation", Spent = "spent", Cosignature = "cosignature", Erasure = "erasure", Mark = "mark",
     Observation = "observation", Tape = "tape", Variance = "variance", OpenEnded = "surface", Shown = "shown",
     Release = "release", ApprovalOfCodes = "approval", NarrowApproval = "narrow-approval",
-    OwnNotice = "notice", LockedSession = "session",
+    OwnNotice = "notice", LockedSession = "session", Taint = "taint", TaintClear = "taint-clear",
 }
 
 pub(crate) const GENESIS: &str = "genesis";

@@ -1,12 +1,13 @@
-//! What a log shows of grants: which are revoked, and how much of each is used.
+//! What a log shows of grants: which are revoked, how much of each is used, and what is tainted.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Hash, VerifiedEntry,
-    body::{Revocation, Session, Spent},
+    Hash, Taints, VerifiedEntry,
+    body::{Revocation, Session, Spent, Taint},
+    entry::Place,
     record::{CallRecord, Record},
 };
 
@@ -21,6 +22,7 @@ pub struct GrantUse {
     /// The open sessions that have a grant: the server's name, and the IDs of the blocks.
     sessions: BTreeMap<u64, (String, Vec<Hash>)>,
     tasks: VecDeque<Hash>,
+    taints: Taints,
 }
 
 impl GrantUse {
@@ -39,14 +41,19 @@ impl GrantUse {
         self.tasks.contains(&task_key(task, grant, server))
     }
 
-    /// Takes the next entry into account.
-    pub fn add(&mut self, entry: &VerifiedEntry<'_>) {
-        self.observe(entry.seq(), &Record::read(&entry.entry));
+    /// The scopes that have been given untrusted content.
+    pub fn taints(&self) -> &Taints {
+        &self.taints
     }
 
-    pub(crate) fn observe(&mut self, seq: u64, record: &Record<'_>) {
+    /// Takes the next entry into account.
+    pub fn add(&mut self, entry: &VerifiedEntry<'_>) {
+        self.observe(entry.entry.place(), &Record::read(&entry.entry));
+    }
+
+    pub(crate) fn observe(&mut self, place: Place, record: &Record<'_>) {
         match record {
-            Record::Session(session) => self.open(seq, session),
+            Record::Session(session) => self.open(place.seq, session),
             Record::Close(close) => _ = self.sessions.remove(&close.session),
             Record::Call(call) => self.count(call),
             Record::Result {
@@ -58,6 +65,10 @@ impl GrantUse {
                 let calls = self.calls.entry(spent.grant).or_default();
                 *calls = calls.saturating_add(spent.calls);
             }
+            Record::Taint(Some(taint)) => self.taints.add(place, taint),
+            // It may be anybody's.
+            Record::Taint(None) => self.taints.add(place, &Taint::default()),
+            Record::TaintClear(clear) => self.taints.clear(clear),
             _ => {}
         }
     }

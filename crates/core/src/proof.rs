@@ -87,6 +87,7 @@ impl Proof {
         Ok(Reading {
             tree,
             tally,
+            taints: Default::default(),
             drift: state.drift,
             problem: None,
             unfinished_bytes: 0,

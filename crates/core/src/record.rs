@@ -6,7 +6,8 @@ use crate::{
     Checkpoint, Hash, Manifest, Value,
     body::{
         self, Approval, Baseline, Body, Close, Cosignature, Erasure, NarrowApproval, Observation,
-        Recovery, Release, Revocation, Session, Shown, Spent, Surface, Update, Variance,
+        Recovery, Release, Revocation, Session, Shown, Spent, Surface, Taint, TaintClear, Update,
+        Variance,
     },
     context,
     entry::Entry,
@@ -50,6 +51,9 @@ pub(crate) enum Record<'a> {
     Shown(Box<Shown>),
     Revocation(Revocation),
     Spent(Spent),
+    /// None if it can't be read.
+    Taint(Option<Box<Taint>>),
+    TaintClear(Box<TaintClear>),
     Cosignature(Checkpoint),
     /// No verdict rests on it, or its kind is unknown.
     Other,
@@ -115,6 +119,7 @@ impl<'a> Record<'a> {
         match self {
             Self::Unreadable(flaw) => Some(*flaw),
             Self::Call(call) if !call.is_well_typed => Some(Flaw::Unreadable),
+            Self::Taint(None) => Some(Flaw::Unreadable),
             Self::Notice { again: true } => Some(Flaw::AnsweredAgain),
             _ => None,
         }
@@ -137,6 +142,8 @@ impl<'a> Record<'a> {
             Shown::KIND => body.decode().map(Self::Shown),
             Revocation::KIND => body.decode().map(Self::Revocation),
             Spent::KIND => body.decode().map(Self::Spent),
+            Taint::KIND => Some(Self::Taint(body.decode())),
+            TaintClear::KIND => body.decode().map(Self::TaintClear),
             _ => return Self::aside(kind, body).unwrap_or(Self::Unreadable(Flaw::UnreadableAside)),
         };
         record.unwrap_or(Self::Unreadable(Flaw::Unreadable))

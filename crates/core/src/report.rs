@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::{
-    Checkpoint, Hash, Held, Period, Problem, RefutedTime, VerifierKey, Warning, Witnessed,
+    Checkpoint, Hash, Held, Period, Problem, RefutedTime, Tainted, VerifierKey, Warning, Witnessed,
+    body::GrantRecord,
     drift::{Drift, Finding, Scope, Served},
 };
 
@@ -152,6 +153,10 @@ pub struct Report {
     pub servers: Drift,
     /// The changes among that which bear on the period, in the order of the log.
     pub drift: Vec<Finding>,
+    /// The grant of each server's latest session, if that had one.
+    pub grants: BTreeMap<String, GrantRecord>,
+    /// The scopes that are tainted at the end of a log or a range.
+    pub taint: Vec<Tainted>,
     /// The period that was asked about.
     pub period: Period,
     /// The code that served calls in it.

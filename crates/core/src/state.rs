@@ -76,7 +76,7 @@ impl State {
 
     /// Takes in an entry that is linked already, and says what is odd about it.
     pub(crate) fn observe(&mut self, place: Place, record: &Record<'_>) -> Option<Flaw> {
-        self.grants.observe(place.seq, record);
+        self.grants.observe(place, record);
         let unused = self.drift.observe(place, record).err();
         unused.or(record.flaw())
     }

@@ -3,7 +3,7 @@
 use crate::{Draft, DraftError, State, body::Definition, drift::Legacy};
 
 impl State {
-    /// Writes into a successor log what must outlast this one: baselines, revocations and counts.
+    /// Writes into a successor log what must outlast this one: baselines, revocations, counts and taint.
     pub fn carry_over(&self, successor: &mut Draft<'_>) -> Result<(), DraftError> {
         for entry in self.drift.legacy() {
             match entry {
@@ -20,6 +20,9 @@ impl State {
         }
         for spent in self.grants().spent() {
             successor.push(&spent)?;
+        }
+        for taint in self.grants().taints().legacy() {
+            successor.push(&taint)?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     Checkpoint, Form, Held, Period, ReadOptions, RefutedTime, Warning,
-    body::{self, Body},
+    body::{self, Body, GrantRecord},
     context::{Context, is_context},
     entry::Place,
     flaw::{Flaw, Warnings},
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The commonest first, and last the name for all others.
-const KINDS: [&str; 27] = [
+const KINDS: [&str; 29] = [
     body::Call::KIND,
     body::CallResult::KIND,
     body::Notice::KIND,
@@ -35,6 +35,8 @@ const KINDS: [&str; 27] = [
     body::Observation::KIND,
     body::Revocation::KIND,
     body::Spent::KIND,
+    body::Taint::KIND,
+    body::TaintClear::KIND,
     body::Cosignature::KIND,
     body::Erasure::KIND,
     body::Mark::KIND,
@@ -57,6 +59,8 @@ pub(crate) struct Tally<'a> {
     pub(crate) horizon: u64,
     pub(crate) lost: u64,
     pub(crate) vouching: Vouching<'a>,
+    /// By server, of its latest session.
+    pub(crate) grants: BTreeMap<String, GrantRecord>,
     origin: String,
     /// None once a checkpoint has stated another.
     context: Option<Context>,
@@ -77,6 +81,7 @@ impl<'a> Tally<'a> {
             horizon: 0,
             lost: 0,
             vouching: Vouching::new(&options.witnesses, options.period.until, notes),
+            grants: BTreeMap::new(),
             origin: String::new(),
             // Only a whole log has every context entry.
             context: (form == Form::Log).then(Context::default),
@@ -166,6 +171,12 @@ impl<'a> Tally<'a> {
                 if self.is_asked_about(place) {
                     self.vouching.receipt(place.seq);
                 }
+            }
+            Record::Session(session) => {
+                match &session.grant {
+                    Some(grant) => self.grants.insert(session.name.clone(), grant.clone()),
+                    None => self.grants.remove(&session.name),
+                };
             }
             Record::Genesis { origin } => self.origin = (*origin).to_owned(),
             Record::Checkpoint { note, context } => {

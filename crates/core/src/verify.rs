@@ -54,6 +54,7 @@ impl Verifier<'_> {
         Ok(Reading {
             tree,
             tally,
+            taints: state.grants().taints().clone(),
             drift: state.drift,
             problem,
             unfinished_bytes,

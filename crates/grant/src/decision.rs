@@ -1,6 +1,6 @@
 //! The question that is put to a grant, and its answer.
 
-use mcp_receipt_core::{GrantUse, Hash};
+use mcp_receipt_core::{GrantUse, Hash, Tainted};
 
 use crate::{Argument, Kind};
 
@@ -72,7 +72,7 @@ impl Decision {
     }
 }
 
-/// Why a request is denied. It quotes the grant and never the request, so it can be logged.
+/// Why a request is denied. It quotes the grant or the log and never the request, so it can be logged.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's message describes it")]
@@ -95,6 +95,8 @@ pub enum Denial {
     Task,
     #[error("the request doesn't say plainly what it is for, so the grant can't allow it")]
     Unclear,
+    #[error("the grant doesn't allow this tool after untrusted content, and {0} has brought some")]
+    Tainted(Box<Tainted>),
 }
 
 impl Denial {
@@ -110,6 +112,7 @@ impl Denial {
             Self::Argument(_) => "argument",
             Self::Task => "task",
             Self::Unclear => "unclear",
+            Self::Tainted(_) => "taint",
         };
         code.to_owned()
     }

@@ -65,6 +65,9 @@ pub enum Error {
     /// Its holder has sealed it.
     #[error("the grant is sealed, so it can't be narrowed; ask its issuer for another")]
     Sealed,
+    /// The issuer's signer failed.
+    #[error("can't sign the grant: {0}")]
+    Unsigned(String),
 }
 
 impl Error {

@@ -19,6 +19,9 @@ pub(crate) const MAX_BLOCKS: usize = 32;
 pub struct Policy {
     record: GrantRecord,
     blocks: Vec<Block>,
+    /// The marks of all blocks together, so that none can take one away.
+    tainting: GlobSet,
+    clean_only: GlobSet,
 }
 
 #[derive(Clone, Debug)]
@@ -43,8 +46,21 @@ impl Policy {
             .iter()
             .enumerate()
             .map(|(at, block)| Block::read(block, at == 0));
+        let blocks: Vec<Block> = blocks.collect::<Result<_, _>>()?;
+        let mut tainting = Vec::new();
+        let mut clean_only = Vec::new();
+        for term in blocks.iter().flat_map(|block| &block.terms) {
+            match term {
+                Term::Taints(glob) => tainting.push(glob.clone()),
+                Term::CleanOnly(glob) => clean_only.push(glob.clone()),
+                _ => {}
+            }
+        }
         Ok(Self {
-            blocks: blocks.collect::<Result<_, _>>()?,
+            // A server that ignores case must not be reached around a mark.
+            tainting: compile(&tainting, Case::Ignored)?,
+            clean_only: compile(&clean_only, Case::Ignored)?,
+            blocks,
             record,
         })
     }
@@ -71,8 +87,18 @@ impl Policy {
         self.blocks.iter().filter_map(Block::expires).min()
     }
 
-    /// Whether the grant allows `request` in this situation.
+    /// Whether the grant allows `request` in this situation, if the host names no principal.
     pub fn decide(&self, request: &Use<'_>, now: &Situation<'_>) -> Decision {
+        self.decide_for(None, request, now)
+    }
+
+    /// Whether the grant allows `request` in this situation, when it is made for `principal`.
+    pub fn decide_for(
+        &self,
+        principal: Option<&str>,
+        request: &Use<'_>,
+        now: &Situation<'_>,
+    ) -> Decision {
         let lapse = self.blocks.iter().find_map(|block| block.lapse(now));
         if let Some(denial) = lapse
             && !matches!(request, Use::Cancellation(_))
@@ -83,11 +109,14 @@ impl Policy {
         match *request {
             Use::Any => Decision::Allowed,
             Use::Tool { name, arguments } => {
-                let rest = self
+                let bounds = self
                     .blocks
                     .iter()
                     .map(|block| block.decide_call(name, arguments, now));
-                Decision::all([named(Kind::Tools, name)].into_iter().chain(rest))
+                // Taint comes last, so that clearing it is advised only where that helps.
+                let taint = self.decide_taint(name, principal, now);
+                let granted = named(Kind::Tools, name);
+                Decision::all([granted].into_iter().chain(bounds).chain([taint]))
             }
             Use::Prompt(name) => named(Kind::Prompts, name),
             Use::Resource(Some(uri)) => named(Kind::Resources, uri),
@@ -113,6 +142,21 @@ impl Policy {
                 None => true,
                 Some(globs) => globs.is_match(name) && (!climbs || block.has_every_resource()),
             })
+    }
+
+    /// Whether the results of this tool are untrusted content.
+    pub fn taints(&self, tool: &str) -> bool {
+        self.tainting.is_match(tool)
+    }
+
+    /// Whether it says that of any tools.
+    pub fn has_tainting_tools(&self) -> bool {
+        !self.tainting.is_empty()
+    }
+
+    /// Whether this tool is refused after untrusted content.
+    pub fn is_clean_only(&self, tool: &str) -> bool {
+        self.clean_only.is_match(tool)
     }
 
     /// For each bound on this tool: the arguments, one of which a call must have.
@@ -146,6 +190,15 @@ impl Policy {
             .copied()
             .filter(|kind| kind.needs_sandbox() && speaks_of(*kind))
             .collect()
+    }
+
+    fn decide_taint(&self, tool: &str, principal: Option<&str>, now: &Situation<'_>) -> Decision {
+        match now.used.taints().of_call(principal) {
+            Some(cause) if self.is_clean_only(tool) => {
+                Decision::Denied(Denial::Tainted(Box::new(cause.clone())))
+            }
+            _ => Decision::Allowed,
+        }
     }
 }
 

@@ -46,6 +46,10 @@ pub enum Term {
     Variable(String),
     /// Nothing of this kind.
     Without(Kind),
+    /// The results of tools whose names match this glob are untrusted content.
+    Taints(String),
+    /// Tools whose names match this glob are refused after untrusted content.
+    CleanOnly(String),
 }
 
 /// A kind of thing that is granted. A narrowing keeps the kinds that it doesn't mention.
@@ -172,6 +176,8 @@ impl Term {
             Self::Program(name) => ("program", name.clone()),
             Self::Variable(name) => ("variable", name.clone()),
             Self::Without(kind) => ("without", kind.to_string()),
+            Self::Taints(glob) => ("taints", glob.clone()),
+            Self::CleanOnly(glob) => ("clean_only", glob.clone()),
         };
         vec![name.to_owned(), value]
     }
@@ -213,6 +219,8 @@ impl Term {
             }
             ["variable", name] => Self::Variable(name.to_owned()),
             ["without", kind] => Self::Without(kind.parse()?),
+            ["taints", glob] => Self::Taints(glob.to_owned()),
+            ["clean_only", glob] => Self::CleanOnly(glob.to_owned()),
             _ => {
                 let name = fact.first().copied().unwrap_or_default();
                 return Err(Error::Unknown(format!("the fact `{name}`")));

@@ -3,13 +3,13 @@
 use std::{fmt, str::FromStr};
 
 use biscuit_auth::{
-    Algorithm, Biscuit, BlockBuilder, KeyPair, PrivateKey, PublicKey, UnverifiedBiscuit,
+    Algorithm, Biscuit, BlockBuilder, KeyPair, PublicKey, UnverifiedBiscuit,
     builder::{fact, string},
     datalog::SymbolTable,
     format::schema::{self, public_key, term::Content},
 };
 use mcp_receipt_core::{
-    Hash, SecretKey, VerifierKey,
+    Hash, SecretKey, SignError, Signer, VerifierKey,
     body::{GrantBlock, GrantRecord},
 };
 use prost::Message;
@@ -35,16 +35,28 @@ pub struct Grant {
 impl Grant {
     /// A grant of what `terms` name, and of nothing else.
     pub fn issue(key: &SecretKey, terms: &[Term]) -> Result<Self, Error> {
-        let issuer = vec![ISSUER.to_owned(), key.public().to_string()];
+        Self::issue_with(key, terms)
+    }
+
+    /// The same, with a key that is kept elsewhere.
+    pub fn issue_with(signer: &dyn Signer, terms: &[Term]) -> Result<Self, Error> {
+        let unsigned = |error: SignError| Error::Unsigned(error.to_string());
+        let key = signer.key().map_err(unsigned)?;
+        let issuer = vec![ISSUER.to_owned(), key.to_string()];
         let block = block([issuer].into_iter().chain(terms.iter().map(Term::to_fact)))?;
-        let root =
-            PrivateKey::from_bytes(key.expose_seed(), Algorithm::Ed25519).map_err(malformed)?;
-        Self::reread(
-            &Biscuit::builder()
-                .merge(block)
-                .build(&KeyPair::from(&root))
-                .map_err(malformed)?,
-        )
+
+        // The library signs only with a secret of its own, so that signature is replaced.
+        let draft = Biscuit::builder().merge(block).build(&KeyPair::new());
+        let bytes = draft.and_then(|draft| draft.to_vec()).map_err(malformed)?;
+        let mut token = schema::Biscuit::decode(bytes.as_slice()).map_err(malformed)?;
+        let signature = signer.sign(&key, &signed_part(&token.authority));
+        token.authority.signature = signature.map_err(unsigned)?.to_vec();
+
+        let signed = UnverifiedBiscuit::from(token.encode_to_vec());
+        signed
+            .and_then(|own| own.to_base64())
+            .map_err(malformed)?
+            .parse()
     }
 
     /// A grant of what both this one and `terms` allow. Kinds that `terms` don't mention stay as they are.
@@ -136,6 +148,12 @@ fn block(facts: impl Iterator<Item = Vec<String>>) -> Result<BlockBuilder, Error
             let values: Vec<_> = words[1..].iter().map(|value| string(value)).collect();
             block.fact(fact(&words[0], &values)).map_err(malformed)
         })
+}
+
+/// What the first block's signature signs, in Biscuit's version 0, which plain facts get.
+fn signed_part(first: &schema::SignedBlock) -> Vec<u8> {
+    let next = &first.next_key;
+    [&first.block[..], &next.algorithm.to_le_bytes(), &next.key].concat()
 }
 
 /// Removes the fact that names the issuer, which is no term, and returns its key.

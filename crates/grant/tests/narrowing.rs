@@ -2,7 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 use biscuit_auth::{BlockBuilder, UnverifiedBiscuit};
-use mcp_receipt_core::{GrantUse, Hash, SecretKey};
+use mcp_receipt_core::{Draft, GrantUse, Hash, SecretKey, State, body::Taint};
 use mcp_receipt_grant::{
     Argument, Bound, Decision, Error, Grant, Kind, Policy, Situation, Term, Test, Use,
 };
@@ -57,9 +57,30 @@ fn term() -> impl Strategy<Value = Term> {
     ]
 }
 
+fn term_or_mark() -> impl Strategy<Value = Term> {
+    let glob = || select(&GLOBS[..]).prop_map(str::to_owned);
+    prop_oneof![
+        4 => term(),
+        1 => glob().prop_map(Term::Taints),
+        1 => glob().prop_map(Term::CleanOnly),
+    ]
+}
+
+fn tainted() -> GrantUse {
+    let key = key();
+    let mut state = State::default();
+    let mut draft = Draft::genesis(&key, "example.com/log", None, 0).unwrap();
+    draft.push(&Taint::default()).unwrap();
+    draft.commit(&mut state);
+    state.grants().clone()
+}
+
 /// The answer to each of a fixed set of questions.
 fn answers(policy: &Policy) -> Vec<Decision> {
-    let used = GrantUse::default();
+    answers_after(policy, &GrantUse::default())
+}
+
+fn answers_after(policy: &Policy, used: &GrantUse) -> Vec<Decision> {
     let mut answers = Vec::new();
     for at in 0..8u8 {
         let server = NAMES[usize::from(at & 1)];
@@ -68,7 +89,7 @@ fn answers(policy: &Policy) -> Vec<Decision> {
             server,
             digest,
             time: u64::from(at >> 2),
-            used: &used,
+            used,
         };
         let mut ask = |request: Use<'_>| answers.push(policy.decide(&request, &now));
         for request in [
@@ -139,6 +160,46 @@ proptest! {
         let recorded = Policy::from_record(grant.policy().record().clone()).unwrap();
         prop_assert_eq!(answers(&recorded), before);
     }
+
+    #[test]
+    fn no_chain_of_narrowings_removes_a_mark(
+        first in vec(term_or_mark(), 0..8),
+        narrowings in vec(vec(term_or_mark(), 0..4), 1..4),
+    ) {
+        let used = tainted();
+        let mut parent = Grant::issue(&key(), &first).unwrap();
+        for terms in narrowings {
+            let child = parent.narrow(&terms).unwrap();
+            let recorded = Policy::from_record(child.policy().record().clone()).unwrap();
+            let alone = Grant::issue(&key(), &terms).unwrap();
+            for name in NAMES {
+                for is_marked in [Policy::taints, Policy::is_clean_only] {
+                    let expected = is_marked(parent.policy(), name) || is_marked(alone.policy(), name);
+                    prop_assert_eq!(is_marked(&recorded, name), expected);
+                }
+            }
+            let [before, after] = [parent.policy(), &recorded].map(|own| answers_after(own, &used));
+            prop_assert!(after.iter().zip(&before).all(|(new, old)| width(new) <= width(old)));
+            parent = child;
+        }
+    }
+}
+
+#[test]
+fn a_mark_grants_nothing_and_takes_away_only_under_taint() {
+    let marks = [Term::Taints("*".into()), Term::CleanOnly("*".into())];
+    let nothing = Grant::issue(&key(), &[]).unwrap();
+    let marked = tools("*").narrow(&marks).unwrap();
+    let widths = |answers: Vec<Decision>| Vec::from_iter(answers.iter().map(width));
+    assert_eq!(
+        answers(Grant::issue(&key(), &marks).unwrap().policy()),
+        answers(nothing.policy())
+    );
+    assert_eq!(answers(marked.policy()), answers(tools("*").policy()));
+    assert_eq!(
+        widths(answers_after(marked.policy(), &tainted())),
+        widths(answers(nothing.policy()))
+    );
 }
 
 #[test]

@@ -12,25 +12,13 @@ use mcp_receipt_text::saved;
 use crate::Error;
 
 const TRUSTED: &str = "trusted";
-const RETIRED: &str = "retired";
+pub(crate) const RETIRED: &str = "retired";
 
 /// The folder that holds the signing key, the default log, the trusted keys, and the last
 /// checkpoint of each log. It is made when something is first written.
 #[derive(Clone, Debug)]
 pub struct Home {
     folder: PathBuf,
-}
-
-/// What [`Home::rotate_key`] did.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Rotated {
-    /// The key that signs from now on.
-    pub key: VerifierKey,
-    /// The logs that were handed over to it.
-    pub logs: Vec<PathBuf>,
-    /// The logs that are missing or damaged, and so stay with the old key.
-    pub skipped: Vec<(PathBuf, Error)>,
 }
 
 impl Home {
@@ -70,6 +58,11 @@ impl Home {
         Ok(self.keys().current()?)
     }
 
+    /// Where the signing key was last found, if ssh-agent holds it.
+    pub fn agent_socket(&self) -> Result<Option<PathBuf>, Error> {
+        Ok(self.keys().agent_socket()?)
+    }
+
     /// The store behind [`open`](Self::open), to use a file with a signer of your own.
     pub fn file_store(&self, log: &Path) -> Result<Box<dyn Store>, Error> {
         Ok(self.locate(log)?.store()?)
@@ -82,53 +75,6 @@ impl Home {
         self.keys()
             .while_steady(recover)
             .map_err(Error::in_log(file.path()))
-    }
-
-    /// Hands every log of this home to a new key, and destroys the old one.
-    ///
-    /// If a sound log can't be written, both keys are kept, and a second call finishes the job.
-    pub fn rotate_key(&self) -> Result<Rotated, Error> {
-        let rotation = self.keys().begin_rotation()?;
-        let mut rotated = Rotated {
-            key: rotation.new.clone(),
-            logs: Vec::new(),
-            skipped: Vec::new(),
-        };
-        for file in self.own_logs()? {
-            let path = file.path().to_owned();
-            if !path.exists() {
-                rotated
-                    .skipped
-                    .push((path.clone(), Error::file(&path, "it is missing")));
-                continue;
-            }
-            let handed_over = self
-                .ledger(State::default(), &file, SyncMode::Always)
-                .and_then(|ledger| ledger.rotate(&rotation.new));
-            match handed_over.map_err(Error::in_log(file.path())) {
-                Ok(()) => rotated.logs.push(path),
-                Err(error @ (Error::NeedsRecovery { .. } | Error::File { .. })) => {
-                    rotated.skipped.push((path, error))
-                }
-                Err(error) => {
-                    let next_step = "both keys are kept, so mend that and rotate again";
-                    return Err(Error::Request(format!("{error}; {next_step}")));
-                }
-            }
-        }
-        self.keys().shelve(RETIRED, &rotation.old)?;
-        rotation.finish()?;
-        Ok(rotated)
-    }
-
-    fn own_logs(&self) -> Result<Vec<LogFile>, Error> {
-        let mut files = LogFile::all(&self.memory())?;
-        // The home may have been moved, or have lost its memory.
-        let default = self.locate(&self.default_log())?;
-        if default.path().exists() && matches!(default.remembered(), Ok(None)) {
-            files.push(default);
-        }
-        Ok(files)
     }
 
     /// Trusts logs that `key` signed. Returns the file to delete to take that back.
@@ -249,7 +195,7 @@ impl Home {
         KeyRing::at(&self.folder)
     }
 
-    fn memory(&self) -> PathBuf {
+    pub(crate) fn memory(&self) -> PathBuf {
         self.folder.join("logs")
     }
 }

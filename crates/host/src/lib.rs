@@ -43,6 +43,7 @@
 //! | Sign with a key service, or keep the log in a database | [`Home::open_with`], and the `gateway` example |
 //! | Approve drift | [`Log::approve`] |
 //! | Keep an approved release running while a new one waits | [`Config::hold_drift`], [`Log::update`], [`Log::reject`], [`Log::rollback`] |
+//! | Refuse some tools after untrusted content | [`grant::Term::Taints`], [`Log::clear_taint`] |
 //! | Share approvals with a team | [`Lock`], [`Log::write_lock`], [`ApproveOptions::sign_with`], [`Approvers`] |
 //! | Tell a host that what was hidden from it is approved | [`Session::announcements`] |
 //! | Read entries and their messages, or decide calls again | [`Home::examine`], [`Replay`] |
@@ -64,6 +65,7 @@ mod home;
 mod lock;
 mod log;
 mod reading;
+mod rotation;
 mod row;
 mod session;
 mod signing;
@@ -75,9 +77,9 @@ pub use archive::{Archive, Bucket, Pushed, Source};
 pub use config::Config;
 pub use error::Error;
 pub use evidence::{Check, Choice, Evidence, Exhibit, Payload, PendingErasure, Replay, Replayed};
-pub use grants::save_grant;
+pub use grants::{ProposedMarks, save_grant};
 pub use holding::{Offer, RejectOptions, Rejected, UpdateOptions, Updated};
-pub use home::{Home, Rotated};
+pub use home::Home;
 pub use lock::{Disagreement, Lock, LockChange, LockDifference, LockOutcome};
 pub use log::Log;
 pub use mcp_receipt_core as format;
@@ -90,6 +92,7 @@ pub use mcp_receipt_ledger::{Recovered, SyncMode};
 pub use mcp_receipt_recorder::{Action, Forward, Ticket};
 pub use mcp_receipt_sandbox::init as init_sandbox;
 pub use reading::{Reader, VerifyOptions};
+pub use rotation::Rotated;
 pub use row::{Row, Rows};
 pub use session::{
     DriftListener, GrantSource, Message, Progress, Sandbox, Server, Session, SessionOptions,

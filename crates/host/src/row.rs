@@ -97,6 +97,7 @@ impl Rows {
             | body::Release::KIND
             | body::Variance::KIND
             | body::Baseline::KIND
+            | body::Taint::KIND
             | "shown" => row.server = name(),
             body::Close::KIND => self.close_session(&row),
             body::Refusal::KIND => {

@@ -59,6 +59,16 @@ struct Questions {
     every_signature: bool,
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Clearing {
+    home: Option<PathBuf>,
+    log: Option<PathBuf>,
+    principal: Option<String>,
+    by: String,
+    reason: Option<String>,
+}
+
 /// A message, and what its receipt is to say of it.
 pub struct Labelled {
     /// The JSON.
@@ -238,6 +248,23 @@ pub fn verify(file: Option<PathBuf>, questions: &str) -> Result<String, Error> {
     Ok(report_json(&file, &home.verify(&file, &options, |_| {})?).to_string())
 }
 
+/// As `taint clear`. Returns the array of what it cleared.
+pub fn clear_taint(options: &str) -> Result<String, Error> {
+    let clearing: Clearing = parse(options)?;
+    let home = home_at(clearing.home)?;
+    let path = clearing.log.unwrap_or_else(|| home.default_log());
+    // A mistyped path must not look like a log that is clean.
+    if !path.exists() {
+        return Err(wrong(&format!("there is no log at {}", path.display())));
+    }
+    let cleared = home.open(&path, SyncMode::Always)?.clear_taint(
+        clearing.principal.as_deref(),
+        &clearing.by,
+        clearing.reason.as_deref(),
+    )?;
+    Ok(json!(cleared).to_string())
+}
+
 /// The rows of `show --json`, read ahead by a thread of their own.
 pub struct Entries(Mutex<mpsc::Receiver<Result<String, Error>>>);
 
@@ -310,9 +337,7 @@ impl Questions {
                 "`signers` is empty; name a key, or leave it out to trust the home's".to_owned(),
             ));
         }
-        let home = self
-            .home
-            .map_or_else(Home::from_env, |folder| Ok(Home::at(folder)))?;
+        let home = home_at(self.home)?;
         let mut options = VerifyOptions::default();
         options.signers = saved::keys_or_files(&self.signers.unwrap_or_default())?;
         options.witnesses = saved::keys_or_files(&self.witnesses)?;
@@ -328,6 +353,10 @@ impl Questions {
         let file = file.unwrap_or_else(|| home.default_log());
         Ok((home, file, options))
     }
+}
+
+fn home_at(folder: Option<PathBuf>) -> Result<Home, Error> {
+    folder.map_or_else(Home::from_env, |folder| Ok(Home::at(folder)))
 }
 
 fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Error> {

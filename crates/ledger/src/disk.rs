@@ -92,6 +92,11 @@ pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     sync_parent(to)
 }
 
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    step("remove", path, || fs::remove_file(path))?;
+    sync_parent(path)
+}
+
 /// `path` with `suffix` added to its name.
 pub(crate) fn beside(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();

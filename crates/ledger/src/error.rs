@@ -23,6 +23,14 @@ pub enum Error {
     /// An entry could not be made.
     #[error(transparent)]
     Draft(#[from] DraftError),
+    /// The agent that holds the key gave no signature. A later try may work.
+    #[error("the ssh-agent for the signing key {0}")]
+    Agent(#[from] mcp_receipt_ssh::AgentError),
+    /// Nothing says where the agent is.
+    #[error(
+        "no ssh-agent is known; start one, add the key with `ssh-add`, and run `mcp-receipt key rotate --agent` where SSH_AUTH_SOCK names it"
+    )]
+    NoAgent,
     /// A key file is unusable.
     #[error("can't use the key file {path}: {reason}")]
     Key {

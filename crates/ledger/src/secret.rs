@@ -10,7 +10,7 @@ use crate::{Error, keys, random};
 const FILE: &str = "salt.key";
 
 /// Change it when `State` draws other conclusions from the same entries: summaries are then rebuilt.
-const SUMMARY_FORMAT: &str = "6";
+const SUMMARY_FORMAT: &str = "7";
 
 /// The secret from which salts are derived, and by which summaries are authenticated.
 /// It outlives key rotations, and is wiped when dropped.

@@ -24,6 +24,7 @@ export interface NativeRecorder {
 
 export const native: {
   start(options: string): Promise<NativeRecorder>;
+  clearTaint(options: string): Promise<string>;
   verify(file: string | undefined, questions: string): Promise<string>;
   entries(file: string | undefined, questions: string): Promise<{ nextBatch(): Promise<string | null> }>;
 } = createRequire(import.meta.url)(`./${process.platform}-${process.arch}.node`);

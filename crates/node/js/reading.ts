@@ -1,4 +1,5 @@
 import { native } from "./native.js";
+import type { Tainted } from "./taint.js";
 
 /** The flags of `mcp-receipt verify`. A key may also be the path of a file of keys. */
 export interface Questions {
@@ -36,6 +37,7 @@ export interface Report {
   signer: { key: string | null; trusted: boolean; succession: string[] };
   problem: { seq: number; offset: number; reason: string } | null;
   drift: Finding[];
+  taint: Tainted[];
   kinds: Record<string, number>;
   [field: string]: unknown;
 }

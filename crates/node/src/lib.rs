@@ -175,3 +175,12 @@ pub fn verify(env: &Env, file: Option<String>, questions: String) -> Result<Obje
         |report| report,
     )
 }
+
+#[napi]
+pub fn clear_taint(env: &Env, options: String) -> Result<Object<'_>> {
+    promise(
+        env,
+        move || interop::clear_taint(&options),
+        |cleared| cleared,
+    )
+}

@@ -13,7 +13,7 @@ import { Client as OldClient } from "@modelcontextprotocol/sdk/client/index.js";
 import { InMemoryTransport } from "@modelcontextprotocol/sdk/inMemory.js";
 import { Server } from "@modelcontextprotocol/sdk/server/index.js";
 import { CallToolRequestSchema, ListToolsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
-import { entries, Recorder, verify, wrap } from "mcp-receipt";
+import { clearTaint, entries, Recorder, verify, wrap } from "mcp-receipt";
 import { stdio } from "mcp-receipt/client";
 import { stdio as oldStdio } from "mcp-receipt/sdk";
 
@@ -180,3 +180,17 @@ for (const [version, newClient, transport] of [
     await environment();
   });
 }
+
+test("taint is by principal", async () => {
+  cli("grant", "issue", "--tool", "*", "--taints", "search", "--clean-only", "shell", "--out", "g");
+  const [a, b] = await Promise.all(["a", "b"].map((principal) => connect("host", { grant: "g", principal })));
+  await a.client.callTool({ name: "search" });
+  await assert.rejects(a.client.callTool({ name: "shell" }), /taint clear --principal=a/);
+  await b.client.callTool({ name: "shell" });
+  const { taint } = await verify();
+  assert.equal(taint[0].principal, "a");
+  await assert.rejects(clearTaint(undefined, { by: "gateway" }), TypeError);
+  assert.deepEqual(await clearTaint("a", { by: "gateway" }), taint);
+  await a.client.callTool({ name: "shell" });
+  await Promise.all([a.close(), b.close()]);
+});

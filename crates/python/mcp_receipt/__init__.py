@@ -6,10 +6,11 @@ host or proxy. `verify` and `entries` read a log, a bundle or a proof.
 
 from typing import TYPE_CHECKING
 
-from ._fields import Entry, Finding, Report
+from ._fields import Entry, Finding, Report, Tainted
 from ._native import ReceiptError
 from ._reading import Questions, entries, verify
 from ._recorder import Action, Launch, Options, Recorder
+from ._taint import clear_taint
 
 if TYPE_CHECKING:
     from ._transport import stdio as stdio
@@ -34,6 +35,8 @@ __all__ = [
     "ReceiptError",
     "Recorder",
     "Report",
+    "Tainted",
+    "clear_taint",
     "entries",
     "verify",
 ]

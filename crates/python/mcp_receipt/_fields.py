@@ -30,6 +30,17 @@ class Finding(Fields):
     changed: list[str]
 
 
+class Tainted(Fields):
+    """A scope that has been given untrusted content. With no `principal`, it is the whole log."""
+
+    principal: str | None
+    server: str
+    tool: str | None
+    call: int | None
+    seq: int
+    time: int
+
+
 class Signer(Fields):
     key: str | None
     trusted: bool
@@ -54,6 +65,7 @@ class Report(Fields):
     problem: Problem | None
     drift: list[Finding]
     served: list[Fields]
+    taint: list[Tainted]
     kinds: dict[str, int]
 
 

@@ -114,8 +114,13 @@ fn verify(py: Python<'_>, file: Option<PathBuf>, questions: &str) -> PyResult<St
     detached(py, || interop::verify(file, questions))
 }
 
+#[pyfunction]
+fn clear_taint(py: Python<'_>, options: &str) -> PyResult<String> {
+    detached(py, || interop::clear_taint(options))
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Entries, ReceiptError, Recorder, verify};
+    use super::{Entries, ReceiptError, Recorder, clear_taint, verify};
 }

@@ -248,3 +248,25 @@ async def test_stdio_holds_a_package_while_its_config_asks_for_another():
     assert await code_that_serves("2026.10.19") == first
     cli("approve", "time")
     assert await code_that_serves("2026.10.19") != first
+
+
+def test_taint_is_by_principal():
+    cli("grant", "issue", "--tool", "*", "--taints", "search", "--clean-only", "shell", "--out", "g")
+    with mcp_receipt.Recorder(**ASSERTED, grant="g") as recorder:
+
+        def runs(tool, principal):
+            action = recorder.record("host", CALL.replace("search", tool), principal=principal)
+            if action.forward:
+                recorder.record("server", '{"jsonrpc":"2.0","id":1,"result":{}}')
+            return action.reply is None
+
+        assert runs("search", "a") and runs("search", "b")
+        assert [runs("shell", whom) for whom in ["a", "b", "c", None]] == [False, False, True, False]
+        [cleared] = mcp_receipt.clear_taint("a", by="gateway")
+        assert (cleared.principal, cleared.tool) == ("a", "search")
+        assert [runs("shell", whom) for whom in ["a", "b"]] == [True, False]
+        assert [tainted.principal for tainted in mcp_receipt.verify().taint] == ["b"]
+        mcp_receipt.clear_taint(None, by="gateway")
+        assert runs("shell", "b")
+    with pytest.raises(mcp_receipt.ReceiptError, match="no log"):
+        mcp_receipt.clear_taint(None, by="gateway", log="mistyped")

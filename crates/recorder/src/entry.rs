@@ -6,7 +6,7 @@ use mcp_receipt_core::{
     Draft, DraftError, GrantUse, Hash,
     body::{
         Call, CallResult, Close, Definition, Notice, OpenEnded, Outcome, OwnNotice, Refusal,
-        Surface,
+        Surface, Taint,
     },
     drift::Drift,
 };
@@ -38,6 +38,7 @@ pub enum Entry {
     Surface(Surface),
     OpenEnded(OpenEnded),
     Close(Close),
+    Taint(Taint),
 }
 
 /// A message that an entry commits to.
@@ -58,9 +59,11 @@ impl Entry {
             Self::Result(result) => [result.response.as_mut(), result.forwarded.as_mut()],
             Self::Notice(notice) => [Some(&mut notice.message), None],
             Self::OwnNotice(notice) => [Some(&mut notice.as_mut().message), None],
-            Self::Definition(_) | Self::Surface(_) | Self::OpenEnded(_) | Self::Close(_) => {
-                [None, None]
-            }
+            Self::Definition(_)
+            | Self::Surface(_)
+            | Self::OpenEnded(_)
+            | Self::Close(_)
+            | Self::Taint(_) => [None, None],
         };
         fields.into_iter().flatten()
     }
@@ -77,6 +80,7 @@ impl Entry {
             Self::Surface(body) => draft.push(body),
             Self::OpenEnded(body) => draft.push(body),
             Self::Close(body) => draft.push(body),
+            Self::Taint(body) => draft.push(body),
         }
     }
 

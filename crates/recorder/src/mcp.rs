@@ -11,6 +11,7 @@ pub(crate) const CANCELLED: &str = "notifications/cancelled";
 pub(crate) const LISTEN: &str = "subscriptions/listen";
 pub(crate) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 
+pub(crate) const SAMPLE: &str = "sampling/createMessage";
 pub(crate) const ELICIT: &str = "elicitation/create";
 /// The error by which a server sends the user to a URL, in 2025-11-25.
 const URL_ELICITATION_REQUIRED: &[u8] = b"-32042";
@@ -69,7 +70,7 @@ pub(crate) fn target_key(method: &str) -> Option<&'static str> {
 }
 
 /// `name`, or its digest if it is too long or could pass for one.
-pub(crate) fn recordable(name: &str) -> String {
+pub fn recordable(name: &str) -> String {
     if name.len() > MAX_NAME_BYTES || is_digest(name) {
         return format!("{DIGEST_PREFIX}{}", Hash::of(name.as_bytes()));
     }

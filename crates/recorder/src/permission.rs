@@ -42,7 +42,7 @@ fn need(from: Side, method: &str) -> Need {
         (Side::Server, "tasks/cancel") => Need::Nothing,
         // The host's tasks are its answers to requests that were granted.
         (Side::Server, "roots/list" | "tasks/get" | "tasks/result" | "tasks/list") => Need::Any,
-        (Side::Server, "sampling/createMessage") => Need::Sampling,
+        (Side::Server, mcp::SAMPLE) => Need::Sampling,
         (Side::Server, mcp::ELICIT) => Need::Elicitation,
         _ => Need::Method,
     }
@@ -92,6 +92,8 @@ pub(crate) struct Request<'a> {
 pub(crate) struct Judge<'a> {
     pub(crate) policy: &'a Policy,
     pub(crate) now: Situation<'a>,
+    /// Whom the requests are made for.
+    pub(crate) principal: Option<&'a str>,
     /// Gives a task's tag for its hashed id. Only the log's writer can.
     pub(crate) tag: Option<&'a dyn Fn(&Hash) -> Hash>,
 }
@@ -160,7 +162,7 @@ impl Judge<'_> {
     }
 
     fn decide(&self, request: Use<'_>) -> Decision {
-        self.policy.decide(&request, &self.now)
+        self.policy.decide_for(self.principal, &request, &self.now)
     }
 
     fn tool(&self, name: &str, params: Params<'_>) -> Decision {

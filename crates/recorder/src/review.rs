@@ -22,6 +22,7 @@ pub fn decide_again(
     Judge {
         policy,
         now,
+        principal: receipt.principal.as_deref(),
         tag: None,
     }
     .request(&Request {

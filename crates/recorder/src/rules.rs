@@ -1,7 +1,10 @@
 //! What a session enforces: a grant, and that unapproved changes don't run.
 
-use mcp_receipt_core::drift::Standing;
+use std::path::PathBuf;
+
+use mcp_receipt_core::{Tainted, drift::Standing};
 use mcp_receipt_grant::{Decision, Denial, Policy};
+use mcp_receipt_text::clear_taint_command;
 
 use crate::{
     reply::{DENIED, UNAPPROVED},
@@ -25,6 +28,34 @@ pub struct Rules {
     pub grant: Option<(Policy, String)>,
     /// The server was not started, and every request is refused.
     pub barred: Option<Objection>,
+    /// Where the log is, for the advice on clearing taint.
+    pub log: LogPlace,
+}
+
+/// How a command reaches the log.
+#[derive(Debug, Default)]
+pub enum LogPlace {
+    /// Without being told.
+    #[default]
+    Default,
+    /// By this path.
+    File(PathBuf),
+    /// It doesn't: the log is in a store of the host's own.
+    Store,
+}
+
+impl LogPlace {
+    fn advice_on(&self, taint: &Tainted) -> String {
+        let log = match self {
+            Self::Default => None,
+            Self::File(path) => Some(path.as_path()),
+            Self::Store => return "The operator can clear that for a new conversation.".to_owned(),
+        };
+        let command = clear_taint_command(taint.principal.as_deref(), log);
+        format!(
+            "Don't work around this. The user can start a new conversation, and then run `{command}`."
+        )
+    }
 }
 
 /// Why a request must not go on.
@@ -34,6 +65,8 @@ pub struct Objection {
     pub(crate) reason: String,
     pub(crate) advice: String,
     pub(crate) denied: Option<String>,
+    /// The operator is told the advice too, since no earlier message has.
+    pub(crate) advises_operator: bool,
 }
 
 impl Objection {
@@ -52,6 +85,7 @@ impl Objection {
             reason: reason.to_owned(),
             advice: String::new(),
             denied: None,
+            advises_operator: false,
         }
     }
 
@@ -67,16 +101,22 @@ impl Objection {
             reason: reason.to_owned(),
             advice: advice.to_owned(),
             denied: None,
+            advises_operator: false,
         }
     }
 
-    pub(crate) fn of(decision: Decision) -> Option<Self> {
+    pub(crate) fn of(decision: Decision, log: &LogPlace) -> Option<Self> {
         let denial = match decision {
             Decision::Allowed => return None,
             Decision::Denied(denial) => denial,
             Decision::Undecidable => Denial::Unclear,
         };
-        Some(Self::by_grant(&denial.to_string(), denial.code()))
+        let mut objection = Self::by_grant(&denial.to_string(), denial.code());
+        if let Denial::Tainted(taint) = denial {
+            objection.advice = log.advice_on(&taint);
+            objection.advises_operator = true;
+        }
+        Some(objection)
     }
 
     pub(crate) fn by_grant(reason: &str, denied: String) -> Self {

@@ -28,7 +28,7 @@ impl Entries {
                 Entry::Surface(body) => self.push(body),
                 Entry::OpenEnded(body) => self.push(body),
                 Entry::Close(body) => self.push(body),
-                Entry::Definition(_) => {}
+                Entry::Definition(_) | Entry::Taint(_) => {}
             }
         }
         self.written.len().saturating_sub(1) as u64

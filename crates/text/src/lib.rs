@@ -10,5 +10,7 @@ mod shell;
 mod visible;
 
 pub use report_json::report_json;
-pub use shell::{approve_command, command_about, review_command, server_command, shell_word};
+pub use shell::{
+    approve_command, clear_taint_command, command_about, review_command, server_command, shell_word,
+};
 pub use visible::{visible, visible_json};

@@ -56,6 +56,7 @@ pub fn report_json(log: &Path, report: &Report) -> Value {
         "drift": report.drift,
         "releases": report.servers.releases(),
         "approvals": report.servers.approvals(),
+        "taint": report.taint,
         "anchor": anchor,
         "follows": report.follows.as_ref().map(follows),
         "unfinished_bytes": report.unfinished_bytes,

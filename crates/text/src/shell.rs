@@ -30,6 +30,14 @@ pub fn approve_command(name: &str, log: Option<&Path>, through: Option<u64>) -> 
     command_about("approve", name, log, &through.unwrap_or_default())
 }
 
+/// The command that clears the taint of `principal`, or else all taint, in `log` or else the default log.
+pub fn clear_taint_command(principal: Option<&str>, log: Option<&Path>) -> String {
+    let log = log.map(|log| format!(" --log {}", shell_word(&log.to_string_lossy())));
+    let principal = principal.map(|name| format!(" --principal={}", shell_word(name)));
+    let flags = log.unwrap_or_default() + &principal.unwrap_or_default();
+    format!("mcp-receipt taint clear{flags}")
+}
+
 /// The command `verb` for the server `name` in `log`, or else in the default log.
 pub fn server_command(verb: &str, name: &str, log: Option<&Path>) -> String {
     command_about(verb, name, log, "")

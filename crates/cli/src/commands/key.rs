@@ -1,3 +1,5 @@
+use std::path::{Path, PathBuf};
+
 use clap::{Args, Subcommand};
 use mcp_receipt_host::Home;
 use mcp_receipt_text::saved;
@@ -11,7 +13,8 @@ use crate::output::{self, Failure};
 Examples:
   mcp-receipt key show > laptop.vkey
   mcp-receipt key trust laptop.vkey
-  mcp-receipt key rotate")]
+  mcp-receipt key rotate
+  mcp-receipt key rotate --agent ~/.ssh/receipts.pub")]
 pub(crate) struct Arguments {
     #[command(subcommand)]
     action: Action,
@@ -25,7 +28,11 @@ enum Action {
     /// Print the public key, for those who verify your logs
     Show,
     /// Hand every log of this home to a new key, and destroy the old one
-    Rotate,
+    Rotate {
+        /// Use this Ed25519 key in ssh-agent, and leave no private signing key in the home folder
+        #[arg(long, value_name = "SSHKEY.pub")]
+        agent: Option<PathBuf>,
+    },
     /// Trust logs that this key signed
     Trust {
         /// The key, or a file of keys
@@ -39,17 +46,23 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     let (fields, lines) = match &arguments.action {
         Action::Show => {
             let key = home.key()?;
-            (json!({"key": key}), vec![key.to_string()])
+            (
+                json!({"key": key, "agent": agent_socket(&home)?}),
+                vec![key.to_string()],
+            )
         }
-        Action::Rotate => rotate(&home)?,
+        Action::Rotate { agent } => rotate(&home, agent.as_deref())?,
         Action::Trust { key } => trust(&home, key)?,
     };
     output::print_either(arguments.json, &fields, &output::lines(&lines))
 }
 
 /// Returns the JSON and the lines to print.
-fn rotate(home: &Home) -> Result<(Value, Vec<String>), Failure> {
-    let rotated = home.rotate_key()?;
+fn rotate(home: &Home, agent_key: Option<&Path>) -> Result<(Value, Vec<String>), Failure> {
+    let rotated = match agent_key {
+        Some(key) => home.rotate_key_to_agent(key)?,
+        None => home.rotate_key()?,
+    };
     let logs: Vec<_> = rotated
         .logs
         .iter()
@@ -63,8 +76,20 @@ fn rotate(home: &Home) -> Result<(Value, Vec<String>), Failure> {
         output::warn(&format!("left {} with the old key: {error}", log.display()));
         skipped.push(json!({"log": log.to_string_lossy(), "reason": error.to_string()}));
     }
-    let fields = json!({"key": rotated.key, "logs": logs, "skipped": skipped});
+    let agent = agent_socket(home)?;
+    if let Some(socket) = &agent {
+        output::warn(&format!(
+            "the ssh-agent at {socket} signs from now on; no call runs without it"
+        ));
+    }
+    let fields = json!({"key": rotated.key, "agent": agent, "logs": logs, "skipped": skipped});
     Ok((fields, vec![rotated.key.to_string()]))
+}
+
+fn agent_socket(home: &Home) -> Result<Option<String>, Failure> {
+    Ok(home
+        .agent_socket()?
+        .map(|socket| socket.display().to_string()))
 }
 
 /// Returns the JSON and the lines to print.

@@ -26,6 +26,7 @@ pub(crate) mod serve;
 pub(crate) mod show;
 mod sources;
 pub(crate) mod status;
+pub(crate) mod taint;
 mod together;
 mod trust;
 pub(crate) mod update;
@@ -49,6 +50,19 @@ fn home_and_log(log: Option<&Path>) -> Result<(Home, PathBuf), Error> {
     Ok((home, log))
 }
 
+/// The same, with that log open for writing. It must exist.
+fn open_existing(log: Option<&Path>) -> Result<(Home, Log), Failure> {
+    let (home, path) = home_and_log(log)?;
+    if !path.exists() {
+        return Err(Failure::Usage(format!(
+            "there is no log at {}; name one with --log",
+            path.display()
+        )));
+    }
+    let log = home.open(&path, SyncMode::Always)?;
+    Ok((home, log))
+}
+
 /// The server that a decision is about.
 #[derive(clap::Args)]
 struct ServerInLog {
@@ -62,15 +76,7 @@ struct ServerInLog {
 impl ServerInLog {
     /// The home, and the log, which must exist.
     fn open(&self) -> Result<(Home, Log), Failure> {
-        let (home, path) = home_and_log(self.log.as_deref())?;
-        if !path.exists() {
-            return Err(Failure::Usage(format!(
-                "there is no log at {}; name one with --log",
-                path.display()
-            )));
-        }
-        let log = home.open(&path, SyncMode::Always)?;
-        Ok((home, log))
+        open_existing(self.log.as_deref())
     }
 }
 

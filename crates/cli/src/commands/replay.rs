@@ -20,7 +20,7 @@ use super::{filter::Filter, trust::Trust};
 use crate::{
     guest::{self, Rerun},
     output::{self, Failure, Stream},
-    render::{entry, payload},
+    render::{entry, payload, taint},
 };
 
 /// A transcript has this much of a message; `show --payload` has the rest.
@@ -129,12 +129,15 @@ fn replay_entries(
 
 fn conclusion(log: &Path, report: &Report, summary: &Summary, reruns: &Reruns) -> String {
     let problem = report.problem.iter().map(ToString::to_string).collect();
+    let [marks, tainted] = taint::summary(report);
     let sections = sections(&[
         ("Problem", problem),
         ("Doubts", doubts::entries(report)),
         ("Gaps", doubts::gaps(report)),
         ("Messages", vec![summary.messages()]),
         ("Grants", vec![summary.decisions()]),
+        marks,
+        tainted,
         ("Module", reruns.lines()),
     ]);
     let headline = report_text::headline(log, report);

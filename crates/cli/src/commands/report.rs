@@ -16,6 +16,7 @@ use crate::{
     output::{self, Failure},
     render::{
         html::{self, Activity, Fleet},
+        taint,
         timeline::Texts,
     },
 };
@@ -67,7 +68,8 @@ impl Arguments {
             texts.add(&exhibit.entry);
             Ok::<(), Failure>(())
         })?;
-        let facts = report_text::facts(report, asked(home, options, report));
+        let mut facts = report_text::facts(report, asked(home, options, report));
+        facts.extend(taint::summary(report));
         self.save(&html::page(log, report, &facts, &activity, &texts)?)?;
         let fields =
             json!({"file": self.out.to_string_lossy(), "report": report_json(log, report)});

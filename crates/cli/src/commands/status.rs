@@ -14,7 +14,10 @@ use super::{home_and_log, together::verify_with_progress};
 use crate::{
     configs::{self, Config, State},
     output::{self, Failure, TROUBLE},
-    render::{config, holding},
+    render::{
+        config, holding,
+        taint::{self, Marks},
+    },
 };
 
 /// Show the log's health, the releases and drift that await approval, and which configured servers are not wrapped
@@ -130,10 +133,18 @@ fn health_from_report(home: &Home, log: &Path, named: Option<&Path>, report: &Re
     }
     let (held_lines, held) = holding::of(home, log, &report.servers)
         .unwrap_or_else(|failure| (vec![failure.to_string()], Vec::new()));
+    fields["marks"] = json!(Marks::by_server(report));
+    let [marks, mut tainted] = taint::summary(report);
+    if !report.taint.is_empty() {
+        tainted.1.push(taint::advice(named));
+    }
     let sections = sections(&[
         ("Problem", problem),
         ("Doubts", doubts::entries(report)),
         ("Calls", vec![calls(report)]),
+        ("Key", agent(home)),
+        marks,
+        tainted,
         ("Held", held_lines),
         ("Drift", pending(report, named)),
     ]);
@@ -144,6 +155,12 @@ fn health_from_report(home: &Home, log: &Path, named: Option<&Path>, report: &Re
         held,
         code,
     }
+}
+
+/// Nothing for a key in a file. What is wrong with a key is among the problems.
+fn agent(home: &Home) -> Vec<String> {
+    let socket = home.agent_socket().ok().flatten();
+    Vec::from_iter(socket.map(|socket| format!("in the ssh-agent at {}", socket.display())))
 }
 
 fn calls(report: &Report) -> String {

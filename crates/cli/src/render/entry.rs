@@ -13,7 +13,10 @@ use mcp_receipt_verify::{
     words::{clip, count},
 };
 
-use super::behaviour;
+use super::{
+    behaviour,
+    taint::{self, Marks},
+};
 
 /// A line of `show`, ready to print.
 pub(crate) fn line(row: &Row<'_>) -> String {
@@ -41,6 +44,8 @@ pub(crate) fn detail(row: &Row<'_>) -> String {
         "revocation" => format!("of grant {}{}", body.short("grant"), attribution(body)),
         "tape" => "what the guest got from outside".to_owned(),
         "spent" => spent(body),
+        "taint" => tainting(body),
+        "taint-clear" => clearing(body),
         "baseline" => format!("code {}", body.short("server")),
         "shown" => format!("what a client last got from {}", body.text("list")),
         "update" => format!(
@@ -149,6 +154,9 @@ fn session(body: Fields<'_>) -> String {
         && let Some(block) = grant.blocks.last()
     {
         text += &format!(", under grant {}", block.id.short());
+        for marks in Marks::recorded(&grant).lines() {
+            text += &format!(", {}", clip(&marks));
+        }
     }
     text + &body.clause(", not started: ", "barred")
 }
@@ -163,6 +171,23 @@ fn observation(body: Fields<'_>) -> String {
 fn spent(body: Fields<'_>) -> String {
     let calls = count(body.number("calls"), "call");
     format!("{calls} under grant {}", body.short("grant"))
+}
+
+fn tainting(body: Fields<'_>) -> String {
+    let scope = taint::whose(body.get("principal").and_then(Value::text));
+    let mut text = format!("of {scope}{}", body.clause(", by ", "tool"));
+    if body.has("call") {
+        text += &format!(" (entry {})", body.number("call"));
+    }
+    text
+}
+
+fn clearing(body: Fields<'_>) -> String {
+    let scope = match body.get("principal").and_then(Value::text) {
+        Some(principal) => taint::whose(Some(principal)),
+        None => "every scope".to_owned(),
+    };
+    format!("of {scope}{}", attribution(body))
 }
 
 fn call(row: &Row<'_>) -> String {

@@ -9,6 +9,7 @@ use mcp_receipt_verify::{
 };
 use serde_json::{Value, json};
 
+use super::taint::Marks;
 use crate::output;
 
 /// Programs rely on these fields.
@@ -20,6 +21,7 @@ pub(crate) fn json(file: &Path, policy: &Policy) -> Value {
         "issuer": record.issuer,
         "expires": policy.expires(),
         "blocks": record.blocks,
+        "marks": Marks::of(policy),
     })
 }
 
@@ -34,12 +36,14 @@ pub(crate) fn text(file: &Path, status: &str, policy: &Policy) -> String {
             .filter_map(|term| describe(term, terms))
             .collect();
         lines.dedup();
-        if lines.is_empty() && at > 0 {
+        let has_bounds = terms.iter().any(|term| matches!(term, Term::Argument(_)));
+        if lines.is_empty() && at > 0 && has_bounds {
             lines.push("(by its arguments alone)".to_owned());
         }
         parts.push((if at == 0 { "Allows" } else { "Then only" }, lines));
     }
     parts.push(("Arguments", bounds(policy)));
+    parts.push(("Marks", Marks::of(policy).lines()));
     parts.push((
         "Denies",
         vec!["all else, apart from the protocol's housekeeping".to_owned()],

@@ -15,4 +15,5 @@ pub(crate) mod payload;
 mod purl;
 pub(crate) mod review;
 pub(crate) mod spreadsheet;
+pub(crate) mod taint;
 pub(crate) mod timeline;

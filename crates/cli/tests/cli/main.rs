@@ -28,4 +28,5 @@ mod released;
 mod replay;
 mod scribe;
 mod support;
+mod taint;
 mod verdicts;

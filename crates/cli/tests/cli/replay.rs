@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::{scribe::Scribe, support::*};
 
 /// The exit code, and each check with its tool.
-fn replay(user: &User, file: &str) -> (i32, Vec<String>) {
+pub(crate) fn replay(user: &User, file: &str) -> (i32, Vec<String>) {
     let ran = user.run(&["replay", file, "--json"]);
     let replayed: Value = serde_json::from_str(&ran.out).unwrap();
     let check = |row: &Value| {

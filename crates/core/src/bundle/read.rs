@@ -183,6 +183,7 @@ impl<'a, 'h> Reader<'a, 'h> {
                 ..TreeHead::of(&self.state.chain)
             },
             tally: self.tally,
+            taints: self.state.grants().taints().clone(),
             drift: self.state.drift,
             problem: None,
             unfinished_bytes: 0,

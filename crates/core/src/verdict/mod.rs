@@ -12,7 +12,7 @@ pub use set::{Files, SetReport, verify_set};
 
 use crate::{
     Checkpoint, Fault, Form, Gap, Hash, Held, Predecessor, Problem, ReadError, ReadOptions, Report,
-    Status, Trust, Verifier, VerifierKey,
+    Status, Taints, Trust, Verifier, VerifierKey,
     chain::Chain,
     drift::{Acceptance, Drift, Finding, Served},
     tally::Tally,
@@ -127,6 +127,7 @@ pub(crate) struct Reading<'a> {
     pub(crate) tree: TreeHead,
     pub(crate) tally: Tally<'a>,
     pub(crate) drift: Drift,
+    pub(crate) taints: Taints,
     /// Where the bytes, or a held checkpoint, first failed.
     pub(crate) problem: Option<Problem>,
     pub(crate) unfinished_bytes: u64,
@@ -150,6 +151,7 @@ impl<'a> Reading<'a> {
             tree: TreeHead::default(),
             tally: Tally::new(form, verifier.options(), None),
             drift: Drift::default(),
+            taints: Taints::default(),
             problem: Some(problem),
             unfinished_bytes: 0,
         }
@@ -182,6 +184,7 @@ pub(crate) fn judge(reading: Reading<'_>, verifier: &Verifier<'_>) -> Result<Rep
         tree,
         mut tally,
         drift,
+        taints,
         mut problem,
         unfinished_bytes,
     } = reading;
@@ -215,6 +218,11 @@ pub(crate) fn judge(reading: Reading<'_>, verifier: &Verifier<'_>) -> Result<Rep
     }
 
     let served = served(&drift, tally.form, options);
+    let taint = if tally.form.shows_drift() {
+        taints.iter().cloned().collect()
+    } else {
+        Vec::new()
+    };
     let refuted = tally.vouching.refuted();
     let warnings = tally.warnings(&refuted);
     Ok(Report {
@@ -237,6 +245,7 @@ pub(crate) fn judge(reading: Reading<'_>, verifier: &Verifier<'_>) -> Result<Rep
         lost: tally.lost,
         drift: findings(&drift, &tally, &served, options),
         servers: drift,
+        taint,
         period: options.period,
         served,
         witnessed,
@@ -248,6 +257,7 @@ pub(crate) fn judge(reading: Reading<'_>, verifier: &Verifier<'_>) -> Result<Rep
         unaccounted: tally.unaccounted(),
         warnings: warnings.first,
         warning_count: warnings.count,
+        grants: tally.grants,
     })
 }
 

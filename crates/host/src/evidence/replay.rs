@@ -1,9 +1,9 @@
 //! Checks each receipt against its messages and its grant. Nothing is executed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mcp_receipt_core::{
-    Form, GrantUse, Value,
+    Form, GrantUse, Hash, Value,
     body::{Body, Call, CallResult, Close, Refusal, Session, Side},
 };
 use mcp_receipt_grant::{Decision, Denial, Error as GrantError, Policy, Situation, Term};
@@ -22,14 +22,18 @@ pub struct Replay {
     used: GrantUse,
     /// The open sessions, by `seq`.
     sessions: BTreeMap<u64, Bounds>,
+    /// The tags of the tasks that tainting calls have started.
+    tainting_tasks: BTreeSet<Hash>,
 }
 
 /// What bounds a session.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Bounds {
     grant: Option<Policy>,
     /// Why none of its calls can be confirmed.
     doubt: Option<String>,
+    /// The principal of each open call whose answer is untrusted content, by `seq`.
+    tainting_calls: BTreeMap<u64, Option<String>>,
 }
 
 impl Bounds {
@@ -42,14 +46,15 @@ impl Bounds {
         };
         match session.get("grant").map(policy).transpose() {
             Err(error) => Self {
-                grant: None,
                 doubt: Some(error.to_string()),
+                ..Self::default()
             },
             Ok(grant) => {
                 let is_unreadable = session.decode::<Session>().is_none();
                 Self {
                     grant,
                     doubt: is_unreadable.then(|| "its session's entry can't be read".to_owned()),
+                    ..Self::default()
                 }
             }
         }
@@ -99,9 +104,49 @@ impl Replay {
         match (row.kind, row.session) {
             (Session::KIND, _) => _ = self.sessions.insert(row.seq, Bounds::of(row.body)),
             (Close::KIND, Some(session)) => _ = self.sessions.remove(&session),
+            (Call::KIND, Some(session)) => self.note_call(session, row),
+            (CallResult::KIND, Some(session)) => self.note_result(session, row),
             _ => {}
         }
         Ok(Replayed { payloads, check })
+    }
+
+    fn note_call(&mut self, session: u64, row: &Row<'_>) {
+        let Some(Bounds {
+            grant: Some(policy),
+            tainting_calls,
+            ..
+        }) = self.sessions.get_mut(&session)
+        else {
+            return;
+        };
+        let call = readable_part(row);
+        let taints = match (call.task, tool_of(&call)) {
+            (Some(task), _) => self.tainting_tasks.contains(&task),
+            (None, tool) => tool.is_some_and(|tool| policy.taints(tool)),
+        };
+        if taints && call.from == Side::Host {
+            tainting_calls.insert(row.seq, call.principal);
+        }
+    }
+
+    fn note_result(&mut self, session: u64, row: &Row<'_>) {
+        if let (Some(bounds), Some(call)) = (self.sessions.get_mut(&session), row.call)
+            && bounds.tainting_calls.remove(&call).is_some()
+        {
+            self.tainting_tasks
+                .extend(row.body.get("task").and_then(Value::hash));
+        }
+    }
+
+    /// Whether a response was untrusted content, and the writer entered no `taint` before it.
+    fn lacks_taint(&self, exhibit: &Exhibit<'_>) -> bool {
+        let row = &exhibit.row;
+        let bounds = row.session.and_then(|session| self.sessions.get(&session));
+        let scope = bounds.and_then(|bounds| bounds.tainting_calls.get(&row.call?));
+        scope.is_some_and(|principal| !self.used.taints().cover(principal.as_deref()))
+            && row.body.get("response").is_some()
+            && shows_taint(exhibit)
     }
 
     fn check(&self, exhibit: &Exhibit<'_>, message: Option<&[u8]>) -> Option<Check> {
@@ -113,6 +158,9 @@ impl Replay {
             }
             CallResult::KIND if is_misstated(row, message) => Some(Check::Contradicted(
                 "its outcome is not that of its response".to_owned(),
+            )),
+            CallResult::KIND if self.lacks_taint(exhibit) => Some(Check::Contradicted(
+                "its response is untrusted content, but the log shows no taint".to_owned(),
             )),
             CallResult::KIND => self.check_asks(row),
             _ => None,
@@ -167,10 +215,18 @@ impl Replay {
             return undecidable("a server's name that can't be read");
         };
         let decision = decide_again(policy, now, receipt, message);
+        let is_taint_unknown = !shows_taint(exhibit)
+            && tool_of(receipt).is_some_and(|tool| policy.is_clean_only(tool));
         match (decision, recorded_denial(row)) {
             (Decision::Undecidable, _) if message.is_some() => undecidable("the writer's secret"),
             (Decision::Undecidable, _) => undecidable(UNDISCLOSED),
             (Decision::Denied(Denial::Task), _) if !has_all_calls => undecidable(EARLIER),
+            (Decision::Denied(Denial::Tainted(_)), _)
+            | (Decision::Allowed, None | Some("taint"))
+                if is_taint_unknown =>
+            {
+                undecidable(EARLIER)
+            }
             (Decision::Denied(_), Some(_)) => Check::Confirmed,
             (Decision::Denied(denial), None) => {
                 Check::Contradicted(format!("the call went on, but {denial}"))
@@ -222,6 +278,26 @@ impl Replay {
     }
 }
 
+/// Whether the evidence has every `taint` and `taint-clear` before this entry.
+fn shows_taint(exhibit: &Exhibit<'_>) -> bool {
+    match exhibit.evidence.report.form {
+        Form::Log => true,
+        Form::Range {
+            last,
+            whole_context,
+            ..
+        } => whole_context && exhibit.row.seq <= last,
+        _ => false,
+    }
+}
+
+fn tool_of(receipt: &Call) -> Option<&str> {
+    match receipt.method.as_str() {
+        "tools/call" => receipt.name.as_deref(),
+        _ => None,
+    }
+}
+
 /// The word for why the grant denied it; none for a call that went on.
 fn recorded_denial<'a>(row: &Row<'a>) -> Option<&'a str> {
     if row.kind != Refusal::KIND {
@@ -250,6 +326,7 @@ fn readable_part(row: &Row<'_>) -> Call {
             .and_then(Value::decode)
             .unwrap_or_default(),
         task: row.body.get("task").and_then(Value::hash),
+        principal: row.body.get("principal").and_then(Value::decode),
         ..Call::default()
     }
 }

@@ -1,12 +1,15 @@
 //! The home's part in grants: issuing, trusting and revoking them.
 
+mod marks;
 mod suggest;
+mod taint;
 
 use std::{
     io,
     path::{Path, PathBuf},
 };
 
+pub use marks::ProposedMarks;
 use mcp_receipt_core::{Hash, body::Revocation};
 use mcp_receipt_grant::{Grant, Policy, Term};
 use mcp_receipt_ledger::save_private;
@@ -21,7 +24,9 @@ const REVOKED: &str = "revoked";
 impl Home {
     /// A grant of what `terms` name, signed with the home's key. It outlasts that key.
     pub fn issue(&self, terms: &[Term]) -> Result<Grant, Error> {
-        let grant = Grant::issue(&self.keys().secret()?, terms)?;
+        // A key file's trouble is no fault of the grant's.
+        self.key()?;
+        let grant = Grant::issue_with(&self.keys(), terms)?;
         save_private(&self.mark(ISSUED, &grant.policy().id()), io::empty())?;
         Ok(grant)
     }

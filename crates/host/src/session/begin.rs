@@ -10,7 +10,7 @@ use mcp_receipt_core::{
 use mcp_receipt_grant::{Decision, Denial, Grant, Policy, Situation, Use};
 use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::{Error as LedgerError, Page, Payloads};
-use mcp_receipt_recorder::{Objection, Recorder, Rules};
+use mcp_receipt_recorder::{LogPlace, Objection, Recorder, Rules};
 use mcp_receipt_text::saved;
 
 use super::{
@@ -261,6 +261,11 @@ fn lapse(grant: &Policy, server: &str, digest: Hash, page: &Page<'_, '_>) -> Opt
 fn rules(setup: &Setup, barred: Option<&str>) -> Result<Rules, Error> {
     let mut rules = Rules::default();
     rules.barred = barred.map(Objection::unusable_grant);
+    rules.log = match (setup.log.path(), setup.log.unless_default()) {
+        (None, _) => LogPlace::Store,
+        (_, None) => LogPlace::Default,
+        (_, Some(path)) => LogPlace::File(path.to_owned()),
+    };
     rules.grant = setup
         .grant
         .clone()

@@ -325,13 +325,13 @@ impl Shared {
         };
         self.server_spoke.notify_all();
 
-        let failure = if turns.iter().any(Turn::has_opened_a_call) {
+        let failure = if turns.iter().any(Turn::awaits_sync) {
             self.setup.log.settle().err()
         } else {
             None
         };
         let action = |(turn, packet): (&Turn<'_>, &Packet<'_>)| match &failure {
-            Some(error) if turn.has_opened_a_call() => {
+            Some(error) if turn.awaits_sync() => {
                 self.with_open(|open| open.recorder.withdraw(turn));
                 Action::refusing(packet, &error.to_string())
             }

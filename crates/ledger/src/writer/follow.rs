@@ -11,7 +11,7 @@ use mcp_receipt_core::{
 };
 
 use super::begin_log;
-use crate::{Error, Secret, now};
+use crate::{Error, Secret, keys::PROBE, now};
 
 /// A log this short is read whole in about the time of a sync, which finds old damage too.
 const ALWAYS_READ_BYTES: u64 = if cfg!(test) { 16 << 10 } else { 4 << 20 };
@@ -368,7 +368,7 @@ pub(crate) fn parse_remembered(text: &[u8]) -> Result<Checkpoint, Error> {
 /// A signature by a key that we hold is what makes the log's entries ours.
 pub(crate) fn check_key(state: &State, signer: &dyn Signer) -> Result<(), Error> {
     match state.key() {
-        Some(key) => Ok(signer.sign(key, b"mcp-receipt/v1 probe").map(drop)?),
+        Some(key) => Ok(signer.sign(key, PROBE).map(drop)?),
         None => Err(Error::NeedsRecovery("the file is not a log".to_owned())),
     }
 }

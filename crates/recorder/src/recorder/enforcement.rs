@@ -46,10 +46,15 @@ impl Recorder {
             task: call.task,
             params: Params::Known(params),
         };
-        if let Some(denied) = self
-            .judge(view, |judge| judge.request(&request))
-            .and_then(Objection::of)
-        {
+        let principal = call.principal.as_deref();
+        let decision = self.judge(view, |judge| {
+            Judge {
+                principal,
+                ..*judge
+            }
+            .request(&request)
+        });
+        if let Some(denied) = decision.and_then(|own| Objection::of(own, &self.rules.log)) {
             return Some(denied);
         }
         if call.method == "tools/call" && name.is_some_and(|name| !self.is_bounded(name, params)) {
@@ -67,7 +72,10 @@ impl Recorder {
         asks.iter().find_map(|method| {
             Some((
                 method.as_str(),
-                Objection::of(self.judge(view, |judge| judge.ask(method))?)?,
+                Objection::of(
+                    self.judge(view, |judge| judge.ask(method))?,
+                    &self.rules.log,
+                )?,
             ))
         })
     }
@@ -94,7 +102,7 @@ impl Recorder {
         })
     }
 
-    fn is_granted(&self, method: &str, item: Json<'_>, view: &View<'_>) -> bool {
+    pub(super) fn is_granted(&self, method: &str, item: Json<'_>, view: &View<'_>) -> bool {
         let escapes_bounds = || {
             method == "tools/list"
                 && tool_name(item).is_some_and(|name| !self.is_bounded(&name, None))
@@ -149,6 +157,7 @@ impl Recorder {
         Some(ask(&Judge {
             policy,
             now,
+            principal: None,
             tag: Some(view.tag),
         }))
     }

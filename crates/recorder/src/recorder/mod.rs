@@ -11,6 +11,7 @@ mod refusals;
 mod requests;
 mod responses;
 mod step;
+mod taint;
 mod tickets;
 mod turn;
 
@@ -25,6 +26,7 @@ use mcp_receipt_core::{
 };
 use step::Effect;
 pub use step::Step;
+use taint::Source;
 use turn::{Case, Ruling};
 pub use turn::{Pending, Turn};
 
@@ -48,7 +50,7 @@ pub struct Recorder {
     /// Calls to which a response may still come, late or again.
     ended: Recent<Slot, EndedCall>,
     /// The calls that started tasks or asked for another round, by hashed id or state.
-    tasks: Recent<Hash, u64>,
+    tasks: Recent<Hash, StartedTask>,
     rounds: Recent<Hash, u64>,
     surfaces: Surfaces,
     inquirer: Inquirer,
@@ -78,6 +80,14 @@ struct OpenCall {
     /// It is our own, and nobody waits for it any more.
     is_abandoned: bool,
     packet: u64,
+    /// What answers it is untrusted content.
+    source: Option<Source>,
+}
+
+#[derive(Clone, Debug)]
+struct StartedTask {
+    call: u64,
+    source: Option<Source>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -173,6 +183,7 @@ impl Recorder {
             Effect::Loses(slot) => self.lose_call(slot),
         }
         self.hidden.remember(step.hidden);
+        turn.has_tainted |= step.taints;
         if let Some(ruling) = step.ruling {
             turn.rule(ruling);
         }

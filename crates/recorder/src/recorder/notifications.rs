@@ -45,12 +45,15 @@ impl Recorder {
         let cancelled_call = cancelled.and_then(|slot| self.open.get(&slot)?.seq);
 
         let mut step = Step::default();
+        if let (Side::Server, Some(task)) = (pending.packet.from, &task) {
+            self.taint_by_task_news(task, view, &mut step);
+        }
         let notice = Notice {
             session: self.session,
             method: Some(mcp::recordable(&invocation.method)),
             message: step.commit_to(pending.message),
             from: pending.packet.from,
-            call: cancelled_call.or_else(|| self.tasks.get(&task?)),
+            call: cancelled_call.or_else(|| Some(self.tasks.get(&task?)?.call)),
             task: task.as_ref().map(view.tag),
             ..Notice::default()
         };

@@ -89,6 +89,7 @@ pub(super) fn objected<'a>(message: &Message<'a>, call: Call, objection: Objecti
         reason,
         advice,
         denied,
+        advises_operator,
     } = objection;
     let what = String::from_iter(
         call.name
@@ -99,6 +100,11 @@ pub(super) fn objected<'a>(message: &Message<'a>, call: Call, objection: Objecti
     );
     let complaint = format!("refused `{what}`: {reason}");
     let text = format!("{complaint}. {advice}");
+    let complaint = if advises_operator {
+        text.clone()
+    } else {
+        complaint
+    };
     let error = message
         .id
         .map(|id| reply::error(Some(id), code, text.trim_end()));

@@ -73,7 +73,7 @@ impl Recorder {
         let packet = pending.packet;
         let task = mcp::task_of(&invocation.method, invocation.params);
         let continues = match task {
-            Some(task) => self.tasks.get(&task),
+            Some(task) => self.tasks.get(&task).map(|started| started.call),
             None => mcp::round_of(invocation.params).and_then(|round| self.rounds.get(&round)),
         };
         let call = Call {
@@ -87,6 +87,7 @@ impl Recorder {
         }
 
         let mut open = OpenCall::of(packet, pending.number, invocation);
+        open.source = self.source_of_request(&call, task);
         if packet.from == Side::Host {
             open.asked = self.surfaces.asked(&invocation.method, invocation.params);
             if invocation.method == mcp::LISTEN
@@ -96,6 +97,9 @@ impl Recorder {
             }
         }
         let mut step = Step::default();
+        if packet.from == Side::Server {
+            self.taint_by_request(&invocation.method, view, &mut step);
+        }
         let request = step.commit_to(pending.message);
         step.entries.push(Entry::Call(Call { request, ..call }));
         step.effect = Effect::Opens(packet.slot(packet.from, id.key), open);
@@ -142,6 +146,7 @@ impl OpenCall {
             is_own: packet.is_own,
             is_abandoned: false,
             packet: number,
+            source: None,
         }
     }
 }

@@ -5,7 +5,7 @@ use mcp_receipt_core::body::{CallResult, Notice, Side};
 use mcp_receipt_json::Json;
 
 use super::{
-    EndedCall, OpenCall, Recorder, refusals,
+    EndedCall, OpenCall, Recorder, StartedTask, refusals,
     step::{Effect, Step},
     turn::{Case, Pending, Response, Ruling, Turn},
 };
@@ -90,6 +90,7 @@ impl Recorder {
 
         let from_server = pending.packet.from == Side::Server;
         let mut step = Step::default();
+        self.taint_by_response(call, response.result, view, &mut step);
         let forward = self.forward_of(pending, call, response, view, &mut step.hidden);
         let result = CallResult {
             call: seq,
@@ -123,7 +124,8 @@ impl Recorder {
             },
         );
         if let Some(task) = answer.task {
-            self.tasks.insert(task, call);
+            let source = open.source.clone();
+            self.tasks.insert(task, StartedTask { call, source });
         }
         if let Some(round) = answer.round {
             self.rounds.insert(round, call);
@@ -240,10 +242,15 @@ impl Recorder {
 
     /// A response to no open call. Its receiver may still take it, by matching ids loosely or
     /// having dropped an earlier one, so under a grant or blocking a server's result goes no further.
+    /// Nor does its error, if that may be untrusted content.
     fn unasked<'a>(&self, pending: &Pending<'a>, response: Response<'_>) -> Step<'a> {
         let from = pending.packet.from;
         let ended = self.ended_call(pending.packet, pending.message.id);
-        let withheld = from == Side::Server && response.result.is_some() && self.rules.filters();
+        let is_unsafe = match response.result {
+            Some(_) => self.rules.filters(),
+            None => self.can_taint(),
+        };
+        let withheld = from == Side::Server && is_unsafe;
         let mut step = Step::default();
         let notice = Notice {
             session: self.session,

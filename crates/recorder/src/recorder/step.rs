@@ -27,6 +27,8 @@ pub struct Step<'a> {
     pub(super) effect: Effect<'a>,
     /// What is taken out of a page only because nobody has approved it.
     pub(super) hidden: Vec<Listed>,
+    /// One of the entries is a `taint`.
+    pub(super) taints: bool,
 }
 
 /// How a step changes the recorder.

@@ -21,6 +21,7 @@ pub struct Turn<'a> {
     pub(super) opened: Vec<Slot>,
     /// What the next message advertises is in the log already.
     pub(super) has_advertised: bool,
+    pub(super) has_tainted: bool,
     is_stray: bool,
 }
 
@@ -101,12 +102,19 @@ impl<'a> Turn<'a> {
             rulings: Vec::new(),
             opened: Vec::new(),
             has_advertised: false,
+            has_tainted: false,
         }
     }
 
-    /// Whether a call was recorded and allowed. It must not go on before its entry is synced.
+    /// Whether a call was recorded and allowed.
     pub fn has_opened_a_call(&self) -> bool {
         !self.opened.is_empty()
+    }
+
+    /// Whether the packet must not go on before its entries are synced. A host's conversation may
+    /// outlast a power cut, and so must its taint.
+    pub fn awaits_sync(&self) -> bool {
+        self.has_opened_a_call() || self.has_tainted
     }
 
     /// What to do with the packet, once no message of it is pending.

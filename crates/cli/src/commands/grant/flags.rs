@@ -12,6 +12,7 @@ use mcp_receipt_verify::time;
 
 use crate::output::Failure;
 
+const MARKS: &str = "Marks (they grant nothing, and no narrowing removes one)";
 const SANDBOX: &str =
     "For a sandbox (a grant that has these works only with `wrap --confine` or `serve`)";
 
@@ -59,6 +60,13 @@ pub(super) struct Flags {
     #[arg(long, value_name = "COUNT", help_heading = "Bounds")]
     calls: Option<u64>,
 
+    /// The results of these tools are untrusted content, such as web pages or mail
+    #[arg(long, value_name = "GLOB", help_heading = MARKS)]
+    taints: Vec<String>,
+    /// Refuse these tools after untrusted content from any server of the log, until `taint clear`
+    #[arg(long, value_name = "GLOB", help_heading = MARKS)]
+    clean_only: Vec<String>,
+
     /// A folder that the server may read
     #[arg(long, value_name = "DIR", help_heading = SANDBOX)]
     read: Vec<PathBuf>,
@@ -87,6 +95,8 @@ impl Flags {
             (&self.server, Term::Server),
             (&self.host, Term::Host),
             (&self.env, Term::Variable),
+            (&self.taints, Term::Taints),
+            (&self.clean_only, Term::CleanOnly),
         ] {
             terms.extend(values.iter().cloned().map(term));
         }
@@ -153,6 +163,8 @@ pub(super) fn words(term: &Term) -> Vec<String> {
         Term::Host(host) => ("--host", host),
         Term::Program(name) => ("--run", name),
         Term::Variable(name) => ("--env", name),
+        Term::Taints(glob) => ("--taints", glob),
+        Term::CleanOnly(glob) => ("--clean-only", glob),
         _ => return Vec::new(),
     };
     if value.starts_with('-') {

@@ -1,4 +1,5 @@
 mod flags;
+mod suggest;
 
 use std::path::{Path, PathBuf};
 
@@ -10,10 +11,11 @@ use mcp_receipt_host::{
     grant::{Bound, Grant, Kind, Policy, Term},
     save_grant,
 };
-use mcp_receipt_text::{saved, shell_word, visible};
-use mcp_receipt_verify::{time, words::clip};
+use mcp_receipt_text::saved;
+use mcp_receipt_verify::time;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
+pub(super) use suggest::suggestion;
 
 use super::{Attribution, home_and_log};
 use crate::{
@@ -23,7 +25,6 @@ use crate::{
 
 /// Of `inspect`, for a grant that `wrap` would not take.
 const UNUSABLE: u8 = 1;
-const MAX_PASTED_BYTES: usize = 300;
 
 /// Bound what a server may do: issue, narrow, inspect and revoke tokens
 #[derive(Args)]
@@ -48,6 +49,7 @@ Examples:
   mcp-receipt grant issue --tool search --expires 30d --out docs.grant
   mcp-receipt grant issue --tool 'read_*' --arg-under path,paths=~/notes --out notes.grant
   mcp-receipt grant issue --tool fetch --arg-host 'fetch:url=*.example.com' --calls 100 --out web.grant
+  mcp-receipt grant issue --tool '*' --taints 'read_*' --clean-only send_mail --out mail.grant
 
 A bound without TOOL applies to every tool. A call must have one of its ARGs, which commas part.
 The terms go into the log, so put no secret in them.")]
@@ -118,7 +120,7 @@ pub(crate) fn run(Arguments { action, json }: &Arguments) -> Result<u8, Failure>
             log,
             attribution,
         } => revoke(grant, log.as_deref(), attribution, *json)?,
-        Action::Suggest { name, log } => suggest(name, log.as_deref(), *json)?,
+        Action::Suggest { name, log } => suggest::run(name, log.as_deref(), *json)?,
     }
     Ok(0)
 }
@@ -214,6 +216,13 @@ fn check_effect(policy: &Policy, term: &Term) -> Result<(), Failure> {
                 "the grant doesn't allow the tool `{tool}`, so a bound on it would check nothing; check its spelling"
             )));
         }
+        Term::Taints(tool) | Term::CleanOnly(tool)
+            if Term::glob_of(tool) == *tool && !policy.names(Kind::Tools, tool) =>
+        {
+            warn(&format!(
+                "the grant doesn't allow the tool `{tool}`, and a mark holds only for the server under this grant; check its spelling"
+            ));
+        }
         Term::Resource(glob) if glob.contains('{') && !glob.contains(',') => {
             warn(&format!(
                 "`{glob}` is read as a glob; write `*` in place of a template's {{variable}}"
@@ -282,47 +291,4 @@ fn inspect(path: &Path, as_json: bool) -> Result<u8, Failure> {
     let text = render::grant::text(path, problem.as_deref().unwrap_or("valid"), policy);
     output::print_either(as_json, &fields, &text)?;
     Ok(if problem.is_some() { UNUSABLE } else { 0 })
-}
-
-fn suggest(name: &str, log: Option<&Path>, as_json: bool) -> Result<(), Failure> {
-    let (home, log) = home_and_log(log)?;
-    let fields = suggestion(&home, &log, name)?;
-    output::print_either(
-        as_json,
-        &fields,
-        &output::lines(&[fields["command"].as_str().unwrap_or_default()]),
-    )
-}
-
-/// The `command` that covers what `log` saw, and its `arguments`.
-pub(super) fn suggestion(home: &Home, log: &Path, name: &str) -> Result<Value, Failure> {
-    let terms = home.suggest(log, name)?;
-    let mut arguments = ["grant", "issue"].map(str::to_owned).to_vec();
-    for words in terms.iter().map(flags::words) {
-        match words
-            .iter()
-            .find(|word| visible(word) != **word || word.len() > MAX_PASTED_BYTES)
-        {
-            Some(odd) => warn(&format!(
-                "left out `{}`, which is too odd to paste safely",
-                clip(odd)
-            )),
-            None => arguments.extend(words),
-        }
-    }
-    if terms.contains(&Term::Resource("*".to_owned())) {
-        warn(&"the log doesn't say which resources were read; put their URIs in place of '*'");
-    }
-    arguments.extend(["--out".to_owned(), file_name_for(name)]);
-    let words: Vec<_> = arguments.iter().map(|word| shell_word(word)).collect();
-    let command = format!("mcp-receipt {}", words.join(" "));
-    Ok(json!({"command": command, "arguments": arguments}))
-}
-
-fn file_name_for(server: &str) -> String {
-    let stem = server.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    match stem.trim_matches('-') {
-        "" => "server.grant".to_owned(),
-        stem => format!("{stem}.grant"),
-    }
 }

@@ -10,11 +10,12 @@ use mcp_receipt_core::{Form, Hash, Period, Report, Value};
 use mcp_receipt_host::Row;
 use mcp_receipt_verify::words::clip;
 
-use crate::render::behaviour::Attempts;
+use crate::render::{behaviour::Attempts, entry};
 
 pub(super) const BUCKETS: usize = 96;
 pub(super) const MAX_CALLS: usize = 10_000;
 pub(super) const MAX_REFUSALS: usize = 500;
+pub(super) const MAX_TAINT_STEPS: usize = 500;
 /// A server may make up names without end. Those past this share a row.
 const MAX_TOOLS: usize = 100;
 
@@ -27,6 +28,9 @@ pub(crate) struct Activity {
     /// The latest, oldest first.
     pub(super) calls: VecDeque<Receipt>,
     pub(super) refusals: VecDeque<Receipt>,
+    /// The latest `taint` and `taint-clear` entries, in the words of `show`.
+    pub(super) taint_steps: VecDeque<Receipt>,
+    pub(super) taint_step_count: usize,
     pub(super) attempts: Attempts,
     pub(super) call_count: u64,
     pub(super) refusal_count: u64,
@@ -51,7 +55,7 @@ pub(super) struct Receipt {
     /// The server, the method and the tool, clipped.
     pub(super) names: [String; 3],
     pub(super) digest: Option<Hash>,
-    /// A call's outcome, or a refusal's reason.
+    /// A call's outcome, a refusal's reason, or a step of taint.
     pub(super) outcome: Option<String>,
     pub(super) took: Option<u64>,
 }
@@ -74,6 +78,8 @@ impl Activity {
             servers: BTreeMap::new(),
             calls: VecDeque::new(),
             refusals: VecDeque::new(),
+            taint_steps: VecDeque::new(),
+            taint_step_count: 0,
             attempts: Attempts::default(),
             call_count: 0,
             refusal_count: 0,
@@ -106,6 +112,7 @@ impl Activity {
                 self.add_result(row, outcome);
                 tally.failed = u64::from(!matches!(outcome, "ok" | "pending"));
             }
+            ("taint" | "taint-clear", _) => return self.add_taint_step(row),
             _ => return,
         }
         self.add_to_totals(row, called, tally);
@@ -128,6 +135,15 @@ impl Activity {
             ..Receipt::of(row)
         };
         keep(&mut self.refusals, MAX_REFUSALS, receipt);
+    }
+
+    fn add_taint_step(&mut self, row: &Row<'_>) {
+        self.taint_step_count += 1;
+        let step = Receipt {
+            outcome: Some(format!("{} {}", row.kind, entry::detail(row))),
+            ..Receipt::of(row)
+        };
+        keep(&mut self.taint_steps, MAX_TAINT_STEPS, step);
     }
 
     fn add_result(&mut self, row: &Row<'_>, outcome: &str) {

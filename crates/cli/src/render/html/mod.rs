@@ -66,6 +66,7 @@ pub(crate) fn page(
             h2 #servers { "Servers" }
             (server::all(report, activity, texts))
             (attempts(activity))
+            (taint_steps(activity))
             (refusals(report, activity))
             (calls(activity)?)
         }
@@ -166,6 +167,22 @@ fn release_steps(report: &Report) -> Markup {
             (left_out(events.len(), MAX_RELEASES, "drift"))
         }
     }
+}
+
+fn taint_steps(activity: &Activity) -> Markup {
+    html! { @if !activity.taint_steps.is_empty() {
+        h2 #taint { "Untrusted content" }
+        div .scroll.tall { table {
+            thead { tr { th .number { "Entry" } th { "Time" } th { "Server" } th { "Step" } } }
+            tbody { @for Receipt { seq, time, names: [server, ..], outcome, .. } in activity.taint_steps.iter().rev() { tr {
+                td .number { (seq) }
+                td .time { (time::format(*time)) }
+                td { (visible(server)) }
+                td { (visible(outcome.as_deref().unwrap_or_default())) }
+            } } }
+        } }
+        (left_out(activity.taint_step_count, activity::MAX_TAINT_STEPS, "show"))
+    } }
 }
 
 fn refusals(report: &Report, activity: &Activity) -> Markup {

@@ -1,0 +1,97 @@
+//! `grant suggest`: a command to paste, and marks to consider.
+
+use std::path::Path;
+
+use mcp_receipt_host::{Home, ProposedMarks, grant::Term};
+use mcp_receipt_text::{shell_word, visible};
+use mcp_receipt_verify::words::clip;
+use serde_json::{Value, json};
+
+use super::flags;
+use crate::{
+    commands::home_and_log,
+    output::{self, Failure, warn},
+    render::taint::Marks,
+};
+
+const MAX_PASTED_BYTES: usize = 300;
+
+pub(super) fn run(name: &str, log: Option<&Path>, as_json: bool) -> Result<(), Failure> {
+    let (home, log) = home_and_log(log)?;
+    let terms = home.suggest(&log, name)?;
+    let proposed = home.propose_marks(&log, name, &terms)?;
+    let mut fields = command_for(&terms, name);
+    fields["proposed_marks"] = json!(Marks::among(&proposed.marks));
+    fields["unstated_marks"] = json!(proposed.unstated);
+    let command = fields["command"].as_str().unwrap_or_default();
+    output::print_either(as_json, &fields, &output::lines(&[command]))?;
+    propose(&proposed);
+    Ok(())
+}
+
+/// The `command` that covers what `log` saw, and its `arguments`.
+pub(in crate::commands) fn suggestion(
+    home: &Home,
+    log: &Path,
+    name: &str,
+) -> Result<Value, Failure> {
+    Ok(command_for(&home.suggest(log, name)?, name))
+}
+
+fn command_for(terms: &[Term], name: &str) -> Value {
+    let mut arguments = ["grant", "issue"].map(str::to_owned).to_vec();
+    arguments.extend(flags_for(terms));
+    if terms.contains(&Term::Resource("*".to_owned())) {
+        warn(&"the log doesn't say which resources were read; put their URIs in place of '*'");
+    }
+    arguments.extend(["--out".to_owned(), file_name_for(name)]);
+    let command = format!("mcp-receipt {}", quoted(&arguments));
+    json!({"command": command, "arguments": arguments})
+}
+
+/// They stay out of the command, since a server can say what it likes of its tools.
+fn propose(proposed: &ProposedMarks) {
+    let flags = flags_for(&proposed.marks);
+    if !flags.is_empty() {
+        warn(&format!(
+            "going by the server's own annotations, consider adding: {}",
+            quoted(&flags)
+        ));
+    }
+    if !proposed.unstated.is_empty() {
+        let tools = Vec::from_iter(proposed.unstated.iter().map(|tool| clip(tool)));
+        warn(&format!(
+            "the annotations leave open whether these need --taints or --clean-only: {}",
+            tools.join(", ")
+        ));
+    }
+}
+
+fn flags_for(terms: &[Term]) -> Vec<String> {
+    let mut all = Vec::new();
+    for words in terms.iter().map(flags::words) {
+        match words
+            .iter()
+            .find(|word| visible(word) != **word || word.len() > MAX_PASTED_BYTES)
+        {
+            Some(odd) => warn(&format!(
+                "left out `{}`, which is too odd to paste safely",
+                clip(odd)
+            )),
+            None => all.extend(words),
+        }
+    }
+    all
+}
+
+fn quoted(words: &[String]) -> String {
+    Vec::from_iter(words.iter().map(|word| shell_word(word))).join(" ")
+}
+
+fn file_name_for(server: &str) -> String {
+    let stem = server.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    match stem.trim_matches('-') {
+        "" => "server.grant".to_owned(),
+        stem => format!("{stem}.grant"),
+    }
+}
