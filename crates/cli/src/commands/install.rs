@@ -8,7 +8,7 @@ use clap::Args;
 use mcp_receipt_host::{Home, Lock};
 use serde_json::{Value, json};
 
-use super::wrap::Recording;
+use super::recording::Recording;
 use crate::{
     configs::{self, Config, Wrapper},
     output::{self, Failure, TROUBLE},

@@ -16,6 +16,7 @@ pub(crate) mod lock;
 pub(crate) mod login;
 pub(crate) mod prove;
 pub(crate) mod push;
+mod recording;
 pub(crate) mod recover;
 pub(crate) mod reject;
 pub(crate) mod replay;

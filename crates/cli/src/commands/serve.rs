@@ -3,7 +3,7 @@ use std::{path::PathBuf, time::Duration};
 use clap::Args;
 use mcp_receipt_verify::time;
 
-use super::wrap::Common;
+use super::recording::Common;
 use crate::running::{
     HostTransport, stand_between,
     webassembly::{self, GuestServer},
