@@ -123,7 +123,10 @@ impl fmt::Display for Tainted {
             None => f.write_str("a task")?,
         }
         let server = &self.server;
-        let entry = self.call.unwrap_or(self.seq);
-        write!(f, " of `{server:.MAX_QUOTED_CHARS$}` (entry {entry})")
+        write!(f, " of `{server:.MAX_QUOTED_CHARS$}`")?;
+        match self.call {
+            Some(call) => write!(f, " (entry {call})"),
+            None => write!(f, " (an earlier call, noted at entry {})", self.seq),
+        }
     }
 }

@@ -159,6 +159,20 @@ impl Policy {
         self.clean_only.is_match(tool)
     }
 
+    /// The globs of its marks that match none of `tools`, and so protect nothing.
+    pub fn idle_marks(&self, tools: &[&str]) -> Vec<&str> {
+        let is_idle = |glob: &&String| {
+            let globs = compile(std::slice::from_ref(glob), Case::Ignored);
+            globs.is_ok_and(|globs| !tools.iter().any(|tool| globs.is_match(tool)))
+        };
+        let terms = self.blocks.iter().flat_map(|block| &block.terms);
+        let marks = terms.filter_map(|term| match term {
+            Term::Taints(glob) | Term::CleanOnly(glob) => Some(glob),
+            _ => None,
+        });
+        marks.filter(is_idle).map(String::as_str).collect()
+    }
+
     /// For each bound on this tool: the arguments, one of which a call must have.
     pub fn bounded_arguments<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a [String]> {
         let choices = self

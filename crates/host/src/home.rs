@@ -63,6 +63,14 @@ impl Home {
         Ok(self.keys().agent_socket()?)
     }
 
+    /// Fails if the home has a key that can't sign now. An agent that has moved is found again.
+    pub fn check_key(&self) -> Result<(), Error> {
+        match self.keys().existing()? {
+            Some(key) => Ok(self.keys().check_holds(&key)?),
+            None => Ok(()),
+        }
+    }
+
     /// The store behind [`open`](Self::open), to use a file with a signer of your own.
     pub fn file_store(&self, log: &Path) -> Result<Box<dyn Store>, Error> {
         Ok(self.locate(log)?.store()?)

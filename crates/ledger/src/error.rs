@@ -28,7 +28,7 @@ pub enum Error {
     Agent(#[from] mcp_receipt_ssh::AgentError),
     /// Nothing says where the agent is.
     #[error(
-        "no ssh-agent is known; start one, add the key with `ssh-add`, and run `mcp-receipt key rotate --agent` where SSH_AUTH_SOCK names it"
+        "no ssh-agent is known; start one, add the key with `ssh-add`, and run `mcp-receipt key rotate --agent KEY.pub` in that shell"
     )]
     NoAgent,
     /// A key file is unusable.

@@ -39,12 +39,19 @@ pub struct Ticket {
     pub(crate) is_batch: bool,
     /// With each id as it was spelled.
     pub(crate) requests: Vec<(Slot, Vec<u8>)>,
+    pub(crate) may_taint: bool,
 }
 
 impl Ticket {
     /// Whether the packet held no request that went on.
     pub fn is_empty(&self) -> bool {
         self.requests.is_empty()
+    }
+
+    /// Whether what answers one of them is untrusted content. A transport must then pass on nothing
+    /// that the session has not let through, not even part of an error page.
+    pub fn may_taint(&self) -> bool {
+        self.may_taint
     }
 }
 

@@ -126,6 +126,14 @@ pub(crate) fn task_of(method: &str, params: Option<Json<'_>>) -> Option<Hash> {
         .and_then(|key| hash_string(params?.get(key)?))
 }
 
+/// The hashed id of the task on whose behalf a request is made.
+pub(crate) fn related_task(params: Option<Json<'_>>) -> Option<Hash> {
+    let related = params?
+        .get("_meta")?
+        .get("io.modelcontextprotocol/related-task")?;
+    hash_string(related.get("taskId")?)
+}
+
 /// The hashed state that a further round of a call sends back.
 pub(crate) fn round_of(params: Option<Json<'_>>) -> Option<Hash> {
     hash_string(params?.get("requestState")?)

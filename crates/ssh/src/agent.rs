@@ -39,7 +39,7 @@ pub enum AgentKeyError {
 pub enum AgentError {
     /// Nothing listens there, or the connection broke.
     #[error(
-        "can't be reached ({0}); start it and add the key with `ssh-add`, and if its socket has moved, run `mcp-receipt key rotate --agent` with the same key"
+        "can't be reached ({0}); start it and add the key with `ssh-add`, and then run `mcp-receipt status` in that shell"
     )]
     Unreachable(#[from] io::Error),
     /// An agent gives the same answer in both cases.

@@ -27,7 +27,7 @@ pub(crate) struct Arguments {
 enum Action {
     /// Print the public key, for those who verify your logs
     Show,
-    /// Hand every log of this home to a new key, and destroy the old one
+    /// Hand every log of this home to a new key, and delete the old one from the home folder
     Rotate {
         /// Use this Ed25519 key in ssh-agent, and leave no private signing key in the home folder
         #[arg(long, value_name = "SSHKEY.pub")]
@@ -59,6 +59,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
 
 /// Returns the JSON and the lines to print.
 fn rotate(home: &Home, agent_key: Option<&Path>) -> Result<(Value, Vec<String>), Failure> {
+    let was_in_agent = home.agent_socket()?.is_some();
+    let before = was_in_agent.then(|| home.key()).transpose()?;
     let rotated = match agent_key {
         Some(key) => home.rotate_key_to_agent(key)?,
         None => home.rotate_key()?,
@@ -68,8 +70,10 @@ fn rotate(home: &Home, agent_key: Option<&Path>) -> Result<(Value, Vec<String>),
         .iter()
         .map(|log| log.to_string_lossy())
         .collect();
-    for log in &logs {
-        output::warn(&format!("handed {log} to the new key"));
+    if before.as_ref() != Some(&rotated.key) {
+        for log in &logs {
+            output::warn(&format!("handed {log} to the new key"));
+        }
     }
     let mut skipped = Vec::new();
     for (log, error) in &rotated.skipped {

@@ -97,10 +97,17 @@ fn survey(home: &Home, log: &Path, paths: &[PathBuf]) -> (String, Vec<Value>) {
 
 /// `named` is the log if the user named it.
 fn health(home: &Home, log: &Path, named: Option<&Path>) -> Health {
-    match verify_with_progress(home, &log.into()) {
-        Ok(report) => health_from_report(home, log, named, &report),
-        Err(Error::File { .. }) if !log.exists() && named.is_none() => Health {
-            text: "Nothing has been recorded yet.\n".to_owned(),
+    let verified = match verify_with_progress(home, &log.into()) {
+        Err(Error::File { .. }) if !log.exists() && named.is_none() => {
+            home.check_key().map(|()| None)
+        }
+        verified => verified.map(Some),
+    };
+    match verified {
+        Ok(Some(report)) => health_from_report(home, log, named, &report),
+        Ok(None) => Health {
+            text: "Nothing has been recorded yet.\n".to_owned()
+                + &sections(&[("Key", agent(home))]),
             fields: Value::Null,
             held: Vec::new(),
             code: 0,

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand, builder::NonEmptyStringValueParser};
-use mcp_receipt_core::Report;
+use mcp_receipt_core::{Form, Report};
 use mcp_receipt_verify::words::sections;
 use serde_json::json;
 
@@ -73,9 +73,9 @@ fn show(named: Option<&Path>, as_json: bool) -> Result<u8, Failure> {
 
 fn text(report: &Report, log: Option<&Path>) -> String {
     let [marks, mut tainted] = taint::sections(report, usize::MAX);
-    if !report.taint.is_empty() {
+    if !report.taint.is_empty() && report.form == Form::Log {
         tainted.1.push(taint::advice(log));
-    } else if marks.1.is_empty() {
+    } else if tainted.1.is_empty() {
         return "Nothing is tainted, and no server's grant has marks.\n".to_owned();
     }
     sections(&[marks, tainted])
@@ -98,7 +98,7 @@ fn clear(
     if cleared.is_empty() {
         lines.push("There was nothing to clear.".to_owned());
     }
-    if left.iter().any(|own| own.principal.is_none()) {
+    if principal.is_some() && left.iter().any(|own| own.principal.is_none()) {
         lines.push("The whole log is still tainted; clear that without --principal.".to_owned());
     }
     let fields = json!({"cleared": cleared, "taint": left});

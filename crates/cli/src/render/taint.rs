@@ -72,11 +72,11 @@ pub(crate) fn summary(report: &Report) -> [(&'static str, Vec<String>); 2] {
 
 /// The same, with up to `most` scopes.
 pub(crate) fn sections(report: &Report, most: usize) -> [(&'static str, Vec<String>); 2] {
-    let marks = Vec::from_iter(
-        Marks::by_server(report)
-            .iter()
-            .map(|(server, marks)| format!("{}: {}", clip(server), marks.lines().join("; "))),
-    );
+    let mut marks = Vec::new();
+    for (server, own) in Marks::by_server(report) {
+        marks.push(format!("{}: {}", clip(server), own.lines().join("; ")));
+        marks.extend(idle_marks(report, server));
+    }
     let mut scopes = Vec::from_iter(report.taint.iter().take(most).map(scope));
     if report.taint.len() > most {
         let others = count((report.taint.len() - most) as u64, "other principal");
@@ -86,6 +86,24 @@ pub(crate) fn sections(report: &Report, most: usize) -> [(&'static str, Vec<Stri
         scopes.push("nothing".to_owned());
     }
     [("Marks", marks), ("Tainted", scopes)]
+}
+
+/// None if every mark matches a tool, or the log has no list of the server's tools.
+fn idle_marks(report: &Report, server: &str) -> Option<String> {
+    let items = report.servers.servers().get(server)?.items();
+    let tools = Vec::from_iter(
+        items
+            .iter()
+            .filter_map(|(item, _)| item.strip_prefix("tool:")),
+    );
+    let policy = Policy::from_record(report.grants.get(server)?.clone()).ok()?;
+    let idle = policy.idle_marks(&tools);
+    (!tools.is_empty() && !idle.is_empty()).then(|| {
+        format!(
+            "  it lists NO TOOL that matches {}; check the spelling",
+            idle.join(" or ")
+        )
+    })
 }
 
 /// What to do about the taint of `log`, or else of the default log.

@@ -181,6 +181,17 @@ fn a_task_taints_each_time_it_is_heard_of() {
     let news = json!({"jsonrpc": "2.0", "method": "notifications/tasks/status", "params": {"taskId": "page"}});
     desk.web.ask(say(1, "search", &[news.to_string()]));
     desk.assert_tainted_and_clear("`fetch`");
+    let related = json!({"_meta": {"io.modelcontextprotocol/related-task": {"taskId": "page"}}});
+    let sampling =
+        json!({"jsonrpc": "2.0", "id": 7, "method": "sampling/createMessage", "params": related});
+    desk.web.ask(say(2, "search", &[sampling.to_string()]));
+    desk.assert_tainted_and_clear("`fetch`");
+
+    // Neither the host's task of that id nor another server's is taken for it.
+    desk.web.send(response(7, task("page")["result"].take()));
+    assert_runs(&mut desk.system, "build", task("page"));
+    desk.system.request("tasks/get", json!({"taskId": "page"}));
+    desk.assert_clean();
     list(&desk.user, "page");
     desk.web.request("tasks/list", json!({}));
     desk.assert_tainted_and_clear("a task of `web`");
@@ -200,14 +211,16 @@ fn taint_outlasts_a_kill_and_a_successor() {
     } = Desk::new();
     assert_runs(&mut web, "fetch", json!({}));
     drop((web, system));
-    let mut system = start(&user, "system");
-    assert_denied(system.ask(call(1, "shell", json!({}))), "`fetch` of `web`");
-    system.finish();
-
-    std::fs::rename(user.log(), user.path("old")).unwrap();
+    let owner = User::new();
+    copy_folder(&user.path(""), &owner.path(""));
+    std::fs::remove_file(user.log()).unwrap();
     user.ok(&["recover"]);
-    let mut system = start(&user, "system");
-    assert_denied(system.ask(call(1, "shell", json!({}))), "`fetch` of `web`");
+    for user in [owner, user] {
+        assert_denied(
+            start(&user, "system").ask(call(1, "shell", json!({}))),
+            "`fetch` of `web`",
+        );
+    }
 }
 
 #[test]
@@ -276,6 +289,22 @@ fn marks_are_proposed_and_never_put_in_the_command() {
         json!({"taints": ["fetch"], "clean_only": ["write[*]"]})
     );
     assert_eq!(fields["unstated_marks"], json!(["silent"]));
+
+    user.issue("g", "--tool * --clean-only add --taints fecth");
+    user.wrap_under("g").finish();
+    assert!(
+        user.ok(&["taint", "show"])
+            .contains("NO TOOL that matches fecth;")
+    );
+    assert!(
+        user.ok(&["grant", "suggest", "puppet"])
+            .contains("--clean-only add")
+    );
+    assert_eq!(
+        user.run(&["grant", "issue", "--clean-only", "a,b", "--out", "h"])
+            .code,
+        2
+    );
 }
 
 fn fetch_with_taint(scribe: &mut Scribe) {
@@ -303,7 +332,14 @@ fn marked() -> Scribe {
 
 #[test]
 fn replay_contradicts_a_key_holder_who_ignores_or_invents_taint() {
-    let forgeries: [(fn(&mut Scribe), &str); 4] = [
+    let forgeries: [(fn(&mut Scribe), &str); 5] = [
+        (
+            |scribe| {
+                scribe.response = None;
+                scribe.call("fetch");
+            },
+            "fetch contradicted",
+        ),
         (|scribe| _ = scribe.call("fetch"), "fetch contradicted"),
         (refuse_shell, "shell contradicted"),
         (

@@ -297,6 +297,18 @@ def test_an_interrupted_move_is_finished_by_the_next_rotation(user, agent, has_o
     assert (code, len(report["signer"]["succession"]), private_keys(user)) == (0, 3, ["signing.key"])
 
 
+def test_an_interrupted_move_to_a_lost_key_names_the_way_out(user, agent):
+    home = user.log.parent
+    agent.take_over()
+    pending = (home / "signing.agent").read_bytes()
+    user.cli("key", "rotate")
+    (home / "signing.key.next").touch(0o600)
+    (home / "signing.key.next").write_bytes(pending)
+    agent.kill()
+    failed = user.cli("key", "rotate", check=False)
+    assert "signing.key.next" in failed.stderr and private_keys(user) == ["signing.key"]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="the sandbox is for Linux")
 def test_only_a_confined_server_cannot_use_the_agent(user, agent):
     agent.take_over()

@@ -22,8 +22,6 @@ pub struct Replay {
     used: GrantUse,
     /// The open sessions, by `seq`.
     sessions: BTreeMap<u64, Bounds>,
-    /// The tags of the tasks that tainting calls have started.
-    tainting_tasks: BTreeSet<Hash>,
 }
 
 /// What bounds a session.
@@ -34,6 +32,8 @@ struct Bounds {
     doubt: Option<String>,
     /// The principal of each open call whose answer is untrusted content, by `seq`.
     tainting_calls: BTreeMap<u64, Option<String>>,
+    /// The tags of the tasks that tainting calls have started.
+    tainting_tasks: BTreeSet<Hash>,
 }
 
 impl Bounds {
@@ -115,6 +115,7 @@ impl Replay {
         let Some(Bounds {
             grant: Some(policy),
             tainting_calls,
+            tainting_tasks,
             ..
         }) = self.sessions.get_mut(&session)
         else {
@@ -122,7 +123,7 @@ impl Replay {
         };
         let call = readable_part(row);
         let taints = match (call.task, tool_of(&call)) {
-            (Some(task), _) => self.tainting_tasks.contains(&task),
+            (Some(task), _) => tainting_tasks.contains(&task),
             (None, tool) => tool.is_some_and(|tool| policy.taints(tool)),
         };
         if taints && call.from == Side::Host {
@@ -131,11 +132,16 @@ impl Replay {
     }
 
     fn note_result(&mut self, session: u64, row: &Row<'_>) {
-        if let (Some(bounds), Some(call)) = (self.sessions.get_mut(&session), row.call)
-            && bounds.tainting_calls.remove(&call).is_some()
-        {
-            self.tainting_tasks
-                .extend(row.body.get("task").and_then(Value::hash));
+        let (Some(bounds), Some(call)) = (self.sessions.get_mut(&session), row.call) else {
+            return;
+        };
+        let was_tainting = bounds.tainting_calls.remove(&call).is_some();
+        // Only a task of the server's names its session. A server may use an id again.
+        let task = row.body.get("session").and(row.body.get("task"));
+        match task.and_then(Value::hash) {
+            Some(task) if was_tainting => _ = bounds.tainting_tasks.insert(task),
+            Some(task) => _ = bounds.tainting_tasks.remove(&task),
+            None => {}
         }
     }
 
@@ -145,7 +151,8 @@ impl Replay {
         let bounds = row.session.and_then(|session| self.sessions.get(&session));
         let scope = bounds.and_then(|bounds| bounds.tainting_calls.get(&row.call?));
         scope.is_some_and(|principal| !self.used.taints().cover(principal.as_deref()))
-            && row.body.get("response").is_some()
+            && (row.body.get("response").is_some()
+                || !matches!(row.outcome, Some("lost" | "cancelled")))
             && shows_taint(exhibit)
     }
 

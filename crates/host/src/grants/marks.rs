@@ -7,18 +7,20 @@ use std::{
 
 use mcp_receipt_core::{
     Hash, Value, VerifiedEntry,
-    body::{Body, Definition, Session, Surface},
+    body::{Body, Definition, GrantRecord, Session, Surface},
 };
-use mcp_receipt_grant::Term;
+use mcp_receipt_grant::{Policy, Term};
 use serde::Deserialize;
 
 use crate::{Error, Home};
 
-/// What [`Home::propose_marks`] found. It is the server's own word, for a person to judge.
+/// What [`Home::propose_marks`] found. But for `kept`, it is the server's own word, for a person to judge.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct ProposedMarks {
-    /// [`Term::Taints`] and [`Term::CleanOnly`].
+    /// The marks of the server's latest session, which a new grant should keep.
+    pub kept: Vec<Term>,
+    /// Further marks.
     pub marks: Vec<Term>,
     /// The tools that leave open whether they need a mark which they are not given.
     pub unstated: Vec<String>,
@@ -37,6 +39,8 @@ struct Hints {
 #[derive(Default)]
 struct Listings {
     sessions: BTreeSet<u64>,
+    /// That of the latest session.
+    grant: Option<GrantRecord>,
     by_definition: HashMap<Hash, Hints>,
     /// As each tool was last listed.
     by_tool: BTreeMap<String, Hints>,
@@ -59,12 +63,22 @@ impl Home {
                 proposed.add(tool, *hints);
             }
         }
+        if let Some(grant) = listings.grant {
+            proposed.keep_marks_of(&Policy::from_record(grant)?);
+        }
         proposed.marks.sort();
         Ok(proposed)
     }
 }
 
 impl ProposedMarks {
+    fn keep_marks_of(&mut self, grant: &Policy) {
+        let terms = grant.blocks().flat_map(|(_, terms)| terms);
+        let marks = terms.filter(|term| matches!(term, Term::Taints(_) | Term::CleanOnly(_)));
+        self.kept = marks.cloned().collect();
+        self.marks.retain(|mark| !self.kept.contains(mark));
+    }
+
     fn add(&mut self, tool: &str, hints: Hints) {
         let changes_things = match (hints.read_only_hint, hints.destructive_hint) {
             (Some(is_read_only), _) => Some(!is_read_only),
@@ -87,7 +101,10 @@ impl Listings {
     fn add(&mut self, server: &str, entry: &VerifiedEntry<'_>) {
         let text = |key: &str| entry.body().get(key).and_then(Value::text);
         match entry.kind() {
-            Session::KIND if text("name") == Some(server) => _ = self.sessions.insert(entry.seq()),
+            Session::KIND if text("name") == Some(server) => {
+                self.sessions.insert(entry.seq());
+                self.grant = entry.body().get("grant").and_then(Value::decode);
+            }
             Definition::KIND => self.add_definition(text("json").unwrap_or_default()),
             Surface::KIND => self.add_page(&entry.body().decode().unwrap_or_default()),
             _ => {}

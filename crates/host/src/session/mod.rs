@@ -325,13 +325,15 @@ impl Shared {
         };
         self.server_spoke.notify_all();
 
-        let failure = if turns.iter().any(Turn::awaits_sync) {
+        let failure = if turns.iter().any(Turn::has_tainted) {
+            self.setup.log.checkpoint().err()
+        } else if turns.iter().any(Turn::has_opened_a_call) {
             self.setup.log.settle().err()
         } else {
             None
         };
         let action = |(turn, packet): (&Turn<'_>, &Packet<'_>)| match &failure {
-            Some(error) if turn.awaits_sync() => {
+            Some(error) if turn.has_opened_a_call() || turn.has_tainted() => {
                 self.with_open(|open| open.recorder.withdraw(turn));
                 Action::refusing(packet, &error.to_string())
             }

@@ -96,7 +96,7 @@ impl KeyRing {
         let old = self.key_to_hand_over()?;
         let new = self.load_or_create(NEXT, old.name())?;
         let is_as_asked = matches!(new, Key::Secret(_));
-        Ok(self.rotation(old, &new, is_as_asked, lock))
+        self.rotation(old, new, is_as_asked, lock)
     }
 
     /// The same for this Ed25519 key, in the agent that the environment names.
@@ -115,7 +115,8 @@ impl KeyRing {
         };
         let line = read_or_create_private(&path, || Ok(wanted.to_string().into()))?;
         let new = self.parse(NEXT, &line)?;
-        Ok(self.rotation(old, &new, *new.public() == wanted, lock))
+        let is_as_asked = *new.public() == wanted;
+        self.rotation(old, new, is_as_asked, lock)
     }
 
     /// Saves a public key in the subfolder `shelf`, and returns its file.
@@ -140,21 +141,32 @@ impl KeyRing {
     /// The current key, which must sign each log's `rotate` entry.
     fn key_to_hand_over(&self) -> Result<VerifierKey, Error> {
         let mut key = self.load_or_create_current()?;
-        key.sign(PROBE).map_err(|error| Error::Key {
-            path: self.folder.join(AGENT),
-            reason: format!(
-                "{error}. If that key is lost for good, delete this file, and run `mcp-receipt recover` on each log"
-            ),
-        })?;
+        self.check_signs(&mut key, AGENT)?;
         Ok(key.public().clone())
     }
 
-    fn rotation(&self, old: VerifierKey, new: &Key, is_as_asked: bool, lock: File) -> Rotation {
+    /// Only a key in an agent can fail. `file` is the one that names it.
+    fn check_signs(&self, key: &mut Key, file: &str) -> Result<(), Error> {
+        let lost = "If that key is lost for good, delete this file, and run `mcp-receipt recover` on each log";
+        key.sign(PROBE).map(drop).map_err(|error| Error::Key {
+            path: self.folder.join(file),
+            reason: format!("{error}. {lost}"),
+        })
+    }
+
+    fn rotation(
+        &self,
+        old: VerifierKey,
+        mut new: Key,
+        is_as_asked: bool,
+        lock: File,
+    ) -> Result<Rotation, Error> {
+        self.check_signs(&mut new, NEXT)?;
         let [kept, dropped] = match new {
             Key::Secret(_) => [SECRET, AGENT],
             Key::Agent(_) => [AGENT, SECRET],
         };
-        Rotation {
+        Ok(Rotation {
             old,
             new: new.public().clone(),
             is_as_asked,
@@ -162,7 +174,7 @@ impl KeyRing {
             kept: self.folder.join(kept),
             dropped: self.folder.join(dropped),
             _lock: lock,
-        }
+        })
     }
 
     fn load_current(&self) -> Result<Option<Key>, Error> {

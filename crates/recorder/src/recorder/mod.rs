@@ -50,7 +50,7 @@ pub struct Recorder {
     /// Calls to which a response may still come, late or again.
     ended: Recent<Slot, EndedCall>,
     /// The calls that started tasks or asked for another round, by hashed id or state.
-    tasks: Recent<Hash, StartedTask>,
+    tasks: Recent<(Side, Hash), StartedTask>,
     rounds: Recent<Hash, u64>,
     surfaces: Surfaces,
     inquirer: Inquirer,
@@ -95,6 +95,7 @@ struct EndedCall {
     call: u64,
     asked: Option<Asked>,
     was_answered: bool,
+    was_tainting: bool,
 }
 
 impl Recorder {
@@ -302,6 +303,7 @@ impl Recorder {
                     call,
                     asked: open.asked,
                     was_answered: false,
+                    was_tainting: open.source.is_some(),
                 },
             );
         }

@@ -53,7 +53,8 @@ impl Recorder {
             method: Some(mcp::recordable(&invocation.method)),
             message: step.commit_to(pending.message),
             from: pending.packet.from,
-            call: cancelled_call.or_else(|| Some(self.tasks.get(&task?)?.call)),
+            call: cancelled_call
+                .or_else(|| Some(self.tasks.get(&(pending.packet.from.peer(), task?))?.call)),
             task: task.as_ref().map(view.tag),
             ..Notice::default()
         };

@@ -73,7 +73,10 @@ impl Recorder {
         let packet = pending.packet;
         let task = mcp::task_of(&invocation.method, invocation.params);
         let continues = match task {
-            Some(task) => self.tasks.get(&task).map(|started| started.call),
+            Some(task) => self
+                .tasks
+                .get(&(packet.from, task))
+                .map(|started| started.call),
             None => mcp::round_of(invocation.params).and_then(|round| self.rounds.get(&round)),
         };
         let call = Call {
@@ -98,7 +101,7 @@ impl Recorder {
         }
         let mut step = Step::default();
         if packet.from == Side::Server {
-            self.taint_by_request(&invocation.method, view, &mut step);
+            self.taint_by_request(invocation, view, &mut step);
         }
         let request = step.commit_to(pending.message);
         step.entries.push(Entry::Call(Call { request, ..call }));
@@ -111,6 +114,7 @@ impl Recorder {
         if let Some(asked) = call.asked {
             self.surfaces.note_client(asked);
         }
+        turn.may_taint |= call.source.is_some();
         self.open.insert(slot, call);
         turn.opened.push(slot);
     }

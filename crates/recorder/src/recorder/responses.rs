@@ -121,11 +121,13 @@ impl Recorder {
                 call,
                 asked: open.asked,
                 was_answered: true,
+                was_tainting: open.source.is_some(),
             },
         );
         if let Some(task) = answer.task {
             let source = open.source.clone();
-            self.tasks.insert(task, StartedTask { call, source });
+            self.tasks
+                .insert((slot.0, task), StartedTask { call, source });
         }
         if let Some(round) = answer.round {
             self.rounds.insert(round, call);
@@ -248,7 +250,7 @@ impl Recorder {
         let ended = self.ended_call(pending.packet, pending.message.id);
         let is_unsafe = match response.result {
             Some(_) => self.rules.filters(),
-            None => self.can_taint(),
+            None => self.may_be_untrusted(ended),
         };
         let withheld = from == Side::Server && is_unsafe;
         let mut step = Step::default();

@@ -9,8 +9,8 @@ use mcp_receipt_core::{
 };
 use mcp_receipt_json::Json;
 
-use super::{OpenCall, Recorder, step::Step};
-use crate::{Entry, View, mcp};
+use super::{EndedCall, OpenCall, Recorder, step::Step};
+use crate::{Entry, View, envelope::Invocation, mcp};
 
 const TASK_LIST: &str = "tasks/list";
 
@@ -24,7 +24,7 @@ pub(super) struct Source {
 
 impl Recorder {
     /// Whether the grant says of any tool that it taints.
-    pub(super) fn can_taint(&self) -> bool {
+    fn can_taint(&self) -> bool {
         let grant = self.rules.grant.as_ref();
         grant.is_some_and(|(policy, _)| policy.has_tainting_tools())
     }
@@ -60,28 +60,43 @@ impl Recorder {
 
     /// For the server's notification about `task`, which may hold its result.
     pub(super) fn taint_by_task_news(&self, task: &Hash, view: &View<'_>, step: &mut Step<'_>) {
-        let call = self.tasks.get(task).map(|started| started.call);
+        let call = self
+            .tasks
+            .get(&(Side::Host, *task))
+            .map(|started| started.call);
         self.add_taint(self.source_of_task(task).as_ref(), call, view, step);
     }
 
-    /// For the server's request of the model or the user, which may quote what any open call has read.
-    /// Later revisions put such a request in the call's result.
-    pub(super) fn taint_by_request(&self, method: &str, view: &View<'_>, step: &mut Step<'_>) {
-        if matches!(method, mcp::SAMPLE | mcp::ELICIT) {
-            for call in self.open.values().filter(|call| call.method != TASK_LIST) {
-                self.add_taint(call.source.as_ref(), call.seq, view, step);
-            }
+    /// For the server's request of the model or the user, which may quote what its task or any open
+    /// call has read. Later revisions put such a request in a result.
+    pub(super) fn taint_by_request(
+        &self,
+        request: &Invocation<'_>,
+        view: &View<'_>,
+        step: &mut Step<'_>,
+    ) {
+        if !matches!(request.method.as_str(), mcp::SAMPLE | mcp::ELICIT) {
+            return;
+        }
+        if let Some(task) = mcp::related_task(request.params) {
+            return self.taint_by_task_news(&task, view, step);
+        }
+        for call in self.open.values().filter(|call| call.method != TASK_LIST) {
+            self.add_taint(call.source.as_ref(), call.seq, view, step);
         }
     }
 
-    /// For an error of our own in answer to `call`, which may quote what the server sent instead.
-    pub(super) fn taint_by_failure(&self, call: &OpenCall) -> Option<Entry> {
-        self.taint_entry(call.source.as_ref()?, call.seq)
+    /// Whether a client could take an error that answers no open call for untrusted content.
+    pub(super) fn may_be_untrusted(&self, ended: Option<EndedCall>) -> bool {
+        match ended {
+            Some(ended) => ended.was_tainting,
+            None => self.open.values().any(|call| call.source.is_some()),
+        }
     }
 
     /// A task from before this session may be any tool's.
     fn source_of_task(&self, task: &Hash) -> Option<Source> {
-        match self.tasks.get(task) {
+        match self.tasks.get(&(Side::Host, *task)) {
             Some(started) => started.source,
             None => self.can_taint().then(Source::default),
         }
@@ -103,21 +118,18 @@ impl Recorder {
         view: &View<'_>,
         step: &mut Step<'_>,
     ) {
-        if let Some(source) = source
-            && !view.grants.taints().cover(source.principal.as_deref())
-        {
-            step.entries.extend(self.taint_entry(source, call));
-            step.taints = true;
+        let (Some(source), Some((_, server))) = (source, &self.rules.grant) else {
+            return;
+        };
+        if view.grants.taints().cover(source.principal.as_deref()) {
+            return;
         }
-    }
-
-    fn taint_entry(&self, source: &Source, call: Option<u64>) -> Option<Entry> {
-        let (_, server) = self.rules.grant.as_ref()?;
         let mut taint = Taint::default();
         taint.name.clone_from(server);
         taint.tool.clone_from(&source.tool);
         taint.call = call;
         taint.principal.clone_from(&source.principal);
-        Some(Entry::Taint(taint))
+        step.entries.push(Entry::Taint(taint));
+        step.taints = true;
     }
 }

@@ -30,13 +30,6 @@ impl Recorder {
         let mut errors = Vec::new();
         for (slot, id) in &ticket.requests {
             if self.is_open(slot, ticket) {
-                if outcome == Outcome::Lost {
-                    results.extend(
-                        self.open
-                            .get(slot)
-                            .and_then(|call| self.taint_by_failure(call)),
-                    );
-                }
                 results.extend(self.result_without_response(*slot, outcome));
                 errors.push(reply::error_for(Some(id), INTERNAL_ERROR, reason));
             }

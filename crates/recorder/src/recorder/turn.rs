@@ -21,6 +21,8 @@ pub struct Turn<'a> {
     pub(super) opened: Vec<Slot>,
     /// What the next message advertises is in the log already.
     pub(super) has_advertised: bool,
+    /// One of those is a tainting call.
+    pub(super) may_taint: bool,
     pub(super) has_tainted: bool,
     is_stray: bool,
 }
@@ -102,19 +104,20 @@ impl<'a> Turn<'a> {
             rulings: Vec::new(),
             opened: Vec::new(),
             has_advertised: false,
+            may_taint: false,
             has_tainted: false,
         }
     }
 
-    /// Whether a call was recorded and allowed.
+    /// Whether a call was recorded and allowed. It must not go on before its entry is synced.
     pub fn has_opened_a_call(&self) -> bool {
         !self.opened.is_empty()
     }
 
-    /// Whether the packet must not go on before its entries are synced. A host's conversation may
-    /// outlast a power cut, and so must its taint.
-    pub fn awaits_sync(&self) -> bool {
-        self.has_opened_a_call() || self.has_tainted
+    /// Whether a `taint` was entered. The packet must not go on before a checkpoint covers that,
+    /// since a host's conversation may outlast a power cut or the log's loss.
+    pub fn has_tainted(&self) -> bool {
+        self.has_tainted
     }
 
     /// What to do with the packet, once no message of it is pending.
@@ -186,6 +189,7 @@ impl<'a> Turn<'a> {
             packet: self.number,
             is_batch: self.packet.is_batch,
             requests: requests.collect(),
+            may_taint: self.may_taint,
         }
     }
 

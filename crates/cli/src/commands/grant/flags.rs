@@ -61,10 +61,10 @@ pub(super) struct Flags {
     calls: Option<u64>,
 
     /// The results of these tools are untrusted content, such as web pages or mail
-    #[arg(long, value_name = "GLOB", help_heading = MARKS)]
+    #[arg(long, value_name = "GLOB", value_parser = parse_mark, help_heading = MARKS)]
     taints: Vec<String>,
     /// Refuse these tools after untrusted content from any server of the log, until `taint clear`
-    #[arg(long, value_name = "GLOB", help_heading = MARKS)]
+    #[arg(long, value_name = "GLOB", value_parser = parse_mark, help_heading = MARKS)]
     clean_only: Vec<String>,
 
     /// A folder that the server may read
@@ -172,6 +172,17 @@ pub(super) fn words(term: &Term) -> Vec<String> {
     } else {
         vec![flag.to_owned(), value.clone()]
     }
+}
+
+/// A mark that matches nothing protects nothing, and no refused call would show that.
+fn parse_mark(glob: &str) -> Result<String, &'static str> {
+    if glob.is_empty() {
+        return Err("name a tool");
+    }
+    if glob.contains(',') && !glob.contains(['{', '[']) {
+        return Err("repeat the flag for several tools, or write '{a,b}'");
+    }
+    Ok(glob.to_owned())
 }
 
 fn bound(text: &str, test: Test) -> Result<Bound, Failure> {

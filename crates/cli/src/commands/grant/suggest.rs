@@ -18,8 +18,9 @@ const MAX_PASTED_BYTES: usize = 300;
 
 pub(super) fn run(name: &str, log: Option<&Path>, as_json: bool) -> Result<(), Failure> {
     let (home, log) = home_and_log(log)?;
-    let terms = home.suggest(&log, name)?;
+    let mut terms = home.suggest(&log, name)?;
     let proposed = home.propose_marks(&log, name, &terms)?;
+    terms.extend_from_slice(&proposed.kept);
     let mut fields = command_for(&terms, name);
     fields["proposed_marks"] = json!(Marks::among(&proposed.marks));
     fields["unstated_marks"] = json!(proposed.unstated);
