@@ -50,6 +50,6 @@ pub use entry::{Entry, Payload, View};
 pub use envelope::{Envelope, Packet};
 pub use mcp::recordable;
 pub use permission::term_for;
-pub use recorder::{Inquiry, Pending, Recorder, Step, Turn};
+pub use recorder::{Inquiry, OWN_ID_PREFIX, Pending, Recorder, Step, Turn};
 pub use review::{decide_again, describes, outcome_of};
 pub use rules::{LogPlace, Objection, Rules};

@@ -87,6 +87,8 @@ pub(crate) struct Surfaces {
     last_digests: HashMap<&'static List, Hash>,
     /// Lists that were seen to their end, and not said to have changed since.
     pub(crate) up_to_date: HashSet<&'static List>,
+    /// When each list goes stale by the shortest `ttlMs`, in the log's time.
+    stale_at: HashMap<&'static List, u64>,
     /// Lists that were seen to their end, and that the server has not failed to give since.
     pub(crate) read_whole: HashSet<&'static List>,
 }
@@ -166,6 +168,11 @@ impl List {
 }
 
 impl Asked {
+    /// Whether the list has other pages than `result`.
+    pub(crate) fn is_paged(self, result: Json<'_>) -> bool {
+        self.cursor.is_some() || self.next_cursor(result).is_some()
+    }
+
     /// The entry for a page with nothing on it.
     fn entry(self, session: u64) -> Surface {
         let list = Some(self.list.method.to_owned());
@@ -240,6 +247,27 @@ impl Surfaces {
             .and_then(|rest| rest.strip_suffix("/list_changed"));
         self.up_to_date
             .retain(|list| Some(list.capability) != changed);
+    }
+
+    /// Takes in the `ttlMs` of a page that came at `time`.
+    pub(crate) fn note_lifetime(&mut self, asked: Asked, result: Json<'_>, time: u64) {
+        if asked.cursor.is_none() {
+            self.stale_at.remove(asked.list);
+        }
+        let ttl = result
+            .get("ttlMs")
+            .and_then(|ttl| str::from_utf8(ttl.raw()).ok());
+        if let Some(millis) = ttl.and_then(|ttl| ttl.parse::<f64>().ok()) {
+            // The cast makes 0 of a negative one, as the specification does.
+            let end = time.saturating_add((millis * 1000.0) as u64);
+            let stale_at = self.stale_at.entry(asked.list).or_insert(end);
+            *stale_at = end.min(*stale_at);
+        }
+    }
+
+    pub(crate) fn expire(&mut self, time: u64) {
+        self.up_to_date
+            .retain(|list| self.stale_at.get(list).is_none_or(|&end| time < end));
     }
 
     pub(crate) fn is_new_version(&self, version: &str) -> bool {

@@ -4,11 +4,13 @@
 
 #![forbid(unsafe_code)]
 
+mod key;
 mod report_json;
 pub mod saved;
 mod shell;
 mod visible;
 
+pub use key::looks_like_key;
 pub use report_json::report_json;
 pub use shell::{
     approve_command, clear_taint_command, command_about, review_command, server_command, shell_word,

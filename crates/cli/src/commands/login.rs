@@ -7,7 +7,7 @@ use serde_json::json;
 use super::home_and_log;
 use crate::{
     configs,
-    net::{self, LoginSettings},
+    net::{self, LoginSettings, UrlTemplate},
     output::{self, Failure},
 };
 
@@ -23,15 +23,21 @@ pub(crate) struct Arguments {
     /// Its URL [default: the one in a host's config, or else in the log]
     #[arg(long)]
     url: Option<String>,
+    /// Replace each {VAR} in the URL with this environment variable's value; may be repeated
+    #[arg(long, value_name = "VAR", requires = "url")]
+    url_env: Vec<String>,
     /// The log to look in [default: log.cbor in the home folder]
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
     /// Ask for this scope; may be repeated [default: those that the server names]
     #[arg(long = "scope", value_name = "SCOPE")]
     scopes: Vec<String>,
-    /// Use this registered public client, for a server that registers none by itself
+    /// Use this registered client, or the one whose metadata document is at this URL [default: the last one given, or a new one]
     #[arg(long, value_name = "ID")]
     client_id: Option<String>,
+    /// Take that client's secret from this environment variable
+    #[arg(long, value_name = "VAR", requires = "client_id")]
+    client_secret_env: Option<String>,
     /// Take the redirect on http://127.0.0.1:PORT/callback [default: a free port]
     #[arg(long)]
     port: Option<u16>,
@@ -53,12 +59,18 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
         .or_else(|| logged_url(&home, &log, name));
     let Some(url) = url else {
         return Err(Failure::Usage(format!(
-            "no config or log here has a remote server named `{name}`; give its --url"
+            "no config or log here has the whole URL of a remote server named `{name}`; give its --url"
         )));
     };
+    let url = UrlTemplate {
+        text: url,
+        variables: arguments.url_env.clone(),
+    };
+    let secret_variable = arguments.client_secret_env.as_deref();
     let settings = LoginSettings {
         scopes: arguments.scopes.clone(),
         client_id: arguments.client_id.clone(),
+        client_secret: secret_variable.map(net::value_of).transpose()?,
         port: arguments.port,
         opens_browser: !arguments.no_browser,
     };
@@ -83,5 +95,7 @@ fn logged_url(home: &Home, log: &Path, name: &str) -> Option<String> {
     }
     let server = report.servers.servers().get(name)?;
     let manifest = report.servers.manifest(&server.current)?;
-    manifest.main.strip_prefix("endpoint:").map(str::to_owned)
+    let url = manifest.main.strip_prefix("endpoint:")?;
+    // The log has a `*` in place of a key.
+    (!url.contains('*')).then(|| url.to_owned())
 }

@@ -75,7 +75,7 @@ pub(crate) fn run(Arguments { action, json }: &Arguments) -> Result<u8, Failure>
 }
 
 fn add(home: &Home, url: &str, key: &str) -> Result<(), Failure> {
-    net::check_url(url, home)?;
+    net::check_url(url)?;
     let Ok([key]) = <[_; 1]>::try_from(saved::keys_or_files(&[key])?) else {
         return Err(Failure::Usage(format!(
             "{key} holds several keys; give this witness's own"

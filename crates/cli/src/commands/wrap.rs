@@ -7,10 +7,13 @@ use clap::Args;
 use mcp_receipt_verify::time;
 
 use super::{digest::ServerCommand, recording::Common};
-use crate::running::{
-    HostTransport, local,
-    remote::{self, RemoteServer},
-    stand_between,
+use crate::{
+    net::UrlTemplate,
+    running::{
+        HostTransport, local,
+        remote::{self, RemoteServer, Transport},
+        stand_between,
+    },
 };
 
 /// Run or reach an MCP server, and record a receipt for every call
@@ -42,12 +45,21 @@ pub(crate) struct Arguments {
 
 #[derive(Args)]
 struct RemoteFlags {
-    /// Reach the server at this Streamable HTTP URL, instead of running a command
+    /// Reach the server at this URL, instead of running a command
     #[arg(long, conflicts_with_all = ["command", "code", "exclude", "keep_detached"])]
     url: Option<String>,
+    /// Replace each {VAR} in the URL with this environment variable's value; may be repeated
+    #[arg(long, value_name = "VAR", conflicts_with = "command")]
+    url_env: Vec<String>,
+    /// Use only this transport [default: whichever the server speaks]
+    #[arg(long, conflicts_with = "command")]
+    transport: Option<Transport>,
     /// Send this header, with the value of this environment variable; may be repeated
     #[arg(long, value_name = "HEADER=VAR", value_parser = parse_header, conflicts_with = "command")]
     header_env: Vec<(String, String)>,
+    /// The same, but leave the header out if the variable is unset or blank
+    #[arg(long, value_name = "HEADER=VAR", value_parser = parse_header, conflicts_with = "command")]
+    header_env_if_set: Vec<(String, String)>,
     /// Send the bearer token in this environment variable
     #[arg(long, value_name = "VAR", conflicts_with = "command")]
     bearer_env: Option<String>,
@@ -80,8 +92,13 @@ impl RemoteFlags {
     /// None without `--url`.
     fn server(&self) -> Option<RemoteServer> {
         Some(RemoteServer {
-            url: self.url.clone()?,
+            url: UrlTemplate {
+                text: self.url.clone()?,
+                variables: self.url_env.clone(),
+            },
+            transport: self.transport,
             header_variables: self.header_env.clone(),
+            optional_header_variables: self.header_env_if_set.clone(),
             bearer_variable: self.bearer_env.clone(),
             listen: self.listen,
             allowed_hosts: self.allow_host.clone(),

@@ -1,4 +1,4 @@
-//! A server at a Streamable HTTP URL, which only the `net` feature reaches.
+//! A server at a URL, which only the `net` feature reaches.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -12,18 +12,29 @@ use super::{
     notify::Notifier,
     opening::{SessionSettings, open},
 };
-use crate::output::Failure;
+use crate::{net::UrlTemplate, output::Failure};
 
 pub(crate) struct RemoteServer {
-    pub(crate) url: String,
+    pub(crate) url: UrlTemplate,
+    pub(crate) transport: Option<Transport>,
     /// Each header to send, with the environment variable that holds its value.
     pub(crate) header_variables: Vec<(String, String)>,
+    /// The same for those that are left out if the variable is unset or blank.
+    pub(crate) optional_header_variables: Vec<(String, String)>,
     pub(crate) bearer_variable: Option<String>,
     /// Where to face hosts on HTTP, instead of stdio.
     pub(crate) listen: Option<SocketAddr>,
     /// The names to accept in a request's Host and Origin, besides loopback.
     pub(crate) allowed_hosts: Vec<String>,
     pub(crate) timeout: Option<Duration>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum Transport {
+    /// Streamable HTTP
+    Http,
+    /// HTTP+SSE, of 2024-11-05
+    Sse,
 }
 
 pub(crate) fn serve(
@@ -39,11 +50,12 @@ pub(crate) fn serve(
 mod present {
     use std::{env, sync::Arc};
 
-    use mcp_receipt_host::Server;
-    use mcp_receipt_proxy::http::Remote;
+    use mcp_receipt_host::{Log, Server};
+    use mcp_receipt_proxy::http::{self, Address, Remote};
 
-    use super::RemoteServer;
+    use super::{RemoteServer, Transport};
     use crate::{
+        net::value_of,
         output::Failure,
         running::{
             ending::{Ended, refuse_if_blocked},
@@ -54,18 +66,21 @@ mod present {
     /// Returns once serving is over.
     pub(super) fn relay(server: &RemoteServer, opened: &Opened) -> Result<Ended, Failure> {
         let mut options = opened.options.clone();
-        let mut remote = Remote::new(&server.url, opened.home.clone())?;
-        match &options.name {
-            Some(name) => remote.name = name.clone(),
-            None => options.name = Some(remote.name.clone()),
-        }
+        let address = server.url.fill()?;
+        let (name, endpoint) = logged_as(&address, options.name.take(), &opened.log);
+        options.name = Some(name.clone());
+        let mut remote = Remote::new(address, opened.home.clone());
+        remote.name = name;
+        remote.transport = server.transport.map(|transport| match transport {
+            Transport::Http => http::Transport::StreamableHttp,
+            Transport::Sse => http::Transport::Sse,
+        });
         if let Some(timeout) = server.timeout {
             remote.timeout = timeout;
         }
         add_headers(&mut remote, server)?;
 
         let log = opened.log.clone();
-        let endpoint = remote.endpoint();
         let start_session =
             move || log.session(Server::Endpoint(endpoint.clone()), options.clone());
         if let Some(address) = server.listen {
@@ -80,23 +95,32 @@ mod present {
         Ok(Ended::after(remote.serve_stdio(session)))
     }
 
+    /// The server's name and endpoint. Masking a key that the log has already would only make drift.
+    fn logged_as(address: &Address, name: Option<String>, log: &Log) -> (String, String) {
+        let masked = address.to_string();
+        let unmasked = address.unmasked();
+        let earlier_name = name.clone().unwrap_or_else(|| address.unmasked_name());
+        if unmasked != masked && log.knows_endpoint(&earlier_name, &unmasked) {
+            return (earlier_name, unmasked);
+        }
+        (name.unwrap_or_else(|| address.name()), masked)
+    }
+
     fn add_headers(remote: &mut Remote, server: &RemoteServer) -> Result<(), Failure> {
         for (header, variable) in &server.header_variables {
             remote.add_header(header, &value_of(variable)?)?;
+        }
+        for (header, variable) in &server.optional_header_variables {
+            let value = env::var(variable).unwrap_or_default();
+            if !value.trim().is_empty() {
+                remote.add_header(header, &value)?;
+            }
         }
         if let Some(variable) = &server.bearer_variable {
             let token = value_of(variable)?;
             remote.add_header("authorization", &format!("Bearer {}", token.trim()))?;
         }
         Ok(())
-    }
-
-    fn value_of(variable: &str) -> Result<String, Failure> {
-        env::var(variable).map_err(|_| {
-            Failure::Usage(format!(
-                "the variable {variable} is not set; give it in the host's config"
-            ))
-        })
     }
 }
 

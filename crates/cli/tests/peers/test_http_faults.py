@@ -309,7 +309,7 @@ def test_the_old_transport_is_named(user, upstream, front):
             handler.reply(405) if handler.message else handler.stream(before="event: endpoint\ndata: /m\n\n")
         )
 
-    answer = front(user, "--url", upstream(behave).url).ask(request("initialize"))
+    answer = front(user, "--url", upstream(behave).url, "--transport", "http").ask(request("initialize"))
     assert "only the old HTTP+SSE transport" in answer["error"]["message"]
 
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use mcp_receipt_core::{Hash, Manifest, Part, PartKind};
+use mcp_receipt_core::{Hash, Manifest, Part, PartKind, drift::Drift};
 
 pub(super) const UNKNOWN_CODE: &str = "it is a remote server, so its code is unknown";
 pub(super) const MAX_PLACES: usize = 32;
@@ -48,6 +48,16 @@ pub(super) fn manifest(endpoint: &str) -> Manifest {
         entry: String::new(),
         parts: vec![part],
     }
+}
+
+pub(super) fn is_known(drift: &Drift, name: &str, place: &str) -> bool {
+    let Some(server) = drift.servers().get(name) else {
+        return false;
+    };
+    let mut manifests = server.codes.keys().filter_map(|code| drift.manifest(code));
+    // A baseline from an earlier log may have only the digest.
+    server.codes.contains_key(&manifest(place).digest())
+        || manifests.any(|manifest| manifest.parts.contains(&part(place)))
 }
 
 fn part(place: &str) -> Part {

@@ -110,13 +110,7 @@ impl Open {
 
     /// What to ask the server before the host's `next` packet. A request is recorded, but not synced.
     pub(super) fn inquire(&mut self, next: Option<&Packet<'_>>) -> Inquiry {
-        if self
-            .endpoint
-            .as_mut()
-            .is_some_and(Endpoint::have_lists_expired)
-        {
-            self.recorder.doubt_lists();
-        }
+        self.expire_remote_lists();
         if !self.recorder.would_inquire(next) {
             return Inquiry::Done;
         }

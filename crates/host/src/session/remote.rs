@@ -1,6 +1,6 @@
 //! What a proxy for a remote server needs: redirects, and calls that break off.
 
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use mcp_receipt_core::{Hash, body::Outcome};
 use mcp_receipt_grant::{Decision, Situation, Use};
@@ -9,10 +9,19 @@ use mcp_receipt_recorder::Ticket;
 
 use super::{
     Session,
-    endpoint::{MAX_PLACES, UNKNOWN_CODE},
+    endpoint::{self, MAX_PLACES, UNKNOWN_CODE},
     open::{Open, Setup},
 };
-use crate::Error;
+use crate::{Error, Log};
+
+impl Log {
+    /// Whether the server `name` was ever at `place`, or was redirected there.
+    pub fn knows_endpoint(&self, name: &str, place: &str) -> bool {
+        let known = self.inspect(|page| endpoint::is_known(page.drift(), name, place));
+        // If the log fails, so does the next entry.
+        known.unwrap_or(false)
+    }
+}
 
 impl Session {
     /// Records that the server's endpoint redirects to `place`, a URL without credentials or a
@@ -20,6 +29,18 @@ impl Session {
     pub fn redirected(&self, place: &str) -> Result<(), Error> {
         let followed = self.shared.with_open(|open| open.redirect(place));
         followed.unwrap_or_else(|| Err(refused(place, "but the session has ended")))
+    }
+
+    /// [`Log::knows_endpoint`] for this session's server.
+    pub fn knows_endpoint(&self, place: &str) -> bool {
+        let Setup { log, name, .. } = &*self.shared.setup;
+        log.knows_endpoint(name, place)
+    }
+
+    /// Has [`relay`](Self::relay) list the tools before the next call of one, for a transport that
+    /// reads their schemas.
+    pub fn need_tools(&self) {
+        self.shared.with_open(|open| open.recorder.need_tools());
     }
 
     /// Says that the server may have changed, so the next call that is judged by a list needs a
@@ -55,6 +76,19 @@ impl Session {
 }
 
 impl Open {
+    /// A remote server's list holds as long as its `ttlMs` says, and never long.
+    pub(super) fn expire_remote_lists(&mut self) {
+        let Some(endpoint) = &mut self.endpoint else {
+            return;
+        };
+        if endpoint.have_lists_expired() {
+            self.recorder.doubt_lists();
+        }
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        self.recorder
+            .expire_lists(now.as_micros().try_into().unwrap_or(u64::MAX));
+    }
+
     fn redirect(&mut self, place: &str) -> Result<(), Error> {
         let Some(endpoint) = &self.endpoint else {
             return Err(refused(place, "but this session has no endpoint"));

@@ -13,14 +13,17 @@ use reqwest::{
 use tokio::{sync::mpsc, time::timeout};
 
 use super::{
+    answer::Answer,
     blocking,
     failure::Failure,
-    mirror::{Outline, Parameters, SESSION, VERSION},
-    upstream::{Answer, Silence, Upstream},
+    link::Link,
+    mirror::{Outline, SESSION, VERSION},
+    upstream::{Request, Upstream},
 };
 use crate::{outlet::Outlet, say};
 
 pub(super) const JSON: &str = "application/json";
+pub(super) const ACCEPTED: &str = "application/json, text/event-stream";
 const LISTING_LIMIT: Duration = Duration::from_secs(10);
 
 /// Sends a request of the session's own.
@@ -29,6 +32,7 @@ type Ask<'a> = &'a mut dyn FnMut(Vec<u8>) -> bool;
 #[derive(Clone)]
 pub(super) struct Exchange {
     pub(super) upstream: Arc<Upstream>,
+    pub(super) link: Arc<Link>,
     pub(super) session: Arc<Session>,
     /// Tells this client's ids from those of others in the same session.
     pub(super) scope: u64,
@@ -36,6 +40,14 @@ pub(super) struct Exchange {
     pub(super) base: HeaderMap,
     /// A host on stdio.
     pub(super) host: Option<Arc<Outlet>>,
+}
+
+/// How long an answer's body may be silent.
+#[derive(Clone, Copy)]
+pub(super) enum Silence {
+    /// For the remote's timeout.
+    Limited,
+    Unlimited,
 }
 
 /// What became of something that the server sent.
@@ -60,6 +72,7 @@ impl Exchange {
     /// `headers` are a client's own, or those that it should have.
     pub(super) fn new(
         upstream: &Arc<Upstream>,
+        link: &Arc<Link>,
         session: &Arc<Session>,
         scope: u64,
         headers: &HeaderMap,
@@ -67,15 +80,13 @@ impl Exchange {
         let kept = [SESSION, VERSION]
             .into_iter()
             .filter_map(|name| Some((HeaderName::from_static(name), headers.get(name)?.clone())));
-        let usual = [
-            (ACCEPT, "application/json, text/event-stream"),
-            (CONTENT_TYPE, JSON),
-        ];
+        let usual = [(ACCEPT, ACCEPTED), (CONTENT_TYPE, JSON)];
         let base = kept
             .chain(usual.map(|(name, value)| (name, HeaderValue::from_static(value))))
             .collect();
         Self {
             upstream: Arc::clone(upstream),
+            link: Arc::clone(link),
             session: Arc::clone(session),
             scope,
             base,
@@ -127,7 +138,7 @@ impl Exchange {
                     self.send_own_request(request.into(), &mut listed),
                 );
                 if let Err(why) = listing.await.unwrap_or(Err(Failure::ListingTimedOut)) {
-                    say(&format!("mcp-receipt {why}"));
+                    self.report(&why);
                     self.with_session(Session::give_up_asking).await;
                 }
             }
@@ -138,12 +149,36 @@ impl Exchange {
     pub(super) async fn post(
         &self,
         headers: &HeaderMap,
-        body: Bytes,
+        message: &Outline,
+    ) -> Result<Answer, Failure> {
+        let silence = if message.is_endless() {
+            Silence::Unlimited
+        } else {
+            Silence::Limited
+        };
+        self.send(Method::POST, headers, message, silence).await
+    }
+
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        headers: &HeaderMap,
+        message: &Outline,
         silence: Silence,
     ) -> Result<Answer, Failure> {
-        self.upstream
-            .send(&self.session, Method::POST, headers, body, silence)
-            .await
+        let request = Request {
+            session: &self.session,
+            cookies: &self.link.cookies,
+            is_repeatable: method != Method::POST || message.is_repeatable(),
+            method,
+            headers: headers.clone(),
+            body: message.body.clone(),
+            silence_limit: match silence {
+                Silence::Limited => self.upstream.remote.timeout,
+                Silence::Unlimited => Duration::MAX,
+            },
+        };
+        self.link.send(&self.upstream, &request, message).await
     }
 
     /// Records something that the server sent, and answers it if it is a request that is refused.
@@ -151,19 +186,9 @@ impl Exchange {
         if message.trim_ascii().is_empty() {
             return Received::Stray(message);
         }
-        let scope = self.scope;
-        let record = move |session: &Session| {
-            (
-                session.record(Side::Server, Message::from(&message).scope(scope)),
-                message,
-            )
-        };
-        let (action, message) = self.with_session(record).await;
-        complain(&action);
-        if let Some(reply) = action.reply
-            && let Err(why) = self.post(&self.base, reply.into(), Silence::Limited).await
-        {
-            say(&format!("mcp-receipt {why}"));
+        let (action, message) = self.record(Side::Server, message).await;
+        if let Some(reply) = action.reply {
+            self.reply(reply).await;
         }
         match action.forward {
             Forward::Unchanged => Received::Pass(message),
@@ -173,10 +198,30 @@ impl Exchange {
         }
     }
 
+    /// Records a message without listing first, and hands it back.
+    pub(super) async fn record<T>(&self, from: Side, message: T) -> (Action, T)
+    where
+        T: AsRef<[u8]> + Send + 'static,
+    {
+        let scope = self.scope;
+        let record = move |session: &Session| {
+            let action = session.record(from, Message::from(&message).scope(scope));
+            (action, message)
+        };
+        let (action, message) = self.with_session(record).await;
+        complain(&action);
+        (action, message)
+    }
+
+    /// Says on stderr what failed.
+    pub(super) fn report(&self, failure: &Failure) {
+        say(&format!("mcp-receipt {}", self.upstream.describe(failure)));
+    }
+
     /// The error for the requests that still await their responses, if any do.
     pub(super) async fn give_up(&self, ticket: &Ticket, failure: &Failure) -> Option<Vec<u8>> {
         let ticket = ticket.clone();
-        let reason = failure.to_string();
+        let reason = self.upstream.describe(failure);
         self.with_session(move |session| {
             session
                 .give_up(&ticket, &reason)
@@ -214,20 +259,40 @@ impl Exchange {
     ) -> Result<(), Failure> {
         let outline = Outline::of(&request);
         let mut headers = self.base.clone();
-        outline.mirror(&Parameters::default(), &mut headers);
-        let mut answer = self.post(&headers, request, Silence::Limited).await?;
-        let status = answer.response.status();
+        outline.mirror(&mut headers);
+        let mut answer = self.post(&headers, &outline).await?;
+        let status = answer.status;
         while let Some(event) = answer.next().await? {
             let message = event.data.unwrap_or_default();
             listed(status, &message);
             let has_its_id = Envelope::of(Side::Server, &message).id.map(canonical) == outline.id;
             match self.receive(message).await {
                 Received::Withheld if has_its_id => return Ok(()),
-                Received::Pass(message) if answer.is_stream() => self.write(Some(message)).await,
+                Received::Pass(message) if answer.is_stream() => self.pass_aside(message).await,
                 _ => {}
             }
         }
         Err(Failure::unanswered(status, b""))
+    }
+
+    /// An HTTP host has no stream for what comes beside a response of our own, so we answer a ping.
+    async fn pass_aside(&self, message: Vec<u8>) {
+        if self.host.is_some() {
+            return self.write(Some(message)).await;
+        }
+        let envelope = Envelope::of(Side::Server, &message);
+        if let ("ping", Some(id)) = (envelope.method.as_str(), envelope.id) {
+            let pong = [br#"{"jsonrpc":"2.0","result":{},"id":"#, id.raw(), b"}"].concat();
+            let (_, pong) = self.record(Side::Host, pong).await;
+            self.reply(pong).await;
+        }
+    }
+
+    /// Sends a response of our own.
+    async fn reply(&self, response: Vec<u8>) {
+        if let Err(why) = self.post(&self.base, &Outline::of(&response.into())).await {
+            self.report(&why);
+        }
     }
 
     /// Does nothing unless the host is on stdio.

@@ -3,13 +3,23 @@
 use std::time::Duration;
 
 use reqwest::StatusCode;
-use rmcp::transport::AuthError;
+
+use super::network;
 
 const QUOTED_BYTES: usize = 300;
 
 /// Each message completes a sentence that starts with "mcp-receipt".
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
+    /// The request was never sent.
+    #[error("can't reach the server: {0}")]
+    Unreachable(String),
+    #[error("has no secure connection to the server: {0}")]
+    Insecure(String),
+    #[error(
+        "got HTTP 407 from a proxy; put its user and password in HTTP_PROXY, or add the server to NO_PROXY"
+    )]
+    ProxyUnauthorized,
     #[error("got no answer from the server: {0}")]
     NoAnswer(String),
     #[error("lost the connection to the server: {0}")]
@@ -26,21 +36,44 @@ pub(super) enum Failure {
     Unanswered { status: StatusCode, detail: String },
     #[error("got no list within 10 s")]
     ListingTimedOut,
+    #[error("couldn't resume a stream that broke, since it {0}; the call may have run")]
+    NotResumed(Box<Failure>),
+    #[error("found that the server wants other headers for this tool")]
+    HeaderMismatch,
     #[error(
-        "can't use this server: it speaks only the old HTTP+SSE transport; give its Streamable HTTP URL, which often ends in /mcp"
+        "didn't call this tool, since the x-mcp-header marks in its schema are invalid; the server must mend them"
+    )]
+    InvalidHeaderAnnotation,
+
+    #[error(
+        "can't use this server: it speaks only the old HTTP+SSE transport; drop `--transport http`"
     )]
     OldTransport,
+    #[error(
+        "got HTTP {0} and no `endpoint` event from the server; if it speaks Streamable HTTP, drop `--transport sse`"
+    )]
+    NoEndpoint(StatusCode),
+    #[error(
+        "refused the server's `endpoint` event, which names another origin; if that is the server, use its URL"
+    )]
+    ForeignEndpoint,
+    #[error("got no random bytes from the system: {0}")]
+    NoRandomness(getrandom::Error),
 
     #[error(
         "got HTTP 401 from the server; run `mcp-receipt login {quoted_name}`, or check the --header-env values"
     )]
     Unauthorized { quoted_name: String },
     #[error(
+        "got HTTP 403 from the server, which wants the scope `{scope}`; run `mcp-receipt login {quoted_name}` to add it"
+    )]
+    InsufficientScope { scope: String, quoted_name: String },
+    #[error(
         "got HTTP 401 from {endpoint}, where credentials don't follow a redirect; if that is the server now, use its URL"
     )]
     UnauthorizedAfterRedirect { endpoint: String },
     #[error("got no token: {0}; try again, or run `mcp-receipt login`")]
-    NoToken(AuthError),
+    NoToken(String),
     #[error("got no token: the authorization server is silent")]
     TokenTimedOut,
 
@@ -59,6 +92,18 @@ pub(super) enum Failure {
     NoGreeting,
     #[error("couldn't record a new one")]
     UnrecordedGreeting,
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        if !error.is_connect() {
+            Self::NoAnswer(network::explain(error))
+        } else if network::tls_error(&error).is_some() {
+            Self::Insecure(network::explain(error))
+        } else {
+            Self::Unreachable(network::explain(error))
+        }
+    }
 }
 
 impl Failure {

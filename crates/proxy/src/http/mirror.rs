@@ -1,6 +1,4 @@
-//! The headers in which a request of 2026-07-28 repeats parts of its body.
-
-use std::collections::HashMap;
+//! What the transport reads of a host's message, and the headers in which 2026-07-28 repeats that.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -15,12 +13,36 @@ const METHOD: &str = "mcp-method";
 const NAME: &str = "mcp-name";
 const BASE64_START: &str = "=?base64?";
 const BASE64_END: &str = "?=";
-const MAX_TOOLS: usize = 10_000;
-const MAX_SCHEMA_DEPTH: usize = 32;
+pub(super) const INITIALIZED: &str = "notifications/initialized";
+/// The error by which a server refuses a request whose headers are not those of its body.
+pub(super) const HEADER_MISMATCH: i64 = -32020;
+/// Besides the lists, the methods that do no harm if they run twice.
+const REPEATABLE: [&str; 12] = [
+    "initialize",
+    INITIALIZED,
+    "notifications/cancelled",
+    "server/discover",
+    "ping",
+    "completion/complete",
+    "logging/setLevel",
+    "resources/subscribe",
+    "resources/unsubscribe",
+    "subscriptions/listen",
+    "tasks/get",
+    "tasks/result",
+];
+const LISTS: [&str; 5] = [
+    "tools/list",
+    "prompts/list",
+    "resources/list",
+    "resources/templates/list",
+    "tasks/list",
+];
 
 /// What the transport keeps of a host's message, as the recorder reads it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Outline {
+    pub(super) body: Bytes,
     /// In canonical JSON.
     pub(super) id: Option<Vec<u8>>,
     pub(super) method: String,
@@ -32,12 +54,8 @@ pub(super) struct Outline {
     arguments: Bytes,
 }
 
-/// For each tool, the headers that its schema asks for, and where in the arguments their values are.
-#[derive(Default)]
-pub(super) struct Parameters(HashMap<String, Vec<(HeaderName, Vec<String>)>>);
-
 impl Outline {
-    /// Empty for a batch, or for what can't be read.
+    /// It has only the body of a batch, or of what can't be read.
     pub(super) fn of(message: &Bytes) -> Self {
         let envelope = Envelope::of(Side::Host, message);
         let param = |key| envelope.params?.get(key);
@@ -52,6 +70,7 @@ impl Outline {
             _ => None,
         };
         Self {
+            body: message.clone(),
             id: envelope.id.map(canonical),
             cancels: cancels.map(canonical),
             version: envelope.revision(),
@@ -73,7 +92,35 @@ impl Outline {
         self.method == "subscriptions/listen"
     }
 
-    pub(super) fn mirror(&self, parameters: &Parameters, headers: &mut HeaderMap) {
+    pub(super) fn is_greeting(&self) -> bool {
+        self.method == "initialize"
+    }
+
+    pub(super) fn is_response(&self) -> bool {
+        self.method.is_empty() && self.id.is_some()
+    }
+
+    pub(super) fn is_repeatable(&self) -> bool {
+        let method = self.method.as_str();
+        self.is_response() || LISTS.contains(&method) || REPEATABLE.contains(&method)
+    }
+
+    /// Whether it can also be repeated once its answer has begun, and so a session or a subscription.
+    pub(super) fn can_start_over(&self) -> bool {
+        self.is_repeatable() && !self.is_greeting() && !self.is_endless()
+    }
+
+    /// The tool that it calls, if it is of a revision that repeats arguments in headers.
+    pub(super) fn mirrored_tool(&self) -> Option<&str> {
+        self.version()?;
+        (self.method == "tools/call").then(|| self.name())?
+    }
+
+    pub(super) fn arguments(&self) -> Option<Json<'_>> {
+        Json::parse(&self.arguments)
+    }
+
+    pub(super) fn mirror(&self, headers: &mut HeaderMap) {
         let Some(version) = self.version() else {
             return;
         };
@@ -86,24 +133,6 @@ impl Outline {
             .extend(own.into_iter().filter_map(|(name, value)| {
                 Some((HeaderName::from_static(name), encode(value?)?))
             }));
-        if self.method == "tools/call" {
-            self.mirror_arguments(parameters, headers);
-        }
-    }
-
-    fn mirror_arguments(&self, parameters: &Parameters, headers: &mut HeaderMap) {
-        let Some(wanted) = self.name().and_then(|tool| parameters.0.get(tool)) else {
-            return;
-        };
-        let Some(arguments) = Json::parse(&self.arguments) else {
-            return;
-        };
-        headers.extend(wanted.iter().filter_map(|(name, path)| {
-            let value = path
-                .iter()
-                .try_fold(arguments, |object, key| object.get(key))?;
-            Some((name.clone(), encode(&plain_text(value)?)?))
-        }));
     }
 
     /// Whether something that routes by these headers would see another request than the body.
@@ -131,57 +160,7 @@ impl Outline {
     }
 }
 
-impl Parameters {
-    /// Takes in a response to `tools/list`.
-    pub(super) fn learn(&mut self, response: &[u8]) {
-        let result = Envelope::of(Side::Server, response).result;
-        for tool in result
-            .and_then(|result| result.get("tools"))
-            .into_iter()
-            .flat_map(Json::items)
-        {
-            let name = tool.get("name").and_then(Json::string).unwrap_or_default();
-            let wanted = tool
-                .get("inputSchema")
-                .map(|schema| annotated(schema, &[]))
-                .unwrap_or_default();
-            self.0.remove(&name);
-            if !wanted.is_empty() && self.0.len() < MAX_TOOLS {
-                self.0.insert(name, wanted);
-            }
-        }
-    }
-}
-
-fn annotated(schema: Json<'_>, path: &[String]) -> Vec<(HeaderName, Vec<String>)> {
-    let mut found = Vec::new();
-    if let Some(name) = schema.get("x-mcp-header").and_then(Json::string)
-        && let Ok(name) = HeaderName::try_from(format!("mcp-param-{name}"))
-    {
-        found.push((name, path.to_vec()));
-    }
-    if path.len() < MAX_SCHEMA_DEPTH {
-        for (key, inner) in schema.get("properties").into_iter().flat_map(Json::members) {
-            found.extend(annotated(
-                inner,
-                &[path, &[key.string().unwrap_or_default()]].concat(),
-            ));
-        }
-    }
-    found
-}
-
-/// A string, a number or a boolean, as a header has it.
-fn plain_text(value: Json<'_>) -> Option<String> {
-    if value.is_object() || value.is_array() || value.is_null() {
-        return None;
-    }
-    value
-        .string()
-        .or_else(|| String::from_utf8(canonical(value)).ok())
-}
-
-fn encode(text: &str) -> Option<HeaderValue> {
+pub(super) fn encode(text: &str) -> Option<HeaderValue> {
     let is_plain = text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
         && text.trim() == text
         && !(text.starts_with(BASE64_START) && text.ends_with(BASE64_END));

@@ -1,28 +1,31 @@
-//! Remote servers: Streamable HTTP upstream, facing the host on stdio or on HTTP.
+//! Remote servers: Streamable HTTP or HTTP+SSE upstream, facing the host on stdio or on HTTP.
 
+mod address;
+mod answer;
 mod events;
 mod exchange;
 mod failure;
+mod link;
 mod listen;
 mod mirror;
+mod network;
 mod oauth;
+mod parameters;
+mod retry;
+mod sse;
 mod stdio;
 mod upstream;
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
+pub use address::Address;
 use mcp_receipt_host::{Home, Session};
 pub use oauth::LoginOptions;
-use reqwest::{
-    Client, Url,
-    header::{HeaderMap, HeaderName, HeaderValue},
-    redirect::Policy,
-};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use upstream::Upstream;
 
 use crate::{Error, say};
 
-const CONNECT_LIMIT: Duration = Duration::from_secs(15);
 /// How long the end of a session waits for the log, once a signal has asked to stop.
 const STOP_LIMIT: Duration = Duration::from_secs(3);
 const ASKED_TO_STOP: &str = "the proxy was asked to stop";
@@ -32,13 +35,24 @@ const MAX_POST_ANSWER_BYTES: usize = 1 << 20;
 /// A remote server, and what is needed to reach it.
 #[derive(Clone)]
 pub struct Remote {
-    url: Url,
+    address: Address,
     headers: HeaderMap,
     home: Home,
     /// How long the server may be silent while it owes a response.
     pub timeout: Duration,
     /// The name under which errors suggest a `login`.
     pub name: String,
+    /// The only transport to use; by default whichever the server speaks.
+    pub transport: Option<Transport>,
+}
+
+/// How messages travel to a remote server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    /// That of 2025-03-26 and later.
+    StreamableHttp,
+    /// HTTP+SSE, that of 2024-11-05.
+    Sse,
 }
 
 /// Starts a session with the remote server.
@@ -46,21 +60,15 @@ pub type Sessions = Arc<dyn Fn() -> Result<Session, mcp_receipt_host::Error> + S
 
 impl Remote {
     /// `home` has the tokens from [`login`](Self::login).
-    pub fn new(url: &str, home: Home) -> Result<Self, Error> {
-        let url = parse_url(url)?;
-        let name = default_name(&url);
-        Ok(Self {
-            url,
+    pub fn new(address: Address, home: Home) -> Self {
+        Self {
+            name: address.name(),
+            address,
             headers: HeaderMap::new(),
             home,
             timeout: Duration::from_secs(600),
-            name,
-        })
-    }
-
-    /// The URL as the log has it: without credentials or a query.
-    pub fn endpoint(&self) -> String {
-        endpoint_of(&self.url)
+            transport: None,
+        }
     }
 
     /// Sends this header to the URL's origin, and to no other.
@@ -103,69 +111,23 @@ impl Remote {
 /// Posts text, follows no redirect, and returns the answer's status and text within 10 s.
 pub fn post(url: &str, body: &str) -> Result<(u16, String), Error> {
     let exchange = async {
-        let request = client()?
-            .post(parse_url(url)?)
+        let request = network::client()?
+            .post(address::parse_url(url)?)
             .timeout(POST_LIMIT)
             .body(body.to_owned());
-        let mut answer = request
+        let mut response = request
             .send()
             .await
-            .map_err(|error| Error::Remote(explain(error)))?;
-        let text = upstream::read_all(&mut answer, MAX_POST_ANSWER_BYTES, POST_LIMIT)
+            .map_err(|error| Error::Remote(network::explain(error)))?;
+        let text = answer::read_all(&mut response, MAX_POST_ANSWER_BYTES, POST_LIMIT)
             .await
             .map_err(|failure| Error::Remote(failure.to_string()))?;
         Ok((
-            answer.status().as_u16(),
+            response.status().as_u16(),
             String::from_utf8_lossy(&text).into_owned(),
         ))
     };
     block_on(exchange)?
-}
-
-fn parse_url(text: &str) -> Result<Url, Error> {
-    let url = Url::parse(text.trim())
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"));
-    // It isn't quoted, since it may hold a key.
-    url.ok_or_else(|| {
-        Error::Remote("the URL must start with https:// or http://, and name a host".to_owned())
-    })
-}
-
-fn default_name(url: &Url) -> String {
-    let host = url.host_str().unwrap_or_default();
-    let path = url.path().trim_end_matches('/').trim_end_matches("/mcp");
-    match url.port() {
-        Some(port) => format!("{host}:{port}{path}"),
-        None => format!("{host}{path}"),
-    }
-}
-
-fn endpoint_of(url: &Url) -> String {
-    url.origin().ascii_serialization() + url.path()
-}
-
-fn client() -> Result<Client, Error> {
-    let builder = Client::builder()
-        .redirect(Policy::none())
-        .connect_timeout(CONNECT_LIMIT);
-    let agent = concat!("mcp-receipt/", env!("CARGO_PKG_VERSION"));
-    builder
-        .user_agent(agent)
-        .build()
-        .map_err(|error| Error::Remote(explain(error)))
-}
-
-/// With its causes, and without the URL, whose query may be secret.
-fn explain(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
-        error.source()
-    });
-    causes
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(": ")
 }
 
 fn block_on<T>(work: impl Future<Output = T>) -> io::Result<T> {

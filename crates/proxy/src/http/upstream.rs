@@ -1,188 +1,256 @@
-//! HTTP requests to the server: credentials, redirects and time limits.
+//! HTTP requests to the server: credentials, cookies, redirects, retries and time limits.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use mcp_receipt_host::Session;
 use mcp_receipt_text::shell_word;
 use parking_lot::Mutex;
 use reqwest::{
-    Client, Method, RequestBuilder, Response, StatusCode, Url,
-    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION},
+    Client, Method, Response, Url,
+    cookie::{CookieStore, Jar},
+    header::{AUTHORIZATION, COOKIE, HeaderMap, HeaderValue, LOCATION, SET_COOKIE},
 };
 use tokio::time::timeout;
 
 use super::{
-    Remote, blocking, endpoint_of,
-    events::{Event, Parser},
-    explain,
+    Remote, address,
+    answer::Answer,
+    blocking,
     failure::Failure,
     mirror::SESSION,
-    oauth::Login,
+    network,
+    oauth::{Challenge, Tokens},
+    retry::{self, Backoff},
 };
-use crate::{Error, MAX_MESSAGE_BYTES};
+use crate::Error;
 
-pub(super) const EVENT_STREAM: &str = "text/event-stream";
 const MAX_REDIRECTS: usize = 10;
-const PROBE_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Upstream {
-    remote: Remote,
+    pub(super) remote: Remote,
     client: Client,
-    login: Login,
+    tokens: Tokens,
     /// Who last gave out a session id. Nobody else may learn it by a redirect.
     session_origin: Mutex<Option<String>>,
 }
 
-/// How long a response's body may be silent.
-#[derive(Clone, Copy)]
-pub(super) enum Silence {
-    /// For the remote's timeout.
-    Limited,
-    Unlimited,
+#[derive(Clone)]
+pub(super) struct Request<'a> {
+    /// Where redirects are recorded.
+    pub(super) session: &'a Arc<Session>,
+    pub(super) cookies: &'a Jar,
+    pub(super) method: Method,
+    pub(super) headers: HeaderMap,
+    pub(super) body: Bytes,
+    /// How long the answer's body may be silent.
+    pub(super) silence_limit: Duration,
+    /// It does no harm if the server runs it twice.
+    pub(super) is_repeatable: bool,
 }
 
-/// A response whose body is read as it comes. One that is no event stream is a single event.
-pub(super) struct Answer {
-    pub(super) response: Response,
-    parser: Option<Parser>,
-    is_over: bool,
-    silence_limit: Duration,
-    last_heard: Instant,
+/// Where a request goes.
+#[derive(Clone)]
+pub(super) struct Target {
+    pub(super) url: Url,
+    /// Credentials go along. Once a chain of redirects has left the server's origin, a stranger
+    /// chooses what is asked of that origin, so they never do again.
+    is_home: bool,
+}
+
+impl Target {
+    pub(super) fn leading_to(&self, url: Url) -> Self {
+        Self {
+            is_home: self.is_home && url.origin() == self.url.origin(),
+            url,
+        }
+    }
 }
 
 impl Upstream {
     pub(super) fn new(remote: Remote) -> Result<Self, Error> {
         Ok(Self {
-            client: super::client()?,
-            login: Login::new(&remote),
+            client: network::client()?,
+            tokens: Tokens::new(&remote),
             remote,
             session_origin: Mutex::default(),
         })
     }
 
+    pub(super) fn home(&self) -> Target {
+        Target {
+            url: self.remote.address.url.clone(),
+            is_home: true,
+        }
+    }
+
+    /// Tries again after a passing failure, unless that might run a call twice. Also returns who answered.
     pub(super) async fn send(
         &self,
-        session: &Arc<Session>,
-        method: Method,
-        headers: &HeaderMap,
-        body: Bytes,
-        silence: Silence,
-    ) -> Result<Answer, Failure> {
-        let mut url = self.remote.url.clone();
-        let mut rejected = None;
-        let mut is_home = true;
-        for _ in 0..=MAX_REDIRECTS {
-            // Once a chain has left, a stranger chooses what is asked of the first origin.
-            is_home &= url.origin() == self.remote.url.origin();
-            let mut hop_headers = headers.clone();
-            if !is_home && !self.gave_out_session(&url) {
-                hop_headers.remove(SESSION);
-            }
-            let mut request = self
-                .client
-                .request(method.clone(), url.clone())
-                .headers(hop_headers)
-                .body(body.clone());
-            let mut token = None;
-            if is_home {
-                request = request.headers(self.remote.headers.clone());
-                if !self.remote.headers.contains_key(AUTHORIZATION) {
-                    token = self.login.token(rejected.as_deref()).await?;
+        request: &Request<'_>,
+        target: &Target,
+    ) -> Result<(Answer, Target), Failure> {
+        let mut backoff = Backoff::default();
+        loop {
+            let sent = self.follow_redirects(request, target.clone()).await;
+            let goes_again = match &sent {
+                Err(Failure::Unreachable(_)) => backoff.wait(None).await,
+                _ if !request.is_repeatable => false,
+                Err(Failure::NoAnswer(_)) => backoff.wait(None).await,
+                Ok((answer, _)) if retry::is_passing(answer.status) => {
+                    backoff.wait(retry::asked_pause(&answer.headers)).await
                 }
+                _ => false,
+            };
+            if !goes_again {
+                return sent;
             }
-            if let Some(token) = &token {
-                request = request.bearer_auth(token);
-            }
-            let response = self.send_once(request).await?;
+        }
+    }
+
+    /// What may be said of a failure, which may quote the URL.
+    pub(super) fn describe(&self, failure: &Failure) -> String {
+        self.remote.address.redact(&failure.to_string())
+    }
+
+    async fn follow_redirects(
+        &self,
+        request: &Request<'_>,
+        mut target: Target,
+    ) -> Result<(Answer, Target), Failure> {
+        let mut rejected = None;
+        for _ in 0..=MAX_REDIRECTS {
+            let token = if self.uses_login(&target) {
+                self.tokens.fresh(rejected.as_deref()).await?
+            } else {
+                None
+            };
+            let response = self.send_once(request, &target, token.as_deref()).await?;
             match response.status().as_u16() {
                 401 if token.is_some() && rejected.is_none() => rejected = token,
-                401 if is_home => {
-                    let quoted_name = shell_word(&self.remote.name).to_string();
-                    return Err(Failure::Unauthorized { quoted_name });
-                }
-                401 => {
-                    let endpoint = endpoint_of(&url);
-                    return Err(Failure::UnauthorizedAfterRedirect { endpoint });
-                }
                 301 | 302 | 307 | 308 => {
-                    url = redirect_target(&url, &response)?;
-                    self.record_redirect(session, &url).await?;
+                    target = target.leading_to(redirect_target(&target.url, &response)?);
+                    self.record_redirect(request.session, &target.url).await?;
                 }
                 _ => {
-                    if !headers.contains_key(SESSION) && response.headers().contains_key(SESSION) {
-                        *self.session_origin.lock() = Some(url.origin().ascii_serialization());
-                    }
-                    return Ok(Answer::new(response, self.silence_limit(silence)));
+                    self.check_access(&response, &target)?;
+                    self.note_session_origin(request, &response);
+                    return Ok((Answer::new(response, request.silence_limit), target));
                 }
             }
         }
         Err(Failure::TooManyRedirects(MAX_REDIRECTS))
     }
 
-    /// Why an `initialize` got this status and no message, if that is the old HTTP+SSE transport.
-    pub(super) async fn diagnose(
+    async fn send_once(
         &self,
-        session: &Arc<Session>,
-        status: StatusCode,
-    ) -> Option<Failure> {
-        if !matches!(status.as_u16(), 400 | 404 | 405) {
-            return None;
+        request: &Request<'_>,
+        target: &Target,
+        token: Option<&str>,
+    ) -> Result<Response, Failure> {
+        let mut headers = self.headers_for(request, target);
+        if token.is_some() {
+            headers.remove(AUTHORIZATION);
         }
-        let headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(EVENT_STREAM))]);
-        let first_kind = async {
-            let mut answer = self
-                .send(
-                    session,
-                    Method::GET,
-                    &headers,
-                    Bytes::new(),
-                    Silence::Limited,
-                )
-                .await
-                .ok()?;
-            loop {
-                let event = answer.next().await.ok()??;
-                if event.data.is_some() {
-                    return event.kind;
-                }
-            }
-        };
-        let kind = timeout(PROBE_LIMIT, first_kind).await.ok()??;
-        (kind == b"endpoint").then_some(Failure::OldTransport)
+        let mut builder = self
+            .client
+            .request(request.method.clone(), target.url.clone())
+            .headers(headers)
+            .body(request.body.clone());
+        if let Some(token) = token {
+            builder = builder.bearer_auth(token);
+        }
+        let limit = self.remote.timeout;
+        let sent = timeout(limit, builder.send()).await;
+        let response = sent.map_err(|_| Failure::Silent(limit))??;
+        let mut cookies = response.headers().get_all(SET_COOKIE).iter();
+        request.cookies.set_cookies(&mut cookies, &target.url);
+        Ok(response)
     }
 
-    async fn send_once(&self, request: RequestBuilder) -> Result<Response, Failure> {
-        let limit = self.remote.timeout;
-        let sent = timeout(limit, request.send())
-            .await
-            .map_err(|_| Failure::Silent(limit))?;
-        sent.map_err(|error| Failure::NoAnswer(explain(error)))
+    fn headers_for(&self, request: &Request<'_>, target: &Target) -> HeaderMap {
+        let mut headers = request.headers.clone();
+        if target.is_home {
+            let basic = self.remote.address.basic.clone();
+            headers.extend(basic.map(|basic| (AUTHORIZATION, basic)));
+            headers.extend(self.remote.headers.clone());
+        } else if !self.gave_out_session(&target.url) {
+            headers.remove(SESSION);
+        }
+        let is_led_back =
+            !target.is_home && target.url.origin() == self.remote.address.url.origin();
+        if !is_led_back && let Some(cookies) = request.cookies.cookies(&target.url) {
+            add_cookies(&mut headers, &cookies);
+        }
+        headers
+    }
+
+    fn uses_login(&self, target: &Target) -> bool {
+        target.is_home && !self.remote.headers.contains_key(AUTHORIZATION)
+    }
+
+    /// Fails if the answer asks for credentials, which are ours to give and not the host's.
+    fn check_access(&self, response: &Response, target: &Target) -> Result<(), Failure> {
+        let challenge = Challenge::of(response);
+        let quoted_name = || shell_word(&self.remote.name).to_string();
+        let failure = match (response.status().as_u16(), &challenge) {
+            (401, _) if target.is_home => Failure::Unauthorized {
+                quoted_name: quoted_name(),
+            },
+            (401, _) => Failure::UnauthorizedAfterRedirect {
+                endpoint: self.remote.address.mask(&target.url),
+            },
+            (403, Some(challenge)) if self.uses_login(target) && challenge.is_step_up() => {
+                Failure::InsufficientScope {
+                    scope: challenge.scopes().join(" "),
+                    quoted_name: quoted_name(),
+                }
+            }
+            (407, _) => Failure::ProxyUnauthorized,
+            _ => return Ok(()),
+        };
+        if let Some(challenge) = challenge
+            && self.uses_login(target)
+        {
+            self.tokens.keep_for_login(&challenge);
+        }
+        Err(failure)
     }
 
     async fn record_redirect(&self, session: &Arc<Session>, to: &Url) -> Result<(), Failure> {
-        let endpoint = endpoint_of(to);
-        if endpoint.trim_end_matches('/') == self.remote.endpoint().trim_end_matches('/') {
+        let own = &self.remote.address;
+        let unmasked = address::unmasked(to);
+        if unmasked.trim_end_matches('/') == own.unmasked().trim_end_matches('/') {
             return Ok(());
         }
+        let masked = own.mask(to);
         let session = Arc::clone(session);
-        blocking(move || session.redirected(&endpoint).map_err(Box::new))
-            .await
-            .map_err(Failure::UnrecordedRedirect)
+        let record = move || {
+            // Masking what the log has already would only make drift.
+            let is_known = masked != unmasked && session.knows_endpoint(&unmasked);
+            let place = if is_known { unmasked } else { masked };
+            session.redirected(&place).map_err(Box::new)
+        };
+        blocking(record).await.map_err(Failure::UnrecordedRedirect)
+    }
+
+    fn note_session_origin(&self, request: &Request<'_>, response: &Response) {
+        if !request.headers.contains_key(SESSION) && response.headers().contains_key(SESSION) {
+            *self.session_origin.lock() = Some(response.url().origin().ascii_serialization());
+        }
     }
 
     fn gave_out_session(&self, url: &Url) -> bool {
         *self.session_origin.lock() == Some(url.origin().ascii_serialization())
     }
+}
 
-    fn silence_limit(&self, silence: Silence) -> Duration {
-        match silence {
-            Silence::Limited => self.remote.timeout,
-            Silence::Unlimited => Duration::MAX,
-        }
+/// After any that the user gave, since a request has one such header.
+fn add_cookies(headers: &mut HeaderMap, cookies: &HeaderValue) {
+    let all = headers.get(COOKIE).into_iter().chain([cookies]);
+    let joined = Vec::from_iter(all.map(HeaderValue::as_bytes)).join(b"; ".as_slice());
+    if let Ok(joined) = HeaderValue::from_bytes(&joined) {
+        headers.insert(COOKIE, joined);
     }
 }
 
@@ -193,75 +261,4 @@ fn redirect_target(from: &Url, response: &Response) -> Result<Url, Failure> {
         .and_then(|value| from.join(value.to_str().ok()?).ok());
     let is_safe = |to: &Url| to.scheme() == "https" || to.scheme() == from.scheme();
     location.filter(is_safe).ok_or(Failure::UnsafeRedirect)
-}
-
-impl Answer {
-    fn new(response: Response, silence_limit: Duration) -> Self {
-        let kind = response
-            .headers()
-            .get(CONTENT_TYPE)
-            .and_then(|kind| kind.to_str().ok());
-        let is_stream = kind.is_some_and(|kind| kind.to_ascii_lowercase().contains(EVENT_STREAM));
-        Self {
-            response,
-            parser: is_stream.then(Parser::default),
-            is_over: false,
-            silence_limit,
-            last_heard: Instant::now(),
-        }
-    }
-
-    pub(super) fn is_stream(&self) -> bool {
-        self.parser.is_some()
-    }
-
-    pub(super) fn timed_out(&self) -> bool {
-        self.last_heard.elapsed() >= self.silence_limit
-    }
-
-    pub(super) async fn next(&mut self) -> Result<Option<Event>, Failure> {
-        let Some(parser) = &mut self.parser else {
-            if std::mem::replace(&mut self.is_over, true) {
-                return Ok(None);
-            }
-            return read_all(&mut self.response, MAX_MESSAGE_BYTES, self.silence_limit)
-                .await
-                .map(|body| Some(Event::of(body)));
-        };
-        while parser.ready.is_empty() {
-            let Some(bytes) = chunk(&mut self.response, self.silence_limit).await? else {
-                break;
-            };
-            self.last_heard = Instant::now();
-            parser.push(&bytes);
-            if parser.held() > MAX_MESSAGE_BYTES {
-                return Err(Failure::TooLong {
-                    max_bytes: MAX_MESSAGE_BYTES,
-                });
-            }
-        }
-        Ok(parser.ready.pop_front())
-    }
-}
-
-pub(super) async fn read_all(
-    response: &mut Response,
-    max_bytes: usize,
-    silence_limit: Duration,
-) -> Result<Vec<u8>, Failure> {
-    let mut body = Vec::new();
-    while let Some(bytes) = chunk(response, silence_limit).await? {
-        body.extend(&bytes);
-        if body.len() > max_bytes {
-            return Err(Failure::TooLong { max_bytes });
-        }
-    }
-    Ok(body)
-}
-
-async fn chunk(response: &mut Response, silence_limit: Duration) -> Result<Option<Bytes>, Failure> {
-    let chunk = timeout(silence_limit, response.chunk())
-        .await
-        .map_err(|_| Failure::Silent(silence_limit))?;
-    chunk.map_err(|error| Failure::ConnectionLost(explain(error)))
 }

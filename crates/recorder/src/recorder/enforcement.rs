@@ -10,7 +10,7 @@ use mcp_receipt_core::{
 use mcp_receipt_grant::Situation;
 use mcp_receipt_json::Json;
 
-use super::Recorder;
+use super::{OpenCall, Recorder};
 use crate::{
     Objection, View,
     hidden::Listed,
@@ -80,16 +80,19 @@ impl Recorder {
         })
     }
 
-    /// A page of the list `method` without what must be hidden; none if it stays as it is.
+    /// A page of the list that `call` asks for, without what must be hidden; none if it stays as it is.
     /// What an approval would bring back is added to `unapproved`.
     pub(super) fn hide(
         &self,
-        method: &str,
+        call: &OpenCall,
         result: Json<'_>,
         view: &View<'_>,
         unapproved: &mut Vec<Listed>,
     ) -> Option<Vec<u8>> {
-        let is_private = self.rules.grant.is_some() && method.ends_with("/list");
+        let method = call.method.as_str();
+        // All pages must have one scope, and another may lose an item.
+        let is_paged = call.asked.is_some_and(|asked| asked.is_paged(result));
+        let is_private = is_paged || (self.rules.grant.is_some() && method.ends_with("/list"));
         page::filter(result, mcp::list_key(method)?, is_private, |item| {
             if !self.is_granted(method, item, view) {
                 return false;

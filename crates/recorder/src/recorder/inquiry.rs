@@ -20,6 +20,9 @@ use crate::{
     surface::{self, List},
 };
 
+/// How the id of each request starts that the host knows nothing of.
+pub const OWN_ID_PREFIX: &str = "mcp-receipt-";
+
 /// A listing with more pages than this never ends.
 const MAX_PAGES: u32 = 1000;
 /// A server may say that its list changed each time that it gives it.
@@ -33,6 +36,8 @@ pub(super) struct Inquirer {
     begun: u32,
     /// The host has ended its handshake.
     is_greeted: bool,
+    /// The transport needs the definition of the tool that is called next.
+    needs_tools: bool,
     /// The lists that are still to be read at first sight.
     unread: Vec<&'static List>,
 }
@@ -45,8 +50,9 @@ impl Inquirer {
         }
     }
 
-    pub(super) fn note_request(&mut self) {
+    pub(super) fn note_request(&mut self, method: &str) {
         self.begun = 0;
+        self.needs_tools &= method != "tools/call";
     }
 
     pub(super) fn note_greeting(&mut self) {
@@ -142,6 +148,22 @@ impl Recorder {
     pub fn doubt_lists(&mut self) -> bool {
         self.surfaces.up_to_date.clear();
         self.rules.filters()
+    }
+
+    /// Has the tools listed anew before the next call of one, for a transport that reads their schemas.
+    pub fn need_tools(&mut self) {
+        self.inquirer.needs_tools = true;
+        self.surfaces
+            .up_to_date
+            .retain(|list| list.method != "tools/list");
+    }
+
+    /// Doubts each list whose `ttlMs` has run out at `time`. One that was asked for on behalf of the
+    /// host's next request holds for that request, however short its life.
+    pub fn expire_lists(&mut self, time: u64) {
+        if self.inquirer.begun == 0 {
+            self.surfaces.expire(time);
+        }
     }
 
     /// Stops waiting, for a request that wasn't recorded or synced. A late answer still counts.
@@ -253,6 +275,7 @@ impl Recorder {
     fn needs_definition(&self, request: &Invocation<'_>) -> bool {
         match (&self.rules.grant, &request.name) {
             _ if self.rules.block.is_some() => true,
+            _ if self.inquirer.needs_tools && request.method == "tools/call" => true,
             (Some((policy, _)), Some(tool)) if request.method == "tools/call" => {
                 policy.bounded_arguments(tool).next().is_some() && policy.names(Kind::Tools, tool)
             }
@@ -288,7 +311,7 @@ fn list_request(
             .collect(),
     );
     let head = format!(
-        r#"{{"jsonrpc":"2.0","id":"mcp-receipt-{number}","method":"{}","params":"#,
+        r#"{{"jsonrpc":"2.0","id":"{OWN_ID_PREFIX}{number}","method":"{}","params":"#,
         list.method
     );
     [head.as_bytes(), &params, b"}"].concat()

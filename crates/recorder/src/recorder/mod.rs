@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use enforcement::Declared;
 use inquiry::Inquirer;
-pub use inquiry::Inquiry;
+pub use inquiry::{Inquiry, OWN_ID_PREFIX};
 use mcp_receipt_core::{
     Hash,
     body::{Close, Outcome, Side},

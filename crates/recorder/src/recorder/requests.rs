@@ -49,7 +49,7 @@ impl Recorder {
     ) -> bool {
         let packet = turn.packet;
         if packet.from == Side::Host && !packet.is_own {
-            self.inquirer.note_request();
+            self.inquirer.note_request(&invocation.method);
             self.surfaces.note_request(&invocation.method);
         }
         if invocation.method != mcp::PING || self.rules.barred.is_some() {

@@ -204,6 +204,9 @@ impl Recorder {
                 .push(surfaces.record_version(self.session, version));
         }
         for &asked in &lists {
+            if let Some(result) = response.result {
+                surfaces.note_lifetime(asked, result, view.time);
+            }
             step.entries.extend(match response.result {
                 Some(result) => surfaces.record_page(self.session, asked, result, view.drift),
                 None => surfaces.record_failure(self.session, asked, view.drift),
@@ -233,7 +236,7 @@ impl Recorder {
         if let Some(page) = response.result
             && pending.packet.from == Side::Server
             && self.rules.filters()
-            && let Some(filtered) = self.hide(&call.method, page, view, unapproved)
+            && let Some(filtered) = self.hide(call, page, view, unapproved)
         {
             return Forward::Replaced(page.replaced_in(pending.message.raw, &filtered));
         }

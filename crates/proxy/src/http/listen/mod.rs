@@ -29,8 +29,8 @@ use parking_lot::Mutex;
 use tokio::{net::TcpListener, sync::Semaphore};
 
 use super::{
-    ASKED_TO_STOP, STOP_LIMIT, Sessions, blocking, close_all, exchange::Exchange, mirror::SESSION,
-    stop_signal, upstream::Upstream,
+    ASKED_TO_STOP, STOP_LIMIT, Sessions, blocking, close_all, exchange::Exchange, link::Link,
+    mirror::SESSION, stop_signal, upstream::Upstream,
 };
 use crate::{Error, say};
 
@@ -55,6 +55,7 @@ struct Listener {
 
 struct Client {
     session: Arc<Session>,
+    link: Arc<Link>,
     last_used: Instant,
 }
 
@@ -120,9 +121,10 @@ async fn accept_connections(listener: &Arc<Listener>, socket: &TcpListener) {
         };
         drop(stream.set_nodelay(true));
         let listener = Arc::clone(listener);
+        let link = Arc::new(Link::default());
         let service = service_fn(move |request: Request<Incoming>| {
-            let listener = Arc::clone(&listener);
-            async move { Ok::<_, Infallible>(relay::respond(listener, request).await) }
+            let responding = relay::respond(Arc::clone(&listener), Arc::clone(&link), request);
+            async move { Ok::<_, Infallible>(responding.await) }
         });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
@@ -133,30 +135,42 @@ async fn accept_connections(listener: &Arc<Listener>, socket: &TcpListener) {
 
 impl Listener {
     /// A greeting starts a session of its own, since the client's capabilities shape what it is shown.
-    async fn exchange(&self, headers: &HeaderMap, method: &str) -> Result<Exchange, StartError> {
+    /// Without an MCP session, only its connection tells a client's cookies from another's.
+    async fn exchange(
+        &self,
+        headers: &HeaderMap,
+        method: &str,
+        connection: Arc<Link>,
+    ) -> Result<Exchange, StartError> {
         if ["initialize", "server/discover"].contains(&method) {
             self.refresh_shared().await?;
         }
-        let exchange = |session, scope| Exchange::new(&self.upstream, &session, scope, headers);
-        Ok(match headers.get(SESSION) {
-            Some(id) => match self.session_of(id) {
-                Some(session) => exchange(session, 0),
-                None => exchange(self.shared(), scope_of(id)),
+        let (session, link, scope) = match headers.get(SESSION) {
+            Some(id) => match self.client_of(id) {
+                Some((session, link)) => (session, link, 0),
+                None => (self.shared(), Arc::default(), scope_of(id)),
             },
-            None if method == "initialize" => exchange(self.start().await?, 0),
-            None => exchange(
-                self.shared(),
-                self.exchanges.fetch_add(1, Ordering::Relaxed),
-            ),
-        })
+            None if method == "initialize" => (self.start().await?, Arc::default(), 0),
+            None => {
+                let scope = self.exchanges.fetch_add(1, Ordering::Relaxed);
+                (self.shared(), connection, scope)
+            }
+        };
+        Ok(Exchange::new(
+            &self.upstream,
+            &link,
+            &session,
+            scope,
+            headers,
+        ))
     }
 
     /// Counts as a use of that session.
-    fn session_of(&self, id: &HeaderValue) -> Option<Arc<Session>> {
+    fn client_of(&self, id: &HeaderValue) -> Option<(Arc<Session>, Arc<Link>)> {
         let mut clients = self.clients.lock();
         let client = clients.get_mut(id)?;
         client.last_used = Instant::now();
-        Some(Arc::clone(&client.session))
+        Some((Arc::clone(&client.session), Arc::clone(&client.link)))
     }
 
     fn shared(&self) -> Arc<Session> {
@@ -179,7 +193,7 @@ impl Listener {
         Ok(())
     }
 
-    fn enrol(&self, id: HeaderValue, session: &Arc<Session>) {
+    fn enrol(&self, id: HeaderValue, exchange: &Exchange) {
         let mut clients = self.clients.lock();
         let mut evicted = None;
         if clients.len() >= MAX_CLIENTS {
@@ -190,7 +204,8 @@ impl Listener {
             evicted = quietest.and_then(|id| clients.remove(&id));
         }
         let client = Client {
-            session: Arc::clone(session),
+            session: Arc::clone(&exchange.session),
+            link: Arc::clone(&exchange.link),
             last_used: Instant::now(),
         };
         let replaced = clients.insert(id, client);

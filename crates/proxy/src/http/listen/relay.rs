@@ -10,7 +10,7 @@ use hyper::{
     body::{Frame, Incoming},
     header::HeaderMap,
 };
-use mcp_receipt_host::{Forward, Message, Ticket};
+use mcp_receipt_host::{Forward, Message, Side, Ticket};
 use tokio::{
     sync::{mpsc, oneshot},
     time::{MissedTickBehavior, interval},
@@ -23,16 +23,21 @@ use super::{
 use crate::{
     announce,
     http::{
+        answer::Answer,
         blocking,
         events::Event,
-        exchange::{Exchange, Received},
+        exchange::{Exchange, Received, Silence},
         failure::Failure,
-        mirror::{Outline, SESSION},
-        upstream::{Answer, Silence},
+        link::Link,
+        mirror::{INITIALIZED, Outline, SESSION},
     },
 };
 
-pub(super) async fn respond(listener: Arc<Listener>, request: Request<Incoming>) -> Response {
+pub(super) async fn respond(
+    listener: Arc<Listener>,
+    connection: Arc<Link>,
+    request: Request<Incoming>,
+) -> Response {
     let (request, body) = request.into_parts();
     if let Some((status, why)) = guard::objection(&request, &listener.hosts) {
         return failure(status, why);
@@ -50,7 +55,10 @@ pub(super) async fn respond(listener: Arc<Listener>, request: Request<Incoming>)
     };
     let outline = Outline::of(&body);
     outline.strip_unchecked(&mut headers);
-    let exchange = match listener.exchange(&headers, &outline.method).await {
+    let exchange = match listener
+        .exchange(&headers, &outline.method, connection)
+        .await
+    {
         Ok(exchange) => exchange,
         Err(why) => {
             return failure(
@@ -69,7 +77,7 @@ pub(super) async fn respond(listener: Arc<Listener>, request: Request<Incoming>)
             ticket: Ticket::default(),
             refusals: None,
         };
-        relay.run(request.method, headers, body, client).await;
+        relay.run(request.method, headers, client).await;
         // A session that got no id ends here, which syncs.
         blocking(move || drop(relay)).await;
     });
@@ -92,29 +100,28 @@ impl Relay {
         &mut self,
         method: Method,
         headers: HeaderMap,
-        body: Bytes,
         mut client: oneshot::Sender<Response>,
     ) {
-        let body = match self.admit(&method, &headers, body).await {
-            Ok(body) => body,
-            Err(refusal) => return drop(client.send(*refusal)),
-        };
+        if let Err(refusal) = self.admit(&method, &headers).await {
+            return drop(client.send(*refusal));
+        }
         let is_cancellable = self.is_cancellable(&method);
         let fetched = tokio::select! {
-            fetched = self.fetch(&method, &headers, body) => fetched,
+            fetched = self.fetch(&method, &headers) => fetched,
             () = client.closed(), if is_cancellable => return self.cancel().await,
         };
         let (answer, whole) = match fetched {
             Ok(fetched) => fetched,
             Err(why) => return drop(client.send(self.fail(&why).await)),
         };
-        let status = answer.response.status();
-        let passed = guard::for_client(answer.response.headers());
-        if self.outline.method == "initialize"
+        let status = answer.status;
+        let passed = guard::for_client(&answer.headers);
+        if self.outline.is_greeting()
             && !headers.contains_key(SESSION)
             && let Some(id) = passed.get(SESSION)
         {
-            self.listener.enrol(id.clone(), &self.exchange.session);
+            self.listener.enrol(id.clone(), &self.exchange);
+            self.exchange.base.insert(SESSION, id.clone());
         }
         let Some(whole) = whole else {
             let (events, mut queued) = mpsc::channel(1);
@@ -123,7 +130,7 @@ impl Relay {
             return self.stream(&method, answer, &events).await;
         };
         let answered = self.answer(status, passed, whole).await;
-        if self.outline.method == "notifications/initialized" && status.is_success() {
+        if self.outline.method == INITIALIZED && status.is_success() {
             self.exchange.ask_ahead(|_, _| {}).await;
         }
         self.dismiss_if_ended(&method, &headers, status).await;
@@ -145,18 +152,15 @@ impl Relay {
         &self,
         method: &Method,
         headers: &HeaderMap,
-        body: Bytes,
     ) -> Result<(Answer, Option<Vec<u8>>), Failure> {
         let silence = if self.is_listening(method) {
             Silence::Unlimited
         } else {
             Silence::Limited
         };
-        let Exchange {
-            upstream, session, ..
-        } = &self.exchange;
-        let mut answer = upstream
-            .send(session, method.clone(), headers, body, silence)
+        let mut answer = self
+            .exchange
+            .send(method.clone(), headers, &self.outline, silence)
             .await?;
         let whole = if answer.is_stream() {
             None
@@ -177,19 +181,14 @@ impl Relay {
         }
     }
 
-    /// What goes to the server, or else to the client.
-    async fn admit(
-        &mut self,
-        method: &Method,
-        headers: &HeaderMap,
-        body: Bytes,
-    ) -> Result<Bytes, Box<Response>> {
+    /// Fails with what the client gets instead, unless the message goes on.
+    async fn admit(&mut self, method: &Method, headers: &HeaderMap) -> Result<(), Box<Response>> {
         let is_barred = self.exchange.session.obstacle().is_some();
         if method != Method::POST {
             return if is_barred {
                 Err(failure(StatusCode::METHOD_NOT_ALLOWED, "has blocked the server").into())
             } else {
-                Ok(body)
+                Ok(())
             };
         }
         let is_misrouted = self.outline.contradicts(headers);
@@ -198,7 +197,13 @@ impl Relay {
         } else {
             |message| message
         };
-        let action = self.exchange.admit(&body, mark, |_, _| {}).await;
+        let body = self.outline.body.clone();
+        // The server may finish a list of our own only once it has this response.
+        let action = if self.outline.is_response() {
+            Some(self.exchange.record(Side::Host, body.clone()).await.0)
+        } else {
+            self.exchange.admit(&body, mark, |_, _| {}).await
+        };
         let action =
             action.ok_or_else(|| failure(StatusCode::SERVICE_UNAVAILABLE, "is stopping"))?;
         self.ticket = action.ticket;
@@ -207,8 +212,11 @@ impl Relay {
         let is_understood = !is_misrouted
             && (self.outline.id.is_some() || body.trim_ascii_start().starts_with(b"["));
         match action.forward {
-            Forward::Unchanged if !is_barred => return Ok(body),
-            Forward::Replaced(message) if !is_barred => return Ok(message.into()),
+            Forward::Unchanged if !is_barred => return Ok(()),
+            Forward::Replaced(message) if !is_barred => {
+                self.outline.body = message.into();
+                return Ok(());
+            }
             _ => {}
         }
         let refusal = match self.refusals.clone() {
@@ -229,15 +237,6 @@ impl Relay {
     async fn answer(&mut self, status: StatusCode, headers: HeaderMap, body: Vec<u8>) -> Response {
         let unanswered = Failure::unanswered(status, &body);
         let received = self.exchange.receive(body).await;
-        let Exchange {
-            upstream, session, ..
-        } = &self.exchange;
-        if matches!(received, Received::Stray(_))
-            && self.outline.method == "initialize"
-            && let Some(diagnosis) = upstream.diagnose(session, status).await
-        {
-            return self.fail(&diagnosis).await;
-        }
         let passed = match received {
             // A client reads no result from an error page, and may need it to tell the server's era.
             Received::Stray(page) if !status.is_success() => Some(page),
@@ -312,7 +311,10 @@ impl Relay {
                 StatusCode::BAD_GATEWAY,
                 merge(self.refusals.take().into_iter().chain([errors]).collect()),
             ),
-            None => failure(StatusCode::BAD_GATEWAY, &why.to_string()),
+            None => failure(
+                StatusCode::BAD_GATEWAY,
+                &self.exchange.upstream.describe(why),
+            ),
         }
     }
 
