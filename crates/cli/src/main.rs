@@ -5,6 +5,7 @@
 
 mod commands;
 mod configs;
+mod doctor;
 mod guest;
 mod held;
 mod inventory;
@@ -52,6 +53,7 @@ enum Command {
     Install(install::Install),
     Uninstall(install::Uninstall),
     Status(status::Arguments),
+    Doctor(commands::doctor::Arguments),
     Wrap(Box<wrap::Arguments>),
     Serve(Box<serve::Arguments>),
     Audit(Box<audit::Arguments>),
@@ -104,6 +106,7 @@ fn run() -> Result<u8, Failure> {
         Command::Install(arguments) => install::install(&arguments),
         Command::Uninstall(arguments) => install::uninstall(&arguments),
         Command::Status(arguments) => status::run(&arguments),
+        Command::Doctor(arguments) => commands::doctor::run(&arguments),
         Command::Login(arguments) => login::run(&arguments).map(|()| 0),
         Command::Verify(arguments) => verify::run(&arguments),
         Command::Show(arguments) => show::run(&arguments),

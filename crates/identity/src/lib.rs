@@ -33,7 +33,7 @@ use std::{
 
 use mcp_receipt_core::{Hash, Manifest};
 use resolve::Plan;
-pub use resolve::{PackageCommand, Registry, Spec, Tree};
+pub use resolve::{PackageCommand, Registry, Spec, Tree, is_launcher};
 pub use survey::{Coverage, has_code_extension};
 use survey::{Exclusions, Findings, Root};
 

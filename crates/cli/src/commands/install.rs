@@ -1,5 +1,4 @@
 use std::{
-    env,
     io::{self, IsTerminal},
     path::{Path, PathBuf},
 };
@@ -10,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::recording::Recording;
 use crate::{
-    configs::{self, Config, Wrapper},
+    configs::{self, Config, Flags, Request, Wrapper},
     output::{self, Failure, TROUBLE},
     render::config,
 };
@@ -19,16 +18,20 @@ use crate::{
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
-  mcp-receipt install --dry-run
+  mcp-receipt install --dry-run --diff
   mcp-receipt install --keep-payloads --on-drift hold
   mcp-receipt install --config .mcp.json --lock mcp.lock
   mcp-receipt install --config .vscode/mcp.json --server db --grant db.grant
 
-It knows Claude Desktop, Claude Code, Cursor, VS Code, Windsurf, Codex, Gemini CLI and Zed: your own
-configs, and those of the project in this folder. Restart each host afterwards.")]
+It knows Claude Desktop, Claude Code, Cursor, VS Code, Copilot CLI, Windsurf, Codex, Gemini CLI and Zed: your
+own configs, and those of the project in this folder. Run it again to change flags or to mend entries.
+Restart each host afterwards.")]
 pub(crate) struct Install {
     #[command(flatten)]
     targets: Targets,
+    /// Drop the flags that wrapped entries have, which otherwise stay unless you give others
+    #[arg(long)]
+    reset: bool,
     #[command(flatten, next_help_heading = "Passed on to `wrap`")]
     recording: Recording,
 }
@@ -54,9 +57,12 @@ struct Targets {
     /// Only the server with this name in its config; may be repeated
     #[arg(long = "server", value_name = "NAME")]
     servers: Vec<String>,
-    /// Show the change, and write nothing
+    /// Show the plan, and write nothing
     #[arg(long)]
     dry_run: bool,
+    /// Show the lines that change in each file
+    #[arg(long)]
+    diff: bool,
     /// Ask nothing
     #[arg(long, short)]
     yes: bool,
@@ -65,17 +71,20 @@ struct Targets {
     json: bool,
 }
 
-pub(crate) fn install(Install { targets, recording }: &Install) -> Result<u8, Failure> {
+pub(crate) fn install(arguments: &Install) -> Result<u8, Failure> {
+    let Install {
+        targets,
+        reset,
+        recording,
+    } = arguments;
     let home = Home::from_env()?;
-    let mut flags = recording.words()?;
-    // Hosts don't pass their own environment on.
-    if let Some(folder) = env::var_os("MCP_RECEIPT_HOME")
-        && !folder.is_empty()
-    {
-        flags.extend(["--home".to_owned(), configs::absolute(folder.as_ref())?]);
-    }
-    let lock = recording.lock.as_deref().map(Lock::read).transpose()?;
-    let mut wrapper = Wrapper::new(&home, flags, lock)?;
+    let request = Request {
+        grant: recording.enforceable_grant()?,
+        flags: Flags::parse(&recording.words()?),
+        resets: *reset,
+        lock: recording.lock.as_deref().map(Lock::read).transpose()?,
+    };
+    let mut wrapper = Wrapper::new(&home, request, &targets.configs)?;
     let plan = targets.plan(&home, |config| {
         config.install(&mut wrapper, |key| targets.wants(key))
     })?;
@@ -108,18 +117,8 @@ impl Targets {
         home: &Home,
         mut change: impl FnMut(&mut Config) -> Result<(), Failure>,
     ) -> Result<Plan, Failure> {
-        let paths = if self.configs.is_empty() {
-            configs::discover()
-        } else {
-            self.configs.clone()
-        };
-        if paths.is_empty() {
-            return Err(Failure::Usage(
-                "found no host's config; name one with --config".to_owned(),
-            ));
-        }
         let mut plan = Plan::new();
-        for path in paths {
+        for path in configs::named_or_all(&self.configs)? {
             let config = Config::read(home, &path).and_then(|mut config| {
                 change(&mut config)?;
                 Ok(config)
@@ -174,7 +173,10 @@ impl Targets {
     fn show(&self, plan: &Plan) -> Result<(), Failure> {
         self.say("The plan:\n")?;
         for config in sound_configs(plan) {
-            self.say(&(config::outcomes(config) + &config::difference(config)))?;
+            self.say(&config::outcomes(config))?;
+            if self.diff {
+                self.say(&config::difference(config))?;
+            }
         }
         Ok(())
     }
@@ -211,7 +213,7 @@ impl Targets {
 
     fn conclude(&self, described: &[Value]) -> Result<(), Failure> {
         let last = if described.iter().any(|config| config["backup"].is_string()) {
-            "Restart each host for this to take effect.\n"
+            "Restart each host for this to take effect. `mcp-receipt doctor` tries each server.\n"
         } else {
             "Nothing was written.\n"
         };

@@ -3,6 +3,7 @@ pub(crate) mod audit;
 pub(crate) mod bundle;
 pub(crate) mod checkpoint;
 pub(crate) mod digest;
+pub(crate) mod doctor;
 pub(crate) mod drift;
 pub(crate) mod erase;
 pub(crate) mod export;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum, builder::NonEmptyStringValueParser};
-use mcp_receipt_host::{Sandbox, SyncMode};
+use mcp_receipt_host::{Sandbox, SyncMode, grant::Policy};
 
 use super::{grant, trust::ApproverFiles};
 use crate::{configs, output::Failure, running::SessionSettings};
@@ -53,9 +53,9 @@ pub(super) struct Recording {
     /// Spare daemons that the server detaches; not in a sandbox, which ends with the session
     #[arg(long, conflicts_with_all = ["observe", "confine"])]
     keep_detached: bool,
-    /// Whether a call waits until its receipt is on the disk
-    #[arg(long, value_name = "WHEN", default_value = "always")]
-    sync: SyncChoice,
+    /// Whether a call waits until its receipt is on the disk [default: always]
+    #[arg(long, value_name = "WHEN")]
+    sync: Option<SyncChoice>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -93,8 +93,8 @@ impl Common {
             keep_detached: recording.keep_detached,
             sandbox: recording.sandbox(),
             sync: match recording.sync {
-                SyncChoice::Always => SyncMode::Always,
-                SyncChoice::Never => SyncMode::Never,
+                Some(SyncChoice::Always) | None => SyncMode::Always,
+                Some(SyncChoice::Never) => SyncMode::Never,
             },
         }
     }
@@ -122,7 +122,6 @@ impl Recording {
 
     /// These flags as they go into a host's config.
     pub(super) fn words(&self) -> Result<Vec<String>, Failure> {
-        self.check_grant_is_enforceable()?;
         let mut words = Vec::new();
         if let Some(log) = &self.log {
             words.extend(["--log".to_owned(), configs::absolute(log)?]);
@@ -140,19 +139,17 @@ impl Recording {
         for file in &self.approvers.files {
             words.extend(["--approver".to_owned(), configs::absolute(file)?]);
         }
-        let action = match self.on_drift {
-            Some(OnDrift::Record) if !self.approvers.files.is_empty() => Some("record"),
-            Some(OnDrift::Record) | None => None,
-            Some(OnDrift::Block) => Some("block"),
-            Some(OnDrift::Hold) => Some("hold"),
-        };
-        words.extend(
-            action
-                .into_iter()
-                .flat_map(|own| ["--on-drift", own].map(str::to_owned)),
-        );
-        if matches!(self.sync, SyncChoice::Never) {
-            words.extend(["--sync", "never"].map(str::to_owned));
+        let choices = [
+            (
+                "--on-drift",
+                self.on_drift.and_then(|own| own.to_possible_value()),
+            ),
+            ("--sync", self.sync.and_then(|own| own.to_possible_value())),
+        ];
+        for (flag, choice) in choices {
+            if let Some(choice) = choice {
+                words.extend([flag, choice.get_name()].map(str::to_owned));
+            }
         }
         if self.keep_payloads {
             words.push("--keep-payloads".to_owned());
@@ -169,9 +166,10 @@ impl Recording {
         Ok(words)
     }
 
-    fn check_grant_is_enforceable(&self) -> Result<(), Failure> {
+    /// The grant that the flags name. It is an error if `wrap` would refuse it under them.
+    pub(super) fn enforceable_grant(&self) -> Result<Option<Policy>, Failure> {
         let Some(path) = &self.grant else {
-            return Ok(());
+            return Ok(None);
         };
         let grant = grant::load(path)?;
         if !self.confine && !grant.policy().sandboxed().is_empty() {
@@ -180,6 +178,6 @@ impl Recording {
                     .to_owned(),
             ));
         }
-        Ok(())
+        Ok(Some(grant.policy().clone()))
     }
 }

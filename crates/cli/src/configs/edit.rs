@@ -28,6 +28,32 @@ impl Edit {
             change,
         }
     }
+
+    /// Makes the change in an entry's value, as [`Document`](super::Document) does in its text.
+    pub(super) fn apply_to(&self, entry: &mut Value) -> Option<()> {
+        let (key, parents) = self.path.split_last()?;
+        let parent = parents
+            .iter()
+            .try_fold(entry, |value, key| value.get_mut(key))?;
+        let members = parent.as_object_mut()?;
+        match &self.change {
+            Change::Set(value) => _ = members.insert(key.clone(), value.clone()),
+            Change::Remove => _ = members.remove(key),
+            Change::Rename(name) => {
+                let value = members.remove(key)?;
+                members.insert(name.clone(), value);
+            }
+            Change::Prepend(words) => {
+                let items = members.get_mut(key)?.as_array_mut()?;
+                items.splice(..0, words.iter().map(|word| word.as_str().into()));
+            }
+            Change::Shift(count) => {
+                let items = members.get_mut(key)?.as_array_mut()?;
+                items.drain(..items.len().min(*count));
+            }
+        }
+        Some(())
+    }
 }
 
 /// Edits, with those that take them back.
@@ -45,6 +71,11 @@ impl Reversible {
         };
         self.edits.push(rename(old, new));
         self.undo.insert(0, rename(new, old));
+    }
+
+    pub(super) fn add(&mut self, path: &[&str], value: Value) {
+        self.edits.push(Edit::new(path, Change::Set(value)));
+        self.undo.insert(0, Edit::new(path, Change::Remove));
     }
 
     /// Gives the member `key` of `entry` a new value, or with none removes it.

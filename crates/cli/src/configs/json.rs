@@ -65,6 +65,12 @@ fn member(object: &CstObject, key: &str) -> Option<CstObjectProp> {
 fn input(value: &Value) -> CstInputValue {
     match value {
         Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Object(members) => {
+            let members = members
+                .iter()
+                .map(|(key, value)| (key.clone(), input(value)));
+            CstInputValue::Object(members.collect())
+        }
         other => CstInputValue::String(other.as_str().unwrap_or_default().to_owned()),
     }
 }

@@ -1,7 +1,6 @@
-//! What the home folder remembers of installs: backups, how to undo each, and the names given.
+//! What the home folder remembers of installs: backups, and how to undo each.
 
 use std::{
-    collections::BTreeMap,
     fs, io,
     path::{self, Path, PathBuf},
 };
@@ -11,7 +10,7 @@ use mcp_receipt_host::{Error, Home};
 use mcp_receipt_ledger::{private_file, save_private};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::server::Undo;
+use super::wrapping::Undo;
 use crate::output::Failure;
 
 const FOLDER: &str = "installs";
@@ -20,25 +19,36 @@ const FOLDER: &str = "installs";
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Record {
     /// Each server that it wrapped, by its place in the file.
-    pub(super) servers: Vec<(Vec<String>, Undo)>,
+    servers: Vec<(Vec<String>, Undo)>,
     /// The name of each that it ever wrapped: under a new one, an upgrade would be no drift.
-    pub(super) names: Vec<(Vec<String>, String)>,
+    names: Vec<(Vec<String>, String)>,
     /// The digest of each text that it wrote, and the backup of what that replaced.
     steps: Vec<(Hash, PathBuf)>,
 }
 
-/// Each name that was given, and the project or the command that it stands for.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Names(BTreeMap<String, Hash>);
-
 impl Record {
     pub(super) fn file(home: &Home, config: &Path) -> PathBuf {
-        private_file(home.folder(), FOLDER, &config.to_string_lossy())
+        file(home, &config.to_string_lossy())
     }
 
-    /// Where in `servers` the one at `place` is.
-    pub(super) fn position(&self, place: &[String]) -> Option<usize> {
-        self.servers.iter().position(|(own, _)| own == place)
+    pub(super) fn undo(&self, place: &[String]) -> Option<&Undo> {
+        let found = self.servers.iter().find(|(own, _)| own == place);
+        found.map(|(_, undo)| undo)
+    }
+
+    pub(super) fn name(&self, place: &[String]) -> Option<&str> {
+        let found = self.names.iter().find(|(own, _)| own == place);
+        found.map(|(_, name)| name.as_str())
+    }
+
+    pub(super) fn note_undo(&mut self, place: &[String], undo: Option<Undo>) {
+        self.servers.retain(|(own, _)| own != place);
+        self.servers.extend(undo.map(|undo| (place.to_vec(), undo)));
+    }
+
+    pub(super) fn note_name(&mut self, place: &[String], name: &str) {
+        self.names.retain(|(own, _)| own != place);
+        self.names.push((place.to_vec(), name.to_owned()));
     }
 
     pub(super) fn note_step(&mut self, backup: &Path, written: &str) {
@@ -57,32 +67,8 @@ impl Record {
     }
 }
 
-impl Names {
-    pub(super) fn file(home: &Home) -> PathBuf {
-        private_file(home.folder(), FOLDER, "")
-    }
-
-    /// A server is followed by its name, so two that differ must not share one. Two hosts that run the same may.
-    pub(super) fn assign(
-        &mut self,
-        key: &str,
-        project: Option<PathBuf>,
-        target: Vec<String>,
-    ) -> String {
-        let owner = Hash::of(format!("{project:?} {target:?}").as_bytes());
-        let folder = project
-            .as_deref()
-            .and_then(Path::file_name)
-            .map(|name| format!("{key}@{}", name.display()));
-        let numbered = (2..).map(|number| format!("{}-{number}", folder.as_deref().unwrap_or(key)));
-        let mut candidates = [key.to_owned()]
-            .into_iter()
-            .chain(folder.clone())
-            .chain(numbered);
-        candidates
-            .find(|name| *self.0.entry(name.clone()).or_insert(owner) == owner)
-            .unwrap_or_default()
-    }
+pub(super) fn file(home: &Home, key: &str) -> PathBuf {
+    private_file(home.folder(), FOLDER, key)
 }
 
 /// In the home folder and for its owner alone, since configs hold keys and projects get committed.

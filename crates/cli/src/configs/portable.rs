@@ -1,61 +1,76 @@
-//! Takes this machine's paths out of what `install` writes into a project's config.
+//! Takes this machine's paths out of what `install` writes into a config that a team shares.
 
-use std::path::Path;
+use std::{env, path::Path};
 
-use super::hosts;
-use crate::output::Failure;
+use super::{
+    hosts::Host,
+    places::{Owner, Place},
+    variables::Syntax,
+    wrapping::Invocation,
+};
 
+pub(super) const PROGRAM: &str = "mcp-receipt";
+/// By these, a `wrap` without `--home` finds its home folder.
+pub(crate) const HOME_VARIABLES: [&str; 2] = ["MCP_RECEIPT_HOME", "XDG_DATA_HOME"];
 /// The flags whose values are files that the team shares.
 const SHARED_FILES: [&str; 3] = ["--lock", "--approver", "--grant"];
-/// The folders of the hosts that know this variable. The others start a server in the project.
-const WITH_VARIABLE: [&str; 2] = [".vscode", ".cursor"];
-const WORKSPACE: &str = "${workspaceFolder}/";
 
-/// The program, and its flags before a server's own command.
-pub(super) struct Invocation {
-    pub(super) binary: String,
-    pub(super) flags: Vec<String>,
+/// Why an entry without paths would not work on this machine, if it wouldn't.
+pub(super) fn check_works_here(host: &Host, binary: &Path) -> Result<(), String> {
+    let shared = "git shares this file, so it can hold no path of this machine";
+    let on_path = which::which(PROGRAM)
+        .ok()
+        .and_then(|found| found.canonicalize().ok());
+    if on_path != binary.canonicalize().ok() {
+        return Err(format!(
+            "{shared}; put this `{PROGRAM}` on your PATH, or have git ignore the file"
+        ));
+    }
+    match HOME_VARIABLES
+        .iter()
+        .find(|name| env::var_os(name).is_some())
+    {
+        Some(name) if !host.passes(name) => Err(format!(
+            "{shared}, and {} doesn't pass {name} on; move the entry to your own config",
+            host.name
+        )),
+        _ => Ok(()),
+    }
 }
 
 impl Invocation {
-    /// As it can be committed, if `config` is a project's. A user's own config keeps its full paths.
-    pub(super) fn for_committing(self, config: &Path) -> Result<Self, Failure> {
-        let Some(project) = hosts::project_of(config) else {
+    /// As it can be committed, if the config is a project's. A user's own config keeps its full paths.
+    pub(super) fn for_committing(mut self, place: &Place) -> Result<Self, String> {
+        let Owner::Project(project) = &place.owner else {
             return Ok(self);
         };
-        let has_variable = config
-            .iter()
-            .any(|part| WITH_VARIABLE.iter().any(|own| part == *own));
-        let prefix = if has_variable { WORKSPACE } else { "" };
-        let mut flags = Vec::new();
-        let mut words = self.flags.into_iter();
-        while let Some(word) = words.next() {
-            match word.as_str() {
-                "--home" => _ = words.next(),
-                "--log" => {
-                    return Err(uncommittable(
-                        config,
-                        "--log names a file of this machine; leave it out",
-                    ));
-                }
-                "--notify" => flags.extend([word].into_iter().chain(words.next())),
-                flag if SHARED_FILES.contains(&flag) => {
-                    let file = words.next().unwrap_or_default();
-                    let inside = from_project(&project, Path::new(&file)).ok_or_else(|| {
-                        uncommittable(
-                            config,
-                            &format!("{file} is outside its project; move it there"),
-                        )
-                    })?;
-                    flags.extend([word, format!("{prefix}{inside}")]);
-                }
-                _ => flags.push(word),
+        let uncommittable = |why: &str| format!("it could not be committed: {why}");
+        if self
+            .flags
+            .value("--log")
+            .is_some_and(|log| Path::new(log).is_absolute())
+        {
+            return Err(uncommittable(
+                "--log names a file of this machine; leave it out",
+            ));
+        }
+        // The other hosts start a server in the project.
+        let prefix = if place.host.variables == Syntax::Prefixed {
+            "${workspaceFolder}/"
+        } else {
+            ""
+        };
+        for file in self.flags.values_mut(&SHARED_FILES) {
+            if Path::new(file).is_absolute() {
+                let inside = from_project(project, Path::new(file)).ok_or_else(|| {
+                    uncommittable(&format!("{file} is outside its project; move it there"))
+                })?;
+                *file = format!("{prefix}{inside}");
             }
         }
-        Ok(Self {
-            binary: "mcp-receipt".to_owned(),
-            flags,
-        })
+        self.flags.remove(&["--home"]);
+        self.binary = PROGRAM.to_owned();
+        Ok(self)
     }
 }
 
@@ -64,11 +79,4 @@ fn from_project(project: &Path, file: &Path) -> Option<String> {
     let real = file.parent()?.canonicalize().ok()?.join(file.file_name()?);
     let parts = real.strip_prefix(project).ok()?.iter();
     Some(Vec::from_iter(parts.map(|part| part.to_string_lossy())).join("/"))
-}
-
-fn uncommittable(config: &Path, why: &str) -> Failure {
-    Failure::Usage(format!(
-        "{} is left alone, since it could not be committed: {why}",
-        config.display()
-    ))
 }

@@ -23,7 +23,7 @@ pub(super) fn parse(text: &str) -> Result<DocumentMut, Error> {
     })
 }
 
-/// Its tables, arrays and strings, which are all that a server's command is made of.
+/// Without its dates, which no server's entry has.
 pub(super) fn value(item: &Item) -> Value {
     if let Some(table) = item.as_table_like() {
         table.iter().map(|(key, item)| (key, value(item))).collect()
@@ -32,6 +32,12 @@ pub(super) fn value(item: &Item) -> Value {
             .iter()
             .map(|item| value(&Item::Value(item.clone())))
             .collect()
+    } else if let Some(truth) = item.as_bool() {
+        truth.into()
+    } else if let Some(number) = item.as_integer() {
+        number.into()
+    } else if let Some(number) = item.as_float() {
+        number.into()
     } else {
         item.as_str().into()
     }

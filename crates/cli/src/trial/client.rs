@@ -18,7 +18,7 @@ const MAX_PAGES: usize = 1000;
 const METHOD_NOT_FOUND: i32 = -32601;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum ClientError {
+pub(crate) enum ClientError {
     #[error("no response within {0:?}; see --timeout")]
     Timeout(Duration),
     #[error("the server has ended")]
@@ -41,7 +41,7 @@ pub(crate) enum Manner {
     Modern,
 }
 
-pub(super) struct Client {
+pub(crate) struct Client {
     output: PipeWriter,
     messages: mpsc::Receiver<Value>,
     timeout: Duration,
@@ -66,7 +66,7 @@ pub(crate) struct Visit {
 }
 
 impl Client {
-    pub(super) fn new(
+    pub(crate) fn new(
         input: PipeReader,
         output: PipeWriter,
         timeout: Duration,
@@ -121,6 +121,15 @@ impl Client {
         Ok(visit)
     }
 
+    /// Gets the answer to a greeting, and leaves before the handshake is complete. So a blocking
+    /// proxy reads no list, and its first sight is left to the real host.
+    pub(crate) fn knock(mut self) -> Result<(), ClientError> {
+        match self.request("initialize", greeting(json!({}))) {
+            Err(why @ ClientError::Response(_)) => self.discover().map(drop).map_err(|_| why),
+            answer => answer.map(drop),
+        }
+    }
+
     /// Adds the names on all pages of a list.
     fn list(
         &mut self,
@@ -169,10 +178,9 @@ impl Client {
     }
 
     fn initialize(&mut self, capabilities: Value) -> Result<Value, ClientError> {
-        let params = json!({"protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": own_info()});
-        let greeting = self.request("initialize", params)?;
+        let answer = self.request("initialize", greeting(capabilities))?;
         self.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))?;
-        Ok(greeting)
+        Ok(answer)
     }
 
     fn discover(&mut self) -> Result<Value, ClientError> {
@@ -232,6 +240,10 @@ impl Client {
             .write_all(format!("{message}\n").as_bytes())
             .map_err(|_| ClientError::ServerEnded)
     }
+}
+
+fn greeting(capabilities: Value) -> Value {
+    json!({"protocolVersion": "2025-11-25", "capabilities": capabilities, "clientInfo": own_info()})
 }
 
 fn own_info() -> Value {

@@ -5,5 +5,5 @@ pub(crate) mod install;
 pub(crate) mod listing;
 mod visit;
 
-pub(crate) use client::{Manner, Visit};
+pub(crate) use client::{Client, ClientError, Manner, Visit};
 pub(crate) use visit::{attempts_of_last_session, visit};

@@ -128,7 +128,7 @@ fn as_people_save(text: &str) -> [String; 3] {
     ]
 }
 
-fn parse(file: &str, text: &str) -> Value {
+pub(crate) fn parse(file: &str, text: &str) -> Value {
     fn toml(item: &toml_edit::Item) -> Value {
         match (item.as_table_like(), item.as_array()) {
             (Some(table), _) => table.iter().map(|(key, item)| (key, toml(item))).collect(),
@@ -400,7 +400,7 @@ fn two_projects_servers_get_different_names_and_keep_them() {
 fn what_cannot_be_wrapped_is_skipped_with_the_reason() {
     let user = User::new();
     let servers = json!({
-        "old": {"type": "sse", "url": "https://a.test/x"},
+        "socket": {"url": "wss://a.test/x"},
         "own": {"url": "https://a.test/mcp", "oauth": {}},
         "extension": {"settings": {}},
         "odd": {"command": "a", "args": [1]},
@@ -411,7 +411,7 @@ fn what_cannot_be_wrapped_is_skipped_with_the_reason() {
     let said = user.ok(&["install", "--config", "c.json"])
         + &user.ok(&["uninstall", "--config", "c.json"]);
     for why in [
-        "HTTP+SSE",
+        "not HTTP",
         "way of its own",
         "no command or URL",
         "list of strings",
@@ -478,11 +478,6 @@ fn what_stays_otherwise_than_was_asked_is_said_and_fails() {
     assert!(
         user.ok(&["status", "--config", "c.json"])
             .contains("other.cbor, was NOT CHECKED")
-    );
-    assert_eq!(
-        user.run(&["install", "--config", "c.json", "--keep-payloads"])
-            .code,
-        2
     );
     let with_proxy = r#""HTTPS_PROXY": "secret", "MCP_RECEIPT_HEADER_1":"#;
     user.write(

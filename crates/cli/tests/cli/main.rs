@@ -7,6 +7,8 @@ mod blocking;
 mod commands;
 #[cfg(target_os = "linux")]
 mod detached;
+#[cfg(target_os = "linux")]
+mod doctor;
 mod drift;
 mod excerpts;
 mod export;
@@ -27,6 +29,8 @@ mod promise;
 mod released;
 mod replay;
 mod scribe;
+#[cfg(target_os = "linux")]
+mod setups;
 mod support;
 mod taint;
 mod verdicts;

@@ -454,7 +454,8 @@ fn hash_words<'a>(words: impl Iterator<Item = &'a OsStr>) -> Hash {
     )
 }
 
-fn is_launcher(file: &Path) -> bool {
+/// Whether this program runs other code, as `node` and `npx` do.
+pub fn is_launcher(file: &Path) -> bool {
     let name = file_name(file).to_ascii_lowercase();
     let name = name.trim_end_matches(".exe");
     is_opaque(name) || is_python(name) || ["node", "nodejs"].contains(&name)

@@ -1,0 +1,352 @@
+//! Puts a config's servers behind `wrap`, and brings those that are there already up to date.
+//!
+//! An entry that `install` wrapped before is unwrapped and wrapped anew, so that it comes out as a new one would.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use mcp_receipt_host::{
+    Home, Lock,
+    grant::{Policy, Term},
+};
+use mcp_receipt_text::shell_word;
+
+use super::{
+    Config, Outcome, State, absolute,
+    document::Document,
+    edit::Edit,
+    flags::Flags,
+    names::{Candidate, Names},
+    places::discover,
+    portable::{self, PROGRAM},
+    server::Server,
+    subject::Subject,
+    wrapping::{Invocation, Undo},
+};
+use crate::output::Failure;
+
+/// What `install` was asked for.
+pub(crate) struct Request {
+    pub(crate) flags: Flags,
+    /// Entries lose the flags that they have.
+    pub(crate) resets: bool,
+    /// What the flags name.
+    pub(crate) lock: Option<Lock>,
+    pub(crate) grant: Option<Policy>,
+}
+
+pub(crate) struct Wrapper {
+    request: Request,
+    binary: String,
+    home: String,
+    names: Names,
+}
+
+/// What is to become of one entry.
+struct Rewrite {
+    edits: Vec<Edit>,
+    /// How to unwrap it afterwards, if `install` wraps it.
+    undo: Option<Undo>,
+    outcome: Outcome,
+}
+
+/// Why an entry is left as it is.
+enum Skip {
+    /// It could not work behind `wrap`.
+    Obstacle(String),
+    /// It could, but not as was asked. That fails the command.
+    Shortfall(String),
+}
+
+impl Wrapper {
+    /// `configs` are those to change, which may be others than hosts are known to have.
+    pub(crate) fn new(home: &Home, request: Request, configs: &[PathBuf]) -> Result<Self, Failure> {
+        let mut names = Names::load(home)?;
+        let all = discover().into_iter().chain(configs.iter().cloned());
+        let readable = all.filter_map(|path| Config::read(home, &path).ok());
+        let mut in_use = Vec::from_iter(readable.flat_map(|config| config.names_in_use()));
+        // Of `mail` and `mail-2`, the first stays.
+        in_use.sort_by_key(|(name, ..)| name.len());
+        for (name, key, subject) in in_use {
+            names.learn(&name, &key, subject);
+        }
+        Ok(Self {
+            request,
+            binary: absolute(&own_path()?)?,
+            home: absolute(home.folder())?,
+            names,
+        })
+    }
+
+    pub(crate) fn remember_names(&self, home: &Home) -> Result<(), Failure> {
+        self.names.save(home)
+    }
+
+    /// Fails if `wrap` would refuse the grant for this server.
+    fn check_grant(&self, server: &Server, name: &str) -> Result<(), Skip> {
+        let Some(grant) = &self.request.grant else {
+            return Ok(());
+        };
+        let is_for_another = |terms: &[Term]| {
+            terms.iter().any(|term| matches!(term, Term::Server(_)))
+                && !terms.contains(&Term::Server(name.to_owned()))
+        };
+        if grant.blocks().any(|(_, terms)| is_for_another(terms)) {
+            return Err(Skip::Shortfall(format!(
+                "the grant is for another server than `{name}`; see --server"
+            )));
+        }
+        if server.url().is_some() && !grant.sandboxed().is_empty() {
+            return Err(Skip::Shortfall(
+                "the grant needs a sandbox, which a remote server can't have".to_owned(),
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl Config {
+    pub(crate) fn install(
+        &mut self,
+        wrapper: &mut Wrapper,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<(), Failure> {
+        let mut document = self.document()?;
+        let servers = self.servers()?;
+        self.is_shared = self.place.is_shared(&self.path);
+        for server in servers.iter().filter(|server| is_wanted(server.key())) {
+            match self.plan(server, &servers, wrapper) {
+                Ok(rewrite) => self.apply(server, rewrite, &mut document),
+                Err(Skip::Obstacle(why)) => self.outcomes.push(Outcome::skipped(server, &why)),
+                Err(Skip::Shortfall(why)) => {
+                    self.falls_short = true;
+                    self.outcomes.push(Outcome::skipped(server, &why));
+                }
+            }
+        }
+        self.document().map(drop)
+    }
+
+    fn names_in_use(&self) -> Vec<(String, String, Subject)> {
+        let named = |server: &Server| {
+            let name = server.flags().value("--name")?.to_owned();
+            Some((
+                name,
+                server.key().to_owned(),
+                Subject::of(server, &self.place),
+            ))
+        };
+        self.servers().iter().flatten().filter_map(named).collect()
+    }
+
+    fn plan(
+        &mut self,
+        server: &Server,
+        all: &[Server],
+        wrapper: &mut Wrapper,
+    ) -> Result<Rewrite, Skip> {
+        let unwrapping = match self.record.undo(&server.place) {
+            _ if !server.is_wrapped() => Vec::new(),
+            Some(undo) if !server.is_guest() && !server.has_outgrown(undo) => server.unwrap(undo),
+            _ => return self.plan_flags_alone(server, wrapper),
+        };
+        let bare = server.after(&unwrapping);
+        match bare.obstacle() {
+            Some(why) if unwrapping.is_empty() => return Err(Skip::Obstacle(why.to_owned())),
+            Some(why) => {
+                return Ok(Rewrite {
+                    edits: unwrapping,
+                    undo: None,
+                    outcome: Outcome::of(server, State::Unwrapped, Some(why.to_owned())),
+                });
+            }
+            None => {}
+        }
+        let subject = Subject::of(&bare, &self.place);
+        let name = self.name_for(server, self.candidate(&bare, subject, all), wrapper)?;
+        wrapper.check_grant(&bare, &name)?;
+
+        let mut invocation = Invocation {
+            binary: wrapper.binary.clone(),
+            flags: server.flags(),
+        };
+        invocation.flags.set("--name", &name);
+        wrapper.request.apply_to(&mut invocation.flags);
+        // A host may not pass on the variables by which the user's shell finds the home folder.
+        invocation.flags.set("--home", &wrapper.home);
+        let (wrapping, undo) = bare.wrap(self.fit_to_share(invocation, wrapper)?, self.place.host);
+
+        wrapper.names.learn(&name, server.key(), subject);
+        self.record.note_name(&server.place, &name);
+        let note = self.note_on(server, &bare, &name);
+        Ok(Rewrite {
+            edits: [unwrapping, wrapping].concat(),
+            undo: Some(undo),
+            outcome: Outcome::wrapped(server, Some(name), note),
+        })
+    }
+
+    /// For an entry that someone else wrapped, or has edited past what can be undone.
+    fn plan_flags_alone(&self, server: &Server, wrapper: &Wrapper) -> Result<Rewrite, Skip> {
+        let mut invocation = Invocation {
+            binary: server.command_line().swap_remove(0),
+            flags: server.flags(),
+        };
+        wrapper.request.apply_to(&mut invocation.flags);
+        if invocation.flags.has("--url") {
+            invocation.flags.remove_local();
+        }
+        if server.has_lost_its_binary() {
+            invocation.binary.clone_from(&wrapper.binary);
+        } else if invocation.flags == server.flags() {
+            return Err(Skip::Obstacle(WRAPPED_ALREADY.to_owned()));
+        }
+        let name = invocation.flags.value("--name").map(str::to_owned);
+        if let Some(name) = &name {
+            wrapper.check_grant(server, name)?;
+        }
+        let edits = server.rewrap(&self.fit_to_share(invocation, wrapper)?);
+        let by_hand = if server.is_guest() {
+            "`serve` records it"
+        } else {
+            "it is wrapped already"
+        };
+        Ok(Rewrite {
+            edits: edits.ok_or(Skip::Shortfall(format!(
+                "{by_hand}, WITHOUT THESE FLAGS; add them by hand"
+            )))?,
+            undo: self.record.undo(&server.place).cloned(),
+            outcome: Outcome::wrapped(server, name, Some(UPDATED.to_owned())),
+        })
+    }
+
+    fn fit_to_share(&self, invocation: Invocation, wrapper: &Wrapper) -> Result<Invocation, Skip> {
+        if invocation.flags.has("--lock") {
+            return invocation
+                .for_committing(&self.place)
+                .map_err(Skip::Shortfall);
+        }
+        if !self.is_shared {
+            return Ok(invocation);
+        }
+        portable::check_works_here(self.place.host, Path::new(&wrapper.binary))
+            .map_err(Skip::Obstacle)?;
+        invocation
+            .for_committing(&self.place)
+            .map_err(Skip::Shortfall)
+    }
+
+    fn candidate<'a>(&self, bare: &'a Server, subject: Subject, all: &[Server]) -> Candidate<'a> {
+        let neighbours = all
+            .iter()
+            .filter(|other| other.is_beside(bare))
+            .flat_map(|other| {
+                let name = self.record.name(&other.place);
+                [other.key()].into_iter().chain(name).map(str::to_owned)
+            });
+        Candidate {
+            key: bare.key(),
+            subject,
+            project: bare.project(&self.place),
+            target: bare
+                .url()
+                .map_or_else(|| bare.command_line(), |(_, url)| vec![url.to_owned()]),
+            neighbours: neighbours.collect(),
+        }
+    }
+
+    /// An entry keeps its name, since under a new one an upgrade would be no drift. It gives that up
+    /// only for the name that the same server has elsewhere.
+    fn name_for(
+        &self,
+        server: &Server,
+        entry: Candidate<'_>,
+        wrapper: &Wrapper,
+    ) -> Result<String, Skip> {
+        let flags = server.flags();
+        let recorded = self.record.name(&server.place);
+        let present = flags.value("--name").or(recorded);
+        // A grant, a lock and a held copy go by the name, and so may whoever changed it by hand.
+        let is_bound = present != recorded
+            || flags.has("--grant")
+            || flags.has("--lock")
+            || flags.value("--on-drift") == Some("hold");
+        let name = match present {
+            Some(name) if is_bound => name.to_owned(),
+            Some(name) => wrapper
+                .names
+                .find(entry.key, entry.subject)
+                .unwrap_or(name)
+                .to_owned(),
+            None => wrapper.names.choose(&entry),
+        };
+        let Some(lock) = &wrapper.request.lock else {
+            return Ok(name);
+        };
+        let mut names = present.into_iter().chain([entry.key, &name]);
+        let locked = names.find(|name| lock.names().any(|own| own == *name));
+        let lacking = "the lock lacks it; start it once without --lock, and lock it";
+        locked
+            .map(str::to_owned)
+            .ok_or(Skip::Shortfall(lacking.to_owned()))
+    }
+
+    fn note_on(&self, server: &Server, bare: &Server, name: &str) -> Option<String> {
+        let mut notes = Vec::new();
+        if server.is_wrapped() {
+            notes.push(UPDATED.to_owned());
+        } else if bare.may_need_login() {
+            notes.push(format!(
+                "if it needs a login, run `mcp-receipt login {}`",
+                shell_word(name)
+            ));
+        }
+        if self.is_shared {
+            notes.push(format!(
+                "whoever shares this file needs `{PROGRAM}` on their PATH"
+            ));
+        }
+        (!notes.is_empty()).then(|| notes.join("; "))
+    }
+
+    fn apply(&mut self, server: &Server, rewrite: Rewrite, document: &mut Document) {
+        if server.after(&rewrite.edits).entry == server.entry {
+            return self
+                .outcomes
+                .push(Outcome::skipped(server, WRAPPED_ALREADY));
+        }
+        for edit in &rewrite.edits {
+            document.apply(&server.place, edit);
+        }
+        self.after = document.text();
+        self.record.note_undo(&server.place, rewrite.undo);
+        self.outcomes.push(rewrite.outcome);
+    }
+}
+
+const WRAPPED_ALREADY: &str = "it is wrapped already";
+const UPDATED: &str = "updated";
+
+impl Request {
+    fn apply_to(&self, flags: &mut Flags) {
+        if self.resets {
+            flags.remove_chosen();
+        }
+        flags.overlay(&self.flags);
+    }
+}
+
+/// This program, by a link to it if it has one: a package manager keeps that, and replaces the file behind it.
+fn own_path() -> Result<PathBuf, Failure> {
+    let real = env::current_exe()?.canonicalize()?;
+    let as_started = env::args_os()
+        .next()
+        .and_then(|word| which::which(word).ok());
+    let mut paths = as_started
+        .into_iter()
+        .chain(which::which_all(PROGRAM).into_iter().flatten());
+    let link = paths.find(|path| *path != real && path.canonicalize().is_ok_and(|own| own == real));
+    Ok(link.unwrap_or(env::current_exe()?))
+}

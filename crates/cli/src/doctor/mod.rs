@@ -1,0 +1,243 @@
+//! Tries one configured server as its host would start it, and says what is wrong and what to do.
+
+mod start;
+
+use std::{env, ffi::OsString, path::PathBuf};
+
+use mcp_receipt_host::{Home, IdentityOptions};
+use mcp_receipt_text::{review_command, server_command};
+use serde::Serialize;
+use start::Started;
+
+use crate::{
+    configs::{Flags, HOME_VARIABLES, Launch, NETWORK_VARIABLES, Trial},
+    running::{local::LocalServer, unapproved},
+};
+
+/// A shorter name turns up in any text.
+const MIN_TELLING_NAME_BYTES: usize = 4;
+const QUOTED_LINES: usize = 5;
+
+/// Programs rely on these fields. The texts are untrusted.
+#[derive(Default, Serialize)]
+pub(crate) struct Diagnosis {
+    pub(crate) server: String,
+    pub(crate) wrapped: bool,
+    /// How long it took to answer; none if it didn't, or was not started.
+    pub(crate) seconds: Option<f64>,
+    pub(crate) problems: Vec<String>,
+    pub(crate) notes: Vec<String>,
+}
+
+/// With `starts_strangers`, a server that came with a project is started too.
+pub(crate) fn diagnose(trial: &Trial, home: &Home, starts_strangers: bool) -> Diagnosis {
+    let mut diagnosis = Diagnosis {
+        server: trial.label.clone(),
+        wrapped: trial.flags.is_some(),
+        ..Diagnosis::default()
+    };
+    let launch = match &trial.launch {
+        Ok(launch) => launch,
+        Err(why) => return diagnosis.not_started(why),
+    };
+    diagnosis.problems.extend(unset_variables(launch));
+    diagnosis.problems.extend(another_home(trial, launch));
+    if let Some(unknown) = launch.gaps.unknown.first() {
+        return diagnosis.not_started(&format!(
+            "only {} can fill in ${{{unknown}}}",
+            trial.host.name
+        ));
+    }
+    if let Some(missing) = missing_file(trial, launch) {
+        return diagnosis.with_problem(missing);
+    }
+    if trial.is_a_strangers && !starts_strangers {
+        return diagnosis.not_started(
+            "it came with this project; if you trust it, name its file with --config",
+        );
+    }
+    if let Some(objection) = objection(trial, launch, home) {
+        return diagnosis.with_problem(objection);
+    }
+    match start::greet(launch) {
+        Ok(started) => diagnosis.weigh(&started, trial, launch),
+        Err(error) => diagnosis.with_problem(format!("it can't be started: {error}")),
+    }
+}
+
+impl Diagnosis {
+    fn not_started(mut self, why: &str) -> Self {
+        self.notes.push(format!("not started: {why}"));
+        self
+    }
+
+    fn with_problem(mut self, problem: String) -> Self {
+        self.problems.push(problem);
+        self
+    }
+
+    fn weigh(mut self, started: &Started, trial: &Trial, launch: &Launch) -> Self {
+        let stderr = Vec::from_iter(
+            started
+                .stderr
+                .lines()
+                .filter(|line| !line.trim().is_empty()),
+        );
+        match &started.answer {
+            Ok(took) => {
+                self.seconds = Some(took.as_secs_f64());
+                if *took > launch.limit {
+                    self.problems.push(too_slow(trial, launch));
+                }
+                let ours = stderr
+                    .iter()
+                    .filter_map(|line| line.strip_prefix("mcp-receipt: "));
+                self.notes.extend(ours.map(str::to_owned));
+            }
+            Err(failure)
+                if trial.is_unwrapped_remote() && failure.contains("mcp-receipt login") =>
+            {
+                self.notes.push("it wants a login, which its host may have; once it is wrapped, run `mcp-receipt login`".to_owned());
+            }
+            Err(failure) => {
+                self.problems.push(failure.clone());
+                let said = format!("{failure}\n{}", started.stderr);
+                self.problems
+                    .extend(withheld_variables(trial, launch, &said));
+                let last = &stderr[stderr.len().saturating_sub(QUOTED_LINES)..];
+                self.notes
+                    .extend(last.iter().map(|line| format!("stderr: {line}")));
+            }
+        }
+        self
+    }
+}
+
+impl Trial {
+    fn is_unwrapped_remote(&self) -> bool {
+        self.flags.is_none() && self.command.is_empty()
+    }
+}
+
+fn unset_variables(launch: &Launch) -> impl Iterator<Item = String> {
+    let unset = launch.gaps.unset.iter();
+    unset.map(|name| {
+        format!("its entry refers to {name}, which is not set here; set it where the host starts")
+    })
+}
+
+/// Whether its receipts go elsewhere than this shell's commands look.
+fn another_home(trial: &Trial, launch: &Launch) -> Option<String> {
+    let flags = trial.flags.as_ref()?;
+    if flags.value("--home").is_some() {
+        return None;
+    }
+    let differs =
+        |name: &&str| env::var_os(name).as_ref() != launch.environment.get(&OsString::from(name));
+    let name = HOME_VARIABLES.into_iter().find(differs)?;
+    Some(format!(
+        "it doesn't get your {name}, so its receipts go to another log than this shell reads; give `wrap` --home, as `install` does"
+    ))
+}
+
+fn missing_file(trial: &Trial, launch: &Launch) -> Option<String> {
+    if let Some(file) = launch.gaps.unreadable.first() {
+        return Some(format!(
+            "its entry refers to {file}, which can't be read; mend that path"
+        ));
+    }
+    if !launch.folder.is_dir() {
+        return Some(format!(
+            "its folder {} is missing; mend the entry's `cwd`",
+            launch.folder.display()
+        ));
+    }
+    let is_missing = |program: &&String| start::find(program, launch).is_err();
+    if let Some(program) = trial.command.first().filter(is_missing) {
+        return Some(format!(
+            "`{program}` is missing, or is not on the PATH that it gets; install it, or give its full path"
+        ));
+    }
+    let wrapper = launch.words.first().filter(is_missing)?;
+    Some(format!(
+        "`{wrapper}` is missing; run `mcp-receipt install` again"
+    ))
+}
+
+/// Why blocking would not start it, if it wouldn't. An entry that blocks finds that out by itself.
+fn objection(trial: &Trial, launch: &Launch, home: &Home) -> Option<String> {
+    let flags = trial.flags.clone().unwrap_or_default();
+    if flags.block() || trial.command.is_empty() {
+        return None;
+    }
+    let home = flags.value("--home").map_or(home.clone(), Home::at);
+    let named = flags.value("--log").map(|log| launch.folder.join(log));
+    let log = named.clone().unwrap_or(home.default_log());
+    // A server that was wrapped without a name has the one that its code gives it.
+    let name =
+        (trial.flags.is_none() || flags.value("--name").is_some()).then_some(trial.name.as_str());
+    match unapproved::would_block(&local_server(trial, launch, &flags), name, &home, &log) {
+        Ok(None) => None,
+        Ok(Some(name)) => Some(format!(
+            "its code is not the accepted one, so it was not started, though its host would start it; \
+             see `{}` after its next start, or `{}`",
+            review_command(named.as_deref()),
+            server_command("review", &name, named.as_deref())
+        )),
+        Err(failure) => Some(failure.to_string()),
+    }
+}
+
+fn local_server(trial: &Trial, launch: &Launch, flags: &Flags) -> LocalServer {
+    let mut coverage = IdentityOptions::default();
+    coverage.folder = Some(launch.folder.clone());
+    coverage.environment = Some(launch.environment.clone());
+    let code = flags.values(&["--code"]).into_iter();
+    coverage.code = code
+        .map(|path| launch.folder.join(path))
+        .collect::<Vec<PathBuf>>();
+    coverage.exclude = flags
+        .values(&["--exclude"])
+        .into_iter()
+        .map(str::to_owned)
+        .collect();
+    LocalServer {
+        command: trial.command.iter().map(OsString::from).collect(),
+        coverage,
+    }
+}
+
+fn too_slow(trial: &Trial, launch: &Launch) -> String {
+    let remedy = match &launch.limit_setting {
+        Some(setting) => format!("raise {setting}"),
+        None => "`install --on-drift hold` starts a package without its launcher".to_owned(),
+    };
+    format!(
+        "that is slower than the {} s that {} allows; a first start may have had to install it, so try again, or else {remedy}",
+        launch.limit.as_secs_f64(),
+        trial.host.name
+    )
+}
+
+/// Of this shell's variables that the server didn't get, those that it `said` or that it may need to reach a host.
+fn withheld_variables(trial: &Trial, launch: &Launch, said: &str) -> Vec<String> {
+    let words = Vec::from_iter(said.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+    let mut names = Vec::from_iter(env::vars_os().filter_map(|(name, _)| name.into_string().ok()));
+    names.retain(|name| !launch.environment.contains_key(&OsString::from(name)));
+    names.retain(|name| {
+        (name.len() >= MIN_TELLING_NAME_BYTES && words.contains(&name.as_str()))
+            || NETWORK_VARIABLES.contains(&name.as_str())
+    });
+    names.sort();
+    let host = trial.host;
+    names
+        .iter()
+        .map(|name| {
+            format!(
+                "{} withholds {name}, which is set here; if the server needs it, {}",
+                host.name,
+                host.how_to_pass(name)
+            )
+        })
+        .collect()
+}
