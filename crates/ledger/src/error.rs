@@ -28,7 +28,7 @@ pub enum Error {
     Agent(#[from] mcp_receipt_ssh::AgentError),
     /// Nothing says where the agent is.
     #[error(
-        "no ssh-agent is known; start one, add the key with `ssh-add`, and run `mcp-receipt key rotate --agent KEY.pub` in that shell"
+        "no ssh-agent is known, as SSH_AUTH_SOCK is not set; start one, add the key with `ssh-add`, and run `mcp-receipt key rotate --agent KEY.pub` in that shell"
     )]
     NoAgent,
     /// A key file is unusable.

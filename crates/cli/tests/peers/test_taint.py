@@ -1,8 +1,10 @@
-"""Taint between a real fetch server and `server-filesystem`, and through a remote server's errors."""
+"""Taint between a real fetch server and `server-filesystem`, and a remote server's error pages."""
 
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
 import pytest
 
@@ -76,10 +78,19 @@ def test_no_write_after_reading_the_web(user, auditor, url, client):
     assert "--clean-only write_file" in user.cli("grant", "suggest", "files").stderr
 
 
-def test_an_error_page_in_place_of_the_result_taints(user, url):
-    user.cli("grant", "issue", "--tool", "*", "--taints", "fetch", "--clean-only", "shell", "--out", "g")
+def request(tool):
+    return json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call(tool)})
+
+
+def test_the_error_page_of_a_tainting_call_never_reaches_the_host(user, url):
+    user.cli("grant", "issue", "--tool", "*", "--taints", "fetch", "--out", "g")
     proxy = user.start(user.binary, "wrap", "--url", url, "--grant", "g")
-    for tool, expected in [("fetch", PAGE), ("shell", "after untrusted content")]:
-        request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call(tool)}
-        print(json.dumps(request), file=proxy.stdin, flush=True)
-        assert expected in json.loads(proxy.stdout.readline())["error"]["message"]
+    _, address = user.listen("--url", url, "--grant", "g")
+    for tool, is_quoted in [("fetch", False), ("search", True)]:
+        print(request(tool), file=proxy.stdin, flush=True)
+        error = json.loads(proxy.stdout.readline())["error"]["message"]
+        assert "HTTP 500" in error and (PAGE in error) == is_quoted
+        with pytest.raises(HTTPError, match="500") as failed:
+            urlopen(Request(address, request(tool).encode(), {"content-type": "application/json"}))
+        assert (PAGE in failed.value.read().decode()) == is_quoted
+    assert user.entries("taint") == []

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use mcp_receipt_host::Ticket;
 use reqwest::StatusCode;
 
 use super::network;
@@ -107,6 +108,11 @@ impl From<reqwest::Error> for Failure {
 }
 
 impl Failure {
+    /// As [`unanswered`](Self::unanswered), but it quotes nothing that may be untrusted content.
+    pub(super) fn unanswered_for(ticket: &Ticket, status: StatusCode, body: &[u8]) -> Self {
+        Self::unanswered(status, if ticket.may_taint() { b"" } else { body })
+    }
+
     /// Why a request has no response, given what came instead.
     pub(super) fn unanswered(status: StatusCode, body: &[u8]) -> Self {
         let start = String::from_utf8_lossy(&body[..body.len().min(QUOTED_BYTES)]);

@@ -235,9 +235,13 @@ impl Relay {
 
     /// For a body that is no stream.
     async fn answer(&mut self, status: StatusCode, headers: HeaderMap, body: Vec<u8>) -> Response {
-        let unanswered = Failure::unanswered(status, &body);
+        let unanswered = Failure::unanswered_for(&self.ticket, status, &body);
+        let was_awaited = self.exchange.awaits(&self.ticket).await;
         let received = self.exchange.receive(body).await;
         let passed = match received {
+            // Only the proper answer to a tainting call enters a taint.
+            Received::Stray(_) if self.ticket.may_taint() => None,
+            _ if self.ticket.may_taint() && !was_awaited => None,
             // A client reads no result from an error page, and may need it to tell the server's era.
             Received::Stray(page) if !status.is_success() => Some(page),
             received => received.passed(),

@@ -108,7 +108,7 @@ impl Client {
         let status = answer.status;
         let body = answer.next().await?.and_then(|event| event.data);
         let body = body.unwrap_or_default();
-        let unanswered = Failure::unanswered(status, &body);
+        let unanswered = Failure::unanswered_for(ticket, status, &body);
         let passed = self.receive(exchange, body, outline).await;
         let awaits = exchange.awaits(ticket).await;
         // A stdio host can't tell which request an error without its id is about.
