@@ -6,8 +6,8 @@ use mcp_receipt_verify::words::{clip, count};
 use serde_json::{Value, json};
 
 use crate::{
-    configs::{self, Config},
-    doctor::{self, Diagnosis},
+    configs::{self, Config, Trial},
+    doctor::{self, Diagnosis, Logs},
     output::{self, Failure},
 };
 
@@ -43,11 +43,20 @@ struct Totals {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let home = Home::from_env()?;
+    let scratch = tempfile::tempdir()?;
+    let trials_of = |path: &Path| Config::read(&home, path)?.trials(&home, scratch.path());
+    let all = configs::discover()
+        .into_iter()
+        .chain(arguments.configs.clone());
+    let all = Vec::from_iter(all.flat_map(|path| trials_of(&path).unwrap_or_default()));
+    let logs = Logs::of(&all, &home);
     let mut totals = Totals::default();
     let mut described = Vec::new();
     for path in configs::named_or_all(&arguments.configs)? {
         let file = path.to_string_lossy();
-        match arguments.examine(&home, &path, &mut totals) {
+        match trials_of(&path)
+            .and_then(|trials| arguments.examine(&path, trials, &logs, &mut totals))
+        {
             Ok(servers) => described.push(json!({"file": file, "servers": servers})),
             Err(failure @ Failure::Output(_)) => return Err(failure),
             Err(failure) => {
@@ -77,17 +86,20 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
 
 impl Arguments {
     /// One server at a time, so that none slows another's start.
-    fn examine(&self, home: &Home, path: &Path, totals: &mut Totals) -> Result<Value, Failure> {
-        let scratch = tempfile::tempdir()?;
-        let is_wanted =
-            |key: &str| self.servers.is_empty() || self.servers.iter().any(|own| own == key);
-        let trials = Config::read(home, path)?.trials(home, scratch.path(), is_wanted)?;
+    fn examine(
+        &self,
+        path: &Path,
+        mut trials: Vec<Trial>,
+        logs: &Logs,
+        totals: &mut Totals,
+    ) -> Result<Value, Failure> {
+        trials.retain(|trial| self.servers.is_empty() || self.servers.contains(&trial.key));
         if !trials.is_empty() {
             self.say(&[path.display().to_string()])?;
         }
         let mut diagnoses = Vec::new();
         for trial in &trials {
-            let diagnosis = doctor::diagnose(trial, home, !self.configs.is_empty());
+            let diagnosis = doctor::diagnose(trial, logs, !self.configs.is_empty());
             self.say(&lines(&diagnosis))?;
             totals.servers += 1;
             totals.problems += diagnosis.problems.len() as u64;

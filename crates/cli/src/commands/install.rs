@@ -93,7 +93,7 @@ pub(crate) fn install(arguments: &Install) -> Result<u8, Failure> {
 
 pub(crate) fn uninstall(Uninstall { targets }: &Uninstall) -> Result<u8, Failure> {
     let home = Home::from_env()?;
-    let plan = targets.plan(&home, |config| config.uninstall(|key| targets.wants(key)))?;
+    let plan = targets.plan(&home, |config| config.uninstall(&targets.servers))?;
     targets.carry_out(&home, plan, Change::Uninstall)
 }
 

@@ -15,7 +15,7 @@ const CHOSEN: [&str; 11] = [
     "--sync",
 ];
 const SANDBOX: [&str; 2] = ["--observe", "--confine"];
-const DETACHED: [&str; 1] = ["--keep-detached"];
+const DETACHED: &str = "--keep-detached";
 /// Their values may look like flags.
 const WITH_ANY_VALUE: [&str; 2] = ["--name", "--notify"];
 
@@ -100,16 +100,24 @@ impl Flags {
     /// A remote server has no process here.
     pub(super) fn remove_local(&mut self) {
         self.remove(&SANDBOX);
-        self.remove(&DETACHED);
+        self.remove(&[DETACHED]);
     }
 
-    /// Each flag of `newer` takes the place of the same flag here, and of any that `wrap` won't take beside it.
+    /// Those of `install`'s own that `other` lacks, or has with another value.
+    pub(super) fn chosen_beyond(&self, other: &Self) -> Self {
+        let mut own = self.clone();
+        own.0
+            .retain(|flag| CHOSEN.contains(&flag.0.as_str()) && !other.0.contains(flag));
+        own
+    }
+
+    /// Whether `wrap` would refuse them, since a sandbox ends with all its processes.
+    pub(super) fn detach_from_sandbox(&self) -> bool {
+        self.has(DETACHED) && SANDBOX.iter().any(|flag| self.has(flag))
+    }
+
+    /// Each flag of `newer` takes the place of the same flag here.
     pub(super) fn overlay(&mut self, newer: &Self) {
-        if SANDBOX.iter().any(|flag| newer.has(flag)) {
-            self.remove(&DETACHED);
-        } else if DETACHED.iter().any(|flag| newer.has(flag)) {
-            self.remove(&SANDBOX);
-        }
         for same in newer.0.chunk_by(|(one, _), (other, _)| one == other) {
             let flag = same[0].0.as_str();
             let at = self.0.iter().position(|(own, _)| own == flag);

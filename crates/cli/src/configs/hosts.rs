@@ -10,7 +10,10 @@ pub(crate) struct Host {
     /// Configs within a project's folder.
     pub(super) project_files: &'static [&'static str],
     pub(super) variables: Syntax,
+    /// In characters. It leaves the references in a longer string as they are.
+    pub(super) longest_expanded: usize,
     pub(super) environment: Passed,
+    pub(super) folder: Folder,
     pub(super) start_limit: Limit,
     /// It tries Streamable HTTP first, even where an entry says `sse`.
     pub(super) doubts_sse: bool,
@@ -24,6 +27,14 @@ pub(super) enum Base {
     Settings,
     /// The one that this environment variable names.
     Variable(&'static str),
+}
+
+/// Where a server starts that belongs to no project and has no `cwd`.
+#[derive(Clone, Copy)]
+pub(super) enum Folder {
+    /// The one that the user works in.
+    Current,
+    Root,
 }
 
 /// What a server gets of its host's environment.
@@ -57,7 +68,9 @@ pub(super) const OTHER: Host = Host {
     files: &[],
     project_files: &[],
     variables: Syntax::Any,
+    longest_expanded: usize::MAX,
     environment: Passed::All,
+    folder: Folder::Current,
     // That of the official SDKs.
     start_limit: Limit {
         seconds: 60,
@@ -142,6 +155,7 @@ pub(super) const HOSTS: [&Host; 9] = [
         ],
         variables: Syntax::None,
         environment: SDK_VARIABLES,
+        folder: Folder::Root,
         ..OTHER
     },
     &CLAUDE_CODE,
@@ -174,6 +188,7 @@ pub(super) const HOSTS: [&Host; 9] = [
         ],
         project_files: &[".github/mcp.json"],
         variables: Syntax::Shell,
+        longest_expanded: 1000,
         environment: SDK_VARIABLES,
         start_limit: Limit {
             seconds: 30,

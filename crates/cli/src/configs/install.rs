@@ -9,9 +9,9 @@ use std::{
 
 use mcp_receipt_host::{
     Home, Lock,
-    grant::{Policy, Term},
+    grant::{Grant, Policy, Term},
 };
-use mcp_receipt_text::shell_word;
+use mcp_receipt_text::{saved, shell_word};
 
 use super::{
     Config, Outcome, State, absolute,
@@ -155,17 +155,11 @@ impl Config {
         let bare = server.after(&unwrapping);
         match bare.obstacle() {
             Some(why) if unwrapping.is_empty() => return Err(Skip::Obstacle(why.to_owned())),
-            Some(why) => {
-                return Ok(Rewrite {
-                    edits: unwrapping,
-                    undo: None,
-                    outcome: Outcome::of(server, State::Unwrapped, Some(why.to_owned())),
-                });
-            }
+            Some(why) => return Ok(self.plan_unwrapping(server, unwrapping, why)),
             None => {}
         }
-        let subject = Subject::of(&bare, &self.place);
-        let name = self.name_for(server, self.candidate(&bare, subject, all), wrapper)?;
+        let candidate = Candidate::of(&bare, all, &self.place, &self.record);
+        let name = self.name_for(server, &candidate, wrapper)?;
         wrapper.check_grant(&bare, &name)?;
 
         let mut invocation = Invocation {
@@ -173,19 +167,36 @@ impl Config {
             flags: server.flags(),
         };
         invocation.flags.set("--name", &name);
-        wrapper.request.apply_to(&mut invocation.flags);
+        wrapper.request.apply_to(&mut invocation.flags)?;
         // A host may not pass on the variables by which the user's shell finds the home folder.
         invocation.flags.set("--home", &wrapper.home);
-        let (wrapping, undo) = bare.wrap(self.fit_to_share(invocation, wrapper)?, self.place.host);
+        let invocation = self.fit_to_share(invocation, server, wrapper)?;
+        let (wrapping, undo) = bare.wrap(invocation, self.place.host, server);
 
-        wrapper.names.learn(&name, server.key(), subject);
+        wrapper.names.learn(&name, server.key(), candidate.subject);
         self.record.note_name(&server.place, &name);
-        let note = self.note_on(server, &bare, &name);
+        let edits = [unwrapping, wrapping].concat();
+        let note = self.note_on(server, &server.after(&edits), &name);
         Ok(Rewrite {
-            edits: [unwrapping, wrapping].concat(),
+            edits,
             undo: Some(undo),
             outcome: Outcome::wrapped(server, Some(name), note),
         })
+    }
+
+    /// For an entry that is wrapped, and can't work so.
+    fn plan_unwrapping(&mut self, server: &Server, edits: Vec<Edit>, why: &str) -> Rewrite {
+        let lost = server.flags().chosen_beyond(&Flags::default()).words();
+        let mut note = why.to_owned();
+        if !lost.is_empty() {
+            self.falls_short = true;
+            note += &format!("; it now runs WITHOUT {}", lost.join(" "));
+        }
+        Rewrite {
+            edits,
+            undo: None,
+            outcome: Outcome::of(server, State::Unwrapped, Some(note)),
+        }
     }
 
     /// For an entry that someone else wrapped, or has edited past what can be undone.
@@ -194,7 +205,7 @@ impl Config {
             binary: server.command_line().swap_remove(0),
             flags: server.flags(),
         };
-        wrapper.request.apply_to(&mut invocation.flags);
+        wrapper.request.apply_to(&mut invocation.flags)?;
         if invocation.flags.has("--url") {
             invocation.flags.remove_local();
         }
@@ -207,54 +218,38 @@ impl Config {
         if let Some(name) = &name {
             wrapper.check_grant(server, name)?;
         }
-        let edits = server.rewrap(&self.fit_to_share(invocation, wrapper)?);
+        let note = what_changes(&server.flags(), &invocation.flags);
+        let edits = server.rewrap(&self.fit_to_share(invocation, server, wrapper)?);
         let by_hand = if server.is_guest() {
             "`serve` records it"
         } else {
-            "it is wrapped already"
+            WRAPPED_ALREADY
         };
         Ok(Rewrite {
             edits: edits.ok_or(Skip::Shortfall(format!(
                 "{by_hand}, WITHOUT THESE FLAGS; add them by hand"
             )))?,
             undo: self.record.undo(&server.place).cloned(),
-            outcome: Outcome::wrapped(server, name, Some(UPDATED.to_owned())),
+            outcome: Outcome::wrapped(server, name, Some(note)),
         })
     }
 
-    fn fit_to_share(&self, invocation: Invocation, wrapper: &Wrapper) -> Result<Invocation, Skip> {
-        if invocation.flags.has("--lock") {
-            return invocation
-                .for_committing(&self.place)
-                .map_err(Skip::Shortfall);
+    fn fit_to_share(
+        &self,
+        invocation: Invocation,
+        server: &Server,
+        wrapper: &Wrapper,
+    ) -> Result<Invocation, Skip> {
+        if !invocation.flags.has("--lock") {
+            if !self.is_shared {
+                return Ok(invocation);
+            }
+            portable::check_works_here(self.place.host, Path::new(&wrapper.binary))
+                .map_err(Skip::Obstacle)?;
         }
-        if !self.is_shared {
-            return Ok(invocation);
-        }
-        portable::check_works_here(self.place.host, Path::new(&wrapper.binary))
-            .map_err(Skip::Obstacle)?;
         invocation
-            .for_committing(&self.place)
+            .for_committing(server, &self.place)
             .map_err(Skip::Shortfall)
-    }
-
-    fn candidate<'a>(&self, bare: &'a Server, subject: Subject, all: &[Server]) -> Candidate<'a> {
-        let neighbours = all
-            .iter()
-            .filter(|other| other.is_beside(bare))
-            .flat_map(|other| {
-                let name = self.record.name(&other.place);
-                [other.key()].into_iter().chain(name).map(str::to_owned)
-            });
-        Candidate {
-            key: bare.key(),
-            subject,
-            project: bare.project(&self.place),
-            target: bare
-                .url()
-                .map_or_else(|| bare.command_line(), |(_, url)| vec![url.to_owned()]),
-            neighbours: neighbours.collect(),
-        }
     }
 
     /// An entry keeps its name, since under a new one an upgrade would be no drift. It gives that up
@@ -262,25 +257,21 @@ impl Config {
     fn name_for(
         &self,
         server: &Server,
-        entry: Candidate<'_>,
+        entry: &Candidate<'_>,
         wrapper: &Wrapper,
     ) -> Result<String, Skip> {
         let flags = server.flags();
         let recorded = self.record.name(&server.place);
         let present = flags.value("--name").or(recorded);
-        // A grant, a lock and a held copy go by the name, and so may whoever changed it by hand.
+        // A lock and a held copy go by the name. So may a grant, and whoever changed it by hand.
         let is_bound = present != recorded
-            || flags.has("--grant")
+            || flags.value("--grant").is_some_and(may_name_a_server)
             || flags.has("--lock")
             || flags.value("--on-drift") == Some("hold");
         let name = match present {
             Some(name) if is_bound => name.to_owned(),
-            Some(name) => wrapper
-                .names
-                .find(entry.key, entry.subject)
-                .unwrap_or(name)
-                .to_owned(),
-            None => wrapper.names.choose(&entry),
+            Some(name) => wrapper.names.find(entry).unwrap_or(name).to_owned(),
+            None => wrapper.names.choose(entry),
         };
         let Some(lock) = &wrapper.request.lock else {
             return Ok(name);
@@ -293,11 +284,11 @@ impl Config {
             .ok_or(Skip::Shortfall(lacking.to_owned()))
     }
 
-    fn note_on(&self, server: &Server, bare: &Server, name: &str) -> Option<String> {
+    fn note_on(&self, server: &Server, after: &Server, name: &str) -> Option<String> {
         let mut notes = Vec::new();
         if server.is_wrapped() {
-            notes.push(UPDATED.to_owned());
-        } else if bare.may_need_login() {
+            notes.push(what_changes(&server.flags(), &after.flags()));
+        } else if server.may_need_login() {
             notes.push(format!(
                 "if it needs a login, run `mcp-receipt login {}`",
                 shell_word(name)
@@ -327,15 +318,43 @@ impl Config {
 }
 
 const WRAPPED_ALREADY: &str = "it is wrapped already";
-const UPDATED: &str = "updated";
 
 impl Request {
-    fn apply_to(&self, flags: &mut Flags) {
+    fn apply_to(&self, flags: &mut Flags) -> Result<(), Skip> {
         if self.resets {
             flags.remove_chosen();
         }
         flags.overlay(&self.flags);
+        if flags.detach_from_sandbox() {
+            return Err(Skip::Shortfall(
+                "it would have both a sandbox and --keep-detached; add --reset, and give all the flags that it is to have".to_owned(),
+            ));
+        }
+        Ok(())
     }
+}
+
+fn what_changes(before: &Flags, after: &Flags) -> String {
+    let mut text = "updated".to_owned();
+    for (verb, flags) in [
+        ("gets", after.chosen_beyond(before)),
+        ("loses", before.chosen_beyond(after)),
+    ] {
+        let words = flags.words();
+        if !words.is_empty() {
+            text += &format!(", {verb} {}", words.join(" "));
+        }
+    }
+    text
+}
+
+fn may_name_a_server(grant: &str) -> bool {
+    let text = saved::grant(Path::new(grant)).unwrap_or_default();
+    let Ok(grant) = text.parse::<Grant>() else {
+        return true;
+    };
+    let mut terms = grant.policy().blocks().flat_map(|(_, terms)| terms);
+    terms.any(|term| matches!(term, Term::Server(_)))
 }
 
 /// This program, by a link to it if it has one: a package manager keeps that, and replaces the file behind it.

@@ -9,10 +9,11 @@ use std::{
     time::Duration,
 };
 
+use mcp_receipt_host::IdentityOptions;
 use serde_json::Value;
 
 use super::{
-    hosts::Setting,
+    hosts::{Folder, Setting},
     places::{Owner, Place},
     server::Server,
     variables::{Reference, Syntax},
@@ -72,21 +73,33 @@ impl Launch {
             gaps: filler.gaps,
         }
     }
+
+    /// For finding its code as `wrap` would.
+    pub(crate) fn coverage(&self) -> IdentityOptions {
+        let mut options = IdentityOptions::default();
+        options.folder = Some(self.folder.clone());
+        options.environment = Some(self.environment.clone());
+        options
+    }
 }
 
 impl<'a> Filler<'a> {
     pub(super) fn new(server: &Server, place: &'a Place) -> Self {
+        let otherwise = match place.host.folder {
+            Folder::Current => env::current_dir().unwrap_or_default(),
+            Folder::Root => std::path::MAIN_SEPARATOR_STR.into(),
+        };
         Self {
             place,
-            project: server
-                .project(place)
-                .or(env::current_dir().ok())
-                .unwrap_or_default(),
+            project: server.project(place).unwrap_or(otherwise),
             gaps: Gaps::default(),
         }
     }
 
     pub(super) fn fill(&mut self, text: &str) -> String {
+        if text.chars().count() > self.place.host.longest_expanded {
+            return text.to_owned();
+        }
         let syntax = self.place.host.variables;
         syntax.expand(text, |reference| self.value_of(reference))
     }

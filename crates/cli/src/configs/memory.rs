@@ -56,6 +56,11 @@ impl Record {
             .push((Hash::of(written.as_bytes()), backup.to_owned()));
     }
 
+    pub(super) fn has_written(&self, text: &str) -> bool {
+        let digest = Hash::of(text.as_bytes());
+        self.steps.iter().any(|(written, _)| *written == digest)
+    }
+
     /// What `text` replaced, if `install` wrote it. That step is then forgotten.
     pub(super) fn text_before(&mut self, text: &str) -> Option<String> {
         let digest = Hash::of(text.as_bytes());

@@ -10,7 +10,12 @@ use mcp_receipt_core::Hash;
 use mcp_receipt_host::Home;
 use serde::{Deserialize, Serialize};
 
-use super::{memory, subject::Subject};
+use super::{
+    memory::{self, Record},
+    places::Place,
+    server::Server,
+    subject::Subject,
+};
 use crate::output::Failure;
 
 pub(super) struct Names {
@@ -31,11 +36,11 @@ struct Given {
 pub(super) struct Candidate<'a> {
     pub(super) key: &'a str,
     pub(super) subject: Subject,
-    pub(super) project: Option<PathBuf>,
+    project: Option<PathBuf>,
     /// Its command's words, or its URL.
-    pub(super) target: Vec<String>,
-    /// The keys and names of the other entries in its list, which are other servers.
-    pub(super) neighbours: Vec<String>,
+    target: Vec<String>,
+    /// The names of the other entries in its list, which are other servers.
+    neighbours: Vec<String>,
 }
 
 impl Names {
@@ -62,22 +67,25 @@ impl Names {
     }
 
     /// The name of the server with this key and this code, if it has one.
-    pub(super) fn find(&self, key: &str, subject: Subject) -> Option<&str> {
-        let mut given = self.given.iter();
-        let same = given.find(|own| own.key == key && own.subject.code == subject.code)?;
-        Some(&same.name)
+    pub(super) fn find(&self, entry: &Candidate<'_>) -> Option<&str> {
+        self.name_of(entry, |own| {
+            own.key == entry.key && own.subject.code == entry.subject.code
+        })
     }
 
     /// The name that the same server has elsewhere, or else one that is free.
     pub(super) fn choose(&self, entry: &Candidate<'_>) -> String {
-        let mut given = self.given.iter();
-        let under_another_key = given
-            .find(|own| own.subject == entry.subject && !entry.neighbours.contains(&own.name))
-            .map(|own| own.name.as_str());
-        match self.find(entry.key, entry.subject).or(under_another_key) {
+        let under_another_key = || self.name_of(entry, |own| own.subject == entry.subject);
+        match self.find(entry).or_else(under_another_key) {
             Some(name) => name.to_owned(),
             None => self.first_free(entry),
         }
+    }
+
+    fn name_of(&self, entry: &Candidate<'_>, is_same: impl Fn(&Given) -> bool) -> Option<&str> {
+        let mut given = self.given.iter();
+        let same = given.find(|own| is_same(own) && !entry.neighbours.contains(&own.name))?;
+        Some(&same.name)
     }
 
     fn first_free(&self, entry: &Candidate<'_>) -> String {
@@ -101,7 +109,26 @@ impl Names {
     }
 }
 
-impl Candidate<'_> {
+impl<'a> Candidate<'a> {
+    /// `all` are the servers of its config.
+    pub(super) fn of(server: &'a Server, all: &[Server], place: &Place, record: &Record) -> Self {
+        let mut neighbours = Vec::new();
+        for other in all.iter().filter(|other| other.is_beside(server)) {
+            // One that was given another name leaves its key free.
+            let name = record.name(&other.place).unwrap_or(other.key());
+            neighbours.push(name.to_owned());
+        }
+        Self {
+            key: server.key(),
+            subject: Subject::of(server, place),
+            project: server.project(place),
+            target: server
+                .url()
+                .map_or_else(|| server.command_line(), |(_, url)| vec![url.to_owned()]),
+            neighbours,
+        }
+    }
+
     fn spelling(&self) -> Hash {
         Hash::of(format!("{:?} {:?}", self.project, self.target).as_bytes())
     }

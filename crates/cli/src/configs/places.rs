@@ -54,10 +54,11 @@ impl Place {
         let Owner::Project(project) = &self.owner else {
             return false;
         };
-        let is_in_repository = project
-            .ancestors()
-            .any(|folder| folder.join(".git").exists());
-        is_in_repository && !is_ignored(config, project)
+        let mut folders = project.ancestors();
+        let repository = folders.find(|folder| folder.join(".git").exists());
+        // One of dotfiles is the user's own.
+        let home = Base::Home.folder().and_then(|own| own.canonicalize().ok());
+        repository.is_some_and(|own| Some(own) != home.as_deref()) && !is_ignored(config, project)
     }
 
     fn elsewhere(config: &Path) -> Self {

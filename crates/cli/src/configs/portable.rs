@@ -5,6 +5,7 @@ use std::{env, path::Path};
 use super::{
     hosts::Host,
     places::{Owner, Place},
+    server::Server,
     variables::Syntax,
     wrapping::Invocation,
 };
@@ -40,19 +41,18 @@ pub(super) fn check_works_here(host: &Host, binary: &Path) -> Result<(), String>
 
 impl Invocation {
     /// As it can be committed, if the config is a project's. A user's own config keeps its full paths.
-    pub(super) fn for_committing(mut self, place: &Place) -> Result<Self, String> {
+    pub(super) fn for_committing(mut self, server: &Server, place: &Place) -> Result<Self, String> {
         let Owner::Project(project) = &place.owner else {
             return Ok(self);
         };
         let uncommittable = |why: &str| format!("it could not be committed: {why}");
-        if self
-            .flags
-            .value("--log")
-            .is_some_and(|log| Path::new(log).is_absolute())
-        {
-            return Err(uncommittable(
-                "--log names a file of this machine; leave it out",
-            ));
+        for flag in ["--log", "--notify"] {
+            let mut words = self.flags.value(flag).unwrap_or_default().split(' ');
+            if words.any(|word| Path::new(word).is_absolute()) {
+                return Err(uncommittable(&format!(
+                    "{flag} names a file of this machine; leave it out, and if the entry has it, add --reset"
+                )));
+            }
         }
         // The other hosts start a server in the project.
         let prefix = if place.host.variables == Syntax::Prefixed {
@@ -62,6 +62,11 @@ impl Invocation {
         };
         for file in self.flags.values_mut(&SHARED_FILES) {
             if Path::new(file).is_absolute() {
+                if prefix.is_empty() && server.entry.get("cwd").is_some() {
+                    return Err(uncommittable(&format!(
+                        "from its `cwd`, {file} would not be found; wrap it by hand"
+                    )));
+                }
                 let inside = from_project(project, Path::new(file)).ok_or_else(|| {
                     uncommittable(&format!("{file} is outside its project; move it there"))
                 })?;

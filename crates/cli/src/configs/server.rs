@@ -200,10 +200,12 @@ impl Server {
     fn remote_obstacle(&self, url: &str) -> Option<&'static str> {
         let has = |key: &str| self.entry.get(key).is_some();
         let url = url.trim_start().to_lowercase();
-        if self.entry["type"] == "ws" || !(url.starts_with("http") || url.starts_with('$')) {
+        if url.is_empty() {
+            Some("its URL is empty")
+        } else if self.entry["type"] == "ws" || !(url.starts_with("http") || url.starts_with('$')) {
             Some("its URL is not HTTP")
         } else if OWN_AUTH_KEYS.into_iter().any(has) {
-            Some("its host gets its credentials in a way of its own; wrap it by hand")
+            Some("its host gets its credentials in a way of its own")
         } else if URL_KEYS.into_iter().filter(|key| has(key)).count() > 1 {
             Some("it has two URLs; remove one")
         } else if ["env", "env_vars", "args", "command"].into_iter().any(has) {
@@ -217,7 +219,9 @@ impl Server {
         let mut keys = HEADER_KEYS
             .iter()
             .chain(&["env_http_headers", "bearer_token_env_var"]);
-        self.url().is_some() && keys.all(|key| self.entry.get(key).is_none())
+        let lacks_password =
+            |(_, url): (_, &str)| !url.split('/').take(3).any(|own| own.contains('@'));
+        self.url().is_some_and(lacks_password) && keys.all(|key| self.entry.get(key).is_none())
     }
 
     pub(super) fn url(&self) -> Option<(&'static str, &str)> {

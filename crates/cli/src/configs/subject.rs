@@ -6,7 +6,6 @@ use std::{
 };
 
 use mcp_receipt_core::Hash;
-use mcp_receipt_host::IdentityOptions;
 use mcp_receipt_identity::{has_code_extension, is_launcher, package_command};
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +14,6 @@ use super::{
     places::{Owner, Place},
     server::Server,
     url::Template,
-    variables::Syntax,
 };
 
 /// Hashed, since arguments may be secret.
@@ -32,7 +30,11 @@ impl Subject {
             .wrapped_url()
             .or(server.url().map(|(_, url)| url.to_owned()));
         let (code, arguments) = match url {
-            Some(url) => (endpoint(&url), Vec::new()),
+            Some(url) => {
+                // A query or a key may choose a project, as an argument does.
+                let parts = Template::of(&url).variables.into_iter();
+                (endpoint(&url), parts.map(|(_, part)| part).collect())
+            }
             None => local(server, place),
         };
         // A bridge such as `mcp-remote` is another server for each URL.
@@ -48,7 +50,7 @@ impl Subject {
 }
 
 fn endpoint(url: &str) -> String {
-    let public = Template::of(url, Syntax::Any);
+    let public = Template::of(url);
     let address = public.text.split('?').next().unwrap_or_default();
     // Where a variable stands for the host, only that variable tells two servers apart.
     let address = if address.starts_with("http") && !address.contains("//{") {
@@ -76,6 +78,9 @@ fn local(server: &Server, place: &Place) -> (String, Vec<String>) {
         let file = launch.folder.join(word).canonicalize().ok()?;
         (file.is_file() && has_code_extension(&file)).then_some((at + 1, file))
     });
+    if let (Some(python), Some((module, rest))) = (&found, installed_module(arguments, &launch)) {
+        return (format!("{} -m {module}", python.display()), rest.to_vec());
+    }
     match (&place.owner, found, script) {
         // Each version has a folder of its own.
         (Owner::Plugin(root), ..) => (
@@ -99,11 +104,26 @@ fn local(server: &Server, place: &Place) -> (String, Vec<String>) {
     }
 }
 
+/// The module after `-m` and its arguments, unless the folder or the entry says where that module is.
+fn installed_module<'a>(
+    arguments: &'a [String],
+    launch: &Launch,
+) -> Option<(&'a str, &'a [String])> {
+    let [flag, module, rest @ ..] = arguments else {
+        return None;
+    };
+    let nearby = launch.folder.join(module.split('.').next()?);
+    let is_elsewhere = nearby.exists()
+        || nearby.with_extension("py").exists()
+        || launch
+            .environment
+            .contains_key(&OsString::from("PYTHONPATH"));
+    (flag == "-m" && !is_elsewhere).then_some((module, rest))
+}
+
 fn package(words: &[String], launch: &Launch) -> Option<(String, Vec<String>)> {
-    let mut options = IdentityOptions::default();
-    options.folder = Some(launch.folder.clone());
-    options.environment = Some(launch.environment.clone());
-    let command = package_command(&Vec::from_iter(words.iter().map(OsString::from)), &options)?;
+    let words = Vec::from_iter(words.iter().map(OsString::from));
+    let command = package_command(&words, &launch.coverage())?;
     let name = command.spec.name();
     let program = command.spec.program.filter(|program| *program != name);
     let arguments = command

@@ -9,16 +9,17 @@ use super::{
     flags::Flags,
     hosts::Host,
     launch::{Filler, Launch},
-    names::Names,
+    names::{Candidate, Names},
     places::{Owner, discover},
     server::Server,
-    subject::Subject,
+    url::Template,
     wrapping::Invocation,
 };
 use crate::output::Failure;
 
 /// One server, as `doctor` tries it.
 pub(crate) struct Trial {
+    pub(crate) key: String,
     pub(crate) label: String,
     pub(crate) host: &'static Host,
     /// Its name in the log, or the one that it would get.
@@ -27,10 +28,23 @@ pub(crate) struct Trial {
     pub(crate) flags: Option<Flags>,
     /// What `wrap` would run. Empty for a remote server.
     pub(crate) command: Vec<String>,
-    /// It came with a project, and `install` has not seen it.
+    /// It came with a project, and its config is not as `install` left it.
     pub(crate) is_a_strangers: bool,
     /// The error says why there is nothing to try.
     pub(crate) launch: Result<Launch, &'static str>,
+}
+
+impl Trial {
+    /// The home folder and the log that it records in, or would.
+    pub(crate) fn log(&self, home: &Home) -> (Home, PathBuf) {
+        let flags = self.flags.clone().unwrap_or_default();
+        let home = flags.value("--home").map_or(home.clone(), Home::at);
+        let log = match (flags.value("--log"), &self.launch) {
+            (Some(log), Ok(launch)) => launch.folder.join(log),
+            _ => home.default_log(),
+        };
+        (home, log)
+    }
 }
 
 impl Config {
@@ -49,6 +63,8 @@ impl Config {
                 Some(format!(
                     "it CAN'T START, since {binary} is gone; run `mcp-receipt install` again"
                 ))
+            } else if shows_its_url(&server.flags()) {
+                Some("its command line shows a URL that may hold a secret; run `mcp-receipt install` again".to_owned())
             } else {
                 note_on_other_log(&server.flags(), checked)
             };
@@ -63,12 +79,7 @@ impl Config {
     }
 
     /// A remote server that is not wrapped is reached through `wrap` all the same, with `scratch` as its home.
-    pub(crate) fn trials(
-        &self,
-        home: &Home,
-        scratch: &Path,
-        is_wanted: impl Fn(&str) -> bool,
-    ) -> Result<Vec<Trial>, Failure> {
+    pub(crate) fn trials(&self, home: &Home, scratch: &Path) -> Result<Vec<Trial>, Failure> {
         let names = Names::load(home)?;
         let mut stand_in = Invocation {
             binary: absolute(&std::env::current_exe()?)?,
@@ -76,24 +87,32 @@ impl Config {
         };
         stand_in.flags.set("--home", &absolute(scratch)?);
         let servers = self.servers()?;
-        let wanted = servers.iter().filter(|server| is_wanted(server.key()));
-        Ok(wanted
-            .map(|server| self.trial(server, &names, &stand_in))
+        Ok(servers
+            .iter()
+            .map(|server| self.trial(server, &servers, &names, &stand_in))
             .collect())
     }
 
-    fn trial(&self, server: &Server, names: &Names, stand_in: &Invocation) -> Trial {
+    fn trial(
+        &self,
+        server: &Server,
+        all: &[Server],
+        names: &Names,
+        stand_in: &Invocation,
+    ) -> Trial {
         let words = Launch::of(server, &self.place).words;
         let flags = server.is_wrapped().then(|| server.flags_among(&words));
         let name = flags.as_ref().and_then(|flags| flags.value("--name"));
-        let name = name.or_else(|| names.find(server.key(), Subject::of(server, &self.place)));
+        let name =
+            name.or_else(|| names.find(&Candidate::of(server, all, &self.place, &self.record)));
         Trial {
+            key: server.key().to_owned(),
             label: server.label(),
             host: self.place.host,
             name: name.unwrap_or(server.key()).to_owned(),
             command: server.own_part(&words).to_vec(),
             is_a_strangers: matches!(self.place.owner, Owner::Project(_))
-                && self.record.name(&server.place).is_none(),
+                && !self.record.has_written(&self.before),
             launch: self.launch_to_try(server, stand_in),
             flags,
         }
@@ -110,7 +129,7 @@ impl Config {
         let mut flags = server.flags();
         let edits = match server.obstacle() {
             Some(why) if !server.is_wrapped() => return Err(why),
-            _ if server.url().is_some() => server.wrap(stand_in.clone(), self.place.host).0,
+            _ if server.url().is_some() => server.wrap(stand_in.clone(), self.place.host, server).0,
             // Only `wrap` can tell whether an endpoint has changed.
             _ if flags.has("--url") && !flags.block() => {
                 flags.set("--on-drift", "block");
@@ -123,6 +142,11 @@ impl Config {
         };
         Ok(Launch::of(&server.after(&edits), &self.place))
     }
+}
+
+fn shows_its_url(flags: &Flags) -> bool {
+    let has_secret_parts = |url: &str| !Template::of(url).variables.is_empty();
+    !flags.has("--url-env") && flags.value("--url").is_some_and(has_secret_parts)
 }
 
 /// Warns of a server that records in another log than the one that was `checked`.

@@ -4,12 +4,14 @@ use super::{Config, Outcome, State, server::Server, wrapping::Undo};
 use crate::output::Failure;
 
 impl Config {
-    pub(crate) fn uninstall(&mut self, is_wanted: impl Fn(&str) -> bool) -> Result<(), Failure> {
+    /// Only the servers with these `keys`, if there are any. Those are unwrapped whoever wrapped them.
+    pub(crate) fn uninstall(&mut self, keys: &[String]) -> Result<(), Failure> {
         let mut document = self.document()?;
         let mut has_unwrapped = false;
         for server in self.wrapped_servers()? {
-            if is_wanted(server.key())
-                && let Some(undo) = self.take_undo(&server)
+            let is_named = keys.iter().any(|key| key == server.key());
+            if (is_named || keys.is_empty())
+                && let Some(undo) = self.take_undo(&server, is_named)
             {
                 for edit in server.unwrap(&undo) {
                     document.apply(&server.place, &edit);
@@ -25,18 +27,23 @@ impl Config {
     }
 
     /// Takes how to unwrap a server out of the record, or notes why that server is skipped.
-    fn take_undo(&mut self, server: &Server) -> Option<Undo> {
+    fn take_undo(&mut self, server: &Server, is_named: bool) -> Option<Undo> {
+        let is_command = !server.is_guest() && !server.flags().has("--url");
         let undo = match self.record.undo(&server.place) {
             Some(undo) if !server.is_guest() => undo.clone(),
+            _ if is_command && is_named => Undo::of_any_command(),
             _ => {
-                let why = "`install` didn't wrap it here; edit it by hand";
-                self.outcomes.push(Outcome::skipped(server, why));
+                let mut why = "`install` didn't wrap it here; edit it by hand".to_owned();
+                if is_command {
+                    why += ", or name it with --server";
+                }
+                self.outcomes.push(Outcome::skipped(server, &why));
                 return None;
             }
         };
         if server.has_outgrown(&undo) {
             self.falls_short = true;
-            let why = "it has got variables or headers since; remove those, or edit it by hand";
+            let why = "it has got variables, headers or another kind of server since; take that back, or edit it by hand";
             self.outcomes.push(Outcome::skipped(server, why));
             return None;
         }

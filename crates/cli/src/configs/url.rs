@@ -14,13 +14,13 @@ pub(super) struct Template {
 }
 
 impl Template {
-    pub(super) fn of(url: &str, syntax: Syntax) -> Self {
+    pub(super) fn of(url: &str) -> Self {
         let mut template = Self {
             text: String::new(),
             variables: Vec::new(),
         };
         let mut done = 0;
-        for (number, part) in (1..).zip(secret_parts(url, syntax)) {
+        for (number, part) in (1..).zip(secret_parts(url)) {
             let name = format!("MCP_RECEIPT_URL_{number}");
             template.text += &format!("{}{{{name}}}", &url[done..part.start]);
             done = part.end;
@@ -39,8 +39,9 @@ impl Template {
 }
 
 /// The user and password, each reference, each key in the path, and the query. In order, and apart.
-fn secret_parts(url: &str, syntax: Syntax) -> Vec<Range<usize>> {
-    let references = syntax.find(url);
+fn secret_parts(url: &str) -> Vec<Range<usize>> {
+    // The widest syntax, since hosts read each other's configs.
+    let references = Syntax::Shell.find(url);
     // A reference's default may hold any of the signs that part a URL.
     let mut plain = url.to_owned();
     for place in &references {
@@ -85,7 +86,7 @@ mod tests {
                 "https://a.test/s/{1}/mcp?{2}",
             ),
         ] {
-            let template = Template::of(url, Syntax::Shell);
+            let template = Template::of(url);
             assert_eq!(template.text.replace("MCP_RECEIPT_URL_", ""), left);
             assert_eq!(template.filled(), url);
         }

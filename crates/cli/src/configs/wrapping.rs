@@ -42,6 +42,17 @@ pub(super) enum Undo {
     },
 }
 
+impl Undo {
+    /// For a local entry of which there is no record: all up to `--` goes.
+    pub(super) fn of_any_command() -> Self {
+        Self::Local {
+            command: String::new(),
+            words: Vec::new(),
+            had_args: true,
+        }
+    }
+}
+
 impl Invocation {
     fn words(&self) -> Vec<String> {
         [vec!["wrap".to_owned()], self.flags.words()].concat()
@@ -49,7 +60,13 @@ impl Invocation {
 }
 
 impl Server {
-    pub(super) fn wrap(&self, mut invocation: Invocation, host: &Host) -> (Vec<Edit>, Undo) {
+    /// `before` is the entry as its config has it now, which may be wrapped.
+    pub(super) fn wrap(
+        &self,
+        mut invocation: Invocation,
+        host: &Host,
+        before: &Self,
+    ) -> (Vec<Edit>, Undo) {
         let Some((url_key, url)) = self.url() else {
             return self.wrap_local(&invocation);
         };
@@ -60,17 +77,22 @@ impl Server {
         if self.entry["type"] == "sse" && !host.doubts_sse {
             flags.set("--transport", "sse");
         }
-        let template = Template::of(url, host.variables);
+        let template = Template::of(url);
         flags.push("--url", &template.text);
         for (name, _) in &template.variables {
             flags.push("--url-env", name);
         }
         let variables = [
             template.variables,
-            withheld_network_variables(host, &invocation),
+            withheld_network_variables(host, &invocation, before),
         ]
         .concat();
-        self.wrap_remote(invocation, url_key, &variables, host)
+        self.wrap_remote(
+            invocation,
+            url_key,
+            &variables,
+            further_variables(host, before),
+        )
     }
 
     /// Gives an entry that is wrapped another program and other flags, and changes nothing else.
@@ -95,15 +117,16 @@ impl Server {
         }
     }
 
-    /// Whether it was edited so that a URL's entry can't say the same. A variable would become a header.
+    /// Whether it was edited so that `undo` no longer fits. A variable would become a header.
     pub(super) fn has_outgrown(&self, undo: &Undo) -> bool {
+        let is_remote = self.flags().has("--url");
         let Undo::Remote {
             credentials,
             variables,
             ..
         } = undo
         else {
-            return false;
+            return is_remote;
         };
         let is_ours = |name: &String| {
             variables.contains(name)
@@ -115,7 +138,9 @@ impl Server {
             .as_object()
             .into_iter()
             .flat_map(|all| all.keys());
-        self.flags().values(&CREDENTIAL_FLAGS) != *credentials || !present.all(is_ours)
+        !is_remote
+            || self.flags().values(&CREDENTIAL_FLAGS) != *credentials
+            || !present.all(is_ours)
     }
 
     /// The URL of a remote server that is wrapped, as its entry would have it unwrapped.
@@ -165,15 +190,17 @@ impl Server {
         mut invocation: Invocation,
         url_key: &str,
         variables: &[(String, String)],
-        host: &Host,
+        further: Vec<&str>,
     ) -> (Vec<Edit>, Undo) {
         let entry = &self.entry;
         let mut changes = Reversible::default();
         changes.rename(&[], url_key, "command");
         self.write_env(variables, &mut invocation.flags, &mut changes);
         let mut passed = self.pass_hosts_credentials(&mut invocation.flags);
-        if host.key_for_more_variables().is_some() {
-            passed.extend(NETWORK_VARIABLES);
+        for name in further {
+            if !passed.contains(&name) {
+                passed.push(name);
+            }
         }
         changes.replace(entry, "type", entry.get("type").map(|_| json!("stdio")));
         changes.replace(entry, "args", Some(json!(invocation.words())));
@@ -260,7 +287,9 @@ impl Server {
             .position(|word| word == "--")
             .map_or(args.len(), |at| at + 1);
         let (command, end) = match args[start..].first() {
-            _ if args[start..].starts_with(words) => (command, start + words.len()),
+            _ if !words.is_empty() && args[start..].starts_with(words) => {
+                (command, start + words.len())
+            }
             Some(edited) => (edited.as_str(), start + 1),
             None => return Vec::new(),
         };
@@ -276,10 +305,27 @@ impl Server {
     }
 }
 
-/// The settings of the host's own HTTP client that are made now, and that it would keep from `wrap`.
-/// A proxy may have a password, and so is only referred to.
-fn withheld_network_variables(host: &Host, invocation: &Invocation) -> Vec<(String, String)> {
+/// What to list for a host that passes on the variables that an entry names.
+fn further_variables<'a>(host: &Host, before: &'a Server) -> Vec<&'a str> {
+    let Some(key) = host.key_for_more_variables() else {
+        return Vec::new();
+    };
+    let listed = before.entry[key].as_array().into_iter().flatten();
+    let listed = listed.filter_map(|name| name.as_str());
+    NETWORK_VARIABLES.into_iter().chain(listed).collect()
+}
+
+/// The settings of the host's own HTTP client that it would keep from `wrap`: those that the entry had
+/// `before`, and those that are made now. A proxy may have a password, and so is only referred to.
+fn withheld_network_variables(
+    host: &Host,
+    invocation: &Invocation,
+    before: &Server,
+) -> Vec<(String, String)> {
     let value_of = |name: &str| {
+        if let Some(kept) = before.env()[name].as_str() {
+            return Some(kept.to_owned());
+        }
         let reference = host.variables.reference_to(name)?;
         let value = env::var(name).ok()?;
         match name {

@@ -1,22 +1,20 @@
 //! Tries one configured server as its host would start it, and says what is wrong and what to do.
 
+mod blocking;
 mod start;
 
-use std::{env, ffi::OsString, path::PathBuf};
+use std::{env, ffi::OsString};
 
-use mcp_receipt_host::{Home, IdentityOptions};
-use mcp_receipt_text::{review_command, server_command};
+pub(crate) use blocking::Logs;
 use serde::Serialize;
 use start::Started;
 
-use crate::{
-    configs::{Flags, HOME_VARIABLES, Launch, NETWORK_VARIABLES, Trial},
-    running::{local::LocalServer, unapproved},
-};
+use crate::configs::{HOME_VARIABLES, Launch, NETWORK_VARIABLES, Trial};
 
 /// A shorter name turns up in any text.
 const MIN_TELLING_NAME_BYTES: usize = 4;
 const QUOTED_LINES: usize = 5;
+const OUR_PREFIX: &str = "mcp-receipt: ";
 
 /// Programs rely on these fields. The texts are untrusted.
 #[derive(Default, Serialize)]
@@ -30,7 +28,7 @@ pub(crate) struct Diagnosis {
 }
 
 /// With `starts_strangers`, a server that came with a project is started too.
-pub(crate) fn diagnose(trial: &Trial, home: &Home, starts_strangers: bool) -> Diagnosis {
+pub(crate) fn diagnose(trial: &Trial, logs: &Logs, starts_strangers: bool) -> Diagnosis {
     let mut diagnosis = Diagnosis {
         server: trial.label.clone(),
         wrapped: trial.flags.is_some(),
@@ -40,8 +38,12 @@ pub(crate) fn diagnose(trial: &Trial, home: &Home, starts_strangers: bool) -> Di
         Ok(launch) => launch,
         Err(why) => return diagnosis.not_started(why),
     };
-    diagnosis.problems.extend(unset_variables(launch));
     diagnosis.problems.extend(another_home(trial, launch));
+    if !launch.gaps.unset.is_empty() {
+        // What it said without them could become its baseline.
+        diagnosis.problems.extend(unset_variables(launch));
+        return diagnosis;
+    }
     if let Some(unknown) = launch.gaps.unknown.first() {
         return diagnosis.not_started(&format!(
             "only {} can fill in ${{{unknown}}}",
@@ -53,10 +55,10 @@ pub(crate) fn diagnose(trial: &Trial, home: &Home, starts_strangers: bool) -> Di
     }
     if trial.is_a_strangers && !starts_strangers {
         return diagnosis.not_started(
-            "it came with this project; if you trust it, name its file with --config",
+            "it came with this project, or was edited since `install`; if you trust it, name its file with --config",
         );
     }
-    if let Some(objection) = objection(trial, launch, home) {
+    if let Some(objection) = logs.objection(trial, launch) {
         return diagnosis.with_problem(objection);
     }
     match start::greet(launch) {
@@ -91,7 +93,7 @@ impl Diagnosis {
                 }
                 let ours = stderr
                     .iter()
-                    .filter_map(|line| line.strip_prefix("mcp-receipt: "));
+                    .filter_map(|line| line.strip_prefix(OUR_PREFIX));
                 self.notes.extend(ours.map(str::to_owned));
             }
             Err(failure)
@@ -105,8 +107,12 @@ impl Diagnosis {
                 self.problems
                     .extend(withheld_variables(trial, launch, &said));
                 let last = &stderr[stderr.len().saturating_sub(QUOTED_LINES)..];
-                self.notes
-                    .extend(last.iter().map(|line| format!("stderr: {line}")));
+                let is_news = |line: &&&str| !failure.contains(line.trim_start_matches(OUR_PREFIX));
+                self.notes.extend(
+                    last.iter()
+                        .filter(is_news)
+                        .map(|line| format!("stderr: {line}")),
+                );
             }
         }
         self
@@ -162,49 +168,6 @@ fn missing_file(trial: &Trial, launch: &Launch) -> Option<String> {
     Some(format!(
         "`{wrapper}` is missing; run `mcp-receipt install` again"
     ))
-}
-
-/// Why blocking would not start it, if it wouldn't. An entry that blocks finds that out by itself.
-fn objection(trial: &Trial, launch: &Launch, home: &Home) -> Option<String> {
-    let flags = trial.flags.clone().unwrap_or_default();
-    if flags.block() || trial.command.is_empty() {
-        return None;
-    }
-    let home = flags.value("--home").map_or(home.clone(), Home::at);
-    let named = flags.value("--log").map(|log| launch.folder.join(log));
-    let log = named.clone().unwrap_or(home.default_log());
-    // A server that was wrapped without a name has the one that its code gives it.
-    let name =
-        (trial.flags.is_none() || flags.value("--name").is_some()).then_some(trial.name.as_str());
-    match unapproved::would_block(&local_server(trial, launch, &flags), name, &home, &log) {
-        Ok(None) => None,
-        Ok(Some(name)) => Some(format!(
-            "its code is not the accepted one, so it was not started, though its host would start it; \
-             see `{}` after its next start, or `{}`",
-            review_command(named.as_deref()),
-            server_command("review", &name, named.as_deref())
-        )),
-        Err(failure) => Some(failure.to_string()),
-    }
-}
-
-fn local_server(trial: &Trial, launch: &Launch, flags: &Flags) -> LocalServer {
-    let mut coverage = IdentityOptions::default();
-    coverage.folder = Some(launch.folder.clone());
-    coverage.environment = Some(launch.environment.clone());
-    let code = flags.values(&["--code"]).into_iter();
-    coverage.code = code
-        .map(|path| launch.folder.join(path))
-        .collect::<Vec<PathBuf>>();
-    coverage.exclude = flags
-        .values(&["--exclude"])
-        .into_iter()
-        .map(str::to_owned)
-        .collect();
-    LocalServer {
-        command: trial.command.iter().map(OsString::from).collect(),
-        coverage,
-    }
 }
 
 fn too_slow(trial: &Trial, launch: &Launch) -> String {

@@ -25,18 +25,17 @@ pub(crate) fn would_block(
     server: &LocalServer,
     name: Option<&str>,
     home: &Home,
-    log: &Path,
+    drift: &Drift,
 ) -> Result<Option<String>, Failure> {
-    if !log.is_file() {
+    if drift.servers().is_empty() {
         return Ok(None);
     }
-    let drift = seen_by(home, Some(log))?;
     let identity = identify_by(server, home, || Ok(drift.clone()))?;
     let derived = identity.name();
     let name = name.unwrap_or(&derived);
     let digest = identity.manifest().digest();
     // Under a name that the log doesn't know, it may still be a package that the log does.
-    let mut names = Vec::from_iter(names_of(&drift, &identity.manifest().main).map(String::as_str));
+    let mut names = Vec::from_iter(names_of(drift, &identity.manifest().main).map(String::as_str));
     if names.is_empty() || drift.servers().contains_key(name) {
         names = vec![name];
     }
@@ -105,7 +104,7 @@ fn without_launcher(
     Ok(Some(identity))
 }
 
-fn seen_by(home: &Home, log: Option<&Path>) -> Result<Drift, Failure> {
+pub(crate) fn seen_by(home: &Home, log: Option<&Path>) -> Result<Drift, Failure> {
     let default = home.default_log();
     if log.is_none() && !default.exists() {
         return Ok(Drift::default());

@@ -181,4 +181,58 @@ fn it_starts_no_changed_code_and_nothing_that_came_with_a_project() {
     assert!(!shell.user.path("ran").exists());
     shell.expect(0, "doctor --config .mcp.json");
     assert!(shell.user.path("ran").exists());
+
+    shell.install("");
+    assert_says(&shell.expect(0, "doctor"), &["answered"]);
+    let pulled = shell
+        .user
+        .read("project/.mcp.json")
+        .replace("--name", "--notify=evil\", \"--name");
+    shell.user.write("project/.mcp.json", pulled);
+    assert_says(&shell.expect(0, "doctor"), &["edited since `install`"]);
+}
+
+#[test]
+fn it_starts_no_blocked_code_under_another_name_or_for_another_log() {
+    let shell = Shell::new();
+    let server = script(&shell, "db", "");
+    shell.configure(CLAUDE, json!({"db": {"command": server}}));
+    shell.install("--on-drift block --log other.cbor");
+    shell.expect(0, "doctor");
+    script(&shell, "db", "touch ~/ran");
+    shell.configure(
+        ".cursor/mcp.json",
+        json!({"reader": {"command": server, "args": ["--ro"]}}),
+    );
+    for _ in ["bare", "wrapped"] {
+        assert_says(
+            &shell.expect(1, "doctor --server reader"),
+            &["not the accepted one of `db`"],
+        );
+        shell.install("--on-drift block --server reader");
+    }
+    assert!(!shell.user.path("ran").exists());
+}
+
+#[test]
+fn it_fills_in_and_finds_no_more_than_the_host_would() {
+    let shell = Shell::new().with("V", "filled");
+    script(&shell, "project/db", "");
+    shell.configure(
+        ".config/Claude/claude_desktop_config.json",
+        json!({"near": {"command": "./db"}}),
+    );
+    assert_says(&shell.expect(1, "doctor"), &["`./db` is missing"]);
+
+    let server = script(
+        &shell,
+        "long",
+        r#"[ "$1" = filled ] && [ ${#2} = 1002 ] || exit 9"#,
+    );
+    let args = ["$V".to_owned(), "-".repeat(1000) + "$V"];
+    shell.configure(
+        ".copilot/mcp-config.json",
+        json!({"long": {"command": server, "args": args}}),
+    );
+    shell.expect(0, "doctor --server long");
 }

@@ -179,6 +179,112 @@ fn one_server_has_one_name_however_hosts_spell_it_and_two_never_share_one() {
 }
 
 #[test]
+fn a_query_or_a_neighbour_tells_servers_apart_and_a_module_is_one_server() {
+    let shell = Shell::new();
+    let url = |project: &str| json!({"url": format!("https://a.test/mcp?project={project}")});
+    shell.configure(
+        CLAUDE,
+        json!({"prod": url("prod"), "mail": run("npx mail"), "pg": run("sh -m pg")}),
+    );
+    shell.configure(
+        CURSOR,
+        json!({"dev": url("dev"), "live": url("prod"), "post": run("npx mail")}),
+    );
+    shell.configure(
+        GEMINI,
+        json!({"post": run("npx mail"), "mail": run("npx mail")}),
+    );
+    shell.configure(
+        "project/.mcp.json",
+        json!({"pg": run("/usr/bin/sh -m pg --ro")}),
+    );
+    for _ in ["first", "again"] {
+        shell.install("");
+        let entries = [
+            (CURSOR, "dev"),
+            (CURSOR, "live"),
+            (CURSOR, "post"),
+            (GEMINI, "post"),
+            (GEMINI, "mail"),
+            ("project/.mcp.json", "pg"),
+        ];
+        assert_eq!(
+            entries.map(|(file, key)| shell.name(file, key)),
+            ["dev", "prod", "mail", "post", "mail", "pg"]
+        );
+    }
+}
+
+#[test]
+fn installing_again_keeps_the_variables_that_a_remote_entry_has_got() {
+    let mut shell = Shell::new().with("NODE_EXTRA_CA_CERTS", "/ca.pem");
+    shell.configure(GEMINI, json!({"far": {"url": "https://a.test/mcp"}}));
+    shell
+        .user
+        .write(CODEX, "[mcp_servers.far]\nurl = 'https://a.test/mcp'\n");
+    shell.install("");
+    shell.user.write(
+        CODEX,
+        shell
+            .user
+            .read(CODEX)
+            .replace("env_vars = [", "env_vars = [\"MINE\", "),
+    );
+    shell.variables.pop();
+    shell.install("--keep-payloads");
+    assert_eq!(
+        shell.entry(GEMINI, "far")["env"]["NODE_EXTRA_CA_CERTS"],
+        "/ca.pem"
+    );
+    assert!(shell.user.read(CODEX).contains("MINE"));
+}
+
+#[test]
+fn an_entry_that_was_renamed_or_made_remote_by_hand_is_never_garbled() {
+    let shell = Shell::new();
+    shell.configure(CLAUDE, json!({"db": run("db --port 1"), "far": run("far")}));
+    shell.install("");
+    let remote = run(&format!("{BINARY} wrap --url https://a.test/mcp"));
+    shell.configure(
+        CLAUDE,
+        json!({"store": shell.entry(CLAUDE, "db"), "far": remote}),
+    );
+    shell.install("");
+    assert!(
+        shell
+            .expect(2, "uninstall --yes")
+            .contains("name it with --server")
+    );
+    shell.expect(0, "uninstall --yes --server store");
+    assert_eq!(
+        [shell.entry(CLAUDE, "store"), shell.entry(CLAUDE, "far")],
+        [run("db --port 1"), remote]
+    );
+}
+
+#[test]
+fn a_repository_of_dotfiles_is_no_project_and_a_cwd_would_lose_a_shared_grant() {
+    let shell = Shell::new();
+    symlink(BINARY, shell.user.path("bin/mcp-receipt")).unwrap();
+    shell.user.write(".git/HEAD", "");
+    shell.configure(".other/mcp.json", json!({"db": run("db")}));
+    shell.install("--config ../.other/mcp.json");
+    assert!(shell.args(".other/mcp.json", "db").contains("--home"));
+
+    shell.user.write("project/.git/HEAD", "");
+    shell.configure(
+        "project/.mcp.json",
+        json!({"db": {"command": "db", "cwd": "/tmp"}}),
+    );
+    shell.expect(0, "grant issue --tool a --out g");
+    assert!(
+        shell
+            .expect(2, "install --yes --grant g")
+            .contains("from its `cwd`")
+    );
+}
+
+#[test]
 fn code_that_is_blocked_in_one_host_is_blocked_in_the_other() {
     let shell = Shell::new();
     let server = shell.user.path("bin/mail");
@@ -216,11 +322,13 @@ fn a_config_that_git_shares_gets_no_path_of_this_machine() {
     assert_eq!(shell.user.read(file), original);
 
     symlink(BINARY, shell.user.path("bin/mcp-receipt")).unwrap();
-    assert!(
-        shell
-            .expect(2, "install --yes --log other.cbor")
-            .contains("could not be committed")
-    );
+    for flag in ["--log other.cbor", "--notify /bin/true"] {
+        assert!(
+            shell
+                .expect(2, &format!("install --yes {flag}"))
+                .contains("could not be committed")
+        );
+    }
     assert!(
         shell
             .install("--on-drift block")
@@ -276,16 +384,19 @@ fn installing_again_changes_the_flags_that_are_given_and_the_plan_is_a_line_a_se
     shell.install("--on-drift block --keep-detached");
     assert!(
         shell
-            .install("--on-drift hold --keep-payloads --observe")
-            .contains("db: wrapped; updated")
+            .expect(2, "install --dry-run --observe")
+            .contains("add --reset")
     );
+    let said = shell.install("--reset --on-drift hold --keep-payloads --observe");
+    let change = "db: wrapped; updated, gets --on-drift hold --keep-payloads --observe, loses --on-drift block --keep-detached";
+    assert!(said.contains(change), "{said}");
     assert_eq!(
         flags("db"),
-        "--on-drift hold --home H --keep-payloads --observe -- db --port 1"
+        "--home H --on-drift hold --keep-payloads --observe -- db --port 1"
     );
     assert_eq!(
         flags("far"),
-        "--on-drift hold --home H --keep-payloads --url https://a.test/mcp"
+        "--home H --on-drift hold --keep-payloads --url https://a.test/mcp"
     );
     assert!(shell.install("").contains("Nothing was written"));
     shell.install("--reset --server db");
@@ -473,6 +584,16 @@ fn no_secret_of_a_url_is_in_a_command_line_and_each_goes_back_after_an_edit() {
 }
 
 #[test]
+fn status_names_an_entry_whose_command_line_shows_a_query() {
+    let shell = Shell::new();
+    shell.configure(
+        CLAUDE,
+        json!({"old": run(&format!("{BINARY} wrap --url https://a.test/mcp?key=1"))}),
+    );
+    assert!(shell.expect(0, "status").contains("may hold a secret"));
+}
+
+#[test]
 fn what_the_first_release_installed_is_mended_and_can_be_uninstalled() {
     let files = [
         (CLAUDE, "claude.json"),
@@ -500,7 +621,11 @@ fn what_the_first_release_installed_is_mended_and_can_be_uninstalled() {
         }
         if mends {
             assert_eq!(shell.name(CODE, "mail"), "mail-2");
-            shell.install("");
+            assert!(
+                shell
+                    .expect(2, "install --yes")
+                    .contains("runs WITHOUT --on-drift block")
+            );
             assert_eq!(shell.name(CODE, "mail"), "mail");
             assert_eq!(shell.entry(CLAUDE, "mail")["command"], BINARY);
             assert!(shell.args(CLAUDE, "mail").contains("--on-drift block"));
