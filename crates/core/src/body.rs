@@ -309,7 +309,7 @@ pub struct Spent {
 }
 
 /// How a server was started, apart from its code.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Circumstances {
     /// The interpreter and its version.
     #[serde(default, skip_serializing_if = "Option::is_none")]

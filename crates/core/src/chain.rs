@@ -11,7 +11,7 @@ use crate::{
     entry::{Entry, rotation_message},
     note::check_origin,
     receipt::Receipt,
-    record::Record,
+    record::{Record, Repeated},
     tree::{Frontier, leaf_hash},
 };
 
@@ -23,6 +23,8 @@ pub(crate) struct Scanned<'a> {
     pub(crate) entry: Entry<'a>,
     pub(crate) leaf: Hash,
     receipt: Option<Receipt<'a>>,
+    /// If it is a checkpoint whose note was found to be signed: by which key of the succession, from 1.
+    pub(crate) note_signer: Option<usize>,
 }
 
 impl<'a> Scanned<'a> {
@@ -32,12 +34,18 @@ impl<'a> Scanned<'a> {
             entry,
             receipt: Receipt::read(&entry)?,
             leaf: leaf_hash(entry.bytes),
+            note_signer: None,
         })
     }
 
     #[inline]
-    pub(crate) fn record(&self) -> Record<'a> {
-        Record::with(self.receipt, &self.entry)
+    pub(crate) fn record(&self, repeated: &mut Repeated) -> Record<'a> {
+        Record::with(self.receipt, &self.entry, repeated)
+    }
+
+    /// Of a `checkpoint` entry.
+    pub(crate) fn note(&self) -> Result<Checkpoint, Fault> {
+        Ok(Checkpoint::parse_own(text(self.entry.body, "note")?)?)
     }
 
     /// As [`parse`](Self::parse), with nothing after the entry.
@@ -122,8 +130,11 @@ impl Chain {
             (None, _) => *self = Self::begin(entry, place)?,
             (Some(_), GENESIS) => return Err(Fault::SecondGenesis),
             (Some(_), CHECKPOINT) => {
-                let note = Checkpoint::parse_own(text(entry.body, "note")?)?;
-                self.check_note(&note)?;
+                let note = scanned.note()?;
+                self.check_tree_of(&note)?;
+                if scanned.note_signer != Some(self.keys.len()) {
+                    self.check_signer_of(&note)?;
+                }
                 self.checkpoint = Some(note);
             }
             (Some(key), ROTATE) => self.keys.push(self.check_rotation(entry, key)?),
@@ -156,14 +167,24 @@ impl Chain {
     }
 
     pub(crate) fn check_note(&self, note: &Checkpoint) -> Result<(), Fault> {
+        self.check_tree_of(note)?;
+        self.check_signer_of(note)
+    }
+
+    fn check_signer_of(&self, note: &Checkpoint) -> Result<(), Fault> {
+        match self.keys.last() {
+            Some(key) if note.is_signed_by(key) => Ok(()),
+            _ => Err(Fault::Checkpoint("signature")),
+        }
+    }
+
+    fn check_tree_of(&self, note: &Checkpoint) -> Result<(), Fault> {
         let wrong = if note.origin() != self.origin {
             "origin"
         } else if note.size() != self.tree.size() {
             "size"
         } else if note.root() != self.tree.root() {
             "root"
-        } else if !self.keys.last().is_some_and(|key| note.is_signed_by(key)) {
-            "signature"
         } else {
             return Ok(());
         };

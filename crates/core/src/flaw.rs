@@ -28,6 +28,7 @@ pub(crate) enum Flaw {
     AnsweredAgain,
     WrongContext,
     RefutedTime,
+    ClockStep,
 }
 
 impl Flaw {
@@ -49,6 +50,9 @@ impl Flaw {
                 "a call was answered again, so its result may not be the response that was used"
             }
             Self::WrongContext => "its `context` is wrong, so bundles of this log can mislead",
+            Self::ClockStep => {
+                "it is dated over five minutes before an earlier entry, so a clock was wrong at one of them"
+            }
             Self::RefutedTime => "a witness's cosignature refutes the time that it claims",
         }
     }

@@ -8,6 +8,7 @@ use crate::{
     Hash, Taints, VerifiedEntry,
     body::{Revocation, Session, Spent, Taint},
     entry::Place,
+    open_sessions::OpenSessions,
     record::{CallRecord, Record},
 };
 
@@ -20,7 +21,7 @@ pub struct GrantUse {
     revoked: BTreeSet<Hash>,
     calls: BTreeMap<Hash, u64>,
     /// The open sessions that have a grant: the server's name, and the IDs of the blocks.
-    sessions: BTreeMap<u64, (String, Vec<Hash>)>,
+    pub(crate) sessions: OpenSessions<(String, Vec<Hash>)>,
     tasks: VecDeque<Hash>,
     taints: Taints,
 }
@@ -54,7 +55,7 @@ impl GrantUse {
     pub(crate) fn observe(&mut self, place: Place, record: &Record<'_>) {
         match record {
             Record::Session(session) => self.open(place.seq, session),
-            Record::Close(close) => _ = self.sessions.remove(&close.session),
+            Record::Close(close) => self.sessions.close(close.session),
             Record::Call(call) => self.count(call),
             Record::Result {
                 task: Some((session, task)),
@@ -76,12 +77,12 @@ impl GrantUse {
     fn open(&mut self, seq: u64, session: &Session) {
         if let Some(grant) = &session.grant {
             let blocks = grant.blocks.iter().map(|block| block.id).collect();
-            self.sessions.insert(seq, (session.name.clone(), blocks));
+            self.sessions.open(seq, (session.name.clone(), blocks));
         }
     }
 
     fn count(&mut self, call: &CallRecord<'_>) {
-        let Some((_, blocks)) = self.sessions.get(&call.session) else {
+        let Some((_, blocks)) = self.sessions.get(call.session) else {
             return;
         };
         if call.is_tool_call() {
@@ -93,7 +94,7 @@ impl GrantUse {
     }
 
     fn note_task(&mut self, session: u64, task: &Hash) {
-        let Some((server, blocks)) = self.sessions.get(&session) else {
+        let Some((server, blocks)) = self.sessions.get(session) else {
             return;
         };
         if let Some(grant) = blocks.last() {

@@ -11,17 +11,17 @@ use sha2::{Digest, Sha512};
 
 use crate::VerifierKey;
 
-pub(crate) struct KeyTable<'a> {
+pub(crate) struct KeyTable {
     /// It is never of small order.
-    key: &'a VerifierKey,
+    pub(crate) key: VerifierKey,
     negated: EdwardsBasepointTable,
 }
 
-impl<'a> KeyTable<'a> {
+impl KeyTable {
     /// It costs about as much as thirty checks without it.
-    pub(crate) fn new(key: &'a VerifierKey) -> Self {
+    pub(crate) fn new(key: &VerifierKey) -> Self {
         Self {
-            key,
+            key: key.clone(),
             negated: EdwardsBasepointTable::create(&-key.point()),
         }
     }

@@ -1,5 +1,7 @@
 //! An entry's body as a typed value. Each is read once, here, for all that follow the log.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{
@@ -10,6 +12,7 @@ use crate::{
         Variance,
     },
     context,
+    decoded::Decoded,
     entry::Entry,
     flaw::Flaw,
     receipt::Receipt,
@@ -34,14 +37,15 @@ pub(crate) enum Record<'a> {
     Notice {
         again: bool,
     },
-    Session(Box<Session>),
+    Session(Arc<Session>),
     Update(Update),
     Close(Close),
     /// With its digest, and the ecosystems of its parts if they are given.
     Manifest(Hash, Manifest, Vec<String>),
     /// A tool or the like, in canonical JSON.
     Definition(&'a str),
-    Surface(Box<Page>),
+    /// With its session.
+    Surface(u64, Arc<Page>),
     Observation(Box<Observation>),
     /// With the digests that it approves under every name.
     Approval(Approval, Vec<Hash>),
@@ -68,24 +72,44 @@ pub(crate) struct CallRecord<'a> {
     is_well_typed: bool,
 }
 
-/// A `surface` entry.
-#[derive(Default)]
+/// A [`Surface`] without its session, and so the same at each start of a server.
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
 pub(crate) struct Page {
-    pub(crate) surface: Surface,
+    pub(crate) version: Option<String>,
+    pub(crate) list: Option<String>,
+    pub(crate) client: Option<Hash>,
+    #[serde(rename = "page")]
+    pub(crate) number: Option<u64>,
+    pub(crate) last: bool,
+    pub(crate) items: Vec<(String, Hash)>,
+    pub(crate) lacks: Option<Vec<String>>,
+    #[serde(rename = "empty_cursor")]
     pub(crate) has_empty_cursor: bool,
+}
+
+/// The bodies that a reader has met before.
+#[derive(Default)]
+pub(crate) struct Repeated {
+    sessions: Decoded<Session>,
+    pages: Decoded<Page>,
 }
 
 impl<'a> Record<'a> {
     pub(crate) fn read(entry: &Entry<'a>) -> Self {
         match Receipt::read(entry) {
-            Ok(receipt) => Self::with(receipt, entry),
+            Ok(receipt) => Self::with(receipt, entry, &mut Repeated::default()),
             Err(_) => Self::Unreadable(Flaw::Unreadable),
         }
     }
 
     /// `receipt` was read from `entry`.
     #[inline]
-    pub(crate) fn with(receipt: Option<Receipt<'a>>, entry: &Entry<'a>) -> Self {
+    pub(crate) fn with(
+        receipt: Option<Receipt<'a>>,
+        entry: &Entry<'a>,
+        repeated: &mut Repeated,
+    ) -> Self {
         let body = entry.body;
         match receipt {
             Some(Receipt::Call {
@@ -110,7 +134,7 @@ impl<'a> Record<'a> {
                 },
             },
             Some(Receipt::Refusal) => Self::Refusal,
-            None => Self::rare(entry.kind, body),
+            None => Self::rare(entry.kind, body, repeated),
         }
     }
 
@@ -125,15 +149,18 @@ impl<'a> Record<'a> {
         }
     }
 
-    fn rare(kind: &str, body: Value<'a>) -> Self {
+    fn rare(kind: &str, body: Value<'a>, repeated: &mut Repeated) -> Self {
         let record = match kind {
             body::GENESIS => Self::genesis(body),
             body::CHECKPOINT => Self::checkpoint(body),
-            Session::KIND => body.decode().map(Self::Session),
+            Session::KIND => repeated
+                .sessions
+                .get(body.encoded(), || body.decode())
+                .map(Self::Session),
             Update::KIND => body.decode().map(Self::Update),
             Close::KIND => body.decode().map(Self::Close),
             body::Definition::KIND => Self::definition(body),
-            Surface::KIND => Page::read(body).map(|page| Self::Surface(Box::new(page))),
+            Surface::KIND => Self::surface(body, &mut repeated.pages),
             Observation::KIND => body.decode().map(Self::Observation),
             Approval::KIND | NarrowApproval::KIND => Self::approval(body),
             Release::KIND => body.decode().map(Self::Release),
@@ -169,6 +196,13 @@ impl<'a> Record<'a> {
 
     fn other<B: DeserializeOwned>(body: Value<'a>) -> Option<Self> {
         body.decode::<B>().map(|_| Self::Other)
+    }
+
+    fn surface(body: Value<'a>, pages: &mut Decoded<Page>) -> Option<Self> {
+        let (session, [before, after]) = body.split_at("session")?;
+        // The first part ends in the key, and so shows where the second starts.
+        let page = pages.get(&[before, after].concat(), || body.decode())?;
+        Some(Self::Surface(session.uint()?, page))
     }
 
     fn approval(body: Value<'a>) -> Option<Self> {
@@ -220,16 +254,4 @@ impl CallRecord<'_> {
 
 fn started_task(result: Value<'_>) -> Option<(u64, Hash)> {
     Some((result.get("session")?.uint()?, result.get("task")?.hash()?))
-}
-
-impl Page {
-    fn read(body: Value<'_>) -> Option<Self> {
-        let has_empty_cursor = body
-            .get("empty_cursor")
-            .map_or(Some(false), Value::boolean)?;
-        Some(Self {
-            surface: body.decode()?,
-            has_empty_cursor,
-        })
-    }
 }

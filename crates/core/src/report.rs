@@ -143,7 +143,7 @@ pub struct Report {
     pub follows: Option<Checkpoint>,
     /// Whether that log was checked too.
     pub predecessor: Predecessor,
-    /// The earliest and the latest time that an entry claims.
+    /// The earliest and the latest time that an entry claims, apart from times that a clock went back on.
     pub times: Option<(u64, u64)>,
     /// How many entries there are of each kind. Kinds that this release doesn't know are `unknown`.
     pub kinds: BTreeMap<&'static str, u64>,

@@ -18,7 +18,21 @@ pub struct State {
     pub(crate) chain: Chain,
     pub(crate) drift: Drift,
     grants: GrantUse,
+    recall: Recall,
 }
+
+/// Whether it knows every open session.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum Recall {
+    #[default]
+    Whole,
+    Partial,
+    /// An entry has named one that it may have forgotten.
+    Failed,
+}
+
+/// More than run at once, and than are killed in a week.
+const REMEMBERED_SESSIONS: usize = 512;
 
 impl State {
     /// Knows nothing yet, and will count no approval but those that `approvers` have signed.
@@ -74,10 +88,28 @@ impl State {
         &self.grants
     }
 
+    /// Forgets all open sessions but the 512 that were active last, so that a writer doesn't grow
+    /// with those that were killed. It must then ask [`is_unsound`](Self::is_unsound) after each read.
+    pub fn forget_idle_sessions(&mut self) {
+        if self.drift.sessions.keep_latest(REMEMBERED_SESSIONS) {
+            let is_remembered = |seq: u64| self.drift.sessions.get(seq).is_some();
+            self.grants.sessions.retain(is_remembered);
+            self.recall = self.recall.max(Recall::Partial);
+        }
+    }
+
+    /// Whether a session that it forgot may have woken. The log must then be read anew.
+    pub fn is_unsound(&self) -> bool {
+        self.recall == Recall::Failed
+    }
+
     /// Takes in an entry that is linked already, and says what is odd about it.
     pub(crate) fn observe(&mut self, place: Place, record: &Record<'_>) -> Option<Flaw> {
         self.grants.observe(place, record);
         let unused = self.drift.observe(place, record).err();
+        if unused == Some(Flaw::NoSession) && self.recall == Recall::Partial {
+            self.recall = Recall::Failed;
+        }
         unused.or(record.flaw())
     }
 }

@@ -10,6 +10,7 @@ use crate::{
     flaw::{Flaw, Warnings},
     read::Observed,
     record::Record,
+    times::Times,
     vouching::Vouching,
 };
 
@@ -50,10 +51,10 @@ pub(crate) struct Tally<'a> {
     pub(crate) form: Form,
     period: Period,
     kinds: [u64; KINDS.len()],
-    /// The earliest and the latest time that is claimed; in a range, by its own entries.
-    pub(crate) times: Option<(u64, u64)>,
+    /// In a range, of its own entries.
+    pub(crate) times: Times,
     /// The times of a range's first and last entry.
-    pub(crate) range_times: (u64, u64),
+    pub(crate) range_times: Option<(u64, u64)>,
     /// The last entry that is dated no later than the period's end. Any entry up to it may have
     /// shaped a call in the period, whatever time it claims itself.
     pub(crate) horizon: u64,
@@ -76,8 +77,8 @@ impl<'a> Tally<'a> {
             form,
             period: options.period,
             kinds: Default::default(),
-            times: None,
-            range_times: (0, 0),
+            times: Times::default(),
+            range_times: None,
             horizon: 0,
             lost: 0,
             vouching: Vouching::new(&options.witnesses, options.period.until, notes),
@@ -154,9 +155,10 @@ impl<'a> Tally<'a> {
     fn note_time(&mut self, place: Place) {
         let Place { seq, time } = place;
         if self.form.scope(Period::default()).contains(place) {
-            let (earliest, latest) = self.times.unwrap_or((time, time));
-            self.range_times = (self.times.map_or(time, |_| self.range_times.0), time);
-            self.times = Some((earliest.min(time), latest.max(time)));
+            self.range_times.get_or_insert((time, time)).1 = time;
+            if self.times.add(time) {
+                self.warnings.add(seq, Flaw::ClockStep);
+            }
         }
         if self.period.until.is_none_or(|until| time <= until) {
             self.horizon = seq;

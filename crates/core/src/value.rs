@@ -54,6 +54,13 @@ impl<'a> Value<'a> {
         self.string(BYTES)
     }
 
+    /// The field `key`, and the bytes of this map before and after that value.
+    pub(crate) fn split_at(self, key: &str) -> Option<(Self, [&'a [u8]; 2])> {
+        let value = self.get(key)?;
+        let start = value.0.as_ptr().addr() - self.0.as_ptr().addr();
+        Some((value, [&self.0[..start], &self.0[start + value.0.len()..]]))
+    }
+
     pub(crate) fn encoded(self) -> &'a [u8] {
         self.0
     }

@@ -4,13 +4,10 @@ use std::{cmp::Reverse, collections::VecDeque};
 
 use serde::Serialize;
 
-use crate::{Checkpoint, Fault, Hash, Period, WitnessKey, entry::Place};
+use crate::{Checkpoint, Fault, Hash, Period, WitnessKey, entry::Place, times::CLOCK_SLACK};
 
 /// A cosignature counts if it is entered within this many checkpoints of its own.
 const RECENT_CHECKPOINTS: usize = 4096;
-
-/// How far apart a writer's clock and a witness's may be: five minutes.
-const CLOCK_SLACK: u64 = 300_000_000;
 
 /// How far a witness vouches for a log.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

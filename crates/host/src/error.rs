@@ -85,6 +85,11 @@ impl Error {
         }
     }
 
+    pub(crate) fn is_full_disk(&self) -> bool {
+        use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, Self::Ledger(LedgerError::Io(error)) if matches!(error.kind(), StorageFull | QuotaExceeded))
+    }
+
     pub(crate) fn unknown_server(name: &str, seen: &Drift) -> Self {
         let known: Vec<&str> = seen.servers().keys().map(String::as_str).collect();
         Self::Request(format!(

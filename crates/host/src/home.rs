@@ -115,6 +115,7 @@ impl Home {
         };
         Secret::existing(&self.folder)?;
         file.check_not_stopped()
+            .and_then(|()| file.check_not_stuck())
             .and_then(|()| self.keys().check_holds(key))
             .map_err(Error::in_log(file.path()))
     }

@@ -1,21 +1,19 @@
 //! Has checkpoints cosigned, by the C2SP tlog-witness protocol. The caller does the HTTP.
 
 use std::{
-    collections::HashMap,
     fs::{self, File},
     path::{Path, PathBuf},
     thread,
 };
 
 use mcp_receipt_core::{
-    Checkpoint, Hash, WitnessKey,
-    body::{Body, Cosignature},
-    tree::Prover,
+    Bookmark, Checkpoint, Growth, Hash, VerifierKey, WitnessKey, body::Cosignature,
 };
-use mcp_receipt_ledger::save_private;
+use mcp_receipt_ledger::{LogFile, private_file, save_private};
 use mcp_receipt_text::saved;
+use serde::{Deserialize, Serialize};
 
-use crate::{Error, Evidence, Exhibit, Home, SyncMode};
+use crate::{Error, Home, SyncMode};
 
 const FOLDER: &str = "witnesses";
 const EXTENSION: &str = "witness";
@@ -78,19 +76,31 @@ impl Home {
         // One at a time, or a checkpoint that arrives late would look like a cut.
         let _turn = self.take_turn()?;
 
-        let (evidence, latest) = self.sealed(log, None)?;
-        let history = CosignatureHistory::of(&evidence)?;
+        let writer = self.open(log, SyncMode::Always)?;
+        writer.checkpoint()?;
+        let latest = writer.inspect(|page| page.latest_checkpoint())?;
+        let (note, key) = latest.ok_or_else(|| Error::file(log, "it has no checkpoint yet"))?;
+        let offer = Offer {
+            file: self.locate(log)?,
+            note,
+            key,
+        };
         side_by_side(&witnesses, |witness| {
-            let earlier = history.last_by(witness);
-            if let Some(note) = earlier
-                && note.size() > history.last_news
-            {
-                return Ok(note.clone());
-            }
-            let old = earlier.map_or(0, Checkpoint::size);
-            let note = witness.ask(&evidence, old, &latest, post)?;
-            self.record_cosignature(log, witness, &note)?;
-            Ok(note)
+            let memo = self.progress_file(witness, &offer.note);
+            let (old, growth) = match Progress::load(&memo, witness, &offer)? {
+                Some((note, growth)) if !growth.has_news => return Ok(note),
+                Some((note, growth)) => (note.size(), growth),
+                None => (0, offer.growth_from(0)?),
+            };
+            let progress = witness.ask(&offer, old, growth, post)?;
+            let cosignature = Cosignature {
+                witness: witness.key.name().to_owned(),
+                note: progress.note.clone(),
+            };
+            writer.write(|page| page.push(&cosignature))?;
+            writer.checkpoint()?;
+            progress.save(&memo)?;
+            Ok(progress.note)
         })
     }
 
@@ -102,19 +112,9 @@ impl Home {
             .map_err(|error| Error::file(&lock, error))
     }
 
-    fn record_cosignature(
-        &self,
-        log: &Path,
-        witness: &Witness,
-        note: &Checkpoint,
-    ) -> Result<(), Error> {
-        let cosignature = Cosignature {
-            witness: witness.key.name().to_owned(),
-            note: note.clone(),
-        };
-        let log = self.open(log, SyncMode::Always)?;
-        log.write(|page| page.push(&cosignature))?;
-        log.checkpoint()
+    fn progress_file(&self, witness: &Witness, note: &Checkpoint) -> PathBuf {
+        let key = format!("{}\n{}", witness.key, note.origin());
+        private_file(self.folder(), FOLDER, &key)
     }
 
     fn witness_file(&self, name: &str) -> PathBuf {
@@ -125,37 +125,57 @@ impl Home {
     }
 }
 
-/// What witnesses have cosigned of a log so far.
-#[derive(Default)]
-struct CosignatureHistory {
-    /// The last checkpoint of each witness, by its name.
-    notes: HashMap<String, Checkpoint>,
-    /// The last entry that is neither a checkpoint nor a cosignature.
-    last_news: u64,
+/// A log's latest checkpoint, and the key that signed it.
+struct Offer {
+    file: LogFile,
+    note: Checkpoint,
+    key: VerifierKey,
 }
 
-impl CosignatureHistory {
-    fn of(evidence: &Evidence) -> Result<Self, Error> {
-        let mut history = Self::default();
-        evidence.walk(|Exhibit { row, .. }| {
-            match row.kind {
-                Cosignature::KIND => {
-                    if let Some(Cosignature { witness, note }) = row.body.decode() {
-                        history.notes.insert(witness, note);
-                    }
-                }
-                "checkpoint" => {}
-                _ => history.last_news = row.seq,
-            }
-            Ok::<(), Error>(())
-        })?;
-        Ok(history)
+impl Offer {
+    /// It reads the whole log.
+    fn growth_from(&self, old: u64) -> Result<Growth, Error> {
+        let changed = || Error::file(self.file.path(), "it is damaged; see `mcp-receipt verify`");
+        self.growth(Bookmark::default(), old)?.ok_or_else(changed)
     }
 
-    /// None if the last one under its name is not by its present key.
-    fn last_by(&self, witness: &Witness) -> Option<&Checkpoint> {
-        let note = self.notes.get(witness.key.name())?;
-        witness.key.cosigned(note).map(|_| note)
+    fn growth(&self, start: Bookmark, old: u64) -> Result<Option<Growth>, Error> {
+        let log = self.file.path();
+        let snapshot = self.file.snapshot().map_err(Error::in_log(log))?;
+        snapshot.make_durable().map_err(Error::in_log(log))?;
+        snapshot
+            .read_from(start.offset())
+            .and_then(|source| start.growth(source, old, &self.note))
+            .map_err(|error| Error::file(log, error))
+    }
+}
+
+/// What a witness has last cosigned of a log, so that the next round reads only what is new.
+#[derive(Serialize, Deserialize)]
+struct Progress {
+    note: Checkpoint,
+    end: Bookmark,
+}
+
+impl Progress {
+    /// That note, and the log's growth since. None if the memo is lost or doesn't fit: the witness knows too.
+    fn load(
+        memo: &Path,
+        witness: &Witness,
+        offer: &Offer,
+    ) -> Result<Option<(Checkpoint, Growth)>, Error> {
+        let text = fs::read(memo).unwrap_or_default();
+        match serde_json::from_slice(&text) {
+            Ok(Self { note, end }) if witness.key.cosigned(&note).is_some() => {
+                Ok(offer.growth(end, note.size())?.map(|growth| (note, growth)))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn save(&self, memo: &Path) -> Result<(), Error> {
+        let text = serde_json::to_vec(self).map_err(|error| Error::file(memo, error))?;
+        Ok(save_private(memo, text.as_slice())?)
     }
 }
 
@@ -179,37 +199,42 @@ fn side_by_side(
 }
 
 impl Witness {
+    /// `growth` is from the `old` size, which the witness is taken to know.
     fn ask(
         &self,
-        evidence: &Evidence,
+        offer: &Offer,
         mut old: u64,
-        note: &Checkpoint,
+        mut growth: Growth,
         post: Post<'_>,
-    ) -> Result<Checkpoint, Error> {
+    ) -> Result<Progress, Error> {
+        let note = &offer.note;
         let failed = |why: &str| Error::Request(format!("the witness {} {why}", self.key.name()));
         let url = format!("{}/add-checkpoint", self.url.trim_end_matches('/'));
-        let aliased = evidence
-            .report()
-            .keys
-            .iter()
-            .rev()
-            .find_map(|key| note.with_alias(key));
+        let aliased = note.with_alias(&offer.key);
         let (alias, offered) =
             aliased.ok_or_else(|| failed("can't be shown an unsigned checkpoint"))?;
         for _ in 0..TRIES {
-            let proof = evidence.hashes(Prover::consistency(old, note.size()), |_| {})?;
-            let lines: String = proof.iter().map(|hash| hash.to_base64() + "\n").collect();
+            let lines: String = growth
+                .proof
+                .iter()
+                .map(|hash| hash.to_base64() + "\n")
+                .collect();
             let answer = post(&url, &format!("old {old}\n{lines}\n{offered}"));
             let (status, body) =
                 answer.map_err(|why| failed(&format!("can't be reached: {why}")))?;
             let why = match (status, body.trim().parse()) {
                 (200, _) => {
-                    return self
+                    let note = self
                         .cosigned(note, &body)
-                        .ok_or_else(|| failed("gave no valid cosignature; check its key"));
+                        .ok_or_else(|| failed("gave no valid cosignature; check its key"))?;
+                    return Ok(Progress {
+                        note,
+                        end: growth.end,
+                    });
                 }
                 (409, Ok(size)) if size <= note.size() => {
                     old = size;
+                    growth = offer.growth_from(old)?;
                     continue;
                 }
                 (409, Ok(size)) => format!(

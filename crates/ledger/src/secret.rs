@@ -10,7 +10,7 @@ use crate::{Error, keys, random};
 const FILE: &str = "salt.key";
 
 /// Change it when `State` draws other conclusions from the same entries: summaries are then rebuilt.
-const SUMMARY_FORMAT: &str = "7";
+const SUMMARY_FORMAT: &str = "8";
 
 /// The secret from which salts are derived, and by which summaries are authenticated.
 /// It outlives key rotations, and is wiped when dropped.
@@ -70,9 +70,10 @@ impl Secret {
         )
     }
 
-    pub(crate) fn seal_summary(&self, state: &State) -> std::io::Result<Vec<u8>> {
+    pub(crate) fn seal_summary(&self, mut state: State) -> std::io::Result<Vec<u8>> {
+        state.forget_idle_sessions();
         let mut sealed = Vec::new();
-        ciborium::into_writer(state, &mut sealed).map_err(std::io::Error::other)?;
+        ciborium::into_writer(&state, &mut sealed).map_err(std::io::Error::other)?;
         sealed.extend(self.summary_mac(&sealed).finalize().into_bytes());
         Ok(sealed)
     }

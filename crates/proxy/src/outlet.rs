@@ -3,9 +3,10 @@
 use std::{
     io::Write,
     sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
 };
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// One side's input, which several threads write whole lines to.
 pub(crate) struct Outlet {
@@ -14,6 +15,9 @@ pub(crate) struct Outlet {
     /// Lines that have been read are on their way here.
     busy: AtomicBool,
     turn: Mutex<()>,
+    /// A line has gone out since that was last asked.
+    has_sent: Mutex<bool>,
+    sent: Condvar,
 }
 
 impl Outlet {
@@ -23,6 +27,8 @@ impl Outlet {
             closed: false.into(),
             busy: false.into(),
             turn: Mutex::default(),
+            has_sent: Mutex::default(),
+            sent: Condvar::new(),
         }
     }
 
@@ -41,6 +47,16 @@ impl Outlet {
         {
             self.closed.store(true, Ordering::Release);
         }
+        *self.has_sent.lock() = true;
+        self.sent.notify_one();
+    }
+
+    /// Waits until a line has gone out since the last call, but no longer than `limit`.
+    pub(crate) fn await_line(&self, limit: Duration) {
+        let mut has_sent = self.has_sent.lock();
+        self.sent
+            .wait_while_for(&mut has_sent, |has_sent| !*has_sent, limit);
+        *has_sent = false;
     }
 
     pub(crate) fn send_message(&self, mut message: Vec<u8>) {

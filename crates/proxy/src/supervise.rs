@@ -31,7 +31,9 @@ const SIGNAL_GRACE: Duration = Duration::from_secs(3);
 /// How long the end of a session waits for the log.
 pub(crate) const CLOSE_LIMIT: Duration = Duration::from_secs(15);
 
+/// Between two looks while the session winds down, and while it runs.
 const TICK: Duration = Duration::from_millis(200);
+const IDLE_TICK: Duration = Duration::from_secs(2);
 const QUEUED_REPLIES: usize = 1024;
 
 /// Starts the session's server and relays its messages until it has exited, leaving none of its processes.
@@ -197,9 +199,11 @@ struct Progress {
 impl Supervisor<'_> {
     fn watch(&self, inbox: &mpsc::Receiver<Event>) -> Result<ExitStatus, Error> {
         let mut shutdown = Shutdown::default();
-        let mut progress = Progress::now(0);
+        // None until the session winds down.
+        let mut progress = None;
         loop {
-            if let Ok(event) = inbox.recv_timeout(TICK) {
+            let is_ending = progress.is_some() || shutdown.signalled.is_some();
+            if let Ok(event) = inbox.recv_timeout(if is_ending { TICK } else { IDLE_TICK }) {
                 shutdown.apply(event)?;
             }
             let overdue = shutdown
@@ -217,7 +221,7 @@ impl Supervisor<'_> {
             }
 
             self.update_progress(&shutdown, &mut progress);
-            if shutdown.is_time_to_signal(&progress) {
+            if shutdown.is_time_to_signal(progress.as_ref()) {
                 shutdown.signalled = Some(Instant::now());
                 self.server.terminate();
             } else if overdue {
@@ -226,16 +230,19 @@ impl Supervisor<'_> {
         }
     }
 
-    fn update_progress(&self, shutdown: &Shutdown, progress: &mut Progress) {
+    fn update_progress(&self, shutdown: &Shutdown, progress: &mut Option<Progress>) {
         let winding_down =
             shutdown.input_ended || self.to_server.is_closed() || (self.has_hung_up)();
         if !winding_down {
-            *progress = Progress::now(0);
             return;
         }
         let owed = self.session.in_flight();
-        if owed != progress.owed || (owed > 0 && self.to_host.is_busy()) {
-            *progress = Progress::now(owed);
+        let has_moved = progress.as_ref().is_none_or(|last| owed != last.owed);
+        if has_moved || (owed > 0 && self.to_host.is_busy()) {
+            *progress = Some(Progress {
+                at: Instant::now(),
+                owed,
+            });
         }
     }
 }
@@ -259,22 +266,11 @@ impl Shutdown {
         Ok(())
     }
 
-    fn is_time_to_signal(&self, progress: &Progress) -> bool {
-        let grace = if progress.owed > 0 && !self.drained {
-            BUSY_GRACE
-        } else {
-            IDLE_GRACE
-        };
-        self.signalled.is_none()
-            && (self.status.is_some() || self.failure.is_some() || progress.at.elapsed() > grace)
-    }
-}
-
-impl Progress {
-    fn now(owed: usize) -> Self {
-        Self {
-            at: Instant::now(),
-            owed,
-        }
+    fn is_time_to_signal(&self, progress: Option<&Progress>) -> bool {
+        let is_overdue = progress.is_some_and(|progress| {
+            let is_busy = progress.owed > 0 && !self.drained;
+            progress.at.elapsed() > if is_busy { BUSY_GRACE } else { IDLE_GRACE }
+        });
+        self.signalled.is_none() && (self.status.is_some() || self.failure.is_some() || is_overdue)
     }
 }

@@ -2,7 +2,7 @@
 
 use mcp_receipt_core::{Gap, RefutedTime, Report};
 
-use crate::time;
+use crate::{time, words::count};
 
 const MAX_ENTRIES: usize = 3;
 
@@ -16,6 +16,17 @@ pub fn entries(report: &Report) -> Vec<String> {
     }
     lines.extend(report.refuted.iter().map(refuted));
     lines
+}
+
+/// How many entries are odd, and how the first one is.
+pub fn warnings(report: &Report) -> Option<String> {
+    let first = report.warnings.first()?;
+    Some(format!(
+        "{}, the first at entry {}: {}",
+        count(report.warning_count, "warning"),
+        first.seq,
+        first.reason
+    ))
 }
 
 /// What the file doesn't cover.

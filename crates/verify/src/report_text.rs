@@ -185,14 +185,7 @@ fn checked(report: &Report, asked: Asked) -> Vec<String> {
             count(report.count("unknown"), "entry")
         ));
     }
-    if let Some(first) = report.warnings.first() {
-        lines.push(format!(
-            "{}, the first at entry {}: {}",
-            count(report.warning_count, "warning"),
-            first.seq,
-            first.reason
-        ));
-    }
+    lines.extend(doubts::warnings(report));
     lines
 }
 

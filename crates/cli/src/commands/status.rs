@@ -148,6 +148,7 @@ fn health_from_report(home: &Home, log: &Path, named: Option<&Path>, report: &Re
     let sections = sections(&[
         ("Problem", problem),
         ("Doubts", doubts::entries(report)),
+        ("Notes", Vec::from_iter(doubts::warnings(report))),
         ("Calls", vec![calls(report)]),
         ("Key", agent(home)),
         marks,

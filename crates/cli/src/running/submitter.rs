@@ -14,7 +14,7 @@ use crate::{net, output::warn};
 /// The server's start comes first.
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_secs(60);
-/// A round reads the log, so a long one gets longer pauses.
+/// A round that fails may have read the whole log, so a long one gets a longer pause.
 const REST_FACTOR: u32 = 20;
 /// Hosts don't wait long for a server to exit. What is missed goes out with the next session.
 const LAST_WAIT: Duration = Duration::from_millis(1500);

@@ -22,6 +22,8 @@ mod install;
 mod inventory;
 #[cfg(target_os = "linux")]
 mod lifetime;
+#[cfg(target_os = "linux")]
+mod long_life;
 mod messages;
 mod payloads;
 mod periods;

@@ -60,6 +60,24 @@ def test_a_proxy_that_starts_on_a_full_disk_goes_on_once_that_is_freed(user):
     assert "No space left on device" in refused["error"]["message"] and "result" in after
 
 
+def test_erase_frees_a_disk_that_kept_messages_have_filled(user):
+    (user.folder / "disk").mkdir()
+    user.env["MCP_RECEIPT_HOME"] = "disk/home"
+    (user.folder / "requests").write_text(requests(*(f"tool{n}" for n in range(40))))
+    binary = shlex.quote(str(user.binary))
+    script = f"""
+        mount -t tmpfs -o size=1m tmpfs disk || exit
+        {shlex.join(map(str, user.wrapped(PUPPET, flags=["--keep-payloads"])))} < requests > answers
+        cat /dev/zero > disk/filler
+        {binary} erase --since 1d --reason {"full" * 2000} > said || exit
+        find disk/home/payloads -type f > left
+        {binary} verify --json
+    """
+    report = json.loads(user.run("unshare", "--map-root-user", "--mount", "sh", "-c", script).stdout)
+    assert (report["status"], report["kinds"]["erasure"]) == ("intact", 1)
+    assert (user.folder / "left").read_text() == ""
+
+
 def test_a_call_is_synced_before_the_server_gets_it_and_calls_that_come_together_share_the_sync(user):
     user.run(*user.wrapped(PUPPET))
     trace = ["strace", "-f", "-y", "-s", "200", "-o", "trace", "-e", "trace=write,pwrite64,fdatasync"]

@@ -4,17 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Hash, Manifest, body::Definition, flaw::Flaw, meaning};
+use super::manifests::Manifests;
+use crate::{Hash, body::Definition, flaw::Flaw, meaning};
 
 /// Each costs a pass over every later definition.
 const MAX_POINTER_SETS: usize = 256;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Definitions {
-    manifests: BTreeMap<Hash, Manifest>,
-    /// For a manifest, one for each of its parts.
-    #[serde(default)]
-    ecosystems: BTreeMap<Hash, Vec<String>>,
+    pub(super) manifests: Manifests,
     texts: BTreeMap<Hash, Text>,
     /// The pointers of each `variance` entry so far.
     pointer_sets: Vec<Vec<String>>,
@@ -38,22 +36,6 @@ pub(super) struct Likeness {
 }
 
 impl Definitions {
-    pub(super) fn add_manifest(&mut self, digest: Hash, manifest: &Manifest) {
-        self.manifests
-            .entry(digest)
-            .or_insert_with(|| manifest.clone());
-    }
-
-    /// The first list that fits the manifest counts.
-    pub(super) fn add_ecosystems(&mut self, digest: Hash, ecosystems: &[String]) {
-        let parts = self.manifest(&digest).map(|manifest| manifest.parts.len());
-        if parts == Some(ecosystems.len()) {
-            self.ecosystems
-                .entry(digest)
-                .or_insert_with(|| ecosystems.to_vec());
-        }
-    }
-
     pub(super) fn add_text(&mut self, json: &str) {
         let templates = self
             .pointer_sets
@@ -77,17 +59,9 @@ impl Definitions {
         Ok(())
     }
 
-    pub(super) fn manifest(&self, digest: &Hash) -> Option<&Manifest> {
-        self.manifests.get(digest)
-    }
-
-    pub(super) fn ecosystems(&self, digest: &Hash) -> Option<&[String]> {
-        self.ecosystems.get(digest).map(Vec::as_slice)
-    }
-
     pub(super) fn has(&self, digest: &Hash) -> bool {
         let has_templates = |text: &Text| text.templates.len() == self.pointer_sets.len();
-        self.texts.get(digest).is_some_and(has_templates) || self.manifests.contains_key(digest)
+        self.texts.get(digest).is_some_and(has_templates) || self.manifests.has(digest)
     }
 
     /// For an item that may vary at `pointers`. Without its text, a definition is like no other.

@@ -1,6 +1,6 @@
 //! Takes entries in, one at a time.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     Code, Drift, Note, OpenSession, Server,
@@ -21,17 +21,22 @@ impl Drift {
     #[inline]
     pub(crate) fn observe(&mut self, place: Place, record: &Record<'_>) -> Result<(), Flaw> {
         self.observed += 1;
+        if bears_on_pages(record) {
+            self.epoch = place.seq;
+        }
         match record {
             Record::Call(call) => self.call(place, call)?,
             Record::Session(session) => self.open(place, session),
             Record::Update(update) => self.update(place, update)?,
-            Record::Close(close) => _ = self.sessions.remove(&close.session),
+            Record::Close(close) => self.sessions.close(close.session),
             Record::Manifest(digest, manifest, ecosystems) => {
-                self.definitions.add_manifest(*digest, manifest);
-                self.definitions.add_ecosystems(*digest, ecosystems);
+                self.definitions.manifests.add(*digest, manifest);
+                self.definitions
+                    .manifests
+                    .add_ecosystems(digest, ecosystems);
             }
             Record::Definition(json) => self.definitions.add_text(json),
-            Record::Surface(page) => self.surface(place, page)?,
+            Record::Surface(session, page) => self.surface(place, *session, page)?,
             Record::Observation(attempt) => self.observation(place, attempt)?,
             Record::Approval(approval, codes) => self.approval(place, approval, codes)?,
             Record::Release(release) => self.release(place, release),
@@ -43,7 +48,7 @@ impl Drift {
         Ok(())
     }
 
-    fn open(&mut self, place: Place, session: &Session) {
+    fn open(&mut self, place: Place, session: &Arc<Session>) {
         if let Some(command) = session.command {
             self.names
                 .entry(command)
@@ -61,7 +66,7 @@ impl Drift {
         code.doubt(&session.partial);
         server.end_first_sight_if_changed(&session.server);
 
-        for text in server.starts.observe(&session.started) {
+        for text in server.starts.observe(session) {
             server.notes.push(Note {
                 seq: place.seq,
                 time: place.time,
@@ -79,20 +84,20 @@ impl Drift {
             listings: SessionListings::default(),
             behaviour: BTreeSet::new(),
         };
-        self.sessions.insert(place.seq, open);
+        self.sessions.open(place.seq, open);
         self.note_start(place, session);
     }
 
     #[inline]
     fn call(&mut self, place: Place, call: &CallRecord<'_>) -> Result<(), Flaw> {
         let is_in_scope = self.scope.contains(place);
-        let Ok((session, server, releases)) = self.session_mut(call.session) else {
+        let Ok((session, server, releases)) = self.session_mut(call.session, place) else {
             if is_in_scope {
                 self.strays.entry(call.server).or_default().add(place.time);
             }
             return Err(Flaw::NoSession);
         };
-        session.calls += 1;
+        session.calls = (session.calls + 1).min(2);
         let approved_through = server.approved_through;
         let code = switch(session, server, releases, call.server, place);
         code.calls += 1;
@@ -116,7 +121,7 @@ impl Drift {
 
     fn update(&mut self, place: Place, update: &Update) -> Result<(), Flaw> {
         let is_baseline = self.is_first_redirect(place, update);
-        let (session, server, releases) = self.session_mut(update.session)?;
+        let (session, server, releases) = self.session_mut(update.session, place)?;
         let code = switch(session, server, releases, update.server, place);
         code.doubt(&update.partial);
         if is_baseline {
@@ -129,7 +134,7 @@ impl Drift {
 
     /// Where a remote server's very first call is redirected is part of its first sight.
     fn is_first_redirect(&self, place: Place, update: &Update) -> bool {
-        let Some(session) = self.sessions.get(&update.session) else {
+        let Some(session) = self.sessions.get(update.session) else {
             return false;
         };
         let Some(server) = self.servers.get(&session.name) else {
@@ -145,24 +150,29 @@ impl Drift {
             && calls <= 1
     }
 
-    fn surface(&mut self, place: Place, page: &Page) -> Result<(), Flaw> {
+    fn surface(&mut self, place: Place, seq: u64, page: &Arc<Page>) -> Result<(), Flaw> {
         let session = self
             .sessions
-            .get_mut(&page.surface.session)
+            .get_mut(seq, place.seq)
             .ok_or(Flaw::NoSession)?;
         let server = self.servers.get_mut(&session.name).ok_or(Flaw::NoSession)?;
-        if let Some(version) = &page.surface.version {
+        if let Some(version) = &page.version {
             session.listings.version = Some(version.clone());
             if let Some(code) = server.codes.get_mut(&session.started) {
                 code.version.get_or_insert_with(|| version.clone());
             }
         }
         let release = session.release();
-        if let Some(reviewed) = release.and_then(|digest| self.releases.reviewed_mut(&digest)) {
-            reviewed.observe(page, &self.definitions);
+        if let Some(reviewed) = release.and_then(|digest| self.releases.reviewed_mut(&digest))
+            && reviewed.observe(seq, page, &self.definitions)
+        {
+            self.epoch = place.seq;
         }
         let occasion = Occasion {
             place,
+            session: seq,
+            epoch: self.epoch,
+            release,
             code: session.code,
             approved_through: server.approved_through,
             definitions: &self.definitions,
@@ -176,7 +186,7 @@ impl Drift {
     }
 
     fn observation(&mut self, place: Place, attempt: &Observation) -> Result<(), Flaw> {
-        let (session, server, _) = self.session_mut(attempt.session)?;
+        let (session, server, _) = self.session_mut(attempt.session, place)?;
         let started = server.codes.get(&session.started).ok_or(Flaw::NoSession)?;
         let before = server.version_before(started.replaced.unwrap_or(session.started));
         let versions = [before, started.version.clone()];
@@ -195,8 +205,12 @@ impl Drift {
     fn session_mut(
         &mut self,
         seq: u64,
+        place: Place,
     ) -> Result<(&mut OpenSession, &mut Server, &Releases), Flaw> {
-        let session = self.sessions.get_mut(&seq).ok_or(Flaw::NoSession)?;
+        let session = self
+            .sessions
+            .get_mut(seq, place.seq)
+            .ok_or(Flaw::NoSession)?;
         let server = self.servers.get_mut(&session.name).ok_or(Flaw::NoSession)?;
         Ok((session, server, &self.releases))
     }
@@ -205,6 +219,24 @@ impl Drift {
     fn left_out(&self, place: Place) -> u64 {
         place.seq.saturating_sub(self.observed - 1)
     }
+}
+
+/// Whether a page that was seen before this entry may come out otherwise after it.
+#[inline]
+fn bears_on_pages(record: &Record<'_>) -> bool {
+    !matches!(
+        record,
+        Record::Call(_)
+            | Record::Result { .. }
+            | Record::Refusal
+            | Record::Notice { .. }
+            | Record::Session(_)
+            | Record::Surface(..)
+            | Record::Close(_)
+            | Record::Checkpoint { .. }
+            | Record::Cosignature(_)
+            | Record::Other
+    )
 }
 
 /// Notes that `session` runs `digest` from this entry on.

@@ -10,6 +10,7 @@ mod definitions;
 mod difference;
 mod finding;
 mod follow;
+mod manifests;
 mod notes;
 mod presence;
 mod releases;
@@ -39,14 +40,13 @@ pub use standing::Standing;
 pub(crate) use succession::Legacy;
 use surface::{Reviewed, SessionListings};
 
-use crate::{Hash, Manifest, body::Variance};
+use crate::{Hash, Manifest, body::Variance, open_sessions::OpenSessions};
 
 /// What a log shows of each server. It grows with sessions and changes, not with calls.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Drift {
     servers: BTreeMap<String, Server>,
-    /// Sessions that have not closed, by `seq`.
-    sessions: BTreeMap<u64, OpenSession>,
+    pub(crate) sessions: OpenSessions<OpenSession>,
     definitions: Definitions,
     releases: Releases,
     approvals: Vec<ApprovalEvent>,
@@ -56,6 +56,9 @@ pub struct Drift {
     pub(crate) last_approval: Option<u64>,
     /// How many entries were taken in. A bundle leaves some out.
     observed: u64,
+    /// The latest entry that may have changed what is made of a page, other than a page of the same server.
+    #[serde(skip)]
+    epoch: u64,
     /// Only calls in this are tallied, in `strays` if their session is unknown.
     #[serde(skip)]
     pub(crate) scope: Scope,
@@ -63,8 +66,8 @@ pub struct Drift {
     strays: Strays,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct OpenSession {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct OpenSession {
     name: String,
     /// The code that the process loaded, and so the code whose version it reports.
     started: Hash,
@@ -72,6 +75,7 @@ struct OpenSession {
     /// The other code that the process may have loaded, and so may still run.
     loaded: BTreeSet<Hash>,
     is_blocking: bool,
+    /// Counted up to two, so that sessions come out alike.
     calls: u64,
     /// How many entries before its own were left out.
     left_out_before: u64,
@@ -95,12 +99,12 @@ impl Drift {
 
     /// What a server digest is the digest of, if the log defines it.
     pub fn manifest(&self, digest: &Hash) -> Option<&Manifest> {
-        self.definitions.manifest(digest)
+        self.definitions.manifests.get(digest)
     }
 
     /// The ecosystem of each part of that manifest, such as `npm`, if the log records them.
     pub fn ecosystems(&self, digest: &Hash) -> Option<&[String]> {
-        self.definitions.ecosystems(digest)
+        self.definitions.manifests.ecosystems(digest)
     }
 
     /// The name that was first derived for the command with this tag. Code must not be able to

@@ -1,27 +1,42 @@
 //! Notices another interpreter, other arguments or other variables.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Hash, body::Circumstances, cbor};
+use crate::{
+    Hash,
+    body::{Circumstances, Session},
+    cbor,
+};
 
 const MAX_LISTED: usize = 8;
+const RECENT_WAYS: usize = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Starts {
-    last: Option<Circumstances>,
     /// Two hosts may take turns; each way of starting is noted once.
     seen: BTreeSet<Hash>,
+    /// Sessions that were started in such ways, the latest first. It spares hashing them again.
+    recent: Vec<Arc<Session>>,
 }
 
 impl Starts {
-    pub(super) fn observe(&mut self, new: &Circumstances) -> Vec<String> {
+    pub(super) fn observe(&mut self, session: &Arc<Session>) -> Vec<String> {
+        let new = &session.started;
+        let mut recent = self.recent.iter();
+        if let Some(at) = recent.position(|own| Arc::ptr_eq(own, session) || own.started == *new) {
+            self.recent[at] = Arc::clone(session);
+            self.recent[..=at].rotate_right(1);
+            return Vec::new();
+        }
+        self.recent.truncate(RECENT_WAYS - 1);
+        self.recent.insert(0, Arc::clone(session));
         let is_new = self
             .seen
             .insert(Hash::of(&cbor::encode(new).unwrap_or_default()));
-        let old = match self.last.replace(new.clone()) {
-            Some(old) if is_new => old,
+        let old = match self.recent.get(1) {
+            Some(old) if is_new => &old.started,
             _ => return Vec::new(),
         };
         let mut notes = Vec::new();
@@ -44,7 +59,7 @@ impl Starts {
     }
 
     pub(super) fn last(&self) -> Option<&Circumstances> {
-        self.last.as_ref()
+        Some(&self.recent.first()?.started)
     }
 }
 

@@ -38,7 +38,7 @@ impl Drift {
 
     /// Once the files have changed, the process may run both what it loaded and what is there now.
     pub(super) fn note_changed_files(&mut self, place: Place, session: u64) {
-        let Some(open) = self.sessions.get(&session) else {
+        let Some(open) = self.sessions.get(session) else {
             return;
         };
         let mut digests = vec![open.started];
@@ -59,7 +59,7 @@ impl Drift {
     }
 
     fn presence_mut(&mut self, session: u64, digest: &Hash) -> Option<&mut Presence> {
-        let server = self.servers.get_mut(&self.sessions.get(&session)?.name)?;
+        let server = self.servers.get_mut(&self.sessions.get(session)?.name)?;
         Some(&mut server.codes.get_mut(digest)?.presence)
     }
 }

@@ -181,9 +181,9 @@ impl Server {
         if from.is_none() && self.accepts(code) {
             return None;
         }
-        let manifest = definitions.manifest(digest);
+        let manifest = definitions.manifests.get(digest);
         let manifests = from
-            .and_then(|from| definitions.manifest(&from))
+            .and_then(|from| definitions.manifests.get(&from))
             .zip(manifest);
         let difference = manifests
             .map(|(old, new)| difference::compare(old, new))

@@ -15,7 +15,7 @@ pub struct Standing<'a> {
 impl Drift {
     /// The standing of the session whose entry is at `session`, while it is open.
     pub fn standing(&self, session: u64) -> Option<Standing<'_>> {
-        let open = self.sessions.get(&session)?;
+        let open = self.sessions.get(session)?;
         Some(Standing {
             drift: self,
             session: open,

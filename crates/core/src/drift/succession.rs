@@ -58,7 +58,8 @@ impl Drift {
                 if let Some(manifest) = self.manifest(&baseline.server) {
                     successor
                         .definitions
-                        .add_manifest(baseline.server, manifest);
+                        .manifests
+                        .add(baseline.server, manifest);
                 }
             }
             for shown in server.surface.views(name, server.approved_through) {

@@ -1,13 +1,14 @@
 //! One test for each rule of "Drift" in `spec/entries.md`.
 
 mod decisions;
+mod repeats;
+
+use std::sync::Arc;
 
 use super::{Drift, Finding};
 use crate::{
     Hash, Manifest, Part, PartKind,
-    body::{
-        Act, Approval, Baseline, Call, Definition, Observation, Session, Surface, Update, Variance,
-    },
+    body::{Act, Approval, Baseline, Call, Definition, Observation, Session, Update, Variance},
     cbor,
     entry::{Entry, Place},
     flaw::Flaw,
@@ -34,6 +35,8 @@ struct Log {
     /// The session that began last, and its client.
     session: u64,
     client: u8,
+    /// The pages so far, if it is to use them again as a reader does.
+    pages: Option<Vec<Arc<Page>>>,
 }
 
 impl Log {
@@ -59,35 +62,41 @@ impl Log {
             server,
             ..Session::default()
         };
-        self.add(&Record::Session(Box::new(session))).unwrap();
+        self.add(&Record::Session(Arc::new(session))).unwrap();
         self
     }
 
     /// Each item is its name, and after any `=` the text of its definition.
     fn show(&mut self, list: &str, at: At, items: &[&str]) -> &mut Self {
-        let mut surface = Surface {
-            session: self.session,
+        let mut page = Page {
+            has_empty_cursor: matches!(at, At::EmptyCursor(_)),
             list: Some(list.into()),
             client: Some(Hash([self.client; 32])),
             last: matches!(at, At::Last(_)),
-            ..Surface::default()
+            ..Page::default()
         };
         if let At::Page(number) | At::Last(number) | At::EmptyCursor(number) = at {
-            surface.page = Some(number);
+            page.number = Some(number);
         }
         for item in items {
             let (name, text) = item.split_once('=').unwrap_or((item, "{}"));
             if !self.drift.defines(&digest(text)) {
                 self.add(&Record::Definition(text)).unwrap();
             }
-            surface.items.push((name.into(), digest(text)));
+            page.items.push((name.into(), digest(text)));
         }
-        let has_empty_cursor = matches!(at, At::EmptyCursor(_));
-        self.add(&Record::Surface(Box::new(Page {
-            surface,
-            has_empty_cursor,
-        })))
-        .unwrap();
+        self.page(page)
+    }
+
+    fn page(&mut self, page: Page) -> &mut Self {
+        let mut page = Arc::new(page);
+        if let Some(pages) = &mut self.pages {
+            match pages.iter().find(|own| **own == page) {
+                Some(known) => page = Arc::clone(known),
+                None => pages.push(Arc::clone(&page)),
+            }
+        }
+        self.add(&Record::Surface(self.session, page)).unwrap();
         self
     }
 
@@ -97,17 +106,10 @@ impl Log {
 
     fn lacks(&mut self, methods: &[&str]) -> &mut Self {
         let lacks = Some(methods.iter().map(ToString::to_string).collect());
-        let surface = Surface {
-            session: self.session,
+        self.page(Page {
             lacks,
-            ..Surface::default()
-        };
-        self.add(&Record::Surface(Box::new(Page {
-            surface,
             ..Page::default()
-        })))
-        .unwrap();
-        self
+        })
     }
 
     fn call(&mut self, session: u64, server: Hash) -> Result<(), Flaw> {

@@ -10,7 +10,7 @@ use crate::{
     body::{GENESIS, ROTATE},
     chain::{Chain, Scanned},
     flaw::Flaw,
-    record::Record,
+    record::{Record, Repeated},
     workers::Workers,
 };
 
@@ -27,6 +27,7 @@ pub(super) struct Acceptor<'a, V> {
     pub(super) comparison: Comparison<'a>,
     pub(super) every_signature: bool,
     pub(super) workers: &'a Workers,
+    pub(super) repeated: Repeated,
     pub(super) visit: V,
 }
 
@@ -92,7 +93,7 @@ impl<V: FnMut(Observed<'_, '_>)> Acceptor<'_, V> {
     fn observe(&mut self, entries: &[Scanned<'_>], mut offset: u64) {
         for scanned in entries {
             let Scanned { entry, leaf, .. } = *scanned;
-            let record = scanned.record();
+            let record = scanned.record(&mut self.repeated);
             let flaw = self.state.observe(entry.place(), &record);
             let verified = VerifiedEntry {
                 entry,

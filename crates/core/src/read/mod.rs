@@ -1,10 +1,12 @@
 //! One streaming pass over a log, or over what was added to it.
 //!
-//! Each chunk of bytes is split into entries and hashed (`scan`), linked and vouched for (`accept`),
+//! Each chunk of bytes is split into entries and hashed (`scan`, `notes`), linked and vouched for (`accept`),
 //! and held against checkpoints from outside (`held`). What follows the last entry goes to `tail`.
 
 mod accept;
+mod again;
 mod held;
+mod notes;
 mod options;
 mod scan;
 mod tail;
@@ -17,11 +19,13 @@ use std::{
 
 use accept::Acceptor;
 pub(crate) use accept::Observed;
+pub use again::{Bookmark, Growth};
 pub(crate) use held::Comparison;
+use notes::NoteChecker;
 pub use options::{Ending, Held, ReadError, ReadOptions};
 use scan::Chunk;
 
-use crate::{Fault, Malformed, State, VerifiedEntry, workers::Workers};
+use crate::{Fault, Malformed, State, VerifiedEntry, record::Repeated, workers::Workers};
 
 /// How much is read, scanned and vouched for at a time.
 const CHUNK_BYTES: u64 = 512 << 10;
@@ -54,6 +58,7 @@ impl State {
             state: self,
             every_signature: options.every_signature,
             workers: &workers,
+            repeated: Repeated::default(),
             visit,
         };
         let mut pass = Pass {
@@ -61,6 +66,7 @@ impl State {
             acceptor,
             ahead: Vec::new(),
             has_more: true,
+            notes: None,
         };
         let ending = pass.run()?;
         let Acceptor {
@@ -78,6 +84,7 @@ struct Pass<'a, R, V> {
     ahead: Vec<u8>,
     /// Stopping at the first short read keeps a growing file from changing the verdict.
     has_more: bool,
+    notes: Option<NoteChecker>,
 }
 
 impl<R: Read, V: FnMut(Observed<'_, '_>)> Pass<'_, R, V> {
@@ -110,8 +117,14 @@ impl<R: Read, V: FnMut(Observed<'_, '_>)> Pass<'_, R, V> {
         let chunk_offset = self.acceptor.state.length();
 
         let to_scan = if goes_on { following } else { &[] };
+        // A writer that catches up reads too little for a table to pay.
+        let notes = if self.has_more || self.notes.is_some() {
+            NoteChecker::for_key_of(&self.acceptor.state.chain, self.notes.take())
+        } else {
+            None
+        };
         let mut read = Ok(());
-        let (next, accepted) = scan::scan(to_scan, self.acceptor.workers, || {
+        let (next, accepted) = scan::scan(to_scan, notes.as_ref(), self.acceptor.workers, || {
             self.acceptor.accept(&chunk.entries)?;
             if goes_on {
                 read = self.read_ahead();
@@ -119,6 +132,7 @@ impl<R: Read, V: FnMut(Observed<'_, '_>)> Pass<'_, R, V> {
             Ok(())
         });
         read?;
+        self.notes = notes;
         let fault = match accepted {
             Ok(()) if goes_on => return Ok(Continue(next)),
             Ok(()) => chunk.stop,

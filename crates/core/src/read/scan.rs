@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::notes::NoteChecker;
 use crate::{
     Fault, Malformed, VerifierKey,
     chain::Scanned,
@@ -30,7 +31,7 @@ pub(super) struct Chunk<'a> {
 
 impl Chunk<'_> {
     pub(super) fn empty() -> Self {
-        scan_in_order(&[])
+        scan_in_order(&[], None)
     }
 }
 
@@ -38,6 +39,7 @@ impl Chunk<'_> {
 /// The result is the same on any number of threads.
 pub(super) fn scan<'a, T>(
     bytes: &'a [u8],
+    notes: Option<&NoteChecker>,
     workers: &Workers,
     meanwhile: impl FnOnce() -> T,
 ) -> (Chunk<'a>, T) {
@@ -48,7 +50,7 @@ pub(super) fn scan<'a, T>(
     }
     bounds.push(bytes.len());
     let pieces = Vec::from_iter(bounds.windows(2).map(|ends| ends[0]..ends[1]));
-    let scan_piece = |piece: &Range<usize>| scan_in_order(&bytes[piece.clone()]);
+    let scan_piece = |piece: &Range<usize>| scan_in_order(&bytes[piece.clone()], notes);
     let (scanned, done) = workers.map_while(&pieces, scan_piece, meanwhile);
     (join(bytes, &pieces, scanned), done)
 }
@@ -67,7 +69,7 @@ fn join<'a>(bytes: &'a [u8], pieces: &[Range<usize>], scanned: Vec<Chunk<'a>>) -
         let piece = if is_right {
             piece
         } else {
-            scan_in_order(&bytes[whole.length..])
+            scan_in_order(&bytes[whole.length..], None)
         };
         whole.entries.extend_from_slice(&piece.entries);
         whole.length += piece.length;
@@ -104,13 +106,16 @@ fn guess_boundary(bytes: &[u8], from: usize) -> Option<usize> {
     start.map(|at| from + at)
 }
 
-fn scan_in_order(bytes: &[u8]) -> Chunk<'_> {
+fn scan_in_order<'a>(bytes: &'a [u8], notes: Option<&NoteChecker>) -> Chunk<'a> {
     const USUAL_ENTRY_BYTES: usize = 200;
     let mut entries = Vec::with_capacity(bytes.len() / USUAL_ENTRY_BYTES);
     let mut length = 0;
     loop {
         match Scanned::parse(&bytes[length..]) {
-            Ok(scanned) => {
+            Ok(mut scanned) => {
+                if let Some(notes) = notes {
+                    notes.check(&mut scanned);
+                }
                 length += scanned.entry.bytes.len();
                 entries.push(scanned);
             }

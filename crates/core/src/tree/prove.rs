@@ -44,6 +44,24 @@ impl Prover {
         Ok(Self::new(size, None, consistency_spans(old_size, size)?))
     }
 
+    /// The same, where the next leaf is the one after those of `known`. None if `old_size` lies before that.
+    pub(crate) fn consistency_after(known: &Frontier, old_size: u64, size: u64) -> Option<Self> {
+        if known.size() > old_size || known.peaks.len() != known.size().count_ones() as usize {
+            return None;
+        }
+        let mut prover = Self::consistency(old_size, size).ok()?;
+        // Each peak lies within a peak of the old tree, and so within one span or none.
+        for peak in &known.peaks {
+            let height = (known.size() - prover.seen).ilog2();
+            let mut subtrees = prover.subtrees.iter_mut();
+            if let Some((_, tree)) = subtrees.find(|(span, _)| span.contains(&prover.seen)) {
+                tree.push_subtree(height as u8, *peak);
+            }
+            prover.seen += 1 << height;
+        }
+        Some(prover)
+    }
+
     /// Takes the next leaf hash, from the first on. Leaves past the tree's size are ignored.
     pub fn push(&mut self, leaf: Hash) {
         let at = self.seen;

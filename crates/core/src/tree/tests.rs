@@ -94,3 +94,26 @@ proptest! {
         prop_assert_eq!(check_consistency(&proof, index as u64, root(&all[..index]), size, root(&all)), Ok(()));
     }
 }
+
+#[test]
+fn a_consistency_proof_is_the_same_from_any_frontier_before_the_old_size() {
+    let leaves = Vec::from_iter((0..40u8).map(|leaf| leaf_hash(&[leaf])));
+    let prove = |mut prover: Prover, from: u64| {
+        leaves[from as usize..]
+            .iter()
+            .for_each(|leaf| prover.push(*leaf));
+        prover.finish().unwrap()
+    };
+    let mut known = Frontier::default();
+    for (from, leaf) in (0..).zip(&leaves) {
+        for (old, size) in (from..40).flat_map(|old| (old..40).map(move |size| (old, size))) {
+            let resumed = Prover::consistency_after(&known, old, size).unwrap();
+            assert_eq!(
+                prove(resumed, from),
+                prove(Prover::consistency(old, size).unwrap(), 0)
+            );
+        }
+        known.push(*leaf);
+        assert!(Prover::consistency_after(&known, from, 40).is_none());
+    }
+}

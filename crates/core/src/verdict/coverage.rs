@@ -11,7 +11,7 @@ pub(super) fn gaps(
     verifier: &Verifier<'_>,
 ) -> Result<Vec<Gap>, ReadError> {
     let options = verifier.options();
-    let (earliest, latest) = tally.times.unwrap_or_default();
+    let (earliest, latest) = tally.times.span().unwrap_or_default();
     let mut gaps = Vec::new();
     let starts_with_log = match tally.form {
         Form::Log => true,
@@ -20,9 +20,10 @@ pub(super) fn gaps(
             last,
             whole_context,
         } => {
+            let (begins, ends) = tally.range_times.unwrap_or_default();
             let span = Period {
-                since: (first > 0).then_some(tally.range_times.0),
-                until: (last + 1 < tree.size).then_some(tally.range_times.1),
+                since: (first > 0).then_some(begins),
+                until: (last + 1 < tree.size).then_some(ends),
             };
             if !holds_start(span, latest, options.period) || !holds_end(span, last, options) {
                 return Err(ReadError::Period);

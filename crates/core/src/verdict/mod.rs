@@ -240,7 +240,7 @@ pub(crate) fn judge(reading: Reading<'_>, verifier: &Verifier<'_>) -> Result<Rep
         anchor,
         follows: tree.follows,
         predecessor: Predecessor::Missing,
-        times: tally.times,
+        times: tally.times.span(),
         kinds: tally.kinds(),
         lost: tally.lost,
         drift: findings(&drift, &tally, &served, options),

@@ -98,9 +98,8 @@ impl Contents {
         size: u64,
     ) -> Result<Self, Error> {
         let chosen = match choice {
-            Choice::Period(period) => {
-                Chosen::among(evidence, &|row| disclose && period.contains(row.time))?
-            }
+            Choice::Period(_) if !disclose => Chosen::default(),
+            Choice::Period(period) => Chosen::among(evidence, &|row| period.contains(row.time))?,
             Choice::Calls(wanted) => Chosen::among(evidence, wanted)?,
         };
         let run = match choice {

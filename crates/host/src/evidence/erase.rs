@@ -126,7 +126,8 @@ impl PendingErasure {
         caveats
     }
 
-    /// Records the erasure, and only then deletes the messages.
+    /// Records the erasure, and only then deletes the messages. On a full disk it first deletes
+    /// as many as make room for the record.
     pub fn carry_out(self, by: &str, reason: Option<&str>) -> Result<(), Error> {
         let Some(store) = &self.evidence.store else {
             return Ok(());
@@ -134,22 +135,39 @@ impl PendingErasure {
         if self.count() == 0 {
             return Ok(());
         }
-        let log = self
-            .evidence
-            .home
-            .open(&self.evidence.path, SyncMode::Always)?;
-        for runs in self.targets.runs.chunks(MAX_RUNS) {
-            let erasure = Erasure {
+        let mut erasures =
+            Vec::from_iter(self.targets.runs.rchunks(MAX_RUNS).map(|runs| Erasure {
                 entries: runs.to_vec(),
                 by: by.to_owned(),
                 reason: reason.map(str::to_owned),
-            };
-            log.write(|page| page.push(&erasure))?;
+            }));
+        let remove = |(seq, commitment): &(u64, Hash)| store.remove(*seq, commitment);
+        let mut files = self.targets.files.iter();
+        let mut batch = 1;
+        while let Err(error) = self.record(&mut erasures) {
+            if !error.is_full_disk() {
+                return Err(error);
+            }
+            if files.len() == 0 {
+                return Err(Error::Request(format!(
+                    "the messages are deleted, but that is NOT ON RECORD: {error}; \
+                     free more space, and give the same command again"
+                )));
+            }
+            files.by_ref().take(batch).try_for_each(remove)?;
+            batch *= 2;
         }
-        log.checkpoint()?;
-        for (seq, commitment) in &self.targets.files {
-            store.remove(*seq, commitment)?;
+        Ok(files.try_for_each(remove)?)
+    }
+
+    /// Takes out those that it has written, from the last.
+    fn record(&self, erasures: &mut Vec<Erasure>) -> Result<(), Error> {
+        let Evidence { home, path, .. } = &self.evidence;
+        let log = home.open(path, SyncMode::Always)?;
+        while let Some(erasure) = erasures.last() {
+            log.write(|page| page.push(erasure))?;
+            erasures.pop();
         }
-        Ok(())
+        log.checkpoint()
     }
 }

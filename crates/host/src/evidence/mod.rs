@@ -11,10 +11,9 @@ mod seal;
 use std::{collections::BTreeSet, fs::File, io::Read, path::Path};
 
 use mcp_receipt_core::{
-    Disclosure, Form, Hash, Peers, ReadError, Report, Trust, VerifiedEntry,
+    Disclosure, Form, Peers, ReadError, Report, VerifiedEntry,
     body::{Body, Close, Erasure, Session},
     bundle::Visitor,
-    verify,
 };
 use mcp_receipt_ledger::{Payloads, Secret};
 use mcp_receipt_text::saved::{self, Excerpt};
@@ -209,7 +208,7 @@ impl Evidence {
         // The open sessions that keep no messages.
         let mut unkept = BTreeSet::new();
         let mut outcome = Ok(());
-        let root = self.reread(&mut |entry, disclosed| {
+        let is_same = self.reread(&mut |entry, disclosed| {
             let row = rows.next(entry);
             match (entry.kind(), row.session) {
                 (Session::KIND, Some(seq)) if entry.body().get("kept").is_none() => {
@@ -229,20 +228,21 @@ impl Evidence {
                 });
             }
         })?;
-        if root != Some(self.report.root) {
+        if !is_same {
             return Err(Error::file(&self.path, "it changed while it was being read").into());
         }
         outcome
     }
 
-    fn reread(&self, visit: Visitor<'_>) -> Result<Option<Hash>, Error> {
+    /// Returns whether it had the same entries.
+    fn reread(&self, visit: Visitor<'_>) -> Result<bool, Error> {
         let path = &self.path;
         let options = VerifyOptions::default();
         if self.report.form != Form::Log {
             return Ok(self
                 .home
                 .verify_excerpt(path, &options, &Peers::default(), Some(visit))?
-                .map(|report| report.root));
+                .is_some_and(|report| report.root == self.report.root));
         }
         let snapshot;
         let source: Box<dyn Read> = match &path.stored {
@@ -261,12 +261,10 @@ impl Evidence {
                 )
             }
         };
-        let trust = Trust::Known(Vec::new());
-        let options = read_options(&options);
-        let report = verify(source.take(self.length), &trust, &options, |entry| {
-            visit(entry, &[])
-        });
-        Ok(Some(report.map_err(|error| Error::file(path, error))?.root))
+        let threads = read_options(&options).threads;
+        self.report
+            .reread(source.take(self.length), threads, |entry| visit(entry, &[]))
+            .map_err(|error| Error::file(path, error))
     }
 
     fn erasure_of(&self, seq: u64) -> Option<u64> {

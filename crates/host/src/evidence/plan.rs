@@ -63,18 +63,20 @@ impl Run {
     pub(super) fn over(evidence: &Evidence, period: Period, size: u64) -> Result<Self, Error> {
         let since = period.since.unwrap_or(0);
         let until = period.until.unwrap_or(u64::MAX);
+        let (_, log_ends) = evidence.report.times.unwrap_or_default();
         let mut first = 0;
         let mut last = 0;
         let mut has_begun = false;
         let mut straddling: Vec<(u64, u64)> = Vec::new();
         evidence.walk(|Exhibit { row, .. }| {
-            // Clocks step back, so every entry is looked at.
-            has_begun |= row.time >= since;
-            if !has_begun && row.kind == "checkpoint" && row.seq < size {
+            // An entry whose clock was wrong, and that is not dated into the period, moves neither end.
+            let is_within = period.contains(row.time) && row.time <= log_ends;
+            has_begun |= is_within;
+            if !has_begun && row.kind == "checkpoint" && row.time < since && row.seq < size {
                 first = row.seq;
                 straddling.clear();
             }
-            if row.time <= until {
+            if is_within || (row.time <= until && (row.seq == last || !has_begun)) {
                 last = row.seq + 1;
             }
             if row.kind == CallResult::KIND

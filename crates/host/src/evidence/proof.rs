@@ -2,12 +2,9 @@
 
 use std::path::Path;
 
-use mcp_receipt_core::{
-    Checkpoint, Hash, Proof,
-    tree::{ProofError, Prover},
-};
+use mcp_receipt_core::{Checkpoint, Proof, tree::Prover};
 
-use super::{Evidence, Exhibit, plan};
+use super::plan;
 use crate::{Error, Home};
 
 impl Home {
@@ -25,35 +22,22 @@ impl Home {
         let fits =
             |note: &Checkpoint| note.size() > seq && key.is_some_and(|key| note.is_signed_by(key));
         let checkpoint = plan::best_cosigned(&evidence, fits)?.unwrap_or(latest);
+        let unproved = |error| Error::file(log, error);
+        let mut prover = Prover::inclusion(seq, checkpoint.size()).map_err(unproved)?;
         let mut entry = Vec::new();
-        let hashes = evidence.hashes(Prover::inclusion(seq, checkpoint.size()), |exhibit| {
+        evidence.walk(|exhibit| {
+            prover.push(exhibit.entry.leaf_hash());
             if exhibit.row.seq == seq {
                 entry.extend(exhibit.entry.bytes());
             }
+            Ok::<(), Error>(())
         })?;
+        let hashes = prover.finish().map_err(unproved)?;
         Ok(Proof {
             entry,
             index: seq,
             hashes,
             checkpoint,
         })
-    }
-}
-
-impl Evidence {
-    /// Feeds the log to `prover`.
-    pub(crate) fn hashes(
-        &self,
-        prover: Result<Prover, ProofError>,
-        mut visit: impl FnMut(&Exhibit<'_>),
-    ) -> Result<Vec<Hash>, Error> {
-        let unproved = |error| Error::file(&self.path, error);
-        let mut prover = prover.map_err(unproved)?;
-        self.walk(|exhibit| {
-            prover.push(exhibit.entry.leaf_hash());
-            visit(exhibit);
-            Ok::<(), Error>(())
-        })?;
-        prover.finish().map_err(unproved)
     }
 }

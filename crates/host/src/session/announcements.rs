@@ -30,6 +30,14 @@ impl Session {
             .with_open(|open| open.announce(scope))
             .unwrap_or_default()
     }
+
+    /// Whether something is hidden that an approval would bring. While nothing is,
+    /// [`announcements`](Self::announcements) has none before the session's next message.
+    #[must_use]
+    pub fn may_announce(&self, scope: u64) -> bool {
+        let would_announce = |open: &mut Open| open.recorder.would_announce(scope);
+        self.shared.setup.options.block && self.shared.with_open(would_announce) == Some(true)
+    }
 }
 
 impl Open {

@@ -1,5 +1,6 @@
 //! A log in the file system, and what is remembered of it.
 
+mod lock;
 mod recover;
 mod snapshot;
 mod store;
@@ -82,6 +83,14 @@ impl LogFile {
         match self.lock_path().metadata() {
             Ok(lock) if lock.len() > 0 => Err(store::stopped("a sync of the log failed").into()),
             _ => Ok(()),
+        }
+    }
+
+    /// Fails if a writer keeps the lock and does nothing, which stops all the others.
+    pub fn check_not_stuck(&self) -> Result<(), Error> {
+        match lock::Shared::take(&self.lock_path(), &self.real) {
+            lock::Shared::Stuck => Err(lock::stuck(&self.lock_path()).into()),
+            lock::Shared::Held(_) | lock::Shared::Busy => Ok(()),
         }
     }
 

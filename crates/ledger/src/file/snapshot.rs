@@ -3,18 +3,12 @@
 use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom},
-    thread,
-    time::Duration,
 };
 
 use mcp_receipt_core::Checkpoint;
 
-use super::LogFile;
+use super::{LogFile, lock::Shared};
 use crate::{Error, disk};
-
-/// A reader waits this long for a writer, which may have been suspended, and then reads anyway.
-const LOCK_TRIES: u32 = 2000;
-const LOCK_PAUSE: Duration = Duration::from_millis(1);
 
 /// A log as it stood between two appends. Taking one writes nothing.
 #[derive(Debug)]
@@ -28,13 +22,8 @@ pub struct Snapshot {
 impl LogFile {
     /// Opens the log for reading, with the checkpoint that was remembered at the same moment.
     pub fn snapshot(&self) -> Result<Snapshot, Error> {
-        let lock = File::open(self.lock_path()).ok();
-        for _ in 0..LOCK_TRIES {
-            match lock.as_ref().map(File::try_lock_shared) {
-                Some(Err(std::fs::TryLockError::WouldBlock)) => thread::sleep(LOCK_PAUSE),
-                _ => break,
-            }
-        }
+        // A writer may have been suspended, so without the lock it is read anyway.
+        let _lock = Shared::take(&self.lock_path(), &self.real);
         let remembered = self.remembered()?;
         let file = match (disk::open(&self.given), &remembered) {
             (Err(error), Some(remembered)) if error.kind() == io::ErrorKind::NotFound => {

@@ -16,15 +16,19 @@ use same_file::Handle;
 
 use super::{
     LogFile,
+    lock::WriteLock,
     system::{self, Stamp, length_at},
 };
 use crate::{Error, disk};
+
+/// Only a writer that has much to catch up with reads so much at once.
+const LONG_READ_BYTES: usize = 128 << 10;
 
 pub(super) struct FileStore {
     file: LogFile,
     lock_path: PathBuf,
     /// Empty, unless a sync failed: a length can be set even on a full disk.
-    lock: Mutex<Handle>,
+    lock: Mutex<WriteLock>,
     /// Opened once the log has its genesis.
     log: Mutex<Option<Arc<Handle>>>,
     /// The remembered checkpoint, as long as its files are the same.
@@ -44,7 +48,7 @@ impl FileStore {
         }
         disk::create_folder(disk::parent(&file.real))?;
         let lock_path = file.lock_path();
-        let lock = Mutex::new(Handle::from_file(disk::open_lock(&lock_path)?)?);
+        let lock = Mutex::new(WriteLock::open(lock_path.clone(), file.real.clone())?);
         let stamps = file
             .names()
             .map(|name| Stamp::unknown(file.memo_path(name, Memo::Checkpoint)))
@@ -62,7 +66,7 @@ impl FileStore {
 
     pub(super) fn is_stopped(&self) -> io::Result<bool> {
         let marked = disk::step("inspect", &self.lock_path, || {
-            self.lock.lock().as_file().metadata()
+            self.lock.lock().file().metadata()
         })?
         .len()
             > 0;
@@ -71,21 +75,8 @@ impl FileStore {
 
     pub(super) fn clear_stop(&self) -> io::Result<()> {
         disk::step("clear", &self.lock_path, || {
-            self.lock.lock().as_file().set_len(0)
+            self.lock.lock().file().set_len(0)
         })
-    }
-
-    /// Returns the length of the lock's file.
-    fn take_lock(&self) -> io::Result<u64> {
-        let mut lock = self.lock.lock();
-        loop {
-            disk::step("lock", &self.lock_path, || lock.as_file().lock())?;
-            // If the lock file was deleted, newcomers lock another one.
-            if let Some(length) = length_at(&lock, &self.lock_path)? {
-                return Ok(length);
-            }
-            *lock = Handle::from_file(disk::open_lock(&self.lock_path)?)?;
-        }
     }
 
     fn checked_length(&self) -> io::Result<u64> {
@@ -149,17 +140,18 @@ impl Store for FileStore {
             }
             self.checked_length()
         };
-        self.take_lock()
-            .and_then(check)
-            .inspect_err(|_| self.unlock())
+        let mark = self.lock.lock().take()?;
+        check(mark).inspect_err(|_| self.unlock())
     }
 
     fn unlock(&self) {
-        // It fails only for a file that isn't open, which then holds no lock.
-        let _ = self.lock.lock().as_file().unlock();
+        self.lock.lock().release();
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        if buffer.len() >= LONG_READ_BYTES {
+            self.lock.lock().show_work();
+        }
         self.with_log("read", |log| system::read_at(log, offset, buffer))
     }
 

@@ -1,5 +1,7 @@
 use std::thread;
 
+use mcp_receipt_core::{body::Update, drift::Drift};
+
 use super::*;
 
 #[test]
@@ -112,4 +114,54 @@ fn an_oversized_entry_is_an_error_that_leaves_the_log_usable() {
     );
     add(&ledger, "small").unwrap();
     assert_eq!(bench.labels(), ["small"]);
+}
+
+#[test]
+fn a_writer_forgets_idle_sessions_and_reads_the_log_anew_when_one_wakes() {
+    let bench = Bench::new();
+    let old = bench.open_in(SyncMode::Never).unwrap();
+    let idle = start(&old, "v1").unwrap();
+    for _ in 0..600 {
+        start(&old, "v1").unwrap();
+    }
+    old.checkpoint().unwrap();
+    let new = bench.open().unwrap();
+    let knows = |ledger: &Ledger| {
+        let ask = |drift: &Drift| (drift.standing(idle).is_some(), drift.findings().len());
+        ledger.write(|page| Ok(ask(page.drift()))).unwrap()
+    };
+    assert_eq!([knows(&old), knows(&new)], [(true, 0), (false, 0)]);
+
+    let update = Update {
+        session: idle,
+        server: Hash::of(b"v2"),
+        partial: Vec::new(),
+    };
+    old.write(|page| page.push(&update)).unwrap();
+    assert_eq!([knows(&new), knows(&bench.open().unwrap())], [(true, 1); 2]);
+}
+
+#[test]
+fn a_writer_gives_up_only_on_a_holder_that_shows_no_work() {
+    let bench = Bench::new();
+    let ledger = bench.open_in(SyncMode::Never).unwrap();
+    let holder = bench.file().unwrap().store().unwrap();
+    holder.lock().unwrap();
+    assert!(
+        add(&ledger, "refused")
+            .unwrap_err()
+            .to_string()
+            .contains("stays locked")
+    );
+    thread::scope(|scope| {
+        holder.read_at(0, &mut vec![0; 1 << 20]).unwrap();
+        let waiting = scope.spawn(|| add(&ledger, "waited"));
+        for _ in 0..50 {
+            holder.read_at(0, &mut vec![0; 1 << 20]).unwrap();
+            thread::sleep(std::time::Duration::from_millis(50));
+        }
+        holder.unlock();
+        waiting.join().unwrap().unwrap();
+    });
+    assert_eq!(bench.labels(), ["waited"]);
 }

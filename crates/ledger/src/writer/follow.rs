@@ -124,6 +124,9 @@ impl Follower {
             }
         }
         follower.catch_up(&locked, signer, secret)?;
+        if follower.uses_summaries() {
+            follower.state.forget_idle_sessions();
+        }
         Ok(follower)
     }
 
@@ -209,6 +212,7 @@ impl Follower {
         let caught_up = self
             .check_end(locked, signer, secret)
             .and_then(|()| self.verify_news(locked, signer))
+            .and_then(|()| self.recall_forgotten(locked, signer))
             .and_then(|()| self.record_recovery(locked, signer));
         if let Err(Error::NeedsRecovery(reason)) = &caught_up {
             self.refusal = Some(reason.clone());
@@ -268,7 +272,7 @@ impl Follower {
         // The successor then keeps the approvals and revocations among the lost entries.
         Ok(locked
             .store
-            .remember(Memo::Summary, &secret.seal_summary(&lost)?)?)
+            .remember(Memo::Summary, &secret.seal_summary(lost)?)?)
     }
 
     fn verify_news(&mut self, locked: &Locked<'_>, signer: &dyn Signer) -> Result<(), Error> {
@@ -302,6 +306,20 @@ impl Follower {
             // Nothing may be moved in a log that isn't ours.
             check_key(&self.state, signer)?;
         }
+        Ok(())
+    }
+
+    /// Reads the whole log if a session has woken that the state took for killed.
+    fn recall_forgotten(&mut self, locked: &Locked<'_>, signer: &dyn Signer) -> Result<(), Error> {
+        if !self.state.is_unsound() {
+            return Ok(());
+        }
+        let mut anew = Self {
+            owes_recovery: self.owes_recovery,
+            ..Self::default()
+        };
+        anew.verify_news(locked, signer)?;
+        *self = anew;
         Ok(())
     }
 

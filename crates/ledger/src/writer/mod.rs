@@ -105,6 +105,11 @@ impl<'s> Page<'_, 's> {
         self.state.grants()
     }
 
+    /// The latest checkpoint before this page, which may not be synced yet, and the key that signed it.
+    pub fn latest_checkpoint(&self) -> Option<(Checkpoint, VerifierKey)> {
+        Some((self.state.checkpoint()?.clone(), self.state.key()?.clone()))
+    }
+
     /// The time that this page's entries have, in microseconds since 1970.
     pub fn time(&self) -> u64 {
         self.draft.time()
@@ -277,7 +282,7 @@ impl Shared {
 
     /// Lets the latest checkpoint out of the log, which only a synced one may be.
     fn remember(&self, _turn: &MutexGuard<'_, ()>) -> Result<(), Error> {
-        let (checkpoint, summary) = {
+        let (checkpoint, state) = {
             let log = self.log.lock();
             if log.is_remembered() {
                 return Ok(());
@@ -287,13 +292,11 @@ impl Shared {
             };
             self.written.store(log.state.length(), Ordering::Release);
             let is_due = log.uses_summaries() && log.state.length() >= log.summary_due;
-            let summary = if is_due {
-                Some(self.secret.seal_summary(&log.state)?)
-            } else {
-                None
-            };
-            (checkpoint, summary)
+            (checkpoint, is_due.then(|| log.state.clone()))
         };
+        let summary = state
+            .map(|state| self.secret.seal_summary(state))
+            .transpose()?;
         self.sync()?;
         let mut log = self.log.lock();
         let locked = Locked::take(&*self.store)?;

@@ -27,7 +27,6 @@ pub(super) const KILL_ORDER: Signal = Signal::ALARM;
 
 const GUARD_TREE: &str = "--guard-for";
 const GUARD_GROUP: &str = "--guard-group-for";
-const PARENT_CHECK: Duration = Duration::from_millis(100);
 /// Between SIGTERM and SIGKILL, for processes that nobody is waiting for any more.
 const ORPHAN_GRACE: Duration = Duration::from_millis(500);
 const PAUSE: Duration = Duration::from_millis(2);
@@ -79,9 +78,10 @@ fn guard(parent: Option<Pid>, server: &mut Command, detached: Detached) -> io::R
     // The proxy must see the pipes close when the server closes them.
     let _ = rustix::stdio::dup2_stdin(&nothing).and(rustix::stdio::dup2_stdout(&nothing));
 
+    let pause = pause_between_looks_at_parent();
     let mut status = None;
     while status.is_none() && getppid() == parent {
-        if let Ok(signal) = received.recv_timeout(PARENT_CHECK)
+        if let Ok(signal) = received.recv_timeout(pause)
             && let Some(signal) = Signal::from_named_raw(signal)
         {
             relay_signal(server, signal);
@@ -99,6 +99,15 @@ fn guard(parent: Option<Pid>, server: &mut Command, detached: Detached) -> io::R
         Detached::Kept => kill_if_child(server),
     }
     Ok(status.unwrap_or_default())
+}
+
+/// Linux can wake us when the parent ends, with a signal that is not relayed.
+fn pause_between_looks_at_parent() -> Duration {
+    #[cfg(target_os = "linux")]
+    if rustix::process::set_parent_process_death_signal(Some(Signal::CHILD)).is_ok() {
+        return Duration::from_secs(60);
+    }
+    Duration::from_millis(100)
 }
 
 fn relay_signal(server: Pid, signal: Signal) {

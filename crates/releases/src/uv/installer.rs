@@ -179,7 +179,8 @@ impl<'a> Installer<'a> {
         let refresh = (!is_offline).then_some("--refresh");
         match self.aim.target {
             Target::Frozen(_) => &mut command,
-            Target::Usual if is_offline => &mut command,
+            // Only here, so that an `update` fails which could find nothing new.
+            Target::Usual if is_offline || self.order.is_set("UV_OFFLINE") => &mut command,
             Target::Usual => command.args(["--refresh-package", &self.order.spec.name()]),
             Target::Newest => command.args(refresh),
             Target::PublishedBy(time) => command

@@ -25,6 +25,8 @@ pub(super) struct Comparison<'a> {
     /// The origin of a state that is new and no baseline.
     pub(super) if_changed: Origin,
     pub(super) differences: Vec<DefinitionChange>,
+    /// It has changed an item's history, or the view.
+    pub(super) has_written: bool,
     /// A difference is to a state that was never seen. The others are reported only along with one.
     pub(super) has_news: bool,
     /// One of those was not approved along with the release.
@@ -53,6 +55,7 @@ impl Comparison<'_> {
         };
 
         let last_shown = self.view.show(item, digest);
+        self.has_written |= last_shown != Some(digest);
         let origin = self.enter(item, Some(digest), last_shown, if_new);
         self.listing.show(item, origin);
         if is_addition && let Some(history) = self.items.get_mut(item) {
@@ -62,9 +65,11 @@ impl Comparison<'_> {
 
     /// What this client was last shown, and this listing lacks, is absent.
     pub(super) fn end_listing(&mut self) {
+        self.has_written |= !self.view.is_whole;
         for (item, last_shown) in self.view.end_listing(|item| self.listing.has(item)) {
             let origin = self.enter(&item, None, Some(last_shown), self.if_changed);
             self.listing.meet(origin);
+            self.has_written = true;
         }
     }
 
@@ -106,7 +111,7 @@ impl Comparison<'_> {
             _ if is_reviewed => Origin::Baseline,
             _ => known.unwrap_or(if_new),
         };
-        history.enter(now, origin);
+        self.has_written |= history.enter(now, origin);
         origin
     }
 }

@@ -56,14 +56,14 @@ struct Reading {
 impl Reading {
     /// A page that is shown again must be as it was. One with no number may be any.
     fn lacks(self, page: &Page) -> bool {
-        page.surface.page.is_none_or(|number| number >= self.pages)
+        page.number.is_none_or(|number| number >= self.pages)
     }
 
     fn after(self, page: &Page) -> Progress {
-        if page.surface.last {
+        if page.last {
             return Progress::Over;
         }
-        let Some(pages) = page.surface.page.map(|number| number.saturating_add(1)) else {
+        let Some(pages) = page.number.map(|number| number.saturating_add(1)) else {
             return Progress::Reading(self);
         };
         if pages > self.pages {
@@ -84,8 +84,7 @@ impl Reading {
 
 impl FirstSight {
     /// Takes a page in. Returns whether it belongs to the first sight of its list.
-    pub(super) fn admit(&mut self, method: &str, page: &Page) -> bool {
-        let session = page.surface.session;
+    pub(super) fn admit(&mut self, method: &str, session: u64, page: &Page) -> bool {
         if !self.is_open(method, session) {
             return false;
         }

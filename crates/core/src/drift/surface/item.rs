@@ -1,6 +1,6 @@
 //! One item's history: each state that it was seen in, whichever method or page brought it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem};
 
 use serde::{Deserialize, Serialize};
 
@@ -84,21 +84,22 @@ impl ItemHistory {
         self.absence = Some(Origin::Baseline);
     }
 
-    pub(super) fn enter(&mut self, state: Option<Likeness>, origin: Origin) {
-        self.latest = state.map(|likeness| likeness.digest);
-        let Some(Likeness {
-            digest,
-            meaning,
-            template,
-        }) = state
-        else {
-            self.absence = Some(origin);
-            return;
-        };
-        self.definitions.insert(digest, origin);
-        self.definitions.insert(meaning, origin);
-        self.templates
-            .extend(template.map(|template| (template, origin)));
+    /// Returns whether that changed anything.
+    pub(super) fn enter(&mut self, state: Option<Likeness>, origin: Origin) -> bool {
+        let latest = state.map(|likeness| likeness.digest);
+        let mut has_changed = mem::replace(&mut self.latest, latest) != latest;
+        let mut note = |before: Option<Origin>| has_changed |= before != Some(origin);
+        match state {
+            None => note(self.absence.replace(origin)),
+            Some(likeness) => {
+                note(self.definitions.insert(likeness.digest, origin));
+                note(self.definitions.insert(likeness.meaning, origin));
+                if let Some(template) = likeness.template {
+                    note(self.templates.insert(template, origin));
+                }
+            }
+        }
+        has_changed
     }
 
     /// Accepts each state that it was seen in and that `is_accepted` picks.

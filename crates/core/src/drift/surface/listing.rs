@@ -1,13 +1,16 @@
 //! What one open session has been shown.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
 use super::item::Origin;
 use crate::Hash;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::drift) struct SessionListings {
     /// The version that the server last reported.
     pub(in crate::drift) version: Option<String>,
@@ -18,12 +21,12 @@ pub(in crate::drift) struct SessionListings {
 }
 
 /// One pass over a list, from its first page.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Listing {
     /// The version that the server reported at the listing before.
     pub(super) version_before: Option<String>,
     /// Each item on its pages. Of two under one name, the one that needs the later approval counts.
-    shown: BTreeMap<String, Origin>,
+    shown: Arc<BTreeMap<String, Origin>>,
     /// The changed items of earlier listings. They hold until this one has had its last page, or
     /// reading only the first page again would clear a tool that the second redefines.
     unsettled: BTreeMap<String, Origin>,
@@ -48,10 +51,10 @@ impl SessionListings {
         listing.unsettled = earlier.unsettled;
         for (item, origin) in earlier
             .shown
-            .into_iter()
-            .filter(|(_, origin)| *origin != Origin::Baseline)
+            .iter()
+            .filter(|(_, origin)| **origin != Origin::Baseline)
         {
-            keep_gravest(&mut listing.unsettled, &item, origin);
+            keep_gravest(&mut listing.unsettled, item, *origin);
         }
     }
 
@@ -66,7 +69,7 @@ impl SessionListings {
         let maps = self
             .listings
             .values()
-            .flat_map(|listing| [&listing.shown, &listing.unsettled]);
+            .flat_map(|listing| [&*listing.shown, &listing.unsettled]);
         maps.filter_map(|items| items.get(item)).max().copied()
     }
 
@@ -93,12 +96,20 @@ impl Listing {
     }
 
     pub(super) fn show(&mut self, item: &str, origin: Origin) {
-        keep_gravest(&mut self.shown, item, origin);
+        keep_gravest(Arc::make_mut(&mut self.shown), item, origin);
         self.meet(origin);
     }
 
     pub(super) fn meet(&mut self, origin: Origin) {
         self.changes.extend(origin.change());
+    }
+
+    /// Makes it as `other` is, which had the same page, and no other.
+    pub(super) fn repeat(&mut self, other: &Self) {
+        *self = Self {
+            version_before: self.version_before.take(),
+            ..other.clone()
+        };
     }
 
     pub(super) fn settle(&mut self) {

@@ -9,10 +9,11 @@ mod first_sight;
 mod item;
 mod legacy;
 mod listing;
+mod repeats;
 mod reviewed;
 mod view;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use change::SurfaceChange;
 use comparison::Comparison;
@@ -20,6 +21,7 @@ pub(super) use first_sight::FirstSight;
 use first_sight::belongs_on;
 use item::{ItemHistory, Origin};
 pub(super) use listing::SessionListings;
+use repeats::Repeats;
 pub(super) use reviewed::Reviewed;
 use serde::{Deserialize, Serialize};
 use view::View;
@@ -35,6 +37,8 @@ pub(super) struct SurfaceHistory {
     lists: BTreeMap<String, ListHistory>,
     items: BTreeMap<String, ItemHistory>,
     pub(super) changes: Vec<SurfaceChange>,
+    #[serde(skip)]
+    repeats: Repeats,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -51,6 +55,9 @@ struct ListHistory {
 #[derive(Clone, Copy)]
 pub(super) struct Occasion<'a> {
     pub(super) place: Place,
+    pub(super) session: u64,
+    pub(super) epoch: u64,
+    pub(super) release: Option<Hash>,
     pub(super) code: Hash,
     pub(super) approved_through: Option<u64>,
     pub(super) definitions: &'a Definitions,
@@ -63,22 +70,43 @@ pub(super) struct Occasion<'a> {
 impl SurfaceHistory {
     pub(super) fn observe(
         &mut self,
-        page: &Page,
+        page: &Arc<Page>,
         session: &mut SessionListings,
         occasion: Occasion<'_>,
     ) {
-        let surface = &page.surface;
-        if let Some(lacking) = &surface.lacks {
+        if let Some(lacking) = &page.lacks {
             self.note_capabilities(lacking, session);
         }
-        let Some(method) = &surface.list else { return };
-        let client = surface.client.unwrap_or_default();
-        if surface.page == Some(0) || !session.has_listed(method, client) {
+        let Some(method) = &page.list else { return };
+        let client = page.client.unwrap_or_default();
+        if page.number == Some(0) || !session.has_listed(method, client) {
             self.begin_listing(method, client, session);
         }
+        let is_first_sight = self.first_sight.admit(method, occasion.session, page);
+        if !is_first_sight && let Some(listing) = self.repeats.of(page, occasion) {
+            return session.listing(method, client).repeat(listing);
+        }
+        let has_written = self.compare(method, page, is_first_sight, session, occasion);
+        if has_written || is_first_sight {
+            self.repeats.clear();
+        } else {
+            self.repeats
+                .add(page, occasion, session.listing(method, client));
+        }
+    }
+
+    /// Returns whether it changed anything but the session.
+    fn compare(
+        &mut self,
+        method: &str,
+        page: &Page,
+        is_first_sight: bool,
+        session: &mut SessionListings,
+        occasion: Occasion<'_>,
+    ) -> bool {
+        let client = page.client.unwrap_or_default();
         let index = self.change_to_join(session, occasion.approved_through);
-        let is_first_sight = self.first_sight.admit(method, page);
-        let list = self.lists.entry(method.clone()).or_default();
+        let list = self.lists.entry(method.to_owned()).or_default();
         let mut comparison = Comparison {
             items: &mut self.items,
             view: list.views.entry(client).or_default(),
@@ -90,26 +118,28 @@ impl SurfaceHistory {
                 index,
             },
             differences: Vec::new(),
+            has_written: false,
             has_news: false,
             needs_approval: false,
             overtaken: Vec::new(),
         };
 
-        list.goes_past_empty_cursor |= comparison.goes_past_empty_cursor(&surface.items);
-        for (item, digest) in &surface.items {
+        list.goes_past_empty_cursor |= comparison.goes_past_empty_cursor(&page.items);
+        for (item, digest) in &page.items {
             comparison.see(item, *digest, is_first_sight && belongs_on(method, item));
         }
         comparison.listing.has_passed_empty_cursor |= page.has_empty_cursor;
-        if surface.last || (page.has_empty_cursor && !list.goes_past_empty_cursor) {
+        if page.last || (page.has_empty_cursor && !list.goes_past_empty_cursor) {
             comparison.end_listing();
         }
-        if surface.last {
+        if page.last {
             comparison.listing.settle();
         }
 
         if !occasion.is_past_range {
             retract(&mut self.changes, &comparison.overtaken);
         }
+        let has_written = comparison.has_written;
         if comparison.has_news {
             let differences = comparison.differences;
             let needs_approval = comparison.needs_approval;
@@ -123,6 +153,7 @@ impl SurfaceHistory {
             }
             session.open_change = Some(index);
         }
+        has_written
     }
 
     fn note_capabilities(&mut self, lacking: &[String], session: &SessionListings) {

@@ -34,25 +34,31 @@ impl Reviewed {
         reviewed
     }
 
-    /// Takes in a page that the release has shown, if that is part of its first listing.
-    pub(in crate::drift) fn observe(&mut self, page: &Page, definitions: &Definitions) {
+    /// Takes in a page that the release has shown, if that is part of its first listing. Returns whether it is.
+    pub(in crate::drift) fn observe(
+        &mut self,
+        session: u64,
+        page: &Page,
+        definitions: &Definitions,
+    ) -> bool {
         let Some(first_listing) = &mut self.first_listing else {
-            return;
+            return false;
         };
-        if let Some(lacking) = &page.surface.lacks {
+        if let Some(lacking) = &page.lacks {
             first_listing.note_capabilities(lacking);
         }
-        let Some(method) = &page.surface.list else {
-            return;
+        let Some(method) = &page.list else {
+            return false;
         };
-        if !first_listing.admit(method, page) {
-            return;
+        if !first_listing.admit(method, session, page) {
+            return false;
         }
-        for (item, digest) in &page.surface.items {
+        for (item, digest) in &page.items {
             if belongs_on(method, item) {
                 self.add(item, definitions.likeness(*digest, &[]).meaning);
             }
         }
+        true
     }
 
     /// No definition stands for absence, which is accepted of an item that the release never listed.
