@@ -292,6 +292,24 @@ def sandboxes() -> Iterator[Row]:
     )
 
 
+def confining() -> Iterator[Row]:
+    """Each side has a home of its own, so that neither fills the other's bytecode cache."""
+    server = ("uvx", "mcp-server-time@2026.10.19")
+
+    def second_start(*flags: str) -> float:
+        home = fresh()
+        drive(0, 1, *wrapped(*flags, server=server), home=home)
+        return drive(0, 1, *wrapped(*flags, server=server), home=home)[0]
+
+    plain, confined = turn_about(7, second_start, partial(second_start, "--confine"))
+    yield (
+        "Second start of a confined Python server",
+        f"{confined:.2f} s, {confined / plain:.2f}x an unconfined one's",
+        "1.3x",
+        confined <= 1.3 * plain,
+    )
+
+
 def starting() -> Iterator[Row]:
     def both(*server: str) -> list[float]:
         return turn_about(9, partial(start_of, server), partial(start_of, wrapped(server=server)))
@@ -399,7 +417,7 @@ def inventory() -> Iterator[Row]:
 
 if __name__ == "__main__":
     print("| Work | Measured | Target | |\n|---|---|---|---|")
-    for group in [verifying, memory, calling, agent, writing, sandboxes, starting, holding, inventory]:
+    for group in [verifying, memory, calling, agent, writing, sandboxes, confining, starting, holding, inventory]:
         for work, measured, target, holds in (
             group() if group.__name__ in (sys.argv[1:] or [group.__name__]) else []
         ):

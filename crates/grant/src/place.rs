@@ -2,6 +2,8 @@
 //!
 //! Servers normalise these in many ways, so a spelling that they could disagree on fits nothing.
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
 use crate::Error;
 
 /// `path`, if it can be a folder in a grant.
@@ -73,6 +75,65 @@ pub(crate) fn host(pattern: &str) -> Result<String, Error> {
     }
 }
 
+/// As [`host`], but it may also be `*`, with or without a port.
+pub(crate) fn host_or_any(pattern: &str) -> Result<String, Error> {
+    match any_host(pattern) {
+        Some(_) => Ok(pattern.to_owned()),
+        None => host(pattern),
+    }
+}
+
+/// Whether `pattern` is `*`, and allows `port` or else some port.
+pub(crate) fn is_any_host(pattern: &str, port: Option<u16>) -> bool {
+    any_host(pattern).is_some_and(|wanted| is_port(port, wanted))
+}
+
+/// If `pattern` is `*`, the port that it has.
+fn any_host(pattern: &str) -> Option<Option<u16>> {
+    match pattern.strip_prefix('*')? {
+        "" => Some(None),
+        rest => {
+            let port = rest
+                .strip_prefix(':')
+                .filter(|port| !port.starts_with('+'))?;
+            port.parse().ok().map(Some)
+        }
+    }
+}
+
+fn is_port(port: Option<u16>, wanted: Option<u16>) -> bool {
+    port.zip(wanted).is_none_or(|(port, wanted)| port == wanted)
+}
+
+/// Whether `address` is on the internet at large, by IANA's registries of special addresses.
+pub(crate) fn is_public(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => is_public_v4(address),
+        IpAddr::V6(address) => match address.segments() {
+            // NAT64 leads to the IPv4 address at its end.
+            [0x64, 0xff9b, 0, 0, 0, 0, ..] => is_public_v4((address.to_bits() as u32).into()),
+            // Teredo and other protocols, documentation, and 6to4.
+            [0x2001, ..0x200 | 0xdb8, ..] | [0x2002 | 0x3fff, ..] => false,
+            [first, ..] => (0x2000..0x4000).contains(&first),
+        },
+    }
+}
+
+fn is_public_v4(address: Ipv4Addr) -> bool {
+    // This network, carriers' NAT, protocols, benchmarks, multicast and beyond, and Azure's host agent.
+    let is_special = matches!(
+        address.octets(),
+        [0, ..]
+            | [100, 64..128, ..]
+            | [192, 0, 0, _]
+            | [198, 18 | 19, ..]
+            | [224..=255, ..]
+            | [168, 63, 129, 16]
+    );
+    let is_local = address.is_loopback() || address.is_private() || address.is_link_local();
+    !is_special && !is_local && !address.is_documentation()
+}
+
 pub(crate) fn has_host(url: &str, pattern: &str) -> bool {
     let url = url.to_ascii_lowercase();
     let found = [("https://", 443), ("http://", 80)]
@@ -98,10 +159,7 @@ pub(crate) fn fits(host: &str, port: Option<u16>, pattern: &str) -> bool {
             .is_some_and(|start| start.ends_with('.')),
         None => host == wanted,
     };
-    is_host
-        && port
-            .zip(wanted_port)
-            .is_none_or(|(port, wanted)| port == wanted)
+    is_host && is_port(port, wanted_port)
 }
 
 /// None if there is anything but a plain host and port: a user, an escape, a backslash.
@@ -122,7 +180,7 @@ pub(crate) fn split_port(authority: &str) -> Option<(&str, Option<u16>)> {
         .strip_prefix('[')
         .and_then(|rest| rest.strip_suffix(']'))
     {
-        Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
+        Some(address) => address.parse::<Ipv6Addr>().is_ok(),
         None => host.split('.').all(is_label),
     };
     is_plain.then_some((host, port))
@@ -167,6 +225,35 @@ mod tests {
         }
         assert!(is_under("C:/data/a", r"C:\data") && is_under("/etc", "/"));
         assert!(!is_under(r"D:\data\a", r"C:\data") && !is_under("/C:/data/a", r"C:\data"));
+    }
+
+    #[test]
+    fn only_the_internet_at_large_is_public() {
+        for address in [
+            "1.2.3.4",
+            "100.128.0.1",
+            "172.32.0.1",
+            "2600::1",
+            "::ffff:1.2.3.4",
+            "64:ff9b::1.2.3.4",
+        ] {
+            assert!(is_public(address.parse().unwrap()), "{address}");
+        }
+        let others = "0.0.0.0 10.1.2.3 100.100.1.1 127.0.0.2 169.254.1.1 172.31.0.1 192.0.0.8 192.168.1.1 \
+            198.18.0.1 224.0.0.1 255.255.255.255 :: ::1 ::1.2.3.4 ::ffff:127.0.0.1 64:ff9b::10.0.0.1 \
+            2001::1 2002:7f00:1:: fd00::1 fe80::1 ff02::1";
+        for address in others.split_whitespace() {
+            assert!(!is_public(address.parse().unwrap()), "{address}");
+        }
+    }
+
+    #[test]
+    fn any_host_is_for_a_sandbox_and_no_bound() {
+        assert!(host_or_any("*").is_ok() && host_or_any("*:443").is_ok());
+        for pattern in ["*:", "*:+1", "*:65536", "**", "*a", "*.*"] {
+            assert!(host_or_any(pattern).is_err(), "{pattern}");
+        }
+        assert!(host("*").is_err() && !has_host("https://example.com/", "*"));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    net::SocketAddr,
     path::{Path, PathBuf},
 };
 
@@ -78,13 +79,28 @@ impl Policy {
 
 impl Reach {
     /// Whether it may contact `host`, a name or an address in lower case, at `port` or else at some port.
+    ///
+    /// The pattern `*` depends on the address, so it counts here only without a port, as for a lookup.
+    /// Ask [`has_address`](Self::has_address) before a connection.
     pub fn has_host(&self, host: &str, port: Option<u16>) -> bool {
-        let fits_all = |patterns: &Vec<String>| {
-            patterns
-                .iter()
-                .any(|pattern| place::fits(host, port, pattern))
-        };
-        !self.hosts.is_empty() && self.hosts.iter().all(fits_all)
+        self.each_block_has(|pattern| {
+            place::fits(host, port, pattern)
+                || (port.is_none() && place::is_any_host(pattern, None))
+        })
+    }
+
+    /// Whether it may connect to `address`, which `host` is or leads to. `*` allows only public addresses.
+    pub fn has_address(&self, host: &str, address: SocketAddr) -> bool {
+        let port = Some(address.port());
+        self.each_block_has(|pattern| {
+            place::fits(host, port, pattern)
+                || (place::is_any_host(pattern, port) && place::is_public(address.ip()))
+        })
+    }
+
+    fn each_block_has(&self, allows: impl Fn(&str) -> bool) -> bool {
+        let has_one = |patterns: &Vec<String>| patterns.iter().any(|pattern| allows(pattern));
+        !self.hosts.is_empty() && self.hosts.iter().all(has_one)
     }
 
     /// The hosts that some block spells out in full. Ask [`has_host`](Self::has_host) about each.
@@ -121,4 +137,29 @@ fn overlap(wide: &[(PathBuf, bool)], narrow: &[(PathBuf, bool)]) -> Vec<(PathBuf
     BTreeSet::from_iter(nested.map(|(outer, inner)| (inner.0.clone(), outer.1 && inner.1)))
         .into_iter()
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_host_leaves_out_local_addresses_under_whatever_name() {
+        let allows = |blocks: &[&str], host: &str, address: &str| {
+            let patterns = |block: &&str| block.split(' ').map(str::to_owned).collect();
+            let reach = Reach {
+                hosts: blocks.iter().map(patterns).collect(),
+                ..Reach::default()
+            };
+            reach.has_address(host, address.parse().unwrap())
+        };
+        assert!(allows(&["*"], "a.test", "1.2.3.4:80"));
+        assert!(!allows(&["*:443"], "a.test", "1.2.3.4:80"));
+        assert!(!allows(&["*"], "a.test", "10.0.0.1:80"));
+        assert!(allows(&["* a.test"], "a.test", "10.0.0.1:80"));
+        assert!(allows(&["*", "a.test"], "a.test", "1.2.3.4:80"));
+        assert!(!allows(&["*", "a.test"], "b.test", "1.2.3.4:80"));
+        assert!(!allows(&["*", "a.test"], "a.test", "10.0.0.1:80"));
+        assert!(!allows(&["a.test", "*"], "b.test", "1.2.3.4:80"));
+    }
 }

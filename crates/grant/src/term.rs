@@ -209,7 +209,7 @@ impl Term {
             ["calls", count] => Self::Calls(number(count)?),
             ["read", folder] => Self::Read(place::folder(folder)?),
             ["write", folder] => Self::Write(place::folder(folder)?),
-            ["host", host] => Self::Host(place::host(host)?),
+            ["host", host] => Self::Host(place::host_or_any(host)?),
             ["program", name] => Self::Program(name.to_owned()),
             ["variable", name] if name.contains('=') => {
                 return Err(Error::term(

@@ -186,6 +186,12 @@ impl Identity {
         &self.plan.circumstances
     }
 
+    /// The names of the variables that it is started with, those that a launcher added included.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        let names = self.plan.launch.environment.keys();
+        names.filter_map(|name| name.to_str())
+    }
+
     /// The root of the [`Tree`] that it runs from, if it runs from one.
     pub fn tree(&self) -> Option<&Path> {
         self.plan.tree()

@@ -4,7 +4,11 @@ use std::{io, process::Command};
 
 use mcp_receipt_core::body::Enclosure;
 
-use crate::{Plan, Witness};
+use crate::{Enclosed, Plan, Witness};
+
+/// There is none here.
+#[derive(Debug)]
+pub enum TemporaryFolder {}
 
 /// What this system lacks.
 #[derive(Debug, thiserror::Error)]
@@ -17,6 +21,6 @@ pub(crate) fn check(_: bool) -> Result<Enclosure, Missing> {
     Err(Missing)
 }
 
-pub(crate) fn enclose(_: &Command, _: &Plan, _: Witness) -> io::Result<Command> {
+pub(crate) fn enclose(_: &Command, _: &Plan, _: Witness) -> io::Result<Enclosed> {
     Err(io::Error::other(Missing))
 }

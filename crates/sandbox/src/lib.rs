@@ -22,12 +22,18 @@ mod system;
 )))]
 #[path = "elsewhere.rs"]
 mod system;
+mod variables;
 
-use std::{io, path::PathBuf, process::Command, sync::Arc};
+use std::{collections::HashMap, io, path::PathBuf, process::Command, sync::Arc};
 
 pub use decoy::Decoy;
-use mcp_receipt_core::body::{Enclosure, Observation};
+use mcp_receipt_core::{
+    Hash,
+    body::{Enclosure, Observation},
+};
 use mcp_receipt_grant::Reach;
+pub use system::TemporaryFolder;
+pub use variables::is_basic_variable;
 
 /// Why a server can't be observed or confined.
 #[derive(Debug, thiserror::Error)]
@@ -53,6 +59,10 @@ pub struct Plan {
     pub code: Vec<PathBuf>,
     /// Its bytecode cache. Confined, it may only read that, or what it planted would run unhashed.
     pub scratch: Option<PathBuf>,
+    /// The sources that may be compiled into that cache for it, with the hashes that its digest has.
+    pub python_files: HashMap<PathBuf, Hash>,
+    /// Whether it is taken to find its temporary folder by `TMPDIR`.
+    pub follows_tmpdir: bool,
     /// Its held copy, which it may read although that lies in our home folder.
     pub copy: Option<PathBuf>,
     /// Our home folder and the log, with the files beside it: out of reach whatever is granted.
@@ -63,8 +73,41 @@ pub struct Plan {
     pub decoy: Option<Arc<Decoy>>,
 }
 
+/// Something that a server tries.
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    /// What the log says of it.
+    pub seen: Observation,
+    /// Whether a confined server does without it.
+    pub is_optional: bool,
+    /// What a grant would have to name.
+    pub remedy: Remedy,
+}
+
+/// What a grant would have to name to allow an attempt.
+#[derive(Clone, Debug)]
+pub enum Remedy {
+    /// Its target, if a grant can name that.
+    Target,
+    /// This path, since its target is only a secret's name.
+    Path(PathBuf),
+    /// Nothing would do: it is a new file in a folder that is granted entry by entry.
+    Crowded,
+    /// Nothing would do: it is protected.
+    None,
+}
+
+/// A server that is ready to start in the sandbox.
+#[derive(Debug)]
+pub struct Enclosed {
+    /// Runs it, once. It starts this program again: see [`init`].
+    pub command: Command,
+    /// Keep it until the server has ended.
+    pub temporary: Option<TemporaryFolder>,
+}
+
 /// Is told of an attempt before it goes on. If it returns false, the attempt fails.
-pub type Witness = Box<dyn Fn(Observation) -> bool + Send + Sync>;
+pub type Witness = Box<dyn Fn(Attempt) -> bool + Send + Sync>;
 
 /// Call it first in `main`. In the copy of this program that becomes a server, it never returns.
 pub fn init() {
@@ -80,7 +123,7 @@ pub fn check(confines: bool) -> Result<Enclosure, Error> {
     })
 }
 
-/// The command that runs `server` in the sandbox, once. It starts this program again: see [`init`].
-pub fn enclose(server: &Command, plan: &Plan, witness: Witness) -> Result<Command, Error> {
+/// Prepares the sandbox for `server`.
+pub fn enclose(server: &Command, plan: &Plan, witness: Witness) -> Result<Enclosed, Error> {
     Ok(system::enclose(server, plan, witness)?)
 }

@@ -100,7 +100,7 @@ impl Network {
         } else {
             ip.to_string()
         };
-        let is_granted = |host: &str| self.reach.has_host(host, Some(port));
+        let is_granted = |host: &str| self.reach.has_address(host, address);
         is_granted(&literal)
             || names
                 .iter()

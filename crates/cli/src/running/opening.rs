@@ -102,6 +102,7 @@ fn session_options(
         .map(in_project)
         .map(GrantSource::File);
     options.sandbox = settings.sandbox.clone();
+    options.on_refusal = Some(Arc::new(|sentence: &str| warn(&sentence)));
     options.on_drift = Some(Arc::new(move |drift: &Finding| {
         let is_blocked = block && drift.class != Class::Behaviour;
         let advice = advice(drift, has_approvers, &home, &log);

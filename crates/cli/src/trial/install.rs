@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeSet,
     env,
-    process::Command,
     sync::{Arc, mpsc},
     time::Duration,
 };
@@ -12,7 +11,7 @@ use mcp_receipt_core::body::{Act, Observation};
 use mcp_receipt_host::{Error, Identity, grant::Reach};
 use mcp_receipt_identity::package_command;
 use mcp_receipt_releases::{self as releases, Aim, InstallStep, Order, Store, Target};
-use mcp_receipt_sandbox::{Decoy, Plan};
+use mcp_receipt_sandbox::{Attempt, Decoy, Enclosed, Plan};
 use serde::Serialize;
 use tempfile::TempDir;
 
@@ -80,7 +79,7 @@ pub(crate) fn confined(
 fn watch(step: InstallStep, decoy: &Arc<Decoy>, timeout: Duration) -> Step {
     let (witness, seen) = mpsc::channel();
     let ran = enclose(&step, decoy, witness)
-        .and_then(|mut command| Ok(releases::run(&mut command, timeout)?));
+        .and_then(|mut enclosed| Ok(releases::run(&mut enclosed.command, timeout)?));
     let mut said = BTreeSet::new();
     let mut attempts = Vec::from_iter(seen.try_iter());
     attempts.retain(|seen| {
@@ -104,7 +103,7 @@ fn enclose(
     step: &InstallStep,
     decoy: &Arc<Decoy>,
     witness: mpsc::Sender<Observation>,
-) -> Result<Command, Failure> {
+) -> Result<Enclosed, Failure> {
     let mut reach = Reach::default();
     reach.folders.push((step.folder.canonicalize()?, true));
     reach.programs.extend(PROGRAMS.map(str::to_owned));
@@ -120,6 +119,6 @@ fn enclose(
         decoy: Some(Arc::clone(decoy)),
         ..Plan::default()
     };
-    let witness = Box::new(move |seen| witness.send(seen).is_ok());
+    let witness = Box::new(move |attempt: Attempt| witness.send(attempt.seen).is_ok());
     Ok(mcp_receipt_sandbox::enclose(&step.command, &plan, witness).map_err(Error::from)?)
 }

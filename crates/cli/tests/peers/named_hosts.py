@@ -8,6 +8,8 @@ from pathlib import Path
 from test_sandbox import Owner, was_contacted
 
 ADDRESSES = {b"\x03api\x04shop\x04test": "127.0.0.5", b"\x05other\x04test": "127.0.0.6"}
+# It counts as public, and in this network it is only one more address of the loopback device.
+PUBLIC = "11.0.0.1"
 asked = []
 
 
@@ -47,3 +49,17 @@ assert [answer[:4] for answer in answers] == ["done", "fail", "fail", "fail"], a
 assert [was_contacted(listener) for listener in listeners] == [True, False]
 assert set(asked) == {b"\x03api\x04shop\x04test"}, "a name that isn't granted must not leave"
 assert (3, "contact", "api.shop.test:80", "refused") in owner.attempts(), owner.attempts()
+
+owner.run("ip", "address", "add", PUBLIC, "dev", "lo")
+ADDRESSES[b"\x04news\x04test"] = PUBLIC
+listeners.append(socket.create_server((PUBLIC, 443)))
+listeners[-1].setblocking(False)
+deeds = ["news.test 443", f"{PUBLIC} 443", "news.test 80", "other.test 443"]
+answers = owner.session(owner.granting("--host", "*:443"), *[f"contact {deed}" for deed in deeds])
+assert [answer[:4] for answer in answers] == ["done", "done", "fail", "fail"], answers
+assert [was_contacted(listener) for listener in listeners] == [False, False, True]
+assert {
+    (0, "contact", "news.test:443"),
+    (2, "contact", "news.test:80", "refused"),
+    (3, "contact", "other.test:443", "refused"),
+} <= set(owner.attempts()), owner.attempts()

@@ -4,25 +4,30 @@ use std::{collections::BTreeSet, path::Path};
 
 use mcp_receipt_core::{
     Value, VerifiedEntry,
-    body::{Act, Body, Call, CallResult, Notice, Observation, Session, Side},
+    body::{Body, Call, CallResult, Notice, Observation, Session, Side},
 };
 use mcp_receipt_grant::Term;
 use mcp_receipt_recorder::term_for;
 
-use crate::{Error, Home};
+use crate::{
+    Error, Home,
+    session::{is_implied, term_to_allow},
+};
 
 /// What one server has done, as far as the log has been read.
 #[derive(Default)]
 struct Usage {
     sessions: BTreeSet<u64>,
     open_calls: BTreeSet<u64>,
+    /// The variables that its observed sessions were given.
+    variables: BTreeSet<String>,
     /// The terms that would allow it.
     terms: BTreeSet<Term>,
 }
 
 impl Home {
     /// The fewest terms that allow all that `log` saw the server `name` do, and try unless that
-    /// was on a secret. Folders and programs may start with `~`.
+    /// was on a secret, with the variables that are its settings. Folders and programs may start with `~`.
     pub fn suggest(&self, log: &Path, name: &str) -> Result<Vec<Term>, Error> {
         let mut usage = Usage::default();
         let mut reader = self.read(log)?;
@@ -30,6 +35,7 @@ impl Home {
         if usage.sessions.is_empty() {
             return Err(Error::unknown_server(name, reader.drift()));
         }
+        usage.add_implied_variables();
         let mut terms = vec![Term::Server(name.to_owned())];
         terms.extend(usage.terms.iter().filter(|term| usage.needs(term)).cloned());
         Ok(terms)
@@ -45,6 +51,7 @@ impl Usage {
         match entry.kind() {
             Session::KIND if text("name") == Some(server) => {
                 self.sessions.insert(entry.seq());
+                self.add_variables(entry);
             }
             Call::KIND if is_own() => {
                 let from = field("from").and_then(Value::decode).unwrap_or_default();
@@ -59,9 +66,9 @@ impl Usage {
                     self.terms.insert(Term::Method(method.to_owned()));
                 }
             }
-            Observation::KIND if is_own() => {
-                self.terms
-                    .extend(entry.body().decode().and_then(term_to_allow));
+            Observation::KIND if is_own() && field("optional").is_none() => {
+                let seen = entry.body().decode();
+                self.terms.extend(seen.as_ref().and_then(term_to_allow));
             }
             CallResult::KIND if self.open_calls.remove(&refers_to("call")) => {
                 let asks: Vec<String> = field("asks").and_then(Value::decode).unwrap_or_default();
@@ -73,6 +80,37 @@ impl Usage {
         }
     }
 
+    /// Only those of an observed session, since a grant with variables needs a sandbox.
+    fn add_variables(&mut self, entry: &VerifiedEntry<'_>) {
+        let Some(session) = entry.body().decode::<Session>() else {
+            return;
+        };
+        if session
+            .sandbox
+            .is_some_and(|sandbox| sandbox.observed && !sandbox.audit)
+        {
+            let settings: Option<Vec<String>> =
+                entry.body().get("settings").and_then(Value::decode);
+            self.terms
+                .extend(settings.into_iter().flatten().map(Term::Variable));
+            self.variables.extend(session.started.variables);
+        }
+    }
+
+    /// Those that the programs which it started would read, or that lead it to its hosts.
+    fn add_implied_variables(&mut self) {
+        let has_hosts = self.terms.iter().any(|term| matches!(term, Term::Host(_)));
+        let programs = Vec::from_iter(self.terms.iter().filter_map(|term| match term {
+            Term::Program(name) => Some(name.clone()),
+            _ => None,
+        }));
+        let implied = self
+            .variables
+            .iter()
+            .filter(|name| is_implied(name, &programs, has_hosts));
+        self.terms.extend(implied.cloned().map(Term::Variable));
+    }
+
     /// Whether no other term covers `term`.
     fn needs(&self, term: &Term) -> bool {
         !self
@@ -80,21 +118,6 @@ impl Usage {
             .iter()
             .any(|other| other != term && covers(other, term))
     }
-}
-
-fn term_to_allow(seen: Observation) -> Option<Term> {
-    let target = seen.target;
-    if seen.secret || target.starts_with(['(', '*']) || target.starts_with("unix:") {
-        return None;
-    }
-    Some(match seen.act {
-        Act::Read => Term::Read(target),
-        Act::Write | Act::Rename | Act::Remove => Term::Write(target),
-        Act::Start => Term::Program(target),
-        Act::Contact | Act::Lookup => Term::Host(target),
-        Act::Variable => Term::Variable(target),
-        _ => return None,
-    })
 }
 
 /// Whether `other` is needless beside `term`.

@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use mcp_receipt_core::{
     Hash,
-    body::{Act, Observation},
+    body::{Act, Body, Observation},
 };
 use mcp_receipt_recorder::Recorder;
+use serde::Serialize;
 
 use crate::Log;
 
@@ -30,6 +31,21 @@ struct Seen {
     tools: HashSet<Hash>,
     /// The calls that it was last recorded with.
     calls: Vec<u64>,
+    /// Whether the log shows that a grant would have to allow it.
+    is_needed: bool,
+}
+
+/// An `observation` entry, which says whether a confined server does without it.
+#[derive(Serialize)]
+struct Marked<'a> {
+    #[serde(flatten)]
+    attempt: &'a Observation,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    optional: bool,
+}
+
+impl Body for Marked<'_> {
+    const KIND: &'static str = Observation::KIND;
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,7 +88,12 @@ impl Attempts {
     }
 
     /// Records an attempt once for each tool, and one on a secret for each call.
-    pub(super) fn record(&mut self, mut attempt: Observation, recorder: &Recorder) -> Recorded {
+    pub(super) fn record(
+        &mut self,
+        mut attempt: Observation,
+        is_optional: bool,
+        recorder: &Recorder,
+    ) -> Recorded {
         let (calls, tools) = in_flight(recorder);
         let targets = self.seen.entry(attempt.act).or_default();
         attempt.target = attempt.target.chars().take(MAX_TARGET_CHARS).collect();
@@ -84,14 +105,20 @@ impl Attempts {
         let seen = targets
             .entry((attempt.target.clone(), attempt.refused))
             .or_default();
-        if tools.is_subset(&seen.tools) && (!attempt.secret || seen.calls == calls) {
+        let is_repeated = tools.is_subset(&seen.tools) && (!attempt.secret || seen.calls == calls);
+        if is_repeated && (is_optional || seen.is_needed) {
             return Recorded::Before;
         }
         attempt.session = self.session;
         attempt.calls = calls;
-        if self.log.write(|page| page.push(&attempt)).is_err() {
+        let entry = Marked {
+            attempt: &attempt,
+            optional: is_optional,
+        };
+        if self.log.write(|page| page.push(&entry)).is_err() {
             return Recorded::Failed;
         }
+        seen.is_needed |= !is_optional;
         seen.tools.extend(tools);
         seen.calls = attempt.calls;
         Recorded::Now

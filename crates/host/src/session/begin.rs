@@ -20,6 +20,8 @@ use super::{
     open::{Open, Setup},
     options::{GrantSource, Sandbox, Server, SessionOptions},
     reach,
+    refusals::Refusals,
+    settings::{MAX_VARIABLES, Settings},
     watch::Watch,
 };
 use crate::{
@@ -29,7 +31,6 @@ use crate::{
 };
 
 const MAX_NAME_BYTES: usize = 1024;
-const MAX_VARIABLES: usize = 1000;
 
 /// Writes the `session` entry. Also returns why the server must not start, if it mustn't.
 pub(super) fn begin(
@@ -63,6 +64,10 @@ pub(super) fn begin(
         let named = locked.digests.get(&entry.server).copied();
         log.adopt(&entry.name, locked, named)?;
     }
+    let settings = match (&options.sandbox, &identity) {
+        (Some(Sandbox::Observe | Sandbox::Confine), Some(identity)) => Settings::of(identity),
+        _ => Settings::default(),
+    };
     let seq = record(
         log,
         &mut entry,
@@ -70,6 +75,7 @@ pub(super) fn begin(
         identity.as_ref(),
         grant.as_ref(),
         options.lock.as_ref().map(Lock::digest),
+        &settings,
     )?;
 
     let store = || log.inspect(|page| Payloads::at(log.home().folder(), page.origin()));
@@ -81,6 +87,7 @@ pub(super) fn begin(
         grant,
         payloads,
         options,
+        settings,
     };
     let is_copy = identity
         .as_ref()
@@ -94,6 +101,11 @@ pub(super) fn begin(
         .barred
         .as_ref()
         .map(|objection| objection.reason().to_owned());
+    if obstacle.is_none()
+        && let Some(refusals) = Refusals::of(&setup.name, &setup.options)
+    {
+        refusals.tell_of_variables(&setup.settings, setup.grant.as_ref());
+    }
     let is_observed = !matches!(setup.options.sandbox, None | Some(Sandbox::Own(_)));
     let open = Open {
         setup: Arc::new(setup),
@@ -105,6 +117,7 @@ pub(super) fn begin(
         },
         endpoint: manifest.filter(Manifest::is_remote).map(Endpoint::new),
         attempts: is_observed.then(|| Attempts::new(log, seq)),
+        temporary_folders: Vec::new(),
         // Otherwise the server first gets its chance to say what version it is.
         has_news: obstacle.is_some(),
         announced: HashSet::new(),
@@ -201,6 +214,7 @@ fn record(
     identity: Option<&Identity>,
     grant: Option<&Policy>,
     lock: Option<Hash>,
+    settings: &Settings,
 ) -> Result<u64, Error> {
     log.write(|page| {
         if let Some(grant) = grant {
@@ -214,8 +228,8 @@ fn record(
         }
         deny_baseline_if_withheld(page, entry)?;
         match lock {
-            Some(lock) => page.push(&entry.clone().under_lock(lock)),
-            None => page.push(entry),
+            Some(lock) => page.push(&settings.added_to(&entry.clone().under_lock(lock))),
+            None => page.push(&settings.added_to(entry)),
         }
     })
 }

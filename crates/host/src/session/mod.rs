@@ -13,8 +13,10 @@ mod message;
 mod open;
 mod options;
 mod reach;
+mod refusals;
 mod remote;
 mod sandbox;
+mod settings;
 mod watch;
 
 use std::{
@@ -33,6 +35,8 @@ pub use message::{Message, Progress};
 use open::{Open, Setup};
 pub use options::{DriftListener, GrantSource, Sandbox, Server, SessionOptions};
 use parking_lot::{Condvar, Mutex};
+pub(crate) use refusals::term_to_allow;
+pub(crate) use settings::is_implied;
 
 use crate::{Error, Log};
 
@@ -111,10 +115,11 @@ impl Session {
         let command = |open: &mut Open| {
             let identity = &mut open.watch.as_mut()?.identity;
             let command = identity.command(&open.setup.log.home().bytecode_cache());
+            let kept = &mut open.temporary_folders;
             Some(
                 command
                     .map_err(Error::from)
-                    .and_then(|command| self.shared.enclose(command, identity)),
+                    .and_then(|command| self.shared.enclose(command, identity, kept)),
             )
         };
         self.shared.with_open(command).flatten().unwrap_or_else(|| {

@@ -10,12 +10,14 @@ use mcp_receipt_core::{
 use mcp_receipt_grant::Policy;
 use mcp_receipt_ledger::{Error as LedgerError, Payloads};
 use mcp_receipt_recorder::{Entry, Inquiry, Packet, Recorder, Turn};
+use mcp_receipt_sandbox::TemporaryFolder;
 
 use super::{
     attempts::Attempts,
     commit::{self, Commit},
     endpoint::Endpoint,
     options::SessionOptions,
+    settings::Settings,
     watch::Watch,
 };
 use crate::{Error, Log, log::define_code};
@@ -29,6 +31,8 @@ pub(super) struct Setup {
     pub(super) grant: Option<Policy>,
     pub(super) payloads: Option<Payloads>,
     pub(super) options: SessionOptions,
+    /// For a server in the native sandbox: what it needs of its environment.
+    pub(super) settings: Settings,
 }
 
 pub(super) struct Open {
@@ -40,6 +44,8 @@ pub(super) struct Open {
     pub(super) endpoint: Option<Endpoint>,
     /// For a server in the native sandbox: what is recorded of its attempts.
     pub(super) attempts: Option<Attempts>,
+    /// Those of a confined server, which are removed when the session ends.
+    pub(super) temporary_folders: Vec<TemporaryFolder>,
     /// The log may show drift that the listener has not heard of.
     pub(super) has_news: bool,
     /// The findings that it has heard of, by their first and last entry.

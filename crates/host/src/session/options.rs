@@ -35,6 +35,9 @@ pub struct SessionOptions {
     pub reencoded: bool,
     /// Told once of each unapproved change that the session meets. It must not block for long.
     pub on_drift: Option<DriftListener>,
+    /// Told once, in a sentence that is safe to show, of each thing that a confined server is refused or
+    /// not given. It must not block for long.
+    pub on_refusal: Option<RefusalListener>,
 }
 
 impl SessionOptions {
@@ -116,6 +119,9 @@ pub enum GrantSource {
 
 /// See [`SessionOptions::on_drift`].
 pub type DriftListener = Arc<dyn Fn(&Finding) + Send + Sync>;
+
+/// See [`SessionOptions::on_refusal`].
+pub(super) type RefusalListener = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// How a local server is run. The first three need Linux, and [`init_sandbox`](crate::init_sandbox) first in `main`.
 #[derive(Clone, Debug)]

@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use mcp_receipt_core::Hash;
 use mcp_receipt_grant::{Policy, Reach, Term};
 use mcp_receipt_identity::Coverage;
 
@@ -91,6 +92,23 @@ pub(super) fn own_paths(covered: &Coverage) -> Vec<PathBuf> {
             .collect(),
         _ => vec![covered.path.clone()],
     }
+}
+
+/// Where a part's file of this name is.
+pub(super) fn file_of(part: &Coverage, name: &str) -> PathBuf {
+    if part.files.len() == 1 && part.path.is_file() {
+        part.path.clone()
+    } else {
+        part.path.join(name)
+    }
+}
+
+/// The covered sources that Python may compile, each with its hash.
+pub(super) fn python_files(part: &Coverage) -> impl Iterator<Item = (PathBuf, Hash)> {
+    part.files
+        .iter()
+        .map(|(name, hash)| (file_of(part, name), *hash))
+        .filter(|(file, _)| file.extension().is_some_and(|own| own == "py"))
 }
 
 pub(super) fn protected(log: &Log) -> impl Iterator<Item = PathBuf> {

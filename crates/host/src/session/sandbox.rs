@@ -8,9 +8,9 @@ use mcp_receipt_core::{
 };
 use mcp_receipt_grant::Reach;
 use mcp_receipt_identity::Identity;
-use mcp_receipt_sandbox::Plan;
+use mcp_receipt_sandbox::{Attempt, Plan, TemporaryFolder};
 
-use super::{Sandbox, Session, Shared, attempts::Recorded, open::Open, reach};
+use super::{Sandbox, Session, Shared, attempts::Recorded, open::Open, reach, refusals::Refusals};
 use crate::Error;
 
 impl Session {
@@ -37,10 +37,12 @@ impl Session {
 }
 
 impl Shared {
+    /// Adds to `kept` what must last as long as the server.
     pub(super) fn enclose(
         self: &Arc<Self>,
         command: Command,
         server: &Identity,
+        kept: &mut Vec<TemporaryFolder>,
     ) -> Result<Command, Error> {
         let (reach, decoy) = match &self.setup.options.sandbox {
             None | Some(Sandbox::Own(_)) => return Ok(command),
@@ -55,22 +57,30 @@ impl Shared {
                 .flat_map(reach::own_paths)
                 .collect(),
             scratch: server.bytecode().map(PathBuf::from),
+            python_files: server
+                .coverage()
+                .iter()
+                .flat_map(reach::python_files)
+                .collect(),
+            follows_tmpdir: !self.setup.settings.names_tmp,
             copy: server.tree().map(PathBuf::from),
             protected: reach::protected(&self.setup.log).collect(),
             reach,
             decoy,
         };
         let shared = Arc::downgrade(self);
-        let witness = move |attempt| {
+        let refusals = Refusals::of(&self.setup.name, &self.setup.options);
+        let witness = move |attempt: Attempt| {
+            if let Some(refusals) = &refusals {
+                refusals.tell_of(&attempt);
+            }
             shared
                 .upgrade()
-                .is_some_and(|shared| shared.observe(attempt))
+                .is_some_and(|shared| shared.observe(attempt.seen, attempt.is_optional))
         };
-        Ok(mcp_receipt_sandbox::enclose(
-            &command,
-            &plan,
-            Box::new(witness),
-        )?)
+        let enclosed = mcp_receipt_sandbox::enclose(&command, &plan, Box::new(witness))?;
+        kept.extend(enclosed.temporary);
+        Ok(enclosed.command)
     }
 
     /// Before a server's message is recorded, so that the call which it answers is still in flight.
@@ -80,18 +90,22 @@ impl Shared {
         };
         for (place, value) in decoy.canaries() {
             if memchr::memmem::find(message, value.as_bytes()).is_some() {
-                self.observe(Observation {
+                let leak = Observation {
                     secret: true,
                     ..Observation::of(Act::Leak, place)
-                });
+                };
+                self.observe(leak, false);
             }
         }
     }
 
     /// Returns whether the log has the attempt.
-    fn observe(&self, attempt: Observation) -> bool {
+    fn observe(&self, attempt: Observation, is_optional: bool) -> bool {
         let record = |open: &mut Open| {
-            let recorded = open.attempts.as_mut()?.record(attempt, &open.recorder);
+            let recorded = open
+                .attempts
+                .as_mut()?
+                .record(attempt, is_optional, &open.recorder);
             open.has_news |= recorded == Recorded::Now;
             Some(recorded)
         };

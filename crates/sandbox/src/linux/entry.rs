@@ -38,6 +38,7 @@ use rustix::{
 use super::{
     filter,
     kernel::{self, Listener},
+    procfs,
     rights::{LIST, READ, RUN, WRITE},
 };
 
@@ -75,7 +76,8 @@ impl HandoverSocket {
         Ok(command)
     }
 
-    pub(super) fn admit(self, rules: Rules) -> io::Result<Listener> {
+    /// Also returns what must stay open for the rules to hold.
+    pub(super) fn admit(self, rules: Rules) -> io::Result<(Listener, Vec<OwnedFd>)> {
         let (mut stream, peer) = loop {
             let (stream, _) = self.socket.accept()?;
             let peer = socket_peercred(&stream)?;
@@ -85,6 +87,7 @@ impl HandoverSocket {
         };
         // Unable to read its memory, we would see nothing. It then gets no rules, and gives up.
         File::open(format!("/proc/{}/mem", peer.as_raw_nonzero()))?;
+        let pinned = procfs::pin(rules.as_deref().unwrap_or_default(), peer);
         stream.write_all(&serde_json::to_vec(&rules)?)?;
         stream.shutdown(Shutdown::Write)?;
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
@@ -100,7 +103,7 @@ impl HandoverSocket {
             _ => None,
         });
         received
-            .map(Listener::new)
+            .map(|listener| (Listener::new(listener), pinned))
             .ok_or(io::ErrorKind::UnexpectedEof.into())
     }
 }

@@ -2,36 +2,16 @@
 
 use std::{env, ffi::OsStr, process::Command};
 
-use crate::Plan;
+use crate::{Plan, is_basic_variable};
 
-/// They describe the machine, and no program starts well without them.
-const BASIC: [&str; 13] = [
-    "PATH",
-    "HOME",
-    "USER",
-    "LOGNAME",
-    "LANG",
-    "LANGUAGE",
-    "TZ",
-    "TMPDIR",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "NODE_EXTRA_CA_CERTS",
-    "VIRTUAL_ENV",
-    "PYTHONPYCACHEPREFIX",
-];
 /// A confined server has no UDP, and search domains would garble the names that it asks for.
 const RESOLVER: [(&str, &str); 2] = [("RES_OPTIONS", "use-vc"), ("LOCALDOMAIN", ".")];
 
 /// Whether a server that reads it needs nothing for that.
 pub(super) fn is_provided(name: &str) -> bool {
-    is_basic(name)
+    is_basic_variable(name)
         || RESOLVER.iter().any(|(own, _)| *own == name)
         || ["NODE_OPTIONS", "PYTHONPATH"].contains(&name)
-}
-
-fn is_basic(name: &str) -> bool {
-    BASIC.contains(&name) || name.starts_with("LC_")
 }
 
 pub(super) fn value<'a>(server: &'a Command, name: &str) -> Option<&'a OsStr> {
@@ -43,7 +23,7 @@ pub(super) fn set(command: &mut Command, server: &Command, plan: &Plan) {
         let name = name.to_string_lossy();
         plan.reach
             .as_ref()
-            .is_none_or(|reach| is_basic(&name) || reach.variables.contains(&*name))
+            .is_none_or(|reach| is_basic_variable(&name) || reach.variables.contains(&*name))
     };
     // One by one, since a caller may copy the command, and can't see that it was cleared.
     for (name, _) in env::vars_os() {

@@ -4,7 +4,7 @@ use std::{
     fs::{self, Permissions},
     io,
     os::{fd::AsRawFd, unix::fs::PermissionsExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use mcp_receipt_core::body::{Act, Observation};
@@ -14,12 +14,24 @@ use super::{
     calls::{Made, Named, act_of_open},
     environment,
     kernel::Answer,
-    names,
+    names, optional,
     process::{Caller, LastLink},
+    procfs,
     rights::{LIST, READ, RUN, WRITE},
     supervisor::{REFUSED, Supervisor},
 };
-use crate::decoy::VARIABLE_SIGNAL;
+use crate::{Attempt, Remedy, decoy::VARIABLE_SIGNAL};
+
+/// An attempt on a file or a folder.
+struct Access<'a> {
+    act: Act,
+    /// As the caller spelled it.
+    spelled: &'a Path,
+    /// Where that leads.
+    path: PathBuf,
+    exists: bool,
+    is_optional: bool,
+}
 
 impl Supervisor {
     pub(super) fn open(&self, caller: &Caller, named: Named) -> io::Result<Answer> {
@@ -42,12 +54,43 @@ impl Supervisor {
                 self.judge(seen, true)
             });
         }
+        if self.tend_cache(act, &path) {
+            return Ok(Answer::Proceed);
+        }
         let last_link = if flags & libc::O_NOFOLLOW == 0 {
             LastLink::Follow
         } else {
             LastLink::Keep
         };
-        self.touch(caller, act, &path, last_link)
+        let mut access = self.access(caller, act, &path, last_link);
+        if self.reach.is_some()
+            && act == Act::Read
+            && let Some(name) = procfs::own_file(&access.path)
+        {
+            return procfs::open_own(caller, name, flags);
+        }
+        if flags & libc::O_TMPFILE == libc::O_TMPFILE {
+            access.is_optional |= self.temporary_files.is_shared_folder(&access.path);
+        } else if flags & libc::O_EXCL != 0 && !access.exists {
+            let mode = caller.number(named.path + 2);
+            access.is_optional |= self.temporary_files.claim(&access.path, mode);
+        }
+        Ok(self.judge_access(&access))
+    }
+
+    /// Returns whether `path` is in a bytecode cache that we fill. The kernel refuses a write there.
+    fn tend_cache(&self, act: Act, path: &Path) -> bool {
+        let Some(mut cache) = self.cache.as_ref().map(|cache| cache.lock()) else {
+            return false;
+        };
+        if !cache.holds(path) {
+            return false;
+        }
+        match act {
+            Act::Read => cache.supply(path, &self.rights),
+            _ => cache.renew(path, &self.rights),
+        }
+        true
     }
 
     pub(super) fn touch(
@@ -57,30 +100,79 @@ impl Supervisor {
         spelled: &Path,
         last_link: LastLink,
     ) -> io::Result<Answer> {
+        Ok(self.judge_access(&self.access(caller, act, spelled, last_link)))
+    }
+
+    fn access<'a>(
+        &self,
+        caller: &Caller,
+        act: Act,
+        spelled: &'a Path,
+        last_link: LastLink,
+    ) -> Access<'a> {
         let (path, exists) = caller.resolve(spelled, last_link);
+        let is_optional = self.temporary_files.holds(&path)
+            || (act != Act::Read && optional::is_optional_write(caller, &path));
+        Access {
+            act,
+            spelled,
+            path,
+            exists,
+            is_optional,
+        }
+    }
+
+    fn judge_access(&self, access: &Access<'_>) -> Answer {
+        let Access {
+            act,
+            spelled,
+            ref path,
+            exists,
+            is_optional,
+        } = *access;
         let is_folder = || act == Act::Read && path.is_dir();
         let wanted = match act {
-            Act::Read if self.rights.is_own(&path, READ) => READ,
+            Act::Read if self.rights.is_own(path, READ) => READ,
             Act::Read if is_folder() => LIST,
             Act::Read => READ,
             _ => WRITE,
         };
-        let secret = self.secret_at(&path, spelled);
+        let secret = self.secret_at(path, spelled);
         // Any program may look for its settings there.
         let secret = secret.filter(|name| exists || act != Act::Read || *name != ".env");
         // Runtimes look for many files that aren't there, and write to their own descriptors by name.
         let is_idle = (!exists && act != Act::Write)
             || path.starts_with("/proc/self")
-            || self.rights.is_scratch(&path);
-        if secret.is_none() && (is_idle || self.rights.is_own(&path, wanted)) {
-            return Ok(Answer::Proceed);
+            || self.rights.is_scratch(path);
+        if secret.is_none() && (is_idle || self.rights.is_own(path, wanted)) {
+            return Answer::Proceed;
         }
-        let target = secret.map_or_else(|| self.names.folder(&path, is_folder()), str::to_owned);
+        let target = secret.map_or_else(|| self.names.folder(path, is_folder()), str::to_owned);
         let seen = Observation {
             secret: secret.is_some(),
             ..Observation::of(act, target)
         };
-        Ok(self.judge(seen, is_idle || self.rights.allows(&path, wanted)))
+        let attempt = Attempt {
+            remedy: self.remedy(access, seen.secret),
+            seen,
+            is_optional,
+        };
+        self.judge_attempt(attempt, is_idle || self.rights.allows(path, wanted))
+    }
+
+    fn remedy(&self, access: &Access<'_>, is_secret: bool) -> Remedy {
+        let folder = access.path.parent().unwrap_or(&access.path);
+        if self.rights.is_protected(&access.path) {
+            Remedy::None
+        } else if !access.exists && self.rights.holds_protected(folder) {
+            Remedy::Crowded
+        } else if !is_secret {
+            Remedy::Target
+        } else if access.exists {
+            Remedy::Path(access.path.clone())
+        } else {
+            Remedy::Path(folder.to_owned())
+        }
     }
 
     /// The well-known name of the secret at `path`, or at the path as the caller `spelled` it.
@@ -96,7 +188,9 @@ impl Supervisor {
         match caller.resolve(&path, LastLink::Keep) {
             (_, true) => Ok(Answer::Proceed),
             // By something in it, so that a new folder goes by its own name and not its parent's.
-            (_, false) if made == Made::Folder => {
+            (folder, false) if made == Made::Folder => {
+                self.temporary_files
+                    .claim(&folder, caller.number(named.path + 1));
                 self.touch(caller, Act::Write, &path.join("_"), LastLink::Keep)
             }
             (_, false) => self.touch(caller, Act::Write, &path, LastLink::Keep),
@@ -106,7 +200,7 @@ impl Supervisor {
     /// Landlock doesn't cover it, so for a confined server we do it, on the very file that we checked.
     pub(super) fn chmod(&self, caller: &Caller, spelled: &Path, mode: i32) -> io::Result<Answer> {
         let answer = self.touch(caller, Act::Write, spelled, LastLink::Follow)?;
-        if self.reach.is_none() || answer != Answer::Proceed {
+        if self.reach.is_none() || !answer.proceeds() {
             return Ok(answer);
         }
         let file = rustix::fs::open(

@@ -21,12 +21,20 @@ const SYNC_WAKE_UP: u64 = 1;
 /// Where the filtered system calls arrive.
 pub(super) struct Listener(OwnedFd);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Debug)]
 pub(super) enum Answer {
     /// The kernel goes on with it.
     Proceed,
     /// It returns this.
     Done(Result<(), Errno>),
+    /// It returns a descriptor of this file, with these flags.
+    Opened { file: OwnedFd, flags: u32 },
+}
+
+impl Answer {
+    pub(super) fn proceeds(&self) -> bool {
+        matches!(self, Self::Proceed)
+    }
 }
 
 /// Filters the calling thread and all that it starts, for good.
@@ -120,6 +128,10 @@ impl Listener {
         let (error, flags) = match answer {
             Answer::Proceed => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
             Answer::Done(outcome) => (outcome.err().map_or(0, |error| -error.raw_os_error()), 0),
+            Answer::Opened { file, flags } => match self.hand_over(id, &file, flags) {
+                Ok(()) => return,
+                Err(error) => (-error.raw_os_error().unwrap_or(libc::EACCES), 0),
+            },
         };
         let response = seccomp_notif_resp {
             id,
@@ -135,5 +147,28 @@ impl Listener {
                 &raw const response,
             )
         };
+    }
+
+    /// Answers the call with a copy of `file`.
+    fn hand_over(&self, id: u64, file: &OwnedFd, flags: u32) -> io::Result<()> {
+        let request = libc::seccomp_notif_addfd {
+            id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            srcfd: file.as_raw_fd() as u32,
+            newfd: 0,
+            newfd_flags: flags,
+        };
+        // SAFETY: the kernel only reads `request`.
+        let outcome = unsafe {
+            libc::ioctl(
+                self.0.as_raw_fd(),
+                libc::SECCOMP_IOCTL_NOTIF_ADDFD,
+                &raw const request,
+            )
+        };
+        match outcome {
+            ..0 => Err(io::Error::last_os_error()),
+            _ => Ok(()),
+        }
     }
 }

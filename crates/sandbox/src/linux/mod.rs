@@ -1,4 +1,6 @@
+mod bytecode;
 mod calls;
+mod compiler;
 mod dns;
 mod entry;
 mod environment;
@@ -7,20 +9,27 @@ mod filter;
 mod kernel;
 mod names;
 mod network;
+mod optional;
 mod process;
+mod procfs;
 mod rights;
 mod supervisor;
+mod temporary;
 
-use std::{io, os::fd::AsRawFd, process::Command, thread};
+use std::{io, os::fd::AsRawFd, path::Path, process::Command, thread};
 
+use compiler::Compiler;
 pub(crate) use entry::init;
 use mcp_receipt_core::body::Enclosure;
+use mcp_receipt_grant::Reach;
 use rustix::{
     io::Errno,
     process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open},
 };
+use supervisor::Supervisor;
+pub use temporary::TemporaryFolder;
 
-use crate::{Plan, Witness};
+use crate::{Enclosed, Plan, Witness};
 
 /// From Linux 6.2. Before that, a file that can't be written can still be truncated.
 const LEAST_LANDLOCK: u32 = 3;
@@ -73,15 +82,49 @@ fn try_pidfd_getfd() -> Result<(), Errno> {
     pidfd_getfd(&own, own.as_raw_fd(), PidfdGetfdFlags::empty()).map(drop)
 }
 
-pub(crate) fn enclose(server: &Command, plan: &Plan, witness: Witness) -> io::Result<Command> {
-    let rights = rights::Rights::of(server, plan)?;
+pub(crate) fn enclose(server: &Command, plan: &Plan, witness: Witness) -> io::Result<Enclosed> {
+    let mut rights = rights::Rights::of(server, plan)?;
+    // A server that is granted the shared folder may leave files there for others, so it keeps it.
+    // One for which none can be made is refused the shared one, and the user hears of that.
+    let temporary = temporary::shared_folder(server)
+        .filter(|shared| plan.reach.is_some() && !rights.allows(shared, rights::WRITE))
+        .and_then(|shared| TemporaryFolder::within(&shared).ok());
+    if let Some(folder) = &temporary {
+        rights.add_temporary(folder.path());
+    }
+    let cache = bytecode::Cache::of(server, plan, &rights, start_compiler);
+    let supervisor = Supervisor::new(server, plan, rights, cache, witness);
+    let mut command = supervised(server, plan, supervisor)?;
+    if let Some(folder) = &temporary {
+        command.env("TMPDIR", folder.path());
+    }
+    Ok(Enclosed { command, temporary })
+}
+
+/// It is confined too, and has no folder at all.
+fn start_compiler(interpreter: &Path) -> io::Result<Compiler> {
+    let python = Compiler::command(interpreter);
+    let plan = Plan {
+        reach: Some(Reach::default()),
+        ..Plan::default()
+    };
+    let rights = rights::Rights::of(&python, &plan)?;
+    let supervisor = Supervisor::new(&python, &plan, rights, None, Box::new(|_| true));
+    Compiler::spawn(supervised(&python, &plan, supervisor)?)
+}
+
+/// The command that runs `server` under `supervisor`, which waits for it on a thread.
+fn supervised(server: &Command, plan: &Plan, supervisor: Supervisor) -> io::Result<Command> {
     let socket = entry::HandoverSocket::bind()?;
     let mut command = socket.command(server)?;
     environment::set(&mut command, server, plan);
-    let rules = plan.reach.is_some().then(|| rights.for_kernel());
-    let supervisor = supervisor::Supervisor::new(server, plan, rights, witness);
+    let rules = plan.reach.is_some().then(|| supervisor.rights.for_kernel());
     // If it fails, the other side says why and starts nothing.
-    let watch = move || socket.admit(rules).map(|listener| supervisor.run(listener));
+    let watch = move || {
+        socket
+            .admit(rules)
+            .map(|(listener, _pinned)| supervisor.run(listener))
+    };
     thread::Builder::new()
         .name("receipt-sandbox".into())
         .spawn(watch)?;

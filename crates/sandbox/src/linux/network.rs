@@ -121,7 +121,7 @@ impl Supervisor {
                 u64::from_ne_bytes(*address),
                 i32::from_ne_bytes(*length),
             )?;
-            if answer != Answer::Proceed {
+            if !answer.proceeds() {
                 return Ok(answer);
             }
         }
@@ -217,7 +217,7 @@ impl Supervisor {
         literal: &str,
     ) -> Option<String> {
         let reach = self.reach.as_ref()?;
-        let is_granted = |name: &str| reach.has_host(name, Some(port));
+        let is_granted = |name: &str| reach.has_address(name, SocketAddr::new(ip, port));
         let mut known = names.iter().rev().map(String::as_str).chain([literal]);
         if let Some(name) = known.find(|name| is_granted(name)) {
             return Some(name.to_owned());
@@ -257,8 +257,9 @@ impl Supervisor {
             .reach
             .as_ref()
             .is_some_and(|reach| reach.has_host(name, None));
-        let is_allowed =
-            self.judge(Observation::of(Act::Lookup, name), is_granted) == Answer::Proceed;
+        let is_allowed = self
+            .judge(Observation::of(Act::Lookup, name), is_granted)
+            .proceeds();
         let addresses = if is_allowed {
             addresses_of(name)
         } else {

@@ -111,14 +111,18 @@ impl Caller {
         (place, exists)
     }
 
+    /// The process that the thread is part of.
+    pub(super) fn process(&self) -> io::Result<Pid> {
+        let status = fs::read(self.own("status"))?;
+        String::from_utf8_lossy(&status)
+            .lines()
+            .find_map(|line| Pid::from_raw(line.strip_prefix("Tgid:")?.trim().parse().ok()?))
+            .ok_or(io::ErrorKind::NotFound.into())
+    }
+
     /// A copy of the descriptor in this argument.
     pub(super) fn descriptor(&self, argument: usize) -> io::Result<OwnedFd> {
-        let status = fs::read(self.own("status"))?;
-        let status = String::from_utf8_lossy(&status);
-        let group = status
-            .lines()
-            .find_map(|line| Pid::from_raw(line.strip_prefix("Tgid:")?.trim().parse().ok()?));
-        let process = pidfd_open(group.ok_or(io::ErrorKind::NotFound)?, PidfdFlags::empty())?;
+        let process = pidfd_open(self.process()?, PidfdFlags::empty())?;
         Ok(pidfd_getfd(
             process,
             self.number(argument),

@@ -83,6 +83,22 @@ impl Rights {
         Ok(rights)
     }
 
+    pub(super) fn add_temporary(&mut self, folder: PathBuf) {
+        self.own.0.insert(folder, LOOK | WRITE);
+    }
+
+    /// Whether the grant lets it change `folder` or anything in it.
+    pub(super) fn may_write_within(&self, folder: &Path) -> bool {
+        let is_writable_inside =
+            |(path, rights): (&PathBuf, &u8)| rights & WRITE != 0 && path.starts_with(folder);
+        self.allows(folder, WRITE) || self.granted.0.iter().any(is_writable_inside)
+    }
+
+    /// Whether `folder` can be granted only entry by entry.
+    pub(super) fn holds_protected(&self, folder: &Path) -> bool {
+        self.protected.iter().any(|own| own.starts_with(folder))
+    }
+
     pub(super) fn is_own(&self, path: &Path, wanted: u8) -> bool {
         self.own.allows(path, wanted) && !self.is_protected(path)
     }
@@ -149,9 +165,9 @@ impl Rights {
                 .filter_map(|(path, rights)| Some((path.canonicalize().ok()?, rights))),
         );
         while let Some((path, mut rights)) = rules.pop() {
-            if self.is_protected(&path) {
+            if self.is_protected(&path) || self.is_scratch(&path) {
                 continue;
-            } else if rights != LIST && self.protected.iter().any(|own| own.starts_with(&path)) {
+            } else if rights != LIST && self.holds_protected(&path) {
                 let entries = fs::read_dir(&path)
                     .into_iter()
                     .flatten()

@@ -8,14 +8,17 @@ use parking_lot::Mutex;
 use rustix::io::Errno;
 
 use super::{
+    bytecode::Cache,
     calls::{self, Call},
     dns::Directory,
     kernel::{Answer, Listener},
     names::Names,
+    optional::TemporaryFiles,
     process::{Caller, LastLink},
     rights::Rights,
+    temporary,
 };
-use crate::{Decoy, Plan, Witness};
+use crate::{Attempt, Decoy, Plan, Remedy, Witness};
 
 pub(super) const REFUSED: Answer = Answer::Done(Err(Errno::ACCESS));
 
@@ -28,11 +31,22 @@ pub(super) struct Supervisor {
     pub(super) decoy: Option<Arc<Decoy>>,
     /// Where it listens itself.
     pub(super) ports: Mutex<HashSet<u16>>,
+    /// The bytecode cache, if we fill that for it.
+    pub(super) cache: Option<Mutex<Cache>>,
+    pub(super) temporary_files: TemporaryFiles,
     witness: Witness,
 }
 
 impl Supervisor {
-    pub(super) fn new(server: &Command, plan: &Plan, rights: Rights, witness: Witness) -> Self {
+    pub(super) fn new(
+        server: &Command,
+        plan: &Plan,
+        rights: Rights,
+        cache: Option<Cache>,
+        witness: Witness,
+    ) -> Self {
+        let would_move = plan.reach.is_none() && plan.follows_tmpdir;
+        let shared = would_move.then(|| temporary::shared_folder(server));
         Self {
             rights,
             names: Names::of(server, plan),
@@ -40,6 +54,8 @@ impl Supervisor {
             reach: plan.reach.clone(),
             decoy: plan.decoy.clone(),
             ports: Mutex::default(),
+            cache: cache.map(Mutex::new),
+            temporary_files: TemporaryFiles::within(shared.flatten()),
             witness,
         }
     }
@@ -69,8 +85,18 @@ impl Supervisor {
 
     /// Reports an attempt, which a confined server is refused unless it `is_allowed`.
     pub(super) fn judge(&self, seen: Observation, is_allowed: bool) -> Answer {
+        let attempt = Attempt {
+            seen,
+            is_optional: false,
+            remedy: Remedy::Target,
+        };
+        self.judge_attempt(attempt, is_allowed)
+    }
+
+    pub(super) fn judge_attempt(&self, mut attempt: Attempt, is_allowed: bool) -> Answer {
         let refused = self.reach.is_some() && !is_allowed;
-        if (self.witness)(Observation { refused, ..seen }) && !refused {
+        attempt.seen.refused = refused;
+        if (self.witness)(attempt) && !refused {
             Answer::Proceed
         } else {
             REFUSED

@@ -73,7 +73,7 @@ pub(super) struct Flags {
     /// A folder that it may read and change
     #[arg(long, value_name = "DIR", help_heading = SANDBOX)]
     write: Vec<PathBuf>,
-    /// A host that it may contact
+    /// A host that it may contact; `*` is any on the internet, and none on a private network
     #[arg(long, help_heading = SANDBOX)]
     host: Vec<String>,
     /// A program that it may start, by its name on PATH or its path

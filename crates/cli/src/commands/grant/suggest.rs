@@ -25,6 +25,11 @@ pub(super) fn run(name: &str, log: Option<&Path>, as_json: bool) -> Result<(), F
     fields["unstated_marks"] = json!(proposed.unstated);
     let command = fields["command"].as_str().unwrap_or_default();
     output::print_either(as_json, &fields, &output::lines(&[command]))?;
+    if terms.iter().any(|term| matches!(term, Term::Variable(_))) {
+        warn(
+            &"the server gets the value of each --env; take out any secret that it should not have",
+        );
+    }
     propose(&proposed);
     Ok(())
 }

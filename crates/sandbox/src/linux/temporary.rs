@@ -1,0 +1,104 @@
+//! A confined server's own temporary folder.
+
+use std::{
+    fs::{self, File, Permissions},
+    io,
+    os::{
+        fd::AsRawFd,
+        unix::fs::{MetadataExt, PermissionsExt},
+    },
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use rustix::fs::{Mode, OFlags};
+
+use super::environment;
+
+/// With `tmp` in front, the log takes it for a random name.
+const PREFIX: &str = "tmp-mcp-receipt-";
+/// The part that the server gets. It is made only once the folder around it is locked.
+const INNER: &str = "tmp";
+const PRIVATE: u32 = 0o700;
+const MAX_DEPTH: usize = 100;
+
+/// Dropping it removes its files.
+#[derive(Debug)]
+pub struct TemporaryFolder {
+    outer: PathBuf,
+    /// Tells other sessions that it is in use.
+    _lock: File,
+}
+
+impl TemporaryFolder {
+    pub(super) fn within(shared: &Path) -> io::Result<Self> {
+        remove_abandoned(shared);
+        let outer = tempfile::Builder::new()
+            .prefix(PREFIX)
+            .permissions(Permissions::from_mode(PRIVATE))
+            .tempdir_in(shared)?;
+        let lock = File::open(outer.path())?;
+        lock.lock()?;
+        fs::create_dir(outer.path().join(INNER))?;
+        Ok(Self {
+            outer: outer.keep(),
+            _lock: lock,
+        })
+    }
+
+    pub(super) fn path(&self) -> PathBuf {
+        self.outer.join(INNER)
+    }
+}
+
+impl Drop for TemporaryFolder {
+    fn drop(&mut self) {
+        remove(&self.outer);
+    }
+}
+
+/// The temporary folder that `server` has when it is not confined.
+pub(super) fn shared_folder(server: &Command) -> Option<PathBuf> {
+    environment::value(server, "TMPDIR")
+        .and_then(|folder| fs::canonicalize(folder).ok())
+        .or_else(|| fs::canonicalize("/tmp").ok())
+}
+
+/// Those of sessions that were killed.
+fn remove_abandoned(shared: &Path) {
+    let user = rustix::process::geteuid().as_raw();
+    for entry in fs::read_dir(shared).into_iter().flatten().flatten() {
+        let folder = entry.path();
+        let is_ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
+            && entry
+                .metadata()
+                .is_ok_and(|found| found.is_dir() && found.uid() == user)
+            && folder.join(INNER).exists();
+        if is_ours && File::open(&folder).is_ok_and(|lock| lock.try_lock().is_ok()) {
+            remove(&folder);
+        }
+    }
+}
+
+/// What stays is tried again by the next session.
+fn remove(folder: &Path) {
+    if fs::remove_dir_all(folder).is_err() {
+        let _ = make_writable(folder, MAX_DEPTH);
+        let _ = fs::remove_dir_all(folder);
+    }
+}
+
+/// Some tools leave read-only folders. It goes by descriptors, so that no link leads it outside.
+fn make_writable(folder: &Path, depth: usize) -> io::Result<()> {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let held = rustix::fs::open(folder, flags, Mode::empty())?;
+    let pinned = format!("/proc/self/fd/{}", held.as_raw_fd());
+    fs::set_permissions(&pinned, Permissions::from_mode(PRIVATE))?;
+    if depth > 0 {
+        for entry in fs::read_dir(&pinned)?.flatten() {
+            // It fails for what is no folder.
+            let _ = make_writable(&entry.path(), depth - 1);
+        }
+    }
+    Ok(())
+}
