@@ -301,13 +301,16 @@ def confining() -> Iterator[Row]:
         drive(0, 1, *wrapped(*flags, server=server), home=home)
         return drive(0, 1, *wrapped(*flags, server=server), home=home)[0]
 
-    plain, confined = turn_about(7, second_start, partial(second_start, "--confine"))
-    yield (
-        "Second start of a confined Python server",
-        f"{confined:.2f} s, {confined / plain:.2f}x an unconfined one's",
-        "1.3x",
-        confined <= 1.3 * plain,
-    )
+    for how, flags in [("through `uvx`", ()), ("held", ("--on-drift", "hold"))]:
+        plain, confined = turn_about(
+            5, partial(second_start, *flags), partial(second_start, *flags, "--confine")
+        )
+        yield (
+            f"Second start of a confined Python server, {how}",
+            f"{confined:.2f} s, {confined / plain:.2f}x an unconfined one's",
+            "1.3x",
+            confined <= 1.3 * plain,
+        )
 
 
 def starting() -> Iterator[Row]:

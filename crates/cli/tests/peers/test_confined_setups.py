@@ -83,6 +83,13 @@ def test_a_grant_for_a_server_that_was_never_observed_needs_no_sandbox(owner):
     assert owner.session(["--grant", "server.grant"], "variable") == ["done: real-token"]
 
 
+def test_a_suggestion_says_what_it_leaves_out(owner):
+    owner.session(["--observe"], "key", "listen", "key", "start bash -c true")
+    said = owner.cli("grant", "suggest", "server").stderr
+    assert "leaves out: listen on loopback; read the SECRET .ssh\n" in said
+    assert issue_suggested(owner)["--write"] == []
+
+
 def test_each_refusal_is_said_once_with_the_flag_that_allows_it(owner, listener):
     with_environment(owner, {})
     port = listener.getsockname()[1]
@@ -116,6 +123,7 @@ def test_each_session_has_a_temporary_folder_of_its_own_until_it_ends(owner):
     assert mine.read_text() == "x" and "done" in ask(proxies[0], f"child read {mine}")
     assert "failed" in ask(proxies[0], f"read {theirs}")
     assert "done" in ask(proxies[0], f"lock-folder {mine.parent}")
+    proxies[0].terminate()
     proxies[0].communicate()
     assert not mine.parents[2].exists() and theirs.exists()
 

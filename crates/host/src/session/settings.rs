@@ -28,17 +28,23 @@ const INHERITED: [&str; 7] = [
     "DBUS_SESSION_BUS_ADDRESS",
 ];
 /// Terminals and launchers set these, and many libraries mention them. Only the server's own code counts.
-const AMBIENT: [&str; 10] = [
+const AMBIENT: [&str; 16] = [
+    "CI",
     "COLOR",
     "COLORTERM",
+    "DISPLAY",
     "EDITOR",
     "INIT_CWD",
+    "LESS",
     "NODE",
+    "PAGER",
     "PWD",
     "SHELL",
     "TERM",
     "TERM_PROGRAM",
+    "USERNAME",
     "UV",
+    "VISUAL",
 ];
 const SECRET_WORDS: [&str; 7] = [
     "AUTH",

@@ -30,7 +30,17 @@ struct Access<'a> {
     /// Where that leads.
     path: PathBuf,
     exists: bool,
-    is_optional: bool,
+    need: Need,
+}
+
+/// What it means to a confined server to be refused.
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    Required,
+    /// It does without.
+    Optional,
+    /// The same, and the refusal is not worth an entry.
+    Upkeep,
 }
 
 impl Supervisor {
@@ -69,13 +79,18 @@ impl Supervisor {
         {
             return procfs::open_own(caller, name, flags);
         }
-        if flags & libc::O_TMPFILE == libc::O_TMPFILE {
-            access.is_optional |= self.temporary_files.is_shared_folder(&access.path);
-        } else if flags & libc::O_EXCL != 0 && !access.exists {
-            let mode = caller.number(named.path + 2);
-            access.is_optional |= self.temporary_files.claim(&access.path, mode);
+        if self.makes_temporary_file(&access, flags, caller.number(named.path + 2)) {
+            access.need = Need::Optional;
         }
         Ok(self.judge_access(&access))
+    }
+
+    fn makes_temporary_file(&self, access: &Access<'_>, flags: i32, mode: i32) -> bool {
+        if flags & libc::O_TMPFILE == libc::O_TMPFILE {
+            return self.temporary_files.is_shared_folder(&access.path);
+        }
+        let is_new = flags & libc::O_EXCL != 0 && !access.exists;
+        is_new && self.temporary_files.claim(&access.path, mode)
     }
 
     /// Returns whether `path` is in a bytecode cache that we fill. The kernel refuses a write there.
@@ -111,14 +126,19 @@ impl Supervisor {
         last_link: LastLink,
     ) -> Access<'a> {
         let (path, exists) = caller.resolve(spelled, last_link);
-        let is_optional = self.temporary_files.holds(&path)
-            || (act != Act::Read && optional::is_optional_write(caller, &path));
+        let need = if self.temporary_files.holds(&path) || optional::is_terminal(&path) {
+            Need::Optional
+        } else if act != Act::Read && optional::is_index_refresh(caller, &path) {
+            Need::Upkeep
+        } else {
+            Need::Required
+        };
         Access {
             act,
             spelled,
             path,
             exists,
-            is_optional,
+            need,
         }
     }
 
@@ -128,7 +148,7 @@ impl Supervisor {
             spelled,
             ref path,
             exists,
-            is_optional,
+            need,
         } = *access;
         let is_folder = || act == Act::Read && path.is_dir();
         let wanted = match act {
@@ -147,6 +167,10 @@ impl Supervisor {
         if secret.is_none() && (is_idle || self.rights.is_own(path, wanted)) {
             return Answer::Proceed;
         }
+        let is_allowed = is_idle || self.rights.allows(path, wanted);
+        if need == Need::Upkeep && self.reach.is_some() && !is_allowed && secret.is_none() {
+            return REFUSED;
+        }
         let target = secret.map_or_else(|| self.names.folder(path, is_folder()), str::to_owned);
         let seen = Observation {
             secret: secret.is_some(),
@@ -155,9 +179,9 @@ impl Supervisor {
         let attempt = Attempt {
             remedy: self.remedy(access, seen.secret),
             seen,
-            is_optional,
+            is_optional: need != Need::Required,
         };
-        self.judge_attempt(attempt, is_idle || self.rights.allows(path, wanted))
+        self.judge_attempt(attempt, is_allowed)
     }
 
     fn remedy(&self, access: &Access<'_>, is_secret: bool) -> Remedy {

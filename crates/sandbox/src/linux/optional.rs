@@ -56,12 +56,14 @@ impl TemporaryFiles {
     }
 }
 
-/// Whether the caller goes on as before if it can't write to `path`.
-pub(super) fn is_optional_write(caller: &Caller, path: &Path) -> bool {
-    // A shell looks for its terminal at every start.
-    let is_terminal = path == Path::new("/dev/tty");
-    let is_index = path.ends_with("index.lock") || path.ends_with("index");
-    is_terminal || (is_index && is_git_reading(caller))
+/// A shell looks for its terminal at every start, and goes on without one.
+pub(super) fn is_terminal(path: &Path) -> bool {
+    path == Path::new("/dev/tty")
+}
+
+/// Whether a write to `path` is only git's upkeep of its index.
+pub(super) fn is_index_refresh(caller: &Caller, path: &Path) -> bool {
+    (path.ends_with("index.lock") || path.ends_with("index")) && is_git_reading(caller)
 }
 
 fn is_git_reading(caller: &Caller) -> bool {

@@ -1,7 +1,8 @@
 //! `grant suggest`: a command to paste, and marks to consider.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
+use mcp_receipt_core::body::{Act, Observation};
 use mcp_receipt_host::{Home, ProposedMarks, grant::Term};
 use mcp_receipt_text::{shell_word, visible};
 use mcp_receipt_verify::words::clip;
@@ -11,10 +12,14 @@ use super::flags;
 use crate::{
     commands::home_and_log,
     output::{self, Failure, warn},
-    render::taint::Marks,
+    render::{
+        behaviour::{self, Attempts},
+        taint::Marks,
+    },
 };
 
 const MAX_PASTED_BYTES: usize = 300;
+const MAX_LEFT_OUT: usize = 10;
 
 pub(super) fn run(name: &str, log: Option<&Path>, as_json: bool) -> Result<(), Failure> {
     let (home, log) = home_and_log(log)?;
@@ -30,6 +35,7 @@ pub(super) fn run(name: &str, log: Option<&Path>, as_json: bool) -> Result<(), F
             &"the server gets the value of each --env; take out any secret that it should not have",
         );
     }
+    warn_of_left_out(&home, &log, name)?;
     propose(&proposed);
     Ok(())
 }
@@ -52,6 +58,35 @@ fn command_for(terms: &[Term], name: &str) -> Value {
     arguments.extend(["--out".to_owned(), file_name_for(name)]);
     let command = format!("mcp-receipt {}", quoted(&arguments));
     json!({"command": command, "arguments": arguments})
+}
+
+/// What the server tried, and will be refused under the grant.
+fn warn_of_left_out(home: &Home, log: &Path, name: &str) -> Result<(), Failure> {
+    let mut attempts = Attempts::default();
+    home.examine(log, &Default::default())?.walk(|exhibit| {
+        if exhibit.row.server.as_deref() == Some(name) {
+            attempts.add(&exhibit.row);
+        }
+        Ok::<(), Failure>(())
+    })?;
+    let left_out = attempts
+        .list
+        .iter()
+        .map(|attempt| &attempt.seen)
+        .filter(|seen| !seen.refused && is_left_out(seen));
+    let deeds = BTreeSet::from_iter(left_out.map(behaviour::attempt));
+    if !deeds.is_empty() {
+        let deeds = Vec::from_iter(deeds.into_iter().take(MAX_LEFT_OUT));
+        warn(&format!(
+            "it also tried this, which the grant leaves out: {}",
+            deeds.join("; ")
+        ));
+    }
+    Ok(())
+}
+
+fn is_left_out(seen: &Observation) -> bool {
+    seen.secret || matches!(seen.act, Act::Listen | Act::System) || seen.target.starts_with("unix:")
 }
 
 /// They stay out of the command, since a server can say what it likes of its tools.
