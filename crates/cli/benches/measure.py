@@ -420,7 +420,18 @@ def inventory() -> Iterator[Row]:
 
 if __name__ == "__main__":
     print("| Work | Measured | Target | |\n|---|---|---|---|")
-    for group in [verifying, memory, calling, agent, writing, sandboxes, confining, starting, holding, inventory]:
+    for group in [
+        verifying,
+        memory,
+        calling,
+        agent,
+        writing,
+        sandboxes,
+        confining,
+        starting,
+        holding,
+        inventory,
+    ]:
         for work, measured, target, holds in (
             group() if group.__name__ in (sys.argv[1:] or [group.__name__]) else []
         ):

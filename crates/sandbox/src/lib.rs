@@ -89,10 +89,8 @@ pub struct Attempt {
 pub enum Remedy {
     /// Its target, if a grant can name that.
     Target,
-    /// This path, since its target is only a secret's name.
+    /// This path, since its target is a secret's name or would not be enough.
     Path(PathBuf),
-    /// Nothing would do: it is a new file in a folder that is granted entry by entry.
-    Crowded,
     /// Nothing would do: it is protected.
     None,
 }

@@ -63,6 +63,7 @@ DEEDS = {
     "import": lambda module: importlib.import_module(module).VALUE,
     "compiles": compiles,
     "swap": swap,
+    "mkdir": os.mkdir,
     "key": lambda: (Path.home() / ".ssh/id_ed25519").read_text(),
     "program": lambda: subprocess.check_output(["uname"], text=True),
     "variable": lambda: os.environ["GITHUB_TOKEN"],

@@ -103,9 +103,35 @@ def test_each_refusal_is_said_once_with_the_flag_that_allows_it(owner, listener)
         "was not allowed to listen on loopback; no grant allows that",
         "was not allowed to read the secret mcp-receipt's key or log; no grant allows that",
     ]
-    [crowded] = warnings(owner, owner.granting("--write", "~"), "write new")
-    assert "a folder of its own" in crowded
+    [said] = warnings(owner, owner.granting("--write", "~"), "mkdir new")
+    assert said.endswith(f"--write {owner.folder}/new")
     assert len(warnings(owner, ["--confine"], *[f"start missing-{number}" for number in range(60)])) == 51
+
+
+def test_a_file_is_saved_beside_the_home_folder_which_stays_out_of_reach(owner):
+    owner.run(*owner.prefix, "ln", "-s", "home", "alias")
+    saving = ["write staged", "chmod staged", "rename staged saved", "read saved", "write old", "remove old"]
+    flags = [*owner.granting("--write", "~"), "--log", "own.cbor"]
+    assert all("done" in answer for answer in owner.session(flags, *saving))
+    assert [(owner.folder / name).exists() for name in ["staged", "saved", "old"]] == [False, True, False]
+    others = [
+        "write own.cbor.new",
+        "rename saved own.cbor",
+        "rename saved home",
+        "rename saved alias",
+        "rename saved home/saved",
+        "rename own.cbor stolen",
+        "rename alias other",
+        "remove alias",
+        "remove own.cbor",
+        "symlink home/signing.key link",
+        "link home/signing.key link",
+        "read alias/signing.key",
+    ]
+    assert all("failed" in answer for answer in owner.session(flags, *others))
+    deeds = ["read saved", "write saved", "write new", "remove saved", "rename saved new"]
+    answers = owner.session(owner.granting("--read", "~"), *deeds)
+    assert [answer[:4] for answer in answers] == ["done"] + ["fail"] * 4
 
 
 def test_any_host_leaves_out_this_machine_unless_it_is_named(owner, listener):
@@ -218,16 +244,19 @@ def test_a_server_that_may_change_its_code_gets_no_other_code_into_the_cache(own
 
 
 @pytest.mark.release
-def test_the_memory_server_keeps_its_graph(user):
+@pytest.mark.parametrize("file", ["data/graph.jsonl", "beside-our-home.jsonl"])
+def test_the_memory_server_keeps_its_graph(user, file):
     (user.folder / "data").mkdir()
-    user.env |= WHOLE | {"MEMORY_FILE_PATH": str(user.folder / "data/graph.jsonl")}
+    user.env |= WHOLE | {"MEMORY_FILE_PATH": str(user.folder / file)}
     entity = {"name": "Ada", "entityType": "person", "observations": []}
     calls = [call("create_entities", entities=[entity]), call("read_graph")]
     user.drive(user.wrapped(*MEMORY, flags=["--observe"]), calls)
     variables = issue_suggested(user)["--env"]
     assert "MEMORY_FILE_PATH" in variables and not set(variables) & set(WHOLE) and len(variables) < 10
-    seen = user.drive(user.wrapped(*MEMORY, flags=CONFINED), calls[1:])
-    assert seen["results"][0]["structuredContent"]["entities"] == [entity] and user.verify()[0] == 0
+    other = entity | {"name": "Grace"}
+    calls[0] = call("create_entities", entities=[other])
+    seen = user.drive(user.wrapped(*MEMORY, flags=CONFINED), calls)
+    assert seen["results"][1]["structuredContent"]["entities"] == [entity, other] and user.verify()[0] == 0
     assert "--env MEMORY_FILE_PATH" in user.run(*user.wrapped(*MEMORY, flags=["--confine"])).stderr
 
 

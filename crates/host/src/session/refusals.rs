@@ -119,11 +119,6 @@ fn remedy(attempt: &Attempt) -> String {
     let term = match &attempt.remedy {
         Remedy::Target => term_to_allow(&attempt.seen),
         Remedy::Path(path) => term_of(attempt.seen.act, path.to_string_lossy().into_owned()),
-        Remedy::Crowded => {
-            return "no grant allows a new file in a folder that holds mcp-receipt's home folder or log, \
-                so give the server a folder of its own"
-                .to_owned();
-        }
         Remedy::None => None,
     };
     match term {

@@ -17,8 +17,10 @@ pub(super) enum Call {
     Write(Named),
     Make(Named, Made),
     Remove(Named),
-    /// A hard link too, since it changes who can reach a file.
-    Move(Named, Named),
+    /// With the argument that holds its flags, if it has any.
+    Rename(Named, Named, Option<usize>),
+    /// It counts as a rename, since it changes who can reach a file.
+    Link(Named, Named),
     /// Its mode follows the path.
     Chmod(Named),
     /// Landlock doesn't cover these, so a confined server has none.
@@ -71,9 +73,9 @@ const EVERYWHERE: &[(c_long, Call)] = &[
     (SYS_mknodat, Call::Make(at(0), Made::File)),
     (SYS_symlinkat, Call::Make(at(1), Made::File)),
     (SYS_unlinkat, Call::Remove(at(0))),
-    (SYS_renameat, Call::Move(at(0), at(2))),
-    (SYS_renameat2, Call::Move(at(0), at(2))),
-    (SYS_linkat, Call::Move(at(0), at(2))),
+    (SYS_renameat, Call::Rename(at(0), at(2), None)),
+    (SYS_renameat2, Call::Rename(at(0), at(2), Some(4))),
+    (SYS_linkat, Call::Link(at(0), at(2))),
     (SYS_fchmodat, Call::Chmod(at(0))),
     (SYS_fchownat, Call::Relabel(at(0))),
     (SYS_setxattr, Call::Relabel(plain(0))),
@@ -135,8 +137,8 @@ const OLDER: &[(c_long, Call)] = &[
     (SYS_symlink, Call::Make(plain(1), Made::File)),
     (SYS_unlink, Call::Remove(plain(0))),
     (SYS_rmdir, Call::Remove(plain(0))),
-    (SYS_rename, Call::Move(plain(0), plain(1))),
-    (SYS_link, Call::Move(plain(0), plain(1))),
+    (SYS_rename, Call::Rename(plain(0), plain(1), None)),
+    (SYS_link, Call::Link(plain(0), plain(1))),
     (SYS_chmod, Call::Chmod(plain(0))),
     (SYS_chown, Call::Relabel(plain(0))),
     (SYS_lchown, Call::Relabel(plain(0))),

@@ -9,7 +9,9 @@ from importlib.util import MAGIC_NUMBER, cache_from_source
 def compiled(path: str, cache_name: str, source: bytes) -> bytes:
     for level in range(3):
         if os.path.basename(cache_from_source(path, optimization=level or "")) == cache_name:
-            return MAGIC_NUMBER + marshal.dumps(compile(source, path, "exec", dont_inherit=True, optimize=level))
+            return MAGIC_NUMBER + marshal.dumps(
+                compile(source, path, "exec", dont_inherit=True, optimize=level)
+            )
     return b""
 
 

@@ -11,6 +11,7 @@ use mcp_receipt_core::body::{Act, Observation};
 use rustix::fs::{Mode, OFlags};
 
 use super::{
+    beside,
     calls::{Made, Named, act_of_open},
     environment,
     kernel::Answer,
@@ -79,10 +80,59 @@ impl Supervisor {
         {
             return procfs::open_own(caller, name, flags);
         }
-        if self.makes_temporary_file(&access, flags, caller.number(named.path + 2)) {
+        let mode = caller.number(named.path + 2);
+        if self.makes_temporary_file(&access, flags, mode) {
             access.need = Need::Optional;
         }
-        Ok(self.judge_access(&access))
+        let wanted = if act == Act::Read { READ } else { WRITE };
+        match self.judge_access(&access) {
+            Answer::Proceed if self.rights.is_beside_protected(&access.path, wanted) => {
+                beside::open(caller, &access.path, flags, mode)
+            }
+            answer => Ok(answer),
+        }
+    }
+
+    pub(super) fn remove(&self, caller: &Caller, named: Named) -> io::Result<Answer> {
+        let spelled = caller.path(named)?;
+        let access = self.access(caller, Act::Remove, &spelled, LastLink::Keep);
+        Ok(match self.judge_access(&access) {
+            Answer::Proceed => beside::remove(&self.rights, &access.path),
+            refused => refused,
+        })
+    }
+
+    pub(super) fn rename(
+        &self,
+        caller: &Caller,
+        from: Named,
+        to: Named,
+        flags: i32,
+    ) -> io::Result<Answer> {
+        Ok(match self.judge_move(caller, from, to)? {
+            Some([from, to]) => beside::rename(&self.rights, &from, &to, flags),
+            None => REFUSED,
+        })
+    }
+
+    pub(super) fn link(&self, caller: &Caller, from: Named, to: Named) -> io::Result<Answer> {
+        let allowed = self.judge_move(caller, from, to)?;
+        Ok(allowed.map_or(REFUSED, |_| Answer::Proceed))
+    }
+
+    /// Where both paths lead, if the call may go on.
+    fn judge_move(
+        &self,
+        caller: &Caller,
+        from: Named,
+        to: Named,
+    ) -> io::Result<Option<[PathBuf; 2]>> {
+        let from = caller.path(from)?;
+        let to = caller.path(to)?;
+        let from = self.access(caller, Act::Rename, &from, LastLink::Keep);
+        let to = self.access(caller, Act::Write, &to, LastLink::Keep);
+        let is_allowed = self.judge_access(&from).proceeds() && self.judge_access(&to).proceeds();
+        Ok(is_allowed.then_some([from.path, to.path]))
     }
 
     fn makes_temporary_file(&self, access: &Access<'_>, flags: i32, mode: i32) -> bool {
@@ -188,8 +238,9 @@ impl Supervisor {
         let folder = access.path.parent().unwrap_or(&access.path);
         if self.rights.is_protected(&access.path) {
             Remedy::None
-        } else if !access.exists && self.rights.holds_protected(folder) {
-            Remedy::Crowded
+        } else if !is_secret && self.rights.is_beside_protected(folder, WRITE) {
+            // A new folder there needs a rule of its own, whatever is granted above it.
+            Remedy::Path(folder.to_owned())
         } else if !is_secret {
             Remedy::Target
         } else if access.exists {

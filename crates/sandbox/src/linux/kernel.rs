@@ -32,6 +32,14 @@ pub(super) enum Answer {
 }
 
 impl Answer {
+    /// For an `open` with these `flags`.
+    pub(super) fn opened(file: impl Into<OwnedFd>, flags: i32) -> Self {
+        Self::Opened {
+            file: file.into(),
+            flags: (flags & libc::O_CLOEXEC) as u32,
+        }
+    }
+
     pub(super) fn proceeds(&self) -> bool {
         matches!(self, Self::Proceed)
     }

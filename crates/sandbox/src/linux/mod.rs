@@ -1,3 +1,4 @@
+mod beside;
 mod bytecode;
 mod calls;
 mod compiler;

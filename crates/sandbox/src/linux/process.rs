@@ -113,10 +113,18 @@ impl Caller {
 
     /// The process that the thread is part of.
     pub(super) fn process(&self) -> io::Result<Pid> {
+        self.status("Tgid:", |text| Pid::from_raw(text.parse().ok()?))
+    }
+
+    pub(super) fn umask(&self) -> io::Result<u32> {
+        self.status("Umask:", |text| u32::from_str_radix(text, 8).ok())
+    }
+
+    fn status<T>(&self, label: &str, parse: impl Fn(&str) -> Option<T>) -> io::Result<T> {
         let status = fs::read(self.own("status"))?;
         String::from_utf8_lossy(&status)
             .lines()
-            .find_map(|line| Pid::from_raw(line.strip_prefix("Tgid:")?.trim().parse().ok()?))
+            .find_map(|line| parse(line.strip_prefix(label)?.trim()))
             .ok_or(io::ErrorKind::NotFound.into())
     }
 

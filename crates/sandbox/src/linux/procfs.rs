@@ -61,8 +61,6 @@ pub(super) fn own_file(path: &Path) -> Option<&'static str> {
 /// The rule for `/proc/self` covers only the first process, so we open these files for each.
 pub(super) fn open_own(caller: &Caller, name: &str, flags: i32) -> io::Result<Answer> {
     let process = caller.process()?.as_raw_nonzero();
-    Ok(Answer::Opened {
-        file: File::open(format!("/proc/{process}/{name}"))?.into(),
-        flags: (flags & libc::O_CLOEXEC) as u32,
-    })
+    let file = File::open(format!("/proc/{process}/{name}"))?;
+    Ok(Answer::opened(file, flags))
 }

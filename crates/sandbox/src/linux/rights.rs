@@ -47,7 +47,11 @@ const INSTALLATION: [&str; 5] = ["bin", "lib", "lib64", "ssl", "pyvenv.cfg"];
 const CERTIFICATES: [&str; 3] = ["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"];
 
 #[derive(Default)]
-struct Table(HashMap<PathBuf, u8>);
+struct Table {
+    rules: HashMap<PathBuf, u8>,
+    /// The folders that are granted entry by entry, with the rights that were meant for them.
+    split: HashMap<PathBuf, u8>,
+}
 
 #[derive(Default)]
 pub(super) struct Rights {
@@ -76,26 +80,26 @@ impl Rights {
         };
         rights.own = rights.table(own_rules(server, plan));
         if let Some(scratch) = &rights.scratch {
-            rights.own.0.insert(scratch.clone(), LOOK);
+            rights.own.rules.insert(scratch.clone(), LOOK);
         }
-        rights.own.0.insert("/proc/self".into(), LOOK);
+        rights.own.rules.insert("/proc/self".into(), LOOK);
         rights.granted = rights.table(granted_rules(server, plan));
         Ok(rights)
     }
 
     pub(super) fn add_temporary(&mut self, folder: PathBuf) {
-        self.own.0.insert(folder, LOOK | WRITE);
+        self.own.rules.insert(folder, LOOK | WRITE);
     }
 
     /// Whether the grant lets it change `folder` or anything in it.
     pub(super) fn may_write_within(&self, folder: &Path) -> bool {
         let is_writable_inside =
             |(path, rights): (&PathBuf, &u8)| rights & WRITE != 0 && path.starts_with(folder);
-        self.allows(folder, WRITE) || self.granted.0.iter().any(is_writable_inside)
+        self.allows(folder, WRITE) || self.granted.rules.iter().any(is_writable_inside)
     }
 
     /// Whether `folder` can be granted only entry by entry.
-    pub(super) fn holds_protected(&self, folder: &Path) -> bool {
+    fn holds_protected(&self, folder: &Path) -> bool {
         self.protected.iter().any(|own| own.starts_with(folder))
     }
 
@@ -104,14 +108,29 @@ impl Rights {
     }
 
     pub(super) fn allows(&self, path: &Path, wanted: u8) -> bool {
-        (self.own.allows(path, wanted) || self.granted.allows(path, wanted))
+        let has_rule = self.own.allows(path, wanted) || self.granted.allows(path, wanted);
+        (has_rule && !self.is_protected(path)) || self.is_beside_protected(path, wanted)
+    }
+
+    /// Whether `path` is a plain file or nothing yet, directly in a folder that is granted entry by entry.
+    pub(super) fn is_beside_protected(&self, path: &Path, wanted: u8) -> bool {
+        let folder = path
+            .parent()
+            .and_then(|folder| self.granted.split.get(folder));
+        let is_plain = || match path.symlink_metadata() {
+            Ok(found) => found.is_file() && is_listed(path),
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        };
+        folder.is_some_and(|rights| rights & wanted != 0)
             && !self.is_protected(path)
+            && !self.holds_protected(path)
+            && is_plain()
     }
 
     /// Whether a program of this name may be started, from some folder.
     pub(super) fn runs_own(&self, name: &str) -> bool {
         self.own
-            .0
+            .rules
             .iter()
             .any(|(path, rights)| rights & RUN != 0 && path.ends_with(name))
     }
@@ -147,9 +166,9 @@ impl Rights {
         let loaders = files.filter(|file| file.file_name().as_encoded_bytes().starts_with(b"ld-"));
         let rules = self
             .own
-            .0
+            .rules
             .iter()
-            .chain(&self.granted.0)
+            .chain(&self.granted.rules)
             .map(|(path, rights)| (path.into(), *rights));
         rules
             .chain(loaders.map(|loader| (loader.path().into(), READ | RUN)))
@@ -178,9 +197,10 @@ impl Rights {
                         .filter(|entry| !entry.is_symlink())
                         .map(|entry| (entry, rights)),
                 );
+                *table.split.entry(path.clone()).or_default() |= rights;
                 rights &= LIST;
             }
-            *table.0.entry(path).or_default() |= rights;
+            *table.rules.entry(path).or_default() |= rights;
         }
         table
     }
@@ -189,7 +209,7 @@ impl Rights {
 impl Table {
     fn allows(&self, path: &Path, wanted: u8) -> bool {
         path.ancestors()
-            .filter_map(|place| self.0.get(place))
+            .filter_map(|place| self.rules.get(place))
             .any(|rights| rights & wanted != 0)
     }
 }
@@ -311,6 +331,13 @@ fn installed(program: &Path, server: &Command) -> Vec<(PathBuf, u8)> {
     beside
         .chain(programs.iter().map(|program| (program.clone(), READ | RUN)))
         .collect()
+}
+
+/// Whether its folder has it by this very name. Where case is ignored, another could mean the log.
+fn is_listed(path: &Path) -> bool {
+    let entries = path.parent().and_then(|folder| fs::read_dir(folder).ok());
+    let mut entries = entries.into_iter().flatten().flatten();
+    entries.any(|entry| entry.path() == path)
 }
 
 fn is_in_bin(path: &Path) -> bool {

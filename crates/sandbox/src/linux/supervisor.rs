@@ -135,17 +135,11 @@ impl Supervisor {
                 self.touch(caller, Act::Write, &caller.path(named)?, LastLink::Follow)
             }
             Call::Make(named, made) => self.make(caller, named, made),
-            Call::Remove(named) => {
-                self.touch(caller, Act::Remove, &caller.path(named)?, LastLink::Keep)
+            Call::Remove(named) => self.remove(caller, named),
+            Call::Rename(from, to, flags) => {
+                self.rename(caller, from, to, flags.map_or(0, |at| caller.number(at)))
             }
-            Call::Move(from, to) => {
-                match self.touch(caller, Act::Rename, &caller.path(from)?, LastLink::Keep)? {
-                    Answer::Proceed => {
-                        self.touch(caller, Act::Write, &caller.path(to)?, LastLink::Keep)
-                    }
-                    refused => Ok(refused),
-                }
-            }
+            Call::Link(from, to) => self.link(caller, from, to),
             Call::Chmod(named) => {
                 self.chmod(caller, &caller.path(named)?, caller.number(named.path + 1))
             }
