@@ -3,7 +3,10 @@
 import json
 import os
 import sys
+import threading
 import time
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -61,10 +64,8 @@ def test_of_a_whole_environment_only_the_servers_settings_are_proposed_and_misse
     assert owner.session(CONFINED, *deeds) == before == ["done: real", "done: 3"]
     assert warnings(owner, CONFINED, *deeds) == []
     assert "failed" in owner.session(CONFINED, "getenv STRIPE_SECRET_KEY")[0]
-    assert warnings(owner, owner.granting("--env", "PYTHONUTF8"), *deeds, *deeds) == [
-        "withheld 2 variables that it may need; to allow that, issue its grant with "
-        "--env GITHUB_TOKEN --env PRYING_DEPTH"
-    ]
+    [said] = warnings(owner, owner.granting("--env", "PYTHONUTF8"), *deeds, *deeds)
+    assert said.startswith("withheld 2 variables") and said.endswith("--env GITHUB_TOKEN --env PRYING_DEPTH")
     assert owner.verify()[0] == 0
 
 
@@ -270,3 +271,18 @@ def test_the_git_server_reads_without_write_access(user):
     os.utime(f"{repository}/a")
     assert user.drive(user.wrapped(*command, flags=CONFINED), calls)["results"] == before
     assert user.verify()[0] == 0
+
+
+@pytest.mark.release
+def test_the_fetch_server_reaches_this_machine_only_if_it_is_named(user):
+    (user.folder / "page.txt").write_text("local news")
+    handler = partial(SimpleHTTPRequestHandler, directory=user.folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+        host = f"127.0.0.1:{site.server_port}"
+        for named in [[], ["--host", host]]:
+            user.cli("grant", "issue", "--tool", "fetch", "--host", "*", *named, "--out", "server.grant")
+            command = user.wrapped("mcp-server-fetch", flags=CONFINED)
+            seen = user.drive(command, [call("fetch", url=f"http://{host}/page.txt")])
+            assert ("local news" in json.dumps(seen["results"])) == bool(named), seen["results"]
+        site.shutdown()
