@@ -282,7 +282,7 @@ def test_the_fetch_server_reaches_this_machine_only_if_it_is_named(user):
         host = f"127.0.0.1:{site.server_port}"
         for named in [[], ["--host", host]]:
             user.cli("grant", "issue", "--tool", "fetch", "--host", "*", *named, "--out", "server.grant")
-            command = user.wrapped("mcp-server-fetch", flags=CONFINED)
+            command = user.wrapped("mcp-server-fetch", "--allow-private-ips", flags=CONFINED)
             seen = user.drive(command, [call("fetch", url=f"http://{host}/page.txt")])
             assert ("local news" in json.dumps(seen["results"])) == bool(named), seen["results"]
         site.shutdown()
