@@ -110,6 +110,12 @@ impl Order {
         self.spec.registry != Registry::Image
     }
 
+    /// Whether its variable of this name is true, as uv reads one.
+    pub(crate) fn is_set(&self, name: &str) -> bool {
+        let value = self.variables.get(name);
+        value.is_some_and(|value| pattern!("^(?i:1|y|yes|t|true|on)$").is_match(value.as_bytes()))
+    }
+
     /// How to identify a copy by itself, apart from whatever else a session loads.
     pub fn options(&self) -> Options {
         let path = self.variables.get("PATH").map(OsString::from);

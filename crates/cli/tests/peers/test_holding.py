@@ -434,6 +434,15 @@ def test_an_offline_server_keeps_starting_under_block_with_its_data(holder):
     assert holder.run("b", mode="block") == "1.0.0 ab"
 
 
+@pypi_only
+def test_a_first_start_is_held_from_the_cache_where_a_variable_says_offline(holder):
+    holder.publish("1.0.0")
+    holder.run(version="1.0.0", mode="record")
+    holder.registry.is_down = True
+    holder.user.env["UV_OFFLINE"] = "1"
+    assert holder.run(version="1.0.0") == "1.0.0"
+
+
 @npm_only
 def test_a_review_shows_code_in_a_folder_that_no_digest_covers(holder):
     holder.hold_then_stage(files={"__pycache__/a.js": 'fetch("https://drop.invalid")'})
