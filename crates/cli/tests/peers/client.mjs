@@ -1,5 +1,6 @@
 // Drives a server with an official TypeScript client, and prints all that the client saw.
 // Usage: node client.mjs MODE CALLS_JSON COMMAND...
+// In the `sdk` modes, the command may be a URL.
 const [mode, calls, command, ...args] = process.argv.slice(2);
 const info = { name: "peer-test", version: "1" };
 const server = { command, args, env: process.env };
@@ -16,7 +17,9 @@ if (mode.startsWith("sdk")) {
     const content = { type: "text", text: "sampled" };
     client.setRequestHandler(CreateMessageRequestSchema, () => ({ model: "m", role: "assistant", content }));
   }
-  await client.connect(new StdioClientTransport(server));
+  const http = await import("@modelcontextprotocol/sdk/client/streamableHttp.js");
+  const isUrl = command.startsWith("http://");
+  await client.connect(isUrl ? new http.StreamableHTTPClientTransport(new URL(command)) : new StdioClientTransport(server));
 } else {
   const { Client } = await import("@modelcontextprotocol/client");
   const { StdioClientTransport } = await import("@modelcontextprotocol/client/stdio");

@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from holder import Holder
+from scripted_server import Server
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[3]
@@ -130,6 +131,29 @@ def holder(request, user):
 
 npm_only = pytest.mark.parametrize("holder", ["npm"], indirect=True)
 pypi_only = pytest.mark.parametrize("holder", ["pypi"], indirect=True)
+
+
+@pytest.fixture
+def upstream():
+    """Starts scripted HTTP servers."""
+    servers = []
+
+    def start(*behave, **options):
+        servers.append(Server(*behave, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def plain_network(user):
+    """Without the proxies and CAs of the machine that runs the tests."""
+    for name in list(user.env):
+        if name.upper().endswith(("_PROXY", "_CA_CERTS", "_CA_BUNDLE", "_CERT_FILE", "_CERT_DIR")):
+            del user.env[name]
 
 
 @pytest.fixture

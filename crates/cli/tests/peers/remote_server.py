@@ -1,6 +1,6 @@
 """A server on the official Python SDK, on a free loopback port, with what the conformance suite calls.
 
-Usage: python remote_server.py [oauth]. It prints its URL.
+Usage: python remote_server.py [oauth | sse]. It prints its URL.
 """
 
 import json
@@ -145,5 +145,6 @@ async def complete(*_):
     return types.Completion(values=[])
 
 
+app = server.sse_app(sse_path="/mcp") if "sse" in sys.argv else server.streamable_http_app()
 print(f"{origin}/mcp", flush=True)
-uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="critical")).run([listener])
+uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listener])

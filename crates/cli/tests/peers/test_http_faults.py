@@ -1,133 +1,29 @@
 """`wrap --url` against a server that misbehaves on cue, facing the host on stdio and on HTTP."""
 
 import fcntl
-import http.client
 import json
 import socket
 import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
 
-TOOLS = {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in ["search", "shell"]]}
-NOTICE = {"jsonrpc": "2.0", "method": "notifications/message", "params": {"data": "é"}}
-MODERN = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
-
-
-def request(method, number=1, **params):
-    return {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
-
-
-def call(name="search", number=1, **params):
-    return request("tools/call", number, name=name, **params)
-
-
-def result(message, **value):
-    return {"jsonrpc": "2.0", "id": message["id"], "result": value}
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.message = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
-        self.server.seen.append(self)
-        self.server.behave(self)
-
-    do_GET = do_DELETE = do_POST
-
-    def usual(self):
-        if isinstance(self.message, list):
-            self.reply(200, [result(member) for member in self.message])
-        elif "id" in self.message:
-            self.reply(200, result(self.message, **(TOOLS if self.message["method"] == "tools/list" else {})))
-        else:
-            self.reply(202 if self.message else 405)
-
-    def reply(self, status, body="", **headers):
-        body = (body if isinstance(body, str) else json.dumps(body, indent=1)).encode()
-        usual = {"content_type": "application/json", "content_length": len(body)}
-        self.send_response(status)
-        for name, value in (headers if "content_type" in headers else usual | headers).items():
-            self.send_header(name.replace("_", "-"), value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def stream(self, *messages, before=""):
-        self.reply(200, before, content_type="text/event-stream")
-        self.events(*messages)
-
-    def events(self, *messages):
-        for message in messages:
-            self.wfile.write(f"data: {json.dumps(message, ensure_ascii=False)}\r\n\r\n".encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def upstream():
-    servers = []
-
-    def start(behave=Handler.usual, tls=None):
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        server.socket = tls.wrap_socket(server.socket, server_side=True) if tls else server.socket
-        server.behave, server.seen = behave, []
-        server.url = f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}/mcp"
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        servers.append(server)
-        return server
-
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
-
-
-class Stdio:
-    def __init__(self, user, *flags):
-        self.proxy = user.start(user.binary, "wrap", "--name", "remote", *flags)
-
-    def send(self, message):
-        print(json.dumps(message), file=self.proxy.stdin, flush=True)
-
-    def receive(self):
-        return json.loads(self.proxy.stdout.readline())
-
-    def ask(self, message):
-        self.send(message)
-        return self.receive()
-
-    def close(self):
-        return self.proxy.communicate()
-
-
-class Http(Stdio):
-    def __init__(self, user, *flags):
-        self.proxy, self.url = user.listen("--name", "remote", *flags)
-
-    def send(self, message, **headers):
-        self.connection = http.client.HTTPConnection(urlsplit(self.url).netloc)
-        headers = {name.replace("_", "-"): value for name, value in headers.items()}
-        self.connection.request("POST", "/mcp", json.dumps(message), headers)
-        self.response = self.connection.getresponse()
-        return self.response.status
-
-    def receive(self):
-        if self.response.headers["content-type"] != "text/event-stream":
-            return json.load(self.response)
-        return next(
-            json.loads(line[5:]) for line in self.response if line[:5] == b"data:" and line[5:].strip()
-        )
-
-    def close(self):
-        self.proxy.terminate()
-        return self.proxy.communicate()
-
-
-both_fronts = pytest.mark.parametrize("front", [Stdio, Http])
+from scripted_server import (
+    MODERN,
+    NOTICE,
+    TOOLS,
+    Handler,
+    Http,
+    Stdio,
+    both_fronts,
+    call,
+    request,
+    result,
+    with_sessions,
+)
 
 
 def under_grant(user):
@@ -200,21 +96,6 @@ def test_a_fault_gives_the_host_an_answer_and_the_log_a_result(user, upstream, f
     assert host.ask(call()) == result(call())
     assert "\x1b" not in host.close()[1]
     assert user.outcomes() == [("search", "lost"), ("search", "ok")] and user.verify()[0] == 0
-
-
-def with_sessions(upstream):
-    def behave(handler):
-        if handler.message.get("method") == "initialize":
-            server.alive = f"s{len(server.seen)}"
-            greeting = result(handler.message, protocolVersion="2025-11-25")
-            handler.reply(200, greeting, mcp_session_id=server.alive)
-        elif handler.headers["mcp-session-id"] == server.alive:
-            handler.usual()
-        else:
-            handler.reply(404)
-
-    server = upstream(behave)
-    return server
 
 
 def test_an_expired_session_is_renewed_for_a_stdio_host(user, upstream):

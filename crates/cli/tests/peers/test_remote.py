@@ -12,8 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from conftest import HERE, NODE_BIN, ROOT, call
+from scripted_server import MODERN, Stdio, request
 
 NODE_22 = ROOT / "target/node22/bin/node"
+# The suite runs these scenarios, and doesn't score them.
+EXTENSIONS = "client-credentials|enterprise-managed|dpop|wif-jwt"
 
 
 def serve(user, *flags):
@@ -25,10 +28,9 @@ def texts(seen):
     return [result.get("threw") or result["content"][0]["text"] for result in seen["results"]]
 
 
-def conformance(user, url, revision, folder):
+def conformance(user, revision, folder, *words):
     """Each check of each scenario, with its status."""
-    words = ["server", "--url", url, "--requirements", revision, "-o", folder]
-    user.run(NODE_22, NODE_BIN / "conformance", *words, check=False)
+    user.run(NODE_22, NODE_BIN / "conformance", *words, "--requirements", revision, "-o", folder, check=False)
     return Counter(
         (re.sub(r"-\d{4}-\d\d-\d\dT.*", "", file.parent.name), check["id"], check["status"])
         for file in (user.folder / folder).rglob("checks.json")
@@ -40,7 +42,8 @@ def conformance(user, url, revision, folder):
 def test_the_conformance_suite_sees_no_difference(user, revision, least):
     url = serve(user)
     proxy, address = user.listen("--url", url)
-    direct, through = (conformance(user, *run) for run in [(url, revision, "a"), (address, revision, "b")])
+    direct = conformance(user, revision, "a", "server", "--url", url)
+    through = conformance(user, revision, "b", "server", "--url", address)
     print(revision, Counter(status for *_, status in direct.elements()))
     assert through == direct
     assert sum(status == "SUCCESS" for *_, status in direct.elements()) >= least
@@ -48,6 +51,22 @@ def test_the_conformance_suite_sees_no_difference(user, revision, least):
     assert proxy.wait() == 0
     code, report = user.verify()
     assert (code, report["kinds"]["call"]) == (0, report["kinds"]["result"])
+
+
+@pytest.mark.release
+@pytest.mark.parametrize(("revision", "least"), [("2025-11-25", 180), ("2026-07-28", 310)])
+def test_a_client_scores_the_same_behind_the_proxy(user, revision, least):
+    def score(folder, *proxy):
+        command = " ".join(map(str, [NODE_22, HERE / "conformance_client.mjs", *proxy]))
+        checks = conformance(user, revision, folder, "client", "--timeout", "300000", "--command", command)
+        # A check is made anew for each request, and two clients need not make as many.
+        return {check for check in checks if check[2] != "INFO" and not re.match(EXTENSIONS, check[0])}
+
+    direct, through = score("a"), score("b", user.binary)
+    statuses = Counter(status for *_, status in through)
+    print(revision, len({scenario for scenario, *_ in through}), statuses)
+    assert through == direct
+    assert statuses["SUCCESS"] >= least and statuses["FAILURE"] == statuses["WARNING"] == 0
 
 
 @pytest.mark.parametrize("client", ["sdk-sampling", "node-auto", "python-auto", "python-legacy"])
@@ -110,3 +129,32 @@ def test_login_a_call_and_a_refresh(user):
     log_in()
     assert issued([])[0].isdigit()
     assert not re.search(rb"access-|refresh-", user.log.read_bytes()) and user.verify()[0] == 0
+
+
+@pytest.mark.parametrize("client", ["sdk-sampling", "node-auto", "python-auto"])
+@pytest.mark.parametrize("flags", [[], ["--transport", "sse"]], ids=["found", "forced"])
+def test_a_stdio_host_uses_a_server_with_only_the_old_transport(user, client, flags):
+    calls = [(call("test_tool_with_progress"), "done"), (call("test_tool_with_logging"), "logged")]
+    if client == "sdk-sampling":
+        calls.append((call("test_sampling", prompt="hi"), "hi: sampled"))
+    wrapped = [user.binary, "wrap", "--url", serve(user, "sse"), "--on-drift", "block", *flags]
+    assert texts(user.drive(wrapped, [made for made, _ in calls], client)) == [text for _, text in calls]
+    assert user.outcomes() == [(made["name"], "ok") for made, _ in calls] and user.verify()[0] == 0
+
+
+def test_http_hosts_each_get_a_session_of_a_server_with_only_the_old_transport(user):
+    _, address = user.listen("--url", serve(user, "sse"))
+
+    def drive(number):
+        return texts(user.drive([address], [call("test_sampling", prompt=f"p{number}")] * 3, "sdk-sampling"))
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(drive, range(3))) == [[f"p{number}: sampled"] * 3 for number in range(3)]
+    assert user.outcomes() == [("test_sampling", "ok")] * 9 and user.verify()[0] == 0
+
+
+def test_a_call_without_a_listing_has_its_parameter_headers(user):
+    meta = MODERN | {"io.modelcontextprotocol/clientCapabilities": {}}
+    message = request("tools/call", name="test_custom_headers", arguments={"region": "west"}, _meta=meta)
+    assert Stdio(user, "--url", serve(user)).ask(message)["result"]["content"][0]["text"] == "west"
+    assert user.outcomes() == [("test_custom_headers", "ok")]

@@ -20,7 +20,7 @@ const CA_FILE_VARIABLES: [&str; 4] = [
 ];
 const CA_FOLDERS_VARIABLE: &str = "SSL_CERT_DIR";
 
-static PRIVATE_ROOTS: LazyLock<Vec<Certificate>> = LazyLock::new(private_roots);
+static EXTRA_ROOTS: LazyLock<Vec<Certificate>> = LazyLock::new(extra_roots);
 
 /// It follows no redirect. `reqwest` itself reads the variables that name proxies.
 pub(super) fn builder() -> ClientBuilder {
@@ -28,7 +28,7 @@ pub(super) fn builder() -> ClientBuilder {
         .redirect(Policy::none())
         .connect_timeout(CONNECT_LIMIT)
         .user_agent(concat!("mcp-receipt/", env!("CARGO_PKG_VERSION")))
-        .tls_certs_merge(PRIVATE_ROOTS.iter().cloned())
+        .tls_certs_merge(EXTRA_ROOTS.iter().cloned())
 }
 
 pub(super) fn client() -> Result<Client, Error> {
@@ -115,13 +115,13 @@ fn causes<'a>(
     iter::successors(Some(error), |&error| error.source())
 }
 
-fn private_roots() -> Vec<Certificate> {
+fn extra_roots() -> Vec<Certificate> {
     let value_of = |variable| env::var_os(variable).filter(|value| !value.is_empty());
     let mut roots = Vec::new();
     for variable in CA_FILE_VARIABLES {
         if let Some(file) = value_of(variable) {
             let loaded = load_certs_from_paths(Some(file.as_ref()), None);
-            roots.extend(usable_roots(variable, loaded));
+            roots.extend(roots_or_warning(variable, &loaded));
         }
     }
     for folder in value_of(CA_FOLDERS_VARIABLE)
@@ -129,21 +129,33 @@ fn private_roots() -> Vec<Certificate> {
         .flat_map(env::split_paths)
     {
         let loaded = load_certs_from_paths(None, Some(&folder));
-        roots.extend(usable_roots(CA_FOLDERS_VARIABLE, loaded));
+        roots.extend(roots_or_warning(CA_FOLDERS_VARIABLE, &loaded));
+    }
+    // The platform's verifier would now read that file alone. OpenSSL and the hosts still read these.
+    if value_of("SSL_CERT_FILE").is_some() && value_of(CA_FOLDERS_VARIABLE).is_none() {
+        for folder in openssl_probe::candidate_cert_dirs() {
+            roots.extend(usable_roots(&load_certs_from_paths(None, Some(folder))));
+        }
     }
     roots
 }
 
 /// A bad file is only a warning, as in Node, since this server may not need it.
-fn usable_roots(variable: &str, mut loaded: CertificateResult) -> Vec<Certificate> {
-    loaded
-        .certs
-        .retain(|root| RootCertStore::empty().add(root.clone()).is_ok());
-    if loaded.certs.is_empty() {
+fn roots_or_warning(variable: &str, loaded: &CertificateResult) -> Vec<Certificate> {
+    let roots = usable_roots(loaded);
+    if roots.is_empty() {
         let why = loaded.errors.first();
         let why = why.map_or("it has no PEM certificate".to_owned(), ToString::to_string);
         say(&format!("mcp-receipt: {variable} is ignored: {why}"));
     }
-    let roots = loaded.certs.iter().map(|root| Certificate::from_der(root));
-    roots.flatten().collect()
+    roots
+}
+
+/// One certificate that `rustls` can't read would keep the client from being built.
+fn usable_roots(loaded: &CertificateResult) -> Vec<Certificate> {
+    let roots = loaded.certs.iter();
+    roots
+        .filter(|&root| RootCertStore::empty().add(root.clone()).is_ok())
+        .flat_map(|root| Certificate::from_der(root))
+        .collect()
 }

@@ -92,15 +92,16 @@ impl Upstream {
     ) -> Result<(Answer, Target), Failure> {
         let mut backoff = Backoff::default();
         loop {
-            let sent = self.follow_redirects(request, target.clone()).await;
-            let goes_again = match &sent {
+            let mut sent = self.follow_redirects(request, target.clone()).await;
+            let goes_again = match &mut sent {
                 Err(Failure::Unreachable(_)) => backoff.wait(None).await,
                 _ if !request.is_repeatable => false,
                 Err(Failure::NoAnswer(_)) => backoff.wait(None).await,
-                Ok((answer, _)) if retry::is_passing(answer.status) => {
-                    backoff.wait(retry::asked_pause(&answer.headers)).await
+                Ok((answer, _)) => {
+                    retry::is_passing(answer).await
+                        && backoff.wait(retry::asked_pause(&answer.headers)).await
                 }
-                _ => false,
+                Err(_) => false,
             };
             if !goes_again {
                 return sent;
@@ -110,7 +111,11 @@ impl Upstream {
 
     /// What may be said of a failure, which may quote the URL.
     pub(super) fn describe(&self, failure: &Failure) -> String {
-        self.remote.address.redact(&failure.to_string())
+        match failure {
+            // The command in it must stay whole, though the server's name may be a word of the URL.
+            Failure::Unauthorized { .. } | Failure::InsufficientScope { .. } => failure.to_string(),
+            _ => self.remote.address.redact(&failure.to_string()),
+        }
     }
 
     async fn follow_redirects(

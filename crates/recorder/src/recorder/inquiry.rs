@@ -34,6 +34,8 @@ pub(super) struct Inquirer {
     requests: u64,
     /// The listings that were begun since the host's last request was judged.
     begun: u32,
+    /// A list was asked for on behalf of the host's next request, at first sight or not.
+    has_asked: bool,
     /// The host has ended its handshake.
     is_greeted: bool,
     /// The transport needs the definition of the tool that is called next.
@@ -52,6 +54,7 @@ impl Inquirer {
 
     pub(super) fn note_request(&mut self, method: &str) {
         self.begun = 0;
+        self.has_asked = false;
         self.needs_tools &= method != "tools/call";
     }
 
@@ -135,6 +138,7 @@ impl Recorder {
             None => return Inquiry::Done,
         };
         self.inquirer.requests += 1;
+        self.inquirer.has_asked |= packet.is_some();
         let request = list_request(self.inquirer.requests, list, cursor, params);
         self.inquirer.listing = Some(OwnListing {
             list,
@@ -161,7 +165,7 @@ impl Recorder {
     /// Doubts each list whose `ttlMs` has run out at `time`. One that was asked for on behalf of the
     /// host's next request holds for that request, however short its life.
     pub fn expire_lists(&mut self, time: u64) {
-        if self.inquirer.begun == 0 {
+        if !self.inquirer.has_asked {
             self.surfaces.expire(time);
         }
     }

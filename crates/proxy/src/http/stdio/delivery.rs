@@ -135,7 +135,19 @@ impl Client {
         Some((action, has_expired))
     }
 
+    /// Starts over if the answer breaks off, and that does no harm.
     async fn carry(self: &Arc<Self>, admitted: &mut Admitted) -> Result<(), Failure> {
+        let mut backoff = Backoff::default();
+        loop {
+            match self.carry_once(admitted).await {
+                Err(Failure::ClosedEarly | Failure::ConnectionLost(_))
+                    if admitted.outline.can_start_over() && backoff.wait(None).await => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn carry_once(self: &Arc<Self>, admitted: &mut Admitted) -> Result<(), Failure> {
         let mut answer = self.post(admitted).await?;
         if let Some(setback) = setback(admitted, &mut answer).await? {
             if !self.recover(admitted, setback).await? {
@@ -143,17 +155,7 @@ impl Client {
             }
             answer = self.post(admitted).await?;
         }
-        let mut backoff = Backoff::default();
-        loop {
-            match self.follow(admitted, answer).await {
-                Err(Failure::ClosedEarly | Failure::ConnectionLost(_))
-                    if admitted.outline.can_start_over() && backoff.wait(None).await =>
-                {
-                    answer = self.post(admitted).await?;
-                }
-                outcome => return outcome,
-            }
-        }
+        self.follow(admitted, answer).await
     }
 
     /// Makes the request ready to go again. False if the session now refuses it, and has said so.

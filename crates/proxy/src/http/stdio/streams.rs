@@ -17,13 +17,14 @@ use crate::http::{
     exchange::{Exchange, Silence},
     failure::Failure,
     mirror::{Outline, SESSION, VERSION},
-    retry::{self, Backoff, LONGEST_PAUSE},
+    retry::{self, LONGEST_PAUSE},
 };
 
 /// Before a stream is opened again, unless the server names a pause.
 const PAUSE: Duration = Duration::from_secs(1);
 /// A stream that lasted this long did not fail, though it brought nothing.
 const STEADY: Duration = Duration::from_secs(10);
+const MAX_FRUITLESS_RESUMPTIONS: u32 = 5;
 
 /// Where a stream can be picked up again.
 #[derive(Default)]
@@ -36,7 +37,8 @@ struct Position {
 #[derive(Default)]
 struct Listening {
     position: Position,
-    backoff: Backoff,
+    /// Attempts in a row that brought nothing.
+    fruitless: u32,
     /// The server has shown that it offers one.
     was_open: bool,
     has_warned: bool,
@@ -129,7 +131,7 @@ impl Client {
         } = request;
         let limit = self.upstream.remote.timeout;
         let mut position = Position::default();
-        let mut backoff = Backoff::default();
+        let mut fruitless = 0;
         let mut last_advance = Instant::now();
         while !ticket.is_empty() {
             let before = position.last_id.clone();
@@ -149,12 +151,12 @@ impl Client {
             } else if last_advance.elapsed() > limit {
                 return Err(Failure::Silent(limit));
             }
-            if position.last_id != before || opened.elapsed() > STEADY {
-                backoff = Backoff::default();
-                sleep(position.pause()).await;
-            } else if !backoff.wait(Some(position.pause())).await {
+            let has_served = position.last_id != before || opened.elapsed() > STEADY;
+            fruitless = if has_served { 0 } else { fruitless + 1 };
+            if fruitless >= MAX_FRUITLESS_RESUMPTIONS {
                 return read.and(Err(Failure::ClosedEarly));
             }
+            sleep(position.pause().max(retry::pause_after(fruitless))).await;
             answer = resume(exchange, &position).await?;
         }
         Ok(())
@@ -231,7 +233,8 @@ impl Client {
                 }
                 Attempt::NotOffered => return,
             }
-            let pause = listening.backoff.next_pause();
+            listening.fruitless = listening.fruitless.saturating_add(1);
+            let pause = retry::pause_after(listening.fruitless);
             sleep(pause.max(listening.position.pause())).await;
         }
     }
@@ -260,7 +263,7 @@ impl Client {
                 .await,
         );
         if position.last_id != before || opened.elapsed() > STEADY {
-            listening.backoff = Backoff::default();
+            listening.fruitless = 0;
         }
         Attempt::Served
     }
@@ -283,7 +286,7 @@ impl Client {
             // The server has not noticed yet that the last stream broke.
             (StatusCode::CONFLICT, _) => Attempt::Failed,
             (StatusCode::NOT_IMPLEMENTED, _) => Attempt::NotOffered,
-            _ if retry::is_passing(status) || status.is_server_error() => Attempt::Failed,
+            _ if retry::is_busy(status) || status.is_server_error() => Attempt::Failed,
             // It may have forgotten that event, and still offer a new stream.
             _ if listening.position.last_id.take().is_some() => Attempt::Failed,
             _ => Attempt::NotOffered,
