@@ -37,6 +37,7 @@ async function work() {
     for (const call of context.toolCalls ?? tools.map((tool) => callOf(tool, tools))) {
       await client.callTool(call).catch((error) => {
         if (way.needsLogin(error)) throw error;
+        console.error(error);
       });
     }
     if (scenario === "http-standard-headers") await useTheRest(client);
@@ -72,11 +73,13 @@ function direct() {
     saveCodeVerifier: (verifier) => void (kept.verifier = verifier),
     redirectToAuthorization: (page) => void (kept.page = page),
   };
+  // A busy suite may close an idle connection just as a request takes it.
+  const options = { authProvider, requestInit: { headers: { connection: "close" } } };
   return {
-    transport: () => (kept.transport = new StreamableHTTPClientTransport(new URL(url), { authProvider })),
+    transport: () => (kept.transport = new StreamableHTTPClientTransport(new URL(url), options)),
     needsLogin: () => kept.page !== undefined,
     async logIn() {
-      const answer = await fetch(kept.page, { redirect: "manual" });
+      const answer = await fetch(kept.page, { redirect: "manual", ...options.requestInit });
       kept.page = undefined;
       await kept.transport.finishAuth(new URL(answer.headers.get("location")).searchParams);
     },

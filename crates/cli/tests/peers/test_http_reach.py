@@ -152,7 +152,20 @@ def test_a_private_ca_is_trusted_through_each_hosts_variable(user, upstream):
 def test_a_ca_file_adds_to_the_systems_roots(user, upstream):
     server = upstream(tls=private_tls(user))
     user.run(
-        *["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-keyout", "other.key", "-out", "other.pem", "-subj", "/CN=other"]
+        *[
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "ed25519",
+            "-nodes",
+            "-keyout",
+            "other.key",
+            "-out",
+            "other.pem",
+            "-subj",
+            "/CN=other",
+        ]
     )
     user.env["SSL_CERT_FILE"] = "other.pem"
     # For the proxy alone, the server's CA is one of the system's.

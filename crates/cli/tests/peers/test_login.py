@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import pytest
 
 from conftest import HERE
-from scripted_server import Stdio, both_fronts, call, private_tls, result, tunnel_to
+from scripted_server import MODERN, Stdio, both_fronts, call, private_tls, request, result, tunnel_to
 
 pytestmark = pytest.mark.usefixtures("plain_network")
 
@@ -134,6 +134,20 @@ def test_a_preregistered_client_is_kept_for_refreshes_and_the_next_login(user, u
     del user.env["SECRET"]
     server.assert_refreshes(user)
     assert server.log_in(user)["client_id"] == "mine"
+
+
+def test_a_modern_server_that_checks_the_revision_first_gets_its_login(user, upstream):
+    server = Protected(upstream)
+    refusal = {"jsonrpc": "2.0", "id": 1, "error": {"code": -32020, "message": "No revision"}}
+    serve = server.serve
+    server.serve = lambda it: serve(it) if it.headers["mcp-protocol-version"] else it.reply(400, refusal)
+    assert server.log_in(user)["scope"] == "search"
+    login_file(user).unlink()
+    # A host probes in one process, and falls back in another.
+    for message in [request("server/discover", _meta=MODERN), request("initialize")]:
+        assert "mcp-receipt login remote" in Stdio(user, "--url", server.url).ask(message)["error"]["message"]
+    server.log_in(user)
+    assert Stdio(user, "--url", server.url).ask(request("initialize")) == refusal
 
 
 def test_metadata_that_is_missing_for_a_while_costs_no_login(user, upstream):

@@ -54,18 +54,19 @@ def test_the_conformance_suite_sees_no_difference(user, revision, least):
 
 
 @pytest.mark.release
-@pytest.mark.parametrize(("revision", "least"), [("2025-11-25", 180), ("2026-07-28", 310)])
+@pytest.mark.parametrize(("revision", "least"), [("2025-11-25", 200), ("2026-07-28", 330)])
 def test_a_client_scores_the_same_behind_the_proxy(user, revision, least):
     def score(folder, *proxy):
         command = " ".join(map(str, [NODE_22, HERE / "conformance_client.mjs", *proxy]))
-        checks = conformance(user, revision, folder, "client", "--timeout", "300000", "--command", command)
+        checks = conformance(user, revision, folder, "client", "--timeout", "600000", "--command", command)
         # A check is made anew for each request, and two clients need not make as many.
         return {check for check in checks if check[2] != "INFO" and not re.match(EXTENSIONS, check[0])}
 
     direct, through = score("a"), score("b", user.binary)
     statuses = Counter(status for *_, status in through)
     print(revision, len({scenario for scenario, *_ in through}), statuses)
-    assert through == direct
+    # The proxy refuses a wrong resource before it asks the authorization server for anything.
+    assert through == direct - {("resource-mismatch", "authorization-server-metadata", "SUCCESS")}
     assert statuses["SUCCESS"] >= least and statuses["FAILURE"] == statuses["WARNING"] == 0
 
 

@@ -45,13 +45,19 @@ impl Link {
             };
         }
         let (mut answer, _) = upstream.send(request, &upstream.home()).await?;
-        if outline.is_greeting()
-            && may_speak_sse(&mut answer).await?
-            && let Some(channel) = self.fall_back(upstream, request).await?
-        {
-            return channel.send(upstream, request).await;
+        if !outline.is_greeting() || !matches!(answer.status.as_u16(), 400 | 404 | 405) {
+            return Ok(answer);
         }
-        Ok(answer)
+        let code = answer.error_code().await?;
+        if code.is_some_and(|code| MODERN_ERRORS.contains(&code)) {
+            // A host also falls back to this greeting when its modern request fails for want of a login.
+            upstream.check_login()?;
+            return Ok(answer);
+        }
+        match self.fall_back(upstream, request).await? {
+            Some(channel) => channel.send(upstream, request).await,
+            None => Ok(answer),
+        }
     }
 
     /// A channel is a session, so a greeting opens a new one. None if the request's has ended.
@@ -96,13 +102,4 @@ impl Link {
         *self.channel.lock().await = Some(Arc::clone(&channel));
         Ok(Some(channel))
     }
-}
-
-/// Whether a greeting was refused as by a server that has no Streamable HTTP.
-async fn may_speak_sse(answer: &mut Answer) -> Result<bool, Failure> {
-    if !matches!(answer.status.as_u16(), 400 | 404 | 405) {
-        return Ok(false);
-    }
-    let code = answer.error_code().await?;
-    Ok(!code.is_some_and(|code| MODERN_ERRORS.contains(&code)))
 }

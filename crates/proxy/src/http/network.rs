@@ -11,6 +11,8 @@ use rustls_native_certs::{CertificateResult, load_certs_from_paths};
 use crate::{Error, say};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
+/// Node and uvicorn close an idle connection after 5 s, and a call that meets that can't be repeated.
+const IDLE_LIMIT: Duration = Duration::from_secs(4);
 /// Each names a PEM file, for one host or another.
 const CA_FILE_VARIABLES: [&str; 4] = [
     "NODE_EXTRA_CA_CERTS",
@@ -27,6 +29,7 @@ pub(super) fn builder() -> ClientBuilder {
     Client::builder()
         .redirect(Policy::none())
         .connect_timeout(CONNECT_LIMIT)
+        .pool_idle_timeout(IDLE_LIMIT)
         .user_agent(concat!("mcp-receipt/", env!("CARGO_PKG_VERSION")))
         .tls_certs_merge(EXTRA_ROOTS.iter().cloned())
 }

@@ -109,6 +109,14 @@ impl Upstream {
         }
     }
 
+    /// Fails if the server has asked for a login, and there was none since.
+    pub(super) fn check_login(&self) -> Result<(), Failure> {
+        if self.uses_login(&self.home()) && self.tokens.is_login_due() {
+            return Err(self.unauthorized());
+        }
+        Ok(())
+    }
+
     /// What may be said of a failure, which may quote the URL.
     pub(super) fn describe(&self, failure: &Failure) -> String {
         match failure {
@@ -190,6 +198,16 @@ impl Upstream {
         headers
     }
 
+    fn unauthorized(&self) -> Failure {
+        Failure::Unauthorized {
+            quoted_name: self.quoted_name(),
+        }
+    }
+
+    fn quoted_name(&self) -> String {
+        shell_word(&self.remote.name).to_string()
+    }
+
     fn uses_login(&self, target: &Target) -> bool {
         target.is_home && !self.remote.headers.contains_key(AUTHORIZATION)
     }
@@ -197,18 +215,15 @@ impl Upstream {
     /// Fails if the answer asks for credentials, which are ours to give and not the host's.
     fn check_access(&self, response: &Response, target: &Target) -> Result<(), Failure> {
         let challenge = Challenge::of(response);
-        let quoted_name = || shell_word(&self.remote.name).to_string();
         let failure = match (response.status().as_u16(), &challenge) {
-            (401, _) if target.is_home => Failure::Unauthorized {
-                quoted_name: quoted_name(),
-            },
+            (401, _) if target.is_home => self.unauthorized(),
             (401, _) => Failure::UnauthorizedAfterRedirect {
                 endpoint: self.remote.address.mask(&target.url),
             },
             (403, Some(challenge)) if self.uses_login(target) && challenge.is_step_up() => {
                 Failure::InsufficientScope {
                     scope: challenge.scopes().join(" "),
-                    quoted_name: quoted_name(),
+                    quoted_name: self.quoted_name(),
                 }
             }
             (407, _) => Failure::ProxyUnauthorized,

@@ -41,6 +41,8 @@ impl Authority {
         let policy = policy_for(server).await;
         let client = network::builder()
             .timeout(REQUEST_LIMIT)
+            // A code is good for one request, which must not meet a connection that is closing.
+            .pool_max_idle_per_host(0)
             .redirect(within_origin())
             .dns_resolver(Resolver::new(server, policy))
             .build()?;

@@ -1,12 +1,12 @@
 //! Takes the user through the authorization code flow.
 
-use std::{convert::Infallible, io, net::Ipv4Addr, time::Duration};
+use std::{collections::HashSet, convert::Infallible, io, net::Ipv4Addr, time::Duration};
 
 use hyper::{Request, Response, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use reqwest::{
     Url,
-    header::{ACCEPT, CONTENT_TYPE},
+    header::{ACCEPT, CONTENT_TYPE, HeaderMap},
 };
 use rmcp::transport::{AuthError, AuthorizationSession, auth::AuthorizationMetadata};
 use tokio::{net::TcpListener, sync::mpsc, time::timeout};
@@ -24,13 +24,19 @@ use crate::{
         Remote,
         address::parse_url,
         exchange::{ACCEPTED, JSON},
+        mirror::Outline,
     },
 };
 
 const CALLBACK: &str = "/callback";
 const LOGIN_LIMIT: Duration = Duration::from_secs(300);
-/// It runs nothing and opens no session, and most servers that let anyone greet them guard it.
-const PROBE: &str = r#"{"jsonrpc":"2.0","id":0,"method":"tools/list"}"#;
+/// One for each era. They run nothing and open no session, and servers that let anyone greet them guard them.
+const PROBES: [&str; 2] = [
+    r#"{"jsonrpc":"2.0","id":0,"method":"tools/list"}"#,
+    r#"{"jsonrpc":"2.0","id":0,"method":"tools/list","params":{"_meta":{
+        "io.modelcontextprotocol/protocolVersion":"2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities":{}}}}"#,
+];
 const OFFLINE_ACCESS: &str = "offline_access";
 
 /// What a login needs beyond what the server publishes.
@@ -178,10 +184,18 @@ impl Plan {
 
 /// The challenge to a POST, since a server may have no GET to guard.
 async fn probe(authority: &Authority, server: &Url) -> Option<Challenge> {
-    let request = authority.client.post(server.clone()).body(PROBE);
-    let request = request.header(CONTENT_TYPE, JSON).header(ACCEPT, ACCEPTED);
-    // If the server can't be reached, discovery says why.
-    Challenge::of(&request.send().await.ok()?)
+    for body in PROBES {
+        let mut headers = HeaderMap::new();
+        Outline::of(&body.into()).mirror(&mut headers);
+        let request = authority.client.post(server.clone()).headers(headers);
+        let request = request.header(CONTENT_TYPE, JSON).header(ACCEPT, ACCEPTED);
+        // If the server can't be reached, discovery says why.
+        let response = request.body(body).send().await.ok()?;
+        if let Some(challenge) = Challenge::of(&response) {
+            return Some(challenge);
+        }
+    }
+    None
 }
 
 /// The scopes that a call was refused for. A step-up must not cost those that were granted before.
@@ -203,7 +217,7 @@ fn completed(mut scopes: Vec<String>, metadata: &AuthorizationMetadata) -> Vec<S
     if !scopes.is_empty() && supported.any(|scope| scope == OFFLINE_ACCESS) {
         scopes.push(OFFLINE_ACCESS.to_owned());
     }
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     scopes.retain(|scope| seen.insert(scope.clone()));
     scopes
 }

@@ -60,6 +60,11 @@ impl Tokens {
         }
     }
 
+    /// Whether the server has asked for a login since the last one, in this process or another.
+    pub(super) fn is_login_due(&self) -> bool {
+        self.file.kept_challenge(&self.url).is_some()
+    }
+
     async fn read_or_refresh(
         &self,
         slot: &mut Option<AuthorizationManager>,
