@@ -126,6 +126,16 @@ def test_each_http_host_has_its_own_cookies(user, upstream):
     assert server.seen[-1].headers["cookie"] == "own=1"
 
 
+def test_without_a_session_each_connection_has_its_own_cookies(user, upstream):
+    server = upstream(lambda it: it.reply(200, result(it.message), set_cookie="node=1"))
+    host = Http(user, "--url", server.url)
+    host.ask(call())
+    host.connection.request("POST", "/mcp", json.dumps(call()))
+    host.connection.getresponse().read()
+    host.ask(call())
+    assert [handler.headers["cookie"] for handler in server.seen] == [None, "node=1", None]
+
+
 @both_fronts
 def test_a_compressed_answer_is_read(user, upstream, front):
     def behave(handler):

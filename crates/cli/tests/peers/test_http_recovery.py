@@ -1,8 +1,10 @@
 """What `wrap --url` does so that a session goes on: retries, renewal, and lists that go stale."""
 
+import json
 import queue
 import threading
 from copy import copy
+from urllib.request import urlopen
 
 import pytest
 
@@ -74,6 +76,12 @@ def test_notifications_outlast_a_passing_failure(user, upstream):
     host = Stdio(user, "--url", with_stream(upstream, FAILURES["503"], notify).url)
     host.greet()
     assert host.receive() == NOTICE
+
+
+def test_an_http_hosts_stream_outlasts_a_passing_failure(user, upstream):
+    host = Http(user, "--url", with_stream(upstream, FAILURES["503"], notify).url)
+    with urlopen(host.url) as stream:
+        assert json.loads(stream.readline().removeprefix(b"data:")) == NOTICE
 
 
 def test_the_host_hears_that_notifications_fail_and_that_they_end(user, upstream):
