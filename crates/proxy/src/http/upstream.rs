@@ -92,15 +92,16 @@ impl Upstream {
     ) -> Result<(Answer, Target), Failure> {
         let mut backoff = Backoff::default();
         loop {
-            let sent = self.follow_redirects(request, target.clone()).await;
-            let goes_again = match &sent {
+            let mut sent = self.follow_redirects(request, target.clone()).await;
+            let goes_again = match &mut sent {
                 Err(Failure::Unreachable(_)) => backoff.wait(None).await,
                 _ if !request.is_repeatable => false,
                 Err(Failure::NoAnswer(_)) => backoff.wait(None).await,
-                Ok((answer, _)) if retry::is_passing(answer.status) => {
-                    backoff.wait(retry::asked_pause(&answer.headers)).await
+                Ok((answer, _)) => {
+                    retry::is_passing(answer).await
+                        && backoff.wait(retry::asked_pause(&answer.headers)).await
                 }
-                _ => false,
+                Err(_) => false,
             };
             if !goes_again {
                 return sent;
@@ -108,9 +109,21 @@ impl Upstream {
         }
     }
 
+    /// Fails if the server has asked for a login, and there was none since.
+    pub(super) fn check_login(&self) -> Result<(), Failure> {
+        if self.uses_login(&self.home()) && self.tokens.is_login_due() {
+            return Err(self.unauthorized());
+        }
+        Ok(())
+    }
+
     /// What may be said of a failure, which may quote the URL.
     pub(super) fn describe(&self, failure: &Failure) -> String {
-        self.remote.address.redact(&failure.to_string())
+        match failure {
+            // The command in it must stay whole, though the server's name may be a word of the URL.
+            Failure::Unauthorized { .. } | Failure::InsufficientScope { .. } => failure.to_string(),
+            _ => self.remote.address.redact(&failure.to_string()),
+        }
     }
 
     async fn follow_redirects(
@@ -185,6 +198,16 @@ impl Upstream {
         headers
     }
 
+    fn unauthorized(&self) -> Failure {
+        Failure::Unauthorized {
+            quoted_name: self.quoted_name(),
+        }
+    }
+
+    fn quoted_name(&self) -> String {
+        shell_word(&self.remote.name).to_string()
+    }
+
     fn uses_login(&self, target: &Target) -> bool {
         target.is_home && !self.remote.headers.contains_key(AUTHORIZATION)
     }
@@ -192,18 +215,15 @@ impl Upstream {
     /// Fails if the answer asks for credentials, which are ours to give and not the host's.
     fn check_access(&self, response: &Response, target: &Target) -> Result<(), Failure> {
         let challenge = Challenge::of(response);
-        let quoted_name = || shell_word(&self.remote.name).to_string();
         let failure = match (response.status().as_u16(), &challenge) {
-            (401, _) if target.is_home => Failure::Unauthorized {
-                quoted_name: quoted_name(),
-            },
+            (401, _) if target.is_home => self.unauthorized(),
             (401, _) => Failure::UnauthorizedAfterRedirect {
                 endpoint: self.remote.address.mask(&target.url),
             },
             (403, Some(challenge)) if self.uses_login(target) && challenge.is_step_up() => {
                 Failure::InsufficientScope {
                     scope: challenge.scopes().join(" "),
-                    quoted_name: quoted_name(),
+                    quoted_name: self.quoted_name(),
                 }
             }
             (407, _) => Failure::ProxyUnauthorized,
