@@ -48,13 +48,14 @@ fn one_wrong_clock_is_reported_and_moves_no_end_of_a_log_or_a_bundle() {
         user.ok(&[&["bundle", "log", "--out", "b"], &period[..]].concat());
         let (code, bundle) = user.verify(&[&["b"], &period[..]].concat());
         assert_eq!((code, &bundle["served"][0]["calls"]), (0, &json!(3)));
-        (
-            bundle["form"].clone(),
-            user.verify(&["log"]).1["times"].clone(),
-        )
+        let status = user.ok(&["status", "--log", "log"]);
+        assert!(
+            status.contains("the last entry is from 2026-03-20"),
+            "{status}"
+        );
+        bundle["entries"].as_u64().unwrap()
     };
     let right = ends(&march(None));
-    assert!(right.1.is_array());
     for wrong_day in [1, 4000] {
         let user = march(Some(wrong_day));
         assert_eq!(ends(&user), right);

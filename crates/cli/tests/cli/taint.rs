@@ -332,7 +332,8 @@ fn marked() -> Scribe {
 
 #[test]
 fn replay_contradicts_a_key_holder_who_ignores_or_invents_taint() {
-    let forgeries: [(fn(&mut Scribe), &str); 5] = [
+    type Forgery = fn(&mut Scribe);
+    let forgeries: [(Forgery, &str); 5] = [
         (
             |scribe| {
                 scribe.response = None;
