@@ -11,7 +11,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measure import BINARY, HERE, run, wrapped
+from harness import BINARY, HERE, run, wrapped
 
 PROXIES, CALLS, AT_ONCE = 16, 1_000_000, 50
 KILL_EVERY_SECONDS = 2

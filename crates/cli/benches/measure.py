@@ -9,19 +9,33 @@ import shutil
 import statistics
 import subprocess
 import sys
-import time
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
-ROOT = Path(__file__).parents[3]
-TARGET = ROOT / "target"
-BINARY, EXAMPLES = TARGET / "release/mcp-receipt", TARGET / "release/examples"
-SIGNET, PUPPET = TARGET / "signet/bin/signet", EXAMPLES / "puppet"
-FILESYSTEM = ROOT / "crates/cli/tests/peers/node_modules/.bin/mcp-server-filesystem"
-CALL = '{"name":"read_file","arguments":{"path":"a"}}'
+from harness import (
+    BINARY,
+    EXAMPLES,
+    FILESYSTEM,
+    HERE,
+    PUPPET,
+    SIGNET,
+    TARGET,
+    Row,
+    Word,
+    drive,
+    fresh,
+    log_of,
+    peak_mib,
+    run,
+    start_of,
+    timed,
+    turn_about,
+    wrapped,
+)
+from long_life import idling, reading_years, writing_years
+
 SIGNET_RECEIPTS = 20_000
 TWELVE_SERVERS = [
     "npx -y @modelcontextprotocol/server-filesystem .",
@@ -37,65 +51,6 @@ TWELVE_SERVERS = [
     "uvx mcp-server-git",
     "uvx mcp-server-sqlite",
 ]
-
-Word = str | Path | int
-Row = tuple[str, str, str, bool | None]
-"""The work, what was measured, the target, and whether that holds."""
-
-scratch = TemporaryDirectory(dir=TARGET)
-HERE = Path(scratch.name)
-
-
-def run(
-    *command: Word, home: str = "home", keeps_output: bool = True, code: int = 0
-) -> subprocess.CompletedProcess[str]:
-    variables = os.environ | {"MCP_RECEIPT_HOME": str(HERE / home), "SIGNET_HOME": str(HERE / home)}
-    output = subprocess.PIPE if keeps_output else subprocess.DEVNULL
-    words = [str(word) for word in command]
-    done = subprocess.run(
-        words, cwd=HERE, env=variables, stdout=output, stderr=subprocess.PIPE, text=True, check=False
-    )
-    assert done.returncode == code, done.stderr
-    return done
-
-
-def timed(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def turn_about(rounds: int, *measures: Callable[[], float]) -> list[float]:
-    """The median of each, after a round to warm up."""
-    results = [[measure() for measure in measures] for _ in range(rounds + 1)]
-    return [statistics.median(column) for column in zip(*results[1:], strict=True)]
-
-
-def drive(calls: int, in_flight: int, *command: Word, home: str = "home", call: str = CALL) -> list[float]:
-    """The start, the median call, and the rate."""
-    return [
-        float(word)
-        for word in run(EXAMPLES / "drive", calls, in_flight, call, *command, home=home).stdout.split()
-    ]
-
-
-def start_of(command: Sequence[Word]) -> float:
-    return drive(0, 1, *command)[0]
-
-
-def wrapped(*flags: Word, server: tuple[Word, ...] = (PUPPET,)) -> list[Word]:
-    return [BINARY, "wrap", *flags, "--", *server]
-
-
-def log_of(entries: int) -> str:
-    """The home of a log with so many `call` and `result` entries."""
-    if not (HERE / str(entries)).exists():
-        run(EXAMPLES / "many_calls", entries // 2, home=str(entries))
-    return str(entries)
-
-
-def fresh() -> str:
-    return f"fresh-{time.monotonic_ns()}"
 
 
 def verifying() -> Iterator[Row]:
@@ -139,15 +94,7 @@ def verifying() -> Iterator[Row]:
 
 def memory() -> Iterator[Row]:
     for words in [["verify"], ["show"], ["export", "--format", "jsonl"]]:
-        peaks = [
-            int(
-                run(
-                    "/usr/bin/time", "-f", "%M", BINARY, *words, home=log_of(entries), keeps_output=False
-                ).stderr
-            )
-            / 1024
-            for entries in [10**6, 10**7]
-        ]
+        peaks = [peak_mib(BINARY, *words, home=log_of(entries)) for entries in [10**6, 10**7]]
         yield (
             f"Memory of `{words[0]}`",
             "{:.1f} MiB; {:.1f} at ten million".format(*peaks),
@@ -423,6 +370,9 @@ if __name__ == "__main__":
     for group in [
         verifying,
         memory,
+        reading_years,
+        writing_years,
+        idling,
         calling,
         agent,
         writing,

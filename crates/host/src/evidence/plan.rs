@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     ops::{Range, RangeInclusive},
+    time::UNIX_EPOCH,
 };
 
 use mcp_receipt_core::{
@@ -64,13 +65,15 @@ impl Run {
         let since = period.since.unwrap_or(0);
         let until = period.until.unwrap_or(u64::MAX);
         let (_, log_ends) = evidence.report.times.unwrap_or_default();
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+        let ends = period.until.unwrap_or(log_ends.max(now));
         let mut first = 0;
         let mut last = 0;
         let mut has_begun = false;
         let mut straddling: Vec<(u64, u64)> = Vec::new();
         evidence.walk(|Exhibit { row, .. }| {
             // An entry whose clock was wrong, and that is not dated into the period, moves neither end.
-            let is_within = period.contains(row.time) && row.time <= log_ends;
+            let is_within = (since..=ends).contains(&row.time);
             has_begun |= is_within;
             if !has_begun && row.kind == "checkpoint" && row.time < since && row.seq < size {
                 first = row.seq;
