@@ -91,6 +91,8 @@ pub enum Remedy {
     Target,
     /// This path, since its target is a secret's name or would not be enough.
     Path(PathBuf),
+    /// The user's whole folder, since it makes, renames or removes a file directly in that.
+    UsersFolder,
     /// Nothing would do: it is protected.
     None,
 }

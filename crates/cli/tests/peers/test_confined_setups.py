@@ -135,6 +135,15 @@ def test_a_file_is_saved_beside_the_home_folder_which_stays_out_of_reach(owner):
     assert [answer[:4] for answer in answers] == ["done"] + ["fail"] * 4
 
 
+def test_a_server_that_saves_a_dot_file_in_the_users_folder_gets_no_folder_in_its_place(owner):
+    saving = ["write .app.json.tmp", "rename .app.json.tmp .app.json"]
+    owner.session(["--observe"], *saving)
+    assert issue_suggested(owner)["--write"] == ["~"]
+    assert all("done" in answer for answer in owner.session(CONFINED, *saving))
+    assert [file.name for file in owner.folder.glob(".app*")] == [".app.json"]
+    assert warnings(owner, ["--confine"], "write .other")[-1].endswith("--write '~'")
+
+
 def test_any_host_leaves_out_this_machine_unless_it_is_named(owner, listener):
     port = listener.getsockname()[1]
     deeds = [f"contact {host} {port}" for host in ["127.0.0.1", "localhost", "::ffff:127.0.0.1"]]

@@ -112,6 +112,26 @@ def test_a_cookie_keeps_a_stdio_host_on_its_node(user, upstream):
     assert host.ask(call()) == result(call()) and len(server.posted("initialize")) == 1
 
 
+def test_a_cookie_stays_with_its_origin_and_nothing_is_asked_for_compressed(user, upstream):
+    other = upstream()
+    server = upstream(lambda it: it.reply(307, location=other.url, set_cookie="auth=1"))
+    assert Stdio(user, "--url", server.url).ask(call()) == result(call())
+    assert [other.seen[0].headers[name] for name in ["cookie", "accept-encoding"]] == [None, "identity"]
+
+
+@both_fronts
+@pytest.mark.parametrize("padding", [0, 240])
+def test_an_error_page_that_echoes_credentials_is_masked(user, upstream, front, padding):
+    user.env["TOKEN"] = "secret-of-the-token"
+    server = upstream(lambda it: it.reply(403, f"{'.' * padding} {it.path} {it.headers['authorization']}"))
+    user.env["URL"] = f"{server.origin}/secret-of-the-path?k=secret-query"
+    host = front(user, "--url", "{URL}", "--url-env", "URL", "--bearer-env", "TOKEN")
+    host.send(call())
+    said = host.response.read().decode() if front is Http else str(host.receive())
+    assert "Bearer" in said and "secret" not in said + host.close()[1]
+    assert b"secret" not in user.log.read_bytes()
+
+
 def test_each_http_host_has_its_own_cookies(user, upstream):
     user.env["COOKIE"] = "own=1"
     server = balancer(upstream)

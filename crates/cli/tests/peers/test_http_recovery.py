@@ -4,6 +4,7 @@ import json
 import queue
 import threading
 from copy import copy
+from urllib.error import HTTPError
 from urllib.request import urlopen
 
 import pytest
@@ -54,6 +55,58 @@ def test_a_poll_or_a_list_outlasts_a_passing_failure_and_a_call_is_not_repeated(
     assert host.response.status != 200 if front is Http else "error" in host.receive()
     assert len(server.posted("tools/call")) == 1
     assert [row["outcome"] for row in user.entries("result")] == ["ok", "ok", "lost"]
+
+
+def test_a_call_that_got_its_own_404_or_was_redirected_to_nowhere_is_not_repeated(user, upstream):
+    server = with_sessions(upstream)
+    host = Stdio(user, "--url", server.url)
+    host.greet()
+    host.ask(request("ping"))
+    missing = {"jsonrpc": "2.0", "id": 1, "error": {"code": -32002, "message": "No such page"}}
+    gone = upstream()
+    gone.shutdown()
+    gone.server_close()
+    usual, failures = (
+        server.behave,
+        in_turn(lambda it: it.reply(404, missing), lambda it: it.reply(307, location=gone.url)),
+    )
+    server.behave = lambda it: failures(it) if it.method == "tools/call" else usual(it)
+    assert host.ask(call()) == missing
+    assert "can't reach" in host.ask(call())["error"]["message"]
+    assert len(server.posted("tools/call")) == 2
+
+
+@both_fronts
+def test_an_acknowledgment_that_never_ends_holds_up_nothing(user, upstream, front):
+    def acknowledge(handler):
+        handler.reply(202, content_type="text/plain")
+        handler.rfile.read()
+
+    host = front(user, "--url", upstream(in_turn(acknowledge, lambda it: it.usual())).url)
+    host.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
+    assert host.ask(call()) == result(call())
+
+
+def test_a_refused_get_with_half_a_body_gets_its_status(user, upstream):
+    def refuse(handler):
+        handler.reply(405, "No", content_length=99)
+        handler.rfile.read()
+
+    with pytest.raises(HTTPError, match="405"):
+        urlopen(Http(user, "--url", upstream(refuse).url).url)
+
+
+def test_a_response_may_come_on_the_get_stream(user, upstream):
+    calls = queue.Queue()
+    server = with_stream(upstream, lambda it: (it.stream(), it.events(result(calls.get())), it.rfile.read()))
+    usual = server.behave
+    server.behave = lambda it: (
+        (it.reply(202), calls.put(it.message)) if it.method == "tools/call" else usual(it)
+    )
+    host = Stdio(user, "--url", server.url)
+    host.greet()
+    host.ask(request("ping"))
+    assert host.ask(call()) == result(call())
 
 
 def test_a_poll_whose_answer_breaks_off_starts_over_and_one_that_keeps_failing_ends(user, upstream):

@@ -66,6 +66,10 @@ impl Usage {
                     self.terms.insert(Term::Method(method.to_owned()));
                 }
             }
+            // A missing path to write is made as a folder, so a new file needs the one that it is in.
+            Observation::KIND if is_own() && field("in_home").is_some() => {
+                self.terms.insert(Term::Write("~".to_owned()));
+            }
             Observation::KIND if is_own() && field("optional").is_none() => {
                 let seen = entry.body().decode();
                 self.terms.extend(seen.as_ref().and_then(term_to_allow));

@@ -35,13 +35,24 @@ struct Seen {
     is_needed: bool,
 }
 
-/// An `observation` entry, which says whether a confined server does without it.
+/// What `grant suggest` must know of an attempt, beyond its target.
+#[derive(Clone, Copy, Default, Serialize)]
+pub(super) struct Needs {
+    /// A confined server does without it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) optional: bool,
+    /// It makes, renames or removes a file directly in the user's folder.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) in_home: bool,
+}
+
+/// An `observation` entry.
 #[derive(Serialize)]
 struct Marked<'a> {
     #[serde(flatten)]
     attempt: &'a Observation,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    optional: bool,
+    #[serde(flatten)]
+    needs: Needs,
 }
 
 impl Body for Marked<'_> {
@@ -91,7 +102,7 @@ impl Attempts {
     pub(super) fn record(
         &mut self,
         mut attempt: Observation,
-        is_optional: bool,
+        needs: Needs,
         recorder: &Recorder,
     ) -> Recorded {
         let (calls, tools) = in_flight(recorder);
@@ -106,19 +117,19 @@ impl Attempts {
             .entry((attempt.target.clone(), attempt.refused))
             .or_default();
         let is_repeated = tools.is_subset(&seen.tools) && (!attempt.secret || seen.calls == calls);
-        if is_repeated && (is_optional || seen.is_needed) {
+        if is_repeated && (needs.optional || seen.is_needed) {
             return Recorded::Before;
         }
         attempt.session = self.session;
         attempt.calls = calls;
         let entry = Marked {
             attempt: &attempt,
-            optional: is_optional,
+            needs,
         };
         if self.log.write(|page| page.push(&entry)).is_err() {
             return Recorded::Failed;
         }
-        seen.is_needed |= !is_optional;
+        seen.is_needed |= !needs.optional;
         seen.tools.extend(tools);
         seen.calls = attempt.calls;
         Recorded::Now

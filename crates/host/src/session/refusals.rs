@@ -84,7 +84,9 @@ impl Refusals {
 /// The term that would allow an attempt, if there is one. A secret's name is no path, so it has none.
 pub(crate) fn term_to_allow(seen: &Observation) -> Option<Term> {
     let target = &seen.target;
-    if seen.secret || target.starts_with(['(', '*']) || target.starts_with("unix:") {
+    let is_temporary = seen.act == Act::Start && target.contains("/.../");
+    if seen.secret || is_temporary || target.starts_with(['(', '*']) || target.starts_with("unix:")
+    {
         return None;
     }
     term_of(seen.act, target.clone())
@@ -119,6 +121,7 @@ fn remedy(attempt: &Attempt) -> String {
     let term = match &attempt.remedy {
         Remedy::Target => term_to_allow(&attempt.seen),
         Remedy::Path(path) => term_of(attempt.seen.act, path.to_string_lossy().into_owned()),
+        Remedy::UsersFolder => Some(Term::Write("~".to_owned())),
         Remedy::None => None,
     };
     match term {

@@ -8,9 +8,15 @@ use mcp_receipt_core::{
 };
 use mcp_receipt_grant::Reach;
 use mcp_receipt_identity::Identity;
-use mcp_receipt_sandbox::{Attempt, Plan, TemporaryFolder};
+use mcp_receipt_sandbox::{Attempt, Plan, Remedy, TemporaryFolder};
 
-use super::{Sandbox, Session, Shared, attempts::Recorded, open::Open, reach, refusals::Refusals};
+use super::{
+    Sandbox, Session, Shared,
+    attempts::{Needs, Recorded},
+    open::Open,
+    reach,
+    refusals::Refusals,
+};
 use crate::Error;
 
 impl Session {
@@ -74,9 +80,13 @@ impl Shared {
             if let Some(refusals) = &refusals {
                 refusals.tell_of(&attempt);
             }
+            let needs = Needs {
+                optional: attempt.is_optional,
+                in_home: matches!(attempt.remedy, Remedy::UsersFolder),
+            };
             shared
                 .upgrade()
-                .is_some_and(|shared| shared.observe(attempt.seen, attempt.is_optional))
+                .is_some_and(|shared| shared.observe(attempt.seen, needs))
         };
         let enclosed = mcp_receipt_sandbox::enclose(&command, &plan, Box::new(witness))?;
         kept.extend(enclosed.temporary);
@@ -94,18 +104,18 @@ impl Shared {
                     secret: true,
                     ..Observation::of(Act::Leak, place)
                 };
-                self.observe(leak, false);
+                self.observe(leak, Needs::default());
             }
         }
     }
 
     /// Returns whether the log has the attempt.
-    fn observe(&self, attempt: Observation, is_optional: bool) -> bool {
+    fn observe(&self, attempt: Observation, needs: Needs) -> bool {
         let record = |open: &mut Open| {
             let recorded = open
                 .attempts
                 .as_mut()?
-                .record(attempt, is_optional, &open.recorder);
+                .record(attempt, needs, &open.recorder);
             open.has_news |= recorded == Recorded::Now;
             Some(recorded)
         };

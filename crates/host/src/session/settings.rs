@@ -250,7 +250,8 @@ fn is_candidate(name: &str) -> bool {
     let is_ours = name.starts_with("MCP_RECEIPT_") || name == "PYTHONDONTWRITEBYTECODE";
     // These lead to sockets, which a confined server can't reach.
     let is_useless = name == "SSH_AUTH_SOCK" || INHERITED.contains(&name);
-    !name.is_empty() && !is_basic_variable(name) && !is_ours && !is_useless
+    // A shorter name turns up in any code.
+    name.len() >= 3 && !is_basic_variable(name) && !is_ours && !is_useless
 }
 
 fn is_ambient(name: &str) -> bool {

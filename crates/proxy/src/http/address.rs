@@ -1,6 +1,6 @@
 //! A server's URL, and what may be shown of it.
 
-use std::fmt;
+use std::{fmt, ops::Range};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mcp_receipt_text::looks_like_key;
@@ -12,7 +12,7 @@ use crate::Error;
 const MASK: &str = "*";
 /// Shorter text turns up everywhere, so it is masked only where it stands in the URL.
 const SHORTEST_SECRET: usize = 4;
-/// A query also holds words such as `true`.
+/// A query or a header also holds words such as `true`.
 const SHORTEST_QUERY_SECRET: usize = 8;
 
 /// A server's URL. It is displayed as the log has it: without credentials, a query or a key.
@@ -42,14 +42,27 @@ impl Address {
         let filling = Filling::of(template, variables);
         let mut url = parse_url(&filling.real)?;
         let masked_path = mask_keys(parse_url(&filling.masked)?.path());
-        let basic = take_userinfo(&mut url);
-        let secrets = secrets_of(&url, filling.secrets);
-        Ok(Self {
+        let password = decoded(url.password().unwrap_or_default());
+        let mut address = Self {
+            basic: take_userinfo(&mut url),
+            secrets: secrets_of(&url, filling.secrets),
             url,
-            basic,
             masked_path,
-            secrets,
-        })
+        };
+        address.keep_secret(&password);
+        if let Some(basic) = address.basic.clone() {
+            address.keep_secret(basic.to_str().unwrap_or_default());
+        }
+        Ok(address)
+    }
+
+    /// Masks the long words of a credential from now on, as it does those of the URL.
+    pub(super) fn keep_secret(&mut self, credential: &str) {
+        let words = credential.split([' ', ';', '=']);
+        let long = words.filter(|word| word.len() >= SHORTEST_QUERY_SECRET);
+        self.secrets.extend(long.map(str::to_owned));
+        self.secrets
+            .sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     }
 
     /// The name of a server that was given none.
@@ -135,14 +148,11 @@ impl Filling {
     }
 
     fn push_value(&mut self, value: &str) {
-        let Some((_, after_scheme)) = self.real.split_once("://") else {
-            return self.push_text(value);
-        };
-        let is_in_path = after_scheme.contains('/') || value.starts_with('/');
-        if !is_in_path || after_scheme.contains(['?', '#']) {
-            return self.push_text(value);
-        }
-        let (path, query) = value.split_at(value.find(['?', '#']).unwrap_or(value.len()));
+        let path = path_of(&format!("{}{value}", self.real));
+        let within = |at: usize| at.saturating_sub(self.real.len());
+        let (rest, query) = value.split_at(within(path.end));
+        let (origin, path) = rest.split_at(within(path.start));
+        self.push_text(origin);
         if path.starts_with('/') {
             self.masked.push('/');
         }
@@ -153,6 +163,13 @@ impl Filling {
         self.secrets.extend(path.split('/').map(str::to_owned));
         self.push_text(query);
     }
+}
+
+/// Where the path is in the start of a URL.
+fn path_of(url: &str) -> Range<usize> {
+    let end = url.find(['?', '#']).unwrap_or(url.len());
+    let host = url[..end].find("://").map_or(end, |at| at + "://".len());
+    url[host..end].find('/').map_or(end, |at| host + at)..end
 }
 
 pub(super) fn parse_url(text: &str) -> Result<Url, Error> {
@@ -207,7 +224,6 @@ fn secrets_of(url: &Url, mut secrets: Vec<String>) -> Vec<String> {
     for secret in segments.into_iter().chain(values) {
         secrets.extend([secret.to_owned(), decoded(secret)]);
     }
-    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     secrets
 }
 
@@ -248,7 +264,7 @@ mod tests {
                 "{A}/mcp",
                 "http://h/v1",
                 "http://h/v1/mcp",
-                "http://h/v1/mcp",
+                "http://h/*/mcp",
             ),
             (
                 "{A}",

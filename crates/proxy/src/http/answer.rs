@@ -6,7 +6,7 @@ use bytes::Bytes;
 use mcp_receipt_json::Json;
 use reqwest::{
     Response, StatusCode,
-    header::{CONTENT_TYPE, HeaderMap, HeaderValue},
+    header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue, TRANSFER_ENCODING},
 };
 use tokio::{
     sync::{OwnedMutexGuard, mpsc},
@@ -49,7 +49,12 @@ impl Answer {
         let kind = headers
             .get(CONTENT_TYPE)
             .and_then(|kind| kind.to_str().ok());
-        let body = if kind.is_some_and(|kind| kind.to_ascii_lowercase().contains(EVENT_STREAM)) {
+        let has_end =
+            headers.contains_key(CONTENT_LENGTH) || headers.contains_key(TRANSFER_ENCODING);
+        let body = if status == StatusCode::ACCEPTED && !has_end {
+            // Clients don't read it, so a server may leave the connection open.
+            Body::Read(Some(Vec::new()))
+        } else if kind.is_some_and(|kind| kind.to_ascii_lowercase().contains(EVENT_STREAM)) {
             Body::Stream(response, Box::default())
         } else {
             Body::Unread(response)
@@ -90,13 +95,21 @@ impl Answer {
         self.last_heard.elapsed() >= self.silence_limit
     }
 
-    /// The code of the JSON-RPC error that the body is, if it is one. The body can still be read.
-    pub(super) async fn error_code(&mut self) -> Result<Option<i64>, Failure> {
+    /// The body, unless it is a stream or no JSON. It can still be read.
+    pub(super) async fn json(&mut self) -> Result<Option<Json<'_>>, Failure> {
         self.read_whole().await?;
-        let Body::Read(Some(body)) = &self.body else {
-            return Ok(None);
-        };
-        let code = Json::parse(body).and_then(|message| message.at("/error/code"));
+        Ok(match &self.body {
+            Body::Read(Some(body)) => Json::parse(body),
+            _ => None,
+        })
+    }
+
+    /// The code of the JSON-RPC error that the body is, if it is one.
+    pub(super) async fn error_code(&mut self) -> Result<Option<i64>, Failure> {
+        let code = self
+            .json()
+            .await?
+            .and_then(|message| message.at("/error/code"));
         Ok(code.and_then(|code| str::from_utf8(code.raw()).ok()?.parse().ok()))
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use mcp_receipt_host::Ticket;
+use mcp_receipt_text::looks_like_key;
 use reqwest::StatusCode;
 
 use super::network;
@@ -21,9 +22,9 @@ pub(super) enum Failure {
         "got HTTP 407 from a proxy; put its user and password in HTTP_PROXY, or add the server to NO_PROXY"
     )]
     ProxyUnauthorized,
-    #[error("got no answer from the server: {0}")]
+    #[error("got no answer from the server: {0}; the call may have run")]
     NoAnswer(String),
-    #[error("lost the connection to the server: {0}")]
+    #[error("lost the connection to the server: {0}; the call may have run")]
     ConnectionLost(String),
     #[error(
         "gave up on the server, which was silent for {0:?}; the call may have run (see --timeout)"
@@ -116,6 +117,14 @@ impl Failure {
     /// Why a request has no response, given what came instead.
     pub(super) fn unanswered(status: StatusCode, body: &[u8]) -> Self {
         let start = String::from_utf8_lossy(&body[..body.len().min(QUOTED_BYTES)]);
+        let is_in_word = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        // Part of a secret would not be known again.
+        let start = start.trim_end_matches(|c| body.len() > QUOTED_BYTES && is_in_word(c));
+        // A page may echo a token or a cookie.
+        let keys = start
+            .split(|c| !is_in_word(c))
+            .filter(|word| looks_like_key(word));
+        let start = keys.fold(start.to_owned(), |text, key| text.replace(key, "*"));
         let detail = format!(": {}", start.trim())
             .trim_end_matches([':', ' '])
             .to_owned();

@@ -2,12 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use reqwest::{Method, StatusCode, cookie::Jar};
+use reqwest::{Method, StatusCode};
 use tokio::{sync::Mutex, time::timeout};
 
 use super::{
     Transport,
     answer::Answer,
+    cookies::Cookies,
     failure::Failure,
     mirror::{HEADER_MISMATCH, Outline, SESSION},
     sse::Channel,
@@ -22,7 +23,7 @@ const MODERN_ERRORS: [i64; 4] = [HEADER_MISMATCH, -32021, -32022, -32601];
 /// Whichever transport it uses, its answers are those of Streamable HTTP.
 #[derive(Default)]
 pub(super) struct Link {
-    pub(super) cookies: Jar,
+    pub(super) cookies: Cookies,
     /// For HTTP+SSE.
     channel: Mutex<Option<Arc<Channel>>>,
 }

@@ -2,6 +2,7 @@
 
 mod address;
 mod answer;
+mod cookies;
 mod events;
 mod exchange;
 mod failure;
@@ -82,6 +83,8 @@ impl Remote {
             )));
         };
         value.set_sensitive(true);
+        self.address
+            .keep_secret(&String::from_utf8_lossy(value.as_bytes()));
         self.headers.insert(key, value);
         Ok(())
     }

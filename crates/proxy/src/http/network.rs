@@ -4,7 +4,11 @@ use std::{env, error::Error as StdError, io, iter, sync::LazyLock, time::Duratio
 
 use hyper::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
-use reqwest::{Certificate, Client, ClientBuilder, Url, redirect::Policy};
+use reqwest::{
+    Certificate, Client, ClientBuilder, Url,
+    header::{ACCEPT_ENCODING, HeaderMap, HeaderValue},
+    redirect::Policy,
+};
 use rustls::{CertificateError, RootCertStore};
 use rustls_native_certs::{CertificateResult, load_certs_from_paths};
 
@@ -30,6 +34,11 @@ pub(super) fn builder() -> ClientBuilder {
         .redirect(Policy::none())
         .connect_timeout(CONNECT_LIMIT)
         .pool_idle_timeout(IDLE_LIMIT)
+        // Some servers get the length of what they compress wrong. If one compresses anyway, that is read.
+        .default_headers(HeaderMap::from_iter([(
+            ACCEPT_ENCODING,
+            HeaderValue::from_static("identity"),
+        )]))
         .user_agent(concat!("mcp-receipt/", env!("CARGO_PKG_VERSION")))
         .tls_certs_merge(EXTRA_ROOTS.iter().cloned())
 }

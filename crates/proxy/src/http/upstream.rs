@@ -8,8 +8,7 @@ use mcp_receipt_text::shell_word;
 use parking_lot::Mutex;
 use reqwest::{
     Client, Method, Response, Url,
-    cookie::{CookieStore, Jar},
-    header::{AUTHORIZATION, COOKIE, HeaderMap, HeaderValue, LOCATION, SET_COOKIE},
+    header::{AUTHORIZATION, HeaderMap, LOCATION},
 };
 use tokio::time::timeout;
 
@@ -17,6 +16,7 @@ use super::{
     Remote, address,
     answer::Answer,
     blocking,
+    cookies::Cookies,
     failure::Failure,
     mirror::SESSION,
     network,
@@ -39,7 +39,7 @@ pub(super) struct Upstream {
 pub(super) struct Request<'a> {
     /// Where redirects are recorded.
     pub(super) session: &'a Arc<Session>,
-    pub(super) cookies: &'a Jar,
+    pub(super) cookies: &'a Cookies,
     pub(super) method: Method,
     pub(super) headers: HeaderMap,
     pub(super) body: Bytes,
@@ -91,20 +91,22 @@ impl Upstream {
         target: &Target,
     ) -> Result<(Answer, Target), Failure> {
         let mut backoff = Backoff::default();
+        // A retry goes to where the redirects have led, so that no earlier place gets the request again.
+        let mut target = target.clone();
         loop {
-            let mut sent = self.follow_redirects(request, target.clone()).await;
+            let mut sent = self.follow_redirects(request, &mut target).await;
             let goes_again = match &mut sent {
                 Err(Failure::Unreachable(_)) => backoff.wait(None).await,
                 _ if !request.is_repeatable => false,
                 Err(Failure::NoAnswer(_)) => backoff.wait(None).await,
-                Ok((answer, _)) => {
+                Ok(answer) => {
                     retry::is_passing(answer).await
                         && backoff.wait(retry::asked_pause(&answer.headers)).await
                 }
                 Err(_) => false,
             };
             if !goes_again {
-                return sent;
+                return Ok((sent?, target));
             }
         }
     }
@@ -129,26 +131,26 @@ impl Upstream {
     async fn follow_redirects(
         &self,
         request: &Request<'_>,
-        mut target: Target,
-    ) -> Result<(Answer, Target), Failure> {
+        target: &mut Target,
+    ) -> Result<Answer, Failure> {
         let mut rejected = None;
         for _ in 0..=MAX_REDIRECTS {
-            let token = if self.uses_login(&target) {
+            let token = if self.uses_login(target) {
                 self.tokens.fresh(rejected.as_deref()).await?
             } else {
                 None
             };
-            let response = self.send_once(request, &target, token.as_deref()).await?;
+            let response = self.send_once(request, target, token.as_deref()).await?;
             match response.status().as_u16() {
                 401 if token.is_some() && rejected.is_none() => rejected = token,
                 301 | 302 | 307 | 308 => {
-                    target = target.leading_to(redirect_target(&target.url, &response)?);
+                    *target = target.leading_to(redirect_target(&target.url, &response)?);
                     self.record_redirect(request.session, &target.url).await?;
                 }
                 _ => {
-                    self.check_access(&response, &target)?;
+                    self.check_access(&response, target)?;
                     self.note_session_origin(request, &response);
-                    return Ok((Answer::new(response, request.silence_limit), target));
+                    return Ok(Answer::new(response, request.silence_limit));
                 }
             }
         }
@@ -176,8 +178,7 @@ impl Upstream {
         let limit = self.remote.timeout;
         let sent = timeout(limit, builder.send()).await;
         let response = sent.map_err(|_| Failure::Silent(limit))??;
-        let mut cookies = response.headers().get_all(SET_COOKIE).iter();
-        request.cookies.set_cookies(&mut cookies, &target.url);
+        request.cookies.keep(response.headers(), &target.url);
         Ok(response)
     }
 
@@ -192,8 +193,8 @@ impl Upstream {
         }
         let is_led_back =
             !target.is_home && target.url.origin() == self.remote.address.url.origin();
-        if !is_led_back && let Some(cookies) = request.cookies.cookies(&target.url) {
-            add_cookies(&mut headers, &cookies);
+        if !is_led_back {
+            request.cookies.add_to(&mut headers, &target.url);
         }
         headers
     }
@@ -262,15 +263,6 @@ impl Upstream {
 
     fn gave_out_session(&self, url: &Url) -> bool {
         *self.session_origin.lock() == Some(url.origin().ascii_serialization())
-    }
-}
-
-/// After any that the user gave, since a request has one such header.
-fn add_cookies(headers: &mut HeaderMap, cookies: &HeaderValue) {
-    let all = headers.get(COOKIE).into_iter().chain([cookies]);
-    let joined = Vec::from_iter(all.map(HeaderValue::as_bytes)).join(b"; ".as_slice());
-    if let Ok(joined) = HeaderValue::from_bytes(&joined) {
-        headers.insert(COOKIE, joined);
     }
 }
 

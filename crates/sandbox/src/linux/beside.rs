@@ -44,7 +44,7 @@ pub(super) fn rename(rights: &Rights, from: &Path, to: &Path, flags: i32) -> Ans
         [false, false] => Answer::Proceed,
         [true, true] if flags.contains(RenameFlags::WHITEOUT) => Answer::Done(Err(Errno::INVAL)),
         [true, true] => Answer::Done(rustix::fs::renameat_with(CWD, from, CWD, to, flags)),
-        // The server could swap the other path under us. On this error, programs copy instead.
+        // The server could swap the other path under us. On this error, `mv` and its like copy instead.
         _ => Answer::Done(Err(Errno::XDEV)),
     }
 }

@@ -101,10 +101,7 @@ impl Cache {
         if self.tried.len() >= MAX_FILES || !self.tried.insert(cached.to_owned()) {
             return None;
         }
-        let source = Source::read(&path).ok()?;
-        if !self.vouches_for(&path, &source, rights) {
-            return None;
-        }
+        let source = self.vouched_source(&path, rights)?;
         let compiled = self.compile(&path, cached.file_name()?, &source)?;
         // Without the file, the server compiles it for itself.
         save(cached, &source, &compiled).ok()
@@ -118,19 +115,22 @@ impl Cache {
         Some(Path::new("/").join(below.with_file_name(format!("{module}.py"))))
     }
 
-    /// Whether `source` is what the digest has at `path`, or else is part of the interpreter.
-    fn vouches_for(&self, path: &Path, source: &Source, rights: &Rights) -> bool {
-        let is_hashed = |hash: &Hash| *hash == Hash::of(&source.text);
-        if let Some(hash) = self.hashed.get(path) {
-            return is_hashed(hash);
-        }
-        let Some(real) = settled_path(path, rights) else {
-            return false;
+    /// The text at `path`, if that is what the digest has there, or else is part of the interpreter.
+    /// The server chooses `path`, so nothing else is even opened.
+    fn vouched_source(&self, path: &Path, rights: &Rights) -> Option<Source> {
+        let real = if self.hashed.contains_key(path) {
+            path.to_owned()
+        } else {
+            settled_path(path, rights)?
         };
-        match self.hashed.get(&real) {
-            Some(hash) => is_hashed(hash),
-            None => self.libraries.iter().any(|own| real.starts_with(own)),
+        let hash = self.hashed.get(&real);
+        let is_known = hash.is_some() || self.libraries.iter().any(|own| real.starts_with(own));
+        if !is_known || !real.is_file() {
+            return None;
         }
+        let source = Source::read(&real).ok()?;
+        hash.is_none_or(|hash| *hash == Hash::of(&source.text))
+            .then_some(source)
     }
 
     fn compile(&mut self, path: &Path, cache_name: &OsStr, source: &Source) -> Option<Compiled> {

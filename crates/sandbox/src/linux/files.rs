@@ -235,16 +235,28 @@ impl Supervisor {
     }
 
     fn remedy(&self, access: &Access<'_>, is_secret: bool) -> Remedy {
-        let folder = access.path.parent().unwrap_or(&access.path);
-        if self.rights.is_protected(&access.path) {
+        let path = &access.path;
+        let folder = path.parent().unwrap_or(path);
+        let changes_folder =
+            access.act != Act::Read && (access.act != Act::Write || !access.exists);
+        if self.rights.is_protected(path)
+            || (access.act != Act::Read && self.rights.holds_protected(path))
+            || (is_secret && path.starts_with("/proc"))
+        {
             Remedy::None
+        } else if !is_secret
+            && changes_folder
+            && self.names.is_users_folder(folder)
+            && !path.is_dir()
+        {
+            Remedy::UsersFolder
         } else if !is_secret && self.rights.is_beside_protected(folder, WRITE) {
             // A new folder there needs a rule of its own, whatever is granted above it.
             Remedy::Path(folder.to_owned())
         } else if !is_secret {
             Remedy::Target
-        } else if access.exists {
-            Remedy::Path(access.path.clone())
+        } else if access.exists && !changes_folder {
+            Remedy::Path(path.clone())
         } else {
             Remedy::Path(folder.to_owned())
         }

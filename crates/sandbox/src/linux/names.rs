@@ -99,6 +99,10 @@ impl Names {
         }
     }
 
+    pub(super) fn is_users_folder(&self, folder: &Path) -> bool {
+        self.homes.iter().any(|home| home == folder)
+    }
+
     /// `is_folder` says that `path` is one itself.
     pub(super) fn folder(&self, path: &Path, is_folder: bool) -> String {
         let home = self.homes.iter().find(|home| path.starts_with(home));

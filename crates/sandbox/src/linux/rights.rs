@@ -99,7 +99,7 @@ impl Rights {
     }
 
     /// Whether `folder` can be granted only entry by entry.
-    fn holds_protected(&self, folder: &Path) -> bool {
+    pub(super) fn holds_protected(&self, folder: &Path) -> bool {
         self.protected.iter().any(|own| own.starts_with(folder))
     }
 

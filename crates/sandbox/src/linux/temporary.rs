@@ -81,24 +81,55 @@ fn remove_abandoned(shared: &Path) {
 }
 
 /// What stays is tried again by the next session.
-fn remove(folder: &Path) {
-    if fs::remove_dir_all(folder).is_err() {
-        let _ = make_writable(folder, MAX_DEPTH);
-        let _ = fs::remove_dir_all(folder);
+fn remove(outer: &Path) {
+    let mut folders = vec![outer.to_owned()];
+    while let Some(folder) = folders.pop() {
+        let _ = loosen(&folder, MAX_DEPTH, &mut |deep| {
+            let place = tempfile::tempdir_in(outer)?.keep();
+            fs::rename(deep, &place).map(|()| folders.push(place))
+        });
     }
+    let _ = fs::remove_dir_all(outer);
 }
 
-/// Some tools leave read-only folders. It goes by descriptors, so that no link leads it outside.
-fn make_writable(folder: &Path, depth: usize) -> io::Result<()> {
+/// Makes each folder writable, and has those at `depth` lifted out, since removing them would
+/// overflow the stack. It goes by descriptors, so that no link leads it outside.
+fn loosen(
+    folder: &Path,
+    depth: usize,
+    lift: &mut dyn FnMut(&Path) -> io::Result<()>,
+) -> io::Result<()> {
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let held = rustix::fs::open(folder, flags, Mode::empty())?;
     let pinned = format!("/proc/self/fd/{}", held.as_raw_fd());
     fs::set_permissions(&pinned, Permissions::from_mode(PRIVATE))?;
-    if depth > 0 {
-        for entry in fs::read_dir(&pinned)?.flatten() {
-            // It fails for what is no folder.
-            let _ = make_writable(&entry.path(), depth - 1);
-        }
+    if depth == 0 {
+        return lift(folder);
+    }
+    for entry in fs::read_dir(&pinned)?.flatten() {
+        // It fails for what is no folder.
+        let _ = loosen(&entry.path(), depth - 1, lift);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_of_any_depth_is_removed() {
+        let shared = tempfile::tempdir().unwrap();
+        let folder = TemporaryFolder::within(shared.path()).unwrap();
+        let [deep, above] = ["deep", "above"].map(|name| folder.path().join(name));
+        fs::create_dir(&deep).unwrap();
+        for _ in 0..3000 {
+            fs::create_dir(&above).unwrap();
+            fs::rename(&deep, above.join("deep")).unwrap();
+            fs::rename(&above, &deep).unwrap();
+        }
+        let small_stack = std::thread::Builder::new().stack_size(256 << 10);
+        small_stack.spawn(|| drop(folder)).unwrap().join().unwrap();
+        assert_eq!(fs::read_dir(shared.path()).unwrap().count(), 0);
+    }
 }

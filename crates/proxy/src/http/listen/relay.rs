@@ -1,6 +1,6 @@
 //! One client's request, to the server and back.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::stream;
@@ -13,7 +13,7 @@ use hyper::{
 use mcp_receipt_host::{Forward, Message, Side, Ticket};
 use tokio::{
     sync::{mpsc, oneshot},
-    time::{MissedTickBehavior, interval},
+    time::{MissedTickBehavior, interval, timeout},
 };
 
 use super::{
@@ -32,6 +32,9 @@ use crate::{
         mirror::{INITIALIZED, Outline, SESSION},
     },
 };
+
+/// For the body of an answer to GET that is no stream.
+const REFUSAL_LIMIT: Duration = Duration::from_secs(1);
 
 pub(super) async fn respond(
     listener: Arc<Listener>,
@@ -164,6 +167,11 @@ impl Relay {
             .await?;
         let whole = if answer.is_stream() {
             None
+        } else if method == Method::GET {
+            // Its status says all, and some servers send less than they announce.
+            let page = timeout(REFUSAL_LIMIT, answer.next()).await;
+            let page = page.ok().and_then(|read| read.ok()??.data);
+            Some(page.unwrap_or_default())
         } else {
             answer.next().await?.and_then(|event| event.data)
         };
@@ -243,10 +251,18 @@ impl Relay {
             Received::Stray(_) if self.ticket.may_taint() => None,
             _ if self.ticket.may_taint() && !was_awaited => None,
             // A client reads no result from an error page, and may need it to tell the server's era.
-            Received::Stray(page) if !status.is_success() => Some(page),
+            Received::Stray(page) if !status.is_success() => {
+                let address = &self.exchange.upstream.remote.address;
+                Some(address.redact(&String::from_utf8_lossy(&page)).into_bytes())
+            }
             received => received.passed(),
         };
-        let errors = self.exchange.give_up(&self.ticket, &unanswered).await;
+        // The response may come on the GET stream of its session.
+        let errors = if status == StatusCode::ACCEPTED && self.exchange.base.contains_key(SESSION) {
+            None
+        } else {
+            self.exchange.give_up(&self.ticket, &unanswered).await
+        };
         let refusals = self.refusals.take();
         if !status.is_success() || (refusals.is_none() && errors.is_none()) {
             let body = Full::from(passed.unwrap_or_default()).boxed();

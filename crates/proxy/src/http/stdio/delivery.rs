@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use mcp_receipt_host::{Action, Forward, Session, Side, Ticket};
+use mcp_receipt_json::Json;
 use reqwest::StatusCode;
 
 use super::Client;
@@ -195,7 +196,11 @@ async fn setback(admitted: &Admitted, answer: &mut Answer) -> Result<Option<Setb
     Ok(match answer.status {
         _ if admitted.ticket.is_empty() => None,
         StatusCode::NOT_FOUND if admitted.exchange.base.contains_key(SESSION) => {
-            Some(Setback::SessionExpired)
+            let has_run = answer
+                .json()
+                .await?
+                .is_some_and(|body| is_own_response(body, &admitted.outline));
+            (!has_run).then_some(Setback::SessionExpired)
         }
         StatusCode::BAD_REQUEST if admitted.outline.mirrored_tool().is_some() => {
             let is_mismatch = answer.error_code().await? == Some(HEADER_MISMATCH);
@@ -203,4 +208,16 @@ async fn setback(admitted: &Admitted, answer: &mut Answer) -> Result<Option<Setb
         }
         _ => None,
     })
+}
+
+/// Some servers give a tool's "not found" that status too. Others echo the id when a session is gone.
+fn is_own_response(body: Json<'_>, request: &Outline) -> bool {
+    let id = Json::parse(&request.body).and_then(|request| request.get("id"));
+    let message = body.at("/error/message").and_then(Json::string);
+    body.get("id")
+        .is_some_and(|own| Some(own.raw()) == id.map(Json::raw))
+        && !message
+            .unwrap_or_default()
+            .to_lowercase()
+            .contains("session")
 }

@@ -1,6 +1,12 @@
 //! Replaces a session that the server has forgotten, since a stdio host never greets twice.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use bytes::Bytes;
 use mcp_receipt_host::{Session, Side};
@@ -137,7 +143,9 @@ impl Client {
 
 fn with_own_id(request: &[u8]) -> Result<Bytes, Failure> {
     let id = Envelope::of(Side::Host, request).id;
-    let own = format!(r#""{OWN_ID_PREFIX}renewal""#);
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    let number = NEXT.fetch_add(1, Ordering::Relaxed);
+    let own = format!(r#""{OWN_ID_PREFIX}renewal-{number}""#);
     let id = id.ok_or(Failure::NoGreeting)?;
     Ok(id.replaced_in(request, own.as_bytes()).into())
 }

@@ -24,6 +24,7 @@ use crate::http::{
 const PAUSE: Duration = Duration::from_secs(1);
 /// A stream that lasted this long did not fail, though it brought nothing.
 const STEADY: Duration = Duration::from_secs(10);
+const LOOK_PAUSE: Duration = Duration::from_millis(100);
 const MAX_FRUITLESS_RESUMPTIONS: u32 = 5;
 
 /// Where a stream can be picked up again.
@@ -112,6 +113,9 @@ impl Client {
         let body = body.unwrap_or_default();
         let unanswered = Failure::unanswered_for(ticket, status, &body);
         let passed = self.receive(exchange, body, outline).await;
+        if status == StatusCode::ACCEPTED && passed.is_none() {
+            self.await_on_other_stream(request).await;
+        }
         let awaits = exchange.awaits(ticket).await;
         // A stdio host can't tell which request an error without its id is about.
         if !ticket.is_empty() && (status.is_success() || !awaits) {
@@ -121,6 +125,23 @@ impl Client {
             return Err(unanswered);
         }
         Ok(())
+    }
+
+    /// Some servers only acknowledge a request, and respond on their GET stream.
+    async fn await_on_other_stream(&self, request: &Admitted) {
+        let began = Instant::now();
+        let is_listening = || {
+            self.listener
+                .lock()
+                .as_ref()
+                .is_some_and(|task| !task.is_finished())
+        };
+        while is_listening()
+            && began.elapsed() < self.upstream.remote.timeout
+            && request.exchange.awaits(&request.ticket).await
+        {
+            sleep(LOOK_PAUSE).await;
+        }
     }
 
     async fn follow_stream(&self, request: &Admitted, mut answer: Answer) -> Result<(), Failure> {
