@@ -89,6 +89,8 @@ def test_an_upgrade_is_named_exactly(user, before, after, package, cause, silent
 @pytest.mark.release
 def test_npm_the_same_versions_anywhere_give_one_digest_and_one_byte_gives_another(user):
     command = npx("2026.8.31")
+    # The machine's own cache may have older versions of its dependencies.
+    user.env["npm_config_cache"] = str(user.folder / "elsewhere")
     digest = user.digest(*command)
     zod = installed(user, command, "package:zod")
     user.run("npm", "install", "--prefix", "project", f"{FILESYSTEM}@2026.8.31", "is-number")
