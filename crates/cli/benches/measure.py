@@ -77,8 +77,8 @@ def verifying() -> Iterator[Row]:
     yield (
         "`verify`, a million entries",
         f"{ours:.2f} s, {ours / openssl:.2f}x `openssl dgst`",
-        "2x",
-        ours <= 2 * openssl,
+        "1.5x",
+        ours <= 1.5 * openssl,
     )
     for work, seconds, least in [("The same", ours, 100), ("`verify --every-signature`", every, 2.5)]:
         ratio = 1e6 / seconds / rate
