@@ -10,7 +10,7 @@ pub use crate::{
     acceptance::{Approval, ApprovalOfCodes, Baseline, NarrowApproval, Variance},
     observation::{Act, Enclosure, Observation},
     release::{Release, Step},
-    taint::{Taint, TaintClear},
+    tainting::{Taint, TaintClear},
 };
 
 /// The body of one kind of entry. It must serialize as a map with text keys and no floats.

@@ -56,6 +56,7 @@ mod statement;
 mod store;
 mod succession;
 mod taint;
+mod tainting;
 mod tally;
 mod times;
 pub mod tree;

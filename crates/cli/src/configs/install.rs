@@ -20,8 +20,8 @@ use super::{
     flags::Flags,
     names::{Candidate, Names},
     places::discover,
-    portable::{self, PROGRAM},
-    server::Server,
+    portable,
+    server::{PROGRAM, Server},
     subject::Subject,
     wrapping::{Invocation, Undo},
 };

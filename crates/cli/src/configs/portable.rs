@@ -5,12 +5,11 @@ use std::{env, path::Path};
 use super::{
     hosts::Host,
     places::{Owner, Place},
-    server::Server,
+    server::{PROGRAM, Server},
     variables::Syntax,
     wrapping::Invocation,
 };
 
-pub(super) const PROGRAM: &str = "mcp-receipt";
 /// By these, a `wrap` without `--home` finds its home folder.
 pub(crate) const HOME_VARIABLES: [&str; 2] = ["MCP_RECEIPT_HOME", "XDG_DATA_HOME"];
 /// The flags whose values are files that the team shares.

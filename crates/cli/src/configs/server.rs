@@ -12,8 +12,9 @@ use super::{
     flags::Flags,
     hosts::{HEADER_KEYS, LISTS, OWN_AUTH_KEYS, URL_KEYS},
     places::{Owner, Place},
-    portable::PROGRAM,
 };
+
+pub(super) const PROGRAM: &str = "mcp-receipt";
 
 #[derive(PartialEq)]
 pub(super) struct Server {

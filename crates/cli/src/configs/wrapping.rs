@@ -9,8 +9,7 @@ use super::{
     edit::{Change, Edit, Reversible},
     flags::Flags,
     hosts::{HEADER_KEYS, Host, NETWORK_VARIABLES},
-    portable::PROGRAM,
-    server::Server,
+    server::{PROGRAM, Server},
     url::Template,
 };
 

@@ -8,7 +8,10 @@ use rmcp::transport::{
 use serde::Deserialize;
 use serde_json::json;
 
-use super::discovery::{Authority, REQUEST_LIMIT};
+use super::{
+    discovery::{Authority, REQUEST_LIMIT},
+    store::SavedLogin,
+};
 use crate::http::{answer::read_all, exchange::JSON, failure::Failure};
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
@@ -19,6 +22,16 @@ pub(super) struct Client {
     pub(super) client_id: String,
     pub(super) client_secret: Option<String>,
     pub(super) token_endpoint_auth_method: Option<String>,
+}
+
+impl SavedLogin {
+    pub(super) fn client(&self) -> Client {
+        Client {
+            client_id: self.credentials.client_id.clone(),
+            client_secret: self.details.client_secret.clone(),
+            token_endpoint_auth_method: self.details.token_endpoint_auth_method.clone(),
+        }
+    }
 }
 
 impl Client {

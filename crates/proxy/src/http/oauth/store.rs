@@ -16,7 +16,7 @@ use rmcp::transport::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Challenge, registration::Client};
+use super::Challenge;
 use crate::http::{Remote, blocking};
 
 #[derive(Clone)]
@@ -47,14 +47,6 @@ pub(super) struct Details {
 }
 
 impl SavedLogin {
-    pub(super) fn client(&self) -> Client {
-        Client {
-            client_id: self.credentials.client_id.clone(),
-            client_secret: self.details.client_secret.clone(),
-            token_endpoint_auth_method: self.details.token_endpoint_auth_method.clone(),
-        }
-    }
-
     /// The SDK records the token endpoint of a server that names no issuer.
     pub(super) fn is_from(&self, metadata: &AuthorizationMetadata) -> bool {
         let issuer = metadata.issuer.as_ref().unwrap_or(&metadata.token_endpoint);
