@@ -21,9 +21,9 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use commands::{
-    approve, audit, bundle, checkpoint, digest, drift, erase, export, grant, install, key, lock,
-    login, prove, push, recover, reject, replay, report, review, rollback, serve, show, status,
-    taint, update, verify, witness, wrap,
+    approve, archive, audit, bundle, checkpoint, digest, drift, erase, export, grant, install, key,
+    lock, login, prove, push, recover, reject, replay, report, review, rollback, serve, show,
+    status, taint, update, verify, witness, wrap,
 };
 use output::Failure;
 
@@ -80,6 +80,7 @@ enum Command {
     Witness(witness::Arguments),
     Digest(digest::Arguments),
     Checkpoint(checkpoint::Arguments),
+    Archive(archive::Arguments),
     Recover(recover::Arguments),
     Key(key::Arguments),
     /// Print a completion script for a shell
@@ -116,7 +117,7 @@ fn run() -> Result<u8, Failure> {
         Command::Replay(arguments) => replay::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
         Command::Push(arguments) => push::run(&arguments).map(|()| 0),
-        Command::Erase(arguments) => erase::run(&arguments).map(|()| 0),
+        Command::Erase(arguments) => erase::run(&arguments),
         Command::Witness(arguments) => witness::run(&arguments),
         Command::Drift(arguments) => drift::run(&arguments),
         Command::Inventory(arguments) => commands::inventory::run(&arguments),
@@ -130,6 +131,7 @@ fn run() -> Result<u8, Failure> {
         Command::Rollback(arguments) => rollback::run(&arguments).map(|()| 0),
         Command::Lock(arguments) => lock::run(&arguments),
         Command::Checkpoint(arguments) => checkpoint::run(&arguments).map(|()| 0),
+        Command::Archive(arguments) => archive::run(&arguments).map(|()| 0),
         Command::Recover(arguments) => recover::run(&arguments).map(|()| 0),
         Command::Key(arguments) => key::run(&arguments).map(|()| 0),
         Command::Completions { shell } => print_completions(shell).map(|()| 0),

@@ -23,9 +23,12 @@ pub struct Approval {
 #[non_exhaustive]
 pub struct ApprovalOfCodes {
     #[serde(flatten)]
-    approval: Approval,
+    pub(crate) approval: Approval,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    codes: Vec<Hash>,
+    pub(crate) codes: Vec<Hash>,
+    /// If a successor log restates it: when it was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) earlier: Option<u64>,
 }
 
 /// The same for a server with code that was rejected or passed over. Readers that know of neither
@@ -39,6 +42,7 @@ impl Approval {
         ApprovalOfCodes {
             approval: self,
             codes,
+            earlier: None,
         }
     }
 }

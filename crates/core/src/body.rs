@@ -5,9 +5,14 @@
 use serde::{Deserialize, Serialize};
 
 pub(crate) use crate::acceptance::Shown;
-use crate::{Checkpoint, Hash, Manifest, meaning};
+use crate::{
+    Checkpoint, Hash, Manifest,
+    legacy::{Closing, Inherited, Pending, Tasks},
+    meaning,
+};
 pub use crate::{
     acceptance::{Approval, ApprovalOfCodes, Baseline, NarrowApproval, Variance},
+    legacy::Awaited,
     observation::{Act, Enclosure, Observation},
     release::{Release, Step},
     tainting::{Taint, TaintClear},
@@ -33,7 +38,8 @@ kinds! {
     Revocation = "revocation", Spent = "spent", Cosignature = "cosignature", Erasure = "erasure", Mark = "mark",
     Observation = "observation", Tape = "tape", Variance = "variance", OpenEnded = "surface", Shown = "shown",
     Release = "release", ApprovalOfCodes = "approval", NarrowApproval = "narrow-approval",
-    OwnNotice = "notice", LockedSession = "session", Taint = "taint", TaintClear = "taint-clear",
+    OwnNotice = "notice", Taint = "taint", TaintClear = "taint-clear",
+    Closing = "archive", Awaited = "awaited", Inherited = "baseline", Pending = "pending", Tasks = "tasks",
 }
 
 pub(crate) const GENESIS: &str = "genesis";
@@ -205,24 +211,6 @@ impl From<Notice> for OwnNotice {
 impl AsMut<Notice> for OwnNotice {
     fn as_mut(&mut self) -> &mut Notice {
         &mut self.notice
-    }
-}
-
-/// A [`Session`] under a team's lock.
-#[derive(Clone, Debug, Serialize)]
-pub struct LockedSession {
-    #[serde(flatten)]
-    session: Session,
-    lock: Hash,
-}
-
-impl Session {
-    /// Adds the digest of the lock that it runs under.
-    pub fn under_lock(self, lock: Hash) -> LockedSession {
-        LockedSession {
-            session: self,
-            lock,
-        }
     }
 }
 

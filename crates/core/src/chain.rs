@@ -12,7 +12,7 @@ use crate::{
     note::check_origin,
     receipt::Receipt,
     record::{Record, Repeated},
-    tree::{Frontier, leaf_hash},
+    tree::{Frontier, Peak, leaf_hash},
 };
 
 pub(crate) const VERSION: u64 = 1;
@@ -22,6 +22,8 @@ pub(crate) const VERSION: u64 = 1;
 pub(crate) struct Scanned<'a> {
     pub(crate) entry: Entry<'a>,
     pub(crate) leaf: Hash,
+    /// The largest subtree that ends in it, and has only entries that were scanned along with it.
+    pub(crate) peak: Peak,
     receipt: Option<Receipt<'a>>,
     /// If it is a checkpoint whose note was found to be signed: by which key of the succession, from 1.
     pub(crate) note_signer: Option<usize>,
@@ -29,11 +31,21 @@ pub(crate) struct Scanned<'a> {
 
 impl<'a> Scanned<'a> {
     pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, Fault> {
+        let mut scanned = Self::unhashed(bytes)?;
+        scanned.leaf = leaf_hash(scanned.entry.bytes);
+        scanned.peak.root = scanned.leaf;
+        Ok(scanned)
+    }
+
+    /// Its `leaf` and its `peak` are still to be filled in.
+    #[inline]
+    pub(crate) fn unhashed(bytes: &'a [u8]) -> Result<Self, Fault> {
         let entry = Entry::parse(bytes)?;
         Ok(Self {
             entry,
             receipt: Receipt::read(&entry)?,
-            leaf: leaf_hash(entry.bytes),
+            leaf: Hash::default(),
+            peak: Peak::default(),
             note_signer: None,
         })
     }
@@ -83,12 +95,16 @@ impl Landmark {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Chain {
     pub(crate) origin: String,
+    /// The origin of the first of the logs that have succeeded each other up to this one.
+    pub(crate) series: String,
     /// The succession of keys; the last is current.
     pub(crate) keys: Vec<VerifierKey>,
     pub(crate) follows: Option<Checkpoint>,
     pub(crate) checkpoint: Option<Checkpoint>,
     pub(crate) tree: Frontier,
     pub(crate) context: Context,
+    /// The first checkpoint that states another.
+    pub(crate) wrong_context: Option<u64>,
     pub(crate) first: Landmark,
     pub(crate) last: Landmark,
 }
@@ -136,12 +152,15 @@ impl Chain {
                     self.check_signer_of(&note)?;
                 }
                 self.checkpoint = Some(note);
+                if self.context.is_misstated_in(entry.body) {
+                    self.wrong_context.get_or_insert(entry.seq);
+                }
             }
             (Some(key), ROTATE) => self.keys.push(self.check_rotation(entry, key)?),
             _ => {}
         }
-        self.tree.push(*leaf);
-        self.context.add(entry.kind, leaf);
+        self.tree.push_last_of(scanned.peak);
+        self.context.add(entry, leaf);
         self.last = place;
         Ok(())
     }
@@ -159,6 +178,7 @@ impl Chain {
         };
         Ok(Self {
             origin: origin.to_owned(),
+            series: text(genesis.body, "series").unwrap_or(origin).to_owned(),
             keys: vec![key],
             follows,
             first,

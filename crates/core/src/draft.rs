@@ -48,6 +48,16 @@ impl<'a> Draft<'a> {
         follows: Option<&Checkpoint>,
         time: u64,
     ) -> Result<Self, DraftError> {
+        Self::begin(signer, origin, follows, None, time)
+    }
+
+    pub(crate) fn begin(
+        signer: &'a dyn Signer,
+        origin: &str,
+        follows: Option<&Checkpoint>,
+        series: Option<&str>,
+        time: u64,
+    ) -> Result<Self, DraftError> {
         let key = signer.key()?;
         let mut body: Vec<(Cbor, Cbor)> = vec![
             ("version".into(), VERSION.into()),
@@ -55,6 +65,7 @@ impl<'a> Draft<'a> {
             ("key".into(), key.to_string().into()),
         ];
         body.extend(follows.map(|note| ("follows".into(), note.to_string().into())));
+        body.extend(series.map(|first| ("series".into(), first.into())));
         let mut draft = Self {
             signer,
             time,
@@ -114,8 +125,11 @@ impl<'a> Draft<'a> {
             &key,
             self.signer,
         )?;
-        let context = (context::FIELD.into(), self.chain.context.0.0[..].into());
-        let body = vec![("note".into(), note.to_string().into()), context];
+        let body = vec![
+            ("note".into(), note.to_string().into()),
+            (context::ALL.into(), self.chain.context.all.0[..].into()),
+            (context::NEWS.into(), self.chain.context.news.0[..].into()),
+        ];
         self.seal(CHECKPOINT, &Cbor::Map(body), &key)
     }
 

@@ -42,14 +42,16 @@ impl Flaw {
             Self::Unreadable | Self::UnreadableAside => "this release can't read its body",
             Self::NoSession => "its session is not open, so drift can't account for it",
             Self::UnknownServer => {
-                "it approves a server that the log has not seen, so it is ignored"
+                "it is about a server that the log has not seen, so it is ignored"
             }
             Self::LateBaseline => "it follows its server's first session, so it is ignored",
             Self::TooManyVariances => "the log has over 256 sets of pointers, so it is ignored",
             Self::AnsweredAgain => {
                 "a call was answered again, so its result may not be the response that was used"
             }
-            Self::WrongContext => "its `context` is wrong, so bundles of this log can mislead",
+            Self::WrongContext => {
+                "its `context` or `news` is wrong, so bundles of this log can mislead"
+            }
             Self::ClockStep => {
                 "it is dated over five minutes before an earlier entry, so a clock was wrong at one of them"
             }

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Hash, Taints, VerifiedEntry,
+    Draft, DraftError, Hash, Taints, VerifiedEntry,
     body::{Revocation, Session, Spent, Taint},
     entry::Place,
+    legacy::Tasks,
     open_sessions::OpenSessions,
     record::{CallRecord, Record},
 };
@@ -66,6 +67,10 @@ impl GrantUse {
                 let calls = self.calls.entry(spent.grant).or_default();
                 *calls = calls.saturating_add(spent.calls);
             }
+            Record::Tasks(Tasks { started }) => {
+                self.tasks.extend(started);
+                self.tasks.truncate(MAX_TASKS);
+            }
             Record::Taint(Some(taint)) => self.taints.add(place, taint),
             // It may be anybody's.
             Record::Taint(None) => self.taints.add(place, &Taint::default()),
@@ -103,18 +108,26 @@ impl GrantUse {
         }
     }
 
-    pub(crate) fn revocations(&self) -> impl Iterator<Item = Revocation> {
-        self.revoked.iter().map(|&grant| Revocation {
-            grant,
-            by: None,
-            reason: None,
-        })
-    }
-
-    pub(crate) fn spent(&self) -> impl Iterator<Item = Spent> {
-        self.calls
-            .iter()
-            .map(|(&grant, &calls)| Spent { grant, calls })
+    /// Without this, a successor log would bring revoked and spent grants back to life.
+    pub(crate) fn carry_over(&self, successor: &mut Draft<'_>) -> Result<(), DraftError> {
+        for &grant in &self.revoked {
+            successor.push(&Revocation {
+                grant,
+                by: None,
+                reason: None,
+            })?;
+        }
+        for (&grant, &calls) in &self.calls {
+            successor.push(&Spent { grant, calls })?;
+        }
+        if !self.tasks.is_empty() {
+            let started = self.tasks.iter().copied().collect();
+            successor.push(&Tasks { started })?;
+        }
+        for taint in self.taints.legacy() {
+            successor.push(&taint)?;
+        }
+        Ok(())
     }
 }
 

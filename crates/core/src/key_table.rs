@@ -1,45 +1,103 @@
 //! Checks many signatures by one key, with the verdicts of `verify_strict` in less time.
 //!
 //! It is no batch: each signature must meet the same equation, `R = [s]B - [k]A`. The time is saved
-//! by a table of the key's multiples, and by judging the `R` that is computed instead of decoding
-//! the one that is given, which comes to the same once their encodings are equal.
+//! by tables of the multiples of `B` and the key, and by judging the `R` that is computed instead of
+//! decoding the one that is given, which comes to the same once their encodings are equal. Nothing
+//! here is secret, so it needn't take constant time.
 
-use curve25519_dalek::{
-    EdwardsPoint, Scalar, edwards::EdwardsBasepointTable, traits::BasepointTable,
-};
+use std::{iter, sync::LazyLock};
+
+use curve25519_dalek::{EdwardsPoint, Scalar, constants::ED25519_BASEPOINT_POINT};
 use sha2::{Digest, Sha512};
 
 use crate::VerifierKey;
 
+/// A scalar is read as 32 digits from -127 to 128.
+const DIGITS: usize = 32;
+const LARGEST_DIGIT: usize = 128;
+
+static BASE: LazyLock<Multiples> = LazyLock::new(|| Multiples::of(ED25519_BASEPOINT_POINT));
+
 pub(crate) struct KeyTable {
     /// It is never of small order.
     pub(crate) key: VerifierKey,
-    negated: EdwardsBasepointTable,
+    negated: Multiples,
 }
 
+/// A point times each positive digit at each place.
+struct Multiples(Vec<EdwardsPoint>);
+
 impl KeyTable {
-    /// It costs about as much as thirty checks without it.
+    /// With fewer signatures to check, making one doesn't pay.
+    pub(crate) const WORTHWHILE: usize = 64;
+
     pub(crate) fn new(key: &VerifierKey) -> Self {
         Self {
             key: key.clone(),
-            negated: EdwardsBasepointTable::create(&-key.point()),
+            negated: Multiples::of(-key.point()),
         }
     }
 
-    pub(crate) fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
+    /// The verdict on each message with its signature. They share the one inversion that encoding a point takes.
+    pub(crate) fn verify_each(&self, signed: &[(Vec<u8>, &[u8])]) -> Vec<bool> {
+        // The identity is of small order, and so fails.
+        let computed = |(message, signature): &(Vec<u8>, &[u8])| {
+            self.compute_r(message, signature).unwrap_or_default()
+        };
+        let points = Vec::from_iter(signed.iter().map(computed));
+        let encoded = EdwardsPoint::compress_batch_alloc(&points);
+        let verdicts = iter::zip(signed, iter::zip(points, encoded));
+        verdicts
+            .map(|((_, signature), (point, encoded))| {
+                signature.starts_with(encoded.as_bytes()) && !point.is_small_order()
+            })
+            .collect()
+    }
+
+    fn compute_r(&self, message: &[u8], signature: &[u8]) -> Option<EdwardsPoint> {
         let ([r, s], []) = signature.as_chunks::<32>() else {
-            return false;
+            return None;
         };
-        let Some(s) = Scalar::from_canonical_bytes(*s).into_option() else {
-            return false;
-        };
+        let s = Scalar::from_canonical_bytes(*s).into_option()?;
         let hash = Sha512::new()
             .chain_update(r)
             .chain_update(self.key.as_bytes())
             .chain_update(message);
         let k = Scalar::from_bytes_mod_order_wide(&hash.finalize().into());
-        let computed = EdwardsPoint::mul_base(&s) + self.negated.mul_base(&k);
-        computed.compress().as_bytes() == r && !computed.is_small_order()
+        Some(BASE.times(&s) + self.negated.times(&k))
+    }
+}
+
+impl Multiples {
+    fn of(point: EdwardsPoint) -> Self {
+        let mut multiples = Vec::with_capacity(DIGITS * LARGEST_DIGIT);
+        let mut unit = point;
+        for _ in 0..DIGITS {
+            let mut multiple = unit;
+            for _ in 1..LARGEST_DIGIT {
+                multiples.push(multiple);
+                multiple += unit;
+            }
+            multiples.push(multiple);
+            unit = multiple + multiple;
+        }
+        Self(multiples)
+    }
+
+    /// A scalar is below 2^253, so its last digit leaves no carry.
+    fn times(&self, scalar: &Scalar) -> EdwardsPoint {
+        let mut product = EdwardsPoint::default();
+        let mut carry = 0;
+        for (byte, place) in iter::zip(scalar.as_bytes(), self.0.chunks(LARGEST_DIGIT)) {
+            let digit = usize::from(*byte) + carry;
+            carry = usize::from(digit > LARGEST_DIGIT);
+            match digit {
+                0 | 256 => {}
+                1..=LARGEST_DIGIT => product += &place[digit - 1],
+                _ => product -= &place[255 - digit],
+            }
+        }
+        product
     }
 }
 
@@ -73,8 +131,8 @@ mod tests {
     fn verdict(key: &VerifierKey, message: &[u8], signature: &[u8]) -> bool {
         let strict = key.verifies(message, signature);
         assert_eq!(
-            KeyTable::new(key).verifies(message, signature),
-            strict,
+            KeyTable::new(key).verify_each(&[(message.to_vec(), signature)]),
+            [strict],
             "{signature:?}"
         );
         strict
@@ -140,8 +198,11 @@ mod tests {
             let secret = SecretKey::from_seed("a", &seed).unwrap();
             let mut signature = crate::Signer::sign(&secret, secret.public(), &message).unwrap();
             prop_assert!(verdict(secret.public(), &message, &signature));
+            let sound = signature;
             signature[bit / 8] ^= 1 << (bit % 8);
             prop_assert!(!verdict(secret.public(), &message, &signature));
+            let together = [&sound[..], &signature, &[], &sound].map(|own| (message.clone(), own));
+            prop_assert_eq!(KeyTable::new(secret.public()).verify_each(&together), [true, false, false, true]);
         }
     }
 }

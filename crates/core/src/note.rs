@@ -71,18 +71,9 @@ impl Checkpoint {
 
     /// Whether `key` signed it. One bad signature in that key's name spoils the note.
     pub fn is_signed_by(&self, key: &VerifierKey) -> bool {
-        self.passes(key, |text, signature| key.verifies(text, signature))
-    }
-
-    /// The same, where `verifies` checks one signature by `key`.
-    pub(crate) fn passes(
-        &self,
-        key: &VerifierKey,
-        verifies: impl Fn(&[u8], &[u8]) -> bool,
-    ) -> bool {
         let text = self.text();
         let mut own = self.signatures_of(key.name(), key.id()).peekable();
-        own.peek().is_some() && own.all(|signature| verifies(text.as_bytes(), signature))
+        own.peek().is_some() && own.all(|signature| key.verifies(text.as_bytes(), signature))
     }
 
     /// Adds the wanted signature lines of `other`, by their names and bytes, if the two say the same.

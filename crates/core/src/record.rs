@@ -7,14 +7,14 @@ use serde::{Deserialize, de::DeserializeOwned};
 use crate::{
     Checkpoint, Hash, Manifest, Value,
     body::{
-        self, Approval, Baseline, Body, Close, Cosignature, Erasure, NarrowApproval, Observation,
-        Recovery, Release, Revocation, Session, Shown, Spent, Surface, Taint, TaintClear, Update,
-        Variance,
+        self, Approval, ApprovalOfCodes, Body, Close, Cosignature, Erasure, NarrowApproval,
+        Observation, Recovery, Release, Revocation, Session, Shown, Spent, Surface, Taint,
+        TaintClear, Update, Variance,
     },
-    context,
     decoded::Decoded,
     entry::Entry,
     flaw::Flaw,
+    legacy::{Closing, Inherited, Pending, Tasks},
     receipt::Receipt,
 };
 
@@ -22,11 +22,7 @@ pub(crate) enum Record<'a> {
     Genesis {
         origin: &'a str,
     },
-    /// Its `context` is of any type, since one of the wrong type is a wrong one.
-    Checkpoint {
-        note: Checkpoint,
-        context: Option<Value<'a>>,
-    },
+    Checkpoint(Checkpoint),
     Call(CallRecord<'a>),
     /// With the session and the tag of a task that it started.
     Result {
@@ -47,11 +43,13 @@ pub(crate) enum Record<'a> {
     /// With its session.
     Surface(u64, Arc<Page>),
     Observation(Box<Observation>),
-    /// With the digests that it approves under every name.
-    Approval(Approval, Vec<Hash>),
+    Approval(ApprovalOfCodes),
     Release(Box<Release>),
     Variance(Box<Variance>),
-    Baseline(Box<Baseline>),
+    Baseline(Box<Inherited>),
+    Pending(Box<Pending>),
+    Tasks(Tasks),
+    Closing(Closing),
     Shown(Box<Shown>),
     Revocation(Revocation),
     Spent(Spent),
@@ -162,10 +160,13 @@ impl<'a> Record<'a> {
             body::Definition::KIND => Self::definition(body),
             Surface::KIND => Self::surface(body, &mut repeated.pages),
             Observation::KIND => body.decode().map(Self::Observation),
-            Approval::KIND | NarrowApproval::KIND => Self::approval(body),
+            Approval::KIND | NarrowApproval::KIND => {
+                ApprovalOfCodes::decode(body).map(Self::Approval)
+            }
             Release::KIND => body.decode().map(Self::Release),
             Variance::KIND => body.decode().map(Self::Variance),
-            Baseline::KIND => body.decode().map(Self::Baseline),
+            Inherited::KIND => Inherited::decode(body).map(Box::new).map(Self::Baseline),
+            Pending::KIND => body.decode().map(Self::Pending),
             Shown::KIND => body.decode().map(Self::Shown),
             Revocation::KIND => body.decode().map(Self::Revocation),
             Spent::KIND => body.decode().map(Self::Spent),
@@ -188,6 +189,8 @@ impl<'a> Record<'a> {
             Cosignature::KIND => body
                 .decode()
                 .map(|Cosignature { note, .. }| Self::Cosignature(note)),
+            Tasks::KIND => body.decode().map(Self::Tasks),
+            Closing::KIND => body.decode().map(Self::Closing),
             Erasure::KIND => Self::other::<Erasure>(body),
             Recovery::KIND => Self::other::<Recovery>(body),
             _ => Some(Self::Other),
@@ -205,11 +208,6 @@ impl<'a> Record<'a> {
         Some(Self::Surface(session.uint()?, page))
     }
 
-    fn approval(body: Value<'a>) -> Option<Self> {
-        let codes = body.get("codes").map_or(Some(Vec::new()), Value::decode)?;
-        Some(Self::Approval(body.decode()?, codes))
-    }
-
     fn genesis(body: Value<'a>) -> Option<Self> {
         Some(Self::Genesis {
             origin: body.get("origin")?.text()?,
@@ -217,11 +215,7 @@ impl<'a> Record<'a> {
     }
 
     fn checkpoint(body: Value<'a>) -> Option<Self> {
-        let note = body.get("note")?.text()?.parse().ok()?;
-        Some(Self::Checkpoint {
-            note,
-            context: body.get(context::FIELD),
-        })
+        body.get("note")?.text()?.parse().ok().map(Self::Checkpoint)
     }
 
     fn definition(body: Value<'a>) -> Option<Self> {

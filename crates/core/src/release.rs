@@ -43,6 +43,9 @@ pub struct Release {
     /// The SSH signature over that, as `ssh-keygen -Y sign` writes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signature: Option<String>,
+    /// If a successor log restates the step: when it was taken, in microseconds since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<u64>,
 }
 
 /// What became of a release.
@@ -82,6 +85,7 @@ impl Release {
             lock: None,
             statement: None,
             signature: None,
+            earlier: None,
         }
     }
 }

@@ -143,6 +143,8 @@ pub struct Report {
     pub follows: Option<Checkpoint>,
     /// Whether that log was checked too.
     pub predecessor: Predecessor,
+    /// If it ends as an archive: the origin of the log that took its place.
+    pub successor: Option<String>,
     /// The earliest and the latest time that an entry claims, apart from times that a clock went back on.
     pub times: Option<(u64, u64)>,
     /// How many entries there are of each kind. Kinds that this release doesn't know are `unknown`.
@@ -173,6 +175,9 @@ pub struct Report {
     pub warnings: Vec<Warning>,
     /// How many warnings there are in all.
     pub warning_count: u64,
+    /// The period's last entry.
+    pub(crate) horizon: u64,
+    pub(crate) expected: Vec<Hash>,
 }
 
 impl Report {

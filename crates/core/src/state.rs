@@ -58,6 +58,16 @@ impl State {
         &self.chain.origin
     }
 
+    /// The origin of the first of the logs that have succeeded each other up to this one.
+    pub fn series(&self) -> &str {
+        &self.chain.series
+    }
+
+    /// The last good checkpoint of the log that this one claims to succeed.
+    pub fn follows(&self) -> Option<&Checkpoint> {
+        self.chain.follows.as_ref()
+    }
+
     /// The key that must sign the next entry.
     pub fn key(&self) -> Option<&VerifierKey> {
         self.chain.keys.last()

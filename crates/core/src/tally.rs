@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use crate::{
     Checkpoint, Form, Held, Period, ReadOptions, RefutedTime, Warning,
     body::{self, Body, GrantRecord},
-    context::{Context, is_context},
+    context::is_context,
     entry::Place,
     flaw::{Flaw, Warnings},
+    legacy::{Closing, Pending, Tasks},
     read::Observed,
     record::Record,
     times::Times,
@@ -15,7 +16,7 @@ use crate::{
 };
 
 /// The commonest first, and last the name for all others.
-const KINDS: [&str; 29] = [
+const KINDS: [&str; 33] = [
     body::Call::KIND,
     body::CallResult::KIND,
     body::Notice::KIND,
@@ -31,6 +32,10 @@ const KINDS: [&str; 29] = [
     body::Variance::KIND,
     body::Baseline::KIND,
     body::Shown::KIND,
+    Pending::KIND,
+    Tasks::KIND,
+    body::Awaited::KIND,
+    Closing::KIND,
     body::Recovery::KIND,
     body::Tape::KIND,
     body::Observation::KIND,
@@ -63,8 +68,8 @@ pub(crate) struct Tally<'a> {
     /// By server, of its latest session.
     pub(crate) grants: BTreeMap<String, GrantRecord>,
     origin: String,
-    /// None once a checkpoint has stated another.
-    context: Option<Context>,
+    /// The log that has taken its place, unless it went on all the same.
+    pub(crate) successor: Option<String>,
     warnings: Warnings,
     unaccounted: Warnings,
 }
@@ -76,7 +81,7 @@ impl<'a> Tally<'a> {
         Self {
             form,
             period: options.period,
-            kinds: Default::default(),
+            kinds: [0; KINDS.len()],
             times: Times::default(),
             range_times: None,
             horizon: 0,
@@ -84,8 +89,7 @@ impl<'a> Tally<'a> {
             vouching: Vouching::new(&options.witnesses, options.period.until, notes),
             grants: BTreeMap::new(),
             origin: String::new(),
-            // Only a whole log has every context entry.
-            context: (form == Form::Log).then(Context::default),
+            successor: None,
             warnings: Warnings::default(),
             unaccounted: Warnings::default(),
         }
@@ -105,12 +109,14 @@ impl<'a> Tally<'a> {
         self.kinds[kind.unwrap_or(KINDS.len() - 1)] += 1;
         self.note_time(place);
         self.note_record(place, record);
-        if let Some(context) = &mut self.context {
-            context.add(entry.kind(), &entry.leaf_hash());
-        }
         if let Some(flaw) = flaw {
             self.note_flaw(place, entry.kind(), flaw);
         }
+    }
+
+    pub(crate) fn note_wrong_context(&mut self, seq: u64) {
+        self.warnings.add(seq, Flaw::WrongContext);
+        self.warnings.first.sort_by_key(|warning| warning.seq);
     }
 
     pub(crate) fn doubt_context(&mut self) {
@@ -167,6 +173,12 @@ impl<'a> Tally<'a> {
     }
 
     fn note_record(&mut self, place: Place, record: &Record<'_>) {
+        if !matches!(
+            record,
+            Record::Checkpoint(_) | Record::Cosignature(_) | Record::Other
+        ) {
+            self.successor = None;
+        }
         match record {
             Record::Call(_) | Record::Refusal | Record::Result { .. } => {
                 self.lost += u64::from(matches!(record, Record::Result { is_lost: true, .. }));
@@ -181,14 +193,8 @@ impl<'a> Tally<'a> {
                 };
             }
             Record::Genesis { origin } => self.origin = (*origin).to_owned(),
-            Record::Checkpoint { note, context } => {
-                let both = self.context.zip(*context);
-                if both.is_some_and(|(own, stated)| stated.hash() != Some(own.0)) {
-                    self.warnings.add(place.seq, Flaw::WrongContext);
-                    self.context = None;
-                }
-                self.vouching.checkpoint(note);
-            }
+            Record::Checkpoint(note) => self.vouching.checkpoint(note),
+            Record::Closing(closing) => self.successor = Some(closing.successor.clone()),
             Record::Cosignature(note) if note.origin() == self.origin => {
                 self.vouching.entered(note, place.seq);
             }

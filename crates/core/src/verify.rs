@@ -50,6 +50,9 @@ impl Verifier<'_> {
             Ending::Unfinished(bytes) => (None, bytes),
             Ending::Hole(problem) | Ending::Damaged(problem) => (Some(problem), 0),
         };
+        if let Some(seq) = state.chain.wrong_context {
+            tally.note_wrong_context(seq);
+        }
         let tree = TreeHead::of(&state.chain);
         Ok(Reading {
             tree,

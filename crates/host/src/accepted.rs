@@ -42,7 +42,7 @@ pub(crate) struct History {
 impl History {
     pub(crate) fn read(home: &Home, log: &Path) -> Result<Self, Error> {
         let mut history = Self::default();
-        let mut reader = home.read(log)?;
+        let mut reader = home.read_series(log)?;
         reader.poll(|entry| _ = history.add(entry))?;
         history.drift = reader.drift().clone();
         Ok(history)

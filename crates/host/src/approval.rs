@@ -174,7 +174,9 @@ impl Log {
         mut release: Option<Release>,
         chosen: Option<Hash>,
     ) -> Result<Approved, Error> {
-        let through = self.write(|page| Ok(reach(page, name, options.through)))??;
+        let (origin, through) =
+            self.inspect(|page| (page.origin().to_owned(), reach(page, name, options.through)))?;
+        let through = through?;
         let mut variances = self.variances(name, through, &options.varies)?;
         for variance in &mut variances {
             variance.by = Some(by.to_owned());
@@ -190,7 +192,7 @@ impl Log {
             by: by.to_owned(),
             reason: options.reason.clone(),
         };
-        let approved = self.write(|page| {
+        let approved = self.write_in(&origin, |page| {
             let approved = Approved {
                 variances,
                 release,
@@ -252,7 +254,7 @@ impl Log {
         let wanted = BTreeSet::from_iter(digests);
         let mut texts = Vec::new();
         self.home()
-            .read(self.path().ok_or_else(not_a_file)?)?
+            .read_series(self.path().ok_or_else(not_a_file)?)?
             .poll(|entry| {
                 if entry.kind() == Definition::KIND
                     && let Some(text) = entry.body().get("json").and_then(Value::text)

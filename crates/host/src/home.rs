@@ -9,7 +9,7 @@ use mcp_receipt_core::{Report, State, Store, VerifierKey};
 use mcp_receipt_ledger::{KeyRing, Ledger, LogFile, Recovered, Secret, SyncMode};
 use mcp_receipt_text::saved;
 
-use crate::Error;
+use crate::{Error, series::refuse_archive};
 
 const TRUSTED: &str = "trusted";
 pub(crate) const RETIRED: &str = "retired";
@@ -79,6 +79,7 @@ impl Home {
     /// Verifies a whole log, and does what it takes for writers to accept it again.
     pub fn recover(&self, log: &Path) -> Result<Recovered, Error> {
         let file = self.locate_for_reading(log)?;
+        refuse_archive(&file)?;
         let recover = || file.recover(Arc::new(self.keys()), Secret::at(&self.folder)?);
         self.keys()
             .while_steady(recover)
@@ -191,8 +192,14 @@ impl Home {
         file: &LogFile,
         mode: SyncMode,
     ) -> Result<Ledger, mcp_receipt_ledger::Error> {
+        let log = file.clone();
+        // Under approvers, a successor's own word for what was accepted counts for nothing.
+        let first_state = move || match first.drift().has_approvers() {
+            true => log.inherited(&first),
+            false => Ok(first.clone()),
+        };
         Ledger::open_from(
-            first,
+            Box::new(first_state),
             file.store()?,
             Arc::new(self.keys()),
             Secret::at(&self.folder)?,

@@ -48,6 +48,7 @@
 //! | Tell a host that what was hidden from it is approved | [`Session::announcements`] |
 //! | Read entries and their messages, or decide calls again | [`Home::examine`], [`Replay`] |
 //! | Hand over evidence | [`Home::bundle`], [`Home::prove`] |
+//! | Close a long log, and go on in a new one | [`Home::archive`] |
 //! | Keep copies in object storage, and read them | [`Home::push`], [`Archive`] |
 
 #![forbid(unsafe_code)]
@@ -64,9 +65,11 @@ mod holding;
 mod home;
 mod lock;
 mod log;
+mod reader;
 mod reading;
 mod rotation;
 mod row;
+mod series;
 mod session;
 mod signing;
 mod witnesses;
@@ -76,7 +79,9 @@ pub use approvers::Approvers;
 pub use archive::{Archive, Bucket, Pushed, Source};
 pub use config::Config;
 pub use error::Error;
-pub use evidence::{Check, Choice, Evidence, Exhibit, Payload, PendingErasure, Replay, Replayed};
+pub use evidence::{
+    Bundled, Check, Choice, Evidence, Exhibit, Payload, PendingErasure, Replay, Replayed,
+};
 pub use grants::{ProposedMarks, save_grant};
 pub use holding::{Offer, RejectOptions, Rejected, UpdateOptions, Updated};
 pub use home::Home;
@@ -88,10 +93,11 @@ pub use mcp_receipt_grant as grant;
 pub use mcp_receipt_identity::{
     Coverage, Error as IdentityError, Identity, Options as IdentityOptions, identify,
 };
-pub use mcp_receipt_ledger::{Recovered, SyncMode};
+pub use mcp_receipt_ledger::{Archived, Recovered, SyncMode};
 pub use mcp_receipt_recorder::{Action, Forward, Ticket};
 pub use mcp_receipt_sandbox::init as init_sandbox;
-pub use reading::{Reader, VerifyOptions};
+pub use reader::Reader;
+pub use reading::VerifyOptions;
 pub use rotation::Rotated;
 pub use row::{Row, Rows};
 pub use session::{

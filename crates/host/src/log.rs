@@ -12,7 +12,7 @@ use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::{Error as LedgerError, Ledger, Page, Secret, SyncMode};
 use mcp_receipt_text as text;
 
-use crate::{Approvers, Error, Home};
+use crate::{Approvers, Error, Home, series::refuse_archive};
 
 /// A log that is open for writing. Clones share it, as may other processes.
 #[derive(Clone)]
@@ -27,6 +27,7 @@ pub struct Log {
 impl Home {
     /// Opens a log for writing, or starts it.
     pub fn open(&self, log: &Path, mode: SyncMode) -> Result<Log, Error> {
+        refuse_archive(&self.locate(log)?)?;
         self.open_from(&State::default(), log, mode)
     }
 
@@ -38,7 +39,13 @@ impl Home {
         log: &Path,
         mode: SyncMode,
     ) -> Result<Log, Error> {
+        refuse_archive(&self.locate(log)?)?;
         self.open_from(&State::under(approvers.0.clone()), log, mode)
+    }
+
+    /// For an entry on which no verdict rests, and which so may go into an archive too.
+    pub(crate) fn open_to_annotate(&self, log: &Path) -> Result<Log, Error> {
+        self.open_from(&State::default(), log, SyncMode::Always)
     }
 
     /// `log` is absolute.
@@ -99,6 +106,18 @@ impl Log {
         fill: impl FnOnce(&mut Page<'_, '_>) -> Result<T, LedgerError>,
     ) -> Result<T, Error> {
         self.ledger.write(fill).map_err(|error| self.explain(error))
+    }
+
+    /// The same for entries that name others, which are in the log with this `origin`.
+    pub(crate) fn write_in<T>(
+        &self,
+        origin: &str,
+        fill: impl FnOnce(&mut Page<'_, '_>) -> Result<T, LedgerError>,
+    ) -> Result<T, Error> {
+        let written =
+            self.write(|page| (page.origin() == origin).then(|| fill(page)).transpose())?;
+        written
+            .ok_or_else(|| Error::Request("the log was archived meanwhile; try again".to_owned()))
     }
 
     /// Takes the log's lock as a write does, so as to see what other processes appended.

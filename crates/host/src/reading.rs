@@ -3,9 +3,8 @@
 use std::{io::Read, num::NonZero, path::Path, thread};
 
 use mcp_receipt_core::{
-    Checkpoint, Ending, Files, Hash, Held, MAX_ENTRY_BYTES, Peers, Period, ReadError, ReadOptions,
-    Report, SetReport, State, Status, Trust, Verdict, VerifiedEntry, Verifier, VerifierKey,
-    WitnessKey, drift::Drift, verify_set,
+    Checkpoint, Files, Hash, Held, MAX_ENTRY_BYTES, Peers, Period, ReadOptions, Report, SetReport,
+    State, Status, Trust, Verdict, VerifiedEntry, Verifier, VerifierKey, WitnessKey, verify_set,
 };
 use mcp_receipt_ledger::{LogFile, Snapshot};
 
@@ -47,13 +46,6 @@ impl VerifyOptions {
             None => verifier,
         }
     }
-}
-
-/// Reads a log's verified entries, and those that are added later. It doesn't judge the signer.
-#[derive(Debug)]
-pub struct Reader {
-    file: LogFile,
-    state: State,
 }
 
 impl Home {
@@ -218,28 +210,6 @@ impl Home {
         }
         Ok(file)
     }
-
-    /// Starts to read a log from its first entry.
-    pub fn read(&self, log: &Path) -> Result<Reader, Error> {
-        if self.is_excerpt(log) {
-            return Err(Error::only_part(log));
-        }
-        Ok(Reader {
-            file: self.locate_for_reading(log)?,
-            state: State::default(),
-        })
-    }
-
-    /// The latest checkpoint of a sound log, synced and so safe to hand out, and how many entries follow it.
-    pub fn checkpoint(&self, log: &Path) -> Result<(Checkpoint, u64), Error> {
-        let mut reader = self.read(log)?;
-        reader.poll(|_| {})?;
-        let latest = reader
-            .state
-            .checkpoint()
-            .ok_or_else(|| Error::file(log, "it has no checkpoint yet"))?;
-        Ok((latest.clone(), reader.state.entries() - latest.size() - 1))
-    }
 }
 
 struct SourceSet<'a> {
@@ -280,54 +250,7 @@ impl Files for SourceSet<'_> {
     }
 }
 
-impl Reader {
-    pub(crate) fn drift(&self) -> &Drift {
-        self.state.drift()
-    }
-
-    /// Passes on the entries that are new since the last call, up to an unfinished tail or to
-    /// damage, which is an error. They are synced first, since they may hold notes.
-    pub fn poll(&mut self, visit: impl FnMut(&VerifiedEntry<'_>)) -> Result<(), Error> {
-        let log = self.file.path();
-        let snapshot = self.file.snapshot().map_err(Error::in_log(log))?;
-        let mut options = against_memory(&snapshot, &VerifyOptions::default());
-        if self.state.entries() > 0 {
-            if !self.still_has_last_entry(&snapshot) {
-                return Err(Error::file(
-                    log,
-                    "it was cut or replaced while it was being read",
-                ));
-            }
-            if snapshot.length() == Some(self.state.length()) {
-                return Ok(());
-            }
-            // What is remembered may lag behind what was read already.
-            options.held.clear();
-        }
-        snapshot.make_durable().map_err(Error::in_log(log))?;
-        let source = snapshot
-            .read_from(self.state.length())
-            .map_err(ReadError::Io);
-        match source.and_then(|source| self.state.read(source, &options, visit)) {
-            Ok(Ending::Complete | Ending::Unfinished(_)) => Ok(()),
-            Ok(Ending::Hole(problem) | Ending::Damaged(problem)) => Err(Error::Damaged {
-                log: log.to_owned(),
-                problem,
-            }),
-            Err(error) => Err(Error::file(log, error)),
-        }
-    }
-
-    fn still_has_last_entry(&self, snapshot: &Snapshot) -> bool {
-        let [_, last] = self.state.landmarks();
-        snapshot
-            .read_from(last.offset)
-            .and_then(|source| last.starts(source))
-            .unwrap_or(false)
-    }
-}
-
-fn against_memory(snapshot: &Snapshot, options: &VerifyOptions) -> ReadOptions {
+pub(crate) fn against_memory(snapshot: &Snapshot, options: &VerifyOptions) -> ReadOptions {
     let mut options = read_options(options);
     options
         .held

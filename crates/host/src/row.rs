@@ -88,6 +88,7 @@ impl Rows {
             took: None,
         };
         match row.kind {
+            "genesis" => *self = Self::default(),
             body::Session::KIND => {
                 row.server = name();
                 self.open_session(&mut row);
@@ -98,13 +99,14 @@ impl Rows {
             | body::Variance::KIND
             | body::Baseline::KIND
             | body::Taint::KIND
-            | "shown" => row.server = name(),
+            | "shown"
+            | "pending" => row.server = name(),
             body::Close::KIND => self.close_session(&row),
             body::Refusal::KIND => {
                 row.name = name();
                 row.outcome = Some("refused");
             }
-            body::Call::KIND => {
+            body::Call::KIND | body::Awaited::KIND => {
                 row.name = name();
                 self.open_call(&mut row);
             }

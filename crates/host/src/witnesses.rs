@@ -13,7 +13,7 @@ use mcp_receipt_ledger::{LogFile, private_file, save_private};
 use mcp_receipt_text::saved;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Home, SyncMode};
+use crate::{Error, Home};
 
 const FOLDER: &str = "witnesses";
 const EXTENSION: &str = "witness";
@@ -76,7 +76,7 @@ impl Home {
         // One at a time, or a checkpoint that arrives late would look like a cut.
         let _turn = self.take_turn()?;
 
-        let writer = self.open(log, SyncMode::Always)?;
+        let writer = self.open_to_annotate(log)?;
         writer.checkpoint()?;
         let latest = writer.inspect(|page| page.latest_checkpoint())?;
         let (note, key) = latest.ok_or_else(|| Error::file(log, "it has no checkpoint yet"))?;
@@ -97,7 +97,7 @@ impl Home {
                 witness: witness.key.name().to_owned(),
                 note: progress.note.clone(),
             };
-            writer.write(|page| page.push(&cosignature))?;
+            writer.write_in(offer.note.origin(), |page| page.push(&cosignature))?;
             writer.checkpoint()?;
             progress.save(&memo)?;
             Ok(progress.note)

@@ -92,6 +92,12 @@ pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
     sync_parent(to)
 }
 
+/// Gives a file a second name, which must be free.
+pub(crate) fn link(from: &Path, to: &Path) -> io::Result<()> {
+    step("make a hard link at", to, || fs::hard_link(from, to))?;
+    sync_parent(to)
+}
+
 pub(crate) fn remove(path: &Path) -> io::Result<()> {
     step("remove", path, || fs::remove_file(path))?;
     sync_parent(path)

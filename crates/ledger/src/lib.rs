@@ -31,12 +31,12 @@ mod writer;
 use std::path::{Path, PathBuf};
 
 pub use error::Error;
-pub use file::{LogFile, Recovered, Snapshot};
+pub use file::{Archived, LogFile, Recovered, Snapshot};
 pub use keys::{KeyRing, Rotation};
 use mcp_receipt_core::Hash;
 pub use payloads::Payloads;
 pub use secret::Secret;
-pub use writer::{Ledger, Page, SyncMode};
+pub use writer::{FirstState, Ledger, Page, SyncMode};
 
 /// Puts `contents` at `path`, durably, all at once, and for the owner alone.
 pub fn save_private(path: &Path, contents: impl std::io::Read) -> Result<(), Error> {
@@ -59,7 +59,7 @@ pub fn private_folder(home: &Path, shelf: &str) -> Result<PathBuf, Error> {
 }
 
 /// Microseconds since 1970.
-fn now() -> u64 {
+pub fn now() -> u64 {
     let elapsed = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
     elapsed.as_micros().try_into().unwrap_or(u64::MAX)
 }

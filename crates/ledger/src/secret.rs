@@ -10,7 +10,7 @@ use crate::{Error, keys, random};
 const FILE: &str = "salt.key";
 
 /// Change it when `State` draws other conclusions from the same entries: summaries are then rebuilt.
-const SUMMARY_FORMAT: &str = "8";
+const SUMMARY_FORMAT: &str = "9";
 
 /// The secret from which salts are derived, and by which summaries are authenticated.
 /// It outlives key rotations, and is wiped when dropped.
@@ -60,10 +60,10 @@ impl Secret {
         message.salted(&self.salt(origin, seq, message))
     }
 
-    /// A stand-in for a value, the same throughout one log, from which the value can't be guessed.
-    pub(crate) fn tag(&self, origin: &str, value: &Hash) -> Hash {
+    /// A stand-in for a value, the same throughout one series of logs, from which the value can't be guessed.
+    pub(crate) fn tag(&self, series: &str, value: &Hash) -> Hash {
         Hash(
-            self.mac("tag", origin, &[&value.0])
+            self.mac("tag", series, &[&value.0])
                 .finalize()
                 .into_bytes()
                 .into(),

@@ -43,6 +43,7 @@ mod recorder;
 mod reply;
 mod review;
 mod rules;
+mod shown;
 mod surface;
 
 pub use action::{Action, Forward, Ticket};

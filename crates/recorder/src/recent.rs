@@ -26,6 +26,10 @@ impl<K: Hash + Eq, V: Clone> Recent<K, V> {
         self.young.insert(key, value);
     }
 
+    pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        self.young.values_mut().chain(self.old.values_mut())
+    }
+
     pub(crate) fn get(&self, key: &K) -> Option<V> {
         self.young.get(key).or_else(|| self.old.get(key)).cloned()
     }

@@ -9,7 +9,7 @@ use mcp_receipt_core::{
 };
 use mcp_receipt_json::{Json, canonical};
 
-use crate::{Entry, mcp};
+use crate::{Entry, mcp, shown::Shown};
 
 const INSTRUCTIONS: &str = "instructions";
 
@@ -85,6 +85,7 @@ pub(crate) struct Surfaces {
     answered_once: HashSet<&'static List>,
     /// The digest of each list as last recorded, if it was one page: the same again says nothing new.
     last_digests: HashMap<&'static List, Hash>,
+    shown: Shown,
     /// Lists that were seen to their end, and not said to have changed since.
     pub(crate) up_to_date: HashSet<&'static List>,
     /// When each list goes stale by the shortest `ttlMs`, in the log's time.
@@ -283,6 +284,16 @@ impl Surfaces {
         })
     }
 
+    /// The entries that tell a successor log of the version, and of the latest listings.
+    pub(crate) fn restate(&self, session: u64) -> Vec<Surface> {
+        let version = self.version.iter().map(|version| Surface {
+            session,
+            version: Some(version.clone()),
+            ..Surface::default()
+        });
+        version.chain(self.shown.restate(session)).collect()
+    }
+
     pub(crate) fn lacks(&self, list: &List) -> bool {
         self.lacking.contains(&list)
     }
@@ -321,6 +332,11 @@ impl Surfaces {
         }
 
         let is_repeat = self.note_whole_list(asked, &page);
+        if !is_repeat {
+            let is_whole = page.number == Some(0) && page.end == PageEnd::Last;
+            self.shown
+                .add(asked.list.method, asked.client, &page.items, is_whole);
+        }
         let items = continued.map_or(0, |page| page.items) + page.items.len();
         let (entries, next_number) = page.into_entries(Surface {
             lacks,

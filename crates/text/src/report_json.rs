@@ -59,6 +59,7 @@ pub fn report_json(log: &Path, report: &Report) -> Value {
         "taint": report.taint,
         "anchor": anchor,
         "follows": report.follows.as_ref().map(follows),
+        "successor": report.successor,
         "unfinished_bytes": report.unfinished_bytes,
         "kinds": report.kinds,
         "servers": servers.collect::<Vec<_>>(),

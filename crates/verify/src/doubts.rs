@@ -32,8 +32,9 @@ pub fn warnings(report: &Report) -> Option<String> {
 /// What the file doesn't cover.
 pub fn gaps(report: &Report) -> Vec<String> {
     let mut lines = Vec::from_iter(report.gaps.iter().filter_map(gap));
-    // It is said of the file even where something else goes on from there.
-    if let Some(last) = report.ends_early() {
+    // It is said of the file even where something else goes on from there, unless that is its own successor.
+    let is_continued = report.successor.is_some() && report.gaps.is_empty();
+    if let Some(last) = report.ends_early().filter(|_| !is_continued) {
         lines.push(format!(
             "this file ends at {}, BEFORE THE PERIOD DOES; later calls are not covered by it",
             time::format(last)

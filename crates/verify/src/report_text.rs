@@ -337,6 +337,12 @@ fn history(report: &Report) -> Vec<String> {
             count(note.size(), "entry")
         ));
     }
+    if let Some(origin) = &report.successor {
+        lines.push(format!(
+            "was archived, and goes on in the log {}",
+            clip(origin)
+        ));
+    }
     let recoveries = report.count("recovery");
     if recoveries > 0 {
         lines.push(format!(

@@ -1,12 +1,18 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use indicatif::HumanBytes;
 use mcp_receipt_core::{Report, bundle::MAGIC};
-use mcp_receipt_host::{Choice, Error, Row};
+use mcp_receipt_host::{Choice, Error, Home, Row};
 use mcp_receipt_text::report_json;
 use mcp_receipt_verify::{report_text, time, words::count};
+use serde_json::Value;
 
-use super::{filter::Filter, home_and_log};
+use super::{
+    filter::Filter,
+    home_and_log,
+    series::{self, Part},
+};
 use crate::output::{self, Failure};
 
 /// Write one file with part of a log and its proofs, for someone to verify offline
@@ -17,7 +23,8 @@ Examples:
   mcp-receipt bundle --entry 412 --disclose --out call.bundle
 
 With only --since and --until it is a range, which shows that nothing was left out. With any other
-filter it is a selection, which shows only that those calls are in the log.")]
+filter it is a selection, which shows only that those calls are in the log. A period that
+reaches into archives gets one more file for each, beside the one that you name.")]
 pub(crate) struct Arguments {
     /// The log [default: log.cbor in the home folder]
     log: Option<PathBuf>,
@@ -34,56 +41,95 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-pub(crate) fn run(
-    Arguments {
-        log,
-        filter,
-        disclose,
-        out,
-        json,
-    }: &Arguments,
-) -> Result<(), Failure> {
-    filter.when.check()?;
-    let (home, log) = home_and_log(log.as_deref())?;
-    let wanted = |row: &Row<'_>| filter.admits(row);
-    let choice = if filter.is_selective() {
-        Choice::Calls(&wanted)
-    } else {
-        Choice::Period(filter.when.period())
-    };
-    let disclosed = output::save(out, ("bundle", MAGIC), |file| {
-        Ok(home.bundle(&log, choice, *disclose, file)?)
-    })?;
-    if *disclose && disclosed == 0 {
-        output::warn(&"no message of those entries is kept here; see `wrap --keep-payloads`");
-    }
-
-    let report = home.verify(out, &Default::default(), |_| {})?;
-    if let Some(problem) = report.problem {
-        return Err(Error::Damaged {
-            log: out.clone(),
-            problem,
-        }
-        .into());
-    }
-    if !filter.is_selective() {
-        warn_of_shortfall(&report, filter.when.period().until);
-    }
-    let line = format!(
-        "{}: {}, with {} and {} disclosed",
-        out.display(),
-        report_text::extent(&report),
-        count(report.count("call"), "call"),
-        count(disclosed, "message")
-    );
-    let mut fields = report_json(out, &report);
-    fields["disclosed"] = disclosed.into();
-    output::print_either(*json, &fields, &output::lines(&[line]))
+/// What is said of one bundle.
+struct Made {
+    report: Report,
+    line: String,
+    fields: Value,
 }
 
-/// Warns of a range that holds less than its period suggests.
-fn warn_of_shortfall(report: &Report, until: Option<u64>) {
-    if let Some((_, last)) = report.times
+pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
+    let Arguments { filter, out, .. } = arguments;
+    filter.when.check()?;
+    let (home, log) = home_and_log(arguments.log.as_deref())?;
+    let (earlier, last) = if filter.is_selective() {
+        (
+            Vec::new(),
+            Part {
+                log,
+                out: out.clone(),
+            },
+        )
+    } else {
+        series::parts(&home, &log, filter.when.period(), out)
+    };
+    let mut all = Vec::new();
+    for part in earlier.iter().chain([&last]) {
+        all.push(arguments.make(&home, part)?);
+    }
+    if !filter.is_selective() {
+        warn_of_shortfall(&all, filter.when.period().until);
+    }
+    let mut lines = Vec::from_iter(all.iter().map(|made| made.line.clone()));
+    let mut archives = Vec::from_iter(all.into_iter().map(|made| made.fields));
+    let mut fields = archives.pop().unwrap_or_default();
+    if !archives.is_empty() {
+        lines.push(
+            "The period lies in several logs. Hand over all these files, and verify them together."
+                .to_owned(),
+        );
+        fields["archives"] = archives.into();
+    }
+    output::print_either(arguments.json, &fields, &output::lines(&lines))
+}
+
+impl Arguments {
+    fn make(&self, home: &Home, Part { log, out }: &Part) -> Result<Made, Failure> {
+        let wanted = |row: &Row<'_>| self.filter.admits(row);
+        let choice = if self.filter.is_selective() {
+            Choice::Calls(&wanted)
+        } else {
+            Choice::Period(self.filter.when.period())
+        };
+        let bundled = output::save(out, ("bundle", MAGIC), |file| {
+            Ok(home.write_bundle(log, choice, self.disclose, file)?)
+        })?;
+        if self.disclose && bundled.disclosed == 0 {
+            output::warn(&"no message of those entries is kept here; see `wrap --keep-payloads`");
+        }
+        if bundled.repeated_bytes > 0 {
+            output::warn(&format!(
+                "it can't be small: {} of it repeat earlier sessions. The first release wrote the log \
+                 at the start of that period, and its checkpoints can't show that those say nothing new",
+                HumanBytes(bundled.repeated_bytes)
+            ));
+        }
+
+        let report = home.verify(out, &Default::default(), |_| {})?;
+        if let Some(problem) = report.problem {
+            let log = out.clone();
+            return Err(Error::Damaged { log, problem }.into());
+        }
+        let line = format!(
+            "{}: {}, with {} and {} disclosed",
+            out.display(),
+            report_text::extent(&report),
+            count(report.count("call"), "call"),
+            count(bundled.disclosed, "message")
+        );
+        let mut fields = report_json(out, &report);
+        fields["disclosed"] = bundled.disclosed.into();
+        Ok(Made {
+            report,
+            line,
+            fields,
+        })
+    }
+}
+
+/// Warns of ranges that hold less than their period suggests.
+fn warn_of_shortfall(ranges: &[Made], until: Option<u64>) {
+    if let Some((_, last)) = ranges.last().and_then(|made| made.report.times)
         && until > Some(last)
     {
         output::warn(&format!(
@@ -91,7 +137,7 @@ fn warn_of_shortfall(report: &Report, until: Option<u64>) {
             time::format(last)
         ));
     }
-    if report.count("call") == 0 {
+    if ranges.iter().all(|made| made.report.count("call") == 0) {
         output::warn(
             &"the log has no call in that period; `mcp-receipt verify` says which times it spans",
         );

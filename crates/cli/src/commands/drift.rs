@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use mcp_receipt_core::{Report, Status, Verdict};
+use mcp_receipt_core::{Report, Status, Verdict, drift::Finding};
 use mcp_receipt_host::{Error, Home, Source};
 use serde_json::json;
 
@@ -55,7 +55,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
 
     let mut census = Census::of_digest(arguments.digest.clone());
     let mut described = Vec::new();
-    let is_census = sources.logs.len() > 1 || arguments.digest.is_some();
+    let is_census = !sources.is_one_history() || arguments.digest.is_some();
     let has_timelines =
         (arguments.json && arguments.digest.is_none()) || arguments.full || !is_census;
     let code = together::each(&home, &sources, &options, |log, report| {
@@ -108,16 +108,9 @@ fn digest_start(text: &str) -> Result<String, &'static str> {
 /// A second pass, so that no other definition is held in memory.
 fn definitions(home: &Home, log: &Source, report: &Report) -> Result<Texts, Error> {
     let mut texts = Texts::wanted_by(report);
-    if report
-        .drift
-        .iter()
-        .any(|finding| !finding.definitions.is_empty())
-        && (log.is_stored() || log.is_file())
-    {
-        home.examine(log, &Default::default())?.walk(|exhibit| {
-            texts.add(&exhibit.entry);
-            Ok::<(), Error>(())
-        })?;
+    let has_texts = |finding: &Finding| !finding.definitions.is_empty();
+    if report.drift.iter().any(has_texts) && (log.is_stored() || log.is_file()) {
+        home.reread(log, report, |entry| texts.add(entry))?;
     }
     Ok(texts)
 }

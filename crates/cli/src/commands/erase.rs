@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use mcp_receipt_host::Row;
+use mcp_receipt_host::{Error, PendingErasure, Row};
 use mcp_receipt_verify::{time, words::count};
 use serde_json::json;
 
-use super::{Attribution, filter::Filter, home_and_log};
+use super::{Attribution, filter::Filter, home_and_log, sources::graver};
 use crate::output::{self, Failure};
 
 /// Destroy kept messages, and record that; the log still verifies
@@ -38,11 +38,10 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
+pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let Arguments {
         filter,
         older_than,
-        attribution,
         dry_run,
         ..
     } = arguments;
@@ -61,12 +60,19 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     for name in &filter.servers {
         erasure.check_server(name)?;
     }
-    for caveat in erasure.caveats() {
-        output::warn(&caveat);
-    }
-    let number = erasure.count();
-    if !dry_run {
-        erasure.carry_out(&attribution.by(), attribution.reason.as_deref())?;
+    let mut number = arguments.carry_out(erasure)?;
+    let mut code = 0;
+    // Each log numbers its own entries.
+    if filter.entries.is_empty() {
+        for archive in home.archives(&log) {
+            match home
+                .erase(&archive, &wanted)
+                .and_then(|own| arguments.carry_out(own))
+            {
+                Ok(more) => number += more,
+                Err(error) => code = graver(code, Failure::from(error).report()),
+            }
+        }
     }
     let text = match (number, dry_run) {
         (0, _) => "No kept message matches.\n".to_owned(),
@@ -77,5 +83,20 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
         arguments.json,
         &json!({"messages": number, "dry_run": dry_run}),
         &text,
-    )
+    )?;
+    Ok(code)
+}
+
+impl Arguments {
+    /// Returns how many messages that is.
+    fn carry_out(&self, erasure: PendingErasure) -> Result<u64, Error> {
+        for caveat in erasure.caveats() {
+            output::warn(&caveat);
+        }
+        let number = erasure.count();
+        if !self.dry_run {
+            erasure.carry_out(&self.attribution.by(), self.attribution.reason.as_deref())?;
+        }
+        Ok(number)
+    }
 }

@@ -1,12 +1,13 @@
 use std::{io, mem, path::PathBuf};
 
 use clap::{Args, ValueEnum};
-use mcp_receipt_core::Hash;
-use mcp_receipt_host::{Evidence, Exhibit, Row};
+use mcp_receipt_core::{Hash, drift::Finding};
+use mcp_receipt_host::{Evidence, Exhibit, Row, VerifyOptions};
 use serde::Serialize;
 
 use super::{
     filter::Filter,
+    together,
     trust::{Trust, warn_of_doubt},
 };
 use crate::{
@@ -62,21 +63,31 @@ pub(crate) fn run(
         filter,
     }: &Arguments,
 ) -> Result<u8, Failure> {
-    let (home, sources, options) = trust.prepare(log, &filter.when)?;
+    let (home, mut sources, options) = trust.prepare(log, &filter.when)?;
+    if filter.entries.is_empty() {
+        sources = sources.with_archives(&home);
+    }
     let mut is_first = true;
+    // Only together do the logs of a series show what was approved, and which time they cover.
+    let is_series = sources.is_one_history() && sources.logs.len() > 1;
+    let joint = is_series.then(|| together::check(&home, &sources, &options).reports);
+    let mut joint = joint.into_iter().flatten();
+    let plain = VerifyOptions::default();
     sources.each(
-        |log| home.examine(log, &options),
+        |log| home.examine(log, if is_series { &plain } else { &options }),
         |log, evidence| {
+            let joint = joint.next().transpose()?;
             let evidence = evidence?;
-            let code = warn_of_doubt(log, evidence.report());
-            if !sources.is_fleet() {
+            let report = joint.as_ref().unwrap_or(evidence.report());
+            let code = warn_of_doubt(log, report);
+            if sources.logs.len() == 1 {
                 filter.warn_of_misspelling(evidence.report());
             }
             let has_header = mem::take(&mut is_first);
             match format {
                 Format::Jsonl => print_jsonl(&evidence, filter)?,
                 Format::Csv => print_csv(&evidence, filter, has_header)?,
-                Format::Ocsf => print_ocsf(&evidence, filter)?,
+                Format::Ocsf => print_ocsf(&evidence, &report.drift, filter)?,
             }
             Ok(code)
         },
@@ -111,9 +122,8 @@ fn print_csv(evidence: &Evidence, filter: &Filter, has_header: bool) -> Result<(
     })
 }
 
-fn print_ocsf(evidence: &Evidence, filter: &Filter) -> Result<(), Failure> {
+fn print_ocsf(evidence: &Evidence, drift: &[Finding], filter: &Filter) -> Result<(), Failure> {
     let origin = origin(evidence);
-    let drift = &evidence.report().drift;
     let mut stdout = Stream::new();
     evidence.walk(|Exhibit { row, .. }| {
         if !filter.admits(row) {

@@ -1,4 +1,5 @@
 pub(crate) mod approve;
+pub(crate) mod archive;
 pub(crate) mod audit;
 pub(crate) mod bundle;
 pub(crate) mod checkpoint;
@@ -24,6 +25,7 @@ pub(crate) mod replay;
 pub(crate) mod report;
 pub(crate) mod review;
 pub(crate) mod rollback;
+mod series;
 pub(crate) mod serve;
 pub(crate) mod show;
 mod sources;

@@ -1,7 +1,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use mcp_receipt_host::Pushed;
 use mcp_receipt_verify::words::count;
+use serde_json::json;
 
 use super::{home_and_log, sources};
 use crate::output::{self, Failure};
@@ -31,7 +33,20 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(Arguments { log, place, json }: &Arguments) -> Result<(), Failure> {
     let (home, log) = home_and_log(log.as_deref())?;
-    let pushed = home.push(&log, &sources::archive(place)?)?;
+    let place = sources::archive(place)?;
+    let mut pushed = Vec::new();
+    for log in home.archives(&log).iter().chain([&log]) {
+        pushed.push(home.push(log, &place)?);
+    }
+    let lines = Vec::from_iter(pushed.iter().map(describe));
+    let mut fields = json!(pushed.pop());
+    if !pushed.is_empty() {
+        fields["archives"] = json!(pushed);
+    }
+    output::print_either(*json, &fields, &output::lines(&lines))
+}
+
+fn describe(pushed: &Pushed) -> String {
     let mut line = format!(
         "Pushed {}. {} has {}",
         count(pushed.segments, "segment"),
@@ -44,6 +59,5 @@ pub(crate) fn run(Arguments { log, place, json }: &Arguments) -> Result<(), Fail
             count(pushed.waiting, "later entry")
         );
     }
-    line.push('.');
-    output::print_either(*json, &pushed, &output::lines(&[line]))
+    line + "."
 }

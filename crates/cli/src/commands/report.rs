@@ -1,21 +1,22 @@
 use std::{io::Write, path::PathBuf};
 
 use clap::Args;
-use mcp_receipt_host::{Home, Source, VerifyOptions};
+use mcp_receipt_core::Report;
+use mcp_receipt_host::{Home, Rows, Source, VerifyOptions};
 use mcp_receipt_text::report_json;
 use mcp_receipt_verify::report_text;
 use serde_json::json;
 
 use super::{
     filter::When,
-    sources::Sources,
+    sources::{Sources, graver},
     together,
     trust::{Trust, asked, warn_of_doubt},
 };
 use crate::{
     output::{self, Failure},
     render::{
-        html::{self, Activity, Fleet},
+        html::{self, Activity, Chapter, Fleet},
         taint,
         timeline::Texts,
     },
@@ -46,36 +47,69 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let (home, sources, options) = arguments.trust.prepare(&arguments.log, &arguments.when)?;
-    match &sources.logs[..] {
-        [log] => arguments.report_on_log(&home, log, &options),
-        _ => arguments.report_on_fleet(&home, &sources, &options),
+    let sources = sources.with_archives(&home);
+    if sources.is_one_history() {
+        arguments.report_on_history(&home, &sources, &options)
+    } else {
+        arguments.report_on_fleet(&home, &sources, &options)
     }
 }
 
+fn chapter<'a>(
+    home: &Home,
+    log: &'a Source,
+    report: &'a Report,
+    options: &VerifyOptions,
+) -> Result<Chapter<'a>, Failure> {
+    let mut rows = Rows::default();
+    let mut activity = Activity::new(report);
+    let mut texts = Texts::wanted_by(report);
+    home.reread(log, report, |entry| {
+        activity.add(&rows.next(entry));
+        texts.add(entry);
+    })?;
+    let mut facts = report_text::facts(report, asked(home, options, report));
+    facts.extend(taint::summary(report));
+    Ok(Chapter {
+        log,
+        report,
+        facts,
+        activity,
+        texts,
+    })
+}
+
 impl Arguments {
-    fn report_on_log(
+    /// On one file, and any archives before it.
+    fn report_on_history(
         &self,
         home: &Home,
-        log: &Source,
+        sources: &Sources,
         options: &VerifyOptions,
     ) -> Result<u8, Failure> {
-        let evidence = home.examine(log, options)?;
-        let report = evidence.report();
-        let mut activity = Activity::new(report);
-        let mut texts = Texts::wanted_by(report);
-        evidence.walk(|exhibit| {
-            activity.add(&exhibit.row);
-            texts.add(&exhibit.entry);
-            Ok::<(), Failure>(())
-        })?;
-        let mut facts = report_text::facts(report, asked(home, options, report));
-        facts.extend(taint::summary(report));
-        self.save(&html::page(log, report, &facts, &activity, &texts)?)?;
-        let fields =
-            json!({"file": self.out.to_string_lossy(), "report": report_json(log, report)});
-        let text = report_text::headline(log, report) + &self.wrote();
-        output::print_either(self.json, &fields, &text)?;
-        Ok(warn_of_doubt(log, report))
+        let reports = together::check(home, sources, options).reports;
+        let reports = reports.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let mut chapters = Vec::new();
+        for (log, report) in sources.logs.iter().zip(&reports) {
+            chapters.push(chapter(home, log, report, options)?);
+        }
+        self.save(&html::page(&chapters)?)?;
+
+        let mut text = String::new();
+        let mut archives = Vec::new();
+        for Chapter { log, report, .. } in &chapters {
+            text += &report_text::headline(log, report);
+            archives.push(report_json(log, report));
+        }
+        let mut fields = json!({"file": self.out.to_string_lossy(), "report": archives.pop()});
+        if !archives.is_empty() {
+            fields["archives"] = archives.into();
+        }
+        output::print_either(self.json, &fields, &(text + &self.wrote()))?;
+        let codes = chapters
+            .iter()
+            .map(|own| warn_of_doubt(own.log, own.report));
+        Ok(codes.fold(0, graver))
     }
 
     fn report_on_fleet(

@@ -65,7 +65,11 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let home = Home::from_env()?;
-    let sources = Sources::of(&home, &arguments.log)?;
+    let mut sources = Sources::named(&home, &arguments.log)?;
+    // Each log numbers its own entries.
+    if arguments.filter.entries.is_empty() && !arguments.follow {
+        sources = sources.with_archives(&home);
+    }
     let wants_message = arguments.payload || arguments.matching.is_some();
     let mut listing = Listing::new(&arguments.filter, arguments.json);
     match &sources.logs[..] {

@@ -1,6 +1,10 @@
 //! The logs that a command's arguments stand for, and going through several at a time.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    fs, mem,
+    path::{Path, PathBuf},
+};
 
 use mcp_receipt_host::{Archive, Home, Source};
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
@@ -19,13 +23,23 @@ pub(super) struct Sources {
     pub(super) logs: Vec<Source>,
     /// Whether a folder or a prefix was named.
     pub(super) are_found: bool,
+    /// The places in `logs` of the archives that were not named, but lie beside the next log that was.
+    archives: BTreeSet<usize>,
     /// The gravest exit code so far.
     pub(super) code: u8,
 }
 
 impl Sources {
-    /// Those that were named, or else the home's own. A place that can't be listed doesn't hide the others.
+    /// Those that were [`named`](Self::named), each after its archives.
     pub(super) fn of<'a>(
+        home: &Home,
+        named: impl IntoIterator<Item = &'a PathBuf>,
+    ) -> Result<Self, Failure> {
+        Ok(Self::named(home, named)?.with_archives(home))
+    }
+
+    /// Those that were named, or else the home's own. A place that can't be listed doesn't hide the others.
+    pub(super) fn named<'a>(
         home: &Home,
         named: impl IntoIterator<Item = &'a PathBuf>,
     ) -> Result<Self, Failure> {
@@ -33,6 +47,7 @@ impl Sources {
         let mut sources = Self {
             logs: Vec::new(),
             are_found: false,
+            archives: BTreeSet::new(),
             code: 0,
         };
         for place in &named {
@@ -51,6 +66,35 @@ impl Sources {
             sources.logs.push(home.default_log().into());
         }
         Ok(sources)
+    }
+
+    pub(super) fn with_archives(mut self, home: &Home) -> Self {
+        // A folder's own listing has them.
+        if self.are_found {
+            return self;
+        }
+        let real = |log: &Source| fs::canonicalize(&**log).ok();
+        let mut known = BTreeSet::from_iter(self.logs.iter().filter_map(real));
+        for log in mem::take(&mut self.logs) {
+            for archive in home.archives(&log) {
+                if known.insert(archive.clone()) {
+                    self.archives.insert(self.logs.len());
+                    self.logs.push(archive.into());
+                }
+            }
+            self.logs.push(log);
+        }
+        self
+    }
+
+    /// Whether the log at this place is there only as an archive of a later one.
+    pub(super) fn is_archive(&self, index: usize) -> bool {
+        self.archives.contains(&index)
+    }
+
+    /// Whether they are one file and its archives.
+    pub(super) fn is_one_history(&self) -> bool {
+        self.logs.len() == self.archives.len() + 1
     }
 
     /// Whether they are the several logs of a folder or a bucket.

@@ -69,7 +69,7 @@ impl Trust {
         Ok(options)
     }
 
-    /// The logs that `named` stands for, and what to verify them against.
+    /// The logs that `named` stands for, without their archives, and what to verify them against.
     pub(super) fn prepare(
         &self,
         named: &Option<PathBuf>,
@@ -79,7 +79,7 @@ impl Trust {
         let home = Home::from_env()?;
         let mut options = self.options()?;
         options.period = when.period();
-        let sources = Sources::of(&home, named)?;
+        let sources = Sources::named(&home, named)?;
         if sources.logs.len() > 1 && !options.checkpoints.is_empty() {
             return Err(Failure::Usage(
                 "a --checkpoint is one log's; name that log, or use `verify`".to_owned(),

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::{mem, path::PathBuf};
 
 use clap::Args;
 use mcp_receipt_core::{Checkpoint, Hash, Predecessor, Report, SetReport, Verdict};
@@ -13,7 +13,7 @@ use super::{
     together,
     trust::{Trust, asked},
 };
-use crate::output::{self, Failure};
+use crate::output::{self, Failure, TROUBLE};
 
 /// Check that logs, bundles or proofs are intact, who signed them, and what code served the calls
 #[derive(Args)]
@@ -56,14 +56,16 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     options.expected = arguments.expected.clone();
     let sources = Sources::of(&home, &arguments.logs)?;
     let set = together::check(&home, &sources, &options);
+    if arguments.json {
+        print_json(&sources, &set)?;
+    }
     for (index, (log, report)) in sources.logs.iter().zip(&set.reports).enumerate() {
-        let fields = match report {
-            Ok(report) => report_json(log, report),
-            Err(error) => json!({"file": log.to_string_lossy(), "error": error.to_string()}),
-        };
-        let text = match report {
-            Ok(report) if sources.is_fleet() && is_unremarkable(report) => {
-                report_text::headline(log, report)
+        let is_minor = sources.is_fleet() || sources.is_archive(index);
+        match report {
+            Err(error) => output::warn(error),
+            Ok(_) if arguments.json => {}
+            Ok(report) if is_minor && is_unremarkable(report) => {
+                output::print(&report_text::headline(log, report))?;
             }
             Ok(report) => {
                 let gap = if index > 0 && !sources.is_fleet() {
@@ -71,14 +73,10 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
                 } else {
                     ""
                 };
-                gap.to_owned() + &report_text::of(log, report, asked(&home, &options, report))
+                let text = report_text::of(log, report, asked(&home, &options, report));
+                output::print(&(gap.to_owned() + &text))?;
             }
-            Err(error) => {
-                output::warn(error);
-                String::new()
-            }
-        };
-        output::print_either(arguments.json, &fields, &text)?;
+        }
     }
     for origin in set.missing.iter().map(Checkpoint::origin) {
         let why = format!("{origin}: MISSING, though a checkpoint of it is held");
@@ -91,7 +89,34 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     Ok(graver(sources.code, set.exit_code()))
 }
 
-/// In a fleet, such a log gets one line.
+/// One object for each log that was named. It holds those of its archives, and the gravest of their exit codes.
+fn print_json(sources: &Sources, set: &SetReport<Error>) -> Result<(), Failure> {
+    let mut archives = Vec::new();
+    let mut code = 0;
+    for (index, (log, report)) in sources.logs.iter().zip(&set.reports).enumerate() {
+        let (mut fields, own_code) = match report {
+            Ok(report) => (report_json(log, report), report.verdict().exit_code()),
+            Err(error) => (
+                json!({"file": log.to_string_lossy(), "error": error.to_string()}),
+                TROUBLE,
+            ),
+        };
+        code = graver(code, own_code);
+        if sources.is_archive(index) {
+            archives.push(fields);
+            continue;
+        }
+        if !archives.is_empty() {
+            fields["archives"] = mem::take(&mut archives).into();
+            fields["exit_code"] = code.into();
+        }
+        code = 0;
+        output::print(&output::json(&fields)?)?;
+    }
+    Ok(())
+}
+
+/// In a fleet, or as an archive, such a log gets one line.
 fn is_unremarkable(report: &Report) -> bool {
     report.verdict() == Verdict::Intact
         && (report.follows.is_none() || report.predecessor == Predecessor::Confirmed)

@@ -79,7 +79,7 @@ impl LoggedSession {
             runtime: enclosure.unwrap_or_default().by,
             ..Self::default()
         };
-        if !is_whole {
+        if !is_whole || exhibit.row.body.get("resumes").is_some() {
             logged.gap = Some("this file has only part of it".to_owned());
         }
         logged

@@ -47,6 +47,14 @@ pub(crate) fn detail(row: &Row<'_>) -> String {
         "taint" => tainting(body),
         "taint-clear" => clearing(body),
         "baseline" => format!("code {}", body.short("server")),
+        "pending" => pending(body),
+        "awaited" => format!(
+            "{}, from entry {} of an earlier log",
+            target(row),
+            body.number("entry")
+        ),
+        "tasks" => "that were started under grants in an earlier log".to_owned(),
+        "archive" => format!("goes on in the log {}", body.text("successor")),
         "shown" => format!("what a client last got from {}", body.text("list")),
         "update" => format!(
             "the files or the endpoint changed: code {}",
@@ -158,7 +166,22 @@ fn session(body: Fields<'_>) -> String {
             text += &format!(", {}", clip(&marks));
         }
     }
+    if body.has("resumes") {
+        text += ", going on from an earlier log";
+    }
     text + &body.clause(", not started: ", "barred")
+}
+
+fn pending(body: Fields<'_>) -> String {
+    let what = ["code", "definitions", "behaviour"]
+        .into_iter()
+        .find(|key| body.has(key));
+    format!(
+        "a change of {}, with code {}, found {} in an earlier log",
+        what.unwrap_or_default(),
+        body.short("server"),
+        time::format(body.number("earlier"))
+    )
 }
 
 fn observation(body: Fields<'_>) -> String {

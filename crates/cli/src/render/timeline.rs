@@ -205,8 +205,8 @@ impl View<'_> {
     }
 
     fn write_approve_command(&self, history: &History<'_>, text: &mut String) {
-        let can_approve =
-            self.report.form == Form::Log && self.report.verdict() == Verdict::Drifted;
+        let is_open_log = self.report.form == Form::Log && self.report.successor.is_none();
+        let can_approve = is_open_log && self.report.verdict() == Verdict::Drifted;
         let awaits = |drift: &&Finding| !drift.approved && drift.declined.is_none();
         if !can_approve || !history.findings.iter().any(awaits) {
             return;
@@ -348,6 +348,7 @@ impl Standing {
         match server.declined(code) {
             Some(Declined::Rejected) => Self::Rejected,
             Some(_) => Self::PassedOver,
+            None if code.inherited && server.has_approved(code) => Self::Approved,
             None if code.replaced.is_none() => Self::Baseline,
             None if server.accepts(code) => Self::Approved,
             None => Self::NotApproved,

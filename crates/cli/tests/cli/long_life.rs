@@ -1,7 +1,8 @@
-//! What a log meets in years of use: a suspended writer, and a wrong clock.
+//! What a log meets in years of use: a suspended writer, a wrong clock, and thousands of starts.
 
-use std::fs::File;
+use std::fs::{self, File};
 
+use mcp_receipt_core::{Hash, body::Surface};
 use serde_json::json;
 
 use crate::{scribe::Scribe, support::*};
@@ -66,4 +67,61 @@ fn one_wrong_clock_is_reported_and_moves_no_end_of_a_log_or_a_bundle() {
         );
         assert_eq!(user.verify(&["log", "--until=2026-04-01"]).0, 3);
     }
+}
+
+/// Twenty starts a day for so many days, each with a listing of 50 tools, and a new release on day 5.
+fn starts(days: u64) -> Scribe {
+    let mut log = Scribe::new();
+    let items = Vec::from_iter((0..50).map(|n| (format!("tool:{n}"), Hash([n; 32]))));
+    for day in 2..=days {
+        for _ in 0..20 {
+            let session = log
+                .day(day)
+                .session(1 + u8::from(day >= 5), &[])
+                .template
+                .session;
+            log.push(&Surface {
+                session,
+                list: Some("tools/list".into()),
+                page: Some(0),
+                last: true,
+                items: items.clone(),
+                ..Surface::default()
+            });
+            log.call("0");
+        }
+    }
+    log
+}
+
+#[test]
+fn a_bundle_leaves_out_the_sessions_that_say_nothing_new_and_no_other() {
+    let user = starts(30).hand_over();
+    let since = "--since=2026-03-30";
+    assert_eq!(user.run(&["bundle", "log", "--out=b", since]).err, "");
+    let bundle = fs::read(user.path("b")).unwrap();
+    assert!(bundle.len() * 10 < fs::read(user.path("log")).unwrap().len());
+    let [(of_log, log), (of_bundle, part)] = ["log", "b"].map(|file| user.verify(&[file, since]));
+    assert_eq!((of_log, of_bundle, &part["served"]), (3, 3, &log["served"]));
+    assert_eq!(part["drift"][0]["seq"], log["drift"][0]["seq"]);
+
+    // An item's sort is its second byte. The first session is news, and here claims to be a repeat.
+    let session = bundle
+        .windows(8)
+        .position(|kind| kind == b"gsession")
+        .unwrap();
+    let item = bundle[..session]
+        .windows(2)
+        .rposition(|head| head == [0x82, 1])
+        .unwrap();
+    let mut forged = bundle;
+    forged[item + 1] = 4;
+    user.write("b", forged);
+    let (code, report) = user.verify(&["b", since]);
+    assert!(
+        code == 1
+            && report["problem"]
+                .to_string()
+                .contains("leaves out earlier entries")
+    );
 }

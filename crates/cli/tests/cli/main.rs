@@ -3,6 +3,7 @@
 
 mod alarms;
 mod announcements;
+mod archives;
 mod blocking;
 mod commands;
 #[cfg(target_os = "linux")]

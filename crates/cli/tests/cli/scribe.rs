@@ -101,7 +101,9 @@ impl Scribe {
             issuer: String::new(),
             blocks: vec![block],
         });
-        self.push(&Definition::Code(code(version)));
+        if !self.state.drift().defines(&server) {
+            self.push(&Definition::Code(code(version)));
+        }
         let session = self.push(&Session {
             name: "files".into(),
             server,

@@ -19,6 +19,8 @@ pub(super) enum Sort {
     Entry,
     Subtree,
     Disclosure,
+    /// An entry before the range that is no news.
+    Repeat,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,12 +86,18 @@ impl<R: Read> Items<R> {
 
     /// None at the end.
     pub(super) fn next(&mut self) -> Result<Option<(Sort, Vec<u8>)>, Stop> {
-        const SORTS: [Sort; 4] = [Sort::Head, Sort::Entry, Sort::Subtree, Sort::Disclosure];
+        const SORTS: [Sort; 5] = [
+            Sort::Head,
+            Sort::Entry,
+            Sort::Subtree,
+            Sort::Disclosure,
+            Sort::Repeat,
+        ];
         const FRAMING: Fault = Fault::Part("framing");
         self.offset = self.next;
         let (sort, initial) = match self.up_to(3)?[..] {
             [] => return Ok(None),
-            [ARRAY_OF_TWO, sort @ 0..4, initial] => (SORTS[usize::from(sort)], initial),
+            [ARRAY_OF_TWO, sort @ 0..5, initial] => (SORTS[usize::from(sort)], initial),
             _ => return Err(FRAMING.into()),
         };
         let width = if let info @ 24..=27 = initial & 31 {

@@ -20,12 +20,17 @@
 
 mod item;
 mod read;
+mod sieve;
 mod write;
 
 pub use read::{Visitor, verify};
+pub use sieve::Sieve;
 pub use write::Writer;
 
 /// The first bytes of every bundle: one CBOR text string.
 pub const MAGIC: &[u8] = b"\x72mcp-receipt/bundle";
 
-const VERSION: u64 = 1;
+/// Of a bundle with every context entry before its range, and of one that may lack repeats. The test
+/// vectors have 2 as a version that nobody knows.
+const WHOLE: u64 = 1;
+const SIEVED: u64 = 3;

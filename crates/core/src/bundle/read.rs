@@ -1,7 +1,7 @@
 use std::io::{BufReader, Read, Seek};
 
 use super::{
-    MAGIC, VERSION,
+    MAGIC, SIEVED, WHOLE,
     item::{Head, Items, Sort, Stop},
 };
 use crate::{
@@ -9,6 +9,7 @@ use crate::{
     Trust, Value, VerifiedEntry, Verifier,
     cbor::Cursor,
     chain::Scanned,
+    context::{self, is_context},
     read::{Comparison, Observed},
     record::Record,
     tally::Tally,
@@ -96,7 +97,7 @@ fn head(items: &mut Items<impl Read>) -> Result<Head, Stop> {
         .ok_or(HEAD)?;
     let value = Value::checked(&bytes);
     match value.get("version").and_then(Value::uint).ok_or(HEAD)? {
-        VERSION => {}
+        WHOLE | SIEVED => {}
         other => return Err(Stop::Version(other)),
     }
     let is_sound = |head: &Head| {
@@ -114,6 +115,8 @@ struct Reader<'a, 'h> {
     tally: Tally<'a>,
     comparison: Comparison<'h>,
     after_gap: bool,
+    /// The running hash of the context entries that are not given as repeats.
+    context: Hash,
 }
 
 impl<'a, 'h> Reader<'a, 'h> {
@@ -126,6 +129,7 @@ impl<'a, 'h> Reader<'a, 'h> {
             every_signature: verifier.options().every_signature,
             tally: Tally::new(head.form(), verifier.options(), Some(&head.note)),
             after_gap: false,
+            context: Hash::default(),
         }
     }
 
@@ -136,8 +140,14 @@ impl<'a, 'h> Reader<'a, 'h> {
                 return Err(ProofError::Length.into());
             }
             match (sort, bytes.first_chunk().copied()) {
-                (Sort::Entry, _) => {
+                (Sort::Repeat, _) if !self.may_have_repeat() => {
+                    return Err(Fault::Part("order of items").into());
+                }
+                (Sort::Entry | Sort::Repeat, _) => {
                     let entry = self.entry(&bytes, &disclosed, items.offset)?;
+                    if sort == Sort::Entry && is_context(entry.kind()) {
+                        self.context = context::extended(&self.context, &entry.leaf);
+                    }
                     visit(&entry, &std::mem::take(&mut disclosed));
                 }
                 (Sort::Subtree, _) if disclosed.is_empty() => self.subtree(&bytes)?,
@@ -153,6 +163,11 @@ impl<'a, 'h> Reader<'a, 'h> {
             self.comparison.observe(&self.state.chain);
         }
         Ok(self.check_tree()?)
+    }
+
+    fn may_have_repeat(&self) -> bool {
+        let first = self.head.range.map_or(0, |(first, _)| first);
+        self.head.version == SIEVED && self.state.entries() < first
     }
 
     /// Holds the tree that the items gave against the bundle's own checkpoint, and the held ones.
@@ -213,7 +228,7 @@ impl<'a, 'h> Reader<'a, 'h> {
         }
         let record = Record::read(&entry);
         if self.head.range.is_some_and(|(first, _)| first == entry.seq) {
-            self.begin_range(&record)?;
+            self.begin_range(&record, entry.body)?;
         }
         if std::mem::take(&mut self.after_gap) {
             self.state.chain.last.leaf = Hash::from_slice(entry.prev).unwrap_or_default();
@@ -229,15 +244,18 @@ impl<'a, 'h> Reader<'a, 'h> {
     }
 
     /// A range starts at the genesis, or at a checkpoint that says which entries before it are needed.
-    fn begin_range(&mut self, first: &Record<'_>) -> Result<(), Fault> {
-        match first {
-            Record::Genesis { .. } => {}
-            Record::Checkpoint { context: None, .. } => self.tally.doubt_context(),
-            Record::Checkpoint {
-                context: Some(stated),
-                ..
-            } => {
-                if stated.hash() != Some(self.state.chain.context.0) {
+    fn begin_range(&mut self, first: &Record<'_>, body: Value<'_>) -> Result<(), Fault> {
+        let is_sieved = self.head.version == SIEVED;
+        let field = if is_sieved {
+            context::NEWS
+        } else {
+            context::ALL
+        };
+        match (first, body.get(field)) {
+            (Record::Genesis { .. }, _) => {}
+            (Record::Checkpoint(_), None) if !is_sieved => self.tally.doubt_context(),
+            (Record::Checkpoint(_), stated) => {
+                if stated.and_then(Value::hash) != Some(self.context) {
                     return Err(Fault::Context);
                 }
             }

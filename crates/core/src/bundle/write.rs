@@ -4,7 +4,7 @@ use std::{
 };
 
 use super::{
-    MAGIC, VERSION,
+    MAGIC, SIEVED, Sieve, WHOLE,
     item::{self, Head, Sort},
 };
 use crate::{
@@ -21,6 +21,7 @@ pub struct Writer<W> {
     sink: W,
     size: u64,
     range: Option<RangeInclusive<u64>>,
+    sieve: Option<Sieve>,
     /// The height and root of each subtree that was left out since the last item.
     skipped: Vec<(u8, Hash)>,
     written: io::Result<()>,
@@ -30,13 +31,34 @@ impl<W: Write> Writer<W> {
     /// Starts a bundle of entries under `checkpoint`. A `range` starts at the genesis or at a
     /// checkpoint's entry; without one, the bundle is a selection.
     pub fn new(
-        mut sink: W,
+        sink: W,
         checkpoint: &Checkpoint,
         range: Option<RangeInclusive<u64>>,
     ) -> io::Result<Self> {
+        Self::start(sink, checkpoint, range, None)
+    }
+
+    /// Starts a range that needs none of the repeats before it. `sieve` has had the entries up to the
+    /// range's first, which [confirms](Sieve::is_confirmed_by) it. Include all the same each session that an
+    /// included entry belongs to, with its listings.
+    pub fn without_repeats(
+        sink: W,
+        checkpoint: &Checkpoint,
+        range: RangeInclusive<u64>,
+        sieve: Sieve,
+    ) -> io::Result<Self> {
+        Self::start(sink, checkpoint, Some(range), Some(sieve))
+    }
+
+    fn start(
+        mut sink: W,
+        checkpoint: &Checkpoint,
+        range: Option<RangeInclusive<u64>>,
+        sieve: Option<Sieve>,
+    ) -> io::Result<Self> {
         let ends = range.clone().map(RangeInclusive::into_inner);
         let head = Head {
-            version: VERSION,
+            version: if sieve.is_some() { SIEVED } else { WHOLE },
             note: checkpoint.clone(),
             range: ends,
         };
@@ -50,6 +72,7 @@ impl<W: Write> Writer<W> {
             sink,
             size: checkpoint.size(),
             range,
+            sieve,
             skipped: Vec::new(),
             written: Ok(()),
         })
@@ -60,7 +83,9 @@ impl<W: Write> Writer<W> {
         matches!(entry.kind(), GENESIS | ROTATE)
             || self.range.as_ref().is_some_and(|range| {
                 range.contains(&entry.seq())
-                    || (entry.seq() < *range.start() && is_context(entry.kind()))
+                    || (entry.seq() < *range.start()
+                        && is_context(entry.kind())
+                        && !self.is_repeat(entry))
             })
     }
 
@@ -80,7 +105,12 @@ impl<W: Write> Writer<W> {
         for Disclosure { salt, message } in disclosed {
             self.put(Sort::Disclosure, &[salt, message]);
         }
-        self.put(Sort::Entry, &[entry.bytes()]);
+        let sort = if self.is_repeat(entry) {
+            Sort::Repeat
+        } else {
+            Sort::Entry
+        };
+        self.put(sort, &[entry.bytes()]);
     }
 
     /// Ends the bundle, or gives the first error that the sink had.
@@ -89,6 +119,15 @@ impl<W: Write> Writer<W> {
         self.written
             .and_then(|()| self.sink.flush())
             .map(|()| self.sink)
+    }
+
+    fn is_repeat(&self, entry: &VerifiedEntry<'_>) -> bool {
+        let first = self.range.as_ref().map_or(0, |range| *range.start());
+        entry.seq() < first
+            && self
+                .sieve
+                .as_ref()
+                .is_some_and(|sieve| sieve.is_repeat(entry))
     }
 
     fn skip(&mut self, seq: u64, leaf: Hash) {

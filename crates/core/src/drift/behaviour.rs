@@ -1,11 +1,11 @@
 //! Follows what an observed server touches, starts and contacts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Class, Finding};
-use crate::{Hash, body::Observation, entry::Place};
+use crate::{Hash, body::Observation, entry::Place, legacy::Pending};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct BehaviourHistory {
@@ -26,6 +26,9 @@ pub(super) struct BehaviourChange {
     versions: [Option<String>; 2],
     /// Each with the entry that shows it.
     added: Vec<(u64, String)>,
+    /// A successor of this log has approved it.
+    #[serde(skip)]
+    is_approved_later: bool,
 }
 
 impl BehaviourHistory {
@@ -64,6 +67,7 @@ impl BehaviourHistory {
                 code,
                 versions,
                 added: vec![added],
+                is_approved_later: false,
             }),
         }
         let change = Some(self.changes.len() - 1);
@@ -93,6 +97,49 @@ impl BehaviourHistory {
         self.items
             .extend(items.iter().map(|item| (item.clone(), None)));
     }
+
+    pub(super) fn pending(&self, approved_through: Option<u64>) -> impl Iterator<Item = Pending> {
+        self.changes.iter().map(move |change| {
+            let added = change.added.iter();
+            let awaiting = added.filter(|(seq, _)| approved_through < Some(*seq));
+            Pending {
+                server: change.code,
+                earlier: change.place.time,
+                versions: change.versions.clone(),
+                behaviour: awaiting.map(|(_, item)| item.clone()).collect(),
+                ..Pending::default()
+            }
+        })
+    }
+
+    pub(super) fn resume(&mut self, place: Place, pending: &Pending) {
+        let mut added = pending.behaviour.clone();
+        added.retain(|item| !self.items.contains_key(item));
+        if added.is_empty() {
+            return;
+        }
+        let change = Some(self.changes.len());
+        self.items
+            .extend(added.iter().map(|item| (item.clone(), change)));
+        self.changes.push(BehaviourChange {
+            place,
+            session: place.seq,
+            calls: Vec::new(),
+            code: pending.server,
+            versions: pending.versions.clone(),
+            added: added.into_iter().map(|item| (place.seq, item)).collect(),
+            is_approved_later: false,
+        });
+    }
+
+    /// These items are accepted in a successor of this log.
+    pub(super) fn accept(&mut self, accepted: &BTreeSet<String>) {
+        for change in &mut self.changes {
+            change.is_approved_later = change.added.iter().all(|(_, item)| accepted.contains(item));
+        }
+        self.items
+            .extend(accepted.iter().map(|item| (item.clone(), None)));
+    }
 }
 
 impl BehaviourChange {
@@ -119,7 +166,7 @@ impl BehaviourChange {
             seq: self.place.seq,
             through: *through,
             time: self.place.time,
-            approved: approved_through >= Some(*through),
+            approved: self.is_approved_later || approved_through >= Some(*through),
             added: shown.iter().map(|(_, item)| item.clone()).collect(),
             to: self.code,
             during: self.calls.clone(),

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::{Drift, Server, server::Heritage};
 use crate::{
     Approvers, Hash,
-    body::{Approval, Baseline, Release, Shown, Step, Variance},
+    body::{Approval, ApprovalOfCodes, Baseline, Release, Shown, Step, Variance},
     entry::Place,
     flaw::Flaw,
+    legacy::Inherited,
 };
 
 /// An `approval` entry. Whoever holds the log's key can write one, so its `by` is only a claim.
@@ -37,12 +38,15 @@ impl Drift {
         self.releases.approvers = Some(approvers);
     }
 
-    pub(super) fn approval(
-        &mut self,
-        place: Place,
-        approval: &Approval,
-        codes: &[Hash],
-    ) -> Result<(), Flaw> {
+    pub(super) fn approval(&mut self, place: Place, entry: &ApprovalOfCodes) -> Result<(), Flaw> {
+        let ApprovalOfCodes {
+            approval,
+            codes,
+            earlier,
+        } = entry;
+        if earlier.is_some() && self.has_read_predecessor {
+            return Ok(());
+        }
         let counts = !self.has_approvers();
         let server = self
             .servers
@@ -52,7 +56,7 @@ impl Drift {
         self.last_approval = Some(place.seq);
         self.approvals.push(ApprovalEvent {
             seq: place.seq,
-            time: place.time,
+            time: earlier.unwrap_or(place.time),
             approval: approval.clone(),
         });
         if !counts {
@@ -60,7 +64,7 @@ impl Drift {
         }
         // Nobody can approve what the log has not seen yet.
         let through = approval.through.min(place.seq);
-        server.approved_through = server.approved_through.max(Some(through));
+        server.approve(through, self.approvals.len() - 1);
         for digest in codes {
             self.releases.approve_code(*digest);
         }
@@ -69,6 +73,9 @@ impl Drift {
     }
 
     pub(super) fn release(&mut self, place: Place, release: &Release) {
+        if release.earlier.is_some() && self.has_read_predecessor {
+            return;
+        }
         let proved = self.releases.observe(place, release);
         let is_approval = matches!(release.step, Step::Approved | Step::Signed);
         if let Some(server) = self.servers.get_mut(&release.name) {
@@ -80,6 +87,7 @@ impl Drift {
                 && let Some(code) = server.codes.get_mut(&release.server)
             {
                 code.needs = None;
+                code.approval = None;
             }
         }
         for variance in proved.iter().flat_map(|statement| &statement.variances) {
@@ -101,7 +109,11 @@ impl Drift {
         for server in self.servers.values_mut() {
             if server.codes.keys().any(is_that_release) {
                 let runs_it = is_that_release(&server.current);
-                server.surface.accept(reviewed, runs_it, &self.definitions);
+                // Absences count only if the server runs it now.
+                let accepts = |item: &str, state: Option<Hash>| {
+                    (runs_it || state.is_some()) && reviewed.accepts(item, state, &self.definitions)
+                };
+                server.surface.accept(accepts, &self.definitions);
             }
         }
     }
@@ -118,7 +130,7 @@ impl Drift {
             .servers
             .get_mut(&variance.name)
             .ok_or(Flaw::UnknownServer)?;
-        let is_carried_over = server.sessions == 0;
+        let is_carried_over = server.sessions == 0 && variance.by.is_none();
         if is_carried_over && server.heritage == Heritage::Checked {
             return Ok(());
         }
@@ -131,16 +143,19 @@ impl Drift {
         Ok(())
     }
 
-    pub(super) fn baseline(&mut self, place: Place, baseline: &Baseline) -> Result<(), Flaw> {
+    pub(super) fn baseline(&mut self, place: Place, inherited: &Inherited) -> Result<(), Flaw> {
+        let name = &inherited.baseline.name;
         let counts = !self.has_approvers();
-        let Some(server) = self.heir(&baseline.name)? else {
+        let Some(server) = self.heir(name)? else {
             return Ok(());
         };
         if counts {
-            server.inherit(baseline, place);
+            self.inherit(inherited, place);
         } else {
-            server.inherit(&Baseline::of_no_code(&baseline.name), place);
             server.surface.first_sight.end();
+            let mut no_code = Inherited::from(Baseline::of_no_code(name));
+            no_code.past.commands.clone_from(&inherited.past.commands);
+            self.inherit(&no_code, place);
         }
         self.apply_rulings();
         Ok(())

@@ -38,10 +38,11 @@ impl Drift {
             Record::Definition(json) => self.definitions.add_text(json),
             Record::Surface(session, page) => self.surface(place, *session, page)?,
             Record::Observation(attempt) => self.observation(place, attempt)?,
-            Record::Approval(approval, codes) => self.approval(place, approval, codes)?,
+            Record::Approval(approval) => self.approval(place, approval)?,
             Record::Release(release) => self.release(place, release),
             Record::Variance(variance) => self.variance(place, variance)?,
             Record::Baseline(baseline) => self.baseline(place, baseline)?,
+            Record::Pending(pending) => self.resume(place, pending)?,
             Record::Shown(shown) => self.shown(shown)?,
             _ => {}
         }
@@ -233,7 +234,7 @@ fn bears_on_pages(record: &Record<'_>) -> bool {
             | Record::Session(_)
             | Record::Surface(..)
             | Record::Close(_)
-            | Record::Checkpoint { .. }
+            | Record::Checkpoint(_)
             | Record::Cosignature(_)
             | Record::Other
     )

@@ -34,6 +34,10 @@ impl Manifests {
         self.by_digest.contains_key(digest)
     }
 
+    pub(super) fn digests(&self) -> impl Iterator<Item = &Hash> {
+        self.by_digest.keys()
+    }
+
     pub(super) fn add(&mut self, digest: Hash, manifest: &Manifest) {
         if self.has(&digest) {
             return;

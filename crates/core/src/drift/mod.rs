@@ -3,7 +3,7 @@
 //! The verifier and the proxy use this same code; no entry carries a verdict.
 
 // "Drift" in `spec/entries.md` is the normative text. `follow` hands each entry to one of its parts:
-// `server` for code, `surface`, `behaviour`, `decisions` with `releases`, and `succession` for what outlasts a log.
+// `server` for code, `surface`, `behaviour`, `decisions` with `releases`, and `succession` with `pending` for what outlasts a log.
 mod behaviour;
 mod decisions;
 mod definitions;
@@ -12,6 +12,7 @@ mod finding;
 mod follow;
 mod manifests;
 mod notes;
+mod pending;
 mod presence;
 mod releases;
 mod served;
@@ -54,6 +55,8 @@ pub struct Drift {
     names: BTreeMap<Hash, String>,
     /// The latest entry that approves anything.
     pub(crate) last_approval: Option<u64>,
+    /// It began with what the log's predecessor had decided, so restating that counts for nothing.
+    has_read_predecessor: bool,
     /// How many entries were taken in. A bundle leaves some out.
     observed: u64,
     /// The latest entry that may have changed what is made of a page, other than a page of the same server.

@@ -63,7 +63,7 @@ impl Releases {
             .map_or(&release.reason, |own| &own.reason);
         self.history.push(ReleaseEvent {
             seq: place.seq,
-            time: place.time,
+            time: release.earlier.unwrap_or(place.time),
             release: Release {
                 items: Vec::new(),
                 reason: reason.clone(),
@@ -75,7 +75,7 @@ impl Releases {
     }
 
     /// Returns who signed the entry and what, if that is one of the approvers.
-    pub(super) fn decide(&mut self, release: &Release) -> Option<(String, Statement)> {
+    fn decide(&mut self, release: &Release) -> Option<(String, Statement)> {
         let digest = release.server;
         match (release.step, release.from) {
             (Step::Approved, _) => self.approve(release),
@@ -164,28 +164,31 @@ impl Releases {
         self.reviewed.get_mut(&self.reviewed_as(digest)?)
     }
 
-    /// The entries by which a successor log knows of these decisions.
-    pub(super) fn legacy(&self) -> Vec<Release> {
-        let mut decided = BTreeMap::new();
-        let mut derived = BTreeMap::new();
-        let mut signed = Vec::new();
-        for ReleaseEvent { release, .. } in &self.history {
-            match release.step {
-                Step::Approved | Step::Rejected => _ = decided.insert(release.server, release),
-                Step::Derived if self.origins.get(&release.server) == release.from.as_ref() => {
-                    derived.insert(release.server, release);
-                }
-                Step::Signed => signed.push(release),
-                _ => {}
-            }
-        }
-        let entries = derived.into_values().chain(decided.into_values());
-        let entries = entries.chain(signed);
-        entries.map(|release| self.restate(release)).collect()
+    /// Whether the digest itself was approved, and not only one that it was derived from.
+    pub(super) fn approves(&self, digest: &Hash) -> bool {
+        self.rulings.get(digest) == Some(&Ruling::Approved)
     }
 
-    fn restate(&self, release: &Release) -> Release {
-        let mut release = release.clone();
+    pub(super) fn adopt_rulings(&mut self, later: &Self) {
+        self.rulings.extend(&later.rulings);
+        self.origins.extend(&later.origins);
+    }
+
+    /// Every step, as a successor log restates it. A derivation that didn't count might there.
+    pub(super) fn legacy(&self) -> impl Iterator<Item = Release> {
+        let counts = |ReleaseEvent { release, .. }: &&ReleaseEvent| {
+            release.step != Step::Derived
+                || self.origins.get(&release.server) == release.from.as_ref()
+        };
+        self.history
+            .iter()
+            .filter(counts)
+            .map(|event| self.restate(event))
+    }
+
+    fn restate(&self, event: &ReleaseEvent) -> Release {
+        let mut release = event.release.clone();
+        release.earlier = Some(event.time);
         if release.step == Step::Approved
             && let Some(reviewed) = self.reviewed.get(&release.server)
         {

@@ -58,6 +58,8 @@ pub struct Code {
     pub asserted: bool,
     /// Whether the session that first showed it kept unapproved code from starting.
     pub met_blocking: bool,
+    /// Whether the log that this one succeeds had accepted it.
+    pub inherited: bool,
     /// When it ran, with or without a call.
     #[serde(skip)]
     pub presence: Presence,
@@ -65,6 +67,11 @@ pub struct Code {
     pub(super) ruling: Option<Ruling>,
     /// The entry that an approval must reach. None while it is passed over.
     pub(super) needs: Option<u64>,
+    /// The index of the first approval that reached that entry.
+    pub(super) approval: Option<usize>,
+    /// A successor of this log has approved it.
+    #[serde(skip)]
+    pub(super) is_approved_later: bool,
     /// The calls in scope that it served before it was approved, and after.
     #[serde(skip)]
     pub(super) served: [Calls; 2],
@@ -139,6 +146,16 @@ impl Server {
         // Code that was passed over, and comes back, awaits approval again.
         code.needs.get_or_insert(place.seq);
         code
+    }
+
+    /// By the approval with this `index`.
+    pub(super) fn approve(&mut self, through: u64, index: usize) {
+        self.approved_through = self.approved_through.max(Some(through));
+        for code in self.codes.values_mut() {
+            if code.needs.is_some_and(|needs| needs <= through) {
+                code.approval.get_or_insert(index);
+            }
+        }
     }
 
     pub(super) fn apply(&mut self, releases: &Releases) {
@@ -222,6 +239,7 @@ impl Code {
     pub(super) fn is_approved(&self, approved_through: Option<u64>) -> bool {
         match self.ruling {
             Some(ruling) => ruling == Ruling::Approved,
+            None if self.is_approved_later => true,
             None => self.needs.is_some() && approved_through >= self.needs,
         }
     }

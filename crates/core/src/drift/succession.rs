@@ -1,146 +1,210 @@
-//! What outlasts a log: all that was accepted or rejected. What awaits approval is left behind, and so is found
-//! again when it is next seen.
+//! What a successor log is told of all that was accepted or decided, and how it takes that in.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use super::{Drift, Server, server::Heritage};
+use super::{Code, Drift, Server, server::Heritage};
 use crate::{
-    Manifest,
-    body::{Baseline, Release, Shown, Variance, split_items},
+    Hash,
+    body::{Approval, ApprovalOfCodes, Baseline, Release, Shown, Variance, split_items},
     entry::Place,
+    legacy::{Inherited, Past},
 };
 
-/// One entry by which a successor log knows what was accepted.
-pub(crate) enum Legacy<'a> {
-    Manifest(&'a Manifest),
-    Baseline(Baseline),
+/// One entry by which a successor log knows that.
+pub(crate) enum Legacy {
+    Release(Release),
+    /// Code that the next approval covers.
+    Approved(Inherited),
+    /// It must reach the entries before it, and no later one.
+    Approval(ApprovalOfCodes),
+    Baseline(Inherited),
     Shown(Shown),
     Variance(Variance),
-    Release(Release),
 }
 
 /// Each has at most 4 kB.
-const BEHAVIOUR_ITEMS_AN_ENTRY: usize = 200;
+pub(super) const BEHAVIOUR_ITEMS_AN_ENTRY: usize = 200;
+const COMMANDS_AN_ENTRY: usize = 10_000;
 
 impl Drift {
     /// In the order in which they are written.
-    pub(crate) fn legacy(&self) -> Vec<Legacy<'_>> {
-        let mut entries = Vec::new();
-        let mut defined = BTreeSet::new();
+    pub(crate) fn legacy(&self) -> Vec<Legacy> {
+        let mut entries = Vec::from_iter(self.releases.legacy().map(Legacy::Release));
         for (name, server) in &self.servers {
-            for baseline in server.baselines(name) {
-                if defined.insert(baseline.server) {
-                    entries.extend(self.manifest(&baseline.server).map(Legacy::Manifest));
-                }
-                entries.push(Legacy::Baseline(baseline));
-            }
+            entries.extend(self.approved_codes(name, server));
+            let baselines = self.baselines(name, server);
+            entries.extend(baselines.into_iter().map(Legacy::Baseline));
             let views = server.surface.views(name, server.approved_through);
             entries.extend(views.into_iter().map(Legacy::Shown));
             let variances = server.surface.variances(name, server.approved_through);
             entries.extend(variances.into_iter().map(Legacy::Variance));
         }
-        entries.extend(self.releases.legacy().into_iter().map(Legacy::Release));
         entries
+    }
+
+    pub(crate) fn defined_codes(&self) -> impl Iterator<Item = &Hash> {
+        self.definitions.manifests.digests()
     }
 
     /// What a reader knows after those very entries. It needn't take a successor's word for them.
     pub(crate) fn for_successor(&self) -> Self {
         let mut successor = Self::default();
         successor.releases.approvers = self.releases.approvers.clone();
-        for (name, server) in &self.servers {
-            let heir = successor.servers.entry(name.clone()).or_default();
-            for baseline in server.baselines(name) {
-                let time = server
-                    .codes
-                    .get(&baseline.server)
-                    .map_or(0, |code| code.time);
-                heir.inherit(&baseline, Place { seq: 0, time });
-                if let Some(manifest) = self.manifest(&baseline.server) {
-                    successor
-                        .definitions
-                        .manifests
-                        .add(baseline.server, manifest);
-                }
-            }
-            for shown in server.surface.views(name, server.approved_through) {
-                heir.surface.inherit_view(&shown);
-            }
-            for variance in server.surface.variances(name, server.approved_through) {
-                if successor
-                    .definitions
-                    .add_pointers(&variance.pointers)
-                    .is_ok()
-                {
-                    heir.surface.vary(&variance);
-                }
-            }
-            heir.heritage = Heritage::Checked;
+        successor.definitions.manifests = self.definitions.manifests.clone();
+        for entry in self.legacy() {
+            successor.take_in(&entry);
         }
-        for release in self.releases.legacy() {
-            let proved = successor.releases.decide(&release);
-            for variance in proved.iter().flat_map(|(_, own)| &own.variances) {
-                let _ = successor.definitions.add_pointers(&variance.pointers);
-            }
+        for server in successor.servers.values_mut() {
+            server.heritage = Heritage::Checked;
         }
         successor.apply_rulings();
+        successor.last_approval = None;
+        successor.has_read_predecessor = true;
         successor
+    }
+
+    /// What is approved stands at entry 0, and all else at entry 1, which no inherited approval reaches.
+    fn take_in(&mut self, entry: &Legacy) {
+        let at = |seq| Place { seq, time: 0 };
+        match entry {
+            Legacy::Release(release) => self.release(at(0), release),
+            Legacy::Approved(inherited) => self.inherit(inherited, at(0)),
+            Legacy::Approval(approval) => _ = self.approval(at(0), approval),
+            Legacy::Baseline(inherited) => self.inherit(inherited, at(1)),
+            Legacy::Shown(shown) => self.server_named(&shown.name).surface.inherit_view(shown),
+            Legacy::Variance(variance) => {
+                if self.definitions.add_pointers(&variance.pointers).is_ok() {
+                    self.server_named(&variance.name).surface.vary(variance);
+                }
+            }
+        }
+    }
+
+    pub(super) fn inherit(&mut self, Inherited { baseline, past }: &Inherited, place: Place) {
+        for command in &past.commands {
+            let name = || baseline.name.clone();
+            self.names.entry(*command).or_insert_with(name);
+        }
+        let place = Place {
+            time: past.earlier.unwrap_or(place.time),
+            ..place
+        };
+        let server = self.server_named(&baseline.name);
+        server.heritage = Heritage::Stated;
+        let code = server.run(baseline.server, None, place);
+        code.inherited = true;
+        code.version.clone_from(&baseline.version);
+        code.partial.clone_from(&baseline.partial);
+        server.surface.inherit(baseline, &past.absent);
+        if let Some(items) = &baseline.behaviour {
+            server.behaviour.inherit(items, place);
+        }
+    }
+
+    fn server_named(&mut self, name: &str) -> &mut Server {
+        self.servers.entry(name.to_owned()).or_default()
+    }
+
+    /// Each approval that was the first to cover some code, after that code.
+    fn approved_codes(&self, name: &str, server: &Server) -> Vec<Legacy> {
+        let mut by_approval = BTreeMap::<usize, Vec<(&Hash, &Code)>>::new();
+        for (digest, code) in server.accepted_codes() {
+            if let Some(index) = code.approval {
+                by_approval.entry(index).or_default().push((digest, code));
+            }
+        }
+        let mut entries = Vec::new();
+        for (index, codes) in by_approval {
+            let Some(event) = self.approvals.get(index) else {
+                continue;
+            };
+            let approved = codes.iter().map(|code| inherited(name, *code));
+            entries.extend(approved.map(Legacy::Approved));
+            let digests = codes.iter().map(|(digest, _)| **digest);
+            entries.push(Legacy::Approval(ApprovalOfCodes {
+                approval: Approval {
+                    through: 0,
+                    ..event.approval.clone()
+                },
+                codes: digests.filter(|own| self.releases.approves(own)).collect(),
+                earlier: Some(event.time),
+            }));
+        }
+        entries
+    }
+
+    /// One for each other accepted digest, oldest first. Further ones of the current digest have the rest.
+    fn baselines(&self, name: &str, server: &Server) -> Vec<Inherited> {
+        let accepted = server.accepted_codes();
+        let unapproved = accepted.iter().filter(|(_, code)| code.approval.is_none());
+        let mut baselines = Vec::from_iter(unapproved.map(|code| inherited(name, *code)));
+        let current = accepted.iter().find(|(own, _)| **own == server.current);
+        let last = match current.or(accepted.last()) {
+            Some(code) => inherited(name, *code),
+            // If all its code was rejected, other code is still no first sight.
+            None => Baseline::of_no_code(name).into(),
+        };
+        let mut rest = server.accepted_beyond_code(&last);
+        let commands = self.names.iter().filter(|(_, own)| *own == name);
+        for share in Vec::from_iter(commands.map(|(tag, _)| *tag)).chunks(COMMANDS_AN_ENTRY) {
+            let mut entry = last.clone();
+            entry.past.commands = share.to_vec();
+            rest.push(entry);
+        }
+        let is_last = |entry: &Inherited| entry.baseline.server == last.baseline.server;
+        if rest.is_empty() && !baselines.last().is_some_and(is_last) {
+            rest.push(last);
+        }
+        baselines.append(&mut rest);
+        baselines
     }
 }
 
 impl Server {
-    /// One for each accepted digest, oldest first. Further ones of the last have the rest.
-    fn baselines(&self, name: &str) -> Vec<Baseline> {
+    /// Oldest first.
+    fn accepted_codes(&self) -> Vec<(&Hash, &Code)> {
         let mut accepted = Vec::from_iter(self.codes.iter().filter(|(_, code)| self.accepts(code)));
-        accepted.sort_by_key(|(_, code)| code.seq);
-        let mut baselines = Vec::from_iter(accepted.into_iter().map(|(digest, code)| Baseline {
+        accepted.sort_by_key(|(_, code)| (code.seq, code.time));
+        accepted
+    }
+
+    /// Its behaviour and its surface, in entries like `template`.
+    fn accepted_beyond_code(&self, template: &Inherited) -> Vec<Inherited> {
+        let mut entries = Vec::new();
+        let behaviour = self.behaviour.accepted(self.approved_through);
+        let was_called = (!self.behaviour.is_learning()).then_some(&[][..]);
+        for share in behaviour.chunks(BEHAVIOUR_ITEMS_AN_ENTRY).chain(was_called) {
+            let mut entry = template.clone();
+            entry.baseline.behaviour = Some(share.to_vec());
+            entries.push(entry);
+        }
+        let lists = self.surface.first_sight.lists_seen();
+        if lists.is_empty() {
+            return entries;
+        }
+        for items in split_items(self.surface.accepted(self.approved_through)) {
+            let mut entry = template.clone();
+            entry.past.absent = self.surface.absent_among(&items, self.approved_through);
+            entry.baseline.lists.clone_from(&lists);
+            entry.baseline.items = items;
+            entries.push(entry);
+        }
+        entries
+    }
+}
+
+fn inherited(name: &str, (digest, code): (&Hash, &Code)) -> Inherited {
+    Inherited {
+        baseline: Baseline {
             name: name.to_owned(),
             server: *digest,
             version: code.version.clone(),
             partial: code.partial.clone(),
             ..Baseline::default()
-        }));
-        // If all its code was rejected, other code is still no first sight.
-        if baselines.is_empty() && !self.codes.is_empty() {
-            baselines.push(Baseline::of_no_code(name));
-        }
-        let Some(last) = baselines.last().cloned() else {
-            return baselines;
-        };
-
-        let behaviour = self.behaviour.accepted(self.approved_through);
-        for share in behaviour.chunks(BEHAVIOUR_ITEMS_AN_ENTRY) {
-            baselines.push(Baseline {
-                behaviour: Some(share.to_vec()),
-                ..last.clone()
-            });
-        }
-        if !self.behaviour.is_learning() {
-            baselines.push(Baseline {
-                behaviour: Some(Vec::new()),
-                ..last.clone()
-            });
-        }
-        let lists = self.surface.first_sight.lists_seen();
-        if !lists.is_empty() {
-            for items in split_items(self.surface.accepted(self.approved_through)) {
-                baselines.push(Baseline {
-                    lists: lists.clone(),
-                    items,
-                    ..last.clone()
-                });
-            }
-        }
-        baselines
-    }
-
-    pub(super) fn inherit(&mut self, baseline: &Baseline, place: Place) {
-        self.heritage = Heritage::Stated;
-        let code = self.run(baseline.server, None, place);
-        code.version.clone_from(&baseline.version);
-        code.partial.clone_from(&baseline.partial);
-        self.surface.inherit(baseline);
-        if let Some(items) = &baseline.behaviour {
-            self.behaviour.inherit(items, place);
-        }
+        },
+        past: Past {
+            earlier: Some(code.time),
+            ..Past::default()
+        },
     }
 }

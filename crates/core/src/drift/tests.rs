@@ -138,7 +138,8 @@ impl Log {
             by: String::new(),
             reason: None,
         };
-        self.add(&Record::Approval(approval, Vec::new())).unwrap();
+        self.add(&Record::Approval(approval.of_codes(Vec::new())))
+            .unwrap();
         self
     }
 
@@ -484,11 +485,14 @@ fn a_successor_keeps_what_was_accepted_and_finds_the_rest_again() {
 
 #[test]
 fn a_baseline_entry_counts_only_before_the_first_session_and_without_the_predecessor() {
-    let claim = Record::Baseline(Box::new(Baseline {
-        name: "s".into(),
-        server: Hash([2; 32]),
-        ..Baseline::default()
-    }));
+    let claim = Record::Baseline(Box::new(
+        Baseline {
+            name: "s".into(),
+            server: Hash([2; 32]),
+            ..Baseline::default()
+        }
+        .into(),
+    ));
     let mut alone = Log::default();
     alone.add(&claim).unwrap();
     assert_eq!(alone.start(2).pending(), NONE);

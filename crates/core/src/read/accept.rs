@@ -10,6 +10,7 @@ use crate::{
     body::{GENESIS, ROTATE},
     chain::{Chain, Scanned},
     flaw::Flaw,
+    key_table::KeyTable,
     record::{Record, Repeated},
     workers::Workers,
 };
@@ -27,6 +28,8 @@ pub(super) struct Acceptor<'a, V> {
     pub(super) comparison: Comparison<'a>,
     pub(super) every_signature: bool,
     pub(super) workers: &'a Workers,
+    /// For checking every signature.
+    pub(super) table: Option<KeyTable>,
     pub(super) repeated: Repeated,
     pub(super) visit: V,
 }
@@ -75,14 +78,19 @@ impl<V: FnMut(Observed<'_, '_>)> Acceptor<'_, V> {
         Ok(())
     }
 
-    fn count_vouched(&self, linked: &[Scanned<'_>]) -> usize {
+    fn count_vouched(&mut self, linked: &[Scanned<'_>]) -> usize {
         let Some(key) = self.state.key() else {
             return linked.len();
         };
         if linked.first().is_some_and(changes_key) {
             linked.len()
+        } else if self.every_signature && linked.len() < KeyTable::WORTHWHILE {
+            let signed = linked.iter().take_while(|own| own.entry.is_signed_by(key));
+            signed.count()
         } else if self.every_signature {
-            scan::count_signed(linked, key, self.workers)
+            self.table.take_if(|table| table.key != *key);
+            let table = self.table.get_or_insert_with(|| KeyTable::new(key));
+            scan::count_signed(linked, table, self.workers)
         } else {
             let last_signed = linked.iter().rposition(|last| last.entry.is_signed_by(key));
             last_signed.map_or(0, |last| last + 1)

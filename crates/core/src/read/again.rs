@@ -81,7 +81,7 @@ impl Bookmark {
         }))
     }
 
-    /// Goes on until it has `size` entries, or to bytes that are no entry.
+    /// Goes on until it has `size` entries, or to bytes that are not the next.
     fn advance(
         &mut self,
         mut source: impl Read,
@@ -96,15 +96,15 @@ impl Bookmark {
         {
             let (chunk, ()) = scan::scan(&bytes, None, &workers, || ());
             for scanned in &chunk.entries {
-                if self.tree.size() == size {
-                    break;
+                if self.tree.size() == size || self.tree.size() != scanned.entry.seq {
+                    return Ok(());
                 }
                 visit(&VerifiedEntry {
                     entry: scanned.entry,
                     leaf: scanned.leaf,
                     offset: self.offset,
                 });
-                self.tree.push(scanned.leaf);
+                self.tree.push_last_of(scanned.peak);
                 self.offset += scanned.entry.bytes.len() as u64;
             }
             if chunk.stop != Malformed::Truncated.into() {

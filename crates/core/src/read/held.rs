@@ -1,7 +1,7 @@
 //! Compares a log with checkpoints that were kept outside it.
 
 use super::{Ending, Held};
-use crate::{Fault, Problem, chain::Chain};
+use crate::{Checkpoint, Fault, Problem, chain::Chain};
 
 pub(crate) struct Comparison<'a> {
     /// Each checkpoint, and once the log had its size, whether it had its root.
@@ -58,6 +58,10 @@ fn contradiction(held: &Held, matched: bool, chain: &Chain, ending: &Ending) -> 
     // The writer saw the checkpoint's own entry on disk, so a log that ends before it was cut.
     let lost_own_entry =
         matches!(held, Held::Remembered(_)) && size == entries && *ending == Ending::Complete;
+    // Its writer was killed between putting this log in that one's place, and remembering it.
+    if matches!(held, Held::Remembered(_)) && is_succeeded(checkpoint, chain) {
+        return None;
+    }
     let fault = if checkpoint.origin() != chain.origin {
         Fault::Swapped {
             expected: checkpoint.origin().to_owned(),
@@ -77,4 +81,12 @@ fn contradiction(held: &Held, matched: bool, chain: &Chain, ending: &Ending) -> 
         offset: 0,
         fault,
     })
+}
+
+fn is_succeeded(checkpoint: &Checkpoint, chain: &Chain) -> bool {
+    chain.follows.as_ref() == Some(checkpoint)
+        && chain
+            .keys
+            .first()
+            .is_some_and(|key| checkpoint.is_signed_by(key))
 }

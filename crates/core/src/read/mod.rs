@@ -1,10 +1,11 @@
 //! One streaming pass over a log, or over what was added to it.
 //!
-//! Each chunk of bytes is split into entries and hashed (`scan`, `notes`), linked and vouched for (`accept`),
+//! Each chunk of bytes is split into entries and hashed (`scan`, `hashes`, `notes`), linked and vouched for (`accept`),
 //! and held against checkpoints from outside (`held`). What follows the last entry goes to `tail`.
 
 mod accept;
 mod again;
+mod hashes;
 mod held;
 mod notes;
 mod options;
@@ -58,6 +59,7 @@ impl State {
             state: self,
             every_signature: options.every_signature,
             workers: &workers,
+            table: None,
             repeated: Repeated::default(),
             visit,
         };

@@ -27,14 +27,21 @@ impl NoteChecker {
         }
     }
 
-    #[inline]
-    pub(super) fn check(&self, scanned: &mut Scanned<'_>) {
-        let verifies = |text: &[u8], signature: &[u8]| self.table.verifies(text, signature);
-        if scanned.entry.kind == CHECKPOINT
-            && let Ok(note) = scanned.note()
-            && note.passes(&self.table.key, verifies)
-        {
-            scanned.note_signer = Some(self.signer);
+    pub(super) fn check(&self, entries: &mut [Scanned<'_>]) {
+        let key = &self.table.key;
+        let is_checkpoint = |scanned: &&mut Scanned<'_>| scanned.entry.kind == CHECKPOINT;
+        let mut checkpoints = Vec::from_iter(entries.iter_mut().filter(is_checkpoint));
+        let notes = Vec::from_iter(checkpoints.iter().map(|scanned| scanned.note().ok()));
+        // A note in a log has one signature.
+        let signed = Vec::from_iter(notes.iter().map(|note| {
+            let signed = note.as_ref().and_then(|note| {
+                let signature = note.signatures_of(key.name(), key.id()).next()?;
+                Some((note.text().into_bytes(), signature))
+            });
+            signed.unwrap_or_default()
+        }));
+        for (scanned, is_signed) in checkpoints.iter_mut().zip(self.table.verify_each(&signed)) {
+            scanned.note_signer = is_signed.then_some(self.signer);
         }
     }
 }

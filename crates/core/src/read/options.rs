@@ -49,7 +49,7 @@ pub enum ReadError {
     Io(#[from] io::Error),
     /// The log is in a format that this release can't judge.
     #[error(
-        "it states format version {0}, but this release knows only version 1; \
+        "it states format version {0}, which this release doesn't know; \
          upgrade mcp-receipt, unless that byte is damaged"
     )]
     Version(u64),

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::notes::NoteChecker;
+use super::{hashes, notes::NoteChecker};
 use crate::{
-    Fault, Malformed, VerifierKey,
+    Fault, Malformed,
     chain::Scanned,
     entry::{Entry, FIRST_BYTE},
     key_table::KeyTable,
@@ -81,16 +81,15 @@ fn join<'a>(bytes: &'a [u8], pieces: &[Range<usize>], scanned: Vec<Chunk<'a>>) -
     whole
 }
 
-/// How many entries from the start are signed by `key`.
-pub(super) fn count_signed(entries: &[Scanned<'_>], key: &VerifierKey, workers: &Workers) -> usize {
-    let table = KeyTable::new(key);
-    let signed = |scanned: &Scanned<'_>| {
-        let (message, signature) = scanned.entry.signed();
-        table.verifies(&message, signature)
-    };
+/// How many entries from the start are signed by the key of `table`.
+pub(super) fn count_signed(entries: &[Scanned<'_>], table: &KeyTable, workers: &Workers) -> usize {
     let pieces: Vec<&[Scanned<'_>]> = entries.chunks(SIGNATURES_A_PIECE).collect();
     let failures = workers.map(&pieces, |piece| {
-        piece.iter().position(|entry| !signed(entry))
+        let signed = Vec::from_iter(piece.iter().map(|scanned| scanned.entry.signed()));
+        table
+            .verify_each(&signed)
+            .iter()
+            .position(|is_signed| !is_signed)
     });
     let first = failures
         .iter()
@@ -110,23 +109,23 @@ fn scan_in_order<'a>(bytes: &'a [u8], notes: Option<&NoteChecker>) -> Chunk<'a> 
     const USUAL_ENTRY_BYTES: usize = 200;
     let mut entries = Vec::with_capacity(bytes.len() / USUAL_ENTRY_BYTES);
     let mut length = 0;
-    loop {
-        match Scanned::parse(&bytes[length..]) {
-            Ok(mut scanned) => {
-                if let Some(notes) = notes {
-                    notes.check(&mut scanned);
-                }
+    let stop = loop {
+        match Scanned::unhashed(&bytes[length..]) {
+            Ok(scanned) => {
                 length += scanned.entry.bytes.len();
                 entries.push(scanned);
             }
-            Err(stop) => {
-                return Chunk {
-                    bytes,
-                    entries,
-                    length,
-                    stop,
-                };
-            }
+            Err(stop) => break stop,
         }
+    };
+    hashes::fill_in(&mut entries);
+    if let Some(notes) = notes {
+        notes.check(&mut entries);
+    }
+    Chunk {
+        bytes,
+        entries,
+        length,
+        stop,
     }
 }

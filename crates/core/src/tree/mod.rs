@@ -64,22 +64,36 @@ pub struct Frontier {
     peaks: Vec<Hash>,
 }
 
+/// A complete subtree.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Peak {
+    pub(crate) height: u8,
+    pub(crate) root: Hash,
+}
+
 impl Frontier {
     /// Adds the next leaf.
     pub fn push(&mut self, leaf: Hash) {
         self.push_subtree(0, leaf);
     }
 
+    /// Adds the last leaf of `peak`, whose other leaves must be the latest.
+    #[inline]
+    pub(crate) fn push_last_of(&mut self, Peak { height, root }: Peak) {
+        // Those leaves make one smaller peak of each height.
+        self.peaks
+            .truncate(self.peaks.len().saturating_sub(height.into()));
+        self.size -= (1 << height) - 1;
+        self.push_subtree(height, root);
+    }
+
     /// Adds two to the power of `height` leaves, a number that must divide the size.
+    #[inline]
     pub(crate) fn push_subtree(&mut self, height: u8, root: Hash) {
-        let kept = self
-            .peaks
-            .len()
-            .saturating_sub((self.size >> height).trailing_ones() as usize);
-        let peak = self
-            .peaks
-            .drain(kept..)
-            .rfold(root, |right, left| node_hash(&left, &right));
+        let mut peak = root;
+        for _ in 0..(self.size >> height).trailing_ones() {
+            peak = node_hash(&self.peaks.pop().unwrap_or_default(), &peak);
+        }
         self.peaks.push(peak);
         self.size += 1 << height;
     }

@@ -11,10 +11,10 @@ use serde::Serialize;
 pub use set::{Files, SetReport, verify_set};
 
 use crate::{
-    Checkpoint, Fault, Form, Gap, Hash, Held, Predecessor, Problem, ReadError, ReadOptions, Report,
-    Status, Taints, Trust, Verifier, VerifierKey,
+    Checkpoint, Fault, Form, Gap, Hash, Held, Predecessor, Problem, ReadError, Report, Status,
+    Taints, Trust, Verifier, VerifierKey,
     chain::Chain,
-    drift::{Acceptance, Drift, Finding, Served},
+    drift::{Acceptance, Drift},
     tally::Tally,
 };
 
@@ -213,11 +213,11 @@ pub(crate) fn judge(reading: Reading<'_>, verifier: &Verifier<'_>) -> Result<Rep
         anchor = options
             .held
             .iter()
+            .filter(|held| Some(held.checkpoint().origin()) == tree.origin.as_deref())
             .max_by_key(|held| held.checkpoint().size())
             .cloned();
     }
 
-    let served = served(&drift, tally.form, options);
     let taint = if tally.form.shows_drift() {
         taints.iter().cloned().collect()
     } else {
@@ -225,7 +225,7 @@ pub(crate) fn judge(reading: Reading<'_>, verifier: &Verifier<'_>) -> Result<Rep
     };
     let refuted = tally.vouching.refuted();
     let warnings = tally.warnings(&refuted);
-    Ok(Report {
+    let mut report = Report {
         form: tally.form,
         status: status(problem.as_ref(), unfinished_bytes),
         entries: tally.entries(),
@@ -243,11 +243,11 @@ pub(crate) fn judge(reading: Reading<'_>, verifier: &Verifier<'_>) -> Result<Rep
         times: tally.times.span(),
         kinds: tally.kinds(),
         lost: tally.lost,
-        drift: findings(&drift, &tally, &served, options),
+        drift: Vec::new(),
         servers: drift,
         taint,
         period: options.period,
-        served,
+        served: Vec::new(),
         witnessed,
         refuted: refuted
             .into_iter()
@@ -258,7 +258,12 @@ pub(crate) fn judge(reading: Reading<'_>, verifier: &Verifier<'_>) -> Result<Rep
         warnings: warnings.first,
         warning_count: warnings.count,
         grants: tally.grants,
-    })
+        successor: tally.successor,
+        horizon: tally.horizon,
+        expected: options.expected.clone(),
+    };
+    report.weigh_drift();
+    Ok(report)
 }
 
 fn status(problem: Option<&Problem>, unfinished_bytes: u64) -> Status {
@@ -296,28 +301,20 @@ fn check_predecessor(verifier: &Verifier<'_>) -> Result<(), Fault> {
     }
 }
 
-fn served(drift: &Drift, form: Form, options: &ReadOptions) -> Vec<Served> {
-    let mut served = drift.served();
-    for row in &mut served {
-        row.unexpected = !options.expected.is_empty() && !options.expected.contains(&row.digest);
-        if !form.shows_drift() {
-            row.standing = Acceptance::NotEvaluated;
+impl Report {
+    /// Says what served the period, and which changes bear on it, by what is known of the servers.
+    fn weigh_drift(&mut self) {
+        self.served = self.servers.served();
+        for row in &mut self.served {
+            row.unexpected = !self.expected.is_empty() && !self.expected.contains(&row.digest);
+            if !self.form.shows_drift() {
+                row.standing = Acceptance::NotEvaluated;
+            }
+        }
+        if self.form.shows_drift() {
+            self.drift = self.servers.findings_through(self.horizon);
+            self.drift
+                .retain(|finding| self.servers.bears_on(finding, self.period, &self.served));
         }
     }
-    served
-}
-
-/// The changes that bear on the period.
-fn findings(
-    drift: &Drift,
-    tally: &Tally<'_>,
-    served: &[Served],
-    options: &ReadOptions,
-) -> Vec<Finding> {
-    if !tally.form.shows_drift() {
-        return Vec::new();
-    }
-    let mut findings = drift.findings_through(tally.horizon);
-    findings.retain(|finding| drift.bears_on(finding, options.period, served));
-    findings
 }

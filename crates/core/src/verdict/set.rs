@@ -1,6 +1,8 @@
 //! Files that are given together must agree: copies of one log, and a log and its successor.
 
-use crate::{Checkpoint, Fault, Form, Gap, Peers, Predecessor, Report, Verdict, workers::Workers};
+use crate::{
+    Checkpoint, Fault, Form, Gap, Held, Peers, Predecessor, Report, Verdict, workers::Workers,
+};
 
 /// More than there are cores, since most of the time goes to waiting for a store.
 const FILES_AT_A_TIME: usize = 8;
@@ -162,9 +164,11 @@ impl<F: Files> Set<'_, F> {
             self.hold_predecessor_to_its_end(file);
         }
         let mut standing = vec![None; count];
+        let mut confirmed = Vec::new();
         for file in 0..count {
-            self.inherit(file, &mut standing);
+            self.inherit(file, &mut standing, &mut confirmed);
         }
+        self.look_back(&confirmed);
         for (report, standing) in self.reports.iter_mut().zip(standing) {
             if let Ok(report) = report {
                 report.predecessor = standing.unwrap_or_default();
@@ -184,6 +188,10 @@ impl<F: Files> Set<'_, F> {
             if !is_trusted && !is_signed_for(&note, report) {
                 continue;
             }
+            // An archive ends in that very note, which was checked as its entry was read.
+            let ends_there = report.problem.is_none() && report.checkpoint.as_ref() == Some(&note);
+            let is_anchored =
+                ends_there && report.anchor.as_ref().map(Held::checkpoint) == Some(&note);
             // Part of a log proves no cut.
             if report.form == Form::Log || shows_state_at(report, &note) {
                 self.peers[file].held.push(note.clone());
@@ -192,12 +200,20 @@ impl<F: Files> Set<'_, F> {
             } else {
                 continue;
             }
-            self.verify_again(file);
+            if !is_anchored {
+                self.verify_again(file);
+            }
         }
     }
 
     /// Judges a successor by what its predecessor had really accepted, whatever it says that was.
-    fn inherit(&mut self, successor: usize, standing: &mut [Option<Predecessor>]) {
+    /// Adds it to `confirmed`, after that predecessor.
+    fn inherit(
+        &mut self,
+        successor: usize,
+        standing: &mut [Option<Predecessor>],
+        confirmed: &mut Vec<usize>,
+    ) {
         if standing[successor].is_some() {
             return;
         }
@@ -220,7 +236,7 @@ impl<F: Files> Set<'_, F> {
             return;
         };
         // It may be a successor itself.
-        self.inherit(predecessor, standing);
+        self.inherit(predecessor, standing, confirmed);
         if let Ok(report) = &self.reports[predecessor] {
             let peers = &mut self.peers[successor];
             peers.inherited = Some(report.servers.for_successor());
@@ -232,6 +248,39 @@ impl<F: Files> Set<'_, F> {
         }
         self.verify_again(successor);
         standing[successor] = Some(Predecessor::Confirmed);
+        confirmed.push(successor);
+    }
+
+    /// A decision holds for the calls before it too, whichever log of a series has it. The latest go first.
+    fn look_back(&mut self, confirmed: &[usize]) {
+        for &successor in confirmed.iter().rev() {
+            let Some(later) = self.sound(successor).filter(|own| self.has_last_word(own)) else {
+                continue;
+            };
+            let follows = later.follows.as_ref().map(Checkpoint::origin);
+            let mut earlier = self.files_of(follows.unwrap_or_default());
+            // In a fleet, one machine's key must not approve what another has run.
+            earlier.retain(|file| {
+                let own = self.sound(*file);
+                own.is_some_and(|own| own.keys.last() == later.keys.first())
+            });
+            let decided = later.servers.clone();
+            for file in earlier {
+                if let Ok(report) = &mut self.reports[file] {
+                    report.servers.learn_from(&decided);
+                    report.weigh_drift();
+                }
+            }
+        }
+    }
+
+    /// Whether it is trusted, and no other file of its log reaches further.
+    fn has_last_word(&self, report: &Report) -> bool {
+        let reach = |own: &Report| extent(own).map(|(_, last)| last);
+        let mut copies = self.all_sound().filter(|other| is_copy(other, report));
+        report.trusted
+            && reach(report).is_some()
+            && copies.all(|other| reach(other) <= reach(report))
     }
 
     /// What one file lacks of the period, another may have.

@@ -38,20 +38,19 @@ fn sample(code: u8) -> Log {
 
 /// With a checkpoint that states its context.
 pub(crate) fn sealed(log: Log) -> Log {
-    let is_context = |entry: &&Vec<u8>| is_context(entry);
-    let context = log
-        .entries
-        .iter()
-        .filter(is_context)
-        .fold([0; 32], |context, entry| {
-            sha256(&[
-                b"mcp-receipt/v1 context\0",
-                &context,
-                &sha256(&[&[0], entry]),
-            ])
-        });
+    let context = running_hash(log.entries.iter().filter(|entry| is_context(entry)));
     let body = map(&[("note", text(&log.note())), ("context", bytes(&context))]);
     log.entry("checkpoint", &body)
+}
+
+fn running_hash<'a>(entries: impl Iterator<Item = &'a Vec<u8>>) -> [u8; 32] {
+    entries.fold([0; 32], |running, entry| {
+        sha256(&[
+            b"mcp-receipt/v1 context\0",
+            &running,
+            &sha256(&[&[0], entry]),
+        ])
+    })
 }
 
 pub(crate) fn is_context(entry: &[u8]) -> bool {
@@ -184,10 +183,42 @@ fn failing(case: Case, seq: usize, reason: &'static str) -> Case {
 }
 
 pub(crate) fn all() -> Vec<Case> {
-    [bundles(), rotations(), proofs(), cosignatures()]
+    [bundles(), sieved(), rotations(), proofs(), cosignatures()]
         .into_iter()
         .flatten()
         .collect()
+}
+
+/// Of three equal sessions the third is a repeat. A fourth with other code follows, and then a checkpoint.
+fn sieved() -> Vec<Case> {
+    let log = [0xaa, 0xaa, 0xaa, 0xab]
+        .into_iter()
+        .fold(Log::empty().genesis(&[]), Log::session);
+    let news = running_hash([0, 1, 2, 4].iter().map(|seq| &log.entries[*seq]));
+    let body = map(&[("note", text(&log.note())), ("news", bytes(&news))]);
+    let call = [("session", uint(4)), ("server", bytes(&[0xab; 32]))];
+    let log = log.entry("checkpoint", &body).receipt("call", &call);
+    let range = |included: &[usize]| Bundle::of(&log, Some((5, 6)), included);
+    let with_repeat =
+        |seq: usize| range(&[0, 1, 2, 4]).edit(|items| items[seq] = item(4, &log.entries[seq]));
+    let sieved = |bundle: Bundle, case: fn(&Bundle) -> Case| Case {
+        log: bundle.encode(3),
+        ..case(&bundle)
+    };
+    vec![
+        sieved(range(&[0, 1, 2, 4]), |own| own.case("sieved", 3, 6)),
+        sieved(with_repeat(3), |own| own.case("sieved-with-a-repeat", 3, 7)),
+        sieved(range(&[0, 4]), |own| {
+            own.fails("sieved-hides-baseline", 5, "leaves out earlier")
+        }),
+        sieved(with_repeat(1), |own| {
+            own.fails("sieved-calls-news-a-repeat", 5, "leaves out earlier")
+        }),
+        sieved(with_repeat(6), |own| {
+            own.fails("sieved-repeat-in-range", 6, "order of items")
+        }),
+        with_repeat(3).fails("range-with-a-repeat", 3, "order of items"),
+    ]
 }
 
 fn bundles() -> Vec<Case> {

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use mcp_receipt_core::{VerifiedEntry, segments::folder_of};
+use mcp_receipt_core::{Value, VerifiedEntry, segments::folder_of};
 use serde::Serialize;
 
 use super::{Archive, Segment, contiguous};
@@ -118,6 +118,10 @@ impl Home {
         let mut outcome = Ok(());
         // Opened after the listing, so that it has all that another push of it had.
         self.read(log)?.poll(|entry| {
+            let origin = entry.body().get("origin").and_then(Value::text);
+            if entry.seq() == 0 && origin.map(folder_of).as_deref() != Some(folder) {
+                outcome = Err(Error::file(log, "it was archived meanwhile; push again").into());
+            }
             if outcome.is_ok() {
                 outcome = upload.take(entry);
             }

@@ -2,14 +2,14 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
-    io::Write,
+    io::{self, Write},
     ops::Range,
     path::Path,
     sync::Arc,
 };
 
 use mcp_receipt_core::{
-    Disclosure, Hash, Manifest, Period, Value,
+    Checkpoint, Disclosure, Hash, Manifest, Period, Value,
     body::{Approval, Body, Definition, Erasure, NarrowApproval, Release, Revocation},
     bundle::Writer,
 };
@@ -28,6 +28,17 @@ pub enum Choice<'a> {
     Period(Period),
     /// The calls, refusals and notices that this accepts. A call and its result go together.
     Calls(&'a dyn Fn(&Row<'_>) -> bool),
+}
+
+/// What [`Home::write_bundle`] did.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Bundled {
+    /// How many messages it disclosed.
+    pub disclosed: u64,
+    /// The length of the earlier sessions that only repeat others, if that is much and it had to include
+    /// them. It must if the first release wrote the checkpoint that its range starts at.
+    pub repeated_bytes: u64,
 }
 
 /// Decides which entries a bundle holds, as they go by in order.
@@ -57,6 +68,17 @@ impl Home {
         disclose: bool,
         sink: impl Write,
     ) -> Result<u64, Error> {
+        Ok(self.write_bundle(log, choice, disclose, sink)?.disclosed)
+    }
+
+    /// The same, with more of what it did.
+    pub fn write_bundle(
+        &self,
+        log: &Path,
+        choice: Choice<'_>,
+        disclose: bool,
+        sink: impl Write,
+    ) -> Result<Bundled, Error> {
         let reach = match choice {
             Choice::Period(period) => period.until.or(period.since),
             Choice::Calls(_) => None,
@@ -66,8 +88,7 @@ impl Home {
         let mut contents = Contents::plan(&evidence, choice, disclose, size)?;
 
         let unwritten = |error| Error::Request(format!("can't write the bundle: {error}"));
-        let range = contents.run.as_ref().map(|run| run.range.clone());
-        let mut writer = Writer::new(sink, &checkpoint, range).map_err(unwritten)?;
+        let mut writer = contents.writer(sink, &checkpoint).map_err(unwritten)?;
         let mut count = 0;
         evidence.walk(|exhibit @ Exhibit { entry, row, .. }| {
             let include = writer.needs(entry) || contents.wants(row);
@@ -85,7 +106,12 @@ impl Home {
             Ok::<(), Error>(())
         })?;
         writer.finish().map_err(unwritten)?;
-        Ok(count)
+        Ok(Bundled {
+            disclosed: count,
+            repeated_bytes: contents
+                .run
+                .map_or(0, |run| run.repeats.unavoidable_bytes()),
+        })
     }
 }
 
@@ -122,6 +148,16 @@ impl Contents {
         })
     }
 
+    fn writer<W: Write>(&mut self, sink: W, checkpoint: &Checkpoint) -> io::Result<Writer<W>> {
+        let Some(Run { range, repeats, .. }) = &mut self.run else {
+            return Writer::new(sink, checkpoint, None);
+        };
+        match repeats.take_sieve() {
+            Some(sieve) => Writer::without_repeats(sink, checkpoint, range.clone(), sieve),
+            None => Writer::new(sink, checkpoint, Some(range.clone())),
+        }
+    }
+
     fn wants(&self, row: &Row<'_>) -> bool {
         self.chosen.has(row) || self.explains_others(row) || self.cosignatures.contains(&row.seq)
     }
@@ -137,6 +173,7 @@ impl Contents {
             }
             (Some(run), _) => {
                 run.partners.contains(&row.seq)
+                    || (row.seq < *run.range.start() && run.repeats.explains_others(row))
                     || self.first_calls.iter().any(|seqs| seqs.contains(&row.seq))
             }
             (None, Revocation::KIND) => row.seq < self.last,

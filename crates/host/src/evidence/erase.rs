@@ -1,12 +1,15 @@
 //! Destroys kept messages, on the record.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use mcp_receipt_core::{Hash, body::Erasure};
 use mcp_receipt_ledger::Payloads;
 
 use super::{Evidence, Exhibit, plan::Chosen};
-use crate::{Error, Home, Row, SyncMode};
+use crate::{Error, Home, Row};
 
 /// So many fit an entry.
 const MAX_RUNS: usize = 20_000;
@@ -105,7 +108,9 @@ impl PendingErasure {
 
     /// What it won't reach, in words.
     pub fn caveats(&self) -> Vec<String> {
-        let Evidence { home, report, .. } = &self.evidence;
+        let Evidence {
+            home, path, report, ..
+        } = &self.evidence;
         let mut caveats = Vec::new();
         if let Some(seq) = self.targets.unanswered.first() {
             caveats.push(format!(
@@ -115,7 +120,11 @@ impl PendingErasure {
         }
         if let Some(note) = &report.follows {
             let store = Payloads::at(home.folder(), note.origin());
-            if store.exists() {
+            let is_there =
+                |archive: &PathBuf| home.origin(archive).as_deref() == Some(note.origin());
+            let has_archive =
+                report.successor.is_some() || home.archives(path).iter().any(is_there);
+            if store.exists() && !has_archive {
                 caveats.push(format!(
                     "the messages of the log that this one succeeds stay in {}; \
                      to be rid of them, delete that folder",
@@ -134,6 +143,18 @@ impl PendingErasure {
         };
         if self.count() == 0 {
             return Ok(());
+        }
+        let Evidence {
+            home, path, report, ..
+        } = &self.evidence;
+        let has_retired_key = report.keys.last().is_some_and(|key| home.has_retired(key));
+        if has_retired_key && home.locate(path)?.is_archive() {
+            let why = format!(
+                "the key of this archive is retired, so no erasure can be recorded in it; \
+                 to be rid of all its messages, delete {}",
+                store.folder().display()
+            );
+            return Err(Error::file(path, why));
         }
         let mut erasures =
             Vec::from_iter(self.targets.runs.rchunks(MAX_RUNS).map(|runs| Erasure {
@@ -162,10 +183,13 @@ impl PendingErasure {
 
     /// Takes out those that it has written, from the last.
     fn record(&self, erasures: &mut Vec<Erasure>) -> Result<(), Error> {
-        let Evidence { home, path, .. } = &self.evidence;
-        let log = home.open(path, SyncMode::Always)?;
+        let Evidence {
+            home, path, report, ..
+        } = &self.evidence;
+        let origin = report.origin.as_deref().unwrap_or_default();
+        let log = home.open_to_annotate(path)?;
         while let Some(erasure) = erasures.last() {
-            log.write(|page| page.push(erasure))?;
+            log.write_in(origin, |page| page.push(erasure))?;
             erasures.pop();
         }
         log.checkpoint()

@@ -5,6 +5,7 @@ mod erase;
 mod payload;
 mod plan;
 mod proof;
+mod repeats;
 mod replay;
 mod seal;
 
@@ -20,7 +21,7 @@ use mcp_receipt_text::saved::{self, Excerpt};
 
 use crate::{Error, Home, Row, Rows, Source, VerifyOptions, reading::read_options};
 
-pub use bundle::Choice;
+pub use bundle::{Bundled, Choice};
 pub use erase::PendingErasure;
 pub use payload::Payload;
 pub use replay::{Check, Replay, Replayed};
@@ -31,8 +32,6 @@ pub struct Evidence {
     home: Home,
     path: Source,
     report: Report,
-    /// How many bytes of a log verified.
-    length: u64,
     /// The time of the last entry that is no checkpoint.
     last_news: Option<u64>,
     /// Sorted, and none overlaps another.
@@ -66,14 +65,12 @@ struct ErasedRun {
 /// What the first pass over a file gathers for its [`Evidence`].
 #[derive(Default)]
 struct FirstPass {
-    length: u64,
     last_news: Option<u64>,
     erased: Vec<ErasedRun>,
 }
 
 impl FirstPass {
     fn add(&mut self, entry: &VerifiedEntry<'_>) {
-        self.length = entry.offset() + entry.bytes().len() as u64;
         if entry.kind() != "checkpoint" {
             self.last_news = Some(entry.time());
         }
@@ -110,12 +107,7 @@ impl Home {
         options: &VerifyOptions,
     ) -> Result<Evidence, Error> {
         let path = &path.into();
-        if !path.is_stored() && path.exists() && !path.is_file() {
-            return Err(Error::file(
-                path,
-                "it is read twice, so it must be a regular file",
-            ));
-        }
+        insist_on_regular(path)?;
         let mut pass = FirstPass::default();
         let alone = Peers::default();
         let excerpt =
@@ -130,10 +122,68 @@ impl Home {
             store: self.store_for(path, &report)?,
             secret: Secret::existing(self.folder())?,
             report,
-            length: pass.length,
             last_news: pass.last_news,
             erased: without_overlaps(pass.erased),
         })
+    }
+
+    /// Passes on the entries that `report` stands behind, much sooner than they were verified. It fails
+    /// if the file has others by now, and nothing that `visit` got may then be used.
+    pub fn reread(
+        &self,
+        file: impl Into<Source>,
+        report: &Report,
+        mut visit: impl FnMut(&VerifiedEntry<'_>),
+    ) -> Result<(), Error> {
+        let file = file.into();
+        insist_on_regular(&file)?;
+        self.reread_with_messages(&file, report, &mut |entry, _| visit(entry))
+    }
+
+    /// A log is synced first, since its entries hold notes.
+    fn reread_with_messages(
+        &self,
+        file: &Source,
+        report: &Report,
+        visit: Visitor<'_>,
+    ) -> Result<(), Error> {
+        if report.entries == 0
+            || report
+                .problem
+                .as_ref()
+                .is_some_and(|problem| problem.seq == 0)
+        {
+            return Ok(());
+        }
+        let is_same = if report.form == Form::Log {
+            self.reread_log(file, report, visit)?
+        } else {
+            let again =
+                self.verify_excerpt(file, &Default::default(), &Peers::default(), Some(visit))?;
+            again.is_some_and(|again| again.root == report.root)
+        };
+        if !is_same {
+            return Err(Error::file(file, "it changed while it was being read"));
+        }
+        Ok(())
+    }
+
+    /// Returns whether it had the same entries.
+    fn reread_log(&self, log: &Source, report: &Report, visit: Visitor<'_>) -> Result<bool, Error> {
+        let unread = |error| Error::file(log, error);
+        let snapshot;
+        let source: Box<dyn Read> = match &log.stored {
+            Some(stored) => Box::new(stored.bytes()),
+            None => {
+                snapshot = self.locate(log)?.snapshot().map_err(Error::in_log(log))?;
+                snapshot.make_durable().map_err(Error::in_log(log))?;
+                Box::new(snapshot.read_from(0).map_err(unread)?)
+            }
+        };
+        let threads = read_options(&VerifyOptions::default()).threads;
+        report
+            .reread(source, threads, |entry| visit(entry, &[]))
+            .map_err(unread)
     }
 
     /// Where this home keeps the file's messages, if it does.
@@ -188,6 +238,16 @@ impl Home {
     }
 }
 
+fn insist_on_regular(file: &Source) -> Result<(), Error> {
+    if !file.is_stored() && file.exists() && !file.is_file() {
+        return Err(Error::file(
+            file,
+            "it is read twice, so it must be a regular file",
+        ));
+    }
+    Ok(())
+}
+
 impl Evidence {
     /// The verdict.
     pub fn report(&self) -> &Report {
@@ -200,71 +260,32 @@ impl Evidence {
         &self,
         mut visit: impl FnMut(&Exhibit<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let problem = self.report.problem.as_ref();
-        if self.report.entries == 0 || problem.is_some_and(|problem| problem.seq == 0) {
-            return Ok(());
-        }
         let mut rows = Rows::default();
         // The open sessions that keep no messages.
         let mut unkept = BTreeSet::new();
         let mut outcome = Ok(());
-        let is_same = self.reread(&mut |entry, disclosed| {
-            let row = rows.next(entry);
-            match (entry.kind(), row.session) {
-                (Session::KIND, Some(seq)) if entry.body().get("kept").is_none() => {
-                    _ = unkept.insert(seq)
+        self.home
+            .reread_with_messages(&self.path, &self.report, &mut |entry, disclosed| {
+                let row = rows.next(entry);
+                match (entry.kind(), row.session) {
+                    (Session::KIND, Some(seq)) if entry.body().get("kept").is_none() => {
+                        _ = unkept.insert(seq)
+                    }
+                    (Close::KIND, Some(seq)) => _ = unkept.remove(&seq),
+                    _ => {}
                 }
-                (Close::KIND, Some(seq)) => _ = unkept.remove(&seq),
-                _ => {}
-            }
-            let was_never_kept = row.session.is_some_and(|session| unkept.contains(&session));
-            if outcome.is_ok() {
-                outcome = visit(&Exhibit {
-                    entry: *entry,
-                    row,
-                    evidence: self,
-                    disclosed,
-                    was_never_kept,
-                });
-            }
-        })?;
-        if !is_same {
-            return Err(Error::file(&self.path, "it changed while it was being read").into());
-        }
+                let was_never_kept = row.session.is_some_and(|session| unkept.contains(&session));
+                if outcome.is_ok() {
+                    outcome = visit(&Exhibit {
+                        entry: *entry,
+                        row,
+                        evidence: self,
+                        disclosed,
+                        was_never_kept,
+                    });
+                }
+            })?;
         outcome
-    }
-
-    /// Returns whether it had the same entries.
-    fn reread(&self, visit: Visitor<'_>) -> Result<bool, Error> {
-        let path = &self.path;
-        let options = VerifyOptions::default();
-        if self.report.form != Form::Log {
-            return Ok(self
-                .home
-                .verify_excerpt(path, &options, &Peers::default(), Some(visit))?
-                .is_some_and(|report| report.root == self.report.root));
-        }
-        let snapshot;
-        let source: Box<dyn Read> = match &path.stored {
-            Some(stored) => Box::new(stored.bytes()),
-            None => {
-                snapshot = self
-                    .home
-                    .locate(path)?
-                    .snapshot()
-                    .map_err(Error::in_log(path))?;
-                snapshot.make_durable().map_err(Error::in_log(path))?;
-                Box::new(
-                    snapshot
-                        .read_from(0)
-                        .map_err(|error| Error::file(path, error))?,
-                )
-            }
-        };
-        let threads = read_options(&options).threads;
-        self.report
-            .reread(source.take(self.length), threads, |entry| visit(entry, &[]))
-            .map_err(|error| Error::file(path, error))
     }
 
     fn erasure_of(&self, seq: u64) -> Option<u64> {

@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     ops::{Range, RangeInclusive},
-    time::UNIX_EPOCH,
 };
 
 use mcp_receipt_core::{
@@ -11,8 +10,9 @@ use mcp_receipt_core::{
     body::{Body, CallResult, Cosignature},
     drift::Server,
 };
+use mcp_receipt_ledger::now;
 
-use super::{Evidence, Exhibit};
+use super::{Evidence, Exhibit, repeats::Repeats};
 use crate::{Error, Row};
 
 /// Entries that were chosen, with the other half of each call.
@@ -57,6 +57,7 @@ pub(super) struct Run {
     pub(super) range: RangeInclusive<u64>,
     /// Calls before it whose results are in it, and results after it whose calls are.
     pub(super) partners: BTreeSet<u64>,
+    pub(super) repeats: Repeats,
 }
 
 impl Run {
@@ -65,19 +66,21 @@ impl Run {
         let since = period.since.unwrap_or(0);
         let until = period.until.unwrap_or(u64::MAX);
         let (_, log_ends) = evidence.report.times.unwrap_or_default();
-        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
-        let ends = period.until.unwrap_or(log_ends.max(now));
+        let ends = period.until.unwrap_or(log_ends.max(now()));
         let mut first = 0;
         let mut last = 0;
         let mut has_begun = false;
         let mut straddling: Vec<(u64, u64)> = Vec::new();
-        evidence.walk(|Exhibit { row, .. }| {
+        let mut repeats = Repeats::default();
+        evidence.walk(|exhibit @ Exhibit { row, .. }| {
+            repeats.add(exhibit);
             // An entry whose clock was wrong, and that is not dated into the period, moves neither end.
             let is_within = (since..=ends).contains(&row.time);
             has_begun |= is_within;
             if !has_begun && row.kind == "checkpoint" && row.time < since && row.seq < size {
                 first = row.seq;
                 straddling.clear();
+                repeats.begin_range(exhibit);
             }
             if is_within || (row.time <= until && (row.seq == last || !has_begun)) {
                 last = row.seq + 1;
@@ -95,6 +98,7 @@ impl Run {
         Ok(Self {
             range,
             partners: straddling.into_iter().flat_map(<[u64; 2]>::from).collect(),
+            repeats,
         })
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use mcp_receipt_core::{Checkpoint, Form, body::Mark};
 
 use super::Evidence;
-use crate::{Error, Home, SyncMode, VerifyOptions};
+use crate::{Error, Home, VerifyOptions};
 
 impl Home {
     /// A sound log and its latest checkpoint, which is added first if the log is ours and needs one.
@@ -21,9 +21,11 @@ impl Home {
             .checkpoint
             .as_ref()
             .map(|latest| latest.size() + 1);
-        let is_quiet = reach.is_some() && evidence.last_news <= reach;
+        // An archive's successor shows what came after it.
+        let is_quiet =
+            reach.is_some() && evidence.last_news <= reach && !self.locate(log)?.is_archive();
         if (is_quiet || covered != Some(evidence.report.entries)) && self.has_written(log)? {
-            let writer = self.open(log, SyncMode::Always)?;
+            let writer = self.open_to_annotate(log)?;
             writer.write(|page| {
                 if is_quiet {
                     page.push(&Mark {})?;

@@ -56,7 +56,8 @@ impl Home {
         terms: &[Term],
     ) -> Result<ProposedMarks, Error> {
         let mut listings = Listings::default();
-        self.read(log)?.poll(|entry| listings.add(name, entry))?;
+        self.read_series(log)?
+            .poll(|entry| listings.add(name, entry))?;
         let mut proposed = ProposedMarks::default();
         for (tool, hints) in &listings.by_tool {
             if terms.contains(&Term::Tool(Term::glob_of(tool))) {
@@ -101,6 +102,7 @@ impl Listings {
     fn add(&mut self, server: &str, entry: &VerifiedEntry<'_>) {
         let text = |key: &str| entry.body().get(key).and_then(Value::text);
         match entry.kind() {
+            "genesis" => self.sessions.clear(),
             Session::KIND if text("name") == Some(server) => {
                 self.sessions.insert(entry.seq());
                 self.grant = entry.body().get("grant").and_then(Value::decode);

@@ -19,6 +19,7 @@ use crate::{
 struct Usage {
     sessions: BTreeSet<u64>,
     open_calls: BTreeSet<u64>,
+    has_run: bool,
     /// The variables that its observed sessions were given.
     variables: BTreeSet<String>,
     /// The terms that would allow it.
@@ -30,9 +31,9 @@ impl Home {
     /// was on a secret, with the variables that are its settings. Folders and programs may start with `~`.
     pub fn suggest(&self, log: &Path, name: &str) -> Result<Vec<Term>, Error> {
         let mut usage = Usage::default();
-        let mut reader = self.read(log)?;
+        let mut reader = self.read_series(log)?;
         reader.poll(|entry| usage.add(name, entry))?;
-        if usage.sessions.is_empty() {
+        if !usage.has_run {
             return Err(Error::unknown_server(name, reader.drift()));
         }
         usage.add_implied_variables();
@@ -49,7 +50,12 @@ impl Usage {
         let refers_to = |key: &str| field(key).and_then(Value::uint).unwrap_or_default();
         let is_own = || self.sessions.contains(&refers_to("session"));
         match entry.kind() {
+            "genesis" => {
+                self.sessions.clear();
+                self.open_calls.clear();
+            }
             Session::KIND if text("name") == Some(server) => {
+                self.has_run = true;
                 self.sessions.insert(entry.seq());
                 self.add_variables(entry);
             }

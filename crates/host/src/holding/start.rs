@@ -4,12 +4,13 @@ use std::{ffi::OsString, time::Duration};
 
 use mcp_receipt_core::Hash;
 use mcp_receipt_identity::{Identity, PackageCommand, Registry, identify, package_command};
+use mcp_receipt_ledger::now;
 use mcp_receipt_releases::{self as releases, Aim, Copy, Order, Target};
 
 use super::{
     keeper::{Keeper, withheld},
     locked::{Brought, check_fits},
-    update::{Offer, now},
+    update::Offer,
 };
 use crate::{Error, IdentityOptions, Lock, Log, SessionOptions};
 

@@ -1,9 +1,10 @@
 //! Asks the registry for a server's release, and stages it unless it is accepted already.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use mcp_receipt_core::{Hash, PartKind, drift::Drift};
 use mcp_receipt_identity::Registry;
+use mcp_receipt_ledger::now;
 use mcp_receipt_releases::{self as releases, Aim, Copy, Resolved, Target};
 
 use super::keeper::Keeper;
@@ -346,9 +347,4 @@ fn last_accepted(drift: &Drift, name: &str, package: &str) -> Option<(Vec<(Strin
     }
     let has_package = versions.iter().any(|(name, _)| name == package);
     has_package.then_some((versions, code.time))
-}
-
-pub(super) fn now() -> u64 {
-    let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    since_1970.as_micros() as u64
 }

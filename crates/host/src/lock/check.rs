@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use mcp_receipt_core::Hash;
+use mcp_receipt_core::{Hash, Manifest, drift::Server};
 use serde::Serialize;
 
 use super::file::{Lock, LockedServer};
@@ -87,7 +87,9 @@ impl Home {
         approvers: Option<&Approvers>,
     ) -> Result<Option<Found>, Error> {
         let drift = &history.drift;
-        let Some(server) = drift.servers().get(name).filter(|own| own.sessions > 0) else {
+        let has_run =
+            |own: &&Server| own.sessions > 0 || own.current != Manifest::default().digest();
+        let Some(server) = drift.servers().get(name).filter(has_run) else {
             return Ok(Some((Disagreement::NeverStarted, BTreeSet::new())));
         };
         // Both count: what it ran last, and what its next start would.

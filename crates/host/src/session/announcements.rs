@@ -46,7 +46,7 @@ impl Open {
         if !recorder.would_announce(scope) {
             return Vec::new();
         }
-        let written = self.setup.write(|commit| {
+        let written = self.seat.write(recorder, |commit, recorder| {
             let size = commit.page.next_seq();
             let step = commit.look(|view| recorder.announce(scope, size, view));
             commit.add(step.entries, &step.payloads)?;

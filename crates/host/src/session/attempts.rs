@@ -9,7 +9,7 @@ use mcp_receipt_core::{
 use mcp_receipt_recorder::Recorder;
 use serde::Serialize;
 
-use crate::Log;
+use super::seat::Seat;
 
 /// Of each act, in one session. Secrets are recorded past it.
 const MAX_TARGETS: usize = 500;
@@ -17,9 +17,8 @@ const MAX_TARGET_CHARS: usize = 1000;
 const MAX_LINKED_CALLS: usize = 64;
 
 /// What a session has recorded already.
+#[derive(Default)]
 pub(super) struct Attempts {
-    log: Log,
-    session: u64,
     /// By act, and then by target and whether it was refused.
     seen: HashMap<Act, HashMap<(String, bool), Seen>>,
     was_called: bool,
@@ -67,29 +66,15 @@ pub(super) enum Recorded {
 }
 
 impl Attempts {
-    pub(super) fn new(log: &Log, session: u64) -> Self {
-        Self {
-            log: log.clone(),
-            session,
-            seen: HashMap::new(),
-            was_called: false,
-        }
-    }
-
     /// Marks the first tool call under this name, which a bundle of later calls couldn't show otherwise.
-    pub(super) fn note_tool_call(&mut self, recorder: &Recorder) {
+    pub(super) fn note_tool_call(&mut self, seat: &mut Seat, recorder: &mut Recorder) {
         if self.was_called || recorder.calls_in_flight().all(|(_, tool)| tool.is_none()) {
             return;
         }
-        let session = self.session;
-        let marked = self.log.write(|page| {
-            if page
-                .drift()
-                .standing(session)
-                .is_some_and(|standing| standing.is_learning())
-            {
-                page.push(&Observation {
-                    session,
+        let marked = seat.write(recorder, |commit, _| {
+            if commit.standing().is_some_and(|own| own.is_learning()) {
+                commit.page.push(&Observation {
+                    session: commit.session,
                     ..Observation::of(Act::Called, "")
                 })?;
             }
@@ -103,7 +88,8 @@ impl Attempts {
         &mut self,
         mut attempt: Observation,
         needs: Needs,
-        recorder: &Recorder,
+        seat: &mut Seat,
+        recorder: &mut Recorder,
     ) -> Recorded {
         let (calls, tools) = in_flight(recorder);
         let targets = self.seen.entry(attempt.act).or_default();
@@ -120,13 +106,16 @@ impl Attempts {
         if is_repeated && (needs.optional || seen.is_needed) {
             return Recorded::Before;
         }
-        attempt.session = self.session;
-        attempt.calls = calls;
-        let entry = Marked {
-            attempt: &attempt,
-            needs,
-        };
-        if self.log.write(|page| page.push(&entry)).is_err() {
+        let written = seat.write(recorder, |commit, recorder| {
+            attempt.session = commit.session;
+            // They have other numbers by now if the log was archived.
+            (attempt.calls, _) = in_flight(recorder);
+            commit.page.push(&Marked {
+                attempt: &attempt,
+                needs,
+            })
+        });
+        if written.is_err() {
             return Recorded::Failed;
         }
         seen.is_needed |= !needs.optional;

@@ -17,8 +17,7 @@ pub(super) fn unaccepted_code(
     let locked = lock.map(|lock| lock.server(&setup.name)).transpose()?;
     setup.log.inspect(|page| {
         let drift = page.drift();
-        let standing = drift.standing(setup.seq);
-        let is_accepted = standing.is_some_and(|standing| standing.accepts_code());
+        let is_accepted = drift.would_accept(&setup.name, &digest);
         // Under a lock, being this log's first code is not enough.
         let needs_signature = locked.is_some() && drift.has_approvers() && !drift.approves(&digest);
         if needs_signature && !drift.rejects(&digest) {

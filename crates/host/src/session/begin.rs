@@ -9,7 +9,7 @@ use mcp_receipt_core::{
 };
 use mcp_receipt_grant::{Decision, Denial, Grant, Policy, Situation, Use};
 use mcp_receipt_identity::Identity;
-use mcp_receipt_ledger::{Error as LedgerError, Page, Payloads};
+use mcp_receipt_ledger::{Error as LedgerError, Page};
 use mcp_receipt_recorder::{LogPlace, Objection, Recorder, Rules};
 use mcp_receipt_text::saved;
 
@@ -21,6 +21,7 @@ use super::{
     options::{GrantSource, Sandbox, Server, SessionOptions},
     reach,
     refusals::Refusals,
+    seat::{Seat, Start},
     settings::{MAX_VARIABLES, Settings},
     watch::Watch,
 };
@@ -68,24 +69,25 @@ pub(super) fn begin(
         (Some(Sandbox::Observe | Sandbox::Confine), Some(identity)) => Settings::of(identity),
         _ => Settings::default(),
     };
-    let seq = record(
+    let start = Start {
+        session: entry,
+        lock: options.lock.as_ref().map(Lock::digest),
+        settings: settings.recorded(),
+        resumes: None,
+    };
+    let seat = record(
         log,
-        &mut entry,
+        start,
         manifest.as_ref(),
         identity.as_ref(),
         grant.as_ref(),
-        options.lock.as_ref().map(Lock::digest),
-        &settings,
     )?;
+    let entry = seat.session();
 
-    let store = || log.inspect(|page| Payloads::at(log.home().folder(), page.origin()));
-    let payloads = options.keep_payloads.then(store).transpose()?;
     let setup = Setup {
         log: log.clone(),
-        seq,
-        name: entry.name,
+        name: entry.name.clone(),
         grant,
-        payloads,
         options,
         settings,
     };
@@ -93,7 +95,7 @@ pub(super) fn begin(
         .as_ref()
         .is_some_and(|identity| identity.tree().is_some());
     note_unheld(log, &setup.name, setup.options.holds() && !is_copy);
-    let mut rules = rules(&setup, entry.barred.as_deref())?;
+    let mut rules = rules(&setup, &seat)?;
     if setup.options.block && rules.barred.is_none() {
         rules.barred = unaccepted_code(&setup, entry.server, is_copy)?;
     }
@@ -109,14 +111,15 @@ pub(super) fn begin(
     let is_observed = !matches!(setup.options.sandbox, None | Some(Sandbox::Own(_)));
     let open = Open {
         setup: Arc::new(setup),
-        recorder: Recorder::new(seq, entry.server, rules),
+        recorder: Recorder::new(seat.seq(), entry.server, rules),
+        seat,
         watch: if obstacle.is_none() {
             identity.map(Watch::new)
         } else {
             None
         },
         endpoint: manifest.filter(Manifest::is_remote).map(Endpoint::new),
-        attempts: is_observed.then(|| Attempts::new(log, seq)),
+        attempts: is_observed.then(Attempts::default),
         temporary_folders: Vec::new(),
         // Otherwise the server first gets its chance to say what version it is.
         has_news: obstacle.is_some(),
@@ -206,17 +209,16 @@ fn grant(
     }
 }
 
-/// Completes `entry` under the log's lock, writes it, and returns its `seq`.
+/// Completes the entry under the log's lock, and writes it.
 fn record(
     log: &Log,
-    entry: &mut body::Session,
+    mut start: Start,
     manifest: Option<&Manifest>,
     identity: Option<&Identity>,
     grant: Option<&Policy>,
-    lock: Option<Hash>,
-    settings: &Settings,
-) -> Result<u64, Error> {
+) -> Result<Seat, Error> {
     log.write(|page| {
+        let entry = &mut start.session;
         if let Some(grant) = grant {
             entry.barred = lapse(grant, &entry.name, entry.server, page);
         }
@@ -227,10 +229,7 @@ fn record(
             define_code(page, manifest, identity)?;
         }
         deny_baseline_if_withheld(page, entry)?;
-        match lock {
-            Some(lock) => page.push(&settings.added_to(&entry.clone().under_lock(lock))),
-            None => page.push(&settings.added_to(entry)),
-        }
+        Seat::take(log, start, page)
     })
 }
 
@@ -272,7 +271,8 @@ fn lapse(grant: &Policy, server: &str, digest: Hash, page: &Page<'_, '_>) -> Opt
     ))
 }
 
-fn rules(setup: &Setup, barred: Option<&str>) -> Result<Rules, Error> {
+fn rules(setup: &Setup, seat: &Seat) -> Result<Rules, Error> {
+    let barred = seat.session().barred.as_deref();
     let mut rules = Rules::default();
     rules.barred = barred.map(Objection::unusable_grant);
     rules.log = match (setup.log.path(), setup.log.unless_default()) {
@@ -287,7 +287,10 @@ fn rules(setup: &Setup, barred: Option<&str>) -> Result<Rules, Error> {
     if setup.options.block {
         rules.block = Some(setup.log.advice(&setup.name));
         setup.log.inspect(|page| {
-            let standing = page.drift().standing(setup.seq);
+            let standing = page
+                .drift()
+                .standing(seat.seq())
+                .filter(|_| seat.is_in(page));
             if let Some(standing) = standing.filter(Standing::accepts_code) {
                 rules.read_first_sight(standing);
             }

@@ -1,6 +1,6 @@
 //! Turns the recorder's entries into those of the log: salts their commitments, and keeps their messages.
 
-use mcp_receipt_core::Hash;
+use mcp_receipt_core::{Hash, drift::Standing};
 use mcp_receipt_ledger::{Error as LedgerError, Page, Payloads};
 use mcp_receipt_recorder::{Entry, Payload, View};
 
@@ -9,6 +9,8 @@ use crate::{Error, Log};
 /// One write to the log, under its lock.
 pub(super) struct Commit<'c, 'p, 's> {
     pub(super) page: &'c mut Page<'p, 's>,
+    /// The `seq` of the `session` entry.
+    pub(super) session: u64,
     /// Where each message goes that an entry commits to, if they are kept.
     store: Option<&'c Payloads>,
     kept: &'c mut Vec<(u64, Hash)>,
@@ -17,6 +19,7 @@ pub(super) struct Commit<'c, 'p, 's> {
 /// Locks the log, and appends all that `fill` adds, or nothing.
 pub(super) fn write<T>(
     log: &Log,
+    session: u64,
     store: Option<&Payloads>,
     fill: impl FnOnce(&mut Commit<'_, '_, '_>) -> Result<T, LedgerError>,
 ) -> Result<T, Error> {
@@ -24,6 +27,7 @@ pub(super) fn write<T>(
     let written = log.write(|page| {
         fill(&mut Commit {
             page,
+            session,
             store,
             kept: &mut kept,
         })
@@ -38,6 +42,10 @@ pub(super) fn write<T>(
 }
 
 impl Commit<'_, '_, '_> {
+    pub(super) fn standing(&self) -> Option<Standing<'_>> {
+        self.page.drift().standing(self.session)
+    }
+
     /// Shows the log as it is before this write.
     pub(super) fn look<T>(&self, ask: impl FnOnce(&View<'_>) -> T) -> T {
         let page = &*self.page;

@@ -16,6 +16,7 @@ mod reach;
 mod refusals;
 mod remote;
 mod sandbox;
+mod seat;
 mod settings;
 mod watch;
 
@@ -30,7 +31,7 @@ use std::{
 };
 
 use mcp_receipt_core::{body::Side, drift::Finding};
-use mcp_receipt_recorder::{Action, Inquiry, Packet, Turn};
+use mcp_receipt_recorder::{Action, Inquiry, Packet, Recorder, Turn};
 pub use message::{Message, Progress};
 use open::{Open, Setup};
 pub use options::{DriftListener, GrantSource, Sandbox, Server, SessionOptions};
@@ -230,10 +231,8 @@ impl Session {
 
     /// Says that no answer will come to the session's own last request, unless one has.
     pub fn give_up_asking(&self) {
-        self.shared.with_open(|open| {
-            let results = open.recorder.give_up_inquiry();
-            open.end_calls(results);
-        });
+        let give_up = |recorder: &mut Recorder| (recorder.give_up_inquiry(), ());
+        self.shared.with_open(|open| open.end_calls(give_up));
         self.shared.server_spoke.notify_all();
     }
 

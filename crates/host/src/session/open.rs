@@ -5,31 +5,24 @@ use std::{collections::HashSet, sync::Arc};
 use mcp_receipt_core::{
     Manifest,
     body::{Side, Update},
-    drift::Finding,
+    drift::{Class, Finding},
 };
 use mcp_receipt_grant::Policy;
-use mcp_receipt_ledger::{Error as LedgerError, Payloads};
+use mcp_receipt_ledger::Error as LedgerError;
 use mcp_receipt_recorder::{Entry, Inquiry, Packet, Recorder, Turn};
 use mcp_receipt_sandbox::TemporaryFolder;
 
 use super::{
-    attempts::Attempts,
-    commit::{self, Commit},
-    endpoint::Endpoint,
-    options::SessionOptions,
-    settings::Settings,
-    watch::Watch,
+    attempts::Attempts, commit::Commit, endpoint::Endpoint, options::SessionOptions, seat::Seat,
+    settings::Settings, watch::Watch,
 };
 use crate::{Error, Log, log::define_code};
 
 /// What stays the same throughout a session.
 pub(super) struct Setup {
     pub(super) log: Log,
-    /// The `seq` of its `session` entry.
-    pub(super) seq: u64,
     pub(super) name: String,
     pub(super) grant: Option<Policy>,
-    pub(super) payloads: Option<Payloads>,
     pub(super) options: SessionOptions,
     /// For a server in the native sandbox: what it needs of its environment.
     pub(super) settings: Settings,
@@ -37,6 +30,7 @@ pub(super) struct Setup {
 
 pub(super) struct Open {
     pub(super) setup: Arc<Setup>,
+    pub(super) seat: Seat,
     pub(super) recorder: Recorder,
     /// For a local server: its files.
     pub(super) watch: Option<Watch>,
@@ -48,20 +42,19 @@ pub(super) struct Open {
     pub(super) temporary_folders: Vec<TemporaryFolder>,
     /// The log may show drift that the listener has not heard of.
     pub(super) has_news: bool,
-    /// The findings that it has heard of, by their first and last entry.
-    pub(super) announced: HashSet<(u64, u64)>,
-}
-
-impl Setup {
-    pub(super) fn write<T>(
-        &self,
-        fill: impl FnOnce(&mut Commit<'_, '_, '_>) -> Result<T, LedgerError>,
-    ) -> Result<T, Error> {
-        commit::write(&self.log, self.payloads.as_ref(), fill)
-    }
+    /// The findings that it has heard of, by their time, their class and their number of items.
+    pub(super) announced: HashSet<(u64, Class, usize)>,
 }
 
 impl Open {
+    /// Locks the log, and appends all that `fill` adds, or nothing.
+    pub(super) fn write<T>(
+        &mut self,
+        fill: impl FnOnce(&mut Commit<'_, '_, '_>, &mut Recorder) -> Result<T, LedgerError>,
+    ) -> Result<T, Error> {
+        self.seat.write(&mut self.recorder, fill)
+    }
+
     /// Records packets that arrived together. Their calls must be synced before they go on.
     pub(super) fn record<'a>(&mut self, from: Side, packets: &'a [Packet<'a>]) -> Vec<Turn<'a>> {
         let failure = self
@@ -73,7 +66,7 @@ impl Open {
             .map(|packet| self.record_packet(packet, failure.as_deref()));
         let turns = Vec::from_iter(turns);
         if let Some(attempts) = &mut self.attempts {
-            attempts.note_tool_call(&self.recorder);
+            attempts.note_tool_call(&mut self.seat, &mut self.recorder);
         }
         turns
     }
@@ -101,7 +94,7 @@ impl Open {
                 recorder.failed(&mut turn, &message, reason);
                 continue;
             }
-            let written = self.setup.write(|commit| {
+            let written = self.seat.write(recorder, |commit, recorder| {
                 let mut step = commit.look(|view| recorder.step(&message, view));
                 let seq = commit.add(std::mem::take(&mut step.entries), &step.payloads)?;
                 Ok((step, seq))
@@ -120,10 +113,8 @@ impl Open {
         if !self.recorder.would_inquire(next) {
             return Inquiry::Done;
         }
-        let recorder = &mut self.recorder;
-        let inquiry = self
-            .setup
-            .write(|commit| Ok(commit.look(|view| recorder.inquire(next, view))));
+        let inquiry =
+            self.write(|commit, recorder| Ok(commit.look(|view| recorder.inquire(next, view))));
         // If the log fails, so does the packet.
         let Ok(Inquiry::Send(request)) = inquiry else {
             return inquiry.unwrap_or(Inquiry::Done);
@@ -137,8 +128,7 @@ impl Open {
     }
 
     pub(super) fn time_out_inquiry(&mut self) {
-        let recorder = &mut self.recorder;
-        let written = self.setup.write(|commit| {
+        let written = self.write(|commit, recorder| {
             let entries = commit.look(|view| recorder.time_out_inquiry(view));
             commit.add(entries, &[])
         });
@@ -147,11 +137,18 @@ impl Open {
         }
     }
 
-    /// Writes the results of calls that end without a response, whether or not the log takes them.
-    pub(super) fn end_calls(&mut self, results: Vec<Entry>) {
-        if !results.is_empty() && self.setup.write(|commit| commit.add(results, &[])).is_err() {
+    /// Has the recorder `end` calls that get no response, whether or not the log takes their results.
+    pub(super) fn end_calls<T>(&mut self, end: impl Fn(&mut Recorder) -> (Vec<Entry>, T)) -> T {
+        let mut ended = None;
+        let written = self.write(|commit, recorder| {
+            let (results, outcome) = end(recorder);
+            ended = Some(outcome);
+            commit.add(results, &[])
+        });
+        if written.is_err() {
             self.recorder.count_unrecorded();
         }
+        ended.unwrap_or_else(|| end(&mut self.recorder).1)
     }
 
     /// Returns whether anything was touched since the last look.
@@ -174,16 +171,17 @@ impl Open {
     /// Later receipts name this code.
     pub(super) fn update(&mut self, manifest: Manifest, partial: Vec<String>) -> Result<(), Error> {
         let server = manifest.digest();
-        let session = self.setup.seq;
         let identity = self.watch.as_ref().map(|watch| &watch.identity);
-        self.setup.log.write(|page| {
-            define_code(page, &manifest, identity)?;
-            page.push(&Update {
-                session,
+        let update = self.seat.write(&mut self.recorder, |commit, _| {
+            let update = Update {
+                session: commit.session,
                 server,
                 partial,
-            })
+            };
+            define_code(commit.page, &manifest, identity)?;
+            commit.page.push(&update).map(|_| update)
         })?;
+        self.seat.note_update(update);
         self.recorder.set_server(server);
         self.has_news = true;
         Ok(())
@@ -196,21 +194,18 @@ impl Open {
         if !has_news || self.setup.options.on_drift.is_none() {
             return Vec::new();
         }
-        let Setup { log, seq, .. } = &*self.setup;
-        let pending = log.inspect(|page| {
-            page.drift()
-                .standing(*seq)
-                .map(|standing| standing.pending())
-        });
+        let pending = self.write(|commit, _| Ok(commit.standing().map(|own| own.pending())));
         let mut news = pending.ok().flatten().unwrap_or_default();
-        news.retain(|finding| self.announced.insert((finding.seq, finding.through)));
+        news.retain(|finding| {
+            let items = finding.definitions.len() + finding.added.len();
+            self.announced.insert((finding.time, finding.class, items))
+        });
         news
     }
 
     /// Gives each open call a `lost` result, and ends with a synced checkpoint.
-    pub(super) fn close(self, reason: &str) -> Result<(), Error> {
-        let entries = self.recorder.close(reason);
-        self.setup.write(|commit| commit.add(entries, &[]))?;
+    pub(super) fn close(mut self, reason: &str) -> Result<(), Error> {
+        self.write(|commit, recorder| commit.add(recorder.close(reason), &[]))?;
         self.setup.log.checkpoint()
     }
 }

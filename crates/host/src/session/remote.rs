@@ -1,14 +1,15 @@
 //! What a proxy for a remote server needs: redirects, and calls that break off.
 
-use std::time::{Instant, SystemTime};
+use std::{sync::Arc, time::Instant};
 
 use mcp_receipt_core::{Hash, body::Outcome};
 use mcp_receipt_grant::{Decision, Situation, Use};
-use mcp_receipt_ledger::Page;
+use mcp_receipt_ledger::now;
 use mcp_receipt_recorder::Ticket;
 
 use super::{
     Session,
+    commit::Commit,
     endpoint::{self, MAX_PLACES, UNKNOWN_CODE},
     open::{Open, Setup},
 };
@@ -84,9 +85,7 @@ impl Open {
         if endpoint.have_lists_expired() {
             self.recorder.doubt_lists();
         }
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        self.recorder
-            .expire_lists(now.as_micros().try_into().unwrap_or(u64::MAX));
+        self.recorder.expire_lists(now());
     }
 
     fn redirect(&mut self, place: &str) -> Result<(), Error> {
@@ -104,22 +103,22 @@ impl Open {
                 endpoint.manifest = wider;
             }
         }
-        let objection = self
-            .setup
-            .log
-            .inspect(|page| objection(&self.setup, digest, page))?;
+        let setup = Arc::clone(&self.setup);
+        let objection = self.write(|commit, _| Ok(objection(&setup, digest, commit)))?;
         objection.map_or(Ok(()), |why| Err(refused(place, &why)))
     }
 
     fn give_up(&mut self, ticket: &Ticket, outcome: Outcome, reason: &str) -> Option<Vec<u8>> {
-        let (results, errors) = self.recorder.give_up(ticket, outcome, reason);
-        self.end_calls(results);
-        errors
+        if !self.recorder.awaits(ticket) {
+            return None;
+        }
+        self.end_calls(|recorder| recorder.give_up(ticket, outcome, reason))
     }
 }
 
 /// Why the session must not talk to the endpoint with this digest, if it mustn't.
-fn objection(setup: &Setup, digest: Hash, page: &Page<'_, '_>) -> Option<String> {
+fn objection(setup: &Setup, digest: Hash, commit: &Commit<'_, '_, '_>) -> Option<String> {
+    let page = &commit.page;
     let now = Situation {
         server: &setup.name,
         digest,
@@ -133,9 +132,8 @@ fn objection(setup: &Setup, digest: Hash, page: &Page<'_, '_>) -> Option<String>
     {
         return Some(format!("and {denial}"));
     }
-    let is_accepted = page
-        .drift()
-        .standing(setup.seq)
+    let is_accepted = commit
+        .standing()
         .is_some_and(|standing| standing.accepts_code());
     (setup.options.block && !is_accepted).then(|| {
         format!(

@@ -30,10 +30,10 @@ impl Session {
     /// "Tapes" in `spec/entries.md` has the format.
     pub fn keep_tape(&self, tape: &[u8]) -> Result<(), Error> {
         let keep = |open: &mut Open| {
-            open.setup.write(|commit| {
+            open.write(|commit, _| {
                 let message = commit.commit_to(&Hash::of(tape), tape)?;
                 commit.page.push(&Tape {
-                    session: open.setup.seq,
+                    session: commit.session,
                     message,
                 })
             })
@@ -112,10 +112,10 @@ impl Shared {
     /// Returns whether the log has the attempt.
     fn observe(&self, attempt: Observation, needs: Needs) -> bool {
         let record = |open: &mut Open| {
-            let recorded = open
-                .attempts
-                .as_mut()?
-                .record(attempt, needs, &open.recorder);
+            let recorded =
+                open.attempts
+                    .as_mut()?
+                    .record(attempt, needs, &mut open.seat, &mut open.recorder);
             open.has_news |= recorded == Recorded::Now;
             Some(recorded)
         };

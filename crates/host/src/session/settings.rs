@@ -5,11 +5,9 @@
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-use mcp_receipt_core::body::Body;
 use mcp_receipt_identity::{Coverage, Identity};
 use mcp_receipt_sandbox::is_basic_variable;
 use memchr::memmem::{self, Finder};
-use serde::Serialize;
 
 use super::reach::file_of;
 
@@ -72,19 +70,6 @@ pub(super) struct Settings {
     pub(super) names_tmp: bool,
 }
 
-/// A `session` entry with the names of the settings.
-#[derive(Serialize)]
-struct WithSettings<'a, B> {
-    #[serde(flatten)]
-    session: &'a B,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    settings: Vec<&'a String>,
-}
-
-impl<B: Body> Body for WithSettings<'_, B> {
-    const KIND: &'static str = B::KIND;
-}
-
 #[derive(Clone, Copy, PartialEq)]
 enum Author {
     Server,
@@ -127,11 +112,9 @@ impl Settings {
         settings
     }
 
-    pub(super) fn added_to<'a>(&'a self, session: &'a impl Body) -> impl Body {
-        WithSettings {
-            session,
-            settings: self.needed.iter().take(MAX_VARIABLES).collect(),
-        }
+    /// For the `session` entry.
+    pub(super) fn recorded(&self) -> Vec<String> {
+        self.needed.iter().take(MAX_VARIABLES).cloned().collect()
     }
 
     fn read_code(&mut self, parts: &[Coverage]) {

@@ -1,10 +1,12 @@
 //! A log in the file system, and what is remembered of it.
 
+mod archive;
 mod lock;
 mod recover;
 mod snapshot;
 mod store;
 mod system;
+mod texts;
 
 use std::{
     ffi::OsString,
@@ -12,7 +14,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use mcp_receipt_core::{Checkpoint, Hash, Memo, Store};
+pub use archive::Archived;
+use mcp_receipt_core::{Checkpoint, Draft, Hash, Memo, State, Store};
 pub use recover::Recovered;
 pub use snapshot::Snapshot;
 use store::FileStore;
@@ -21,6 +24,8 @@ use crate::{Error, disk, writer::parse_remembered};
 
 /// The memo that names a log which is still written to.
 const PATH_MEMO: &str = "path";
+/// The empty memo of a log that was closed.
+const ARCHIVE_MEMO: &str = "archive";
 
 /// Where a log is, and where the memos about it are. Neither need exist.
 #[derive(Clone, Debug)]
@@ -52,6 +57,11 @@ impl LogFile {
         Ok(logs)
     }
 
+    /// Another log, with its memos in the same folder.
+    pub fn beside(&self, path: &Path) -> Result<Self, Error> {
+        Self::locate(path, &self.memory)
+    }
+
     /// The log's absolute path.
     pub fn path(&self) -> &Path {
         &self.given
@@ -76,6 +86,11 @@ impl LogFile {
     /// Whether writers append to a log at this path. One that was set aside or copied here has none.
     pub fn is_in_use(&self) -> bool {
         self.names().any(|name| self.path_memo(name).exists())
+    }
+
+    /// Whether a log was archived under this name. It is never in use, though it may get an erasure or a cosignature.
+    pub fn is_archive(&self) -> bool {
+        self.archive_memo(&self.real).exists()
     }
 
     /// Fails if a sync failed, which stops every writer.
@@ -132,6 +147,10 @@ impl LogFile {
             .with_extension(PATH_MEMO)
     }
 
+    fn archive_memo(&self, name: &Path) -> PathBuf {
+        self.path_memo(name).with_extension(ARCHIVE_MEMO)
+    }
+
     /// The memo under the given name, unless the real name has a later checkpoint of the same log.
     fn recall(&self, memo: Memo) -> io::Result<Option<Vec<u8>>> {
         let mut best: Option<Vec<u8>> = None;
@@ -152,8 +171,31 @@ impl LogFile {
             .try_for_each(|name| disk::replace(&self.memo_path(name, memo), bytes))
     }
 
+    /// Under every name that leads here, or a successor would look like a swap under the others.
+    fn remember_everywhere(&self, checkpoint: &Checkpoint) -> Result<(), Error> {
+        let note = checkpoint.to_string();
+        for alias in Self::listed(&self.memory)?.iter().chain([self]) {
+            if alias.real == self.real {
+                alias.remember(Memo::Checkpoint, note.as_bytes())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `successor` the log, and returns what it knows.
+    fn put_in_place(&self, successor: Draft<'_>) -> Result<State, Error> {
+        disk::replace(&self.real, successor.bytes())?;
+        let mut state = State::default();
+        successor.commit(&mut state);
+        self.remember_everywhere(state.checkpoint().ok_or(Error::NotALog)?)?;
+        Ok(state)
+    }
+
     /// Enters the log in the list that [`all`](Self::all) reads.
     fn enlist(&self) -> io::Result<()> {
+        if self.is_archive() {
+            return Ok(());
+        }
         for name in self.names() {
             let memo = self.path_memo(name);
             if !memo.exists() {

@@ -7,15 +7,18 @@ use std::{
     sync::Arc,
 };
 
-use mcp_receipt_core::{Checkpoint, Ending, Fault, Memo, Signer, State, Store, body::Recovery};
+use mcp_receipt_core::{
+    Checkpoint, Ending, Fault, Hash, Memo, Signer, State, Store, body::Recovery,
+};
 
 use super::{
     LogFile,
     store::{FileStore, describe},
+    texts::Texts,
 };
 use crate::{
-    Error, Ledger, Secret, SyncMode, disk,
-    writer::{Locked, begin_log, check_key, damaged, missing, read_options, written_by_us},
+    Error, Ledger, Secret, SyncMode, disk, now,
+    writer::{Locked, check_key, damaged, missing, new_origin, read_options, written_by_us},
 };
 
 /// What [`LogFile::recover`] did.
@@ -64,10 +67,11 @@ impl LogFile {
         let (remembered, unreadable) = split_refusal(self.remembered())?;
         let remembered = remembered.flatten();
         let mut state = State::default();
+        let mut texts = Texts::default();
         let read = state.read(
             locked.read_from(0),
             &read_options(remembered.as_ref()),
-            |_| {},
+            |entry| texts.note(entry),
         );
         let (ending, misversioned) = split_refusal(written_by_us(read, remembered.is_some()))?;
         let (_, foreign) = split_refusal(check_key(&state, signer))?;
@@ -87,7 +91,9 @@ impl LogFile {
             let summary = store
                 .recall(Memo::Summary)?
                 .and_then(|sealed| secret.open_summary(&sealed));
-            self.succeed(signer, reason, remembered, [summary, verified])?
+            let known = furthest_state([summary, verified], remembered.as_ref());
+            let text_of = |digest: &Hash| texts.read(digest, &locked);
+            self.succeed(signer, reason, remembered, &known, text_of)?
         } else {
             self.mend(store, locked.length - state.length())?
         };
@@ -114,15 +120,15 @@ impl LogFile {
         signer: &dyn Signer,
         reason: String,
         remembered: Option<Checkpoint>,
-        trusted: [Option<State>; 2],
+        known: &State,
+        text_of: impl FnMut(&Hash) -> Option<String>,
     ) -> Result<Recovered, Error> {
-        let known = furthest_state(trusted, remembered.as_ref());
         let follows = remembered
             .iter()
             .chain(known.checkpoint())
             .max_by_key(|note| note.size());
 
-        let mut successor = begin_log(signer, follows)?;
+        let mut successor = known.begin_successor(signer, &new_origin(signer)?, follows, now())?;
         let mut set_aside = None;
         if self.real.exists() {
             let side = self.unused_side_path();
@@ -131,7 +137,7 @@ impl LogFile {
             successor.push(&self.recovery_entry(&side, &reason)?)?;
             set_aside = Some(side);
         }
-        known.carry_over(&mut successor)?;
+        known.carry_over_with(&mut successor, text_of)?;
         successor.checkpoint()?;
 
         if let Some(remembered) = &remembered {
@@ -140,10 +146,7 @@ impl LogFile {
         if let Some(side) = &set_aside {
             disk::rename(&self.real, side)?;
         }
-        disk::replace(&self.real, successor.bytes())?;
-        let mut state = State::default();
-        successor.commit(&mut state);
-        self.remember_successor(&state)?;
+        let state = self.put_in_place(successor)?;
         Ok(Recovered::Succeeded {
             reason,
             set_aside,
@@ -178,20 +181,6 @@ impl LogFile {
             &self.memo_path(name, Memo::Checkpoint),
             remembered.to_string().as_bytes(),
         )
-    }
-
-    /// Remembers it under every name that leads here, or the successor would look like a swap.
-    fn remember_successor(&self, successor: &State) -> Result<(), Error> {
-        let note = successor
-            .checkpoint()
-            .map(Checkpoint::to_string)
-            .unwrap_or_default();
-        for alias in Self::listed(&self.memory)?.iter().chain([self]) {
-            if alias.real == self.real {
-                alias.remember(Memo::Checkpoint, note.as_bytes())?;
-            }
-        }
-        Ok(())
     }
 
     fn unused_side_path(&self) -> PathBuf {

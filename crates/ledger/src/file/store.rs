@@ -19,7 +19,10 @@ use super::{
     lock::WriteLock,
     system::{self, Stamp, length_at},
 };
-use crate::{Error, disk};
+use crate::{
+    Error, disk,
+    writer::{are_of_one_series, head_of},
+};
 
 /// Only a writer that has much to catch up with reads so much at once.
 const LONG_READ_BYTES: usize = 128 << 10;
@@ -91,9 +94,13 @@ impl FileStore {
         if let Some(length) = length_at(&open, path)? {
             return Ok(length);
         }
+        let head = |log: &Handle| head_of(at(log.as_file(), 0)?);
         match self.open_log()? {
-            // The writer must see it as it would see a cut, and so put the loss on record.
-            Some(other) if is_older_copy(other.as_file(), open.as_file())? => {
+            // The writer must see an older copy as it would see a cut, and so put the loss on record.
+            Some(other)
+                if is_older_copy(other.as_file(), open.as_file())?
+                    || are_of_one_series(&head(&other)?, &head(&open)?) =>
+            {
                 let length = other.as_file().metadata()?.len();
                 *log = Some(Arc::new(other));
                 Ok(length)

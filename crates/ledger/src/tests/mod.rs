@@ -1,3 +1,4 @@
+mod archives;
 mod durability;
 pub(crate) mod faults;
 mod keys;

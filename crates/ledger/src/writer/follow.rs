@@ -10,7 +10,7 @@ use mcp_receipt_core::{
     Store, Value,
 };
 
-use super::begin_log;
+use super::{Owner, are_of_one_series, head_of, new_origin};
 use crate::{Error, Secret, keys::PROBE, now};
 
 /// A log this short is read whole in about the time of a sync, which finds old damage too.
@@ -43,7 +43,7 @@ impl<'a> Locked<'a> {
         .take(self.length.saturating_sub(offset))
     }
 
-    fn holds(&self, landmark: &Landmark) -> io::Result<bool> {
+    pub(crate) fn holds(&self, landmark: &Landmark) -> io::Result<bool> {
         landmark.starts(self.read_from(landmark.offset))
     }
 }
@@ -86,20 +86,16 @@ pub(super) struct Follower {
 }
 
 impl Follower {
-    pub(super) fn open(
-        store: &dyn Store,
-        signer: &dyn Signer,
-        secret: &Secret,
-        first: State,
-    ) -> Result<Self, Error> {
-        let locked = Locked::take(store)?;
+    pub(super) fn open(locked: &Locked<'_>, owner: &Owner) -> Result<Self, Error> {
+        let Owner { signer, secret, .. } = owner;
+        let store = locked.store;
         let mut follower = Self {
-            state: first,
+            state: (owner.first_state)()?,
             owes_recovery: true,
             ..Self::default()
         };
         if locked.length == 0 {
-            follower.start_log(store, signer)?;
+            follower.start_log(store, &**signer)?;
             return Ok(follower);
         }
         if let Some(state) = store
@@ -116,14 +112,14 @@ impl Follower {
                     owes_recovery: true,
                     ..Self::default()
                 };
-                match resumed.catch_up(&locked, signer, secret) {
+                match resumed.catch_up(locked, owner) {
                     // Only a whole reading may condemn a log.
                     Err(Error::NeedsRecovery(_)) => follower.summarised = false,
                     other => return other.map(|()| resumed),
                 }
             }
         }
-        follower.catch_up(&locked, signer, secret)?;
+        follower.catch_up(locked, owner)?;
         if follower.uses_summaries() {
             follower.state.forget_idle_sessions();
         }
@@ -140,7 +136,7 @@ impl Follower {
         if let Some(text) = store.recall(Memo::Checkpoint)? {
             return Err(Error::NeedsRecovery(missing(&parse_remembered(&text)?)));
         }
-        let mut draft = begin_log(signer, None)?;
+        let mut draft = Draft::genesis(signer, &new_origin(signer)?, None, now())?;
         draft.checkpoint()?;
         store.append(0, draft.bytes())?;
         self.commit(draft);
@@ -166,10 +162,13 @@ impl Follower {
         checkpoint: Checkpoint,
         summary: Option<&[u8]>,
     ) -> Result<(), Error> {
-        let size = self
-            .remembered
-            .as_ref()
-            .map(|(remembered, _)| remembered.size());
+        // A successor may have taken the log's place meanwhile, or just before we opened it.
+        let is_own = |note: &Checkpoint| note.origin() == self.state.origin();
+        if !is_own(&checkpoint) {
+            return Ok(());
+        }
+        let remembered = self.remembered.as_ref().filter(|(note, _)| is_own(note));
+        let size = remembered.map(|(remembered, _)| remembered.size());
         if size > Some(checkpoint.size()) || (size == Some(checkpoint.size()) && self.summarised) {
             return Ok(());
         }
@@ -200,17 +199,13 @@ impl Follower {
     }
 
     /// Verifies all that is new in the store. Afterwards the log ends where the state does.
-    pub(super) fn catch_up(
-        &mut self,
-        locked: &Locked<'_>,
-        signer: &dyn Signer,
-        secret: &Secret,
-    ) -> Result<(), Error> {
+    pub(super) fn catch_up(&mut self, locked: &Locked<'_>, owner: &Owner) -> Result<(), Error> {
+        let signer = &*owner.signer;
         if let Some(reason) = &self.refusal {
             return Err(Error::NeedsRecovery(reason.clone()));
         }
         let caught_up = self
-            .check_end(locked, signer, secret)
+            .check_end(locked, owner)
             .and_then(|()| self.verify_news(locked, signer))
             .and_then(|()| self.recall_forgotten(locked, signer))
             .and_then(|()| self.record_recovery(locked, signer));
@@ -220,18 +215,17 @@ impl Follower {
         caught_up
     }
 
-    /// Fails if the last entry that we verified is gone.
-    fn check_end(
-        &self,
-        locked: &Locked<'_>,
-        signer: &dyn Signer,
-        secret: &Secret,
-    ) -> Result<(), Error> {
+    /// Fails if the last entry that we verified is gone, unless a successor has taken the log's place.
+    fn check_end(&mut self, locked: &Locked<'_>, owner: &Owner) -> Result<(), Error> {
         let [_, last] = self.state.landmarks();
         if self.state.entries() == 0 || locked.holds(&last)? {
             return Ok(());
         }
-        self.record_loss(locked, signer, secret)?;
+        if are_of_one_series(&head_of(locked.read_from(0))?, &self.state) {
+            *self = Self::open(locked, owner)?;
+            return Ok(());
+        }
+        self.record_loss(locked, &*owner.signer, &owner.secret)?;
         Err(Error::NeedsRecovery(
             "the log was cut or overwritten while it was open".to_owned(),
         ))

@@ -4,6 +4,7 @@ mod follow;
 mod upkeep;
 
 use std::{
+    io::{self, Read},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -16,7 +17,8 @@ pub(crate) use follow::{
     Locked, check_key, damaged, missing, parse_remembered, read_options, written_by_us,
 };
 use mcp_receipt_core::{
-    Checkpoint, Draft, GrantUse, Hash, Signer, State, Store, VerifierKey, body::Body, drift::Drift,
+    Checkpoint, Draft, GrantUse, Hash, ReadError, ReadOptions, Signer, State, Store, VerifierKey,
+    body::Body, drift::Drift,
 };
 use parking_lot::{Mutex, MutexGuard};
 use upkeep::{Chore, Upkeep};
@@ -41,15 +43,24 @@ pub struct Ledger {
     upkeep: Option<JoinHandle<()>>,
 }
 
-struct Shared {
-    store: Box<dyn Store>,
+/// Gives what is known before a log's first entry. It is asked again for each successor.
+pub type FirstState = Box<dyn Fn() -> Result<State, Error> + Send + Sync>;
+
+/// What a writer brings to any log.
+struct Owner {
     signer: Arc<dyn Signer>,
     secret: Secret,
+    first_state: FirstState,
+}
+
+struct Shared {
+    store: Box<dyn Store>,
+    owner: Owner,
     mode: SyncMode,
     log: Mutex<Follower>,
-    /// The log's length after our last write.
+    /// How many writes we have made, or must vouch for.
     written: AtomicU64,
-    /// How much of it is durable. Held during a sync, so that those who wait share the next one.
+    /// How many of them are durable. Held during a sync, so that those who wait share the next one.
     synced: Mutex<u64>,
     /// Held to remember a checkpoint, so that whoever comes second finds nothing left to do.
     turn: Mutex<()>,
@@ -90,9 +101,9 @@ impl<'s> Page<'_, 's> {
             .commitment(self.state.origin(), self.next_seq(), message)
     }
 
-    /// A stand-in for the value with this SHA-256: the same throughout the log, and unguessable.
+    /// A stand-in for the value with this SHA-256: the same throughout the log and its successors, and unguessable.
     pub fn tag(&self, value: &Hash) -> Hash {
-        self.secret.tag(self.state.origin(), value)
+        self.secret.tag(self.state.series(), value)
     }
 
     /// What the log showed before this page, entries of other processes included.
@@ -127,23 +138,33 @@ impl Ledger {
         secret: Secret,
         mode: SyncMode,
     ) -> Result<Self, Error> {
-        Self::open_from(State::default(), store, signer, secret, mode)
+        Self::open_from(
+            Box::new(|| Ok(State::default())),
+            store,
+            signer,
+            secret,
+            mode,
+        )
     }
 
-    /// The same, where `first` is what is known before the first entry.
+    /// The same for a writer who knows something before the first entry.
     pub fn open_from(
-        first: State,
+        first_state: FirstState,
         store: Box<dyn Store>,
         signer: Arc<dyn Signer>,
         secret: Secret,
         mode: SyncMode,
     ) -> Result<Self, Error> {
-        let follower = Follower::open(&*store, &*signer, &secret, first)?;
+        let owner = Owner {
+            signer,
+            secret,
+            first_state,
+        };
+        let follower = Follower::open(&Locked::take(&*store)?, &owner)?;
 
         let shared = Arc::new(Shared {
             store,
-            signer,
-            secret,
+            owner,
             mode,
             log: Mutex::new(follower),
             written: AtomicU64::new(0),
@@ -223,20 +244,20 @@ impl Shared {
     ) -> Result<T, Error> {
         let mut log = self.log.lock();
         let locked = Locked::take(&*self.store)?;
-        log.catch_up(&locked, &*self.signer, &self.secret)?;
+        log.catch_up(&locked, &self.owner)?;
         let checkpoint_before = log.state.checkpoint().map(Checkpoint::size);
-        let mut draft = Draft::after(&log.state, &*self.signer, now())?;
+        let mut draft = Draft::after(&log.state, &*self.owner.signer, now())?;
         let filled = fill(&mut Page {
             draft: &mut draft,
             state: &log.state,
-            secret: &self.secret,
+            secret: &self.owner.secret,
         })?;
         if draft.bytes().is_empty() {
             return Ok(filled);
         }
         self.store.append(log.state.length(), draft.bytes())?;
         log.commit(draft);
-        self.written.store(log.state.length(), Ordering::Release);
+        self.written.fetch_add(1, Ordering::Release);
         drop(locked);
         self.schedule_upkeep(&log, checkpoint_before);
         Ok(filled)
@@ -290,18 +311,18 @@ impl Shared {
             let Some(checkpoint) = log.state.checkpoint().cloned() else {
                 return Ok(());
             };
-            self.written.store(log.state.length(), Ordering::Release);
+            self.written.fetch_add(1, Ordering::Release);
             let is_due = log.uses_summaries() && log.state.length() >= log.summary_due;
             (checkpoint, is_due.then(|| log.state.clone()))
         };
         let summary = state
-            .map(|state| self.secret.seal_summary(state))
+            .map(|state| self.owner.secret.seal_summary(state))
             .transpose()?;
         self.sync()?;
         let mut log = self.log.lock();
         let locked = Locked::take(&*self.store)?;
         // This compares the log with the remembered checkpoint, so no cut is ever written over.
-        log.catch_up(&locked, &*self.signer, &self.secret)?;
+        log.catch_up(&locked, &self.owner)?;
         log.remember(&locked, checkpoint, summary.as_deref())
     }
 
@@ -320,11 +341,8 @@ impl Shared {
     }
 }
 
-/// The genesis of a new log, whose origin is the key's name and a random part.
-pub(crate) fn begin_log<'a>(
-    signer: &'a dyn Signer,
-    follows: Option<&Checkpoint>,
-) -> Result<Draft<'a>, Error> {
+/// For a new log: the key's name and a random part.
+pub(crate) fn new_origin(signer: &dyn Signer) -> Result<String, Error> {
     let name: String = signer
         .key()?
         .name()
@@ -332,6 +350,20 @@ pub(crate) fn begin_log<'a>(
         .filter(char::is_ascii_graphic)
         .take(200)
         .collect();
-    let origin = format!("{name}/{}", hex::encode(*random::<12>()?));
-    Ok(Draft::genesis(signer, &origin, follows, now())?)
+    Ok(format!("{name}/{}", hex::encode(*random::<12>()?)))
+}
+
+/// What the start of a log says of it. That is nothing if it is no log.
+pub(crate) fn head_of(log: impl Read) -> io::Result<State> {
+    const GENESIS_BYTES: u64 = 16 << 10;
+    let mut head = State::default();
+    match head.read(log.take(GENESIS_BYTES), &ReadOptions::default(), |_| {}) {
+        Err(ReadError::Io(error)) => Err(error),
+        _ => Ok(head),
+    }
+}
+
+/// Whether they are two logs, of which one claims to go on from the other.
+pub(crate) fn are_of_one_series(one: &State, other: &State) -> bool {
+    one.series() == other.series() && one.origin() != other.origin()
 }

@@ -11,6 +11,7 @@ mod refusals;
 mod requests;
 mod responses;
 mod step;
+mod succession;
 mod taint;
 mod tickets;
 mod turn;
@@ -69,7 +70,10 @@ pub struct Recorder {
 struct OpenCall {
     /// A ping has no entry.
     seq: Option<u64>,
+    server: Hash,
     method: String,
+    /// Its tool or prompt, if the name is short.
+    name: Option<String>,
     /// The hashed name of the tool that it calls.
     tool: Option<Hash>,
     asked: Option<Asked>,
@@ -86,13 +90,15 @@ struct OpenCall {
 
 #[derive(Clone, Debug)]
 struct StartedTask {
-    call: u64,
+    /// None if it is in an earlier log.
+    call: Option<u64>,
     source: Option<Source>,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct EndedCall {
-    call: u64,
+    /// None if it is in an earlier log.
+    call: Option<u64>,
     asked: Option<Asked>,
     was_answered: bool,
     was_tainting: bool,
@@ -164,7 +170,7 @@ impl Recorder {
                 slot,
                 OpenCall {
                     seq: Some(seq),
-                    ..call
+                    ..*call
                 },
             ),
             Effect::Advertises { surfaces, page } => {
@@ -210,13 +216,13 @@ impl Recorder {
     }
 
     /// Ends the session. Returns a `lost` result for each open call, and the `close` entry.
-    pub fn close(self, reason: &str) -> Vec<Entry> {
-        let mut lost = Vec::from_iter(self.open.into_values().filter_map(|call| call.seq));
+    pub fn close(&self, reason: &str) -> Vec<Entry> {
+        let mut lost = Vec::from_iter(self.open.values().filter_map(|call| call.seq));
         lost.sort_unstable();
         let counted = self
             .counted
-            .into_iter()
-            .map(|(sort, count)| (sort.to_owned(), count));
+            .iter()
+            .map(|(sort, count)| ((*sort).to_owned(), *count));
         let close = Close {
             session: self.session,
             reason: reason.to_owned(),
@@ -296,11 +302,11 @@ impl Recorder {
     /// Ends a call that has had no response. One may still come.
     fn end_call(&mut self, slot: Slot) -> Option<OpenCall> {
         let open = self.open.remove(&slot)?;
-        if let Some(call) = open.seq {
+        if open.seq.is_some() {
             self.ended.insert(
                 slot,
                 EndedCall {
-                    call,
+                    call: open.seq,
                     asked: open.asked,
                     was_answered: false,
                     was_tainting: open.source.is_some(),

@@ -54,7 +54,7 @@ impl Recorder {
             message: step.commit_to(pending.message),
             from: pending.packet.from,
             call: cancelled_call
-                .or_else(|| Some(self.tasks.get(&(pending.packet.from.peer(), task?))?.call)),
+                .or_else(|| self.tasks.get(&(pending.packet.from.peer(), task?))?.call),
             task: task.as_ref().map(view.tag),
             ..Notice::default()
         };

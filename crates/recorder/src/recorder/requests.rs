@@ -22,6 +22,7 @@ const MAX_OPEN_CALLS: usize = 65_536;
 
 /// Only short, known methods matter later.
 const MAX_METHOD_CHARS: usize = 64;
+const MAX_NAME_BYTES: usize = 128;
 
 impl Recorder {
     pub(super) fn sort_request<'a>(
@@ -58,7 +59,7 @@ impl Recorder {
         self.count("ping");
         self.open.insert(
             packet.slot(packet.from, id.key),
-            OpenCall::of(packet, turn.number, invocation),
+            self.new_call(packet, turn.number, invocation),
         );
         true
     }
@@ -76,7 +77,7 @@ impl Recorder {
             Some(task) => self
                 .tasks
                 .get(&(packet.from, task))
-                .map(|started| started.call),
+                .and_then(|started| started.call),
             None => mcp::round_of(invocation.params).and_then(|round| self.rounds.get(&round)),
         };
         let call = Call {
@@ -89,7 +90,7 @@ impl Recorder {
             return refusals::objected(pending.message, call, objection);
         }
 
-        let mut open = OpenCall::of(packet, pending.number, invocation);
+        let mut open = self.new_call(packet, pending.number, invocation);
         open.source = self.source_of_request(&call, task);
         if packet.from == Side::Host {
             open.asked = self.surfaces.asked(&invocation.method, invocation.params);
@@ -105,7 +106,7 @@ impl Recorder {
         }
         let request = step.commit_to(pending.message);
         step.entries.push(Entry::Call(Call { request, ..call }));
-        step.effect = Effect::Opens(packet.slot(packet.from, id.key), open);
+        step.effect = Effect::Opens(packet.slot(packet.from, id.key), Box::new(open));
         step.ruling = Some(Ruling::pass());
         step
     }
@@ -132,18 +133,21 @@ impl Recorder {
             ..Call::default()
         }
     }
-}
 
-impl OpenCall {
-    fn of(packet: &Packet<'_>, number: u64, invocation: &Invocation<'_>) -> Self {
+    fn new_call(&self, packet: &Packet<'_>, number: u64, invocation: &Invocation<'_>) -> OpenCall {
         let tool = match &invocation.name {
             Some(name) if invocation.method == "tools/call" => Some(Hash::of(name.as_bytes())),
             _ => None,
         };
         let method = invocation.method.chars().take(MAX_METHOD_CHARS).collect();
-        Self {
+        let name = invocation.name.as_deref();
+        OpenCall {
             seq: None,
+            server: self.server,
             method,
+            name: name
+                .filter(|name| name.len() <= MAX_NAME_BYTES)
+                .map(mcp::recordable),
             tool,
             asked: None,
             subscription: None,

@@ -118,7 +118,7 @@ impl Recorder {
         self.ended.insert(
             slot,
             EndedCall {
-                call,
+                call: open.seq,
                 asked: open.asked,
                 was_answered: true,
                 was_tainting: open.source.is_some(),
@@ -126,8 +126,13 @@ impl Recorder {
         );
         if let Some(task) = answer.task {
             let source = open.source.clone();
-            self.tasks
-                .insert((slot.0, task), StartedTask { call, source });
+            self.tasks.insert(
+                (slot.0, task),
+                StartedTask {
+                    call: open.seq,
+                    source,
+                },
+            );
         }
         if let Some(round) = answer.round {
             self.rounds.insert(round, call);
@@ -261,7 +266,7 @@ impl Recorder {
             session: self.session,
             message: step.commit_to(pending.message),
             from,
-            call: ended.map(|ended| ended.call),
+            call: ended.and_then(|ended| ended.call),
             again: ended.is_some_and(|ended| ended.was_answered),
             withheld,
             ..Notice::default()

@@ -37,7 +37,7 @@ pub(super) enum Effect<'a> {
     #[default]
     None,
     /// The last entry is that of this call.
-    Opens(Slot, OpenCall),
+    Opens(Slot, Box<OpenCall>),
     /// The server's version or a `page` of a list is recorded, and `surfaces` knows of that.
     Advertises {
         surfaces: Box<Surfaces>,

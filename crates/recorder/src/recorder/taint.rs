@@ -63,7 +63,7 @@ impl Recorder {
         let call = self
             .tasks
             .get(&(Side::Host, *task))
-            .map(|started| started.call);
+            .and_then(|started| started.call);
         self.add_taint(self.source_of_task(task).as_ref(), call, view, step);
     }
 

@@ -4,6 +4,7 @@
 
 mod log;
 mod model;
+mod repeats;
 mod server;
 mod world;
 
@@ -47,15 +48,32 @@ proptest! {
         let mut world = World::new(offer);
         [first].into_iter().chain(steps).for_each(|step| world.play(step));
         world.log.checkpoint();
-        world.earlier.push((world.log, world.model.unaccepted()));
+        world.earlier.push((world.log, world.model.met()));
 
-        let (logs, unaccepted): (Vec<Log>, Vec<_>) = world.earlier.into_iter().unzip();
-        for (report, unaccepted) in verdicts(&logs).into_iter().zip(unaccepted) {
+        let (logs, met): (Vec<Log>, Vec<_>) = world.earlier.into_iter().unzip();
+        for (report, met) in verdicts(&logs).into_iter().zip(met) {
+            let unaccepted = world.model.unaccepted(&met);
             prop_assert!(report.problem.is_none(), "{:?}", report.problem);
             prop_assert!(unaccepted.is_empty() || report.verdict() == Verdict::Drifted, "{unaccepted:?}");
         }
         for excerpt in excerpts {
             excerpt.is_no_better_than(excerpt.0[0].get(&logs))?;
+        }
+    }
+
+    #[test]
+    fn one_approval_after_an_archive_clears_the_whole_series(
+        offer in offer(),
+        first in start(Just(0), Just(None)),
+        steps in vec(any_step(), 0..24),
+    ) {
+        let is_honest = |step: &Step| !matches!(step, Step::In(_, Act::Forge(_)) | Step::Succeed { is_honest: false });
+        let mut world = World::new(offer);
+        let last = [Step::Succeed { is_honest: true }, Step::Approve];
+        [first].into_iter().chain(steps).chain(last).filter(is_honest).for_each(|step| world.play(step));
+        let logs = Vec::from_iter(world.earlier.into_iter().map(|(log, _)| log).chain([world.log]));
+        for report in verdicts(&logs) {
+            prop_assert_eq!(report.verdict(), Verdict::Intact, "{:?}", report.drift);
         }
     }
 
@@ -110,6 +128,7 @@ fn usual_step() -> impl Strategy<Value = Step> {
         2 => Just(Step::Review),
         4 => Just(Step::Approve),
         4 => Just(Step::Checkpoint),
+        2 => Just(Step::Archive),
         1 => any::<bool>().prop_map(|is_honest| Step::Succeed { is_honest }),
     ]
 }

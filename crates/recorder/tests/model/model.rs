@@ -20,6 +20,8 @@ pub(crate) struct Model {
     accepted: BTreeSet<Thing>,
     /// All that the present log has met.
     met: BTreeSet<Thing>,
+    /// What it may have been told of besides, by a log that was itself lied to.
+    hearsay: BTreeSet<Thing>,
 }
 
 impl Model {
@@ -57,8 +59,20 @@ impl Model {
         self.first_sight_is_over = true;
     }
 
-    pub(crate) fn starts_a_successor(&mut self) {
+    /// An honest one is told of what awaits approval, which only a log in an honest series knows for sure.
+    pub(crate) fn starts_a_successor(&mut self, is_honest: bool, is_series_honest: bool) {
+        let mut awaiting = self.reviewable();
+        awaiting.retain(|thing| is_honest && *thing != Thing::Unaccounted && !self.accepts(thing));
         self.met.clear();
+        self.hearsay.clear();
+        match is_series_honest {
+            true => self.met = awaiting,
+            false => self.hearsay = awaiting,
+        }
+    }
+
+    pub(crate) fn reviewable(&self) -> BTreeSet<Thing> {
+        &self.met | &self.hearsay
     }
 
     pub(crate) fn met(&self) -> BTreeSet<Thing> {
@@ -69,8 +83,8 @@ impl Model {
         self.accepted.contains(thing)
     }
 
-    /// What the present log has met, and nobody accepted.
-    pub(crate) fn unaccepted(&self) -> Vec<Thing> {
-        self.met.difference(&self.accepted).cloned().collect()
+    /// What nobody has accepted of `met`, in any log.
+    pub(crate) fn unaccepted(&self, met: &BTreeSet<Thing>) -> Vec<Thing> {
+        met.difference(&self.accepted).cloned().collect()
     }
 }

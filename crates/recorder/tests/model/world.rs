@@ -34,6 +34,8 @@ pub(crate) enum Step {
     Succeed {
         is_honest: bool,
     },
+    /// An honest successor, in which the open sessions go on.
+    Archive,
     In(usize, Act),
 }
 
@@ -79,6 +81,8 @@ struct Session {
     number: usize,
     seq: u64,
     recorder: Recorder,
+    /// All that it has run, the current last.
+    codes: Vec<u8>,
     code: u8,
     blocks: bool,
     client: Client,
@@ -90,8 +94,8 @@ struct Session {
 pub(crate) struct World {
     pub(crate) log: Log,
     pub(crate) model: Model,
-    /// The earlier logs, each with what nobody had accepted of it.
-    pub(crate) earlier: Vec<(Log, Vec<Thing>)>,
+    /// The earlier logs, each with what it had met.
+    pub(crate) earlier: Vec<(Log, BTreeSet<Thing>)>,
     /// Whether something was refused, or hidden from a host.
     pub(crate) has_interfered: bool,
     offer: Offer,
@@ -132,6 +136,7 @@ impl World {
             Step::Approve => self.approve(),
             Step::Checkpoint => self.log.checkpoint(),
             Step::Succeed { is_honest } => self.succeed(is_honest),
+            Step::Archive => self.archive(),
             Step::In(_, _) if self.sessions.is_empty() => {}
             // The latest session comes first.
             Step::In(index, act) => {
@@ -145,13 +150,7 @@ impl World {
     }
 
     fn start(&mut self, code: u8, blocks: bool, client: Client) {
-        let entry = body::Session {
-            name: NAME.into(),
-            server: digest(code),
-            asserted: true,
-            ..Default::default()
-        };
-        let seq = self.log.push(&entry);
+        let seq = self.log.push(&session_entry(code));
         self.model.runs(code);
         let mut rules = Rules::default();
         if blocks {
@@ -167,6 +166,7 @@ impl World {
             number: self.started,
             seq,
             recorder,
+            codes: vec![code],
             code,
             blocks,
             client,
@@ -192,7 +192,7 @@ impl World {
     }
 
     fn look(&self) -> (u64, BTreeSet<Thing>) {
-        (self.log.state.entries() - 1, self.model.met())
+        (self.log.state.entries() - 1, self.model.reviewable())
     }
 
     fn approve(&mut self) {
@@ -212,12 +212,30 @@ impl World {
         let successor = self.log.successor(is_honest);
         self.earlier.push((
             std::mem::replace(&mut self.log, successor),
-            self.model.unaccepted(),
+            self.model.met(),
         ));
-        self.model.starts_a_successor();
+        self.model.starts_a_successor(is_honest, self.can_block);
         self.sessions.clear();
         self.review = None;
         self.can_block &= is_honest;
+    }
+
+    fn archive(&mut self) {
+        let mut sessions = std::mem::take(&mut self.sessions);
+        self.succeed(true);
+        for session in &mut sessions {
+            session.seq = self.log.push(&session_entry(session.codes[0]));
+            for code in &session.codes[1..] {
+                self.log.push(&update(session.seq, *code));
+            }
+            for page in session.recorder.pages_shown(session.seq) {
+                self.log.push(&page);
+            }
+            let awaited = session.recorder.awaited(session.seq, "earlier");
+            let calls = awaited.iter().map(|call| (call.entry, self.log.push(call)));
+            session.recorder.moved(session.seq, &calls.collect());
+        }
+        self.sessions = sessions;
     }
 
     /// Returns the session, unless it has ended.
@@ -239,13 +257,10 @@ impl World {
                 }
             }
             Act::Upgrade(code) => {
-                self.log.push(&Update {
-                    session: session.seq,
-                    server: digest(code),
-                    partial: Vec::new(),
-                });
+                self.log.push(&update(session.seq, code));
                 session.recorder.set_server(digest(code));
                 session.code = code;
+                session.codes.push(code);
                 self.model.runs(code);
             }
             Act::Close => {
@@ -441,6 +456,23 @@ impl<B> IllTyped<B> {
 
 impl<B: Body> Body for IllTyped<B> {
     const KIND: &'static str = B::KIND;
+}
+
+fn session_entry(code: u8) -> body::Session {
+    body::Session {
+        name: NAME.into(),
+        server: digest(code),
+        asserted: true,
+        ..Default::default()
+    }
+}
+
+fn update(session: u64, code: u8) -> Update {
+    Update {
+        session,
+        server: digest(code),
+        partial: Vec::new(),
+    }
 }
 
 fn digest(code: u8) -> Hash {

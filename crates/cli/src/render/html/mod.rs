@@ -5,7 +5,7 @@ mod activity;
 mod fleet;
 mod server;
 
-use std::{io, path::Path};
+use std::{collections::BTreeMap, io, path::Path};
 
 use activity::Receipt;
 use maud::{Markup, PreEscaped, html};
@@ -34,57 +34,119 @@ const MAX_SERVED: usize = 500;
 const MAX_RELEASES: usize = 500;
 const MAX_ATTEMPTS: usize = 500;
 
-pub(crate) fn page(
-    log: &Path,
-    report: &Report,
-    facts: &[(&str, Vec<String>)],
-    activity: &Activity,
-    texts: &Texts,
-) -> io::Result<String> {
-    let file = log.file_name().unwrap_or_default().to_string_lossy();
-    let is_shown = report.entries > 0
-        && report
-            .problem
-            .as_ref()
-            .is_none_or(|problem| problem.seq > 0);
-    let page = html! {
-        header .(tone(Some(report.verdict()))) {
-            p .kicker { "mcp-receipt report on " code { (visible(&file)) } }
-            h1 { (report_text::verdict(report)) }
-            @if report.period.is_bounded() { p { "Calls and drift " (served::period(report.period)) "." } }
-        }
-        @if is_shown { (figures(report, activity)) }
-        dl .facts {
-            @for (label, lines) in facts.iter().filter(|(_, lines)| !lines.is_empty()) {
-                dt { (label) }
-                dd { @for line in lines { div { (visible(line)) } } }
-            }
-        }
-        @if is_shown {
-            (served_table(report))
-            (release_steps(report))
-            h2 #servers { "Servers" }
-            (server::all(report, activity, texts))
-            (attempts(activity))
-            (taint_steps(activity))
-            (refusals(report, activity))
-            (calls(activity)?)
-        }
-    };
-    Ok(document(
-        &format!("{}: {}", visible(&file), report_text::verdict(report)),
-        page,
-    ))
+/// What a page shows of one log.
+pub(crate) struct Chapter<'a> {
+    pub(crate) log: &'a Path,
+    pub(crate) report: &'a Report,
+    pub(crate) facts: Vec<(&'static str, Vec<String>)>,
+    pub(crate) activity: Activity,
+    pub(crate) texts: Texts,
 }
 
-fn figures(report: &Report, activity: &Activity) -> Markup {
-    let pending = report.drift.iter().filter(|drift| !drift.approved).count();
+/// On a file and its archives, which come before it. The page has the latest first.
+pub(crate) fn page(chapters: &[Chapter<'_>]) -> io::Result<String> {
+    let gravest = chapters.iter().max_by_key(|own| own.report.verdict());
+    let (Some((latest, archives)), Some(gravest)) = (chapters.split_last(), gravest) else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
+    let file = latest.file();
+    let verdict = report_text::verdict(gravest.report);
+    let period = latest.report.period;
+    let shown = Vec::from_iter(chapters.iter().rev().filter(|own| own.is_shown()));
+    let page = html! {
+        header .(tone(Some(gravest.report.verdict()))) {
+            p .kicker {
+                "mcp-receipt report on " code { (file) }
+                @if !archives.is_empty() { " and " (count(archives.len() as u64, "archive")) }
+            }
+            h1 { (verdict) }
+            @if period.is_bounded() { p { "Calls and drift " (served::period(period)) "." } }
+        }
+        @if !shown.is_empty() { (figures(&shown)) }
+        @for (back, chapter) in chapters.iter().rev().enumerate() {
+            @if !archives.is_empty() {
+                header .(tone(Some(chapter.report.verdict()))) {
+                    p { code { (chapter.file()) } ": " (report_text::verdict(chapter.report)) }
+                }
+            }
+            (chapter.sections(Anchors { back }))
+        }
+        @if !shown.is_empty() { (calls(&shown)?) }
+    };
+    Ok(document(&format!("{file}: {verdict}"), page))
+}
+
+/// Gives the parts of each chapter their own ids.
+#[derive(Clone, Copy)]
+struct Anchors {
+    /// How many logs have come after this one.
+    back: usize,
+}
+
+impl Anchors {
+    fn of(self, part: &str) -> String {
+        match self.back {
+            0 => part.to_owned(),
+            back => format!("{part}-{back}"),
+        }
+    }
+}
+
+impl Chapter<'_> {
+    fn file(&self) -> String {
+        visible(&self.log.file_name().unwrap_or_default().to_string_lossy()).into_owned()
+    }
+
+    fn is_shown(&self) -> bool {
+        let problem = self.report.problem.as_ref();
+        self.report.entries > 0 && problem.is_none_or(|problem| problem.seq > 0)
+    }
+
+    fn sections(&self, id: Anchors) -> Markup {
+        let Self {
+            report, activity, ..
+        } = self;
+        html! {
+            dl .facts {
+                @for (label, lines) in self.facts.iter().filter(|(_, lines)| !lines.is_empty()) {
+                    dt { (label) }
+                    dd { @for line in lines { div { (visible(line)) } } }
+                }
+            }
+            @if self.is_shown() {
+                (served_table(report, id))
+                (release_steps(report, id))
+                h2 id=(id.of("servers")) { "Servers" }
+                (server::all(report, activity, &self.texts))
+                (attempts(activity, id))
+                (taint_steps(activity, id))
+                (refusals(report, activity, id))
+            }
+        }
+    }
+}
+
+fn figures(chapters: &[&Chapter<'_>]) -> Markup {
+    let sum = |of: fn(&Activity) -> u64| chapters.iter().map(|own| of(&own.activity)).sum();
+    // A change that awaited approval at the end of one log is in the next too.
+    let mut changes = BTreeMap::new();
+    for (age, chapter) in chapters.iter().enumerate() {
+        for drift in &chapter.report.drift {
+            let key = (&drift.server, drift.time, drift.to, drift.is_about_code());
+            let (first_age, approvals) = changes.entry(key).or_insert((age, Vec::new()));
+            if *first_age == age {
+                approvals.push(drift.approved);
+            }
+        }
+    }
+    let approvals = Vec::from_iter(changes.into_values().flat_map(|(_, own)| own));
+    let pending = approvals.iter().filter(|approved| !**approved).count();
     html! {
         nav .figures {
-            a href="#calls" { b { (grouped(activity.call_count)) } "calls" }
-            a href="#refusals" { b { (grouped(activity.refusal_count)) } "refused" }
-            @if report.form.shows_drift() {
-                a href="#servers" { b { (report.drift.len()) } "changes" }
+            a href="#calls" { b { (grouped(sum(|own| own.call_count))) } "calls" }
+            a href="#refusals" { b { (grouped(sum(|own| own.refusal_count))) } "refused" }
+            @if chapters.iter().all(|own| own.report.form.shows_drift()) {
+                a href="#servers" { b { (approvals.len()) } "changes" }
                 a href="#servers" .doubtful[pending > 0] { b { (pending) } "not approved" }
             }
         }
@@ -125,7 +187,7 @@ fn tone(verdict: Option<Verdict>) -> &'static str {
     }
 }
 
-fn served_table(report: &Report) -> Markup {
+fn served_table(report: &Report, id: Anchors) -> Markup {
     let tone = |served: &Served| match served.standing {
         Acceptance::ApprovedBeforehand => "good",
         Acceptance::Unapproved | Acceptance::Rejected | Acceptance::UnknownCode => "bad",
@@ -134,7 +196,7 @@ fn served_table(report: &Report) -> Markup {
     };
     html! {
         h2 { "Code that served calls" }
-        div .scroll { table #served {
+        div .scroll { table id=(id.of("served")) {
             thead { tr { th { "Server" } th { "Standing" } th { "Code" } th .number { "Calls" } th { "First and last" } } }
             tbody { @for row in report.served.iter().take(MAX_SERVED) { tr {
                 td { (visible(&served::server(row))) }
@@ -151,11 +213,11 @@ fn served_table(report: &Report) -> Markup {
     }
 }
 
-fn release_steps(report: &Report) -> Markup {
+fn release_steps(report: &Report, id: Anchors) -> Markup {
     let events = releases::decisions(report);
     html! {
         @if !events.is_empty() {
-            h2 #decisions { "Decisions" }
+            h2 id=(id.of("decisions")) { "Decisions" }
             div .scroll.tall { table {
                 thead { tr { th .number { "Entry" } th { "Server" } th { "Step" } } }
                 tbody { @for (seq, name, line) in events.iter().rev().take(MAX_RELEASES) { tr {
@@ -169,9 +231,9 @@ fn release_steps(report: &Report) -> Markup {
     }
 }
 
-fn taint_steps(activity: &Activity) -> Markup {
+fn taint_steps(activity: &Activity, id: Anchors) -> Markup {
     html! { @if !activity.taint_steps.is_empty() {
-        h2 #taint { "Untrusted content" }
+        h2 id=(id.of("taint")) { "Untrusted content" }
         div .scroll.tall { table {
             thead { tr { th .number { "Entry" } th { "Time" } th { "Server" } th { "Step" } } }
             tbody { @for Receipt { seq, time, names: [server, ..], outcome, .. } in activity.taint_steps.iter().rev() { tr {
@@ -185,9 +247,9 @@ fn taint_steps(activity: &Activity) -> Markup {
     } }
 }
 
-fn refusals(report: &Report, activity: &Activity) -> Markup {
+fn refusals(report: &Report, activity: &Activity, id: Anchors) -> Markup {
     html! {
-        h2 #refusals { "Refusals" }
+        h2 id=(id.of("refusals")) { "Refusals" }
         @if !has_all_receipts(report) {
             p .quiet { "This file doesn't have every receipt, so this page can't know all that was refused." }
         } @else if activity.refusals.is_empty() {
@@ -213,12 +275,12 @@ fn has_all_receipts(report: &Report) -> bool {
     report.form.shows_drift() && report.problem.is_none() && report.gaps.is_empty()
 }
 
-fn attempts(activity: &Activity) -> Markup {
+fn attempts(activity: &Activity, id: Anchors) -> Markup {
     let mut all = Vec::from_iter(&activity.attempts.list);
     all.sort_by_key(|attempt| (!attempt.seen.secret, !attempt.seen.refused, attempt.seq));
     html! { @if !all.is_empty() {
-        h2 #attempts { "What servers tried" }
-        div .scroll { table #tried {
+        h2 id=(id.of("attempts")) { "What servers tried" }
+        div .scroll { table id=(id.of("tried")) {
             thead { tr { th .number { "Entry" } th { "Server" } th { "Attempt" } th { "When" } } }
             tbody { @for attempt in all.iter().take(MAX_ATTEMPTS) { tr {
                 td .number { (attempt.seq) }
@@ -232,7 +294,11 @@ fn attempts(activity: &Activity) -> Markup {
 }
 
 /// One row of the table that `calls.js` fills.
-fn call_row(call: &Receipt) -> serde_json::Value {
+fn call_row(call: &Receipt, archive: Option<&str>) -> serde_json::Value {
+    let entry = match archive {
+        Some(file) => json!(format!("{} in {file}", call.seq)),
+        None => json!(call.seq),
+    };
     let [server, method, name] = call.names.each_ref().map(|name| visible(name));
     let outcome = visible(call.outcome.as_deref().unwrap_or("no result"));
     let took = call
@@ -240,7 +306,7 @@ fn call_row(call: &Receipt) -> serde_json::Value {
         .map(|micros| format!("{:.1} ms", micros as f64 / 1000.0));
     let code = call.digest.as_ref().map(Hash::short);
     json!([
-        call.seq,
+        entry,
         time::format(call.time),
         server,
         method,
@@ -251,13 +317,22 @@ fn call_row(call: &Receipt) -> serde_json::Value {
     ])
 }
 
-fn calls(activity: &Activity) -> io::Result<Markup> {
-    let rows = serde_json::to_string(&Vec::from_iter(activity.calls.iter().rev().map(call_row)))?;
+/// The chapters come latest first.
+fn calls(chapters: &[&Chapter<'_>]) -> io::Result<Markup> {
+    let mut listed = Vec::new();
+    for (back, chapter) in chapters.iter().enumerate() {
+        let archive = (back > 0).then(|| chapter.file());
+        let latest = chapter.activity.calls.iter().rev();
+        let fitting = latest.take(activity::MAX_CALLS - listed.len());
+        listed.extend(fitting.map(|call| call_row(call, archive.as_deref())));
+    }
+    let all: u64 = chapters.iter().map(|own| own.activity.call_count).sum();
+    let rows = serde_json::to_string(&listed)?;
     Ok(html! {
         h2 #calls { "Calls" }
-        @if activity.call_count > activity.calls.len() as u64 {
+        @if all > listed.len() as u64 {
             p .quiet {
-                "These are the latest " (grouped(activity.calls.len() as u64)) " of " (grouped(activity.call_count))
+                "These are the latest " (grouped(listed.len() as u64)) " of " (grouped(all))
                 "; the figures above count all. For others, make a report with " code { "--since" } " and " code { "--until" } "."
             }
         }

@@ -73,6 +73,10 @@ impl ItemHistory {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.definitions.is_empty()
+    }
+
     pub(super) fn has_baseline(&self) -> bool {
         self.definitions
             .values()

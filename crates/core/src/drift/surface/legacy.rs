@@ -31,17 +31,35 @@ impl SurfaceHistory {
         varying.map(variance).collect()
     }
 
-    /// Each item, with each of its accepted definitions.
+    /// Each item, with each of its accepted definitions. The latest comes last.
     pub(in crate::drift) fn accepted(&self, approved_through: Option<u64>) -> Vec<(String, Hash)> {
         let mut accepted = Vec::new();
         for (item, history) in &self.items {
-            let digests = history.accepted_definitions(approved_through);
+            let mut digests = history.accepted_definitions(approved_through);
+            digests.sort_by_key(|digest| history.latest == Some(*digest));
             accepted.extend(digests.into_iter().map(|digest| (item.clone(), digest)));
         }
         accepted
     }
 
-    pub(in crate::drift) fn inherit(&mut self, baseline: &Baseline) {
+    /// Those of `items` that were last seen to be absent, if that is accepted.
+    pub(in crate::drift) fn absent_among(
+        &self,
+        items: &[(String, Hash)],
+        approved_through: Option<u64>,
+    ) -> Vec<String> {
+        let is_absent = |item: &&String| {
+            self.items
+                .get(*item)
+                .is_some_and(|own| own.latest.is_none())
+                && self.may_be_absent(item, approved_through)
+        };
+        let mut absent = Vec::from_iter(items.iter().map(|(item, _)| item).filter(is_absent));
+        absent.dedup();
+        absent.into_iter().cloned().collect()
+    }
+
+    pub(in crate::drift) fn inherit(&mut self, baseline: &Baseline, absent: &[String]) {
         for method in &baseline.lists {
             self.first_sight.end_list(method);
             self.lists
@@ -53,6 +71,10 @@ impl SurfaceHistory {
         for (item, digest) in &baseline.items {
             let history = self.items.entry(item.clone()).or_default();
             history.enter(Some(Likeness::without_text(*digest)), Origin::Baseline);
+        }
+        for item in absent {
+            let history = self.items.entry(item.clone()).or_default();
+            history.enter(None, Origin::Baseline);
         }
     }
 

@@ -9,6 +9,7 @@ mod first_sight;
 mod item;
 mod legacy;
 mod listing;
+mod pending;
 mod repeats;
 mod reviewed;
 mod view;
@@ -234,12 +235,14 @@ impl SurfaceHistory {
         self.items.get(item)?.latest_origin()
     }
 
-    /// Accepts what was shown before it was `reviewed`. Absences count only if the server `runs_it` now.
-    pub(super) fn accept(&mut self, reviewed: &Reviewed, runs_it: bool, definitions: &Definitions) {
+    /// Accepts each state that was seen, and that a review or a later log `accepts`.
+    pub(super) fn accept(
+        &mut self,
+        accepts: impl Fn(&str, Option<Hash>) -> bool,
+        definitions: &Definitions,
+    ) {
         for (item, history) in &mut self.items {
-            history.accept(|state| {
-                (runs_it || state.is_some()) && reviewed.accepts(item, state, definitions)
-            });
+            history.accept(|state| accepts(item, state));
         }
         let is_accepted = |(_, difference): &(u64, DefinitionChange)| {
             self.items.get(&difference.item).is_some_and(|history| {

@@ -62,7 +62,7 @@ impl Reviewed {
     }
 
     /// No definition stands for absence, which is accepted of an item that the release never listed.
-    pub(super) fn accepts(
+    pub(in crate::drift) fn accepts(
         &self,
         item: &str,
         state: Option<Hash>,

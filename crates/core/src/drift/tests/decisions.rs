@@ -155,7 +155,8 @@ fn under_approvers_a_stated_baseline_is_none() {
     };
     let mut log = Log::default();
     log.drift.require(Arc::new(Ana));
-    log.add(&Record::Baseline(Box::new(baseline))).unwrap();
+    log.add(&Record::Baseline(Box::new(baseline.into())))
+        .unwrap();
     assert!(!log.start(2).is_clear());
     assert!(log.release(signed(2, &[])).is_clear());
     assert!(!log.tools(&["tool:a"]).is_clear());
