@@ -116,7 +116,7 @@ fn run() -> Result<u8, Failure> {
         Command::Prove(arguments) => prove::run(&arguments).map(|()| 0),
         Command::Replay(arguments) => replay::run(&arguments),
         Command::Export(arguments) => export::run(&arguments),
-        Command::Push(arguments) => push::run(&arguments).map(|()| 0),
+        Command::Push(arguments) => push::run(&arguments),
         Command::Erase(arguments) => erase::run(&arguments),
         Command::Witness(arguments) => witness::run(&arguments),
         Command::Drift(arguments) => drift::run(&arguments),

@@ -31,19 +31,26 @@ pub(crate) struct Arguments {
     json: bool,
 }
 
-pub(crate) fn run(Arguments { log, place, json }: &Arguments) -> Result<(), Failure> {
+pub(crate) fn run(Arguments { log, place, json }: &Arguments) -> Result<u8, Failure> {
     let (home, log) = home_and_log(log.as_deref())?;
     let place = sources::archive(place)?;
     let mut pushed = Vec::new();
-    for log in home.archives(&log).iter().chain([&log]) {
-        pushed.push(home.push(log, &place)?);
+    let mut code = 0;
+    for archive in home.archives(&log) {
+        // What is wrong with an archive must not keep new entries out of the store.
+        match home.push(&archive, &place) {
+            Ok(done) => pushed.push(done),
+            Err(error) => code = sources::graver(code, Failure::from(error).report()),
+        }
     }
+    pushed.push(home.push(&log, &place)?);
     let lines = Vec::from_iter(pushed.iter().map(describe));
     let mut fields = json!(pushed.pop());
     if !pushed.is_empty() {
         fields["archives"] = json!(pushed);
     }
-    output::print_either(*json, &fields, &output::lines(&lines))
+    output::print_either(*json, &fields, &output::lines(&lines))?;
+    Ok(code)
 }
 
 fn describe(pushed: &Pushed) -> String {
