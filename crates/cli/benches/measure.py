@@ -92,6 +92,20 @@ def verifying() -> Iterator[Row]:
     yield "Log size", f"{size:.0f} bytes a call", "500", size <= 500
 
 
+def verifying_without_sha_instructions() -> Iterator[Row]:
+    home = log_of(10**6)
+    log, key = HERE / home / "log.cbor", HERE / "log.vkey"
+    key.write_text(run(BINARY, "key", "show", home=home).stdout)
+    verifier = BINARY.parents[1] / "no-sha/release/examples/verify"
+    ours, openssl = turn_about(
+        9,
+        lambda: timed(lambda: run(verifier, log, key)),
+        lambda: timed(lambda: run("env", "OPENSSL_ia32cap=:~0x20000000", "openssl", "dgst", "-sha256", log)),
+    )
+    measured = f"{ours:.2f} s, {ours / openssl:.2f}x `openssl dgst`"
+    yield "`verify`, both without SHA instructions", measured, "1.5x", ours <= 1.5 * openssl
+
+
 def memory() -> Iterator[Row]:
     for words in [["verify"], ["show"], ["export", "--format", "jsonl"]]:
         peaks = [peak_mib(BINARY, *words, home=log_of(entries)) for entries in [10**6, 10**7]]
@@ -369,6 +383,7 @@ if __name__ == "__main__":
     print("| Work | Measured | Target | |\n|---|---|---|---|")
     for group in [
         verifying,
+        verifying_without_sha_instructions,
         memory,
         reading_years,
         writing_years,

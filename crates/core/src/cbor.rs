@@ -71,31 +71,34 @@ impl<'a> Cursor<'a> {
     }
 
     /// The major type and argument of the next item.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn head(&mut self) -> Result<(u8, u64), Malformed> {
         let initial = self.take(1)?[0];
         let major = initial >> 5;
         let info = initial & 31;
-        let (width, least) = match (major, info) {
+        let (argument, least) = match (major, info) {
             (..=MAP, ..=23) | (SIMPLE, 20..=22) => return Ok((major, info.into())),
-            (..=MAP, 24) => (1, 24),
-            (..=MAP, 25) => (2, 1 << 8),
-            (..=MAP, 26) => (4, 1 << 16),
-            (..=MAP, 27) => (8, 1 << 32),
+            (..=MAP, 24) => (self.number::<1>()?, 24),
+            (..=MAP, 25) => (self.number::<2>()?, 1 << 8),
+            (..=MAP, 26) => (self.number::<4>()?, 1 << 16),
+            (..=MAP, 27) => (self.number::<8>()?, 1 << 32),
             _ => return Err(Malformed::Forbidden(initial)),
         };
-        let argument = self
-            .take(width)?
-            .iter()
-            .fold(0, |n, &byte| n << 8 | u64::from(byte));
         if argument < least {
             return Err(Malformed::NotShortest);
         }
         Ok((major, argument))
     }
 
-    /// The argument of the next item, which must be of the `major` type.
     #[inline]
+    fn number<const WIDTH: usize>(&mut self) -> Result<u64, Malformed> {
+        let mut bytes = [0; 8];
+        bytes[8 - WIDTH..].copy_from_slice(self.take(WIDTH as u64)?);
+        Ok(u64::from_be_bytes(bytes))
+    }
+
+    /// The argument of the next item, which must be of the `major` type.
+    #[inline(always)]
     pub(crate) fn expect(&mut self, major: u8, what: &'static str) -> Result<u64, Malformed> {
         // Judged by the first byte, so that a wrong type is never merely "truncated".
         if self

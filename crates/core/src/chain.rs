@@ -24,7 +24,7 @@ pub(crate) struct Scanned<'a> {
     pub(crate) leaf: Hash,
     /// The largest subtree that ends in it, and has only entries that were scanned along with it.
     pub(crate) peak: Peak,
-    receipt: Option<Receipt<'a>>,
+    pub(crate) receipt: Option<Receipt<'a>>,
     /// If it is a checkpoint whose note was found to be signed: by which key of the succession, from 1.
     pub(crate) note_signer: Option<usize>,
 }

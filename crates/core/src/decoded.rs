@@ -7,7 +7,8 @@ const MAX_BYTES: usize = 1 << 20;
 
 /// The values that were decoded lately, by their bytes.
 pub(crate) struct Decoded<T> {
-    values: BTreeMap<Box<[u8]>, Arc<T>>,
+    /// First by their length, since many start alike.
+    values: BTreeMap<usize, BTreeMap<Box<[u8]>, Arc<T>>>,
     bytes: usize,
 }
 
@@ -23,7 +24,7 @@ impl<T> Default for Decoded<T> {
 impl<T> Decoded<T> {
     /// What `decode` gives must depend on `key` alone.
     pub(crate) fn get(&mut self, key: &[u8], decode: impl FnOnce() -> Option<T>) -> Option<Arc<T>> {
-        if let Some(known) = self.values.get(key) {
+        if let Some(known) = self.values.get(&key.len()).and_then(|alike| alike.get(key)) {
             return Some(Arc::clone(known));
         }
         let value = Arc::new(decode()?);
@@ -31,7 +32,8 @@ impl<T> Decoded<T> {
             *self = Self::default();
         }
         self.bytes += key.len();
-        self.values.insert(key.into(), Arc::clone(&value));
+        let alike = self.values.entry(key.len()).or_default();
+        alike.insert(key.into(), Arc::clone(&value));
         Some(value)
     }
 }

@@ -12,7 +12,8 @@ use crate::{
 pub(crate) const FIRST_BYTE: u8 = 0x86;
 pub(crate) const PREV_HEAD: [u8; 2] = [0x58, 32];
 pub(crate) const SIGNATURE_HEAD: [u8; 2] = [0x58, 64];
-const SIGNATURE_FIELD_BYTES: usize = 66;
+pub(crate) const SIGNATURE_BYTES: usize = 64;
+pub(crate) const SIGNATURE_FIELD_BYTES: usize = SIGNATURE_HEAD.len() + SIGNATURE_BYTES;
 
 /// An entry that is well encoded, linked to all before it, and vouched for by a valid signature:
 /// its own, a later entry's or a checkpoint's. Only verification makes one.
@@ -94,6 +95,26 @@ pub(crate) struct Place {
     pub(crate) time: u64,
 }
 
+/// What comes before an entry's kind.
+#[derive(Clone, Copy)]
+pub(crate) struct Stamp<'a> {
+    seq: u64,
+    prev: &'a [u8; 32],
+    time: u64,
+}
+
+impl<'a> Stamp<'a> {
+    #[inline(always)]
+    pub(crate) fn read(cursor: &mut Cursor<'a>) -> Result<Self, Malformed> {
+        cursor.literal(&[FIRST_BYTE], "an array of six items")?;
+        let seq = cursor.expect(UINT, "a number as seq")?;
+        cursor.literal(&PREV_HEAD, "32 bytes as prev")?;
+        let prev = cursor.take(32)?.first_chunk().ok_or(Malformed::Truncated)?;
+        let time = cursor.expect(UINT, "a number as time")?;
+        Ok(Self { seq, prev, time })
+    }
+}
+
 impl<'a> Entry<'a> {
     pub(crate) fn place(&self) -> Place {
         Place {
@@ -102,25 +123,39 @@ impl<'a> Entry<'a> {
         }
     }
 
+    #[inline]
+    pub(crate) fn of(bytes: &'a [u8], stamp: Stamp<'a>, kind: &'a str, body: Value<'a>) -> Self {
+        let Stamp { seq, prev, time } = stamp;
+        Self {
+            bytes,
+            seq,
+            prev,
+            time,
+            kind,
+            body,
+        }
+    }
+
     /// Reads the entry at the start of `bytes`.
     pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, Malformed> {
         let mut cursor = Cursor::new(bytes);
-        let mut entry = Self::header(&mut cursor)?;
+        let stamp = Stamp::read(&mut cursor)?;
+        let kind = Self::kind(&mut cursor)?;
         let start = cursor.position();
         let count = cursor.expect(MAP, "a map as the body")?;
         cursor.pairs(count, 2)?;
-        entry.body = Value::checked(cursor.since(start));
+        let body = Value::checked(cursor.since(start));
         cursor.literal(&SIGNATURE_HEAD, "a signature of 64 bytes")?;
-        cursor.take(64)?;
-        entry.bytes = cursor.since(0);
-        Ok(entry)
+        cursor.take(SIGNATURE_BYTES as u64)?;
+        Ok(Self::of(cursor.since(0), stamp, kind, body))
     }
 
     /// The kind, if `bytes` look like an entry as far as the head of its body.
     pub(crate) fn peek_kind(bytes: &'a [u8]) -> Option<&'a str> {
         let mut cursor = Cursor::new(bytes);
-        let entry = Self::header(&mut cursor).ok()?;
-        cursor.expect(MAP, "").ok().map(|_| entry.kind)
+        Stamp::read(&mut cursor).ok()?;
+        let kind = Self::kind(&mut cursor).ok()?;
+        cursor.expect(MAP, "").ok().map(|_| kind)
     }
 
     pub(crate) fn is_signed_by(&self, key: &VerifierKey) -> bool {
@@ -136,22 +171,9 @@ impl<'a> Entry<'a> {
         (signed_message(signed), &field[SIGNATURE_HEAD.len()..])
     }
 
-    fn header(cursor: &mut Cursor<'a>) -> Result<Self, Malformed> {
-        cursor.literal(&[FIRST_BYTE], "an array of six items")?;
-        let seq = cursor.expect(UINT, "a number as seq")?;
-        cursor.literal(&PREV_HEAD, "32 bytes as prev")?;
-        let prev = cursor.take(32)?.first_chunk().ok_or(Malformed::Truncated)?;
-        let time = cursor.expect(UINT, "a number as time")?;
+    fn kind(cursor: &mut Cursor<'a>) -> Result<&'a str, Malformed> {
         let length = cursor.expect(TEXT, "text as kind")?;
-        let kind = str::from_utf8(cursor.take_text(length)?).map_err(|_| Malformed::Utf8)?;
-        Ok(Self {
-            bytes: &[],
-            seq,
-            prev,
-            time,
-            kind,
-            body: Value::checked(&[]),
-        })
+        str::from_utf8(cursor.take_text(length)?).map_err(|_| Malformed::Utf8)
     }
 }
 

@@ -78,6 +78,7 @@ impl Proof {
         visit(&verified);
         let tree = TreeHead {
             origin: Some(note.origin().to_owned()),
+            series: String::new(),
             size: note.size(),
             root: note.root(),
             keys: signer.into_iter().collect(),

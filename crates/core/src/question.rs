@@ -52,6 +52,8 @@ pub struct Peers {
     pub(crate) inherited: Option<Drift>,
     /// The `seq` of an approval that the predecessor got after this log had taken over.
     pub(crate) late_approval: Option<u64>,
+    /// The size of the checkpoint that a trusted log follows, which began with this log's last key.
+    pub(crate) vouched_size: Option<u64>,
 }
 
 impl<'a> Verifier<'a> {

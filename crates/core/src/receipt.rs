@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// What the log's followers need to know of every receipt.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Receipt<'a> {
     Call {
         session: u64,

@@ -178,6 +178,7 @@ pub struct Report {
     /// The period's last entry.
     pub(crate) horizon: u64,
     pub(crate) expected: Vec<Hash>,
+    pub(crate) series: String,
 }
 
 impl Report {

@@ -69,7 +69,8 @@ pub(crate) struct Tally<'a> {
     pub(crate) grants: BTreeMap<String, GrantRecord>,
     origin: String,
     /// The log that has taken its place, unless it went on all the same.
-    pub(crate) successor: Option<String>,
+    /// The `seq` of the `archive` entry that the log ends with, and the origin that it names.
+    pub(crate) closing: Option<(u64, String)>,
     warnings: Warnings,
     unaccounted: Warnings,
 }
@@ -89,7 +90,7 @@ impl<'a> Tally<'a> {
             vouching: Vouching::new(&options.witnesses, options.period.until, notes),
             grants: BTreeMap::new(),
             origin: String::new(),
-            successor: None,
+            closing: None,
             warnings: Warnings::default(),
             unaccounted: Warnings::default(),
         }
@@ -177,7 +178,7 @@ impl<'a> Tally<'a> {
             record,
             Record::Checkpoint(_) | Record::Cosignature(_) | Record::Other
         ) {
-            self.successor = None;
+            self.closing = None;
         }
         match record {
             Record::Call(_) | Record::Refusal | Record::Result { .. } => {
@@ -194,7 +195,7 @@ impl<'a> Tally<'a> {
             }
             Record::Genesis { origin } => self.origin = (*origin).to_owned(),
             Record::Checkpoint(note) => self.vouching.checkpoint(note),
-            Record::Closing(closing) => self.successor = Some(closing.successor.clone()),
+            Record::Closing(closing) => self.closing = Some((place.seq, closing.successor.clone())),
             Record::Cosignature(note) if note.origin() == self.origin => {
                 self.vouching.entered(note, place.seq);
             }

@@ -279,7 +279,25 @@ fn reach(page: &Page<'_, '_>, name: &str, through: Option<u64>) -> Result<u64, E
     if !page.drift().servers().contains_key(name) {
         return Err(Error::unknown_server(name, page.drift()));
     }
+    if through < last && may_be_of_an_archive(page, name, through) {
+        return Err(Error::Request(format!(
+            "no change of {name} ends at entry {through}, so that number may be from before the log \
+             was archived; `mcp-receipt drift` prints the command anew"
+        )));
+    }
     Ok(through)
+}
+
+/// Each log numbers its entries from 0, so a command that was printed for an archive would here reach
+/// changes that nobody has read.
+fn may_be_of_an_archive(page: &Page<'_, '_>, name: &str, through: u64) -> bool {
+    if page.follows().is_none_or(|end| through >= end.size()) {
+        return false;
+    }
+    let mut reached = page.drift().findings();
+    reached.retain(|finding| finding.server == name && finding.seq <= through);
+    reached.iter().any(|finding| !finding.approved)
+        && reached.iter().all(|finding| finding.through != through)
 }
 
 fn push_entries(

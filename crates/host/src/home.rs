@@ -9,7 +9,7 @@ use mcp_receipt_core::{Report, State, Store, VerifierKey};
 use mcp_receipt_ledger::{KeyRing, Ledger, LogFile, Recovered, Secret, SyncMode};
 use mcp_receipt_text::saved;
 
-use crate::{Error, series::refuse_archive};
+use crate::Error;
 
 const TRUSTED: &str = "trusted";
 pub(crate) const RETIRED: &str = "retired";
@@ -79,7 +79,7 @@ impl Home {
     /// Verifies a whole log, and does what it takes for writers to accept it again.
     pub fn recover(&self, log: &Path) -> Result<Recovered, Error> {
         let file = self.locate_for_reading(log)?;
-        refuse_archive(&file)?;
+        self.refuse_archive(&file)?;
         let recover = || file.recover(Arc::new(self.keys()), Secret::at(&self.folder)?);
         self.keys()
             .while_steady(recover)

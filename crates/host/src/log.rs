@@ -12,7 +12,7 @@ use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::{Error as LedgerError, Ledger, Page, Secret, SyncMode};
 use mcp_receipt_text as text;
 
-use crate::{Approvers, Error, Home, series::refuse_archive};
+use crate::{Approvers, Error, Home};
 
 /// A log that is open for writing. Clones share it, as may other processes.
 #[derive(Clone)]
@@ -27,7 +27,7 @@ pub struct Log {
 impl Home {
     /// Opens a log for writing, or starts it.
     pub fn open(&self, log: &Path, mode: SyncMode) -> Result<Log, Error> {
-        refuse_archive(&self.locate(log)?)?;
+        self.refuse_archive(&self.locate(log)?)?;
         self.open_from(&State::default(), log, mode)
     }
 
@@ -39,7 +39,7 @@ impl Home {
         log: &Path,
         mode: SyncMode,
     ) -> Result<Log, Error> {
-        refuse_archive(&self.locate(log)?)?;
+        self.refuse_archive(&self.locate(log)?)?;
         self.open_from(&State::under(approvers.0.clone()), log, mode)
     }
 

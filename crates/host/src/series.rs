@@ -10,7 +10,7 @@ use std::{
 use mcp_receipt_core::{MAX_ENTRY_BYTES, Period, ReadOptions, State, VerifiedEntry};
 use mcp_receipt_ledger::{Archived, LogFile, Secret};
 
-use crate::{Error, Home};
+use crate::{Error, Home, VerifyOptions};
 
 impl Home {
     /// Closes `log`, which stays beside it under a numbered name, and starts a successor with all its
@@ -29,7 +29,7 @@ impl Home {
     pub fn archive(&self, log: &Path) -> Result<Archived, Error> {
         let file = self.locate_for_reading(log)?;
         self.insist_on_own(log)?;
-        refuse_archive(&file)?;
+        self.refuse_archive(&file)?;
         let archive = || file.archive(Arc::new(self.keys()), Secret::at(self.folder())?);
         self.keys()
             .while_steady(archive)
@@ -59,14 +59,21 @@ impl Home {
         let last = starts.len() - starts.iter().rev().take_while(is_after).count();
         logs.drain(first..=last.max(first)).collect()
     }
-}
 
-pub(crate) fn refuse_archive(file: &LogFile) -> Result<(), Error> {
-    if file.is_archive() {
-        let why = "it is an archive, and so closed; name the log that took its place";
-        return Err(Error::file(file.path(), why));
+    pub(crate) fn refuse_archive(&self, file: &LogFile) -> Result<(), Error> {
+        if file.is_archive() || self.is_moved_archive(file) {
+            let why = "it is an archive, and so closed; name the log that took its place";
+            return Err(Error::file(file.path(), why));
+        }
+        Ok(())
     }
-    Ok(())
+
+    /// A log in use may end in the same way, if `archive` was killed, but then it is remembered.
+    fn is_moved_archive(&self, file: &LogFile) -> bool {
+        let is_unknown = file.path().is_file() && matches!(file.remembered(), Ok(None));
+        let verify = || self.verify(file.path(), &VerifyOptions::default(), |_| {});
+        is_unknown && verify().is_ok_and(|report| report.successor.is_some())
+    }
 }
 
 /// The time of its genesis.

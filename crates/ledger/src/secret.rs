@@ -70,10 +70,9 @@ impl Secret {
         )
     }
 
-    pub(crate) fn seal_summary(&self, mut state: State) -> std::io::Result<Vec<u8>> {
-        state.forget_idle_sessions();
+    pub(crate) fn seal_summary(&self, state: &State) -> std::io::Result<Vec<u8>> {
         let mut sealed = Vec::new();
-        ciborium::into_writer(&state, &mut sealed).map_err(std::io::Error::other)?;
+        ciborium::into_writer(state, &mut sealed).map_err(std::io::Error::other)?;
         sealed.extend(self.summary_mac(&sealed).finalize().into_bytes());
         Ok(sealed)
     }

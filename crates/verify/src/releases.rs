@@ -78,10 +78,14 @@ fn approval(report: &Report, event: &ApprovalEvent) -> String {
         .reason
         .as_ref()
         .map(|own| format!(": {}", clip(own)));
+    // Only an approval that was restated from an earlier log reaches no further than the genesis.
+    let reach = match approval.through {
+        0 => "in an earlier log".to_owned(),
+        seq => format!("through entry {seq}"),
+    };
     format!(
-        "{}  approved through entry {} by {}{}{}",
+        "{}  approved {reach} by {}{}{}",
         time::format(event.time),
-        approval.through,
         clip(&approval.by),
         claimed(report),
         reason.unwrap_or_default()

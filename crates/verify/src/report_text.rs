@@ -339,7 +339,7 @@ fn history(report: &Report) -> Vec<String> {
     }
     if let Some(origin) = &report.successor {
         lines.push(format!(
-            "was archived, and goes on in the log {}",
+            "was archived, and goes on in the log {}, which has all later calls and decisions",
             clip(origin)
         ));
     }

@@ -40,7 +40,7 @@ pub fn server(served: &Served) -> String {
 
 /// The main part of the code with this digest, and its version.
 pub fn release(report: &Report, digest: &Hash) -> Option<String> {
-    Some(clip(&report.servers.manifest(digest)?.label()?).into_owned())
+    Some(clip(&report.servers.label(digest)?).into_owned())
 }
 
 /// Two lines a row, so that each digest is there in full.

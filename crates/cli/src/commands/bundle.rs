@@ -56,7 +56,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
         (
             Vec::new(),
             Part {
-                log,
+                log: log.clone(),
                 out: out.clone(),
             },
         )
@@ -69,6 +69,16 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     }
     if !filter.is_selective() {
         warn_of_shortfall(&all, filter.when.period().until);
+    } else if !home.archives(&log).is_empty() {
+        output::warn(
+            &"calls in the log's archives were not looked for; name an archive to bundle those",
+        );
+    }
+    if last.log != log {
+        output::warn(
+            &"the period ends in an archive, so this shows no approval or rejection that came after \
+              that; to show those too, leave out --until",
+        );
     }
     let mut lines = Vec::from_iter(all.iter().map(|made| made.line.clone()));
     let mut archives = Vec::from_iter(all.into_iter().map(|made| made.fields));

@@ -23,6 +23,8 @@ pub(super) struct Sources {
     pub(super) logs: Vec<Source>,
     /// Whether a folder or a prefix was named.
     pub(super) are_found: bool,
+    /// Those of `logs` that were named themselves.
+    named: BTreeSet<PathBuf>,
     /// The places in `logs` of the archives that were not named, but lie beside the next log that was.
     archives: BTreeSet<usize>,
     /// The gravest exit code so far.
@@ -47,12 +49,13 @@ impl Sources {
         let mut sources = Self {
             logs: Vec::new(),
             are_found: false,
+            named: BTreeSet::new(),
             archives: BTreeSet::new(),
             code: 0,
         };
         for place in &named {
             if !is_s3(place) && !place.is_dir() {
-                sources.logs.push((*place).into());
+                sources.add_file(place);
                 continue;
             }
             sources.are_found = true;
@@ -63,20 +66,23 @@ impl Sources {
             }
         }
         if named.is_empty() {
-            sources.logs.push(home.default_log().into());
+            sources.add_file(&home.default_log());
         }
         Ok(sources)
     }
 
+    fn add_file(&mut self, log: &Path) {
+        self.logs.push(log.to_owned().into());
+        self.named.insert(log.to_owned());
+    }
+
     pub(super) fn with_archives(mut self, home: &Home) -> Self {
-        // A folder's own listing has them.
-        if self.are_found {
-            return self;
-        }
         let real = |log: &Source| fs::canonicalize(&**log).ok();
         let mut known = BTreeSet::from_iter(self.logs.iter().filter_map(real));
         for log in mem::take(&mut self.logs) {
-            for archive in home.archives(&log) {
+            // A folder's own listing has them.
+            let is_named = self.named.contains(&*log);
+            for archive in is_named.then(|| home.archives(&log)).into_iter().flatten() {
                 if known.insert(archive.clone()) {
                     self.archives.insert(self.logs.len());
                     self.logs.push(archive.into());

@@ -150,6 +150,7 @@ fn health_from_report(home: &Home, log: &Path, named: Option<&Path>, report: &Re
         ("Doubts", doubts::entries(report)),
         ("Notes", Vec::from_iter(doubts::warnings(report))),
         ("Calls", vec![calls(report)]),
+        ("Archives", archives(home, log)),
         ("Key", agent(home)),
         marks,
         tainted,
@@ -163,6 +164,12 @@ fn health_from_report(home: &Home, log: &Path, named: Option<&Path>, report: &Re
         held,
         code,
     }
+}
+
+fn archives(home: &Home, log: &Path) -> Vec<String> {
+    let number = home.archives(log).len();
+    let line = format!("{number}, which only `mcp-receipt verify` checks");
+    Vec::from_iter((number > 0).then_some(line))
 }
 
 /// Nothing for a key in a file. What is wrong with a key is among the problems.

@@ -64,7 +64,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
         match report {
             Err(error) => output::warn(error),
             Ok(_) if arguments.json => {}
-            Ok(report) if is_minor && is_unremarkable(report) => {
+            Ok(report) if is_minor && is_unremarkable(report, &set) => {
                 output::print(&report_text::headline(log, report))?;
             }
             Ok(report) => {
@@ -117,8 +117,10 @@ fn print_json(sources: &Sources, set: &SetReport<Error>) -> Result<(), Failure> 
 }
 
 /// In a fleet, or as an archive, such a log gets one line.
-fn is_unremarkable(report: &Report) -> bool {
+fn is_unremarkable(report: &Report, set: &SetReport<Error>) -> bool {
+    let is_successor = |other: &Report| other.origin == report.successor;
     report.verdict() == Verdict::Intact
+        && (report.successor.is_none() || set.reports.iter().flatten().any(is_successor))
         && (report.follows.is_none() || report.predecessor == Predecessor::Confirmed)
         && !report.period.is_bounded()
 }

@@ -313,3 +313,122 @@ fn a_server_keeps_the_name_that_was_derived_for_its_command() {
             .any(|own| own["body"]["commands"] == json!([command]))
     );
 }
+
+fn user_with_a_tool() -> User {
+    let user = User::new();
+    user.offer("1", &[tool("a", "")]);
+    user
+}
+
+/// Returns the digest of the code.
+fn served_once(user: &User) -> String {
+    use_once(user, "1");
+    let digest = &user.verify(&[]).1["servers"][0]["digest"];
+    digest.as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_folder_beside_a_log_hides_none_of_its_archives() {
+    let user = user_with_a_tool();
+    let digest = served_once(&user);
+    user.ok(&["archive"]);
+    user.ok(&["reject", "puppet", "--release", &digest]);
+    fs::create_dir(user.path("others")).unwrap();
+    fs::copy(user.log(), user.path("others/copy.cbor")).unwrap();
+    assert_eq!(user.run(&["verify", "home/log.cbor", "others"]).code, 3);
+    assert!(user.run(&["status"]).out.contains("1, which only"));
+}
+
+#[test]
+fn only_the_oldest_archives_may_be_missing() {
+    let user = user_with_a_tool();
+    for _ in 0..3 {
+        use_once(&user, "1");
+        user.ok(&["archive"]);
+    }
+    fs::create_dir(user.path("cellar")).unwrap();
+    let put_away = |name: &str| {
+        let [from, to] = ["home", "cellar"].map(|folder| user.path(folder).join(name));
+        fs::rename(from, to).unwrap();
+    };
+    put_away("log.archive-0002.cbor");
+    let (code, report) = user.verify(&[]);
+    let gap = &report["archives"][1]["gaps"][0]["kind"];
+    assert_eq!((code, gap), (3, &json!("in-predecessor")));
+    put_away("log.archive-0001.cbor");
+    assert_eq!(user.verify(&[]).0, 0);
+
+    let cellar = user.ok(&["verify", "cellar"]);
+    assert_eq!(cellar.matches("goes on in the log").count(), 1, "{cellar}");
+    let ran = user.run(&["approve", "puppet", "--log=cellar/log.archive-0001.cbor"]);
+    assert!(ran.err.contains("it is an archive"), "{}", ran.err);
+}
+
+#[test]
+fn a_bundle_that_ends_in_an_archive_says_that_it_lacks_later_decisions() {
+    let user = user_with_a_tool();
+    let digest = served_once(&user);
+    let until = format!("--until={}", jiff::Timestamp::now());
+    use_once(&user, "1");
+    user.ok(&["archive"]);
+    user.ok(&["reject", "puppet", "--release", &digest]);
+    let made = user.run(&["bundle", &until, "--out=early.bundle"]);
+    assert!(made.err.contains("leave out --until"), "{}", made.err);
+    let said = user.ok(&["verify", &until, "early.bundle"]);
+    assert!(said.contains("later calls and decisions"), "{said}");
+
+    user.ok(&["bundle", "--out=all.bundle"]);
+    let both = ["all.log.archive-0001.bundle", "all.bundle"];
+    assert_eq!(user.run(&["verify", &until, both[0], both[1]]).code, 3);
+}
+
+#[test]
+fn a_command_that_was_printed_before_an_archive_approves_nothing_new() {
+    let user = user_with_a_tool();
+    let hint = || {
+        let status = user.run(&["status"]).out;
+        let (_, rest) = status.split_once("mcp-receipt approve").unwrap();
+        format!("approve{}", rest.lines().next().unwrap())
+    };
+    for code in ["1", "1", "1", "2"] {
+        use_once(&user, code);
+    }
+    let stale = hint();
+    user.ok(&["archive"]);
+    for code in ["3", "3", "3", "3"] {
+        use_once(&user, code);
+    }
+    let ran = user.run(&Vec::from_iter(stale.split(' ')));
+    assert!(
+        ran.err.contains("before the log was archived"),
+        "{}",
+        ran.err
+    );
+    user.ok(&Vec::from_iter(hint().split(' ')));
+    let drift = &user.verify(&[]).1["drift"];
+    assert_eq!([0, 1].map(|at| &drift[at]["approved"]), [true, false]);
+}
+
+#[test]
+fn the_newest_key_vouches_for_archives_that_ended_under_an_older_one() {
+    let user = user_with_a_tool();
+    for _ in 0..2 {
+        use_once(&user, "1");
+        user.ok(&["archive"]);
+        user.ok(&["key", "rotate"]);
+    }
+    user.ok(&["push", "store"]);
+    user.ok(&["bundle", "--out=all.bundle"]);
+    let key = user.verify(&[]).1["signer"]["key"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    user.write("new.vkey", key);
+    let code = |files: &str| {
+        let command = format!("verify --signer new.vkey {files}");
+        user.run(&Vec::from_iter(command.split(' '))).code
+    };
+    let bundles = "all.log.archive-0001.bundle all.log.archive-0002.bundle all.bundle";
+    assert_eq!(["store", bundles, ARCHIVE].map(code), [0, 0, 1]);
+    assert_eq!(user.run(&["verify", "store"]).code, 0);
+}

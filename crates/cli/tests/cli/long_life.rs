@@ -125,3 +125,16 @@ fn a_bundle_leaves_out_the_sessions_that_say_nothing_new_and_no_other() {
                 .contains("leaves out earlier entries")
     );
 }
+
+#[test]
+fn a_bundle_from_a_checkpoint_of_the_first_release_says_why_it_is_not_small() {
+    let mut log = starts(10);
+    log.checkpoint_without_news().day(12).call("0");
+    let user = log.hand_over();
+    let made = user.run(&["bundle", "log", "--out=b", "--since=2026-03-11"]);
+    assert!(
+        made.code == 0 && made.err.contains("it can't be small"),
+        "{}",
+        made.err
+    );
+}

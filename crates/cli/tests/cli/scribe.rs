@@ -80,6 +80,24 @@ impl Scribe {
         self
     }
 
+    /// As the first release wrote them.
+    pub(crate) fn checkpoint_without_news(&mut self) -> &mut Self {
+        #[derive(serde::Serialize)]
+        struct Bare {
+            note: String,
+        }
+        impl Body for Bare {
+            const KIND: &'static str = "checkpoint";
+        }
+        let mut state = self.state.clone();
+        let mut draft = Draft::after(&state, &self.key, self.time).unwrap();
+        draft.checkpoint().unwrap();
+        draft.commit(&mut state);
+        let note = state.checkpoint().unwrap().to_string();
+        self.push(&Bare { note });
+        self
+    }
+
     pub(crate) fn push(&mut self, body: &impl Body) -> u64 {
         self.write(|draft| draft.push(body).unwrap())
     }

@@ -1,6 +1,7 @@
 """Cosignatures, from an independent witness and from a double that can also misbehave."""
 
 import json
+import re
 import shutil
 import subprocess
 import threading
@@ -93,6 +94,21 @@ def test_wrap_submits_while_it_runs(user):
         while not (user.log.exists() and user.entries("cosignature")):
             assert time.monotonic() < deadline and running.poll() is None
             time.sleep(0.2)
+
+
+def test_a_round_of_an_idle_wrap_reads_only_what_is_new(user):
+    witness = added(user)
+    user.run(BUILT / "examples/many_calls", 10_000)
+    user.cli("witness", "submit")
+    before, reads = witness.latest, user.folder / "reads"
+    traced = ["strace", "-f", "-qq", "-e", "trace=read,pread64", "-P", user.log, "-o", reads]
+    with subprocess.Popen([*traced, *user.wrapped(PUPPET)], env=user.env, stdin=subprocess.PIPE) as running:
+        deadline = time.monotonic() + 90
+        while witness.latest == before:
+            assert time.monotonic() < deadline and running.poll() is None
+            time.sleep(0.2)
+    counts = re.findall(r" = (\d+)$", reads.read_text(), re.MULTILINE)
+    assert 0 < sum(map(int, counts)) < user.log.stat().st_size / 20
 
 
 def test_a_cut_or_a_fork_is_caught_by_the_witness_and_against_its_checkpoint(user):

@@ -79,15 +79,22 @@ impl Manifests {
 
     pub(super) fn get(&self, digest: &Hash) -> Option<&Manifest> {
         let packed = self.by_digest.get(digest)?;
-        let parts = packed
-            .parts
-            .iter()
-            .filter_map(|index| self.parts.get(*index));
-        Some(packed.whole.get_or_init(|| Manifest {
+        Some(packed.whole.get_or_init(|| self.unpack(packed)))
+    }
+
+    /// It isn't kept, as suits whoever goes through all that a log has.
+    pub(super) fn passing(&self, digest: &Hash) -> Option<Manifest> {
+        Some(self.unpack(self.by_digest.get(digest)?))
+    }
+
+    fn unpack(&self, packed: &Packed) -> Manifest {
+        let parts = packed.parts.iter();
+        let parts = parts.filter_map(|index| self.parts.get(*index));
+        Manifest {
             main: packed.main.clone(),
             entry: packed.entry.clone(),
             parts: parts.cloned().collect(),
-        }))
+        }
     }
 
     pub(super) fn ecosystems(&self, digest: &Hash) -> Option<&[String]> {

@@ -105,6 +105,11 @@ impl Drift {
         self.definitions.manifests.get(digest)
     }
 
+    /// The [label](Manifest::label) of that manifest.
+    pub fn label(&self, digest: &Hash) -> Option<String> {
+        self.definitions.manifests.passing(digest)?.label()
+    }
+
     /// The ecosystem of each part of that manifest, such as `npm`, if the log records them.
     pub fn ecosystems(&self, digest: &Hash) -> Option<&[String]> {
         self.definitions.manifests.ecosystems(digest)

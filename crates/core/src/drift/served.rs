@@ -119,9 +119,13 @@ impl Drift {
         for (name, server) in &self.servers {
             for (digest, code) in &server.codes {
                 let is_known = code.asserted
-                    || self.manifest(digest).is_some_and(|manifest| {
-                        !manifest.parts.is_empty() && !manifest.is_remote()
-                    });
+                    || self
+                        .definitions
+                        .manifests
+                        .passing(digest)
+                        .is_some_and(|manifest| {
+                            !manifest.parts.is_empty() && !manifest.is_remote()
+                        });
                 let otherwise = match (server.has_approved(code), code.replaced) {
                     (true, _) => Acceptance::ApprovedAfterwards,
                     (false, None) => Acceptance::Baseline,

@@ -198,14 +198,14 @@ impl Server {
         if from.is_none() && self.accepts(code) {
             return None;
         }
-        let manifest = definitions.manifests.get(digest);
+        let manifest = definitions.manifests.passing(digest);
         let manifests = from
-            .and_then(|from| definitions.manifests.get(&from))
-            .zip(manifest);
+            .and_then(|from| definitions.manifests.passing(&from))
+            .zip(manifest.as_ref());
         let difference = manifests
-            .map(|(old, new)| difference::compare(old, new))
+            .map(|(old, new)| difference::compare(&old, new))
             .unwrap_or_default();
-        let (class, cause) = if manifest.is_some_and(Manifest::is_remote) {
+        let (class, cause) = if manifest.as_ref().is_some_and(Manifest::is_remote) {
             (Class::Endpoint, None)
         } else {
             (Class::Code, difference.cause)

@@ -1,6 +1,6 @@
 //! One streaming pass over a log, or over what was added to it.
 //!
-//! Each chunk of bytes is split into entries and hashed (`scan`, `hashes`, `notes`), linked and vouched for (`accept`),
+//! Each chunk of bytes is split into entries and hashed (`scan`, `shapes`, `hashes`, `notes`), linked and vouched for (`accept`),
 //! and held against checkpoints from outside (`held`). What follows the last entry goes to `tail`.
 
 mod accept;
@@ -10,6 +10,7 @@ mod held;
 mod notes;
 mod options;
 mod scan;
+mod shapes;
 mod tail;
 
 use std::{

@@ -31,6 +31,9 @@ impl NoteChecker {
         let key = &self.table.key;
         let is_checkpoint = |scanned: &&mut Scanned<'_>| scanned.entry.kind == CHECKPOINT;
         let mut checkpoints = Vec::from_iter(entries.iter_mut().filter(is_checkpoint));
+        if checkpoints.is_empty() {
+            return;
+        }
         let notes = Vec::from_iter(checkpoints.iter().map(|scanned| scanned.note().ok()));
         // A note in a log has one signature.
         let signed = Vec::from_iter(notes.iter().map(|note| {

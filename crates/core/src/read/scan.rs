@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{hashes, notes::NoteChecker};
+use super::{hashes, notes::NoteChecker, shapes::Shapes};
 use crate::{
     Fault, Malformed,
     chain::Scanned,
@@ -108,9 +108,10 @@ fn guess_boundary(bytes: &[u8], from: usize) -> Option<usize> {
 fn scan_in_order<'a>(bytes: &'a [u8], notes: Option<&NoteChecker>) -> Chunk<'a> {
     const USUAL_ENTRY_BYTES: usize = 200;
     let mut entries = Vec::with_capacity(bytes.len() / USUAL_ENTRY_BYTES);
+    let mut shapes = Shapes::default();
     let mut length = 0;
     let stop = loop {
-        match Scanned::unhashed(&bytes[length..]) {
+        match shapes.scan(&bytes[length..]) {
             Ok(scanned) => {
                 length += scanned.entry.bytes.len();
                 entries.push(scanned);

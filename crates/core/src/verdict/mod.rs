@@ -137,6 +137,7 @@ pub(crate) struct Reading<'a> {
 #[derive(Default)]
 pub(crate) struct TreeHead {
     pub(crate) origin: Option<String>,
+    pub(crate) series: String,
     pub(crate) size: u64,
     pub(crate) root: Hash,
     pub(crate) keys: Vec<VerifierKey>,
@@ -162,6 +163,7 @@ impl TreeHead {
     pub(crate) fn of(chain: &Chain) -> Self {
         Self {
             origin: (!chain.keys.is_empty()).then(|| chain.origin.clone()),
+            series: chain.series.clone(),
             size: chain.tree.size(),
             root: chain.tree.root(),
             keys: chain.keys.clone(),
@@ -189,7 +191,7 @@ pub(crate) fn judge(reading: Reading<'_>, verifier: &Verifier<'_>) -> Result<Rep
         unfinished_bytes,
     } = reading;
     let options = verifier.options();
-    let trusted = is_trusted(&tree, verifier);
+    let trusted = is_trusted(&tree, verifier) || is_vouched_for(&tally, verifier);
 
     let mut witnessed = Vec::new();
     if problem.is_none() {
@@ -258,7 +260,8 @@ pub(crate) fn judge(reading: Reading<'_>, verifier: &Verifier<'_>) -> Result<Rep
         warnings: warnings.first,
         warning_count: warnings.count,
         grants: tally.grants,
-        successor: tally.successor,
+        successor: tally.closing.map(|(_, origin)| origin),
+        series: tree.series,
         horizon: tally.horizon,
         expected: options.expected.clone(),
     };
@@ -285,6 +288,13 @@ fn is_trusted(tree: &TreeHead, verifier: &Verifier<'_>) -> bool {
             .contains(&Held::Remembered(last.clone()))
     });
     has_trusted_key || (matches!(trust, Trust::Known(_)) && ends_as_remembered)
+}
+
+/// An archive is trusted with its successor, as the entries before a rotation are with those after it.
+fn is_vouched_for(tally: &Tally<'_>, verifier: &Verifier<'_>) -> bool {
+    let vouched = verifier.peers().and_then(|peers| peers.vouched_size);
+    let closing = tally.closing.as_ref();
+    closing.is_some_and(|(seq, _)| vouched == Some(seq + 1))
 }
 
 fn check_signer(trusted: bool, trust: &Trust) -> Result<(), Fault> {

@@ -181,6 +181,8 @@ impl<F: Files> Set<'_, F> {
         let Some((note, is_trusted)) = self.follows(successor) else {
             return;
         };
+        let own = self.reports[successor].as_ref().ok();
+        let key = own.and_then(|own| own.keys.first().cloned());
         for file in self.files_of(note.origin()) {
             let Ok(report) = &self.reports[file] else {
                 continue;
@@ -200,7 +202,12 @@ impl<F: Files> Set<'_, F> {
             } else {
                 continue;
             }
-            if !is_anchored {
+            let has_handed_over = report.successor.is_some() && report.keys.last() == key.as_ref();
+            let gains_trust = is_trusted && !report.trusted && has_handed_over;
+            if gains_trust && self.peers[file].vouched_size.replace(note.size()).is_none() {
+                self.verify_again(file);
+                self.hold_predecessor_to_its_end(file);
+            } else if !is_anchored {
                 self.verify_again(file);
             }
         }
@@ -287,7 +294,7 @@ impl<F: Files> Set<'_, F> {
     fn join_coverage(&mut self) {
         for file in 0..self.reports.len() {
             let is_continued = self.is_continued(file);
-            let gap = self.gap_before(file);
+            let gap = self.gap_before(file).or_else(|| self.hole_in_series(file));
             let Ok(report) = &mut self.reports[file] else {
                 continue;
             };
@@ -333,6 +340,24 @@ impl<F: Files> Set<'_, F> {
             first: reach + 1,
             last: start - 1,
         })
+    }
+
+    /// Retention drops the oldest logs. One that is missing between two others is a hole in the evidence.
+    fn hole_in_series(&self, file: usize) -> Option<Gap> {
+        let is_whole = |report: &&Report| report.form == Form::Log;
+        let report = self.sound(file).filter(is_whole)?;
+        let (until, _) = report.times?;
+        let lacks_predecessor =
+            report.follows.is_some() && report.predecessor == Predecessor::Missing;
+        // Any other question has its gap already, or doesn't reach there.
+        let asks =
+            report.period.since.is_none() && report.period.until.is_none_or(|end| end >= until);
+        let is_earlier = |other: &Report| {
+            let is_kin = other.series == report.series && other.follows != report.follows;
+            is_kin && other.trusted && (other.follows.is_none() || other.times < report.times)
+        };
+        let has_earlier = self.all_sound().filter(is_whole).any(is_earlier);
+        (lacks_predecessor && asks && has_earlier).then_some(Gap::InPredecessor { until })
     }
 
     fn verify_again(&mut self, file: usize) {

@@ -46,6 +46,7 @@ struct Contents {
     /// None for a selection.
     run: Option<Run>,
     chosen: Chosen,
+    is_of_archive: bool,
     /// The last entry that was asked for.
     last: u64,
     cosignatures: BTreeSet<u64>,
@@ -145,6 +146,7 @@ impl Contents {
             servers: HashSet::new(),
             digests: HashSet::new(),
             erasures: HashSet::new(),
+            is_of_archive: evidence.report.successor.is_some(),
         })
     }
 
@@ -168,6 +170,8 @@ impl Contents {
             (_, Erasure::KIND) => self.erasures.contains(&row.seq),
             // A decision about a digest holds under every name.
             (Some(_), Release::KIND) => true,
+            // It tells a reader where later decisions are.
+            (Some(_), "archive") => self.is_of_archive,
             (Some(_), Approval::KIND | NarrowApproval::KIND) => {
                 self.servers.contains(&row.server) || self.approves_included_code(row)
             }

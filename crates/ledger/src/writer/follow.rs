@@ -266,7 +266,7 @@ impl Follower {
         // The successor then keeps the approvals and revocations among the lost entries.
         Ok(locked
             .store
-            .remember(Memo::Summary, &secret.seal_summary(lost)?)?)
+            .remember(Memo::Summary, &secret.seal_summary(&lost)?)?)
     }
 
     fn verify_news(&mut self, locked: &Locked<'_>, signer: &dyn Signer) -> Result<(), Error> {

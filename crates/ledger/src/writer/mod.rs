@@ -95,6 +95,12 @@ impl<'s> Page<'_, 's> {
         self.state.origin()
     }
 
+    /// The last checkpoint of the log from which this one's series goes on.
+    pub fn follows(&self) -> Option<&Checkpoint> {
+        let goes_on = self.state.series() != self.state.origin();
+        self.state.follows().filter(|_| goes_on)
+    }
+
     /// The salted commitment that the next entry makes to the message with this SHA-256.
     pub fn commit_to(&self, message: &Hash) -> Hash {
         self.secret
@@ -303,7 +309,7 @@ impl Shared {
 
     /// Lets the latest checkpoint out of the log, which only a synced one may be.
     fn remember(&self, _turn: &MutexGuard<'_, ()>) -> Result<(), Error> {
-        let (checkpoint, state) = {
+        let (checkpoint, summary) = {
             let log = self.log.lock();
             if log.is_remembered() {
                 return Ok(());
@@ -313,11 +319,9 @@ impl Shared {
             };
             self.written.fetch_add(1, Ordering::Release);
             let is_due = log.uses_summaries() && log.state.length() >= log.summary_due;
-            (checkpoint, is_due.then(|| log.state.clone()))
+            let summary = is_due.then(|| self.owner.secret.seal_summary(&log.state));
+            (checkpoint, summary.transpose()?)
         };
-        let summary = state
-            .map(|state| self.owner.secret.seal_summary(state))
-            .transpose()?;
         self.sync()?;
         let mut log = self.log.lock();
         let locked = Locked::take(&*self.store)?;

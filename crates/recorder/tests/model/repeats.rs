@@ -7,7 +7,7 @@ use mcp_receipt_core::{
     bundle::{self, Sieve, Writer},
     verify,
 };
-use proptest::{collection::vec, prelude::*};
+use proptest::{collection::vec, prelude::*, strategy::ValueTree, test_runner::TestRunner};
 
 use super::{
     client, config,
@@ -143,4 +143,20 @@ proptest! {
         });
         prop_assert!(crafted.problem.is_none() && crafted.verdict() >= of_log.verdict());
     }
+}
+
+#[test]
+fn most_of_those_histories_have_sessions_to_leave_out() {
+    let mut runner = TestRunner::deterministic();
+    let has_some = |_: &usize| {
+        let history = (offer(), alike_sessions()).new_tree(&mut runner);
+        let (offer, steps) = history.unwrap().current();
+        let mut world = World::new(offer);
+        for step in steps.into_iter().chain([Step::Checkpoint]) {
+            world.play(step);
+        }
+        let [of_log, honest] = both(&world.log, 1, |is_needed| is_needed);
+        honest.count("session") < of_log.count("session")
+    };
+    assert!((0..20).filter(has_some).count() > 10);
 }
