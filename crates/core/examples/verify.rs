@@ -10,8 +10,10 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     let log = fs::File::open(env::args_os().nth(1).ok_or("name a log")?)?;
     let key = fs::read_to_string(env::args_os().nth(2).ok_or("name a key")?)?;
     let trust = Trust::Only(vec![key.trim().parse()?]);
-    let mut options = ReadOptions::default();
-    options.threads = thread::available_parallelism()?.get();
+    let options = ReadOptions {
+        threads: thread::available_parallelism()?.get(),
+        ..ReadOptions::default()
+    };
 
     let report = verify(log, &trust, &options, |_| {})?;
     println!("{:?}: {} entries", report.verdict(), report.entries);
