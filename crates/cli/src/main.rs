@@ -5,6 +5,7 @@
 
 mod commands;
 mod configs;
+mod database;
 mod doctor;
 mod guest;
 mod held;

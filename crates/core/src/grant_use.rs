@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Draft, DraftError, Hash, Taints, VerifiedEntry,
-    body::{Revocation, Session, Spent, Taint},
+    Hash, Taints, VerifiedEntry,
+    body::{Session, Taint},
     entry::Place,
     legacy::Tasks,
     open_sessions::OpenSessions,
@@ -19,12 +19,12 @@ const MAX_TASKS: usize = 4096;
 /// What a log shows of grants. Each block of a grant is known by its ID, which narrowed copies share.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct GrantUse {
-    revoked: BTreeSet<Hash>,
-    calls: BTreeMap<Hash, u64>,
+    pub(crate) revoked: BTreeSet<Hash>,
+    pub(crate) calls: BTreeMap<Hash, u64>,
     /// The open sessions that have a grant: the server's name, and the IDs of the blocks.
     pub(crate) sessions: OpenSessions<(String, Vec<Hash>)>,
-    tasks: VecDeque<Hash>,
-    taints: Taints,
+    pub(crate) tasks: VecDeque<Hash>,
+    pub(crate) taints: Taints,
 }
 
 impl GrantUse {
@@ -106,28 +106,6 @@ impl GrantUse {
             self.tasks.truncate(MAX_TASKS - 1);
             self.tasks.push_front(task_key(task, grant, server));
         }
-    }
-
-    /// Without this, a successor log would bring revoked and spent grants back to life.
-    pub(crate) fn carry_over(&self, successor: &mut Draft<'_>) -> Result<(), DraftError> {
-        for &grant in &self.revoked {
-            successor.push(&Revocation {
-                grant,
-                by: None,
-                reason: None,
-            })?;
-        }
-        for (&grant, &calls) in &self.calls {
-            successor.push(&Spent { grant, calls })?;
-        }
-        if !self.tasks.is_empty() {
-            let started = self.tasks.iter().copied().collect();
-            successor.push(&Tasks { started })?;
-        }
-        for taint in self.taints.legacy() {
-            successor.push(&taint)?;
-        }
-        Ok(())
     }
 }
 

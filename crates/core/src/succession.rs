@@ -1,10 +1,10 @@
 //! Ends a log, and writes into its successor what must outlast it.
 
 use crate::{
-    Checkpoint, Draft, DraftError, Fault, Hash, Malformed, Signer, State,
-    body::{Approval, ApprovalOfCodes, CodeWithEcosystems, Definition},
+    Checkpoint, Draft, DraftError, Fault, GrantUse, Hash, Malformed, Signer, State,
+    body::{Approval, ApprovalOfCodes, CodeWithEcosystems, Definition, Revocation, Spent},
     drift::Legacy,
-    legacy::Closing,
+    legacy::{Closing, Tasks},
 };
 
 impl State {
@@ -51,7 +51,7 @@ impl State {
         for pending in self.drift.pending() {
             successor.push(&pending)?;
         }
-        self.grants().carry_over(successor)
+        carry_over_grants(self.grants(), successor)
     }
 
     /// What a reader who has verified this log knows before the first entry of its successor. Under
@@ -90,6 +90,28 @@ impl Draft<'_> {
         })?;
         self.checkpoint()
     }
+}
+
+/// Without this, a successor log would bring revoked and spent grants back to life.
+fn carry_over_grants(used: &GrantUse, successor: &mut Draft<'_>) -> Result<(), DraftError> {
+    for &grant in &used.revoked {
+        successor.push(&Revocation {
+            grant,
+            by: None,
+            reason: None,
+        })?;
+    }
+    for (&grant, &calls) in &used.calls {
+        successor.push(&Spent { grant, calls })?;
+    }
+    if !used.tasks.is_empty() {
+        let started = used.tasks.iter().copied().collect();
+        successor.push(&Tasks { started })?;
+    }
+    for taint in used.taints.legacy() {
+        successor.push(&taint)?;
+    }
+    Ok(())
 }
 
 fn push(successor: &mut Draft<'_>, entry: Legacy) -> Result<u64, DraftError> {

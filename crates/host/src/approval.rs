@@ -39,11 +39,12 @@ pub struct ApproveOptions {
     pub sign_with: Option<PathBuf>,
 }
 
-/// What [`Log::approve`] accepted.
-#[derive(Debug, Default)]
+/// What [`Log::approve`] accepted. It serializes as `mcp-receipt approve --json` prints it.
+#[derive(Debug, Default, serde::Serialize)]
 #[non_exhaustive]
 pub struct Approved {
     /// The changes.
+    #[serde(rename = "approved")]
     pub findings: Vec<Finding>,
     /// The changes that go on past the approval's reach, and so are accepted only in part.
     pub in_part: Vec<Finding>,
@@ -58,6 +59,7 @@ pub struct Approved {
     /// The entry with the signed statement.
     pub signed: Option<Release>,
     /// The variances that this leaves out, since [`ApproveOptions::varies`] doesn't name all their pointers.
+    #[serde(skip)]
     pub left_unsigned: Vec<Variance>,
 }
 

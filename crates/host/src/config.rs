@@ -1,8 +1,8 @@
 //! The short way to a session: say what the server is, and start.
 
-use std::{collections::BTreeMap, ffi::OsString, path::PathBuf};
+use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, sync::Arc};
 
-use mcp_receipt_core::{Hash, drift::Finding};
+use mcp_receipt_core::{Hash, Signer, drift::Finding};
 use mcp_receipt_identity::identify;
 
 use crate::{
@@ -24,9 +24,11 @@ use crate::{
 pub struct Config {
     pub(crate) command: Vec<OsString>,
     pub(crate) digest: Option<Hash>,
+    endpoint: Option<String>,
     pub(crate) identity: IdentityOptions,
     pub(crate) session: SessionOptions,
     pub(crate) home: Option<PathBuf>,
+    signer: Option<Arc<dyn Signer>>,
     pub(crate) log: Option<PathBuf>,
     pub(crate) sync: SyncMode,
     pub(crate) approvers: Option<Approvers>,
@@ -46,6 +48,16 @@ impl Config {
     pub fn asserted(name: impl Into<String>, digest: Hash) -> Self {
         Self {
             digest: Some(digest),
+            ..Self::default()
+        }
+        .name(name)
+    }
+
+    /// For a remote server, whose URL stands for its code. The log has that in the clear, so it
+    /// must be without credentials or a query.
+    pub fn endpoint(name: impl Into<String>, url: impl Into<String>) -> Self {
+        Self {
+            endpoint: Some(url.into()),
             ..Self::default()
         }
         .name(name)
@@ -123,7 +135,7 @@ impl Config {
 
     /// Calls `listener` once for each unapproved change that the session meets, on any thread.
     pub fn on_drift(mut self, listener: impl Fn(&Finding) + Send + Sync + 'static) -> Self {
-        self.session.on_drift = Some(std::sync::Arc::new(listener));
+        self.session.on_drift = Some(Arc::new(listener));
         self
     }
 
@@ -157,6 +169,12 @@ impl Config {
         self
     }
 
+    /// As [`Home::signed_by`].
+    pub fn signer(mut self, signer: Arc<dyn Signer>) -> Self {
+        self.signer = Some(signer);
+        self
+    }
+
     /// The log; by default the home's own.
     pub fn log(mut self, file: impl Into<PathBuf>) -> Self {
         self.log = Some(file.into());
@@ -174,6 +192,7 @@ impl Config {
     pub fn start(self) -> Result<Session, Error> {
         let server = self.server_apart_from_log()?;
         let home = Home::at_or_from_env(self.home.clone())?;
+        let home = self.signer.clone().into_iter().fold(home, Home::signed_by);
         let path = self.log.clone().unwrap_or_else(|| home.default_log());
         let log = match &self.approvers {
             Some(approvers) => home.open_under(approvers, &path, self.sync),
@@ -182,7 +201,7 @@ impl Config {
         self.start_with(server, &log?)
     }
 
-    /// The same in a log that is open already, whose home, mode of syncing and approvers then hold.
+    /// The same in a log that is open already, whose home, signer, mode of syncing and approvers then hold.
     pub fn start_in(self, log: &Log) -> Result<Session, Error> {
         if self.approvers.is_some() {
             return Err(Error::Request(
@@ -205,6 +224,10 @@ impl Config {
 
     /// None if the log has a say in which code runs. Otherwise a wrong command leaves no new log behind.
     fn server_apart_from_log(&self) -> Result<Option<Server>, Error> {
+        if let Some(url) = &self.endpoint {
+            check_endpoint(url)?;
+            return Ok(Some(Server::Endpoint(url.clone())));
+        }
         match (self.digest, self.command.is_empty()) {
             (Some(digest), true) => Ok(Some(Server::Asserted(digest))),
             (None, false) if self.session.block || self.session.holds() => Ok(None),
@@ -214,4 +237,16 @@ impl Config {
             )),
         }
     }
+}
+
+fn check_endpoint(url: &str) -> Result<(), Error> {
+    let is_plain = url.split_once("://").is_some_and(|(scheme, rest)| {
+        let host = rest.split('/').next().unwrap_or_default();
+        matches!(scheme, "http" | "https")
+            && !(host.is_empty() || host.contains('@') || rest.contains(['?', '#']))
+    });
+    // The message doesn't quote it, since it may hold a secret.
+    let why =
+        "an endpoint must be like https://HOST/PATH; leave out credentials, a query and a fragment";
+    is_plain.then_some(()).ok_or(Error::Request(why.to_owned()))
 }

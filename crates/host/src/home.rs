@@ -5,11 +5,11 @@ use std::{
 };
 
 use etcetera::BaseStrategy;
-use mcp_receipt_core::{Report, State, Store, VerifierKey};
+use mcp_receipt_core::{Report, Signer, State, Store, VerifierKey};
 use mcp_receipt_ledger::{KeyRing, Ledger, LogFile, Recovered, Secret, SyncMode};
 use mcp_receipt_text::saved;
 
-use crate::Error;
+use crate::{Error, signer::CheckedSigner};
 
 const TRUSTED: &str = "trusted";
 pub(crate) const RETIRED: &str = "retired";
@@ -19,29 +19,56 @@ pub(crate) const RETIRED: &str = "retired";
 #[derive(Clone, Debug)]
 pub struct Home {
     folder: PathBuf,
+    signer: Option<Arc<CheckedSigner>>,
 }
 
 impl Home {
     /// `$MCP_RECEIPT_HOME`, or else `mcp-receipt` in the platform's data folder.
     pub fn from_env() -> Result<Self, Error> {
-        let folder = match env::var_os("MCP_RECEIPT_HOME").filter(|folder| !folder.is_empty()) {
-            Some(folder) => folder.into(),
-            None => {
-                let platform = etcetera::base_strategy::choose_native_strategy();
-                platform
-                    .map_err(|_| Error::NoHome)?
-                    .data_dir()
-                    .join("mcp-receipt")
-            }
-        };
-        Ok(Self { folder })
+        let folder: PathBuf =
+            match env::var_os("MCP_RECEIPT_HOME").filter(|folder| !folder.is_empty()) {
+                Some(folder) => folder.into(),
+                None => {
+                    let platform = etcetera::base_strategy::choose_native_strategy();
+                    platform
+                        .map_err(|_| Error::NoHome)?
+                        .data_dir()
+                        .join("mcp-receipt")
+                }
+            };
+        Ok(Self::at(folder))
     }
 
     /// The home in `folder`.
     pub fn at(folder: impl Into<PathBuf>) -> Self {
         Self {
             folder: folder.into(),
+            signer: None,
         }
+    }
+
+    /// Has `signer` sign its logs, in place of the home's key, and trusts those logs. The home's key
+    /// still issues grants. Each signature is checked, so a faulty signer can't damage a log.
+    #[must_use]
+    pub fn signed_by(self, signer: Arc<dyn Signer>) -> Self {
+        Self {
+            signer: Some(CheckedSigner::around(signer)),
+            ..self
+        }
+    }
+
+    pub(crate) fn log_signer(&self) -> Arc<dyn Signer> {
+        match &self.signer {
+            Some(own) => own.clone(),
+            None => Arc::new(self.keys()),
+        }
+    }
+
+    /// The keys whose logs it trusts.
+    pub(crate) fn log_keys(&self) -> Result<Vec<VerifierKey>, Error> {
+        let own = self.signer.as_ref().map(|own| own.key()).transpose();
+        let own = own.map_err(mcp_receipt_ledger::Error::from)?;
+        Ok(self.trusted()?.into_iter().chain(own).collect())
     }
 
     pub(crate) fn at_or_from_env(folder: Option<PathBuf>) -> Result<Self, Error> {
@@ -80,7 +107,7 @@ impl Home {
     pub fn recover(&self, log: &Path) -> Result<Recovered, Error> {
         let file = self.locate_for_reading(log)?;
         self.refuse_archive(&file)?;
-        let recover = || file.recover(Arc::new(self.keys()), Secret::at(&self.folder)?);
+        let recover = || file.recover(self.log_signer(), Secret::at(&self.folder)?);
         self.keys()
             .while_steady(recover)
             .map_err(Error::in_log(file.path()))
@@ -201,7 +228,7 @@ impl Home {
         Ledger::open_from(
             Box::new(first_state),
             file.store()?,
-            Arc::new(self.keys()),
+            self.log_signer(),
             Secret::at(&self.folder)?,
             mode,
         )

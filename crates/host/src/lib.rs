@@ -39,8 +39,9 @@
 //! |---|---|
 //! | Share a sync among messages, and check tools that were not listed | [`Session::relay`] |
 //! | Name a principal and a trace in a receipt | [`Message`] |
-//! | Record a server that you can't hash | [`Config::asserted`] |
-//! | Sign with a key service, or keep the log in a database | [`Home::open_with`], and the `gateway` example |
+//! | Learn a call's receipt, and why one was refused | [`Action::receipts`], [`Log::prove`], [`Action::refused`] |
+//! | Record a server that you can't hash | [`Config::endpoint`], [`Config::asserted`] |
+//! | Sign with a key service, or keep the log in a database | [`Home::open_with`], [`Home::recover_with`], `PostgresStore` with the feature `postgres`, and the `gateway` example |
 //! | Approve drift | [`Log::approve`] |
 //! | Keep an approved release running while a new one waits | [`Config::hold_drift`], [`Log::update`], [`Log::reject`], [`Log::rollback`] |
 //! | Refuse some tools after untrusted content | [`grant::Term::Taints`], [`Log::clear_taint`] |
@@ -71,7 +72,9 @@ mod rotation;
 mod row;
 mod series;
 mod session;
+mod signer;
 mod signing;
+mod store;
 mod witnesses;
 
 pub use approval::{ApproveOptions, Approved};
@@ -94,7 +97,9 @@ pub use mcp_receipt_identity::{
     Coverage, Error as IdentityError, Identity, Options as IdentityOptions, identify,
 };
 pub use mcp_receipt_ledger::{Archived, Recovered, SyncMode};
-pub use mcp_receipt_recorder::{Action, Forward, Ticket};
+#[cfg(feature = "postgres")]
+pub use mcp_receipt_postgres::PostgresStore;
+pub use mcp_receipt_recorder::{Action, Forward, Receipt, Refused, Ticket};
 pub use mcp_receipt_sandbox::init as init_sandbox;
 pub use reader::Reader;
 pub use reading::VerifyOptions;

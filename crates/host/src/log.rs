@@ -1,25 +1,20 @@
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use mcp_receipt_core::{
-    DraftError, Fault, Hash, Malformed, Manifest, SignError, Signer, State, Store, VerifierKey,
+    DraftError, Fault, Hash, Malformed, Manifest, Signer, State, Store,
     body::{Body, CodeWithEcosystems, Definition, Release},
 };
 use mcp_receipt_identity::Identity;
 use mcp_receipt_ledger::{Error as LedgerError, Ledger, Page, Secret, SyncMode};
 use mcp_receipt_text as text;
 
-use crate::{Approvers, Error, Home};
+use crate::{Approvers, Error, Home, Recovered, Source, signer::CheckedSigner, store::SharedStore};
 
 /// A log that is open for writing. Clones share it, as may other processes.
 #[derive(Clone)]
 pub struct Log {
     ledger: Arc<Ledger>,
-    /// None in a store of the host's own.
-    path: Option<PathBuf>,
+    source: Source,
     is_default: bool,
     home: Home,
 }
@@ -60,7 +55,7 @@ impl Home {
             .while_steady(|| self.ledger(first.clone(), &file, mode));
         Ok(Log::new(
             ledger.map_err(Error::in_log(file.path()))?,
-            Some(file.path()),
+            file.path().into(),
             self,
         ))
     }
@@ -75,22 +70,38 @@ impl Home {
         signer: Arc<dyn Signer>,
         mode: SyncMode,
     ) -> Result<Log, Error> {
+        let store = SharedStore::new(store);
         let ledger = Ledger::open(
-            store,
-            Arc::new(CheckedSigner(signer)),
+            Box::new(store.clone()),
+            CheckedSigner::around(signer),
             Secret::at(self.folder())?,
             mode,
         )?;
-        Ok(Log::new(ledger, None, self))
+        Ok(Log::new(
+            ledger,
+            Source::live("the log".into(), store),
+            self,
+        ))
+    }
+
+    /// As [`recover`](Self::recover), for a log in your own store. One that can't go on is
+    /// [set aside](Store::set_aside) whole. Open it anew afterwards, in each process.
+    pub fn recover_with(
+        &self,
+        store: Box<dyn Store>,
+        signer: Arc<dyn Signer>,
+    ) -> Result<Recovered, Error> {
+        let signer = CheckedSigner::around(signer);
+        Ok(Ledger::recover(store, signer, Secret::at(self.folder())?)?)
     }
 }
 
 impl Log {
-    fn new(ledger: Ledger, path: Option<&Path>, home: &Home) -> Self {
-        let is_default = path.is_some_and(|path| home.is_default_log(path));
+    fn new(ledger: Ledger, source: Source, home: &Home) -> Self {
+        let is_default = home.is_default_log(&source);
         Self {
             ledger: Arc::new(ledger),
-            path: path.map(Path::to_owned),
+            source,
             is_default,
             home: home.clone(),
         }
@@ -98,7 +109,12 @@ impl Log {
 
     /// The log's absolute path, if it is a file.
     pub fn path(&self) -> Option<&Path> {
-        self.path.as_deref()
+        (!self.source.is_stored()).then_some(&self.source)
+    }
+
+    /// The log, for [`Home::verify`], [`Home::examine`] and [`Home::push_from`].
+    pub fn source(&self) -> Source {
+        self.source.clone()
     }
 
     pub(crate) fn write<T>(
@@ -129,7 +145,7 @@ impl Log {
     pub(crate) fn advice(&self, name: &str) -> String {
         let review = text::review_command(self.unless_default());
         let approve = text::approve_command(name, self.unless_default(), None);
-        match self.path {
+        match self.path() {
             Some(_) => format!(
                 "The user can review the change with `{review}`, accept it with `{approve}`, and then restart the server."
             ),
@@ -157,7 +173,7 @@ impl Log {
     }
 
     fn explain(&self, error: LedgerError) -> Error {
-        match &self.path {
+        match self.path() {
             Some(path) => Error::in_log(path)(error),
             None => error.into(),
         }
@@ -235,23 +251,5 @@ fn push_if_it_fits(page: &mut Page<'_, '_>, body: &impl Body) -> Result<bool, Le
             Ok(false)
         }
         other => other.map(|_| true),
-    }
-}
-
-/// A signer whose every signature is checked.
-struct CheckedSigner(Arc<dyn Signer>);
-
-impl Signer for CheckedSigner {
-    fn key(&self) -> Result<VerifierKey, SignError> {
-        self.0.key()
-    }
-
-    fn sign(&self, key: &VerifierKey, message: &[u8]) -> Result<[u8; 64], SignError> {
-        let signature = self.0.sign(key, message)?;
-        if !key.verifies(message, &signature) {
-            let why = format!("the signer's answer is no signature by {key}");
-            return Err(SignError::Failed(why.into()));
-        }
-        Ok(signature)
     }
 }

@@ -9,7 +9,10 @@ use std::{
 use mcp_receipt_core::{Checkpoint, Ending, ReadError, State, VerifiedEntry, drift::Drift};
 use mcp_receipt_ledger::{LogFile, Snapshot};
 
-use crate::{Error, Home, VerifyOptions, reading::against_memory};
+use crate::{
+    Error, Home, Source, VerifyOptions,
+    reading::{against_memory, read_options},
+};
 
 /// Reads a log's verified entries, and those that are added later. It doesn't judge the signer.
 #[derive(Debug)]
@@ -38,6 +41,21 @@ impl Home {
         let mut reader = self.read(log)?;
         reader.go_back_to(reader.file.archives()?)?;
         Ok(reader)
+    }
+
+    /// Passes on the entries that a log has now, as [`Reader::poll`] does.
+    pub(crate) fn read_to_end(
+        &self,
+        log: &Source,
+        visit: impl FnMut(&VerifiedEntry<'_>),
+    ) -> Result<(), Error> {
+        match &log.stored {
+            None => self.read(log)?.poll(visit),
+            Some(stored) => {
+                let options = read_options(&VerifyOptions::default());
+                insist_on_sound(log, State::default().read(stored.bytes(), &options, visit))
+            }
+        }
     }
 
     /// The latest checkpoint of a sound log, synced and so safe to hand out, and how many entries follow it.
@@ -94,14 +112,8 @@ impl Reader {
         let source = snapshot
             .read_from(self.state.length())
             .map_err(ReadError::Io);
-        match source.and_then(|source| self.state.read(source, &options, visit)) {
-            Ok(Ending::Complete | Ending::Unfinished(_)) => Ok(true),
-            Ok(Ending::Hole(problem) | Ending::Damaged(problem)) => Err(Error::Damaged {
-                log: log.to_owned(),
-                problem,
-            }),
-            Err(error) => Err(Error::file(log, error)),
-        }
+        let ending = source.and_then(|source| self.state.read(source, &options, visit));
+        insist_on_sound(log, ending).map(|()| true)
     }
 
     /// Turns to the archive that the log has become.
@@ -133,5 +145,15 @@ impl Reader {
             .read_from(last.offset)
             .and_then(|source| last.starts(source))
             .unwrap_or(false)
+    }
+}
+
+fn insist_on_sound(log: &Path, read: Result<Ending, ReadError>) -> Result<(), Error> {
+    match read.map_err(|error| Error::file(log, error))? {
+        Ending::Complete | Ending::Unfinished(_) => Ok(()),
+        Ending::Hole(problem) | Ending::Damaged(problem) => Err(Error::Damaged {
+            log: log.to_owned(),
+            problem,
+        }),
     }
 }

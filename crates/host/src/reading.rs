@@ -3,12 +3,13 @@
 use std::{io::Read, num::NonZero, path::Path, thread};
 
 use mcp_receipt_core::{
-    Checkpoint, Files, Hash, Held, MAX_ENTRY_BYTES, Peers, Period, ReadOptions, Report, SetReport,
-    State, Status, Trust, Verdict, VerifiedEntry, Verifier, VerifierKey, WitnessKey, verify_set,
+    Checkpoint, Files, Hash, Held, MAX_ENTRY_BYTES, Peers, Period, ReadError, ReadOptions, Report,
+    SetReport, State, Status, Trust, Verdict, VerifiedEntry, Verifier, VerifierKey, WitnessKey,
+    verify_set,
 };
 use mcp_receipt_ledger::{LogFile, Snapshot};
 
-use crate::{Approvers, Error, Home, Source};
+use crate::{Approvers, Error, Home, Source, archive::Stored, store::SharedStore};
 
 /// How often a log is read again when it seemed faulty but changed meanwhile.
 const REREADS: usize = 2;
@@ -101,7 +102,7 @@ impl Home {
 
     pub(crate) fn trust_of(&self, options: &VerifyOptions) -> Result<Trust, Error> {
         Ok(match options.signers.as_slice() {
-            [] => Trust::Known(self.trusted()?),
+            [] => Trust::Known(self.log_keys()?),
             signers => Trust::Only(signers.to_vec()),
         })
     }
@@ -114,14 +115,17 @@ impl Home {
         peers: &Peers,
         visit: impl FnMut(&VerifiedEntry<'_>),
     ) -> Result<Report, Error> {
-        if let Some(stored) = &log.stored {
-            let trust = self.trust_of(options)?;
-            let verifier = options.verifier(&trust, &read_options(options), peers);
-            return stored
-                .verify(&verifier, visit)
-                .map_err(|error| Error::file(log, error));
-        }
-        self.verify_file(log, options, peers, visit)
+        let Some(stored) = &log.stored else {
+            return self.verify_file(log, options, peers, visit);
+        };
+        let trust = self.trust_of(options)?;
+        let verifier = |reading: &ReadOptions| options.verifier(&trust, reading, peers);
+        let reading = read_options(options);
+        let report = match &**stored {
+            Stored::Objects(objects) => objects.verify(&verifier(&reading), visit),
+            Stored::Live(store) => verify_store(store, reading, verifier, visit),
+        };
+        report.map_err(|error| Error::file(log, error))
     }
 
     fn verify_file(
@@ -180,7 +184,7 @@ impl Home {
             return excerpt.origin;
         }
         let start: Box<dyn Read> = match &log.stored {
-            Some(stored) => Box::new(stored.bytes()),
+            Some(stored) => stored.bytes(),
             None if log.is_file() => Box::new(std::fs::File::open(&**log).ok()?),
             None => return None,
         };
@@ -212,6 +216,26 @@ impl Home {
     }
 }
 
+/// What a store remembers can show a cut. It vouches for nothing, since it comes by the same route as the log.
+fn verify_store<'a>(
+    store: &SharedStore,
+    mut reading: ReadOptions,
+    verifier: impl Fn(&ReadOptions) -> Verifier<'a>,
+    visit: impl FnMut(&VerifiedEntry<'_>),
+) -> Result<Report, ReadError> {
+    let remembered = store.remembered()?;
+    let report = verifier(&reading).log(store.bytes(), visit)?;
+    let is_lacking = |note: &Checkpoint| {
+        Some(note.origin()) != report.origin.as_deref() || note.size() >= report.size
+    };
+    let Some(note) = remembered.filter(is_lacking) else {
+        return Ok(report);
+    };
+    reading.held.push(Held::Remembered(note));
+    let held = verifier(&reading).log(store.bytes(), |_| {})?;
+    Ok(if held.problem.is_some() { held } else { report })
+}
+
 struct SourceSet<'a> {
     home: &'a Home,
     logs: &'a [Source],
@@ -240,7 +264,7 @@ impl Files for SourceSet<'_> {
         if log.stored.is_some() || log.is_file() {
             Ok(())
         } else {
-            Err(Error::file(log, mcp_receipt_core::ReadError::Pipe))
+            Err(Error::file(log, ReadError::Pipe))
         }
     }
 

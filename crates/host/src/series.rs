@@ -4,7 +4,6 @@ use std::{
     fs::File,
     io::Read,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use mcp_receipt_core::{MAX_ENTRY_BYTES, Period, ReadOptions, State, VerifiedEntry};
@@ -30,7 +29,7 @@ impl Home {
         let file = self.locate_for_reading(log)?;
         self.insist_on_own(log)?;
         self.refuse_archive(&file)?;
-        let archive = || file.archive(Arc::new(self.keys()), Secret::at(self.folder())?);
+        let archive = || file.archive(self.log_signer(), Secret::at(self.folder())?);
         self.keys()
             .while_steady(archive)
             .map_err(Error::in_log(file.path()))

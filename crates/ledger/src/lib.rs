@@ -23,18 +23,21 @@ mod error;
 mod file;
 mod keys;
 mod payloads;
+mod recovery;
 mod secret;
 #[cfg(test)]
 mod tests;
+mod texts;
 mod writer;
 
 use std::path::{Path, PathBuf};
 
 pub use error::Error;
-pub use file::{Archived, LogFile, Recovered, Snapshot};
+pub use file::{Archived, LogFile, Snapshot};
 pub use keys::{KeyRing, Rotation};
 use mcp_receipt_core::Hash;
 pub use payloads::Payloads;
+pub use recovery::Recovered;
 pub use secret::Secret;
 pub use writer::{FirstState, Ledger, Page, SyncMode};
 

@@ -1,7 +1,11 @@
+export type { Signer } from "./callback.js";
+export type { Receipt, Refused } from "./native.js";
 export { entries, verify } from "./reading.js";
 export type { Entry, Finding, Questions, Report } from "./reading.js";
 export { Recorder } from "./recorder.js";
 export type { Action, Labels, Launch, Options, SessionOptions, Side } from "./recorder.js";
+export { approve, bundle, prove, reject, submit } from "./requests.js";
+export type { Bundling, Decision, Place, Submission } from "./requests.js";
 export { clearTaint } from "./taint.js";
 export type { Clearing, Tainted } from "./taint.js";
 export { wrap } from "./transport.js";

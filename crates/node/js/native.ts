@@ -1,10 +1,30 @@
 import { createRequire } from "node:module";
 
+/** Where an entry is: the origin of its log, and its place there. */
+export interface Receipt {
+  origin: string;
+  seq: number;
+}
+
+/** With `unrecorded`, the log or the signer has failed. */
+export type Refused = "invalid" | "denied" | "unapproved" | "unrecorded";
+
+export interface Question {
+  verb(): "sign" | "post";
+  data(): Buffer;
+  answer(answer: Buffer): void;
+  fail(why: string): void;
+}
+
+export type Listener = (question: Question) => void;
+
 export interface Verdict {
   forward: "unchanged" | "replaced" | "nothing";
   replacement?: Buffer;
   reply?: Buffer;
   complaint?: string;
+  receipts: Receipt[];
+  refused?: Refused;
 }
 
 export interface NativeRecorder {
@@ -23,8 +43,8 @@ export interface NativeRecorder {
 }
 
 export const native: {
-  start(options: string): Promise<NativeRecorder>;
-  clearTaint(options: string): Promise<string>;
+  start(options: string, listener: Listener): Promise<NativeRecorder>;
+  carryOut(place: string, request: string, listener: Listener): Promise<Buffer>;
   verify(file: string | undefined, questions: string): Promise<string>;
   entries(file: string | undefined, questions: string): Promise<{ nextBatch(): Promise<string | null> }>;
 } = createRequire(import.meta.url)(`./${process.platform}-${process.arch}.node`);

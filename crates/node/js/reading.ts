@@ -1,11 +1,13 @@
 import { native } from "./native.js";
 import type { Tainted } from "./taint.js";
+import { micros } from "./time.js";
 
 /** The flags of `mcp-receipt verify`. A key may also be the path of a file of keys. */
 export interface Questions {
   signers?: string[];
   checkpoints?: string[];
   witnesses?: string[];
+  approvers?: string[];
   expect?: string[];
   since?: Date;
   until?: Date;
@@ -69,7 +71,5 @@ export async function* entries(path?: string, questions: Questions = {}): AsyncG
 }
 
 function encode({ since, until, ...rest }: Questions): string {
-  // An invalid date would otherwise mean no bound.
-  const micros = (date?: Date): number | undefined => date && Date.parse(date.toISOString()) * 1000;
   return JSON.stringify({ ...rest, since: micros(since), until: micros(until) });
 }

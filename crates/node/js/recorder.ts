@@ -1,4 +1,5 @@
-import { native, type NativeRecorder } from "./native.js";
+import { describe, listener, type Signer } from "./callback.js";
+import { native, type NativeRecorder, type Receipt, type Refused } from "./native.js";
 import type { Finding } from "./reading.js";
 
 export type Side = "host" | "server";
@@ -12,6 +13,9 @@ export interface SessionOptions {
   grant?: string;
   /** Or its text. */
   token?: string;
+  signer?: Signer;
+  lock?: string;
+  approvers?: string[];
   blockDrift?: boolean;
   holdDrift?: boolean;
   /** Called for each unapproved change. By default the process emits a warning. */
@@ -24,11 +28,12 @@ export interface SessionOptions {
   principal?: string;
 }
 
-/** With what the server is: the `command` that runs it, or a `digest` that you assert. */
+/** With what the server is: the `command` that runs it, its `url`, or a `digest` that you assert. */
 export interface Options extends SessionOptions {
   command?: string[];
   cwd?: string;
   env?: Record<string, string | undefined>;
+  url?: string;
   digest?: string;
   /** Say so if you pass messages that were parsed and encoded anew. */
   reencoded?: boolean;
@@ -58,6 +63,10 @@ export interface Action {
   reply?: Buffer;
   /** Why something was held back. It may quote the peers. */
   complaint?: string;
+  /** The entry of each request, response or refusal. Only a batch has several. */
+  receipts: Receipt[];
+  /** Why it was refused, if it was. */
+  refused?: Refused;
 }
 
 type Ask = (request: Buffer) => unknown;
@@ -87,12 +96,12 @@ export class Recorder {
   }
 
   /** Identifies the server, opens the log and records the session's start. */
-  static async start({ onDrift = warn, ...options }: Options): Promise<Recorder> {
-    const unset = (["grant", "token"] as const).find((name) => name in options && options[name] == null);
-    if (unset) throw new TypeError(`\`${unset}\` has no value; leave it out to run without a grant`);
+  static async start({ onDrift = warn, signer, ...options }: Options): Promise<Recorder> {
+    const unset = (["grant", "token", "lock", "approvers"] as const).find((name) => name in options && options[name] == null);
+    if (unset) throw new TypeError(`\`${unset}\` has no value; leave it out to run without it`);
     // JSON would drop a misspelled listener without a word.
-    const text = JSON.stringify(options, (_, value) => (typeof value === "function" ? "function" : value));
-    return new Recorder(await native.start(text), onDrift);
+    const text = JSON.stringify({ ...options, signer: describe(signer) }, (_, value) => (typeof value === "function" ? "function" : value));
+    return new Recorder(await native.start(text, listener(signer)), onDrift);
   }
 
   /** Why the server must not start, if it mustn't. Every request is then refused. */
@@ -151,9 +160,9 @@ export class Recorder {
         if (request && ask) void this.#ask(ask, request);
         if (!verdict) return;
         this.#announce();
-        const { forward, replacement, reply, complaint } = verdict;
+        const { forward, replacement, reply, complaint, receipts, refused } = verdict;
         const changed = forward !== "unchanged";
-        resolve({ forward: changed ? replacement : bytes, changed, reply, complaint });
+        resolve({ forward: changed ? replacement : bytes, changed, reply, complaint, receipts, refused });
         if (++next === batch.length) done();
       });
     });

@@ -1,4 +1,4 @@
-import { native } from "./native.js";
+import { carryOut, type Place } from "./requests.js";
 
 /** A scope that has been given untrusted content. With no `principal`, it is the whole log. */
 export interface Tainted {
@@ -11,11 +11,9 @@ export interface Tainted {
 }
 
 /** Who clears, why, and in which log. */
-export interface Clearing {
+export interface Clearing extends Place {
   by: string;
   reason?: string;
-  log?: string;
-  home?: string;
 }
 
 /**
@@ -25,5 +23,5 @@ export interface Clearing {
 export async function clearTaint(principal: string | null, clearing: Clearing): Promise<Tainted[]> {
   // A principal that failed to load must not clear everybody.
   if (principal === undefined) throw new TypeError("give a principal, or null for every scope");
-  return JSON.parse(await native.clearTaint(JSON.stringify({ ...clearing, principal })));
+  return JSON.parse(`${await carryOut({ ...clearing, verb: "clear-taint", principal })}`);
 }

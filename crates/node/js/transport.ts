@@ -147,7 +147,7 @@ export class ReceiptTransport implements Transport {
   }
 }
 
-/** Wraps any transport, of a client or, with `side: "server"`, of a server. Give `command` or `digest`. */
+/** Wraps any transport, of a client or, with `side: "server"`, of a server. Give `command`, `url` or `digest`. */
 export function wrap(transport: Transport, options: Options & TransportOptions & { side?: Side }): ReceiptTransport {
   const { side = "host", ...rest } = options;
   const open = async ({ obstacle }: Recorder): Promise<Transport | undefined> => (side === "host" && obstacle ? undefined : transport);

@@ -7,7 +7,12 @@
     reason = "`napi` generates the foreign interface"
 )]
 
-use std::{path::PathBuf, sync::Arc, thread};
+use std::{
+    path::PathBuf,
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
 
 use mcp_receipt_interop as interop;
 use napi::{
@@ -31,6 +36,63 @@ fn promise<'env, T: Send + 'static, Js: ToNapiValue + 'static>(
     Ok(promise)
 }
 
+/// The log is locked while a signer is waited for.
+const ANSWER_LIMIT: Duration = Duration::from_secs(15);
+
+/// It doesn't keep the process alive.
+type Listener = ThreadsafeFunction<Question, (), Question, Status, false, true>;
+
+/// What an [`interop::Callback`] is asked.
+#[napi]
+pub struct Question {
+    verb: String,
+    data: Vec<u8>,
+    answers: mpsc::Sender<std::result::Result<Vec<u8>, String>>,
+}
+
+#[napi]
+impl Question {
+    #[napi]
+    pub fn verb(&self) -> &str {
+        &self.verb
+    }
+
+    #[napi]
+    pub fn data(&self) -> Buffer {
+        self.data.clone().into()
+    }
+
+    #[napi]
+    pub fn answer(&self, answer: Buffer) {
+        let _too_late = self.answers.send(Ok(answer.to_vec()));
+    }
+
+    #[napi]
+    pub fn fail(&self, why: String) {
+        let _too_late = self.answers.send(Err(why));
+    }
+}
+
+fn on_any_thread(listener: Listener) -> interop::Callback {
+    Arc::new(move |verb, data| {
+        let (answers, answered) = mpsc::channel();
+        let question = Question {
+            verb: verb.to_owned(),
+            data: data.to_vec(),
+            answers,
+        };
+        listener.call(question, ThreadsafeFunctionCallMode::NonBlocking);
+        let answer = answered.recv_timeout(ANSWER_LIMIT);
+        answer.unwrap_or_else(|_| Err("no answer came within 15 s".to_owned()))
+    })
+}
+
+#[napi(object)]
+pub struct Receipt {
+    pub origin: String,
+    pub seq: i64,
+}
+
 #[napi(object)]
 pub struct Message {
     pub bytes: Buffer,
@@ -44,6 +106,8 @@ pub struct Verdict {
     pub replacement: Option<Buffer>,
     pub reply: Option<Buffer>,
     pub complaint: Option<String>,
+    pub receipts: Vec<Receipt>,
+    pub refused: Option<String>,
 }
 
 /// A request of the session's own to send, or the verdict on the next message.
@@ -55,7 +119,13 @@ pub struct Event {
 
 impl From<interop::Verdict> for Verdict {
     fn from(verdict: interop::Verdict) -> Self {
+        let receipt = |(origin, seq): (String, u64)| Receipt {
+            origin,
+            seq: seq.cast_signed(),
+        };
         Self {
+            receipts: verdict.receipts.into_iter().map(receipt).collect(),
+            refused: verdict.refused.map(str::to_owned),
             forward: verdict.forward.to_owned(),
             replacement: verdict.replacement.map(Buffer::from),
             reply: verdict.reply.map(Buffer::from),
@@ -68,10 +138,10 @@ impl From<interop::Verdict> for Verdict {
 pub struct Recorder(Arc<interop::Recorder>);
 
 #[napi]
-pub fn start(env: &Env, options: String) -> Result<Object<'_>> {
+pub fn start(env: &Env, options: String, listener: Listener) -> Result<Object<'_>> {
     promise(
         env,
-        move || interop::Recorder::start(&options),
+        move || interop::Recorder::start(&options, &on_any_thread(listener)),
         |started| Recorder(Arc::new(started)),
     )
 }
@@ -177,10 +247,15 @@ pub fn verify(env: &Env, file: Option<String>, questions: String) -> Result<Obje
 }
 
 #[napi]
-pub fn clear_taint(env: &Env, options: String) -> Result<Object<'_>> {
+pub fn carry_out(
+    env: &Env,
+    place: String,
+    request: String,
+    listener: Listener,
+) -> Result<Object<'_>> {
     promise(
         env,
-        move || interop::clear_taint(&options),
-        |cleared| cleared,
+        move || interop::carry_out(&place, &request, &on_any_thread(listener)),
+        Buffer::from,
     )
 }

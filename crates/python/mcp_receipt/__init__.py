@@ -6,11 +6,12 @@ host or proxy. `verify` and `entries` read a log, a bundle or a proof.
 
 from typing import TYPE_CHECKING
 
-from ._fields import Entry, Finding, Report, Tainted
+from ._callback import Signer
+from ._fields import Entry, Finding, Receipt, Report, Tainted
 from ._native import ReceiptError
 from ._reading import Questions, entries, verify
 from ._recorder import Action, Launch, Options, Recorder
-from ._taint import clear_taint
+from ._requests import approve, bundle, clear_taint, prove, reject, submit
 
 if TYPE_CHECKING:
     from ._transport import stdio as stdio
@@ -32,11 +33,18 @@ __all__ = [
     "Launch",
     "Options",
     "Questions",
+    "Receipt",
     "ReceiptError",
     "Recorder",
     "Report",
+    "Signer",
     "Tainted",
+    "approve",
+    "bundle",
     "clear_taint",
     "entries",
+    "prove",
+    "reject",
+    "submit",
     "verify",
 ]

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 StrPath = str | os.PathLike[str]
 
@@ -15,6 +15,13 @@ class Fields(dict[str, Any]):
             return self[name]
         except KeyError:
             raise AttributeError(name) from None
+
+
+class Receipt(NamedTuple):
+    """Where an entry is: the origin of its log, and its place there."""
+
+    origin: str
+    seq: int
 
 
 class Finding(Fields):
@@ -82,7 +89,7 @@ class Entry(Fields):
     body: dict[str, Any]
 
 
-def decode(text: str) -> Any:
+def decode(text: str | bytes) -> Any:
     return json.loads(text, object_hook=Fields)
 
 

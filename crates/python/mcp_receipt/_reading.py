@@ -12,6 +12,7 @@ class Questions(TypedDict, total=False):
     signers: Sequence[StrPath] | None
     checkpoints: Sequence[StrPath]
     witnesses: Sequence[StrPath]
+    approvers: Sequence[StrPath]
     expect: Sequence[str]
     since: datetime | None
     until: datetime | None

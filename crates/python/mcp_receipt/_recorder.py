@@ -1,12 +1,13 @@
 import inspect
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal, Self, TypedDict, Unpack
 
 from . import _native
-from ._fields import Finding, StrPath, decode, encode
+from ._callback import Signer, callback, describe
+from ._fields import Finding, Receipt, StrPath, decode, encode
 
 Side = Literal["host", "server"]
 logger = logging.getLogger("mcp_receipt")
@@ -22,6 +23,9 @@ class SessionOptions(TypedDict, total=False):
     """A grant's file."""
     token: str
     """Or its text."""
+    signer: Signer | None
+    lock: StrPath
+    approvers: Sequence[StrPath]
     block_drift: bool
     hold_drift: bool
     on_drift: Callable[[Finding], object] | None
@@ -35,11 +39,12 @@ class SessionOptions(TypedDict, total=False):
 
 
 class Options(SessionOptions, total=False):
-    """With what the server is: the `command` that runs it, or a `digest` that you assert."""
+    """With what the server is: the `command` that runs it, its `url`, or a `digest` that you assert."""
 
     command: Sequence[StrPath]
     cwd: StrPath | None
     env: Mapping[str, str] | None
+    url: str | None
     digest: str | None
     reencoded: bool
     """Say so if you pass messages that were parsed and encoded anew."""
@@ -65,6 +70,12 @@ class Action:
     """What its sender gets back."""
     complaint: str | None
     """Why something was held back. It may quote the peers."""
+    receipts: list[Receipt] = field(default_factory=list, compare=False)
+    """The entry of each request, response or refusal. Only a batch has several."""
+    refused: Literal["invalid", "denied", "unapproved", "unrecorded"] | None = field(
+        default=None, compare=False
+    )
+    """Why it was refused, if it was. With `unrecorded`, the log or the signer has failed."""
 
 
 class Recorder:
@@ -77,9 +88,11 @@ class Recorder:
         self._on_drift = options.pop("on_drift", None) or _warn
         if inspect.iscoroutinefunction(self._on_drift):
             raise TypeError("`on_drift` is called on the thread that records, so it can't be async")
-        if None in (options.get("grant", ""), options.get("token", "")):
-            raise TypeError("`grant` or `token` is None; leave it out to run without a grant")
-        self._native = _native.Recorder(encode(options))
+        for guard in ("grant", "token", "lock", "approvers"):
+            if options.get(guard, "") is None:
+                raise TypeError(f"`{guard}` is None; leave it out to run without it")
+        signer = options.get("signer")
+        self._native = _native.Recorder(encode({**options, "signer": describe(signer)}), callback(signer))
         self._announce()
 
     @property
@@ -109,8 +122,9 @@ class Recorder:
         data = message.encode() if isinstance(message, str) else bytes(message)
         verdict = self._native.record(sender, (data, principal, trace), partial(_send, ask) if ask else None)
         self._announce()
-        forward, replacement, reply, complaint = verdict
-        return Action(data if forward == "unchanged" else replacement, reply, complaint)
+        forward, replacement, reply, complaint, places, refused = verdict
+        receipts = [Receipt(*place) for place in places]
+        return Action(data if forward == "unchanged" else replacement, reply, complaint, receipts, refused)
 
     def give_up_asking(self) -> None:
         """Says that no answer will come to the last `ask`, as when the server has gone."""

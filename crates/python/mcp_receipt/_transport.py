@@ -1,4 +1,4 @@
-"""Transports for the official `mcp` SDK. It hands over parsed messages, so receipts commit to a re-encoding."""
+"""Transports for `mcp` 1 and 2. They hand over parsed messages, so receipts commit to a re-encoding."""
 
 import contextvars
 import math
@@ -12,11 +12,12 @@ import anyio
 import anyio.from_thread
 import anyio.to_thread
 from mcp.client.stdio import StdioServerParameters, get_default_environment, stdio_client
-from mcp.shared._stream_protocols import ReadStream, WriteStream
 from mcp.shared.message import ClientMessageMetadata, MessageMetadata, SessionMessage
-from mcp.types import JSONRPCRequest, jsonrpc_message_adapter
+from mcp.types import JSONRPCMessage, JSONRPCRequest
+from pydantic import TypeAdapter
 
 from ._recorder import Options, Recorder, SessionOptions, Side, logger
+from ._streams import ReadStream, WriteStream
 
 Incoming = SessionMessage | Exception
 Streams = tuple[ReadStream[Incoming], WriteStream[SessionMessage]]
@@ -25,6 +26,7 @@ Labels = Callable[[SessionMessage], tuple[str | None, str | None]]
 CLOSED = (anyio.ClosedResourceError, anyio.BrokenResourceError)
 # So many requests may wait together, and share a sync.
 THREADS = 64
+MESSAGES: TypeAdapter[JSONRPCMessage] = TypeAdapter(JSONRPCMessage)
 
 
 @asynccontextmanager
@@ -59,7 +61,7 @@ async def wrap(
     labels: Labels | None = None,
     **options: Unpack[Options],
 ) -> AsyncIterator[Streams]:
-    """Wraps any transport, of a client or, with `side="server"`, of a server. Give `command` or `digest`."""
+    """Wraps any transport, of a client or, with `side="server"`, of a server. Say what the server is."""
     if side not in ("host", "server"):
         raise ValueError('`side` is "host" or "server"')
     async with _recording(options) as recorder:
@@ -121,12 +123,13 @@ class _Lane:
 
     async def carry(self, item: SessionMessage, onward: Send, back: Send) -> None:
         data = item.message.model_dump_json(by_alias=True, exclude_unset=True).encode()
-        is_request = isinstance(item.message, JSONRPCRequest)
+        # In `mcp` 1 each message is inside a root model.
+        is_request = isinstance(getattr(item.message, "root", item.message), JSONRPCRequest)
         principal, trace = self._labels(item) if self._labels and is_request else (None, None)
 
         def ask(request: bytes) -> None:
-            listing = JSONRPCRequest.model_validate_json(request)
-            anyio.from_thread.run(onward, SessionMessage(listing, _as_for(listing, item.metadata)))
+            metadata = _as_for(JSONRPCRequest.model_validate_json(request), item.metadata)
+            anyio.from_thread.run(onward, SessionMessage(_parse(request).message, metadata))
 
         record = partial(self._record, data, principal=principal, trace=trace, ask=ask)
         action = await anyio.to_thread.run_sync(record, limiter=self._limiter)
@@ -211,6 +214,8 @@ def _as_for(listing: JSONRPCRequest, calls: MessageMetadata) -> MessageMetadata:
     """A call's metadata, as the listing that precedes it needs them."""
     if not isinstance(calls, ClientMessageMetadata):
         return calls
+    if not hasattr(calls, "headers"):
+        return None
     headers = {name.lower(): value for name, value in (calls.headers or {}).items()}
     kept = {name: value for name, value in headers.items() if not name.startswith(("mcp-name", "mcp-param-"))}
     return ClientMessageMetadata(
@@ -219,4 +224,4 @@ def _as_for(listing: JSONRPCRequest, calls: MessageMetadata) -> MessageMetadata:
 
 
 def _parse(data: bytes) -> SessionMessage:
-    return SessionMessage(jsonrpc_message_adapter.validate_json(data, by_name=False))
+    return SessionMessage(MESSAGES.validate_json(data, by_name=False))

@@ -1,6 +1,6 @@
 //! `mcp_receipt._native`. Whatever touches a file runs without the GIL.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use mcp_receipt_interop::{self as interop, Labelled};
 use pyo3::{create_exception, exceptions::PyException, marker::Ungil, prelude::*};
@@ -17,6 +17,8 @@ type Verdict = (
     Option<Vec<u8>>,
     Option<Vec<u8>>,
     Option<String>,
+    Vec<(String, u64)>,
+    Option<&'static str>,
 );
 
 fn detached<T: Send>(
@@ -27,14 +29,26 @@ fn detached<T: Send>(
         .map_err(|error| ReceiptError::new_err(error.to_string()))
 }
 
+fn on_any_thread(callback: Py<PyAny>) -> interop::Callback {
+    Arc::new(move |verb, data| {
+        let call = |py: Python<'_>| {
+            let answer = callback.call1(py, (verb, data));
+            let answer = answer.and_then(|answer| answer.extract::<Vec<u8>>(py));
+            answer.map_err(|error| error.to_string())
+        };
+        Python::try_attach(call).unwrap_or_else(|| Err("Python is shutting down".to_owned()))
+    })
+}
+
 #[pyclass(frozen)]
 struct Recorder(interop::Recorder);
 
 #[pymethods]
 impl Recorder {
     #[new]
-    fn new(py: Python<'_>, options: &str) -> PyResult<Self> {
-        detached(py, || interop::Recorder::start(options)).map(Self)
+    fn new(py: Python<'_>, options: &str, callback: Py<PyAny>) -> PyResult<Self> {
+        let callback = on_any_thread(callback);
+        detached(py, || interop::Recorder::start(options, &callback)).map(Self)
     }
 
     fn obstacle(&self) -> Option<&str> {
@@ -77,7 +91,16 @@ impl Recorder {
         })?;
         match raised {
             Some(error) => Err(error),
-            None => Ok(ruled.map(|own| (own.forward, own.replacement, own.reply, own.complaint))),
+            None => Ok(ruled.map(|own| {
+                (
+                    own.forward,
+                    own.replacement,
+                    own.reply,
+                    own.complaint,
+                    own.receipts,
+                    own.refused,
+                )
+            })),
         }
     }
 
@@ -115,12 +138,13 @@ fn verify(py: Python<'_>, file: Option<PathBuf>, questions: &str) -> PyResult<St
 }
 
 #[pyfunction]
-fn clear_taint(py: Python<'_>, options: &str) -> PyResult<String> {
-    detached(py, || interop::clear_taint(options))
+fn carry_out(py: Python<'_>, place: &str, request: &str, callback: Py<PyAny>) -> PyResult<Vec<u8>> {
+    let callback = on_any_thread(callback);
+    detached(py, || interop::carry_out(place, request, &callback))
 }
 
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Entries, ReceiptError, Recorder, clear_taint, verify};
+    use super::{Entries, ReceiptError, Recorder, carry_out, verify};
 }

@@ -17,6 +17,44 @@ pub struct Action {
     pub complaint: Option<String>,
     /// Stands for the requests that go on, should their responses fail to come.
     pub ticket: Ticket,
+    /// The entry of each request, response or refusal, in order. Only a batch has several.
+    pub receipts: Vec<Receipt>,
+    /// Why it doesn't go on, if it was refused. A batch has the gravest cause.
+    pub refused: Option<Refused>,
+}
+
+/// Where an entry is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Receipt {
+    /// The origin of its log.
+    pub origin: String,
+    /// Its place there.
+    pub seq: u64,
+}
+
+/// Why a message was refused. Graver causes compare greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Refused {
+    /// It is malformed or ambiguous, or over a limit.
+    Invalid,
+    /// The grant doesn't allow it.
+    Denied,
+    /// The server's code or the tool has changed, and nobody has approved that.
+    Unapproved,
+    /// The log, the signer or the session has failed, so it has no receipt. A later try may work.
+    Unrecorded,
+}
+
+impl Receipt {
+    /// For one that you have stored.
+    pub fn new(origin: impl Into<String>, seq: u64) -> Self {
+        Self {
+            origin: origin.into(),
+            seq,
+        }
+    }
 }
 
 /// What the receiver of a message gets.
@@ -85,6 +123,8 @@ impl Action {
             reply: join(packet.is_batch, &replies),
             complaint: Some(unrecorded(reason)),
             ticket: Default::default(),
+            receipts: Vec::new(),
+            refused: Some(Refused::Unrecorded),
         }
     }
 }

@@ -68,6 +68,11 @@ impl Entry {
         fields.into_iter().flatten()
     }
 
+    /// Whether it is that of a request, a response or a refusal.
+    pub fn is_receipt(&self) -> bool {
+        matches!(self, Self::Call(_) | Self::Result(_) | Self::Refusal(_))
+    }
+
     /// Adds it to `draft`, and returns its `seq`.
     pub fn push_to(&self, draft: &mut Draft<'_>) -> Result<u64, DraftError> {
         match self {

@@ -46,7 +46,7 @@ mod rules;
 mod shown;
 mod surface;
 
-pub use action::{Action, Forward, Ticket};
+pub use action::{Action, Forward, Receipt, Refused, Ticket};
 pub use entry::{Entry, Payload, View};
 pub use envelope::{Envelope, Packet};
 pub use mcp::recordable;

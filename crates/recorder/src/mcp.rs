@@ -119,6 +119,14 @@ pub(crate) fn revision_of(params: Json<'_>) -> Option<String> {
     params.get("_meta")?.get(META_VERSION)?.string()
 }
 
+/// A request's W3C trace context. Any other text there stays out of the log, which has it in the clear.
+pub(crate) fn traceparent(params: Json<'_>) -> Option<String> {
+    const DIGITS: [usize; 4] = [2, 32, 16, 2];
+    let text = params.get("_meta")?.get("traceparent")?.string()?;
+    let is_allowed = |byte| matches!(byte, b'-' | b'0'..=b'9' | b'a'..=b'f');
+    (text.bytes().all(is_allowed) && text.split('-').map(str::len).eq(DIGITS)).then_some(text)
+}
+
 /// The hashed id of the task that a request or notification is about.
 pub(crate) fn task_of(method: &str, params: Option<Json<'_>>) -> Option<Hash> {
     target_key(method)

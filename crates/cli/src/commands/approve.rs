@@ -72,15 +72,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
         ));
     }
     lines.extend(what_runs(&home, &log, name, &approved)?);
-    let fields = json!({
-        "approved": approved.findings,
-        "in_part": approved.in_part,
-        "baselines": approved.baselines,
-        "passed_over": approved.passed_over,
-        "release": approved.release,
-        "variances": approved.variances,
-        "signed": approved.signed,
-    });
+    let fields = json!(approved);
     output::print_either(arguments.json, &fields, &output::lines(&lines))
 }
 

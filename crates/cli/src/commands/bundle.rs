@@ -13,7 +13,10 @@ use super::{
     home_and_log,
     series::{self, Part},
 };
-use crate::output::{self, Failure};
+use crate::{
+    database,
+    output::{self, Failure},
+};
 
 /// Write one file with part of a log and its proofs, for someone to verify offline
 #[derive(Args)]
@@ -101,8 +104,9 @@ impl Arguments {
         } else {
             Choice::Period(self.filter.when.period())
         };
+        let log = database::source(log)?;
         let bundled = output::save(out, ("bundle", MAGIC), |file| {
-            Ok(home.write_bundle(log, choice, self.disclose, file)?)
+            Ok(home.write_bundle(&log, choice, self.disclose, file)?)
         })?;
         if self.disclose && bundled.disclosed == 0 {
             output::warn(&"no message of those entries is kept here; see `wrap --keep-payloads`");

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use clap::Args;
-use mcp_receipt_core::{Period, Report};
+use mcp_receipt_core::{Period, Report, Value};
 use mcp_receipt_host::Row;
 use mcp_receipt_verify::{time, words::known_servers};
 
 use crate::output::{Failure, warn};
 
+const TRACE_ID_DIGITS: usize = 32;
 const OUTCOMES: [&str; 7] = [
     "ok",
     "tool-error",
@@ -44,6 +45,9 @@ pub(super) struct Filter {
     /// Only results with this outcome, or refusals
     #[arg(long = "outcome", value_name = "OUTCOME", value_parser = OUTCOMES)]
     outcomes: Vec<String>,
+    /// Only requests with this trace, or with a `traceparent` that has this trace ID
+    #[arg(long = "trace", value_name = "ID")]
+    traces: Vec<String>,
     #[command(flatten)]
     pub(super) when: When,
 }
@@ -71,6 +75,20 @@ impl Filter {
             && among(&self.servers, row.server.as_deref())
             && among(&self.tools, row.name.as_deref())
             && among(&self.outcomes, row.outcome)
+            && (self.traces.is_empty() || self.is_in_trace(row))
+    }
+
+    fn is_in_trace(&self, row: &Row<'_>) -> bool {
+        let Some(trace) = row.body.get("trace").and_then(Value::text) else {
+            return false;
+        };
+        let id = trace
+            .split('-')
+            .nth(1)
+            .filter(|id| id.len() == TRACE_ID_DIGITS);
+        self.traces
+            .iter()
+            .any(|own| own == trace || Some(own.as_str()) == id)
     }
 
     /// An error if a `--server` is none of `known`, which are all that were seen.
@@ -96,7 +114,7 @@ impl Filter {
     /// Whether it picks by more than time.
     pub(super) fn is_selective(&self) -> bool {
         !self.entries.is_empty()
-            || [&self.servers, &self.tools, &self.outcomes]
+            || [&self.servers, &self.tools, &self.outcomes, &self.traces]
                 .iter()
                 .any(|wanted| !wanted.is_empty())
     }

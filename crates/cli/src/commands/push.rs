@@ -6,7 +6,10 @@ use mcp_receipt_verify::words::count;
 use serde_json::json;
 
 use super::{home_and_log, sources};
-use crate::output::{self, Failure};
+use crate::{
+    database,
+    output::{self, Failure},
+};
 
 /// Upload what is new of a log to S3 or a folder, as segments that are never overwritten
 #[derive(Args)]
@@ -33,6 +36,7 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(Arguments { log, place, json }: &Arguments) -> Result<u8, Failure> {
     let (home, log) = home_and_log(log.as_deref())?;
+    let log = database::source(&log)?;
     let place = sources::archive(place)?;
     let mut pushed = Vec::new();
     let mut code = 0;
@@ -43,7 +47,7 @@ pub(crate) fn run(Arguments { log, place, json }: &Arguments) -> Result<u8, Fail
             Err(error) => code = sources::graver(code, Failure::from(error).report()),
         }
     }
-    pushed.push(home.push(&log, &place)?);
+    pushed.push(home.push_from(&log, &place)?);
     let lines = Vec::from_iter(pushed.iter().map(describe));
     let mut fields = json!(pushed.pop());
     if !pushed.is_empty() {

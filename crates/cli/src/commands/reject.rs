@@ -47,6 +47,6 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
             server_command("rollback", served, log.unless_default())
         ));
     }
-    let fields = json!({"release": rejected.release, "served_as": rejected.served_as});
+    let fields = json!(rejected);
     output::print_either(arguments.json, &fields, &output::lines(&lines))
 }

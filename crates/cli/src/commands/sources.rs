@@ -10,6 +10,7 @@ use mcp_receipt_host::{Archive, Home, Source};
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 
 use crate::{
+    database,
     output::{Failure, TROUBLE},
     s3,
 };
@@ -55,7 +56,7 @@ impl Sources {
         };
         for place in &named {
             if !is_s3(place) && !place.is_dir() {
-                sources.add_file(place);
+                sources.add(database::source(place)?);
                 continue;
             }
             sources.are_found = true;
@@ -66,14 +67,16 @@ impl Sources {
             }
         }
         if named.is_empty() {
-            sources.add_file(&home.default_log());
+            sources.add(home.default_log().into());
         }
         Ok(sources)
     }
 
-    fn add_file(&mut self, log: &Path) {
-        self.logs.push(log.to_owned().into());
-        self.named.insert(log.to_owned());
+    fn add(&mut self, log: Source) {
+        if !log.is_stored() {
+            self.named.insert(log.to_path_buf());
+        }
+        self.logs.push(log);
     }
 
     pub(super) fn with_archives(mut self, home: &Home) -> Self {

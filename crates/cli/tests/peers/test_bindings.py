@@ -117,3 +117,39 @@ def test_each_example_and_a_wrap_write_to_one_log_at_once(user, built):
 def test_a_new_project_records_with_the_host_crate_from_git(user, built):
     user.run(*built["records"])
     assert (user.verify()[0], user.outcomes()) == (0, [("a", "lost")])
+
+
+OLD_SDK = """
+import asyncio
+
+import mcp_receipt
+from mcp import ClientSession, McpError, StdioServerParameters
+
+
+async def main():
+    server = StdioServerParameters(command="mcp-server-filesystem", args=["."])
+    transport = mcp_receipt.stdio(server, grant="files.grant", block_drift=True, labels=lambda _: ("ana", None))
+    async with transport as streams, ClientSession(*streams) as client:
+        await client.initialize()
+        await client.call_tool("list_allowed_directories")
+        print([tool.name for tool in (await client.list_tools()).tools])
+        try:
+            await client.call_tool("write_file")
+        except McpError as error:
+            print(error)
+
+
+asyncio.run(main())
+"""
+
+
+def test_the_wheel_works_with_the_first_python_sdk(user):
+    user.env["PATH"] = f"{NODE_BIN}{os.pathsep}{user.env['PATH']}"
+    [wheel] = PACKAGES.glob("*-abi3-*.whl")
+    user.run("uv", "venv", "--quiet", "--python", sys.executable, "venv")
+    user.run("uv", "pip", "install", "--quiet", "--python", "venv", f"{wheel}[mcp]", "mcp==1.30.0")
+    user.cli("grant", "issue", "--tool", "list_allowed_*", "--out", "files.grant")
+    printed = user.run("venv/bin/python", "-c", OLD_SDK).stdout
+    assert "['list_allowed_directories']" in printed and "refused `write_file`" in printed
+    assert (user.verify()[0], user.outcomes()) == (0, [("list_allowed_directories", "ok")])
+    assert [row["body"]["principal"] for row in user.entries("refusal")] == ["ana"]

@@ -13,10 +13,10 @@ use std::{
 };
 
 use folder::{Folder, UNREADABLE};
-use mcp_receipt_core::{ReadError, Report, VerifiedEntry, Verifier, segments::count_joined};
+use mcp_receipt_core::{ReadError, Report, Store, VerifiedEntry, Verifier, segments::count_joined};
 pub use push::Pushed;
 
-use crate::Error;
+use crate::{Error, store::SharedStore};
 
 const EXTENSION: &str = ".cbor";
 const OFFSET_DIGITS: usize = 20;
@@ -42,14 +42,19 @@ pub struct Archive {
     is_local: bool,
 }
 
-/// A file, or a log in an [`Archive`]. Paths convert into one, and it derefs to its name.
+/// A file, or a log in an [`Archive`] or a [`Store`]. Paths convert into one, and it derefs to its name.
 #[derive(Clone, Debug)]
 pub struct Source {
     name: PathBuf,
     pub(crate) stored: Option<Arc<Stored>>,
 }
 
-pub(crate) struct Stored {
+pub(crate) enum Stored {
+    Objects(Objects),
+    Live(SharedStore),
+}
+
+pub(crate) struct Objects {
     bucket: Arc<dyn Bucket>,
     /// In order.
     segments: Vec<Segment>,
@@ -139,11 +144,11 @@ impl Archive {
     fn source(&self, name: PathBuf, segments: Vec<Segment>, folder: Option<String>) -> Source {
         Source {
             name,
-            stored: Some(Arc::new(Stored {
+            stored: Some(Arc::new(Stored::Objects(Objects {
                 bucket: Arc::clone(&self.bucket),
                 segments,
                 folder,
-            })),
+            }))),
         }
     }
 
@@ -186,8 +191,17 @@ fn extents(segments: &[Segment]) -> Vec<Range<u64>> {
 }
 
 impl Stored {
+    pub(crate) fn bytes(&self) -> Box<dyn Read + '_> {
+        match self {
+            Self::Objects(objects) => Box::new(objects.bytes()),
+            Self::Live(store) => Box::new(store.bytes()),
+        }
+    }
+}
+
+impl Objects {
     /// The log, as far as the first gap.
-    pub(crate) fn bytes(&self) -> impl Read + '_ {
+    fn bytes(&self) -> impl Read + '_ {
         let pieces = contiguous(&self.segments).iter().flat_map(move |segment| {
             let starts = (0..segment.length).step_by(READ_BYTES as usize);
             starts.map(move |start| {
@@ -233,7 +247,19 @@ impl<I: Iterator<Item = io::Result<Vec<u8>>>> Read for Joined<I> {
 }
 
 impl Source {
-    /// Whether it is read from an archive's objects, and not from one file.
+    /// The log in a store, which writers may be using. `name` is what messages call it.
+    pub fn in_store(name: impl Into<PathBuf>, store: Box<dyn Store>) -> Self {
+        Self::live(name.into(), SharedStore::new(store))
+    }
+
+    pub(crate) fn live(name: PathBuf, store: SharedStore) -> Self {
+        Self {
+            name,
+            stored: Some(Arc::new(Stored::Live(store))),
+        }
+    }
+
+    /// Whether it is read from an archive's objects or from a store, and not from one file.
     pub fn is_stored(&self) -> bool {
         self.stored.is_some()
     }
@@ -267,6 +293,9 @@ impl From<&Self> for Source {
 
 impl fmt::Debug for Stored {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} segments", self.segments.len())
+        match self {
+            Self::Objects(objects) => write!(f, "{} segments", objects.segments.len()),
+            Self::Live(_) => f.write_str("a store"),
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use mcp_receipt_core::{Value, VerifiedEntry, segments::folder_of};
 use serde::Serialize;
 
-use super::{Archive, Segment, contiguous};
+use super::{Archive, Segment, Source, contiguous};
 use crate::{Error, Home};
 
 /// A segment ends at the first checkpoint past this.
@@ -58,10 +58,15 @@ impl Home {
     /// Uploads what `archive` lacks of `log`, up to its last checkpoint, which is synced first.
     /// It never overwrites, and fails with [`Error::Diverged`] if the archive has another history.
     pub fn push(&self, log: &Path, archive: &Archive) -> Result<Pushed, Error> {
+        self.push_from(&log.into(), archive)
+    }
+
+    /// The same for a log that may be [in a store](Source::in_store).
+    pub fn push_from(&self, log: &Source, archive: &Archive) -> Result<Pushed, Error> {
         let report = self.verify(log, &Default::default(), |_| {})?;
         if let Some(problem) = report.problem {
             return Err(Error::Damaged {
-                log: log.to_owned(),
+                log: log.to_path_buf(),
                 problem,
             });
         }
@@ -82,7 +87,7 @@ impl Home {
 
     fn push_once(
         &self,
-        log: &Path,
+        log: &Source,
         archive: &Archive,
         folder: &str,
         pushed: &mut Pushed,
@@ -117,7 +122,7 @@ impl Home {
         };
         let mut outcome = Ok(());
         // Opened after the listing, so that it has all that another push of it had.
-        self.read(log)?.poll(|entry| {
+        self.read_to_end(log, |entry| {
             let origin = entry.body().get("origin").and_then(Value::text);
             if entry.seq() == 0 && origin.map(folder_of).as_deref() != Some(folder) {
                 outcome = Err(Error::file(log, "it was archived meanwhile; push again").into());

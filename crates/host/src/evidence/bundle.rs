@@ -18,7 +18,7 @@ use super::{
     Evidence, Exhibit, Payload,
     plan::{self, Chosen, Run},
 };
-use crate::{Error, Home, Row};
+use crate::{Error, Home, Log, Row, Source};
 
 /// What goes into a bundle.
 #[derive(Clone, Copy)]
@@ -59,6 +59,24 @@ struct Contents {
     erasures: HashSet<u64>,
 }
 
+impl Log {
+    /// As [`Home::write_bundle`], with all that this log has so far, in whatever store.
+    pub fn bundle(
+        &self,
+        choice: Choice<'_>,
+        disclose: bool,
+        sink: impl Write,
+    ) -> Result<Bundled, Error> {
+        if matches!(choice, Choice::Period(period) if period.is_bounded()) {
+            // A range shows that it holds a period by an entry that is later.
+            self.write(|page| page.push(&mcp_receipt_core::body::Mark {}))?;
+        }
+        self.checkpoint()?;
+        self.home()
+            .write_bundle(self.source(), choice, disclose, sink)
+    }
+}
+
 impl Home {
     /// Writes part of `log` to `sink` as a bundle, with the messages that are kept of the chosen
     /// entries if they are to be disclosed. Returns how many it disclosed.
@@ -72,10 +90,11 @@ impl Home {
         Ok(self.write_bundle(log, choice, disclose, sink)?.disclosed)
     }
 
-    /// The same, with more of what it did.
+    /// The same, with more of what it did. Of a log [in a store](Source::in_store) it has what the
+    /// latest checkpoint covers.
     pub fn write_bundle(
         &self,
-        log: &Path,
+        log: impl Into<Source>,
         choice: Choice<'_>,
         disclose: bool,
         sink: impl Write,
@@ -84,7 +103,7 @@ impl Home {
             Choice::Period(period) => period.until.or(period.since),
             Choice::Calls(_) => None,
         };
-        let (evidence, checkpoint) = self.sealed(log, reach)?;
+        let (evidence, checkpoint) = self.sealed(&log.into(), reach)?;
         let size = checkpoint.size();
         let mut contents = Contents::plan(&evidence, choice, disclose, size)?;
 

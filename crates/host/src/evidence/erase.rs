@@ -40,7 +40,7 @@ impl Home {
         log: &Path,
         wanted: &dyn Fn(&Row<'_>) -> bool,
     ) -> Result<PendingErasure, Error> {
-        let evidence = self.whole_log(log)?;
+        let evidence = self.whole_log(&log.into())?;
         self.insist_on_own(log)?;
         let chosen = Chosen::among(&evidence, wanted)?;
         let mut targets = Targets::default();

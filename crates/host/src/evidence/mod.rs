@@ -173,7 +173,7 @@ impl Home {
         let unread = |error| Error::file(log, error);
         let snapshot;
         let source: Box<dyn Read> = match &log.stored {
-            Some(stored) => Box::new(stored.bytes()),
+            Some(stored) => stored.bytes(),
             None => {
                 snapshot = self.locate(log)?.snapshot().map_err(Error::in_log(log))?;
                 snapshot.make_durable().map_err(Error::in_log(log))?;

@@ -27,8 +27,8 @@ pub struct RejectOptions {
     pub reason: Option<String>,
 }
 
-/// What [`Log::reject`] did.
-#[derive(Debug)]
+/// What [`Log::reject`] did. It serializes as `mcp-receipt reject --json` prints it.
+#[derive(Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct Rejected {
     /// The entry that it wrote.

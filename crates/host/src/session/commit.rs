@@ -2,7 +2,7 @@
 
 use mcp_receipt_core::{Hash, drift::Standing};
 use mcp_receipt_ledger::{Error as LedgerError, Page, Payloads};
-use mcp_receipt_recorder::{Entry, Payload, View};
+use mcp_receipt_recorder::{Entry, Payload, Receipt, View};
 
 use crate::{Error, Log};
 
@@ -11,6 +11,8 @@ pub(super) struct Commit<'c, 'p, 's> {
     pub(super) page: &'c mut Page<'p, 's>,
     /// The `seq` of the `session` entry.
     pub(super) session: u64,
+    /// The first that was added.
+    pub(super) receipt: Option<Receipt>,
     /// Where each message goes that an entry commits to, if they are kept.
     store: Option<&'c Payloads>,
     kept: &'c mut Vec<(u64, Hash)>,
@@ -28,6 +30,7 @@ pub(super) fn write<T>(
         fill(&mut Commit {
             page,
             session,
+            receipt: None,
             store,
             kept: &mut kept,
         })
@@ -73,6 +76,9 @@ impl Commit<'_, '_, '_> {
                     self.commit_to(commitment, payload.map_or(&[], |payload| &payload.bytes))?;
             }
             last = entry.push_to(self.page.draft())?;
+            if entry.is_receipt() && self.receipt.is_none() {
+                self.receipt = Some(Receipt::new(self.page.origin(), last));
+            }
         }
         Ok(last)
     }

@@ -97,10 +97,15 @@ impl Open {
             let written = self.seat.write(recorder, |commit, recorder| {
                 let mut step = commit.look(|view| recorder.step(&message, view));
                 let seq = commit.add(std::mem::take(&mut step.entries), &step.payloads)?;
-                Ok((step, seq))
+                Ok((step, seq, commit.receipt.take()))
             });
             match written {
-                Ok((step, seq)) => recorder.committed(&mut turn, step, seq),
+                Ok((step, seq, receipt)) => {
+                    if let Some(receipt) = receipt {
+                        turn.note_receipt(receipt);
+                    }
+                    recorder.committed(&mut turn, step, seq);
+                }
                 Err(error) => recorder.failed(&mut turn, &message, &error.to_string()),
             }
         }

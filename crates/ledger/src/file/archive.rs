@@ -14,9 +14,10 @@ use std::{
 
 use mcp_receipt_core::{Checkpoint, Draft, Ending, Held, Memo, ReadOptions, Signer, State, Store};
 
-use super::{LogFile, store::FileStore, texts::Texts};
+use super::{LogFile, store::FileStore};
 use crate::{
     Error, Ledger, Secret, SyncMode, disk, now,
+    texts::Texts,
     writer::{Locked, damaged, head_of, new_origin, read_options},
 };
 

@@ -6,7 +6,6 @@ mod recover;
 mod snapshot;
 mod store;
 mod system;
-mod texts;
 
 use std::{
     ffi::OsString,
@@ -16,7 +15,6 @@ use std::{
 
 pub use archive::Archived;
 use mcp_receipt_core::{Checkpoint, Draft, Hash, Memo, State, Store};
-pub use recover::Recovered;
 pub use snapshot::Snapshot;
 use store::FileStore;
 

@@ -23,7 +23,7 @@ const RECENT_CHECKPOINTS: usize = 256;
 
 /// The store's lock, and the log's length when it was taken.
 pub(crate) struct Locked<'a> {
-    store: &'a dyn Store,
+    pub(crate) store: &'a dyn Store,
     pub(crate) length: u64,
 }
 

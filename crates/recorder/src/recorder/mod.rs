@@ -191,6 +191,7 @@ impl Recorder {
         }
         self.hidden.remember(step.hidden);
         turn.has_tainted |= step.taints;
+        turn.refused = turn.refused.max(step.refused);
         if let Some(ruling) = step.ruling {
             turn.rule(ruling);
         }
@@ -205,6 +206,9 @@ impl Recorder {
             Case::Response(response) => self.unrecorded_response(pending, *response, reason),
             Case::Flawed(flaw) => self.unrecorded_refusal(pending, flaw),
         };
+        if ruling.forward != crate::Forward::Unchanged {
+            turn.refused = Some(crate::Refused::Unrecorded);
+        }
         turn.rule(ruling);
     }
 

@@ -8,9 +8,9 @@ use super::{
     turn::{Flaw, Pending, Ruling},
 };
 use crate::{
-    Entry, Forward, Objection, View,
+    Entry, Forward, Objection, Refused, View,
     envelope::{Id, Invocation, Message, Slot},
-    reply::{self, HEADER_MISMATCH, INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR},
+    reply::{self, HEADER_MISMATCH, INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, UNAPPROVED},
     surface::TOO_MANY_ITEMS,
 };
 
@@ -114,7 +114,14 @@ pub(super) fn objected<'a>(message: &Message<'a>, call: Call, objection: Objecti
         denied,
         response: None,
     };
-    refused(message, refusal, Ruling::refuse(error, complaint))
+    let cause = match code {
+        UNAPPROVED => Refused::Unapproved,
+        _ => Refused::Denied,
+    };
+    Step {
+        refused: Some(cause),
+        ..refused(message, refusal, Ruling::refuse(error, complaint))
+    }
 }
 
 fn refused<'a>(message: &Message<'a>, mut refusal: Refusal, ruling: Ruling) -> Step<'a> {
@@ -123,6 +130,7 @@ fn refused<'a>(message: &Message<'a>, mut refusal: Refusal, ruling: Ruling) -> S
     refusal.response = ruling.reply.as_ref().map(|error| step.commit_to_own(error));
     step.entries.push(Entry::Refusal(refusal));
     step.ruling = Some(ruling);
+    step.refused = Some(Refused::Invalid);
     step
 }
 

@@ -129,7 +129,10 @@ impl Recorder {
             name: invocation.name.as_deref().map(mcp::recordable),
             from: packet.from,
             principal: packet.principal.clone(),
-            trace: packet.trace.clone(),
+            trace: packet
+                .trace
+                .clone()
+                .or_else(|| mcp::traceparent(invocation.params?)),
             ..Call::default()
         }
     }

@@ -7,7 +7,7 @@ use mcp_receipt_json::Json;
 
 use super::{OpenCall, turn::Ruling};
 use crate::{
-    Entry, Payload,
+    Entry, Payload, Refused,
     envelope::{Message, Slot},
     hidden::Listed,
     listener::Topic,
@@ -29,6 +29,7 @@ pub struct Step<'a> {
     pub(super) hidden: Vec<Listed>,
     /// One of the entries is a `taint`.
     pub(super) taints: bool,
+    pub(super) refused: Option<Refused>,
 }
 
 /// How a step changes the recorder.

@@ -4,7 +4,7 @@ use mcp_receipt_core::body::Side;
 use mcp_receipt_json::Json;
 
 use crate::{
-    Action, Forward, Packet, Ticket,
+    Action, Forward, Packet, Receipt, Refused, Ticket,
     envelope::{Id, Invocation, Message, Shape, Slot},
     reply,
 };
@@ -17,6 +17,8 @@ pub struct Turn<'a> {
     pub(super) number: u64,
     /// One for each message so far.
     rulings: Vec<Ruling>,
+    receipts: Vec<Receipt>,
+    pub(super) refused: Option<Refused>,
     /// The calls that were recorded.
     pub(super) opened: Vec<Slot>,
     /// What the next message advertises is in the log already.
@@ -102,6 +104,8 @@ impl<'a> Turn<'a> {
             number,
             is_stray,
             rulings: Vec::new(),
+            receipts: Vec::new(),
+            refused: None,
             opened: Vec::new(),
             has_advertised: false,
             may_taint: false,
@@ -120,6 +124,11 @@ impl<'a> Turn<'a> {
         self.has_tainted
     }
 
+    /// Where the entry of one of its messages went.
+    pub fn note_receipt(&mut self, receipt: Receipt) {
+        self.receipts.push(receipt);
+    }
+
     /// What to do with the packet, once no message of it is pending.
     pub fn action(&self) -> Action {
         let replies = Vec::from_iter(
@@ -135,6 +144,8 @@ impl<'a> Turn<'a> {
                 .iter()
                 .find_map(|ruling| ruling.complaint.clone()),
             ticket: self.ticket(),
+            receipts: self.receipts.clone(),
+            refused: self.refused,
         }
     }
 

@@ -10,10 +10,10 @@ use mcp_receipt_core::{
 use crate::writer::Locked;
 
 #[derive(Default)]
-pub(super) struct Texts(HashMap<Hash, Range<u64>>);
+pub(crate) struct Texts(HashMap<Hash, Range<u64>>);
 
 impl Texts {
-    pub(super) fn note(&mut self, entry: &VerifiedEntry<'_>) {
+    pub(crate) fn note(&mut self, entry: &VerifiedEntry<'_>) {
         if entry.kind() == Definition::KIND
             && let Some(text) = entry.body().get("json").and_then(Value::text)
         {
@@ -25,7 +25,7 @@ impl Texts {
     }
 
     /// A successor can do without a text, so one that can't be read is left out.
-    pub(super) fn read(&self, digest: &Hash, log: &Locked<'_>) -> Option<String> {
+    pub(crate) fn read(&self, digest: &Hash, log: &Locked<'_>) -> Option<String> {
         let place = self.0.get(digest)?;
         let mut text = String::new();
         let mut bytes = log.read_from(place.start).take(place.end - place.start);
