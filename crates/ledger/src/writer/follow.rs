@@ -115,15 +115,20 @@ impl Follower {
                 match resumed.catch_up(locked, owner) {
                     // Only a whole reading may condemn a log.
                     Err(Error::NeedsRecovery(_)) => follower.summarised = false,
-                    other => return other.map(|()| resumed),
+                    other => return other.map(|()| resumed.without_idle_sessions()),
                 }
             }
         }
         follower.catch_up(locked, owner)?;
-        if follower.uses_summaries() {
-            follower.state.forget_idle_sessions();
+        Ok(follower.without_idle_sessions())
+    }
+
+    /// Only a writer that has no session of its own yet may forget any.
+    fn without_idle_sessions(mut self) -> Self {
+        if self.uses_summaries() {
+            self.state.forget_idle_sessions();
         }
-        Ok(follower)
+        self
     }
 
     /// A summary counts every approval, and whoever can write to the log can forge one.
