@@ -327,7 +327,8 @@ fn a_receipt_can_be_proved_after_its_log_was_archived() {
 #[test]
 fn recovery_in_any_store_keeps_the_old_bytes_and_the_standings_even_if_it_breaks_off() {
     let spoilers: [fn(&mut Contents); 3] = [
-        |contents| *contents.log.iter_mut().nth_back(9).unwrap() ^= 1,
+        // No signature ends so. A bad one that ends in a zero would be an unfinished write.
+        |contents| *contents.log.last_mut().unwrap() = 0xff,
         |contents| contents.log.truncate(contents.log.len() / 2),
         |contents| (contents.log[300], contents.refuses_a_new_log) = (!contents.log[300], true),
     ];
