@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 /// Of encoded bodies. Those of a hundred servers fit.
-const MAX_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = 512 << 10;
 
 /// The values that were decoded lately, by their bytes.
 pub(crate) struct Decoded<T> {

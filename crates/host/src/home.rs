@@ -25,18 +25,12 @@ pub struct Home {
 impl Home {
     /// `$MCP_RECEIPT_HOME`, or else `mcp-receipt` in the platform's data folder.
     pub fn from_env() -> Result<Self, Error> {
-        let folder: PathBuf =
-            match env::var_os("MCP_RECEIPT_HOME").filter(|folder| !folder.is_empty()) {
-                Some(folder) => folder.into(),
-                None => {
-                    let platform = etcetera::base_strategy::choose_native_strategy();
-                    platform
-                        .map_err(|_| Error::NoHome)?
-                        .data_dir()
-                        .join("mcp-receipt")
-                }
-            };
-        Ok(Self::at(folder))
+        if let Some(folder) = env::var_os("MCP_RECEIPT_HOME").filter(|folder| !folder.is_empty()) {
+            return Ok(Self::at(folder));
+        }
+        let platform =
+            etcetera::base_strategy::choose_native_strategy().map_err(|_| Error::NoHome)?;
+        Ok(Self::at(platform.data_dir().join("mcp-receipt")))
     }
 
     /// The home in `folder`.

@@ -183,20 +183,7 @@ impl Home {
         {
             return excerpt.origin;
         }
-        let start: Box<dyn Read> = match &log.stored {
-            Some(stored) => stored.bytes(),
-            None if log.is_file() => Box::new(std::fs::File::open(&**log).ok()?),
-            None => return None,
-        };
-        let mut state = State::default();
-        state
-            .read(
-                start.take(MAX_ENTRY_BYTES as u64),
-                &ReadOptions::default(),
-                |_| {},
-            )
-            .ok()?;
-        (state.entries() > 0).then(|| state.origin().to_owned())
+        genesis_of(log).map(|genesis| genesis.origin)
     }
 
     pub(crate) fn locate_for_reading(&self, log: &Path) -> Result<LogFile, Error> {
@@ -214,6 +201,30 @@ impl Home {
         }
         Ok(file)
     }
+}
+
+/// What a log's first entry says.
+pub(crate) struct Genesis {
+    origin: String,
+    pub(crate) time: u64,
+}
+
+/// None if that entry is not sound, or the log is no regular file.
+pub(crate) fn genesis_of(log: &Source) -> Option<Genesis> {
+    let start: Box<dyn Read> = match &log.stored {
+        Some(stored) => stored.bytes(),
+        None if log.is_file() => Box::new(std::fs::File::open(&**log).ok()?),
+        None => return None,
+    };
+    let mut state = State::default();
+    let mut time = None;
+    let note = |entry: &VerifiedEntry<'_>| _ = time.get_or_insert(entry.time());
+    let start = start.take(MAX_ENTRY_BYTES as u64);
+    state.read(start, &ReadOptions::default(), note).ok()?;
+    Some(Genesis {
+        origin: state.origin().to_owned(),
+        time: time?,
+    })
 }
 
 /// What a store remembers can show a cut. It vouches for nothing, since it comes by the same route as the log.

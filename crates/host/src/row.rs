@@ -71,6 +71,9 @@ impl Rows {
         let number = |key: &str| body.get(key).and_then(Value::uint);
         let session = number("session");
         let name = || text("name").map(Arc::from);
+        // To look for a field is to step over all the items of a listing.
+        let may_be_receipt = entry.kind() != body::Surface::KIND;
+        let of_receipt = |key: &str| may_be_receipt.then(|| body.get(key)).flatten();
         let mut row = Row {
             seq: entry.seq(),
             time: entry.time(),
@@ -78,11 +81,11 @@ impl Rows {
             server: session
                 .and_then(|session| self.sessions.get(&session))
                 .cloned(),
-            method: text("method").map(Arc::from),
+            method: of_receipt("method").and_then(Value::text).map(Arc::from),
             name: None,
             outcome: None,
             body,
-            digest: body.get("server").and_then(Value::hash),
+            digest: of_receipt("server").and_then(Value::hash),
             session,
             call: None,
             took: None,

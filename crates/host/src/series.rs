@@ -1,15 +1,11 @@
 //! A log and its archives.
 
-use std::{
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use mcp_receipt_core::{MAX_ENTRY_BYTES, Period, ReadOptions, State, VerifiedEntry};
+use mcp_receipt_core::Period;
 use mcp_receipt_ledger::{Archived, LogFile, Secret};
 
-use crate::{Error, Home, VerifyOptions};
+use crate::{Error, Home, VerifyOptions, reading::genesis_of};
 
 impl Home {
     /// Closes `log`, which stays beside it under a numbered name, and starts a successor with all its
@@ -51,7 +47,8 @@ impl Home {
         }
         logs.push(log.to_owned());
         // Each log ends when the next begins. A log whose start can't be read may hold anything.
-        let starts = Vec::from_iter(logs[1..].iter().map(|later| start_of(later)));
+        let start_of = |log: &PathBuf| Some(genesis_of(&log.into())?.time);
+        let starts = Vec::from_iter(logs[1..].iter().map(start_of));
         let is_before = |start: &&Option<u64>| start.is_some() && **start < period.since;
         let is_after = |start: &&Option<u64>| period.until.is_some() && **start > period.until;
         let first = starts.iter().take_while(is_before).count();
@@ -73,15 +70,4 @@ impl Home {
         let verify = || self.verify(file.path(), &VerifyOptions::default(), |_| {});
         is_unknown && verify().is_ok_and(|report| report.successor.is_some())
     }
-}
-
-/// The time of its genesis.
-fn start_of(log: &Path) -> Option<u64> {
-    let start = File::open(log).ok()?.take(MAX_ENTRY_BYTES as u64);
-    let mut time = None;
-    let note = |entry: &VerifiedEntry<'_>| _ = time.get_or_insert(entry.time());
-    State::default()
-        .read(start, &ReadOptions::default(), note)
-        .ok()?;
-    time
 }

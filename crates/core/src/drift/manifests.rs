@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, iter, sync::OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Hash, Manifest, Part};
+use crate::{Hash, Manifest, Part, PartKind};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Manifests {
@@ -87,13 +87,24 @@ impl Manifests {
         Some(self.unpack(self.by_digest.get(digest)?))
     }
 
+    /// Whether the digest stands for files, and not for a URL or nothing.
+    pub(super) fn is_of_files(&self, digest: &Hash) -> bool {
+        self.by_digest.get(digest).is_some_and(|packed| {
+            let is_remote = |part: &Part| part.kind == PartKind::Endpoint;
+            !packed.parts.is_empty() && !self.parts_of(packed).any(is_remote)
+        })
+    }
+
+    fn parts_of(&self, packed: &Packed) -> impl Iterator<Item = &Part> {
+        let indexes = packed.parts.iter();
+        indexes.filter_map(|index| self.parts.get(*index))
+    }
+
     fn unpack(&self, packed: &Packed) -> Manifest {
-        let parts = packed.parts.iter();
-        let parts = parts.filter_map(|index| self.parts.get(*index));
         Manifest {
             main: packed.main.clone(),
             entry: packed.entry.clone(),
-            parts: parts.cloned().collect(),
+            parts: self.parts_of(packed).cloned().collect(),
         }
     }
 

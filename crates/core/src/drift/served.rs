@@ -118,14 +118,7 @@ impl Drift {
         let mut served: Vec<Served> = strays.collect();
         for (name, server) in &self.servers {
             for (digest, code) in &server.codes {
-                let is_known = code.asserted
-                    || self
-                        .definitions
-                        .manifests
-                        .passing(digest)
-                        .is_some_and(|manifest| {
-                            !manifest.parts.is_empty() && !manifest.is_remote()
-                        });
+                let is_known = code.asserted || self.definitions.manifests.is_of_files(digest);
                 let otherwise = match (server.has_approved(code), code.replaced) {
                     (true, _) => Acceptance::ApprovedAfterwards,
                     (false, None) => Acceptance::Baseline,

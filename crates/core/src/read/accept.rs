@@ -35,13 +35,17 @@ pub(super) struct Acceptor<'a, V> {
 }
 
 impl<V: FnMut(Observed<'_, '_>)> Acceptor<'_, V> {
-    /// On a fault, the entries before it are taken in all the same.
-    pub(super) fn accept(&mut self, entries: &[Scanned<'_>]) -> Result<(), Fault> {
+    /// On a fault, the entries before it are taken in all the same. A `table` only saves time.
+    pub(super) fn accept(
+        &mut self,
+        entries: &[Scanned<'_>],
+        table: Option<&KeyTable>,
+    ) -> Result<(), Fault> {
         // An entry that changes the key is a run of its own, so that each run has one key.
         for run in entries.chunk_by(|a, b| !changes_key(a) && !changes_key(b)) {
             let offset = self.state.length();
             let first = self.state.entries();
-            let verdict = self.link_signed(run);
+            let verdict = self.link_signed(run, table);
             let vouched = (self.state.entries() - first) as usize;
             self.observe(&run[..vouched], offset);
             verdict?;
@@ -50,7 +54,7 @@ impl<V: FnMut(Observed<'_, '_>)> Acceptor<'_, V> {
     }
 
     /// Links as much of `run` as a signature vouches for.
-    fn link_signed(&mut self, run: &[Scanned<'_>]) -> Result<(), Fault> {
+    fn link_signed(&mut self, run: &[Scanned<'_>], table: Option<&KeyTable>) -> Result<(), Fault> {
         // Without the keys: a run that may be undone leaves them alone, and there may be many.
         let keys = mem::take(&mut self.state.chain.keys);
         let before = self.state.chain.clone();
@@ -58,7 +62,7 @@ impl<V: FnMut(Observed<'_, '_>)> Acceptor<'_, V> {
 
         let verdict = self.link(run);
         let linked = &run[..(self.state.entries() - before.tree.size()) as usize];
-        let vouched = self.count_vouched(linked);
+        let vouched = self.count_vouched(linked, table);
         if vouched == linked.len() {
             return verdict;
         }
@@ -78,7 +82,7 @@ impl<V: FnMut(Observed<'_, '_>)> Acceptor<'_, V> {
         Ok(())
     }
 
-    fn count_vouched(&mut self, linked: &[Scanned<'_>]) -> usize {
+    fn count_vouched(&mut self, linked: &[Scanned<'_>], table: Option<&KeyTable>) -> usize {
         let Some(key) = self.state.key() else {
             return linked.len();
         };
@@ -92,8 +96,16 @@ impl<V: FnMut(Observed<'_, '_>)> Acceptor<'_, V> {
             let table = self.table.get_or_insert_with(|| KeyTable::new(key));
             scan::count_signed(linked, table, self.workers)
         } else {
-            let last_signed = linked.iter().rposition(|last| last.entry.is_signed_by(key));
-            last_signed.map_or(0, |last| last + 1)
+            let is_signed = |last: &Scanned<'_>| match table {
+                Some(table) if table.key == *key => {
+                    table.verify_each(&[last.entry.signed()]) == [true]
+                }
+                _ => last.entry.is_signed_by(key),
+            };
+            linked
+                .iter()
+                .rposition(is_signed)
+                .map_or(0, |last| last + 1)
         }
     }
 

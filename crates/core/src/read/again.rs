@@ -95,7 +95,7 @@ impl Bookmark {
             && source.by_ref().take(CHUNK_BYTES).read_to_end(&mut bytes)? > 0
         {
             let (chunk, ()) = scan::scan(&bytes, None, &workers, || ());
-            for scanned in &chunk.entries {
+            for scanned in chunk.entries.iter().flatten() {
                 if self.tree.size() == size || self.tree.size() != scanned.entry.seq {
                     return Ok(());
                 }

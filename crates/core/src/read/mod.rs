@@ -128,7 +128,8 @@ impl<R: Read, V: FnMut(Observed<'_, '_>)> Pass<'_, R, V> {
         };
         let mut read = Ok(());
         let (next, accepted) = scan::scan(to_scan, notes.as_ref(), self.acceptor.workers, || {
-            self.acceptor.accept(&chunk.entries)?;
+            let table = notes.as_ref().map(|notes| &notes.table);
+            self.acceptor.accept(&chunk.entries.concat(), table)?;
             if goes_on {
                 read = self.read_ahead();
             }

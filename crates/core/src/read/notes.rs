@@ -9,7 +9,7 @@ use crate::{
 
 /// For the key that is current when a scan starts. The chain itself checks the notes of any other.
 pub(super) struct NoteChecker {
-    table: KeyTable,
+    pub(super) table: KeyTable,
     /// The key's place in the succession, from 1.
     signer: usize,
 }

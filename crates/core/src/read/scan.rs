@@ -22,7 +22,8 @@ const SIGNATURES_A_PIECE: usize = 32;
 
 pub(super) struct Chunk<'a> {
     pub(super) bytes: &'a [u8],
-    pub(super) entries: Vec<Scanned<'a>>,
+    /// In the pieces that were scanned: to join them here would keep the other threads waiting.
+    pub(super) entries: Vec<Vec<Scanned<'a>>>,
     /// How many of the bytes the entries take.
     pub(super) length: usize,
     /// Why no further entry follows. At the end of the bytes it is "truncated".
@@ -56,10 +57,9 @@ pub(super) fn scan<'a, T>(
 }
 
 fn join<'a>(bytes: &'a [u8], pieces: &[Range<usize>], scanned: Vec<Chunk<'a>>) -> Chunk<'a> {
-    let count = scanned.iter().map(|piece| piece.entries.len()).sum();
     let mut whole = Chunk {
         bytes,
-        entries: Vec::with_capacity(count),
+        entries: Vec::new(),
         length: 0,
         stop: Malformed::Truncated.into(),
     };
@@ -71,7 +71,7 @@ fn join<'a>(bytes: &'a [u8], pieces: &[Range<usize>], scanned: Vec<Chunk<'a>>) -
         } else {
             scan_in_order(&bytes[whole.length..], None)
         };
-        whole.entries.extend_from_slice(&piece.entries);
+        whole.entries.extend(piece.entries);
         whole.length += piece.length;
         whole.stop = piece.stop;
         if !is_right {
@@ -125,7 +125,7 @@ fn scan_in_order<'a>(bytes: &'a [u8], notes: Option<&NoteChecker>) -> Chunk<'a> 
     }
     Chunk {
         bytes,
-        entries,
+        entries: vec![entries],
         length,
         stop,
     }

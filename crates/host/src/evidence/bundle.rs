@@ -10,7 +10,7 @@ use std::{
 
 use mcp_receipt_core::{
     Checkpoint, Disclosure, Hash, Manifest, Period, Value,
-    body::{Approval, Body, Definition, Erasure, NarrowApproval, Release, Revocation},
+    body::{Approval, Body, Definition, Erasure, Mark, NarrowApproval, Release, Revocation},
     bundle::Writer,
 };
 
@@ -67,9 +67,10 @@ impl Log {
         disclose: bool,
         sink: impl Write,
     ) -> Result<Bundled, Error> {
-        if matches!(choice, Choice::Period(period) if period.is_bounded()) {
-            // A range shows that it holds a period by an entry that is later.
-            self.write(|page| page.push(&mcp_receipt_core::body::Mark {}))?;
+        // A range shows that it holds a period by an entry that is later. A file gets one as it is sealed.
+        if self.path().is_none() && matches!(choice, Choice::Period(period) if period.is_bounded())
+        {
+            self.write(|page| page.push(&Mark {}))?;
         }
         self.checkpoint()?;
         self.home()

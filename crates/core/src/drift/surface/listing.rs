@@ -10,12 +10,15 @@ use serde::{Deserialize, Serialize};
 use super::item::Origin;
 use crate::Hash;
 
+pub(super) type Shown = Arc<BTreeMap<String, Origin>>;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::drift) struct SessionListings {
     /// The version that the server last reported.
     pub(in crate::drift) version: Option<String>,
-    /// The latest listing of each method, for each client.
-    listings: BTreeMap<(String, Hash), Listing>,
+    /// The latest listing of each method, for each client, sorted by those. As a map it would be
+    /// most of what a killed session costs.
+    listings: Vec<(String, Hash, Listing)>,
     /// The change that further differences join.
     pub(super) open_change: Option<usize>,
 }
@@ -26,7 +29,7 @@ pub(super) struct Listing {
     /// The version that the server reported at the listing before.
     pub(super) version_before: Option<String>,
     /// Each item on its pages. Of two under one name, the one that needs the later approval counts.
-    shown: Arc<BTreeMap<String, Origin>>,
+    shown: Shown,
     /// The changed items of earlier listings. They hold until this one has had its last page, or
     /// reading only the first page again would clear a tool that the second redefines.
     unsettled: BTreeMap<String, Origin>,
@@ -38,7 +41,7 @@ pub(super) struct Listing {
 
 impl SessionListings {
     pub(super) fn has_listed(&self, method: &str, client: Hash) -> bool {
-        self.listings.contains_key(&(method.to_owned(), client))
+        self.position(method, client).is_ok()
     }
 
     pub(super) fn begin(&mut self, method: &str, client: Hash, version_before: Option<String>) {
@@ -59,16 +62,27 @@ impl SessionListings {
     }
 
     pub(super) fn listing(&mut self, method: &str, client: Hash) -> &mut Listing {
+        let at = self.position(method, client).unwrap_or_else(|at| {
+            let new = (method.to_owned(), client, Listing::default());
+            self.listings.insert(at, new);
+            at
+        });
+        &mut self.listings[at].2
+    }
+
+    fn position(&self, method: &str, client: Hash) -> Result<usize, usize> {
         self.listings
-            .entry((method.to_owned(), client))
-            .or_default()
+            .binary_search_by(|(own, whose, _)| (own.as_str(), *whose).cmp(&(method, client)))
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Listing> {
+        self.listings.iter().map(|(.., listing)| listing)
     }
 
     /// None if the session was not shown the item.
     pub(in crate::drift) fn origin_of(&self, item: &str) -> Option<Origin> {
         let maps = self
-            .listings
-            .values()
+            .all()
             .flat_map(|listing| [&*listing.shown, &listing.unsettled]);
         maps.filter_map(|items| items.get(item)).max().copied()
     }
@@ -76,16 +90,14 @@ impl SessionListings {
     /// The index of each change that it was last shown.
     pub(in crate::drift) fn changes(&self) -> impl Iterator<Item = usize> {
         let all = self
-            .listings
-            .values()
+            .all()
             .flat_map(|listing| listing.changes.iter().copied());
         BTreeSet::from_iter(all).into_iter()
     }
 
     #[inline]
     pub(in crate::drift) fn has_met_a_change(&self) -> bool {
-        self.listings
-            .values()
+        self.all()
             .any(|listing| !listing.changes.is_empty() || !listing.unsettled.is_empty())
     }
 }
@@ -112,8 +124,14 @@ impl Listing {
         };
     }
 
-    pub(super) fn settle(&mut self) {
+    /// After its last page. Killed sessions keep their items for good, so it shares them with the
+    /// `latest` listing of that list if they are the same, and else becomes the latest.
+    pub(super) fn settle(&mut self, latest: &mut Shown) {
         self.unsettled.clear();
+        if self.shown != *latest {
+            *latest = Arc::clone(&self.shown);
+        }
+        self.shown = Arc::clone(latest);
     }
 }
 

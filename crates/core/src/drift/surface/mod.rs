@@ -22,6 +22,7 @@ pub(super) use first_sight::FirstSight;
 use first_sight::belongs_on;
 use item::{ItemHistory, Origin};
 pub(super) use listing::SessionListings;
+use listing::Shown;
 use repeats::Repeats;
 pub(super) use reviewed::Reviewed;
 use serde::{Deserialize, Serialize};
@@ -50,6 +51,8 @@ struct ListHistory {
     views: BTreeMap<Hash, View>,
     /// An empty cursor has led to more items, so here it ends no listing.
     goes_past_empty_cursor: bool,
+    #[serde(skip)]
+    latest: Shown,
 }
 
 /// What else is known at a page's entry.
@@ -134,7 +137,7 @@ impl SurfaceHistory {
             comparison.end_listing();
         }
         if page.last {
-            comparison.listing.settle();
+            comparison.listing.settle(&mut list.latest);
         }
 
         if !occasion.is_past_range {
