@@ -139,9 +139,10 @@ impl Targets {
     fn carry_out(&self, home: &Home, plan: Plan, change: Change<'_>) -> Result<u8, Failure> {
         self.show(&plan)?;
         let writes = self.agrees_to(&plan)?;
-        if writes && let Change::Install(wrapper) = change {
-            wrapper.remember_names(home)?;
-        }
+        let has_new_program = match change {
+            Change::Install(wrapper) => self.prepare(home, &plan, wrapper, writes)?,
+            Change::Uninstall => false,
+        };
         let falls_short = sound_configs(&plan).any(|config| config.falls_short);
         let mut code = if falls_short { TROUBLE } else { 0 };
         let mut described = Vec::new();
@@ -166,8 +167,36 @@ impl Targets {
                 }
             }
         }
-        self.conclude(&described)?;
+        self.conclude(&described, has_new_program)?;
         Ok(code)
+    }
+
+    /// Writes what the configs will rely on. Returns whether that was a new copy of this program.
+    fn prepare(
+        &self,
+        home: &Home,
+        plan: &Plan,
+        wrapper: &Wrapper,
+        writes: bool,
+    ) -> Result<bool, Failure> {
+        if writes {
+            wrapper.remember_names(home)?;
+        }
+        // With no config to change, this is how the copy is upgraded or put back.
+        let is_up_to_date = !self.dry_run && !sound_configs(plan).any(is_changed);
+        let is_named = sound_configs(plan).any(|config| config.is_wrapped_by(wrapper));
+        if !(writes || is_up_to_date) || !is_named {
+            return Ok(false);
+        }
+        let Some(copy) = wrapper.keep_program()? else {
+            return Ok(false);
+        };
+        let line = format!(
+            "Copied this program to {}, since its package may not last. After an upgrade, run `install` again.",
+            copy.display()
+        );
+        self.say(&output::lines(&[line]))?;
+        Ok(true)
     }
 
     fn show(&self, plan: &Plan) -> Result<(), Failure> {
@@ -211,8 +240,9 @@ impl Targets {
         }))
     }
 
-    fn conclude(&self, described: &[Value]) -> Result<(), Failure> {
-        let last = if described.iter().any(|config| config["backup"].is_string()) {
+    fn conclude(&self, described: &[Value], has_new_program: bool) -> Result<(), Failure> {
+        let last = if has_new_program || described.iter().any(|config| config["backup"].is_string())
+        {
             "Restart each host for this to take effect. `mcp-receipt doctor` tries each server.\n"
         } else {
             "Nothing was written.\n"

@@ -2,10 +2,7 @@
 //!
 //! An entry that `install` wrapped before is unwrapped and wrapped anew, so that it comes out as a new one would.
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use mcp_receipt_host::{
     Home, Lock,
@@ -15,6 +12,7 @@ use mcp_receipt_text::{saved, shell_word};
 
 use super::{
     Config, Outcome, State, absolute,
+    binary::Binary,
     document::Document,
     edit::Edit,
     flags::Flags,
@@ -39,6 +37,7 @@ pub(crate) struct Request {
 
 pub(crate) struct Wrapper {
     request: Request,
+    program: Binary,
     binary: String,
     home: String,
     names: Names,
@@ -72,12 +71,19 @@ impl Wrapper {
         for (name, key, subject) in in_use {
             names.learn(&name, &key, subject);
         }
+        let program = Binary::find(home)?;
         Ok(Self {
             request,
-            binary: absolute(&own_path()?)?,
+            binary: absolute(program.path())?,
+            program,
             home: absolute(home.folder())?,
             names,
         })
+    }
+
+    /// Copies this program to where the entries name it, if it came in a passing package. Returns that path if it did.
+    pub(crate) fn keep_program(&self) -> Result<Option<&Path>, Failure> {
+        Ok(self.program.put_in_place()?.then(|| self.program.path()))
     }
 
     pub(crate) fn remember_names(&self, home: &Home) -> Result<(), Failure> {
@@ -108,6 +114,13 @@ impl Wrapper {
 }
 
 impl Config {
+    /// Whether an entry, as it is planned, starts the program of `wrapper`.
+    pub(crate) fn is_wrapped_by(&self, wrapper: &Wrapper) -> bool {
+        let starts_it = |server: &Server| server.command_line().first() == Some(&wrapper.binary);
+        self.servers()
+            .is_ok_and(|servers| servers.iter().any(starts_it))
+    }
+
     pub(crate) fn install(
         &mut self,
         wrapper: &mut Wrapper,
@@ -355,17 +368,4 @@ fn may_name_a_server(grant: &str) -> bool {
     };
     let mut terms = grant.policy().blocks().flat_map(|(_, terms)| terms);
     terms.any(|term| matches!(term, Term::Server(_)))
-}
-
-/// This program, by a link to it if it has one: a package manager keeps that, and replaces the file behind it.
-fn own_path() -> Result<PathBuf, Failure> {
-    let real = env::current_exe()?.canonicalize()?;
-    let as_started = env::args_os()
-        .next()
-        .and_then(|word| which::which(word).ok());
-    let mut paths = as_started
-        .into_iter()
-        .chain(which::which_all(PROGRAM).into_iter().flatten());
-    let link = paths.find(|path| *path != real && path.canonicalize().is_ok_and(|own| own == real));
-    Ok(link.unwrap_or(env::current_exe()?))
 }

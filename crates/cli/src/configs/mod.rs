@@ -1,5 +1,6 @@
 //! Hosts' config files: finding them, and putting their servers behind `wrap` and back.
 
+mod binary;
 mod document;
 mod edit;
 mod flags;

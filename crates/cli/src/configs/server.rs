@@ -126,6 +126,14 @@ impl Server {
         is_ours && (verb == "wrap" || verb == "serve")
     }
 
+    /// As with `uvx mcp-receipt wrap`. To wrap that would record the digest of this program.
+    fn is_wrapped_by_launcher(&self) -> bool {
+        let is_package = |word: &str| word.split(['@', '=']).next() == Some(PROGRAM);
+        let words = self.command_line();
+        let mut pairs = words.windows(2).skip(1);
+        !self.is_wrapped() && pairs.any(|pair| is_package(&pair[0]) && pair[1] == "wrap")
+    }
+
     /// `serve` records too, but `install` never writes it.
     pub(super) fn is_guest(&self) -> bool {
         self.command_line()
@@ -188,6 +196,9 @@ impl Server {
                 Some("it has no command or URL; an extension may start it")
             }
             None if self.args().is_none() => Some("its `args` are not a list of strings"),
+            None if self.is_wrapped_by_launcher() => Some(
+                "it starts `wrap` through a launcher, where its flags can't be checked; take that out, and run `install` again",
+            ),
             None if entry["dev"]["debug"].is_object() => Some(
                 "its host's debugger must start the interpreter itself; remove `dev.debug` to wrap it",
             ),

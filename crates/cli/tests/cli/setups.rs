@@ -464,6 +464,15 @@ fn an_upgrade_behind_a_link_breaks_nothing_and_a_lost_binary_is_named_and_mended
 }
 
 #[test]
+fn an_entry_that_starts_wrap_through_a_launcher_is_not_wrapped_again() {
+    let shell = Shell::new();
+    let entry = run("npx -y mcp-receipt@0.1.0 wrap -- db");
+    shell.configure(CLAUDE, json!({"db": entry}));
+    assert!(shell.install("").contains("through a launcher"));
+    assert_eq!(shell.entry(CLAUDE, "db"), entry);
+}
+
+#[test]
 fn what_only_its_host_can_run_is_left_alone_and_named() {
     let shell = Shell::new();
     shell.configure(
