@@ -7,8 +7,10 @@ mod parse;
 mod reading;
 mod recorder;
 mod requests;
+mod wrapped;
 
 pub use callback::Callback;
 pub use reading::{Entries, verify};
 pub use recorder::{Labelled, Recorder, Verdict, side};
 pub use requests::carry_out;
+pub use wrapped::wrapped;

@@ -10,3 +10,5 @@ export { clearTaint } from "./taint.js";
 export type { Clearing, Tainted } from "./taint.js";
 export { wrap } from "./transport.js";
 export type { ReceiptTransport, StdioServer, Transport, TransportOptions } from "./transport.js";
+export { wrapped } from "./wrapped.js";
+export type { StdioCommand, WrapOptions } from "./wrapped.js";

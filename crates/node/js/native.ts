@@ -1,5 +1,7 @@
 import { createRequire } from "node:module";
 
+import { fileOfPlatform } from "./platform.js";
+
 /** Where an entry is: the origin of its log, and its place there. */
 export interface Receipt {
   origin: string;
@@ -47,4 +49,5 @@ export const native: {
   carryOut(place: string, request: string, listener: Listener): Promise<Buffer>;
   verify(file: string | undefined, questions: string): Promise<string>;
   entries(file: string | undefined, questions: string): Promise<{ nextBatch(): Promise<string | null> }>;
-} = createRequire(import.meta.url)(`./${process.platform}-${process.arch}.node`);
+  wrapped(options: string): string;
+} = createRequire(import.meta.url)(fileOfPlatform("addon.node"));

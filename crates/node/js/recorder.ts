@@ -97,8 +97,7 @@ export class Recorder {
 
   /** Identifies the server, opens the log and records the session's start. */
   static async start({ onDrift = warn, signer, ...options }: Options): Promise<Recorder> {
-    const unset = (["grant", "token", "lock", "approvers"] as const).find((name) => name in options && options[name] == null);
-    if (unset) throw new TypeError(`\`${unset}\` has no value; leave it out to run without it`);
+    insistOnGuards(options);
     // JSON would drop a misspelled listener without a word.
     const text = JSON.stringify({ ...options, signer: describe(signer) }, (_, value) => (typeof value === "function" ? "function" : value));
     return new Recorder(await native.start(text, listener(signer)), onDrift);
@@ -180,6 +179,12 @@ export class Recorder {
       Promise.resolve(finding).then(this.#onDrift).catch((error) => process.emitWarning(`onDrift failed: ${error}`));
     }
   }
+}
+
+/** @internal An unset variable must not switch a protection off. */
+export function insistOnGuards(options: SessionOptions): void {
+  const unset = (["grant", "token", "lock", "approvers"] as const).find((name) => name in options && options[name] == null);
+  if (unset) throw new TypeError(`\`${unset}\` has no value; leave it out to run without it`);
 }
 
 function warn({ server, class: sort, seq }: Finding): void {

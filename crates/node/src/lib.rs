@@ -259,3 +259,8 @@ pub fn carry_out(
         Buffer::from,
     )
 }
+
+#[napi]
+pub fn wrapped(options: String) -> Result<String> {
+    interop::wrapped(&options).map_err(|error| Error::from_reason(error.to_string()))
+}

@@ -10,7 +10,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { afterEach, beforeEach, test } from "node:test";
 
-import { approve, bundle, prove, Recorder, reject, submit, verify } from "mcp-receipt";
+import { approve, bundle, prove, Recorder, reject, submit, verify, wrapped } from "mcp-receipt";
 
 const BINARY = join(import.meta.dirname, "../../../target/debug/mcp-receipt");
 const CALL = JSON.stringify({ jsonrpc: "2.0", id: 1, method: "prompts/list" });
@@ -93,4 +93,15 @@ test("a witness cosigns", async (t) => {
   execFileSync(BINARY, ["witness", "add", `http://127.0.0.1:${server.address().port}`, vkey]);
   assert.deepEqual((await submit()).map(({ error }) => error), [null]);
   assert.equal((await verify(undefined, { witnesses: [vkey] })).exit_code, 0);
+});
+
+test("a wrapped command has full paths, keeps headers off the command line, and names a mistake", () => {
+  const { command, args, env } = wrapped(new URL("https://example.invalid/mcp"), { grant: "g", holdDrift: true, headers: { "X-Key": "s3cret" } });
+  const files = ["--home", process.env.MCP_RECEIPT_HOME, "--grant", join(process.cwd(), "g")];
+  const remote = ["--url", "https://example.invalid/mcp", "--header-env", "X-Key=MCP_RECEIPT_HEADER_0"];
+  assert.deepEqual([args, env], [["wrap", ...files, "--on-drift", "hold", ...remote], { MCP_RECEIPT_HEADER_0: "s3cret" }]);
+  assert.match(execFileSync(command, ["--version"], { encoding: "utf8" }), /^mcp-receipt /);
+  assert.throws(() => wrapped("npx -y server"), /list of words/);
+  assert.throws(() => wrapped(["cat"], { grant: undefined }), /leave it out/);
+  assert.throws(() => wrapped(["cat"], { blockdrift: true }), /blockdrift/);
 });

@@ -1,6 +1,7 @@
 """Signed receipts for every MCP call, tied to the code that served it.
 
-`stdio` and `wrap` are for the official `mcp` SDK, which only they need. `Recorder` is for any other
+`wrapped` is for any framework that can start a stdio server. `stdio` and `wrap` are for the official
+`mcp` SDK, which only they need, and `mcp_receipt.fastmcp` for FastMCP. `Recorder` is for any other
 host or proxy. `verify` and `entries` read a log, a bundle or a proof.
 """
 
@@ -12,6 +13,7 @@ from ._native import ReceiptError
 from ._reading import Questions, entries, verify
 from ._recorder import Action, Launch, Options, Recorder
 from ._requests import approve, bundle, clear_taint, prove, reject, submit
+from ._wrapped import StdioCommand, wrapped
 
 if TYPE_CHECKING:
     from ._transport import stdio as stdio
@@ -38,6 +40,7 @@ __all__ = [
     "Recorder",
     "Report",
     "Signer",
+    "StdioCommand",
     "Tainted",
     "approve",
     "bundle",
@@ -47,4 +50,5 @@ __all__ = [
     "reject",
     "submit",
     "verify",
+    "wrapped",
 ]

@@ -88,9 +88,7 @@ class Recorder:
         self._on_drift = options.pop("on_drift", None) or _warn
         if inspect.iscoroutinefunction(self._on_drift):
             raise TypeError("`on_drift` is called on the thread that records, so it can't be async")
-        for guard in ("grant", "token", "lock", "approvers"):
-            if options.get(guard, "") is None:
-                raise TypeError(f"`{guard}` is None; leave it out to run without it")
+        insist_on_guards(options)
         signer = options.get("signer")
         self._native = _native.Recorder(encode({**options, "signer": describe(signer)}), callback(signer))
         self._announce()
@@ -148,6 +146,13 @@ class Recorder:
             except Exception:
                 # A message that has its receipt must still go on.
                 logger.exception("on_drift failed")
+
+
+def insist_on_guards(options: Mapping[str, object]) -> None:
+    """An unset variable must not switch a protection off."""
+    for guard in ("grant", "token", "lock", "approvers"):
+        if options.get(guard, "") is None:
+            raise TypeError(f"`{guard}` is None; leave it out to run without it")
 
 
 def _send(ask: Callable[[bytes], object], request: bytes) -> bool:

@@ -143,8 +143,13 @@ fn carry_out(py: Python<'_>, place: &str, request: &str, callback: Py<PyAny>) ->
     detached(py, || interop::carry_out(place, request, &callback))
 }
 
+#[pyfunction]
+fn wrapped(py: Python<'_>, options: &str) -> PyResult<String> {
+    detached(py, || interop::wrapped(options))
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Entries, ReceiptError, Recorder, carry_out, verify};
+    use super::{Entries, ReceiptError, Recorder, carry_out, verify, wrapped};
 }

@@ -35,17 +35,6 @@ server.run()
 """
 
 
-@pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MCP_RECEIPT_HOME", str(tmp_path / "home"))
-
-
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
 def cli(*arguments):
     return run([ROOT / "target/debug/mcp-receipt", *arguments], capture_output=True, check=True).stdout
 

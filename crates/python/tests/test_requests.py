@@ -14,12 +14,6 @@ ROOT = Path(__file__).parents[3]
 sys.path.append(str(ROOT / "crates/cli/tests/peers"))
 
 
-@pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MCP_RECEIPT_HOME", str(tmp_path / "home"))
-
-
 class Service:
     def __init__(self):
         self.key, self.is_down = Ed25519PrivateKey.generate(), False

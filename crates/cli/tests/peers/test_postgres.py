@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import NODE_BIN, OPTIMISED, call
+from conftest import NODE_BIN, OPTIMISED, ROOT, call
 
 pytestmark = pytest.mark.release
 
@@ -188,6 +188,16 @@ def test_a_real_client_and_server_leave_a_log_that_verify_bundle_and_push_read(u
     for wrong in [database.url + "s", database.url.replace("gateway:", "stranger:"), database.url + "/x"]:
         done = user.cli("verify", wrong, check=False)
         assert done.returncode == 2 and PASSWORD not in done.stdout + done.stderr
+
+
+def test_the_guide_leads_from_nothing_to_a_verified_log(user, database):
+    blocks = (ROOT / "docs/gateways.md").read_text().split("```sh\n")[1:3]
+    script = "".join(block.split("```")[0] for block in blocks)
+    script = script.replace("postgres://gateway@localhost/receipts#tools", database.url)
+    path = os.pathsep.join(map(str, [OPTIMISED, NODE_BIN, user.env["PATH"]]))
+    user.env |= {"REPOSITORY": ROOT.as_uri(), "CARGO_TARGET_DIR": str(ROOT / "target"), "PATH": path}
+    done = user.run("bash", "-euc", script)
+    assert "Allowed directories" in done.stdout and "#tools: intact" in done.stdout
 
 
 @pytest.mark.parametrize(
