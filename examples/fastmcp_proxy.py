@@ -10,7 +10,7 @@ from mcp import MCPError
 from mcp_receipt.fastmcp import Receipts
 
 command = ["mcp-server-filesystem", "."]
-proxy = create_proxy(StdioTransport(command[0], command[1:]))
+proxy = create_proxy(StdioTransport(command[0], command[1:]), mode="auto", provider_error_strategy="raise")
 proxy.add_middleware(Receipts(command=command, name="files", grant="files.grant"))
 
 
