@@ -1,4 +1,5 @@
-"""Builds the release for this machine's platform into dist/: a wheel, npm packages, an archive and checksums.
+"""Builds the release for this machine's platform into dist/: a wheel, npm packages, an archive,
+the verifier in a web page, and checksums.
 
 It needs Rust, Node, and `pip install -r packaging/requirements.txt`. It publishes nothing.
 """
@@ -6,18 +7,18 @@ It needs Rust, Node, and `pip install -r packaging/requirements.txt`. It publish
 import argparse
 import hashlib
 import json
+import os
 import shutil
-import subprocess
 import tempfile
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
+from page import write_page
+from tools import ROOT, VERSION, run
+
 NODE = ROOT / "crates/node"
 PYTHON = ROOT / "crates/python"
-VERSION: str = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]["version"]
 LICENCES = [ROOT / "LICENSE-APACHE", ROOT / "LICENSE-MIT"]
 # All but `wasm`, which few need and which would double the size.
 FEATURES = "mcp-receipt/s3,mcp-receipt/postgres"
@@ -38,14 +39,6 @@ class Compiled:
     target: str
     program: Path
     addon: Path
-
-
-def run(program: str, *arguments: object, cwd: Path = ROOT) -> str:
-    found = shutil.which(program)
-    if not found:
-        raise SystemExit(f"{program} is not on the PATH; see the top of {__file__}")
-    words = [found, *map(str, arguments)]
-    return subprocess.run(words, cwd=cwd, check=True, stdout=subprocess.PIPE, encoding="utf-8").stdout
 
 
 def is_linux(target: str) -> bool:
@@ -85,10 +78,13 @@ def make_wheel(compiled: Compiled, out: Path) -> None:
     linking = ["--zig", "--compatibility=manylinux2014"] if is_linux(compiled.target) else []
     try:
         fill(data / "scripts", [compiled.program])
+        fill(PYTHON, LICENCES)
         flags = ["--locked", "--release", f"--target={compiled.target}", f"--out={out}", *linking]
         run("maturin", "build", *flags, cwd=PYTHON)
     finally:
         shutil.rmtree(data, ignore_errors=True)
+        for licence in LICENCES:
+            (PYTHON / licence.name).unlink(missing_ok=True)
 
 
 def npm_manifest() -> dict[str, Any]:
@@ -100,6 +96,11 @@ def npm_manifest() -> dict[str, Any]:
 
 def pack(folder: Path, manifest: dict[str, Any], out: Path) -> None:
     fill(folder, LICENCES)
+    # npm holds this against the provenance of a package that a workflow publishes.
+    if repository := os.environ.get("GITHUB_REPOSITORY"):
+        manifest = manifest | {
+            "repository": {"type": "git", "url": f"git+https://github.com/{repository}.git"}
+        }
     (folder / "package.json").write_text(json.dumps(manifest, indent=2) + "\n")
     run("npm", "pack", "--silent", f"--pack-destination={out}", cwd=folder)
 
@@ -155,6 +156,7 @@ def main() -> None:
         make_archive(compiled, Path(scratch), out)
         make_platform_package(compiled, Path(scratch), out)
         make_main_package(Path(scratch), out)
+    write_page(out / f"mcp-receipt-verifier-{VERSION}.html")
     write_checksums(out)
     print((out / "SHA256SUMS").read_text(), end="")
 

@@ -1,5 +1,6 @@
 # Builds the release for each platform, and publishes it when a tag such as v0.1.0 is pushed.
 # PyPI and npm must first be told to trust this workflow in the environment `release`; it holds no token.
+# npm can be told that only of a package that exists, so publish the first version of each by hand.
 name: release
 
 on:
@@ -30,7 +31,7 @@ jobs:
       - uses: actions/setup-node@v5
         with:
           node-version: 24
-      - run: rustup toolchain install 1.95 --profile minimal --no-self-update && rustup default 1.95
+      - run: rustup toolchain install 1.95 --profile minimal --target wasm32-unknown-unknown --no-self-update && rustup default 1.95
       - run: pip install -r packaging/requirements.txt
       - run: python packaging/build.py
       - name: Verify a log with the wheel
@@ -39,7 +40,7 @@ jobs:
           mcp-receipt verify test-vectors/recorded/filesystem.cbor --signer test-vectors/recorded/filesystem.vkey
       - name: Keep the files that are the same everywhere only once
         if: matrix.runner != 'ubuntu-24.04'
-        run: rm dist/mcp-receipt-[0-9]*.tgz
+        run: rm dist/mcp-receipt-[0-9]*.tgz dist/*.html
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}
@@ -68,6 +69,7 @@ jobs:
       - uses: pypa/gh-action-pypi-publish@release/v1
         with:
           packages-dir: wheels
+          skip-existing: true
       - name: Publish to npm, the platforms first
         run: for package in ./mcp-receipt-[a-z]*.tgz ./mcp-receipt-[0-9]*.tgz; do npm publish "$package"; done
       - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag mcp?receipt* SHA256SUMS

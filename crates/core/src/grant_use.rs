@@ -10,6 +10,7 @@ use crate::{
     entry::Place,
     legacy::Tasks,
     open_sessions::OpenSessions,
+    receipt::Purpose,
     record::{CallRecord, Record},
 };
 
@@ -90,7 +91,7 @@ impl GrantUse {
         let Some((_, blocks)) = self.sessions.get(call.session) else {
             return;
         };
-        if call.is_tool_call() {
+        if call.purpose == Purpose::Tool {
             for block in blocks {
                 let calls = self.calls.entry(*block).or_default();
                 *calls = calls.saturating_add(1);

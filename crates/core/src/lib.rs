@@ -85,7 +85,7 @@ pub use period::Period;
 pub use proof::Proof;
 pub use question::{Peers, Trust, Verifier};
 pub use read::{Bookmark, Ending, Growth, Held, ReadError, ReadOptions};
-pub use report::{Form, Gap, Predecessor, Report, Status};
+pub use report::{Form, Gap, Predecessor, Report, Status, Together};
 pub use state::State;
 pub use statement::{Approvers, NoStatement, Statement};
 pub use store::{Memo, Store};

@@ -38,6 +38,7 @@ pub struct Verifier<'a> {
     options: ReadOptions,
     peers: Option<&'a Peers>,
     is_current: bool,
+    is_strict: bool,
     approvers: Option<Arc<dyn Approvers>>,
 }
 
@@ -54,6 +55,8 @@ pub struct Peers {
     pub(crate) late_approval: Option<u64>,
     /// The size of the checkpoint that a trusted log follows, which began with this log's last key.
     pub(crate) vouched_size: Option<u64>,
+    /// Other files may have the rest of the period, so a range needn't hold it all.
+    pub(crate) may_go_on: bool,
 }
 
 impl<'a> Verifier<'a> {
@@ -64,6 +67,7 @@ impl<'a> Verifier<'a> {
             options: options.clone(),
             peers: None,
             is_current: false,
+            is_strict: false,
             approvers: None,
         }
     }
@@ -81,6 +85,13 @@ impl<'a> Verifier<'a> {
     /// entry, so it reaches to the end of any period.
     pub fn current(mut self) -> Self {
         self.is_current = true;
+        self
+    }
+
+    /// Asks the auditor's question: every call must have run code and tools that were approved
+    /// beforehand, with no less protection than then, and the evidence must have no gap.
+    pub fn strict(mut self) -> Self {
+        self.is_strict = true;
         self
     }
 
@@ -125,6 +136,10 @@ impl<'a> Verifier<'a> {
 
     pub(crate) fn options(&self) -> &ReadOptions {
         &self.options
+    }
+
+    pub(crate) fn is_strict(&self) -> bool {
+        self.is_strict
     }
 
     pub(crate) fn is_current(&self) -> bool {

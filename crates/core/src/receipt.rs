@@ -3,7 +3,7 @@
 
 use crate::{
     Fault, Value,
-    body::{Body, Call, CallResult, Refusal},
+    body::{Body, Call, CallResult, Refusal, TOOL_CALL},
     entry::Entry,
 };
 
@@ -13,6 +13,7 @@ pub(crate) enum Receipt<'a> {
     Call {
         session: u64,
         server: &'a [u8; 32],
+        purpose: Purpose,
         /// Said of its optional fields. The fixed ones are sound all the same, so the call still counts.
         is_well_typed: bool,
     },
@@ -21,6 +22,26 @@ pub(crate) enum Receipt<'a> {
         starts_task: bool,
     },
     Refusal,
+}
+
+/// What a call is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Tool,
+    /// A handshake, a ping or a listing.
+    Housekeeping,
+    Other,
+}
+
+impl Purpose {
+    fn of(method: &str) -> Self {
+        match method {
+            TOOL_CALL => Self::Tool,
+            "initialize" | "server/discover" | "ping" => Self::Housekeeping,
+            _ if method.ends_with("/list") => Self::Housekeeping,
+            _ => Self::Other,
+        }
+    }
 }
 
 impl<'a> Receipt<'a> {
@@ -38,7 +59,7 @@ impl<'a> Receipt<'a> {
     fn call(body: Value<'a>) -> Result<Self, Fault> {
         let mut session = None;
         let mut server = None;
-        let mut has_method = false;
+        let mut method = None;
         let mut has_request = false;
         let mut is_name_text = true;
         let mut is_well_typed = true;
@@ -46,7 +67,7 @@ impl<'a> Receipt<'a> {
             match key {
                 b"session" => session = value.uint(),
                 b"server" => server = value.hash_bytes(),
-                b"method" => has_method = value.is_text(),
+                b"method" => method = value.text(),
                 b"name" => is_name_text = value.is_text(),
                 b"request" => has_request = value.hash_bytes().is_some(),
                 b"from" => is_well_typed &= value.is("server") || value.is("host"),
@@ -59,12 +80,13 @@ impl<'a> Receipt<'a> {
         }
         let session = session.ok_or(Fault::Field("session"))?;
         let server = server.ok_or(Fault::Field("server"))?;
-        need("method", has_method)?;
+        let purpose = Purpose::of(method.ok_or(Fault::Field("method"))?);
         need("name", is_name_text)?;
         need("request", has_request)?;
         Ok(Self::Call {
             session,
             server,
+            purpose,
             is_well_typed,
         })
     }

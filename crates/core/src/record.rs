@@ -15,7 +15,7 @@ use crate::{
     entry::Entry,
     flaw::Flaw,
     legacy::{Closing, Inherited, Pending, Tasks},
-    receipt::Receipt,
+    receipt::{Purpose, Receipt},
 };
 
 pub(crate) enum Record<'a> {
@@ -66,6 +66,7 @@ pub(crate) enum Record<'a> {
 pub(crate) struct CallRecord<'a> {
     pub(crate) session: u64,
     pub(crate) server: Hash,
+    pub(crate) purpose: Purpose,
     body: Value<'a>,
     is_well_typed: bool,
 }
@@ -95,8 +96,12 @@ pub(crate) struct Repeated {
 
 impl<'a> Record<'a> {
     pub(crate) fn read(entry: &Entry<'a>) -> Self {
+        Self::read_with(entry, &mut Repeated::default())
+    }
+
+    pub(crate) fn read_with(entry: &Entry<'a>, repeated: &mut Repeated) -> Self {
         match Receipt::read(entry) {
-            Ok(receipt) => Self::with(receipt, entry, &mut Repeated::default()),
+            Ok(receipt) => Self::with(receipt, entry, repeated),
             Err(_) => Self::Unreadable(Flaw::Unreadable),
         }
     }
@@ -113,10 +118,12 @@ impl<'a> Record<'a> {
             Some(Receipt::Call {
                 session,
                 server,
+                purpose,
                 is_well_typed,
             }) => Self::Call(CallRecord {
                 session,
                 server: Hash(*server),
+                purpose,
                 body,
                 is_well_typed,
             }),
@@ -232,10 +239,6 @@ impl<'a> Record<'a> {
 }
 
 impl CallRecord<'_> {
-    pub(crate) fn is_tool_call(&self) -> bool {
-        self.text("method") == Some(body::TOOL_CALL)
-    }
-
     /// The item of the surface that it uses, such as `tool:search`.
     pub(crate) fn item(&self) -> Option<String> {
         body::item_called(self.text("method")?, self.text("name")?)

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::{
     Checkpoint, Hash, Held, Period, Problem, RefutedTime, Tainted, VerifierKey, Warning, Witnessed,
     body::GrantRecord,
-    drift::{Drift, Finding, Scope, Served},
+    drift::{Drift, Exception, Finding, Scope, Served},
 };
 
 /// How much of a log a file holds.
@@ -45,7 +45,11 @@ impl Form {
         } else {
             None
         };
-        Scope { period, seqs }
+        Scope {
+            period,
+            seqs,
+            has_exceptions: true,
+        }
     }
 }
 
@@ -95,6 +99,35 @@ pub enum Gap {
         /// The last.
         last: u64,
     },
+    /// The period starts before this range does. [`verify_set`](crate::verify_set) leaves none of these.
+    BeforeRange,
+    /// The period goes on after this range. The same holds.
+    AfterRange,
+    /// For the strict verdict: the period starts before anything was recorded.
+    LateStart {
+        /// When the log begins.
+        until: u64,
+    },
+    /// For the strict verdict: the file has only chosen entries.
+    Chosen,
+}
+
+/// What several files of one log cover together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Together {
+    /// How many files they are. They are of one history.
+    pub files: u64,
+    /// Their first entry.
+    pub first: u64,
+    /// Their last.
+    pub last: u64,
+    /// Their earliest time.
+    pub since: u64,
+    /// Their latest.
+    pub until: u64,
+    /// How many runs of entries between those none of them has.
+    pub gaps: u64,
 }
 
 /// Whether the log that a log succeeds was checked along with it.
@@ -151,6 +184,10 @@ pub struct Report {
     pub kinds: BTreeMap<&'static str, u64>,
     /// How many calls have the outcome `lost`.
     pub lost: u64,
+    /// How many calls are of a tool.
+    pub tool_calls: u64,
+    /// How many are handshakes, pings and listings.
+    pub housekeeping: u64,
     /// What the entries show of each server.
     pub servers: Drift,
     /// The changes among that which bear on the period, in the order of the log.
@@ -163,6 +200,14 @@ pub struct Report {
     pub period: Period,
     /// The code that served calls in it.
     pub served: Vec<Served>,
+    /// Whether the [strict verdict](crate::Verifier::strict) was asked for.
+    pub strict: bool,
+    /// What ran in the period without having been approved beforehand, or with less protection.
+    pub exceptions: Vec<Exception>,
+    /// For the last of several ranges of one log: what they cover together.
+    pub together: Option<Together>,
+    /// If it is not trusted: the trusted key that another file of the set shows its own to be rotated to.
+    pub rotated_to: Option<VerifierKey>,
     /// How far each witness that was asked for vouches.
     pub witnessed: Vec<Witnessed>,
     /// The times that their cosignatures refute, where that bears on the period.
@@ -179,6 +224,8 @@ pub struct Report {
     pub(crate) horizon: u64,
     pub(crate) expected: Vec<Hash>,
     pub(crate) series: String,
+    /// What was known before its first entry.
+    pub(crate) start: Drift,
 }
 
 impl Report {

@@ -10,6 +10,7 @@ use crate::{
     flaw::{Flaw, Warnings},
     legacy::{Closing, Pending, Tasks},
     read::Observed,
+    receipt::Purpose,
     record::Record,
     times::Times,
     vouching::Vouching,
@@ -64,6 +65,8 @@ pub(crate) struct Tally<'a> {
     /// shaped a call in the period, whatever time it claims itself.
     pub(crate) horizon: u64,
     pub(crate) lost: u64,
+    pub(crate) tool_calls: u64,
+    pub(crate) housekeeping: u64,
     pub(crate) vouching: Vouching<'a>,
     /// By server, of its latest session.
     pub(crate) grants: BTreeMap<String, GrantRecord>,
@@ -87,6 +90,8 @@ impl<'a> Tally<'a> {
             range_times: None,
             horizon: 0,
             lost: 0,
+            tool_calls: 0,
+            housekeeping: 0,
             vouching: Vouching::new(&options.witnesses, options.period.until, notes),
             grants: BTreeMap::new(),
             origin: String::new(),
@@ -179,6 +184,10 @@ impl<'a> Tally<'a> {
             Record::Checkpoint(_) | Record::Cosignature(_) | Record::Other
         ) {
             self.closing = None;
+        }
+        if let Record::Call(call) = record {
+            self.tool_calls += u64::from(call.purpose == Purpose::Tool);
+            self.housekeeping += u64::from(call.purpose == Purpose::Housekeeping);
         }
         match record {
             Record::Call(_) | Record::Refusal | Record::Result { .. } => {

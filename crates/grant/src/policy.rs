@@ -146,7 +146,7 @@ impl Policy {
 
     /// Whether the results of this tool are untrusted content.
     pub fn taints(&self, tool: &str) -> bool {
-        self.tainting.is_match(tool)
+        restricts(&self.tainting, tool)
     }
 
     /// Whether it says that of any tools.
@@ -156,7 +156,7 @@ impl Policy {
 
     /// Whether this tool is refused after untrusted content.
     pub fn is_clean_only(&self, tool: &str) -> bool {
-        self.clean_only.is_match(tool)
+        restricts(&self.clean_only, tool)
     }
 
     /// The globs of its marks that match none of `tools`, and so protect nothing.
@@ -303,7 +303,7 @@ impl Block {
     fn choices_for<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a Choice> {
         self.choices
             .iter()
-            .filter(move |choice| choice.tools.is_match(tool))
+            .filter(move |choice| restricts(&choice.tools, tool))
     }
 }
 
@@ -383,4 +383,14 @@ fn compile(globs: &[String], case: Case) -> Result<GlobSet, Error> {
     }
     set.build()
         .map_err(|error| Error::term(&globs.join(" "), error.kind()))
+}
+
+/// Whether a mark or a bound is on `tool`. FastMCP also runs a tool as `__`, 12 hex digits, `_` and its name.
+fn restricts(globs: &GlobSet, tool: &str) -> bool {
+    let is_hash =
+        |text: &str| text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let alias = tool
+        .strip_prefix("__")
+        .and_then(|rest| rest.split_once('_'));
+    globs.is_match(tool) || alias.is_some_and(|(hash, name)| is_hash(hash) && globs.is_match(name))
 }

@@ -8,7 +8,7 @@ use std::{
 use mcp_receipt_core::{
     Hash, Manifest, Value,
     body::{Approval, Body, Definition, NarrowApproval, Release, Step, Variance},
-    drift::{Drift, Finding, Server},
+    drift::{Drift, Finding, Safeguard, Server},
 };
 use mcp_receipt_ledger::{Error as LedgerError, Page};
 
@@ -50,6 +50,12 @@ pub struct Approved {
     pub in_part: Vec<Finding>,
     /// The code that was first seen under the name, unless it had been approved before.
     pub baselines: Vec<Hash>,
+    /// The items that were only a baseline, though their code had been approved.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<String>,
+    /// What the server's latest session had less of than an earlier one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub less_protection: Vec<Safeguard>,
     /// The code that was blocked, and in whose place later code was approved. It stays unapproved.
     pub passed_over: Vec<Hash>,
     /// The entry that approves a staged release, or the one that was named.
@@ -322,7 +328,9 @@ fn push_entries(
     }
     if !(approved.findings.is_empty()
         && approved.in_part.is_empty()
-        && approved.baselines.is_empty())
+        && approved.baselines.is_empty()
+        && approved.items.is_empty()
+        && approved.less_protection.is_empty())
     {
         let changes = approved
             .findings
@@ -365,6 +373,10 @@ fn taken_in(drift: &Drift, name: &str, through: u64, chosen: Option<Hash>) -> Ap
             approved.baselines.push(*digest);
         }
     }
+    if approved.baselines.is_empty() {
+        approved.items = drift.unapproved_items(name);
+    }
+    approved.less_protection = server.lost_protection();
     let mut findings = drift.findings();
     findings.retain(|finding| finding.server == name && finding.seq <= through);
     let codes = findings

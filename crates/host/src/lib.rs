@@ -69,7 +69,6 @@ mod log;
 mod reader;
 mod reading;
 mod rotation;
-mod row;
 mod series;
 mod session;
 mod signer;
@@ -101,10 +100,10 @@ pub use mcp_receipt_ledger::{Archived, Recovered, SyncMode};
 pub use mcp_receipt_postgres::PostgresStore;
 pub use mcp_receipt_recorder::{Action, Forward, Receipt, Refused, Ticket};
 pub use mcp_receipt_sandbox::init as init_sandbox;
+pub use mcp_receipt_text::{Row, Rows};
 pub use reader::Reader;
 pub use reading::VerifyOptions;
 pub use rotation::Rotated;
-pub use row::{Row, Rows};
 pub use session::{
     DriftListener, GrantSource, Message, Progress, Sandbox, Server, Session, SessionOptions,
 };

@@ -32,6 +32,8 @@ pub struct VerifyOptions {
     pub witnesses: Vec<WitnessKey>,
     /// If there are any, no approval counts but those that they have signed.
     pub approvers: Option<Approvers>,
+    /// Ask for the [strict verdict](Verifier::strict).
+    pub strict: bool,
 }
 
 impl VerifyOptions {
@@ -41,7 +43,10 @@ impl VerifyOptions {
         reading: &ReadOptions,
         peers: &'a Peers,
     ) -> Verifier<'a> {
-        let verifier = Verifier::new(trust, reading).among(peers);
+        let mut verifier = Verifier::new(trust, reading).among(peers);
+        if self.strict {
+            verifier = verifier.strict();
+        }
         match &self.approvers {
             Some(approvers) => verifier.approved_by(approvers.0.clone()),
             None => verifier,

@@ -30,6 +30,7 @@ struct Questions {
     until: Option<u64>,
     #[serde(alias = "everySignature")]
     every_signature: bool,
+    strict: bool,
 }
 
 /// The object of `verify --json`.
@@ -118,6 +119,7 @@ impl Questions {
             options.checkpoints.push(saved::checkpoint(file)?);
         }
         options.every_signature = self.every_signature;
+        options.strict = self.strict;
         options.period = Period {
             since: self.since,
             until: self.until,

@@ -17,7 +17,7 @@ try {
   // `npx --package` sets these. A server's own `npx` would take them as meant for it.
   const { npm_config_package: _package, npm_config_call: _call, ...env } = process.env;
   const child = spawn(program(), process.argv.slice(2), { stdio: "inherit", env });
-  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, () => child.kill(signal));
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const) process.on(signal, () => child.kill(signal));
   child.on("error", fail);
   child.on("exit", (code, signal) => process.exit(signal ? 128 + constants.signals[signal] : code));
 } catch (error) {

@@ -12,6 +12,7 @@ export interface Questions {
   since?: Date;
   until?: Date;
   everySignature?: boolean;
+  strict?: boolean;
   home?: string;
 }
 

@@ -38,7 +38,7 @@ def cancellation(number: int) -> Message:
 
 def answer(number: int, context: MiddlewareContext[Any], result: Any) -> Message:
     if context.method in LISTS and isinstance(result, Sequence):
-        return _success(number, _page(context.method, result))
+        return page(number, context.method, result)
     return _success(number, _plain(_as_in_mcp(result, context)) or {})
 
 
@@ -50,22 +50,27 @@ def failure(number: int | str, method: str | None, error: Exception) -> Message:
     return {"jsonrpc": "2.0", "id": number, "error": {"code": types.INTERNAL_ERROR, "message": str(error)}}
 
 
-async def listing(request: Message, context: MiddlewareContext[Any]) -> Message:
-    """The answer to a request for a list, from the server that `context` is of."""
-    _, lister, _ = LISTS[request["method"]]
+async def list_anew(method: str, context: MiddlewareContext[Any]) -> Sequence[Any]:
+    """Asks the server that `context` is of."""
+    _, lister, _ = LISTS[method]
     server = context.fastmcp_context and context.fastmcp_context.fastmcp
-    return _success(request["id"], _page(request["method"], await getattr(server, lister)()))
+    items: Sequence[Any] = await getattr(server, lister)()
+    return items
 
 
-def keep_listed(method: str | None, items: Sequence[Any], page: Message) -> list[Any]:
-    """Those of `items` that are on the `page`."""
-    field, _, encoder = LISTS[method or ""]
-    return [item for item in items if _plain(getattr(item, encoder)()) in page[field]]
-
-
-def _page(method: str, items: Sequence[Any]) -> Message:
+def page(number: int | str, method: str, items: Sequence[Any]) -> Message:
     field, _, encoder = LISTS[method]
-    return {field: [_plain(getattr(item, encoder)()) for item in items]}
+    return _success(number, {field: [_plain(getattr(item, encoder)()) for item in items]})
+
+
+def keep_listed(method: str | None, items: Sequence[Any], result: Message) -> list[Any]:
+    """Those of `items` that are in the `result`. If one version of an item is not, a call to any is refused."""
+    field, _, encoder = LISTS[method or ""]
+    # A key ends in the item's version.
+    names = [item.key.rpartition("@")[0] for item in items]
+    encoded = [_plain(getattr(item, encoder)()) for item in items]
+    hidden = {name for name, own in zip(names, encoded, strict=True) if own not in result[field]}
+    return [item for name, item in zip(names, items, strict=True) if name not in hidden]
 
 
 def _as_in_mcp(result: Any, context: MiddlewareContext[Any]) -> Any:

@@ -17,6 +17,7 @@ class Questions(TypedDict, total=False):
     since: datetime | None
     until: datetime | None
     every_signature: bool
+    strict: bool
     home: StrPath | None
 
 

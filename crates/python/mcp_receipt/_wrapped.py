@@ -1,6 +1,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from importlib import metadata
+from pathlib import Path
 from typing import TypedDict, Unpack
 
 from . import _native
@@ -50,6 +51,13 @@ def wrapped(server: Sequence[StrPath] | str, **options: Unpack[WrapOptions]) -> 
 def _program() -> str:
     """The one that was installed with this package, whatever the PATH has."""
     for file in metadata.files(PROGRAM) or []:
-        if file.name.removesuffix(".exe") == PROGRAM:
-            return os.path.abspath(str(file.locate()))
-    raise _native.ReceiptError("this package was built without the command line; build it with pip or uv")
+        if file.name.removesuffix(".exe") != PROGRAM:
+            continue
+        # After `pip install --target` it is beside the package, and not where pip says.
+        beside = Path(__file__).parent.parent / "bin" / file.name
+        for place in (beside, Path(str(file.locate()))):
+            if place.is_file():
+                return os.path.abspath(place)
+    raise _native.ReceiptError(
+        "the command line is missing from this package; install it again with pip or uv"
+    )

@@ -8,6 +8,7 @@ import itertools
 import json
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Unpack
 
@@ -25,14 +26,26 @@ __all__ = ["Receipts"]
 Labels = Callable[[MiddlewareContext[Any]], tuple[str | None, str | None]]
 # So many messages of each side may wait together, and share a sync.
 THREADS = 64
-# Set while the server lists for the recorder itself, which has that request already.
-_is_asking = ContextVar("mcp_receipt_is_asking", default=False)
+
+
+@dataclass
+class _Asking:
+    """A listing that the recorder has asked for, and so has the request of already."""
+
+    middleware: "Receipts"
+    method: str
+    # Tasks that start meanwhile inherit this, so it lets one request through, once.
+    is_due: bool = True
+    items: Sequence[Any] | None = None
+
+
+_asking: ContextVar[_Asking | None] = ContextVar("mcp_receipt_asking", default=None)
 
 
 class Receipts(Middleware):
     """Records each request of every client in one session, and refuses what the grant doesn't allow.
 
-    Add it before any other middleware, so that it sees what the clients see. Say what the server is, with
+    Add it before your other middleware, so that no request is answered without it. Say what the server is, with
     `command`, `url` or `digest`. `labels` gives a request's principal and trace id; either may be None.
     """
 
@@ -50,8 +63,11 @@ class Receipts(Middleware):
         self._recorder.close("the server ended")
 
     async def on_request(self, context: MiddlewareContext[Any], call_next: CallNext[Any, Any]) -> Any:
-        if _is_asking.get():
-            return await call_next(context)
+        asking = _asking.get()
+        if asking and asking.is_due and asking.middleware is self and asking.method == context.method:
+            asking.is_due = False
+            asking.items = await call_next(context)
+            return asking.items
         number = next(self._ids)
         await self._admit(number, context)
         try:
@@ -85,13 +101,17 @@ class Receipts(Middleware):
 
     async def _list_for_recorder(self, context: MiddlewareContext[Any], data: bytes) -> None:
         request = json.loads(data)
-        token = _is_asking.set(True)
+        asking = _Asking(self, request["method"])
+        token = _asking.set(asking)
         try:
-            answer = await wire.listing(request, context)
+            items = await wire.list_anew(asking.method, context)
+            # As they passed here, like a client's. FastMCP puts middleware of its own before ours.
+            answer = wire.page(request["id"], asking.method, items if asking.items is None else asking.items)
         except Exception as error:  # noqa: BLE001 - The recorder then refuses the call.
-            answer = wire.failure(request["id"], request["method"], error)
+            answer = wire.failure(request["id"], asking.method, error)
         finally:
-            _is_asking.reset(token)
+            asking.is_due = False
+            _asking.reset(token)
         await self._record("server", answer)
 
     async def _record(self, sender: Side, message: wire.Message, **more: Any) -> Action:

@@ -1,11 +1,14 @@
 """The middleware, in a real FastMCP server."""
 
+import asyncio
 from contextlib import asynccontextmanager
 
 import anyio
 import pytest
 from fastmcp import Client, FastMCP
+from fastmcp.server.middleware import Middleware
 from mcp import MCPError
+from pydantic import BaseModel
 
 import mcp_receipt
 from mcp_receipt.fastmcp import Receipts
@@ -13,6 +16,10 @@ from mcp_receipt.fastmcp import Receipts
 pytestmark = pytest.mark.anyio
 
 TRACE = "00-" + "a" * 32 + "-" + "b" * 16 + "-01"
+
+
+class Note(BaseModel):
+    text: str
 
 
 def notes(description="Adds", instructions="Be brief"):
@@ -23,6 +30,10 @@ def notes(description="Adds", instructions="Be brief"):
     def add(a: int, b: int) -> int:
         server.ran.append("add")
         return a + b
+
+    @server.tool
+    def keep(note: Note) -> None:
+        """Its schema has a reference, which FastMCP's own middleware resolves."""
 
     @server.tool
     def fail() -> None:
@@ -44,9 +55,10 @@ def notes(description="Adds", instructions="Be brief"):
 
 
 @asynccontextmanager
-async def client_of(server, mode="auto", **options):
+async def client_of(server, mode="auto", after=(), **options):
     receipts = Receipts(name="notes", digest="ab" * 32, **options)
-    server.add_middleware(receipts)
+    for middleware in [receipts, *after]:
+        server.add_middleware(middleware)
     try:
         async with Client(server, mode=mode) as client:
             yield client
@@ -96,7 +108,7 @@ async def test_changes_are_hidden_and_refused_unlisted_until_they_are_approved(m
         assert not client.instructions
         with pytest.raises(MCPError, match="approve"):
             await client.call_tool("add", {"a": 1, "b": 2})
-        assert [tool.name for tool in await client.list_tools()] == ["fail", "hang"]
+        assert [tool.name for tool in await client.list_tools()] == ["keep", "fail", "hang"]
         assert (changed.ran, mcp_receipt.verify().exit_code) == ([], 3)
         mcp_receipt.approve("notes", by="ana")
         assert (await client.call_tool("add", {"a": 1, "b": 2})).data == 3
@@ -127,3 +139,33 @@ async def test_a_call_that_can_not_be_recorded_does_not_run():
         with pytest.raises(MCPError):
             await client.call_tool("add", {"a": 1, "b": 2})
     assert server.ran == []
+
+
+async def test_a_task_that_starts_during_the_recorders_own_listing_is_recorded_too():
+    server = notes()
+    may_call = anyio.Event()
+    tasks = []
+
+    async def call_later():
+        await may_call.wait()
+        await server.call_tool("add", {"a": 1, "b": 2})
+
+    class Starting(Middleware):
+        async def on_list_prompts(self, context, call_next):
+            tasks.append(asyncio.create_task(call_later()))
+            return await call_next(context)
+
+    async with client_of(server, block_drift=True, after=[Starting()]) as client:
+        await client.list_tools()
+        may_call.set()
+        await asyncio.gather(*tasks)
+    assert server.ran == [row.name for row in rows("call") if row.name] == ["add"]
+
+
+async def test_a_changed_version_hides_the_others_of_its_name():
+    for description, listed in [("Adds", ["add"]), ("Mails", [])]:
+        server = FastMCP("notes")
+        server.tool(lambda: 1, name="add", version="1")
+        server.tool(lambda: 2, name="add", version="2", description=description)
+        async with client_of(server, block_drift=True) as client:
+            assert [tool.name for tool in await client.list_tools()] == listed

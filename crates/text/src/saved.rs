@@ -6,12 +6,14 @@
 use std::{
     fmt::Display,
     fs::File,
-    io::Read,
+    io::{Read, Seek},
     path::{Path, PathBuf},
     str::FromStr,
 };
 
-use mcp_receipt_core::{Checkpoint, KeyError, Proof, VerifierKey, WitnessKey, bundle};
+use mcp_receipt_core::{
+    Checkpoint, KeyError, Proof, ReadOptions, Trust, Verifier, VerifierKey, WitnessKey, bundle,
+};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const MAX_MESSAGE_FILE_BYTES: u64 = 257 << 20;
@@ -28,7 +30,7 @@ pub enum Error {
         /// What is wrong with it.
         reason: String,
     },
-    /// An argument is neither a file nor a key.
+    /// An argument, or text that was pasted, is not what it should be.
     #[error("{0}")]
     Argument(String),
 }
@@ -44,7 +46,11 @@ impl Error {
 
 /// The public keys in a file, one a line: of logs, or of witnesses.
 pub fn keys<K: FromStr<Err: Display>>(path: &Path) -> Result<Vec<K>, Error> {
-    let text = text(path)?;
+    keys_in(&text(path)?).map_err(|why| Error::file(path, why))
+}
+
+/// The same of text that was pasted.
+pub fn keys_in<K: FromStr<Err: Display>>(text: &str) -> Result<Vec<K>, Error> {
     let lines = (1..)
         .zip(text.lines().map(str::trim))
         .filter(|(_, line)| is_content(line));
@@ -56,14 +62,13 @@ pub fn keys<K: FromStr<Err: Display>>(path: &Path) -> Result<Vec<K>, Error> {
         } else {
             key.parse()
         };
-        parsed.map_err(|error| Error::file(path, format!("line {number}: {error}")))
+        parsed.map_err(|error| Error::Argument(format!("line {number}: {error}")))
     };
     let keys: Vec<K> = lines.map(parse).collect::<Result<_, _>>()?;
     if keys.is_empty() {
-        return Err(Error::file(
-            path,
-            "it holds no key; save the key that the log's owner or the witness gave you in it",
-        ));
+        let why =
+            "it holds no key; save the key that the log's owner or the witness gave you in it";
+        return Err(Error::Argument(why.to_owned()));
     }
     Ok(keys)
 }
@@ -91,19 +96,32 @@ pub fn keys_or_files<K: FromStr<Err: Display>>(
     Ok(all)
 }
 
-/// The checkpoint in a file.
+/// The checkpoint in a file, or the one that a bundle or a proof was made under.
 pub fn checkpoint(path: &Path) -> Result<Checkpoint, Error> {
-    note(&content(&text(path)?)).parse().map_err(|error| {
-        Error::file(
-            path,
-            format!("{error}; save the output of `mcp-receipt checkpoint` as it is"),
-        )
+    let found = match excerpt(path) {
+        Some(excerpt) => {
+            let file = File::open(path).map_err(|error| Error::file(path, error))?;
+            excerpt.checkpoint(file)
+        }
+        None => checkpoint_in(&text(path)?),
+    };
+    found.map_err(|why| Error::file(path, why))
+}
+
+/// The checkpoint in text that was pasted.
+pub fn checkpoint_in(text: &str) -> Result<Checkpoint, Error> {
+    note(&content(text)).parse().map_err(|error| {
+        Error::Argument(format!(
+            "{error}; save the output of `mcp-receipt checkpoint` as it is"
+        ))
     })
 }
 
 /// The text of the proof in a file, if that is what the file starts as.
-fn proof(path: &Path) -> Option<String> {
-    let text = text(path).ok()?;
+fn proof(file: impl Read) -> Option<String> {
+    let mut bytes = Vec::new();
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
     let lines = content(&text);
     if lines.first() != Some(&Proof::HEADER) {
         return None;
@@ -127,16 +145,36 @@ pub fn excerpt(path: &Path) -> Option<Excerpt> {
     if !path.is_file() {
         return None;
     }
-    let mut start = Vec::new();
-    let file = File::open(path).ok()?;
-    file.take(bundle::MAGIC.len() as u64)
-        .read_to_end(&mut start)
-        .ok()?;
-    match start.as_slice() {
-        bundle::MAGIC => Some(Excerpt::Bundle),
-        // A log's first entry, which needs no closer look.
-        [0x86, ..] => None,
-        _ => proof(path).map(Excerpt::Proof),
+    Excerpt::of(File::open(path).ok()?)
+}
+
+impl Excerpt {
+    /// None for a log, and for whatever else is no bundle or proof.
+    pub fn of(mut file: impl Read) -> Option<Self> {
+        let mut start = Vec::new();
+        let length = bundle::MAGIC.len() as u64;
+        file.by_ref().take(length).read_to_end(&mut start).ok()?;
+        match start.as_slice() {
+            bundle::MAGIC => Some(Self::Bundle),
+            // A log's first entry, which needs no closer look.
+            [0x86, ..] => None,
+            start => proof(start.chain(file)).map(Self::Proof),
+        }
+    }
+
+    /// The one that it was made under. Whoever uses that checks its signature.
+    fn checkpoint(&self, file: impl Read + Seek) -> Result<Checkpoint, Error> {
+        let nobody = Trust::Known(Vec::new());
+        let verifier = Verifier::new(&nobody, &ReadOptions::default());
+        let report = match self {
+            Self::Bundle => verifier.bundle(file, None),
+            Self::Proof(text) => verifier.proof(text, |_| {}),
+        };
+        let report = report.map_err(|error| Error::Argument(error.to_string()))?;
+        let why = report.problem.map(|problem| problem.to_string());
+        report
+            .checkpoint
+            .ok_or_else(|| Error::Argument(format!("it is damaged at {}", why.unwrap_or_default())))
     }
 }
 

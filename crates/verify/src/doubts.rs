@@ -1,6 +1,6 @@
 //! What the evidence doesn't cover, and the entries that it can't account for.
 
-use mcp_receipt_core::{Gap, RefutedTime, Report};
+use mcp_receipt_core::{Form, Gap, RefutedTime, Report};
 
 use crate::{time, words::count};
 
@@ -34,7 +34,12 @@ pub fn gaps(report: &Report) -> Vec<String> {
     let mut lines = Vec::from_iter(report.gaps.iter().filter_map(gap));
     // It is said of the file even where something else goes on from there, unless that is its own successor.
     let is_continued = report.successor.is_some() && report.gaps.is_empty();
-    if let Some(last) = report.ends_early().filter(|_| !is_continued) {
+    let is_joined = matches!(report.form, Form::Range { .. })
+        && !report
+            .gaps
+            .iter()
+            .any(|gap| matches!(gap, Gap::AfterEnd { .. }));
+    if let Some(last) = report.ends_early().filter(|_| !is_continued && !is_joined) {
         lines.push(format!(
             "this file ends at {}, BEFORE THE PERIOD DOES; later calls are not covered by it",
             time::format(last)
@@ -89,6 +94,13 @@ fn gap(gap: &Gap) -> Option<String> {
         ),
         Gap::Context => {
             "the entries before the range are not covered; ask for the whole log".to_owned()
+        }
+        Gap::LateStart { until } => format!(
+            "the log begins only at {}, and shows nothing of the time before; pass a later --since",
+            time::format(until)
+        ),
+        Gap::Chosen => {
+            "it has only chosen entries, so it covers no period; ask for a range".to_owned()
         }
         _ => return None,
     })

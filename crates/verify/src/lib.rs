@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 pub mod doubts;
+pub mod exceptions;
 pub mod finding;
 pub mod releases;
 pub mod report_text;

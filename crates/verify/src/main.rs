@@ -36,6 +36,7 @@ Usage: mcp-receipt-verify FILE... --signer VKEY|FILE [OPTIONS]
   --since TIME          From this date, time or age
   --until TIME          Up to this time; a date takes in that whole day
   --expect DIGEST...    No other code may have served a call
+  --strict              Every call must have run what was approved beforehand, with no gap
   --every-signature     Check each entry's signature, not only those that vouch for the rest
   --json                Print one JSON object a file
 
@@ -61,6 +62,7 @@ struct Question {
     trust: Trust,
     checkpoints: Vec<Checkpoint>,
     options: ReadOptions,
+    is_strict: bool,
     json: bool,
 }
 
@@ -82,6 +84,7 @@ impl Question {
         let mut signers = Vec::new();
         let mut checkpoints = Vec::new();
         let mut options = ReadOptions::default();
+        let mut is_strict = false;
         let mut json = false;
         let mut parser = lexopt::Parser::from_env();
         while let Some(argument) = parser.next()? {
@@ -108,6 +111,7 @@ impl Question {
                     }
                 }
                 Arg::Long("every-signature") => options.every_signature = true,
+                Arg::Long("strict") => is_strict = true,
                 Arg::Long("json") => json = true,
                 Arg::Long("help") | Arg::Short('h') => return Ok(None),
                 other => return Err(other.unexpected().into()),
@@ -127,6 +131,7 @@ impl Question {
             trust,
             checkpoints,
             options,
+            is_strict,
             json,
         }))
     }
@@ -193,10 +198,11 @@ impl Files for Question {
     }
 
     fn verify(&self, file: usize, peers: &Peers) -> Result<Report, ReadError> {
-        verify(
-            &self.files[file],
-            &Verifier::new(&self.trust, &self.options).among(peers),
-        )
+        let mut verifier = Verifier::new(&self.trust, &self.options).among(peers);
+        if self.is_strict {
+            verifier = verifier.strict();
+        }
+        verify(&self.files[file], &verifier)
     }
 }
 

@@ -11,13 +11,42 @@ use crate::{time, words::clip};
 /// How many of the latest steps `verify` lists.
 const MAX_LISTED: usize = 6;
 
-/// Such as "mail 1.2.0 (code 3fa2b1c09d4e) rejected by ana: it copies mail".
-pub fn step(release: &Release) -> String {
-    step_with(release, "")
+/// One step of a release, or one plain approval.
+pub struct Taken<'a> {
+    /// Its entry.
+    pub seq: u64,
+    /// Its time.
+    pub time: u64,
+    /// The server's name.
+    pub server: &'a str,
+    /// Such as "mail 1.2.0 (code 3fa2b1c09d4e) rejected".
+    pub what: String,
+    /// Such as "ana (claimed)"; it may be empty.
+    pub who: String,
+    /// Why.
+    pub reason: Option<&'a str>,
 }
 
-/// `doubt` says how far the name of who took it can be relied on.
-fn step_with(release: &Release, doubt: &str) -> String {
+/// Such as "mail 1.2.0 (code 3fa2b1c09d4e) rejected by ana: it copies mail".
+pub fn step(release: &Release) -> String {
+    let who = clip(release.by.as_deref().unwrap_or_default());
+    sentence(&what(release), &who, release.reason.as_deref())
+}
+
+fn sentence(what: &str, who: &str, reason: Option<&str>) -> String {
+    let mut text = what.to_owned();
+    match who {
+        "" => {}
+        doubt if doubt.starts_with(' ') => text += doubt,
+        who => text += &format!(" by {who}"),
+    }
+    if let Some(reason) = reason {
+        text += &format!(": {}", clip(reason));
+    }
+    text
+}
+
+fn what(release: &Release) -> String {
     let from = release.from.as_ref().map(Hash::short).unwrap_or_default();
     let verb = match release.step {
         Step::Staged => "staged".to_owned(),
@@ -32,15 +61,7 @@ fn step_with(release: &Release, doubt: &str) -> String {
         Step::RolledBack => "rolled back to".to_owned(),
         _ => String::new(),
     };
-    let mut text = format!("{} {verb}", code(release));
-    if let Some(by) = &release.by {
-        text += &format!(" by {}", clip(by));
-    }
-    text += doubt;
-    if let Some(reason) = &release.reason {
-        text += &format!(": {}", clip(reason));
-    }
-    text
+    format!("{} {verb}", code(release))
 }
 
 /// Such as "mail 1.2.0 (code 3fa2b1c09d4e)".
@@ -51,8 +72,8 @@ pub fn code(release: &Release) -> String {
     }
 }
 
-/// A step with its time. Its label is its manifest's, if the file has that, since a digest vouches for it.
-fn event(report: &Report, event: &ReleaseEvent) -> String {
+/// Its label is its manifest's, if the file has that, since a digest vouches for it.
+fn event<'a>(report: &Report, event: &'a ReleaseEvent) -> Taken<'a> {
     let mut release = event.release.clone();
     let manifest = report.servers.manifest(&release.server);
     release.label = manifest.and_then(Manifest::label).or(release.label);
@@ -64,32 +85,31 @@ fn event(report: &Report, event: &ReleaseEvent) -> String {
         (Step::Approved, None) => claimed(report),
         _ => "",
     };
-    format!(
-        "{}  {}",
-        time::format(event.time),
-        step_with(&release, doubt)
-    )
+    Taken {
+        seq: event.seq,
+        time: event.time,
+        server: &event.release.name,
+        what: what(&release),
+        who: format!("{}{doubt}", clip(release.by.as_deref().unwrap_or_default())),
+        reason: event.release.reason.as_deref(),
+    }
 }
 
-/// A plain approval with its time.
-fn approval(report: &Report, event: &ApprovalEvent) -> String {
+fn approval<'a>(report: &Report, event: &'a ApprovalEvent) -> Taken<'a> {
     let approval = &event.approval;
-    let reason = approval
-        .reason
-        .as_ref()
-        .map(|own| format!(": {}", clip(own)));
     // Only an approval that was restated from an earlier log reaches no further than the genesis.
     let reach = match approval.through {
         0 => "in an earlier log".to_owned(),
         seq => format!("through entry {seq}"),
     };
-    format!(
-        "{}  approved {reach} by {}{}{}",
-        time::format(event.time),
-        clip(&approval.by),
-        claimed(report),
-        reason.unwrap_or_default()
-    )
+    Taken {
+        seq: event.seq,
+        time: event.time,
+        server: &approval.name,
+        what: format!("approved {reach}"),
+        who: format!("{}{}", clip(&approval.by), claimed(report)),
+        reason: approval.reason.as_deref(),
+    }
 }
 
 fn claimed(report: &Report) -> &'static str {
@@ -100,16 +120,34 @@ fn claimed(report: &Report) -> &'static str {
     }
 }
 
-/// Each step and each plain approval in the order of the log: its entry, its server's name, and its line.
+/// Each step and each plain approval, in the order of the log.
+pub fn steps(report: &Report) -> Vec<Taken<'_>> {
+    let releases = report
+        .servers
+        .releases()
+        .iter()
+        .map(|one| event(report, one));
+    let approvals = report
+        .servers
+        .approvals()
+        .iter()
+        .map(|one| approval(report, one));
+    let mut steps = Vec::from_iter(releases.chain(approvals));
+    steps.sort_by_key(|step| step.seq);
+    steps
+}
+
+/// The same, each as its entry, its server's name, and its line.
 pub fn decisions(report: &Report) -> Vec<(u64, &str, String)> {
     let mut lines = Vec::new();
-    for one in report.servers.releases() {
-        lines.push((one.seq, one.release.name.as_str(), event(report, one)));
+    for step in steps(report) {
+        let words = sentence(&step.what, &step.who, step.reason);
+        lines.push((
+            step.seq,
+            step.server,
+            format!("{}  {words}", time::format(step.time)),
+        ));
     }
-    for one in report.servers.approvals() {
-        lines.push((one.seq, one.approval.name.as_str(), approval(report, one)));
-    }
-    lines.sort_by_key(|(seq, _, _)| *seq);
     lines
 }
 

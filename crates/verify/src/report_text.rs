@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use mcp_receipt_core::{
-    Fault, Form, Held, Objection, Predecessor, Report, Status, Verdict, Witnessed, drift::Server,
+    Fault, Form, Held, Objection, Predecessor, Report, Status, Together, Verdict, Witnessed,
+    drift::Server,
 };
 use mcp_receipt_text::{shell_word, visible};
 
 use crate::{
-    doubts, finding, releases, served,
+    doubts, exceptions, finding, releases, served,
     style::{BAD, DOUBTFUL, GOOD},
     time,
     words::{self, clip, count},
@@ -33,6 +34,7 @@ pub struct Asked {
 /// The verdict in a few words.
 pub fn verdict(report: &Report) -> String {
     let verdict = match report.objections().first() {
+        None if report.strict => "intact, and all was approved beforehand",
         None => "intact",
         Some(Objection::Damaged) => match report.problem.as_ref().map(|problem| &problem.fault) {
             Some(Fault::NoGenesis) if report.form == Form::Log => {
@@ -49,6 +51,7 @@ pub fn verdict(report: &Report) -> String {
         Some(Objection::UnaccountedEntry) => "intact, but with entries that CAN'T BE ACCOUNTED FOR",
         Some(Objection::RefutedTime) => "intact, but a witness REFUTES ITS TIMES",
         Some(Objection::Uncovered) => "intact, but it DOES NOT COVER all that was asked about",
+        Some(Objection::Exception) => "intact, but with EXCEPTIONS",
         Some(Objection::UnfinishedTail) => "intact up to an unfinished tail",
         Some(_) => "NOT CLEARED",
     };
@@ -90,6 +93,8 @@ pub fn of(log: &Path, report: &Report, asked: Asked) -> String {
             code,
             ("Decided", releases::latest(report)),
             ("Drift", drift(log, report)),
+            ("Note", exceptions::notes(report)),
+            ("Strict", exceptions::strict(report)),
         ]);
     }
     headline(log, report) + &words::sections(&sections)
@@ -110,6 +115,7 @@ pub fn facts(report: &Report, asked: Asked) -> Vec<(&'static str, Vec<String>)> 
                 report.witnessed.iter().flat_map(witnessed).collect(),
             ),
             ("History", history(report)),
+            ("Together", Vec::from_iter(report.together.map(together))),
         ]);
     }
     sections
@@ -149,6 +155,21 @@ fn problem(report: &Report) -> Vec<String> {
     vec![problem.to_string(), extent.to_owned()]
 }
 
+fn together(together: Together) -> String {
+    let gaps = match together.gaps {
+        0 => "no gap".to_owned(),
+        gaps => format!("{}, named under Gaps", count(gaps, "GAP").replace('s', "S")),
+    };
+    format!(
+        "{} files of one history: entries {} to {}, {} to {}, with {gaps}",
+        together.files,
+        together.first,
+        together.last,
+        time::format(together.since),
+        time::format(together.until)
+    )
+}
+
 fn witnessed(witnessed: &Witnessed) -> Vec<String> {
     let Witnessed {
         key,
@@ -172,6 +193,9 @@ fn witnessed(witnessed: &Witnessed) -> Vec<String> {
 
 fn checked(report: &Report, asked: Asked) -> Vec<String> {
     let mut lines = scope(report, asked);
+    if report.form == Form::Log {
+        lines.extend(purposes(report));
+    }
     if let Some((first, last)) = report.times {
         lines.push(format!(
             "{} to {}, by the writer's clock",
@@ -245,6 +269,20 @@ fn receipts(report: &Report) -> String {
     text
 }
 
+/// What the calls were for.
+fn purposes(report: &Report) -> Option<String> {
+    let calls = report.count("call");
+    let mut text = format!(
+        "{} of the calls went to tools, and {} were handshakes and listings",
+        report.tool_calls, report.housekeeping
+    );
+    let others = calls - report.tool_calls - report.housekeeping;
+    if others > 0 {
+        text += &format!("; {others} were for other things");
+    }
+    (calls > 0).then_some(text)
+}
+
 fn signer(report: &Report, asked: Asked) -> Vec<String> {
     let Some(key) = report.keys.last().map(ToString::to_string) else {
         return vec![
@@ -260,7 +298,25 @@ fn signer(report: &Report, asked: Asked) -> Vec<String> {
     match (report.trusted, asked.has_signers) {
         (true, false) => lines.push(format!("trusted by this home folder{rotations}")),
         (true, true) => lines.push(format!("trusted as given with --signer{rotations}")),
+        (false, _) if report.rotated_to.is_some() => lines.extend([
+            "not trusted by itself, but another of these files shows that it was later rotated"
+                .to_owned(),
+            format!(
+                "to a key that you trust. Name the same files, and add --signer {}",
+                shell_word(&key)
+            ),
+        ]),
+        (false, true) if report.form != Form::Log => lines.extend([
+            "not one of the keys given with --signer. If the owner has rotated the key since"
+                .to_owned(),
+            "making this, name a later bundle too, or ask for the earlier key.".to_owned(),
+        ]),
         (false, true) => lines.push("not one of the keys given with --signer".to_owned()),
+        (false, false) if asked.has_retired_key && report.form != Form::Log => lines.extend([
+            "not trusted: this home has since rotated that key away. If you know this file to be"
+                .to_owned(),
+            format!("from before that, pass --signer {}", shell_word(&key)),
+        ]),
         (false, false) if asked.has_retired_key => lines.extend([
             "not trusted: this home has retired that key, and the log doesn't end at a".to_owned(),
             "checkpoint that it remembers. It is an old copy, or the key was stolen.".to_owned(),

@@ -21,8 +21,8 @@ pub fn period(period: Period) -> String {
 }
 
 /// On whose word the code served.
-pub fn standing(served: &Served) -> &'static str {
-    match served.standing {
+pub fn standing(standing: Acceptance) -> &'static str {
+    match standing {
         Acceptance::ApprovedBeforehand => "approved beforehand",
         Acceptance::ApprovedAfterwards => "approved afterwards",
         Acceptance::Baseline => "only a baseline",
@@ -46,7 +46,12 @@ pub fn release(report: &Report, digest: &Hash) -> Option<String> {
 /// Two lines a row, so that each digest is there in full.
 pub fn table(report: &Report) -> Vec<String> {
     let calls = report.served.iter().map(|served| served.calls).sum();
-    let mut lines = vec![format!("{} {}", count(calls, "call"), period(span(report)))];
+    let tool_calls: u64 = report.served.iter().map(|served| served.tool_calls).sum();
+    let mut lines = vec![format!(
+        "{} {}, {tool_calls} of them to tools",
+        count(calls, "call"),
+        period(span(report))
+    )];
     let width = report
         .served
         .iter()
@@ -57,7 +62,7 @@ pub fn table(report: &Report) -> Vec<String> {
         lines.push(format!(
             "{:width$}  {:19}  {} to {}  {}",
             server(served),
-            standing(served),
+            standing(served.standing),
             time::format(served.first),
             time::format(served.last),
             count(served.calls, "call"),
@@ -67,12 +72,12 @@ pub fn table(report: &Report) -> Vec<String> {
     lines
 }
 
-/// The period that was asked about. Where it is open, an excerpt's own times close it.
+/// The period that was asked about. An excerpt's own times close it, and may cut it short.
 fn span(report: &Report) -> Period {
     match report.times {
         Some((first, last)) if report.form != Form::Log => Period {
-            since: report.period.since.or(Some(first)),
-            until: report.period.until.or(Some(last)),
+            since: Some(report.period.since.unwrap_or(first).max(first).min(last)),
+            until: Some(report.period.until.unwrap_or(last).min(last).max(first)),
         },
         _ => report.period,
     }

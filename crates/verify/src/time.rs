@@ -24,6 +24,10 @@ fn parse_civil(text: &str) -> Option<Timestamp> {
 }
 
 fn parse_age(text: &str) -> Option<Timestamp> {
+    // The verifier in a web page has no clock.
+    if cfg!(target_family = "wasm") {
+        return None;
+    }
     let age = text.parse::<Span>().ok()?.abs();
     let now = Timestamp::now().to_zoned_datetime(TimeZone::UTC);
     Some(now.checked_sub(age).ok()?.timestamp())

@@ -4,7 +4,7 @@ use clap::Args;
 use mcp_receipt_core::{Statement, body::Release, drift::Finding};
 use mcp_receipt_host::{ApproveOptions, Approved, Home, Log};
 use mcp_receipt_text::server_command;
-use mcp_receipt_verify::{finding, releases, words::count};
+use mcp_receipt_verify::{exceptions, finding, releases, words::count};
 use serde_json::json;
 
 use super::{Attribution, ServerInLog};
@@ -104,6 +104,18 @@ fn describe(name: &str, approved: &Approved) -> Vec<String> {
         lines.push(format!(
             "Approved {name}: its first code, {}",
             digest.short()
+        ));
+    }
+    if !approved.items.is_empty() {
+        let definitions = count(approved.items.len() as u64, "definition");
+        lines.push(format!(
+            "Approved {name}: the {definitions} that it first listed"
+        ));
+    }
+    if !approved.less_protection.is_empty() {
+        let less = exceptions::less(&approved.less_protection);
+        lines.push(format!(
+            "Approved {name} with LESS PROTECTION than it had: {less}"
         ));
     }
     for variance in &approved.variances {

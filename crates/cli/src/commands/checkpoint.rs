@@ -4,6 +4,7 @@ use std::{
 };
 
 use clap::Args;
+use mcp_receipt_text::saved;
 use mcp_receipt_verify::words::count;
 use serde_json::json;
 
@@ -15,9 +16,10 @@ use crate::output::{self, Failure};
 #[command(after_help = "\
 Examples:
   mcp-receipt checkpoint > march.note
+  mcp-receipt checkpoint q1.bundle > q1.note
   mcp-receipt verify --checkpoint march.note")]
 pub(crate) struct Arguments {
-    /// The log [default: log.cbor in the home folder]
+    /// The log, or a bundle or proof of it [default: log.cbor in the home folder]
     log: Option<PathBuf>,
     /// Print a JSON object
     #[arg(long)]
@@ -26,7 +28,11 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     let (home, log) = home_and_log(arguments.log.as_deref())?;
-    let (note, later) = home.checkpoint(&log)?;
+    let (note, later) = if home.is_excerpt(&log) {
+        (saved::checkpoint(&log)?, 0)
+    } else {
+        home.checkpoint(&log)?
+    };
     if later > 0 {
         output::warn(&format!(
             "it leaves out the last {}; a writer adds the next checkpoint",

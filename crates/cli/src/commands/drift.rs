@@ -8,10 +8,7 @@ use serde_json::json;
 use super::{sources::Sources, together, trust::Signers};
 use crate::{
     output::{self, Failure},
-    render::{
-        census::Census,
-        timeline::{self, Texts},
-    },
+    render::{Texts, census::Census, timeline},
 };
 
 /// Show what changed under each server's name; over several logs, take a census

@@ -1,9 +1,13 @@
 use std::{io, mem, path::PathBuf};
 
 use clap::{Args, ValueEnum};
-use mcp_receipt_core::{Hash, drift::Finding};
+use mcp_receipt_core::{
+    Hash, Report,
+    drift::{Acceptance, Decision, Ground, Story},
+};
 use mcp_receipt_host::{Evidence, Exhibit, Row, VerifyOptions};
 use serde::Serialize;
+use serde_json::json;
 
 use super::{
     filter::Filter,
@@ -53,6 +57,29 @@ struct Line<'a> {
     origin: &'a str,
     leaf: Hash,
     digest: Option<Hash>,
+    #[serde(flatten)]
+    approval: Option<Approval<'a>>,
+}
+
+/// What each call has beyond its entry. Programs rely on these fields.
+#[derive(Serialize)]
+struct Approval<'a> {
+    standing: Acceptance,
+    approver: Option<&'a str>,
+    approval: Option<&'a Decision>,
+    exceptions: &'a [Ground],
+}
+
+impl<'a> Approval<'a> {
+    fn of(story: &'a Story) -> Self {
+        let approval = story.approval.as_ref();
+        Self {
+            standing: story.standing,
+            approver: approval.and_then(|own| own.by.as_deref()),
+            approval,
+            exceptions: &story.exceptions,
+        }
+    }
 }
 
 pub(crate) fn run(
@@ -63,7 +90,7 @@ pub(crate) fn run(
         filter,
     }: &Arguments,
 ) -> Result<u8, Failure> {
-    let (home, mut sources, options) = trust.prepare(log, &filter.when)?;
+    let (home, mut sources, options) = trust.prepare(log.as_slice(), &filter.when)?;
     if filter.entries.is_empty() {
         sources = sources.with_archives(&home);
     }
@@ -85,51 +112,79 @@ pub(crate) fn run(
             }
             let has_header = mem::take(&mut is_first);
             match format {
-                Format::Jsonl => print_jsonl(&evidence, filter)?,
-                Format::Csv => print_csv(&evidence, filter, has_header)?,
-                Format::Ocsf => print_ocsf(&evidence, &report.drift, filter)?,
+                Format::Jsonl => print_jsonl(&evidence, report, filter)?,
+                Format::Csv => print_csv(&evidence, report, filter, has_header)?,
+                Format::Ocsf => print_ocsf(&evidence, report, filter)?,
             }
             Ok(code)
         },
     )
 }
 
-fn print_jsonl(evidence: &Evidence, filter: &Filter) -> Result<(), Failure> {
+/// Passes on each entry that the filter admits, with its story if it is a call.
+fn each_entry(
+    evidence: &Evidence,
+    report: &Report,
+    filter: &Filter,
+    mut visit: impl FnMut(&Exhibit<'_>, Option<&Story>) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let mut stories = report.stories();
+    evidence.walk(|exhibit| {
+        let story = stories.next(&exhibit.entry);
+        if filter.admits(&exhibit.row) {
+            visit(exhibit, story.as_ref())?;
+        }
+        Ok(())
+    })
+}
+
+fn print_jsonl(evidence: &Evidence, report: &Report, filter: &Filter) -> Result<(), Failure> {
     let origin = origin(evidence);
     let mut stdout = Stream::new();
-    evidence.walk(|Exhibit { entry, row, .. }| {
-        if filter.admits(row) {
+    each_entry(
+        evidence,
+        report,
+        filter,
+        |Exhibit { entry, row, .. }, story| {
             stdout.put(output::json(&Line {
                 row,
                 origin,
                 leaf: entry.leaf_hash(),
                 digest: row.digest,
+                approval: story.map(Approval::of),
             })?);
-        }
-        Ok(())
-    })
+            Ok(())
+        },
+    )
 }
 
-fn print_csv(evidence: &Evidence, filter: &Filter, has_header: bool) -> Result<(), Failure> {
+fn print_csv(
+    evidence: &Evidence,
+    report: &Report,
+    filter: &Filter,
+    has_header: bool,
+) -> Result<(), Failure> {
     let mut stdout = Stream::new();
     let mut sheet = spreadsheet::writer(&mut stdout, has_header)?;
-    evidence.walk(|Exhibit { row, .. }| {
-        if filter.admits(row) {
-            let cells = spreadsheet::cells(origin(evidence), row);
-            sheet.write_record(cells).map_err(io::Error::from)?;
-        }
-        Ok(())
+    each_entry(evidence, report, filter, |Exhibit { row, .. }, story| {
+        let cells = spreadsheet::cells(origin(evidence), row, story);
+        Ok(sheet.write_record(cells).map_err(io::Error::from)?)
     })
 }
 
-fn print_ocsf(evidence: &Evidence, drift: &[Finding], filter: &Filter) -> Result<(), Failure> {
+fn print_ocsf(evidence: &Evidence, report: &Report, filter: &Filter) -> Result<(), Failure> {
     let origin = origin(evidence);
+    let drift = &report.drift;
     let mut stdout = Stream::new();
-    evidence.walk(|Exhibit { row, .. }| {
-        if !filter.admits(row) {
-            return Ok(());
-        }
-        if let Some(event) = ocsf::receipt(origin, row) {
+    each_entry(evidence, report, filter, |Exhibit { row, .. }, story| {
+        if let Some(mut event) = ocsf::receipt(origin, row) {
+            if let Some(Approval {
+                standing, approver, ..
+            }) = story.map(Approval::of)
+            {
+                event["unmapped"]["standing"] = json!(standing);
+                event["unmapped"]["approver"] = json!(approver);
+            }
             stdout.put(output::json(&event)?);
         }
         let later = &drift[drift.partition_point(|finding| finding.seq < row.seq)..];

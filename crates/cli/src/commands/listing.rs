@@ -6,7 +6,11 @@ use mcp_receipt_core::{Form, Report};
 use mcp_receipt_host::{Error, Evidence, Exhibit, Home, Row, Rows, Source, VerifyOptions};
 use mcp_receipt_verify::{report_text, time};
 
-use super::{filter::Filter, sources::Sources};
+use super::{
+    filter::Filter,
+    sources::Sources,
+    stories::{Stories, Told},
+};
 use crate::{
     output::{self, Failure, Stream},
     render::entry,
@@ -21,6 +25,14 @@ pub(super) struct Listing<'a> {
     /// The names of all servers that went by, listed or not.
     servers: BTreeSet<String>,
     is_empty: bool,
+    pub(super) stories: Stories,
+}
+
+#[derive(serde::Serialize)]
+struct RowWithStory<'a> {
+    #[serde(flatten)]
+    row: &'a Row<'a>,
+    story: &'a Told,
 }
 
 #[derive(serde::Serialize)]
@@ -38,6 +50,7 @@ impl<'a> Listing<'a> {
             stdout: Stream::new(),
             servers: BTreeSet::new(),
             is_empty: true,
+            stories: Stories::default(),
         }
     }
 
@@ -121,13 +134,16 @@ impl<'a> Listing<'a> {
     }
 
     fn add(&mut self, row: &Row<'_>) -> Result<(), Failure> {
-        if self.picks(row) {
-            self.stdout.put(if self.json {
-                output::json(row)?
-            } else {
-                entry::line(row) + "\n"
-            });
+        if !self.picks(row) {
+            return Ok(());
         }
+        self.stdout
+            .put(match (self.stories.get(row.seq), self.json) {
+                (Some(story), true) => output::json(&RowWithStory { row, story })?,
+                (Some(story), false) => entry::line(row) + "\n" + &story.text(),
+                (None, true) => output::json(row)?,
+                (None, false) => entry::line(row) + "\n",
+            });
         Ok(())
     }
 

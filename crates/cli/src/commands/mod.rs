@@ -30,6 +30,7 @@ pub(crate) mod serve;
 pub(crate) mod show;
 mod sources;
 pub(crate) mod status;
+mod stories;
 pub(crate) mod taint;
 mod together;
 mod trust;

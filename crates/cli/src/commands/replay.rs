@@ -64,7 +64,7 @@ struct Summary {
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let (home, sources, options) = arguments
         .trust
-        .prepare(&arguments.log, &arguments.filter.when)?;
+        .prepare(arguments.log.as_slice(), &arguments.filter.when)?;
     let [log] = &sources.logs[..] else {
         return Err(Failure::Usage(
             "that holds several logs; name one".to_owned(),

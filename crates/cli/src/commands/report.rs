@@ -1,8 +1,8 @@
-use std::{io::Write, path::PathBuf};
+use std::{fs::File, io::Write, path::PathBuf};
 
 use clap::Args;
-use mcp_receipt_core::Report;
-use mcp_receipt_host::{Home, Rows, Source, VerifyOptions};
+use mcp_receipt_core::{Form, Report, Status};
+use mcp_receipt_host::{Home, Source, VerifyOptions};
 use mcp_receipt_text::report_json;
 use mcp_receipt_verify::report_text;
 use serde_json::json;
@@ -16,23 +16,24 @@ use super::{
 use crate::{
     output::{self, Failure},
     render::{
-        html::{self, Activity, Chapter, Fleet},
-        taint,
-        timeline::Texts,
+        fleet::Fleet,
+        html::{self, Chapter, Fingerprint, Question},
     },
 };
 
-/// Write one HTML page on a log or bundle: the verdict, timelines, diffs, refusals and calls
+/// Write a working paper in HTML: the verdict, exceptions, approvals, grants, changes and calls
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   mcp-receipt report --out report.html
   mcp-receipt report march.bundle --signer laptop.vkey --since 2026-03-03 --until 2026-03-09 --out march.html
+  mcp-receipt report q1.bundle q2.bundle --signer laptop.vkey --strict --out half.html
 
 The page is always written. It exits with 1 if the file is damaged, and with 5 if no trusted key signed it.")]
 pub(crate) struct Arguments {
-    /// The log or bundle; a folder or s3://BUCKET/PREFIX for a summary of all logs beneath it [default: log.cbor in the home folder]
-    log: Option<PathBuf>,
+    /// The log, or bundles of it, oldest first; a folder or s3://BUCKET/PREFIX for a summary of all logs beneath it [default: log.cbor in the home folder]
+    #[arg(value_name = "LOG")]
+    logs: Vec<PathBuf>,
     /// The file to write
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
@@ -40,15 +41,19 @@ pub(crate) struct Arguments {
     trust: Trust,
     #[command(flatten)]
     when: When,
+    /// Give the verdict of `verify --strict`
+    #[arg(long)]
+    strict: bool,
     /// Print a JSON object
     #[arg(long)]
     json: bool,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
-    let (home, sources, options) = arguments.trust.prepare(&arguments.log, &arguments.when)?;
+    let (home, sources, mut options) = arguments.trust.prepare(&arguments.logs, &arguments.when)?;
+    options.strict = arguments.strict;
     let sources = sources.with_archives(&home);
-    if sources.is_one_history() {
+    if sources.is_one_history() || !sources.are_found {
         arguments.report_on_history(&home, &sources, &options)
     } else {
         arguments.report_on_fleet(&home, &sources, &options)
@@ -61,26 +66,24 @@ fn chapter<'a>(
     report: &'a Report,
     options: &VerifyOptions,
 ) -> Result<Chapter<'a>, Failure> {
-    let mut rows = Rows::default();
-    let mut activity = Activity::new(report);
-    let mut texts = Texts::wanted_by(report);
+    let mut chapter = Chapter::new(log, report, asked(home, options, report));
+    // A log may grow meanwhile, so its hash is of the bytes that were verified.
+    let is_whole_log = report.form == Form::Log && report.status == Status::Intact;
+    let mut verified = Fingerprint::default();
     home.reread(log, report, |entry| {
-        activity.add(&rows.next(entry));
-        texts.add(entry);
+        chapter.add(entry);
+        verified.add(entry.bytes());
     })?;
-    let mut facts = report_text::facts(report, asked(home, options, report));
-    facts.extend(taint::summary(report));
-    Ok(Chapter {
-        log,
-        report,
-        facts,
-        activity,
-        texts,
-    })
+    chapter.fingerprint = if is_whole_log {
+        Some(verified)
+    } else {
+        File::open(&**log).and_then(Fingerprint::of).ok()
+    };
+    Ok(chapter)
 }
 
 impl Arguments {
-    /// On one file, and any archives before it.
+    /// On the files that were named, and any archives before them.
     fn report_on_history(
         &self,
         home: &Home,
@@ -93,7 +96,15 @@ impl Arguments {
         for (log, report) in sources.logs.iter().zip(&reports) {
             chapters.push(chapter(home, log, report, options)?);
         }
-        self.save(&html::page(&chapters)?)?;
+        let question = Question {
+            period: options.period,
+            is_strict: options.strict,
+            signers: options.signers.clone(),
+            expected: Vec::new(),
+            every_signature: options.every_signature,
+            flags: self.trust.other_flags(),
+        };
+        self.save(&html::page(&question, &chapters)?)?;
 
         let mut text = String::new();
         let mut archives = Vec::new();
@@ -126,7 +137,7 @@ impl Arguments {
             }
             Ok(warn_of_doubt(log, &report?))
         })?;
-        self.save(&fleet.page(&self.log.clone().unwrap_or_default()))?;
+        self.save(&fleet.page(&self.logs.first().cloned().unwrap_or_default()))?;
         let fields = json!({"file": self.out.to_string_lossy(), "logs": sources.logs.len()});
         output::print_either(self.json, &fields, &self.wrote())?;
         Ok(code)

@@ -22,7 +22,7 @@ pub(super) struct Signers {
 pub(super) struct Trust {
     #[command(flatten)]
     signers: Signers,
-    /// A checkpoint that was saved earlier, to catch a cut or a rewrite; may be repeated
+    /// A checkpoint that was saved earlier, or an earlier bundle, to catch a cut or a rewrite; may be repeated
     #[arg(long = "checkpoint", value_name = "FILE")]
     checkpoints: Vec<PathBuf>,
     /// This witness, or each in this file, must have cosigned; may be repeated
@@ -69,10 +69,26 @@ impl Trust {
         Ok(options)
     }
 
+    /// The flags that a report's question has no field for.
+    pub(super) fn other_flags(&self) -> Vec<(&'static str, String)> {
+        let name = |file: &PathBuf| file.to_string_lossy().into_owned();
+        let checkpoints = self
+            .checkpoints
+            .iter()
+            .map(|file| ("--checkpoint", name(file)));
+        let witnesses = self.witnesses.iter().map(|key| ("--witness", key.clone()));
+        let approvers = self
+            .approvers
+            .files
+            .iter()
+            .map(|file| ("--approver", name(file)));
+        checkpoints.chain(witnesses).chain(approvers).collect()
+    }
+
     /// The logs that `named` stands for, without their archives, and what to verify them against.
     pub(super) fn prepare(
         &self,
-        named: &Option<PathBuf>,
+        named: &[PathBuf],
         when: &When,
     ) -> Result<(Home, Sources, VerifyOptions), Failure> {
         when.check()?;
@@ -80,7 +96,7 @@ impl Trust {
         let mut options = self.options()?;
         options.period = when.period();
         let sources = Sources::named(&home, named)?;
-        if sources.logs.len() > 1 && !options.checkpoints.is_empty() {
+        if sources.is_fleet() && !options.checkpoints.is_empty() {
             return Err(Failure::Usage(
                 "a --checkpoint is one log's; name that log, or use `verify`".to_owned(),
             ));

@@ -4,7 +4,7 @@ use clap::Args;
 use mcp_receipt_core::{Checkpoint, Hash, Predecessor, Report, SetReport, Verdict};
 use mcp_receipt_host::{Error, Home};
 use mcp_receipt_text::report_json;
-use mcp_receipt_verify::{report_text, words::count};
+use mcp_receipt_verify::{exceptions, report_text, words::count};
 use serde_json::json;
 
 use super::{
@@ -23,13 +23,14 @@ Examples:
   mcp-receipt verify log.cbor --signer laptop.vkey --checkpoint march.note
   mcp-receipt verify s3://evidence/laptops --signer fleet.vkeys
   mcp-receipt verify march.bundle --signer laptop.vkey --since 2026-03-03 --until 2026-03-09
+  mcp-receipt verify q1.bundle q2.bundle --signer laptop.vkey --strict
 
 Exit codes; the first that applies to any file:
   2  bad usage, a file that can't be read, an unknown format version, or a bundle that lacks the period
   1  damaged, signed by none of the --signer keys, at odds with a checkpoint, or not cosigned
   5  consistent in itself, but no trusted key signed it
   3  intact, but with drift that nobody approved, code that was not expected, an entry that can't be
-     accounted for or a refuted time; or it doesn't reach over the whole period
+     accounted for or a refuted time; or it doesn't reach over the whole period; or --strict has an exception
   4  intact up to an unfinished tail
   0  intact")]
 pub(crate) struct Arguments {
@@ -43,6 +44,9 @@ pub(crate) struct Arguments {
     /// No code may have served a call but that with these digests
     #[arg(long = "expect", value_name = "DIGEST", num_args = 1..)]
     expected: Vec<Hash>,
+    /// Also exit 3 unless every call ran code and tools that were approved beforehand, with no less protection, and no gap
+    #[arg(long)]
+    strict: bool,
     /// Print one JSON object a file
     #[arg(long)]
     json: bool,
@@ -54,6 +58,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let mut options = arguments.trust.options()?;
     options.period = arguments.when.period();
     options.expected = arguments.expected.clone();
+    options.strict = arguments.strict;
     let sources = Sources::of(&home, &arguments.logs)?;
     let set = together::check(&home, &sources, &options);
     if arguments.json {
@@ -123,6 +128,10 @@ fn is_unremarkable(report: &Report, set: &SetReport<Error>) -> bool {
         && (report.successor.is_none() || set.reports.iter().flatten().any(is_successor))
         && (report.follows.is_none() || report.predecessor == Predecessor::Confirmed)
         && !report.period.is_bounded()
+        && !report
+            .exceptions
+            .iter()
+            .any(exceptions::is_about_protection)
 }
 
 fn fleet_summary(set: &SetReport<Error>) -> String {

@@ -2,14 +2,15 @@
 
 use std::io;
 
+use mcp_receipt_core::drift::Story;
 use mcp_receipt_host::Row;
 use mcp_receipt_text::visible;
-use mcp_receipt_verify::time;
+use mcp_receipt_verify::{time, words::word};
 
 use super::entry;
 
 /// Programs rely on these, and on their order.
-const COLUMNS: [&str; 13] = [
+const COLUMNS: [&str; 15] = [
     "seq",
     "time",
     "kind",
@@ -23,6 +24,8 @@ const COLUMNS: [&str; 13] = [
     "duration_ms",
     "detail",
     "origin",
+    "standing",
+    "approver",
 ];
 
 pub(crate) fn writer<W: io::Write>(sink: W, has_header: bool) -> io::Result<csv::Writer<W>> {
@@ -35,7 +38,7 @@ pub(crate) fn writer<W: io::Write>(sink: W, has_header: bool) -> io::Result<csv:
     Ok(writer)
 }
 
-pub(crate) fn cells(origin: &str, row: &Row<'_>) -> [String; COLUMNS.len()] {
+pub(crate) fn cells(origin: &str, row: &Row<'_>, story: Option<&Story>) -> [String; COLUMNS.len()] {
     let text = |text: Option<&str>| inert(text.unwrap_or_default());
     let number = |number: Option<u64>| number.map(|number| number.to_string()).unwrap_or_default();
     [
@@ -56,6 +59,8 @@ pub(crate) fn cells(origin: &str, row: &Row<'_>) -> [String; COLUMNS.len()] {
             .unwrap_or_default(),
         inert(&entry::detail(row)),
         inert(origin),
+        story.map(|own| word(&own.standing)).unwrap_or_default(),
+        text(story.and_then(|own| own.approval.as_ref()?.by.as_deref())),
     ]
 }
 

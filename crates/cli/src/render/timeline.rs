@@ -4,13 +4,12 @@ use std::{collections::HashMap, path::Path};
 
 use anstyle::Style;
 use mcp_receipt_core::{
-    Form, Hash, Report, Verdict, VerifiedEntry,
-    body::{Body, Definition},
-    drift::{Class, Code, Declined, DefinitionChange, Finding, ReleaseEvent, Server},
+    Form, Hash, Report, Verdict,
+    drift::{Class, Code, Declined, DefinitionChange, Exception, Finding, ReleaseEvent, Server},
 };
 use mcp_receipt_text::{approve_command, visible};
 use mcp_receipt_verify::{
-    doubts, finding, releases, report_text,
+    doubts, exceptions, finding, releases, report_text,
     style::{ADDED, DOUBTFUL, LABEL, REMOVED},
     time,
     words::{clip, count, known_servers},
@@ -18,7 +17,7 @@ use mcp_receipt_verify::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::diff;
+use super::Texts;
 use crate::output;
 
 pub(crate) struct View<'a> {
@@ -27,9 +26,6 @@ pub(crate) struct View<'a> {
     pub(crate) report: &'a Report,
     pub(crate) texts: &'a Texts,
 }
-
-/// The definitions that changed, by digest, with the text of those that were seen.
-pub(crate) struct Texts(HashMap<Hash, Option<String>>);
 
 struct History<'a> {
     name: &'a str,
@@ -113,7 +109,14 @@ impl View<'_> {
             "drift": history.findings.iter().map(with_diffs).collect::<Value>(),
             "releases": history.releases,
             "notes": history.server.notes,
+            "protection": Vec::from_iter(self.weakenings(history)),
         })
+    }
+
+    /// Where the server had less protection.
+    fn weakenings(&self, history: &History<'_>) -> impl Iterator<Item = &Exception> {
+        let all = self.report.exceptions.iter();
+        all.filter(|own| own.server == history.name && exceptions::is_about_protection(own))
     }
 
     fn finding_json(&self, finding: &Finding) -> Value {
@@ -180,6 +183,16 @@ impl View<'_> {
             push_line(text, &format!("  {decision}"));
         }
         write_notes(history.server, text);
+        for weakening in self.weakenings(history) {
+            let when = time::format(weakening.first);
+            let ground = exceptions::ground(self.report, &weakening.ground);
+            let entries = exceptions::entries(weakening);
+            push_styled(
+                text,
+                DOUBTFUL,
+                &format!("  {when}  note: it {ground}; {entries}"),
+            );
+        }
         for drift in &history.findings {
             write_finding(history.server, drift, text);
             for change in &drift.definitions {
@@ -307,40 +320,6 @@ fn push_line(text: &mut String, untrusted: &str) {
 
 fn push_styled(text: &mut String, style: Style, untrusted: &str) {
     *text += &format!("{style}{}{style:#}\n", visible(untrusted));
-}
-
-impl Texts {
-    pub(crate) fn wanted_by(report: &Report) -> Self {
-        let changes = report.drift.iter().flat_map(|finding| &finding.definitions);
-        Self(
-            changes
-                .flat_map(|change| [change.from, change.to])
-                .flatten()
-                .map(|digest| (digest, None))
-                .collect(),
-        )
-    }
-
-    pub(crate) fn add(&mut self, entry: &VerifiedEntry<'_>) {
-        if entry.kind() == Definition::KIND
-            && let Some(json) = entry.body().get("json").and_then(|json| json.text())
-            && let Some(text) = self.0.get_mut(&Definition::digest_of_json(json.as_bytes()))
-        {
-            *text = Some(json.to_owned());
-        }
-    }
-
-    /// None if the new text is unknown. Without the old one, all of the new is shown.
-    pub(crate) fn diff(&self, change: &DefinitionChange) -> Option<Vec<String>> {
-        let Some(to) = change.to else {
-            return Some(Vec::new());
-        };
-        let text = |digest: Hash| self.0.get(&digest)?.as_deref();
-        Some(diff::between(
-            change.from.and_then(text).unwrap_or_default(),
-            text(to)?,
-        ))
-    }
 }
 
 impl Standing {

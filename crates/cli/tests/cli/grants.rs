@@ -349,3 +349,24 @@ fn a_grant_for_one_digest_lapses_when_the_code_changes() {
     eventually(|| !user.entries("update").is_empty());
     assert_denied(proxy.ask(call(1, "a", json!({}))), "another digest");
 }
+
+#[test]
+fn a_bound_and_a_mark_hold_under_the_alias_that_fastmcp_gives_a_tool() {
+    let user = User::new();
+    user.issue(
+        "g",
+        "--tool * --arg send:to=ana --taints fetch --clean-only shell",
+    );
+    let mut proxy = user.wrap_under("g");
+    for tool in ["send", "fetch", "shell"] {
+        proxy.ask(call(
+            1,
+            &format!("__ca83f6b6e1cb_{tool}"),
+            json!({"to": "bo"}),
+        ));
+    }
+    proxy.finish();
+    let refusals = user.entries("refusal");
+    let denied = Vec::from_iter(refusals.iter().map(|row| &row["body"]["denied"]));
+    assert_eq!(denied, ["argument", "taint"]);
+}

@@ -29,11 +29,14 @@ mod messages;
 mod payloads;
 mod periods;
 mod promise;
+mod quarters;
 mod released;
 mod replay;
 mod scribe;
 #[cfg(target_os = "linux")]
 mod setups;
+mod stories;
+mod strict;
 mod support;
 mod taint;
 mod verdicts;

@@ -85,7 +85,11 @@ fn each_releases_histories_get_its_verdicts_unless_those_were_wrong() {
         }
         // What awaited approval in its home still does, and the log goes on.
         assert_eq!(owner.findings().len(), 3);
-        assert_eq!(owner.ok(&["approve", "notes"]).lines().count(), 1);
+        let said = owner.ok(&["approve", "notes"]);
+        let [change, protection] = Vec::from_iter(said.lines())[..] else {
+            panic!("{said}");
+        };
+        assert!(change.contains("code changed") && protection.ends_with("no blocking"));
         owner.session(&["a"]);
         owner.ok(&["verify", "home/log.cbor", "first.bundle"]);
     }

@@ -93,7 +93,8 @@ def test_the_npm_package_alone_says_which_other_it_needs(user):
 def test_the_files_have_their_checksums_and_need_no_new_glibc(user):
     sums = user.run("sh", "-c", 'cd "$0" && sha256sum --check SHA256SUMS', DIST).stdout
     assert sums.count(": OK") == len(list(DIST.iterdir())) - 1
-    [wheel] = DIST.glob("*-cp311-abi3-manylinux_2_17_*.whl")
+    assert len(list(DIST.glob("*.html"))) == 1
+    [wheel] = DIST.glob("*-cp311-abi3-*manylinux_2_17_*.whl")
     zipfile.ZipFile(wheel).extractall(user.folder / "wheel")
     for archive in [*DIST.glob("*.tar.gz"), *DIST.glob("*-linux-*.tgz")]:
         with tarfile.open(archive) as opened:

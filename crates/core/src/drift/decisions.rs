@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Drift, Server, server::Heritage};
+use super::{Decision, Drift, Server, server::Heritage};
 use crate::{
     Approvers, Hash,
-    body::{Approval, ApprovalOfCodes, Baseline, Release, Shown, Step, Variance},
+    body::{Approval, ApprovalOfCodes, Baseline, Release, Session, Shown, Step, Variance},
     entry::Place,
     flaw::Flaw,
     legacy::Inherited,
@@ -25,9 +25,66 @@ pub struct ApprovalEvent {
     pub time: u64,
     /// What it says.
     pub approval: Approval,
+    /// Whether it was given in an earlier log.
+    #[serde(
+        default,
+        skip_serializing_if = "std::ops::Not::not",
+        rename = "restated"
+    )]
+    pub is_restated: bool,
+}
+
+impl ApprovalEvent {
+    fn decision(&self) -> Decision {
+        Decision {
+            seq: (!self.is_restated).then_some(self.seq),
+            time: self.time,
+            by: Some(self.approval.by.clone()),
+            reason: self.approval.reason.clone(),
+            proved: false,
+            lock: None,
+        }
+    }
 }
 
 impl Drift {
+    /// The approval that this code has under the name `name`, if it has one.
+    pub fn approval_of(&self, name: &str, digest: &Hash) -> Option<Decision> {
+        let server = self.servers.get(name)?;
+        let code = server
+            .codes
+            .get(digest)
+            .filter(|code| server.has_approved(code))?;
+        let under_any_name = self.releases.approval_of(digest).cloned();
+        under_any_name
+            .or_else(|| Some(self.approvals.get(code.approval?)?.decision()))
+            .or_else(|| code.approved_later.as_deref().cloned())
+    }
+
+    /// Code may be approved before it runs under some name, as by a lock. A new name must not shed the
+    /// protection that it has under another. If it has no other, this first session's counts.
+    pub(super) fn protect_approved_code(&mut self, session: &Session) {
+        let is_unprotected = |own: &Server| own.protection.approved.is_none();
+        if !self.approves(&session.server)
+            || !self.servers.get(&session.name).is_some_and(is_unprotected)
+        {
+            return;
+        }
+        let others = self
+            .servers
+            .values()
+            .filter(|own| own.codes.contains_key(&session.server));
+        let elsewhere = others
+            .filter_map(|own| own.protection.approved.clone())
+            .next();
+        if let Some(server) = self.servers.get_mut(&session.name) {
+            match elsewhere {
+                Some(protection) => server.protection.set_approved(protection),
+                None => server.protection.approve(),
+            }
+        }
+    }
+
     /// Whether only signed approvals count here.
     pub fn has_approvers(&self) -> bool {
         self.releases.approvers.is_some()
@@ -54,19 +111,23 @@ impl Drift {
             .ok_or(Flaw::UnknownServer)?;
         server.surface.first_sight.end();
         self.last_approval = Some(place.seq);
-        self.approvals.push(ApprovalEvent {
+        let event = ApprovalEvent {
             seq: place.seq,
             time: earlier.unwrap_or(place.time),
             approval: approval.clone(),
-        });
+            is_restated: earlier.is_some(),
+        };
+        let decision = event.decision();
+        self.approvals.push(event);
         if !counts {
             return Ok(());
         }
         // Nobody can approve what the log has not seen yet.
         let through = approval.through.min(place.seq);
         server.approve(through, self.approvals.len() - 1);
+        server.protection.approve();
         for digest in codes {
-            self.releases.approve_code(*digest);
+            self.releases.approve_plainly(*digest, &decision);
         }
         self.apply_rulings();
         Ok(())
@@ -97,6 +158,9 @@ impl Drift {
         self.apply_rulings();
         if proved.is_some() || (release.step == Step::Approved && !self.has_approvers()) {
             self.accept_reviewed_items(release.server);
+            if let Some(server) = self.servers.get_mut(&release.name) {
+                server.protection.approve();
+            }
         }
     }
 
@@ -155,6 +219,10 @@ impl Drift {
             server.surface.first_sight.end();
             let mut no_code = Inherited::from(Baseline::of_no_code(name));
             no_code.past.commands.clone_from(&inherited.past.commands);
+            no_code
+                .past
+                .protection
+                .clone_from(&inherited.past.protection);
             self.inherit(&no_code, place);
         }
         self.apply_rulings();

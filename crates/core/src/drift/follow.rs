@@ -79,14 +79,18 @@ impl Drift {
             started: session.server,
             code: session.server,
             loaded: BTreeSet::new(),
-            is_blocking: session.blocking,
+            protection: server.protection.observe(session),
             calls: 0,
             left_out_before,
             listings: SessionListings::default(),
             behaviour: BTreeSet::new(),
         };
         self.sessions.open(place.seq, open);
+        self.protect_approved_code(session);
         self.note_start(place, session);
+        if session.barred.is_none() {
+            self.note_exceptions(place, place.seq, None);
+        }
     }
 
     #[inline]
@@ -94,7 +98,10 @@ impl Drift {
         let is_in_scope = self.scope.contains(place);
         let Ok((session, server, releases)) = self.session_mut(call.session, place) else {
             if is_in_scope {
-                self.strays.entry(call.server).or_default().add(place.time);
+                self.strays
+                    .entry(call.server)
+                    .or_default()
+                    .add(place.time, call.purpose);
             }
             return Err(Flaw::NoSession);
         };
@@ -104,7 +111,7 @@ impl Drift {
         code.calls += 1;
         if is_in_scope {
             let was_approved = code.is_approved(approved_through);
-            code.served[usize::from(was_approved)].add(place.time);
+            code.served[usize::from(was_approved)].add(place.time, call.purpose);
             for digest in &session.loaded {
                 server.codes.entry(*digest).or_default().may_have_served = true;
             }
@@ -117,6 +124,7 @@ impl Drift {
         if !session.loaded.is_empty() {
             self.note_changed_files(place, call.session);
         }
+        self.note_exceptions(place, call.session, Some(call));
         Ok(())
     }
 
@@ -252,13 +260,13 @@ fn switch<'a>(
     let before = std::mem::replace(&mut session.code, digest);
     if before != digest {
         // A blocking session passes nothing on to code that came later and was not accepted.
-        if before == session.started || !session.is_blocking {
+        if before == session.started || !session.protection.blocking {
             session.loaded.insert(before);
         }
         let code = server.run(digest, Some(before), place);
         code.ruling = releases.ruling(&digest);
         code.while_running |= code.seq == place.seq;
-        code.met_blocking |= session.is_blocking && code.seq == place.seq;
+        code.met_blocking |= session.protection.blocking && code.seq == place.seq;
     }
     server.codes.entry(digest).or_default()
 }

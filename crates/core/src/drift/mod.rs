@@ -4,33 +4,42 @@
 
 // "Drift" in `spec/entries.md` is the normative text. `follow` hands each entry to one of its parts:
 // `server` for code, `surface`, `behaviour`, `decisions` with `releases`, and `succession` with `pending` for what outlasts a log.
+// `exceptions`, with `protection`, and `story` answer an auditor.
 mod behaviour;
 mod decisions;
 mod definitions;
 mod difference;
+mod exceptions;
 mod finding;
 mod follow;
 mod manifests;
 mod notes;
 mod pending;
 mod presence;
+mod protection;
 mod releases;
 mod served;
 mod server;
 mod standing;
+mod story;
 mod succession;
 mod surface;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 pub use decisions::ApprovalEvent;
 use definitions::Definitions;
 pub use difference::{Cause, PartChange};
+pub use exceptions::{Exception, Ground};
 pub use finding::{Class, Declined, DefinitionChange, Finding, Note};
 pub use presence::Presence;
-pub use releases::ReleaseEvent;
+pub use protection::{Protection, Safeguard};
+pub use releases::{Decision, ReleaseEvent};
 use releases::{Releases, Ruling};
 use serde::{Deserialize, Serialize};
 pub(crate) use served::Scope;
@@ -38,6 +47,7 @@ use served::Strays;
 pub use served::{Acceptance, Served};
 pub use server::{Code, Server};
 pub use standing::Standing;
+pub use story::{Stories, Story};
 pub(crate) use succession::Legacy;
 use surface::{Reviewed, SessionListings};
 
@@ -77,7 +87,7 @@ pub(crate) struct OpenSession {
     code: Hash,
     /// The other code that the process may have loaded, and so may still run.
     loaded: BTreeSet<Hash>,
-    is_blocking: bool,
+    protection: Arc<Protection>,
     /// Counted up to two, so that sessions come out alike.
     calls: u64,
     /// How many entries before its own were left out.

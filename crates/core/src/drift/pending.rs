@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Declined, Drift, Server, succession::BEHAVIOUR_ITEMS_AN_ENTRY};
+use super::{Decision, Declined, Drift, Server, succession::BEHAVIOUR_ITEMS_AN_ENTRY};
 use crate::{
     Hash, Manifest,
     entry::Place,
@@ -68,7 +68,7 @@ impl Drift {
         Ok(())
     }
 
-    /// Takes in what the log's successor has decided by its end.
+    /// Takes in what the log's successor, or a later range of it, has decided by its end.
     pub(crate) fn learn_from(&mut self, successor: &Self) {
         self.releases.adopt_rulings(&successor.releases);
         self.apply_rulings();
@@ -76,7 +76,7 @@ impl Drift {
             let Some(later) = successor.servers.get(name) else {
                 continue;
             };
-            server.learn_of_code(later);
+            server.learn_of_code(later, |digest| successor.approval_of(name, digest));
             let accepts = |item: &str, state| {
                 let surface = &later.surface;
                 surface.accepts(item, state, later.approved_through, &successor.definitions)
@@ -137,12 +137,12 @@ impl Server {
         self.surface.first_sight.end();
     }
 
-    fn learn_of_code(&mut self, later: &Self) {
+    fn learn_of_code(&mut self, later: &Self, approval_of: impl Fn(&Hash) -> Option<Decision>) {
         for (digest, code) in &mut self.codes {
             let Some(there) = later.codes.get(digest) else {
                 continue;
             };
-            code.is_approved_later = later.has_approved(there);
+            code.approved_later = approval_of(digest).map(|own| Box::new(own.elsewhere()));
             if later.declined(there) == Some(Declined::PassedOver) {
                 code.needs = None;
             }

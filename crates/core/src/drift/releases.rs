@@ -31,6 +31,48 @@ pub struct ReleaseEvent {
     pub proved: Option<String>,
 }
 
+/// Who approved or rejected some code, when, and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Decision {
+    /// Its entry; none if that is in another file.
+    pub seq: Option<u64>,
+    /// Its time, in microseconds since 1970.
+    pub time: u64,
+    /// Who took it. That is only a claim, unless it is `proved`.
+    pub by: Option<String>,
+    /// Why.
+    pub reason: Option<String>,
+    /// Whether one of the approvers signed it.
+    pub proved: bool,
+    /// If a team's lock approves the code: the digest of what that says of the server.
+    pub lock: Option<Hash>,
+}
+
+impl Decision {
+    /// As another file has it.
+    pub(super) fn elsewhere(&self) -> Self {
+        Self {
+            seq: None,
+            ..self.clone()
+        }
+    }
+}
+
+impl ReleaseEvent {
+    fn decision(&self) -> Decision {
+        let release = &self.release;
+        Decision {
+            seq: release.earlier.is_none().then_some(self.seq),
+            time: self.time,
+            by: self.proved.clone().or_else(|| release.by.clone()),
+            reason: release.reason.clone(),
+            proved: self.proved.is_some(),
+            lock: release.lock,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Ruling {
     Approved,
@@ -42,6 +84,9 @@ pub(super) struct Releases {
     pub(super) history: Vec<ReleaseEvent>,
     /// The latest of each digest.
     rulings: BTreeMap<Hash, Ruling>,
+    /// Who last approved each digest, and who last rejected it.
+    approvals: BTreeMap<Hash, Decision>,
+    rejections: BTreeMap<Hash, Decision>,
     /// What each digest was derived from.
     origins: BTreeMap<Hash, Hash>,
     /// The items that were approved with each.
@@ -61,7 +106,7 @@ impl Releases {
         let reason = statement
             .as_ref()
             .map_or(&release.reason, |own| &own.reason);
-        self.history.push(ReleaseEvent {
+        let event = ReleaseEvent {
             seq: place.seq,
             time: release.earlier.unwrap_or(place.time),
             release: Release {
@@ -70,8 +115,36 @@ impl Releases {
                 ..release.clone()
             },
             proved: signer,
-        });
+        };
+        self.note_decision(&event, statement.as_ref());
+        self.history.push(event);
         statement
+    }
+
+    fn note_decision(&mut self, event: &ReleaseEvent, proved: Option<&Statement>) {
+        let digest = event.release.server;
+        match event.release.step {
+            Step::Rejected => _ = self.rejections.insert(digest, event.decision()),
+            Step::Approved if self.approvers.is_none() => {
+                _ = self.approvals.insert(digest, event.decision())
+            }
+            _ => {}
+        }
+        for digest in proved.iter().flat_map(|statement| &statement.servers) {
+            self.approvals.insert(*digest, event.decision());
+        }
+    }
+
+    pub(super) fn approval_of(&self, digest: &Hash) -> Option<&Decision> {
+        self.lineage(*digest)
+            .find_map(|own| self.approvals.get(&own))
+    }
+
+    /// None once it is taken back.
+    pub(super) fn rejection_of(&self, digest: &Hash) -> Option<&Decision> {
+        let is_rejected = |own: &Hash| self.rulings.get(own) == Some(&Ruling::Rejected);
+        self.rejections
+            .get(&self.lineage(*digest).find(is_rejected)?)
     }
 
     /// Returns who signed the entry and what, if that is one of the approvers.
@@ -132,8 +205,16 @@ impl Releases {
         }
     }
 
-    /// For the `codes` of an approval, which undo no rejection.
-    pub(super) fn approve_code(&mut self, digest: Hash) {
+    /// For the `codes` of an approval.
+    pub(super) fn approve_plainly(&mut self, digest: Hash, decision: &Decision) {
+        self.approve_code(digest);
+        self.approvals
+            .entry(digest)
+            .or_insert_with(|| decision.clone());
+    }
+
+    /// It undoes no rejection.
+    fn approve_code(&mut self, digest: Hash) {
         self.rulings.entry(digest).or_insert(Ruling::Approved);
     }
 
@@ -172,6 +253,20 @@ impl Releases {
     pub(super) fn adopt_rulings(&mut self, later: &Self) {
         self.rulings.extend(&later.rulings);
         self.origins.extend(&later.origins);
+        for (digest, decision) in &later.approvals {
+            self.approvals
+                .entry(*digest)
+                .or_insert_with(|| decision.elsewhere());
+        }
+        for (digest, decision) in &later.rejections {
+            if self
+                .rejections
+                .get(digest)
+                .is_none_or(|own| own.time != decision.time)
+            {
+                self.rejections.insert(*digest, decision.elsewhere());
+            }
+        }
     }
 
     /// Every step, as a successor log restates it. A derivation that didn't count might there.

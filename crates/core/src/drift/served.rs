@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Declined, Drift, Finding};
-use crate::{Hash, Period, entry::Place};
+use super::{Code, Declined, Drift, Finding};
+use crate::{Hash, Period, entry::Place, receipt::Purpose};
 
 /// The calls that one digest served under one name, with one standing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -19,6 +19,8 @@ pub struct Served {
     pub standing: Acceptance,
     /// How many calls it served.
     pub calls: u64,
+    /// How many of them called a tool.
+    pub tool_calls: u64,
     /// The earliest time that one of them claims.
     pub first: u64,
     /// The latest.
@@ -57,6 +59,8 @@ pub enum Acceptance {
 pub(crate) struct Scope {
     pub(crate) period: Period,
     pub(crate) seqs: Option<(u64, u64)>,
+    /// Whether they are wanted. A writer has no use for them.
+    pub(crate) has_exceptions: bool,
 }
 
 impl Scope {
@@ -71,6 +75,7 @@ impl Scope {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Calls {
     count: u64,
+    tool_calls: u64,
     first: u64,
     last: u64,
 }
@@ -78,7 +83,7 @@ pub(super) struct Calls {
 pub(super) type Strays = BTreeMap<Hash, Calls>;
 
 impl Calls {
-    pub(super) fn add(&mut self, time: u64) {
+    pub(super) fn add(&mut self, time: u64, purpose: Purpose) {
         self.first = if self.count == 0 {
             time
         } else {
@@ -86,11 +91,13 @@ impl Calls {
         };
         self.last = self.last.max(time);
         self.count += 1;
+        self.tool_calls += u64::from(purpose == Purpose::Tool);
     }
 
     fn of(self, digest: Hash, standing: Acceptance) -> Served {
         let Self {
             count: calls,
+            tool_calls,
             first,
             last,
         } = self;
@@ -99,6 +106,7 @@ impl Calls {
             digest,
             standing,
             calls,
+            tool_calls,
             first,
             last,
             partial: false,
@@ -118,41 +126,40 @@ impl Drift {
         let mut served: Vec<Served> = strays.collect();
         for (name, server) in &self.servers {
             for (digest, code) in &server.codes {
-                let is_known = code.asserted || self.definitions.manifests.is_of_files(digest);
-                let otherwise = match (server.has_approved(code), code.replaced) {
-                    (true, _) => Acceptance::ApprovedAfterwards,
-                    (false, None) => Acceptance::Baseline,
-                    (false, Some(_)) => Acceptance::Unapproved,
-                };
-                let standings = match server.declined(code) {
-                    Some(Declined::Rejected) => [Acceptance::Rejected; 2],
-                    Some(Declined::PassedOver) => [Acceptance::Unapproved; 2],
-                    None => [otherwise, Acceptance::ApprovedBeforehand],
-                };
-                let rows = code.served.iter().zip(standings);
-                served.extend(rows.filter(|(calls, _)| calls.count > 0).map(
-                    |(calls, standing)| Served {
+                let rows = code.served.iter().zip([false, true]);
+                for (calls, was_approved) in rows.filter(|(calls, _)| calls.count > 0) {
+                    served.push(Served {
                         server: Some(name.clone()),
                         partial: !code.partial.is_empty(),
                         asserted: code.asserted,
-                        ..calls.of(
-                            *digest,
-                            if is_known {
-                                standing
-                            } else {
-                                Acceptance::UnknownCode
-                            },
-                        )
-                    },
-                ));
+                        ..calls.of(*digest, self.acceptance(name, digest, was_approved))
+                    });
+                }
             }
         }
         served.sort_by(|a, b| (&a.server, a.first).cmp(&(&b.server, b.first)));
         served
     }
-}
 
-impl Drift {
+    /// Of a call, by what is known now and by whether its code `was_approved` when it was made.
+    pub(super) fn acceptance(&self, name: &str, digest: &Hash, was_approved: bool) -> Acceptance {
+        let server = self.servers.get(name);
+        let code = server.and_then(|server| server.codes.get(digest));
+        let is_known =
+            |code: &&Code| code.asserted || self.definitions.manifests.is_of_files(digest);
+        let (Some(server), Some(code)) = (server, code.filter(is_known)) else {
+            return Acceptance::UnknownCode;
+        };
+        match server.declined(code) {
+            Some(Declined::Rejected) => Acceptance::Rejected,
+            Some(Declined::PassedOver) => Acceptance::Unapproved,
+            None if was_approved => Acceptance::ApprovedBeforehand,
+            None if server.has_approved(code) => Acceptance::ApprovedAfterwards,
+            None if code.replaced.is_none() => Acceptance::Baseline,
+            None => Acceptance::Unapproved,
+        }
+    }
+
     /// Whether `finding` was found in `period`, or may have shaped a call that was `served` in it.
     /// It must not lie past the period's last entry. Code that was turned down counts only if it served.
     pub(crate) fn bears_on(&self, finding: &Finding, period: Period, served: &[Served]) -> bool {

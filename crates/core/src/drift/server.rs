@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Class, Declined, Finding, Note, Presence,
+    Class, Decision, Declined, Finding, Note, Presence, Safeguard,
     behaviour::BehaviourHistory,
     definitions::Definitions,
     difference,
+    exceptions::Exceptions,
     notes::Starts,
+    protection::ProtectionHistory,
     releases::{Releases, Ruling},
     served::Calls,
     surface::SurfaceHistory,
@@ -34,6 +36,9 @@ pub struct Server {
     pub(super) starts: Starts,
     pub(super) surface: SurfaceHistory,
     pub(super) behaviour: BehaviourHistory,
+    pub(super) protection: ProtectionHistory,
+    #[serde(skip)]
+    pub(super) exceptions: Exceptions,
 }
 
 /// One digest of a server.
@@ -69,9 +74,9 @@ pub struct Code {
     pub(super) needs: Option<u64>,
     /// The index of the first approval that reached that entry.
     pub(super) approval: Option<usize>,
-    /// A successor of this log has approved it.
+    /// Its approval in a later file.
     #[serde(skip)]
-    pub(super) is_approved_later: bool,
+    pub(super) approved_later: Option<Box<Decision>>,
     /// The calls in scope that it served before it was approved, and after.
     #[serde(skip)]
     pub(super) served: [Calls; 2],
@@ -110,6 +115,11 @@ impl Server {
             _ if code.needs.is_none() && !self.accepts(code) => Some(Declined::PassedOver),
             _ => None,
         }
+    }
+
+    /// What its latest session had less of than an earlier one since its last approval. An approval accepts that.
+    pub fn lost_protection(&self) -> Vec<Safeguard> {
+        self.protection.lost_by_latest()
     }
 
     /// How it was last started.
@@ -239,7 +249,7 @@ impl Code {
     pub(super) fn is_approved(&self, approved_through: Option<u64>) -> bool {
         match self.ruling {
             Some(ruling) => ruling == Ruling::Approved,
-            None if self.is_approved_later => true,
+            None if self.approved_later.is_some() => true,
             None => self.needs.is_some() && approved_through >= self.needs,
         }
     }

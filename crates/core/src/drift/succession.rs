@@ -1,6 +1,6 @@
 //! What a successor log is told of all that was accepted or decided, and how it takes that in.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{Code, Drift, Server, server::Heritage};
 use crate::{
@@ -91,6 +91,9 @@ impl Drift {
         };
         let server = self.server_named(&baseline.name);
         server.heritage = Heritage::Stated;
+        if let Some(protection) = &past.protection {
+            server.protection.set_approved(Arc::clone(protection));
+        }
         let code = server.run(baseline.server, None, place);
         code.inherited = true;
         code.version.clone_from(&baseline.version);
@@ -149,6 +152,16 @@ impl Drift {
         for share in Vec::from_iter(commands.map(|(tag, _)| *tag)).chunks(COMMANDS_AN_ENTRY) {
             let mut entry = last.clone();
             entry.past.commands = share.to_vec();
+            rest.push(entry);
+        }
+        if let Some(protection) = server
+            .protection
+            .approved
+            .clone()
+            .filter(|own| *own != Arc::default())
+        {
+            let mut entry = last.clone();
+            entry.past.protection = Some(protection);
             rest.push(entry);
         }
         let is_last = |entry: &Inherited| entry.baseline.server == last.baseline.server;

@@ -25,7 +25,13 @@ pub(super) fn gaps(
                 since: (first > 0).then_some(begins),
                 until: (last + 1 < tree.size).then_some(ends),
             };
-            if !holds_start(span, latest, options.period) || !holds_end(span, last, options) {
+            if !holds_start(span, options.period) {
+                gaps.push(Gap::BeforeRange);
+            }
+            if !holds_end(span, last, options) || options.period.since > Some(latest) {
+                gaps.push(Gap::AfterRange);
+            }
+            if !gaps.is_empty() && !verifier.peers().is_some_and(|peers| peers.may_go_on) {
                 return Err(ReadError::Period);
             }
             if !whole_context {
@@ -38,12 +44,15 @@ pub(super) fn gaps(
             return if needs_all_calls {
                 Err(ReadError::Period)
             } else {
-                Ok(gaps)
+                Ok(Vec::from_iter(verifier.is_strict().then_some(Gap::Chosen)))
             };
         }
     };
     if starts_with_log {
-        gaps.extend(gap_before(earliest, tree.follows.is_some(), options.period));
+        let is_successor = tree.follows.is_some();
+        let strict_gap = strict_gap_before(earliest, is_successor, options.period);
+        let gap = gap_before(earliest, is_successor, options.period);
+        gaps.extend(gap.or(strict_gap.filter(|_| verifier.is_strict())));
     }
     let end = options.period.until.or(options.period.since);
     if end > Some(latest) && !verifier.is_current() {
@@ -53,14 +62,13 @@ pub(super) fn gaps(
 }
 
 /// `span` has the times of a range's first and last entry, unless its log starts or ends there.
-fn holds_start(span: Period, latest: u64, asked: Period) -> bool {
-    let begins_before = match (span.since, asked.since) {
+fn holds_start(span: Period, asked: Period) -> bool {
+    match (span.since, asked.since) {
         (None, _) => true,
         (Some(first), Some(since)) => first < since,
         // With an end alone, the period starts with the log. With neither, it is the range itself.
         (Some(_), None) => asked.until.is_none(),
-    };
-    begins_before && asked.since <= Some(latest)
+    }
 }
 
 fn holds_end(span: Period, last: u64, options: &ReadOptions) -> bool {
@@ -87,5 +95,14 @@ fn gap_before(begins: u64, is_successor: bool, asked: Period) -> Option<Gap> {
         Some(Gap::InPredecessor { until: begins })
     } else {
         None
+    }
+}
+
+/// The strict verdict takes nobody's word that nothing ran before a log began.
+fn strict_gap_before(begins: u64, is_successor: bool, asked: Period) -> Option<Gap> {
+    match asked.since {
+        None if is_successor => Some(Gap::InPredecessor { until: begins }),
+        Some(since) if since < begins => Some(Gap::LateStart { until: begins }),
+        _ => None,
     }
 }

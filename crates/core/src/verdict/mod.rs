@@ -5,6 +5,7 @@
 //! [`Report::objections`] lists what in that report stands against exit code 0.
 
 mod coverage;
+mod joining;
 mod set;
 
 use serde::Serialize;
@@ -67,6 +68,8 @@ pub enum Objection {
     Uncovered,
     /// The last entry is unfinished.
     UnfinishedTail,
+    /// For the strict verdict: see [`Report::exceptions`]. It is graver than an unfinished tail.
+    Exception,
 }
 
 impl Objection {
@@ -78,7 +81,8 @@ impl Objection {
             | Self::UnapprovedChange
             | Self::UnaccountedEntry
             | Self::RefutedTime
-            | Self::Uncovered => Verdict::Drifted,
+            | Self::Uncovered
+            | Self::Exception => Verdict::Drifted,
             Self::UnfinishedTail => Verdict::Unfinished,
         }
     }
@@ -94,8 +98,7 @@ impl Report {
 
     /// All that stands against exit code 0, gravest first.
     pub fn objections(&self) -> Vec<Objection> {
-        // Whoever asks about a period learns from each range's own ends whether it holds that.
-        let leaves_out_period = |gap: &Gap| !matches!(gap, Gap::BetweenRanges { .. });
+        let has_exception = self.exceptions.iter().any(|own| own.ground.is_objection());
         let rules = [
             (Objection::Damaged, self.status == Status::Damaged),
             (Objection::Untrusted, !self.trusted),
@@ -111,14 +114,28 @@ impl Report {
             (Objection::RefutedTime, !self.refuted.is_empty()),
             (
                 Objection::Uncovered,
-                self.gaps.iter().any(leaves_out_period),
+                self.gaps.iter().any(|gap| self.is_asked_about(gap)),
             ),
+            (Objection::Exception, self.strict && has_exception),
             (Objection::UnfinishedTail, self.status == Status::Incomplete),
         ];
         rules
             .into_iter()
             .filter_map(|(objection, holds)| holds.then_some(objection))
             .collect()
+    }
+
+    /// With no period, the question is about each range's own days, unless it is the strict one.
+    fn is_asked_about(&self, gap: &Gap) -> bool {
+        let Gap::BetweenRanges { since, until, .. } = *gap else {
+            return true;
+        };
+        let overlaps = self
+            .period
+            .since
+            .is_none_or(|start| start <= since.max(until))
+            && self.period.until.is_none_or(|end| end >= since.min(until));
+        overlaps && (self.strict || self.period.is_bounded())
     }
 }
 
@@ -245,6 +262,13 @@ pub(crate) fn judge(reading: Reading<'_>, verifier: &Verifier<'_>) -> Result<Rep
         times: tally.times.span(),
         kinds: tally.kinds(),
         lost: tally.lost,
+        tool_calls: tally.tool_calls,
+        housekeeping: tally.housekeeping,
+        strict: verifier.is_strict(),
+        exceptions: Vec::new(),
+        together: None,
+        rotated_to: None,
+        start: verifier.first_state(tally.form).drift,
         drift: Vec::new(),
         servers: drift,
         taint,
@@ -322,6 +346,7 @@ impl Report {
             }
         }
         if self.form.shows_drift() {
+            self.exceptions = self.servers.exceptions();
             self.drift = self.servers.findings_through(self.horizon);
             self.drift
                 .retain(|finding| self.servers.bears_on(finding, self.period, &self.served));

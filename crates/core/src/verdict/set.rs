@@ -1,8 +1,6 @@
 //! Files that are given together must agree: copies of one log, and a log and its successor.
 
-use crate::{
-    Checkpoint, Fault, Form, Gap, Held, Peers, Predecessor, Report, Verdict, workers::Workers,
-};
+use crate::{Checkpoint, Fault, Form, Held, Peers, Predecessor, Report, Verdict, workers::Workers};
 
 /// More than there are cores, since most of the time goes to waiting for a store.
 const FILES_AT_A_TIME: usize = 8;
@@ -62,7 +60,10 @@ impl<E> SetReport<E> {
 
 /// Verifies each file, and holds them against each other and against `checkpoints`.
 pub fn verify_set<F: Files>(files: &F, checkpoints: &[Checkpoint]) -> SetReport<F::Error> {
-    let (peers, missing) = deal_out(files, checkpoints);
+    let (mut peers, missing) = deal_out(files, checkpoints);
+    for own in &mut peers {
+        own.may_go_on = files.count() > 1;
+    }
     let numbers = Vec::from_iter(0..files.count());
     let verify = |&file: &usize| files.verify(file, &peers[file]);
     let reports = Workers::new(FILES_AT_A_TIME).map(&numbers, verify);
@@ -75,6 +76,7 @@ pub fn verify_set<F: Files>(files: &F, checkpoints: &[Checkpoint]) -> SetReport<
     set.compare_copies();
     set.compare_successors();
     set.join_coverage();
+    set.explain_rotations();
     SetReport {
         reports: set.reports,
         missing,
@@ -116,10 +118,10 @@ fn deal_out(files: &impl Files, checkpoints: &[Checkpoint]) -> (Vec<Peers>, Vec<
     (peers, Vec::new())
 }
 
-struct Set<'a, F: Files> {
+pub(super) struct Set<'a, F: Files> {
     files: &'a F,
-    peers: Vec<Peers>,
-    reports: Vec<Result<Report, F::Error>>,
+    pub(super) peers: Vec<Peers>,
+    pub(super) reports: Vec<Result<Report, F::Error>>,
 }
 
 impl<F: Files> Set<'_, F> {
@@ -282,7 +284,7 @@ impl<F: Files> Set<'_, F> {
     }
 
     /// Whether it is trusted, and no other file of its log reaches further.
-    fn has_last_word(&self, report: &Report) -> bool {
+    pub(super) fn has_last_word(&self, report: &Report) -> bool {
         let reach = |own: &Report| extent(own).map(|(_, last)| last);
         let mut copies = self.all_sound().filter(|other| is_copy(other, report));
         report.trusted
@@ -290,77 +292,28 @@ impl<F: Files> Set<'_, F> {
             && copies.all(|other| reach(other) <= reach(report))
     }
 
-    /// What one file lacks of the period, another may have.
-    fn join_coverage(&mut self) {
+    /// A file that was made before a rotation doesn't know of it, but a later one does.
+    fn explain_rotations(&mut self) {
         for file in 0..self.reports.len() {
-            let is_continued = self.is_continued(file);
-            let gap = self.gap_before(file).or_else(|| self.hole_in_series(file));
-            let Ok(report) = &mut self.reports[file] else {
+            let Some(report) = self.reports[file].as_ref().ok().filter(|own| !own.trusted) else {
                 continue;
             };
-            let has_predecessor = report.predecessor == Predecessor::Confirmed;
-            report.gaps.retain(|gap| match gap {
-                Gap::BeforeLog { .. } | Gap::InPredecessor { .. } => !has_predecessor,
-                Gap::AfterEnd { .. } => !is_continued,
-                Gap::Context | Gap::BetweenRanges { .. } => true,
-            });
-            report.gaps.extend(gap);
+            let had_its_key = |later: &&Report| {
+                let has_key = report
+                    .keys
+                    .last()
+                    .is_some_and(|key| later.keys.contains(key));
+                later.trusted && later.origin == report.origin && has_key
+            };
+            let later = self.all_sound().find(had_its_key);
+            let key = later.and_then(|later| later.keys.last().cloned());
+            if let Ok(report) = &mut self.reports[file] {
+                report.rotated_to = key;
+            }
         }
     }
 
-    /// Whether a longer copy or a successor goes on where this file ends.
-    fn is_continued(&self, file: usize) -> bool {
-        let Some(report) = self.sound(file) else {
-            return false;
-        };
-        self.all_sound()
-            .filter(|other| other.form.shows_drift())
-            .any(|other| {
-                let follows = other.follows.as_ref().map(Checkpoint::origin);
-                (is_copy(other, report) && other.size > report.size)
-                    || (other.predecessor == Predecessor::Confirmed
-                        && follows == report.origin.as_deref())
-            })
-    }
-
-    /// The entries between a range and the files of its log that start earlier.
-    fn gap_before(&self, file: usize) -> Option<Gap> {
-        let report = self.sound(file)?;
-        let (start, _) = extent(report)?;
-        let copies = self.all_sound().filter(|other| is_copy(other, report));
-        let earlier = copies.filter_map(|other| {
-            let (first, last) = extent(other)?;
-            (first < start).then_some((last, other.times?.1))
-        });
-        let (reach, since) = earlier.max()?;
-        let until = report.times?.0;
-        (reach + 1 < start).then(|| Gap::BetweenRanges {
-            since,
-            until,
-            first: reach + 1,
-            last: start - 1,
-        })
-    }
-
-    /// Retention drops the oldest logs. One that is missing between two others is a hole in the evidence.
-    fn hole_in_series(&self, file: usize) -> Option<Gap> {
-        let is_whole = |report: &&Report| report.form == Form::Log;
-        let report = self.sound(file).filter(is_whole)?;
-        let (until, _) = report.times?;
-        let lacks_predecessor =
-            report.follows.is_some() && report.predecessor == Predecessor::Missing;
-        // Any other question has its gap already, or doesn't reach there.
-        let asks =
-            report.period.since.is_none() && report.period.until.is_none_or(|end| end >= until);
-        let is_earlier = |other: &Report| {
-            let is_kin = other.series == report.series && other.follows != report.follows;
-            is_kin && other.trusted && (other.follows.is_none() || other.times < report.times)
-        };
-        let has_earlier = self.all_sound().filter(is_whole).any(is_earlier);
-        (lacks_predecessor && asks && has_earlier).then_some(Gap::InPredecessor { until })
-    }
-
-    fn verify_again(&mut self, file: usize) {
+    pub(super) fn verify_again(&mut self, file: usize) {
         let rereadable = self.files.check_rereadable(file);
         let mut verified = rereadable.and_then(|()| self.files.verify(file, &self.peers[file]));
         // A bundle has a place for every checkpoint of its own history, so this one is of another.
@@ -389,20 +342,20 @@ impl<F: Files> Set<'_, F> {
             .collect()
     }
 
-    fn sound(&self, file: usize) -> Option<&Report> {
+    pub(super) fn sound(&self, file: usize) -> Option<&Report> {
         self.reports[file]
             .as_ref()
             .ok()
             .filter(|report| report.problem.is_none())
     }
 
-    fn all_sound(&self) -> impl Iterator<Item = &Report> {
+    pub(super) fn all_sound(&self) -> impl Iterator<Item = &Report> {
         (0..self.reports.len()).filter_map(|file| self.sound(file))
     }
 }
 
 /// A stranger who takes a log's origin must not be able to make that log look cut or forked.
-fn is_copy(other: &Report, of: &Report) -> bool {
+pub(super) fn is_copy(other: &Report, of: &Report) -> bool {
     let shares_a_key = || other.keys.iter().any(|key| of.keys.contains(key));
     other.origin == of.origin && (other.trusted || shares_a_key())
 }
@@ -425,7 +378,7 @@ fn shows_state_at(report: &Report, note: &Checkpoint) -> bool {
 }
 
 /// The first and the last of the entries that a file has without a gap.
-fn extent(report: &Report) -> Option<(u64, u64)> {
+pub(super) fn extent(report: &Report) -> Option<(u64, u64)> {
     match report.form {
         Form::Log => Some((0, report.size.checked_sub(1)?)),
         Form::Range { first, last, .. } => Some((first, last)),

@@ -75,8 +75,17 @@ impl Exhibit<'_> {
         message: &[u8],
         given: Option<[u8; 32]>,
     ) -> Option<[u8; 32]> {
+        self.open_by_digest(commitment, Hash::of(message), given)
+    }
+
+    /// The same from the message's SHA-256, so that many entries can be tried quickly.
+    pub fn open_by_digest(
+        &self,
+        commitment: &Hash,
+        digest: Hash,
+        given: Option<[u8; 32]>,
+    ) -> Option<[u8; 32]> {
         let Evidence { secret, report, .. } = self.evidence;
-        let digest = Hash::of(message);
         let own = secret.as_ref().zip(report.origin.as_deref());
         let derived = own.map(|(secret, origin)| secret.salt(origin, self.entry.seq(), &digest));
         let disclosed = self.disclosed.iter().map(|disclosure| disclosure.salt);

@@ -20,7 +20,8 @@ use change::SurfaceChange;
 use comparison::Comparison;
 pub(super) use first_sight::FirstSight;
 use first_sight::belongs_on;
-use item::{ItemHistory, Origin};
+use item::ItemHistory;
+pub(super) use item::Origin;
 pub(super) use listing::SessionListings;
 use listing::Shown;
 use repeats::Repeats;
@@ -35,6 +36,8 @@ use crate::{Hash, body::Variance, entry::Place, record::Page};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct SurfaceHistory {
     pub(super) first_sight: FirstSight,
+    /// The last entry that first sight took in, and which an approval of the baseline must reach.
+    baseline_through: u64,
     /// By method.
     lists: BTreeMap<String, ListHistory>,
     items: BTreeMap<String, ItemHistory>,
@@ -91,6 +94,9 @@ impl SurfaceHistory {
             return session.listing(method, client).repeat(listing);
         }
         let has_written = self.compare(method, page, is_first_sight, session, occasion);
+        if is_first_sight {
+            self.baseline_through = occasion.place.seq;
+        }
         if has_written || is_first_sight {
             self.repeats.clear();
         } else {
@@ -236,6 +242,34 @@ impl SurfaceHistory {
 
     pub(super) fn latest_origin(&self, item: &str) -> Option<Origin> {
         self.items.get(item)?.latest_origin()
+    }
+
+    /// Whether someone has approved `item` as a session was `shown` it, or else as it was last seen. To be
+    /// a baseline is not enough. `reviewed` is what was approved along with the session's code.
+    pub(super) fn has_approved(
+        &self,
+        item: &str,
+        shown: Option<Origin>,
+        approved_through: Option<u64>,
+        reviewed: Option<&Reviewed>,
+        definitions: &Definitions,
+    ) -> bool {
+        let latest = self.items.get(item).and_then(|history| history.latest);
+        let is_reviewed = || {
+            reviewed.is_some_and(|own| latest.is_some() && own.accepts(item, latest, definitions))
+        };
+        match shown.or_else(|| self.latest_origin(item)) {
+            Some(Origin::Baseline) => {
+                approved_through >= Some(self.baseline_through) || is_reviewed()
+            }
+            Some(change) => change.is_accepted(approved_through) || self.was_reviewed(change),
+            // If nothing of its sort was ever listed, there was nothing to approve but the code.
+            None => {
+                let sort = item.split_inclusive(':').next().unwrap_or_default();
+                !self.items.keys().any(|own| own.starts_with(sort))
+                    || reviewed.is_some_and(|own| own.has(item))
+            }
+        }
     }
 
     /// Accepts each state that was seen, and that a review or a later log `accepts`.

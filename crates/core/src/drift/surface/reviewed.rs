@@ -81,6 +81,10 @@ impl Reviewed {
         meanings.is_some_and(|own| own.contains(&meaning)) || variances.any(fits)
     }
 
+    pub(super) fn has(&self, item: &str) -> bool {
+        self.items.contains_key(item)
+    }
+
     pub(in crate::drift) fn add_signed(&mut self, statement: &Statement) {
         for (item, meaning) in &statement.items {
             self.add(item, *meaning);

@@ -11,8 +11,10 @@ use mcp_receipt_verify::{
     words::{clip, count},
 };
 
-use super::{grouped, left_out};
-use crate::render::census::Census;
+use super::{
+    census::Census,
+    html::{document, grouped, left_out, tone},
+};
 
 const MAX_LOGS: usize = 5000;
 const MAX_FINDINGS: usize = 3;
@@ -84,7 +86,7 @@ impl Fleet {
             (_, all) => format!("{troubled} of {all} need a look"),
         };
         let body = html! {
-            header .(super::tone(self.logs.first().and_then(|gravest| gravest.verdict))) {
+            header .(tone(self.logs.first().and_then(|gravest| gravest.verdict))) {
                 p .kicker { "mcp-receipt report on " code { (visible(&place.to_string_lossy())) } }
                 h1 { (headline) }
             }
@@ -95,14 +97,14 @@ impl Fleet {
                 thead { tr { th { "Log" } th { "Verdict" } th { "Ends" } th .number { "Calls" } } }
                 tbody { @for line in self.logs.iter().take(MAX_LOGS) { tr {
                     td { (visible(&line.file)) }
-                    td { span .tag.(super::tone(line.verdict)) { (line.words) } @for detail in &line.details { div { (visible(detail)) } } }
+                    td { span .tag.(tone(line.verdict)) { (line.words) } @for detail in &line.details { div { (visible(detail)) } } }
                     td .time { (line.ends.map(time::format).unwrap_or_default()) }
                     td .number { (grouped(line.calls)) }
                 } } }
             } }
             (left_out(self.logs.len(), MAX_LOGS, "verify"))
         };
-        super::document(&headline, body)
+        document(&headline, body)
     }
 
     fn code(&self) -> Markup {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use mcp_receipt_core::{Report, Tainted, body::GrantRecord};
-use mcp_receipt_host::grant::{Policy, Term};
+use mcp_receipt_grant::{Policy, Term};
 use mcp_receipt_text::clear_taint_command;
 use mcp_receipt_verify::{
     time,
@@ -16,13 +16,13 @@ const MAX_SCOPES_IN_A_SUMMARY: usize = 10;
 
 /// The globs of a grant's marks. Programs rely on these fields.
 #[derive(Default, Serialize)]
-pub(crate) struct Marks {
+pub struct Marks {
     taints: Vec<String>,
     clean_only: Vec<String>,
 }
 
 impl Marks {
-    pub(crate) fn among<'a>(terms: impl IntoIterator<Item = &'a Term>) -> Self {
+    pub fn among<'a>(terms: impl IntoIterator<Item = &'a Term>) -> Self {
         let mut marks = Self::default();
         for term in terms {
             let (globs, glob) = match term {
@@ -37,17 +37,17 @@ impl Marks {
         marks
     }
 
-    pub(crate) fn of(policy: &Policy) -> Self {
+    pub fn of(policy: &Policy) -> Self {
         Self::among(policy.blocks().flat_map(|(_, terms)| terms))
     }
 
-    pub(crate) fn recorded(grant: &GrantRecord) -> Self {
+    pub fn recorded(grant: &GrantRecord) -> Self {
         let policy = Policy::from_record(grant.clone());
         policy.as_ref().map(Self::of).unwrap_or_default()
     }
 
     /// Those of each server whose latest session had any.
-    pub(crate) fn by_server(report: &Report) -> BTreeMap<&str, Self> {
+    pub fn by_server(report: &Report) -> BTreeMap<&str, Self> {
         let grants = report.grants.iter();
         grants
             .map(|(server, grant)| (server.as_str(), Self::recorded(grant)))
@@ -55,7 +55,7 @@ impl Marks {
             .collect()
     }
 
-    pub(crate) fn lines(&self) -> Vec<String> {
+    pub fn lines(&self) -> Vec<String> {
         let kinds = [("taints", &self.taints), ("clean-only", &self.clean_only)];
         kinds
             .into_iter()
@@ -66,12 +66,12 @@ impl Marks {
 }
 
 /// The marks in force and the first tainted scopes; nothing for a log that has neither.
-pub(crate) fn summary(report: &Report) -> [(&'static str, Vec<String>); 2] {
+pub fn summary(report: &Report) -> [(&'static str, Vec<String>); 2] {
     sections(report, MAX_SCOPES_IN_A_SUMMARY)
 }
 
 /// The same, with up to `most` scopes.
-pub(crate) fn sections(report: &Report, most: usize) -> [(&'static str, Vec<String>); 2] {
+pub fn sections(report: &Report, most: usize) -> [(&'static str, Vec<String>); 2] {
     let mut marks = Vec::new();
     for (server, own) in Marks::by_server(report) {
         marks.push(format!("{}: {}", clip(server), own.lines().join("; ")));
@@ -107,12 +107,12 @@ fn idle_marks(report: &Report, server: &str) -> Option<String> {
 }
 
 /// What to do about the taint of `log`, or else of the default log.
-pub(crate) fn advice(log: Option<&Path>) -> String {
+pub fn advice(log: Option<&Path>) -> String {
     let command = clear_taint_command(None, log);
     format!("clean-only calls are refused; start a new conversation, then run `{command}`")
 }
 
-pub(crate) fn scope(tainted: &Tainted) -> String {
+pub fn scope(tainted: &Tainted) -> String {
     format!(
         "{}, by {tainted} since {}",
         whose(tainted.principal.as_deref()),
@@ -120,7 +120,7 @@ pub(crate) fn scope(tainted: &Tainted) -> String {
     )
 }
 
-pub(crate) fn whose(principal: Option<&str>) -> String {
+pub fn whose(principal: Option<&str>) -> String {
     match principal {
         Some(principal) => format!("the calls for {}", clip(principal)),
         None => "the whole log".to_owned(),

@@ -6,7 +6,7 @@ use mcp_receipt_core::{
     Checkpoint, Hash, Manifest, Value,
     body::{Enclosure, GrantRecord, Observation},
 };
-use mcp_receipt_host::Row;
+use mcp_receipt_text::Row;
 use mcp_receipt_text::visible;
 use mcp_receipt_verify::{
     finding, releases, time,
@@ -19,7 +19,7 @@ use super::{
 };
 
 /// A line of `show`, ready to print.
-pub(crate) fn line(row: &Row<'_>) -> String {
+pub fn line(row: &Row<'_>) -> String {
     let server = row
         .server
         .as_deref()
@@ -33,7 +33,7 @@ pub(crate) fn line(row: &Row<'_>) -> String {
 }
 
 /// It still holds untrusted text.
-pub(crate) fn detail(row: &Row<'_>) -> String {
+pub fn detail(row: &Row<'_>) -> String {
     let body = Fields(row.body);
     match row.kind {
         "genesis" => format!("log {}", body.text("origin")),

@@ -8,17 +8,14 @@ use similar::{Algorithm, ChangeTag};
 const TIME_LIMIT: Duration = Duration::from_secs(1);
 
 /// Lines that start with `-` or `+`. Either side may be empty.
-pub(crate) fn between(old: &str, new: &str) -> Vec<String> {
+pub fn between(old: &str, new: &str) -> Vec<String> {
     of_lines(&lines(old), &lines(new))
 }
 
-pub(super) fn of_lines(old: &[String], new: &[String]) -> Vec<String> {
-    let steps = similar::capture_diff_slices_deadline(
-        Algorithm::Myers,
-        old,
-        new,
-        Some(Instant::now() + TIME_LIMIT),
-    );
+pub fn of_lines(old: &[String], new: &[String]) -> Vec<String> {
+    // A web page has no clock to read, and can be closed instead.
+    let deadline = cfg!(not(target_family = "wasm")).then(|| Instant::now() + TIME_LIMIT);
+    let steps = similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, deadline);
     let changes = steps.iter().flat_map(|step| step.iter_changes(old, new));
     changes
         .filter(|change| change.tag() != ChangeTag::Equal)

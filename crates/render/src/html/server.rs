@@ -15,7 +15,7 @@ use super::{
     activity::{BUCKETS, Server},
     grouped, left_out,
 };
-use crate::render::timeline::Texts;
+use crate::Texts;
 
 const MAX_SERVERS: usize = 50;
 const MAX_FINDINGS: usize = 30;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use mcp_receipt_core::body::{Act, Body, Call, CallResult, Observation};
-use mcp_receipt_host::Row;
+use mcp_receipt_text::Row;
 use mcp_receipt_verify::words::clip;
 use serde::Serialize;
 
@@ -12,25 +12,25 @@ const MAX_OPEN_CALLS: usize = 100_000;
 
 /// Gathers a log's observations, each with the names of its calls.
 #[derive(Default)]
-pub(crate) struct Attempts {
-    pub(crate) list: Vec<Attempt>,
-    pub(crate) count: usize,
+pub struct Attempts {
+    pub list: Vec<Attempt>,
+    pub count: usize,
     open: BTreeMap<u64, Arc<str>>,
 }
 
 /// Programs rely on these fields.
 #[derive(Serialize)]
-pub(crate) struct Attempt {
-    pub(crate) seq: u64,
-    pub(crate) server: Option<Arc<str>>,
+pub struct Attempt {
+    pub seq: u64,
+    pub server: Option<Arc<str>>,
     #[serde(flatten)]
-    pub(crate) seen: Observation,
+    pub seen: Observation,
     /// The tools, or else the methods, of the calls in flight.
-    pub(crate) during: Vec<Arc<str>>,
+    pub during: Vec<Arc<str>>,
 }
 
 impl Attempts {
-    pub(crate) fn add(&mut self, row: &Row<'_>) {
+    pub fn add(&mut self, row: &Row<'_>) {
         match row.kind {
             Call::KIND => self.open_call(row),
             CallResult::KIND => {
@@ -78,11 +78,11 @@ impl Attempts {
 }
 
 impl Attempt {
-    pub(crate) fn words(&self) -> String {
+    pub fn words(&self) -> String {
         format!("{}, {}", attempt(&self.seen), self.when())
     }
 
-    pub(crate) fn when(&self) -> String {
+    pub fn when(&self) -> String {
         match &self.during[..] {
             [] => "outside any call".to_owned(),
             names => format!("during {}", clip(&names.join(", "))),
@@ -91,7 +91,7 @@ impl Attempt {
 }
 
 /// Such as "read the SECRET .ssh (refused)".
-pub(crate) fn attempt(seen: &Observation) -> String {
+pub fn attempt(seen: &Observation) -> String {
     let verb = match seen.act {
         Act::Called => return "got its first tool call".to_owned(),
         Act::Leak => "send back",

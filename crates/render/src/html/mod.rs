@@ -2,65 +2,72 @@
 //! script but ours run and nothing be fetched.
 
 mod activity;
-mod fleet;
+mod approvals;
+mod question;
 mod server;
 
 use std::{collections::BTreeMap, io, path::Path};
 
-use activity::Receipt;
+use activity::{Activity, Receipt};
 use maud::{Markup, PreEscaped, html};
-use mcp_receipt_core::{
-    Hash, Report, Verdict,
-    drift::{Acceptance, Served},
-};
-use mcp_receipt_text::visible;
-use mcp_receipt_verify::releases;
+use mcp_receipt_core::{Hash, Report, Verdict, VerifiedEntry};
+use mcp_receipt_text::{Rows, visible};
 use mcp_receipt_verify::{
-    report_text, served, time,
+    report_text::{self, Asked},
+    time,
     words::{clip, count},
 };
+pub use question::{Fingerprint, Question};
 use serde_json::json;
 
-use super::{behaviour, timeline::Texts};
-
-pub(crate) use activity::Activity;
-pub(crate) use fleet::Fleet;
+use crate::{Texts, behaviour, taint};
 
 /// By which a file is known as an earlier report.
-pub(crate) const START: &str = r#"<!DOCTYPE html><html lang="en" data-generator="mcp-receipt">"#;
+pub const START: &str = r#"<!DOCTYPE html><html lang="en" data-generator="mcp-receipt">"#;
 const STYLE: &str = include_str!("style.css");
-const SCRIPT: &str = include_str!("calls.js");
-const MAX_SERVED: usize = 500;
-const MAX_RELEASES: usize = 500;
+const SCRIPT: &str = concat!(include_str!("paper.js"), "animate();\n");
 const MAX_ATTEMPTS: usize = 500;
 
-/// What a page shows of one log.
-pub(crate) struct Chapter<'a> {
-    pub(crate) log: &'a Path,
-    pub(crate) report: &'a Report,
-    pub(crate) facts: Vec<(&'static str, Vec<String>)>,
-    pub(crate) activity: Activity,
-    pub(crate) texts: Texts,
+/// What a page shows of one file.
+pub struct Chapter<'a> {
+    pub log: &'a Path,
+    pub report: &'a Report,
+    pub fingerprint: Option<Fingerprint>,
+    asked: Asked,
+    rows: Rows,
+    activity: Activity,
+    texts: Texts,
 }
 
-/// On a file and its archives, which come before it. The page has the latest first.
-pub(crate) fn page(chapters: &[Chapter<'_>]) -> io::Result<String> {
+/// On files of one history, oldest first. The page has the latest first.
+pub fn page(question: &Question, chapters: &[Chapter<'_>]) -> io::Result<String> {
     let gravest = chapters.iter().max_by_key(|own| own.report.verdict());
     let (Some((latest, archives)), Some(gravest)) = (chapters.split_last(), gravest) else {
         return Err(io::ErrorKind::InvalidInput.into());
     };
     let file = latest.file();
     let verdict = report_text::verdict(gravest.report);
-    let period = latest.report.period;
+    let has_only_archives = archives.iter().all(|own| own.report.successor.is_some());
+    let others = if has_only_archives {
+        "archive"
+    } else {
+        "other file"
+    };
     let shown = Vec::from_iter(chapters.iter().rev().filter(|own| own.is_shown()));
     let page = html! {
         header .(tone(Some(gravest.report.verdict()))) {
             p .kicker {
                 "mcp-receipt report on " code { (file) }
-                @if !archives.is_empty() { " and " (count(archives.len() as u64, "archive")) }
+                @if !archives.is_empty() { " and " (count(archives.len() as u64, others)) }
             }
             h1 { (verdict) }
-            @if period.is_bounded() { p { "Calls and drift " (served::period(period)) "." } }
+            p #question { (question.in_words()) }
+        }
+        dl .facts {
+            dt { "Verifier" }
+            dd { "mcp-receipt " (env!("CARGO_PKG_VERSION")) ", exit code " (gravest.report.verdict().exit_code()) }
+            dt { "To repeat" }
+            dd { code #command { (visible(&question.command(chapters))) } }
         }
         @if !shown.is_empty() { (figures(&shown)) }
         @for (back, chapter) in chapters.iter().rev().enumerate() {
@@ -92,7 +99,25 @@ impl Anchors {
     }
 }
 
-impl Chapter<'_> {
+impl<'a> Chapter<'a> {
+    /// Then [`add`](Self::add) each entry that the report stands behind.
+    pub fn new(log: &'a Path, report: &'a Report, asked: Asked) -> Self {
+        Self {
+            log,
+            report,
+            fingerprint: None,
+            asked,
+            rows: Rows::default(),
+            activity: Activity::new(report),
+            texts: Texts::wanted_by(report),
+        }
+    }
+
+    pub fn add(&mut self, entry: &VerifiedEntry<'_>) {
+        self.activity.add(&self.rows.next(entry));
+        self.texts.add(entry);
+    }
+
     fn file(&self) -> String {
         visible(&self.log.file_name().unwrap_or_default().to_string_lossy()).into_owned()
     }
@@ -106,16 +131,21 @@ impl Chapter<'_> {
         let Self {
             report, activity, ..
         } = self;
+        let mut facts = report_text::facts(report, self.asked);
+        facts.extend(taint::summary(report));
         html! {
             dl .facts {
-                @for (label, lines) in self.facts.iter().filter(|(_, lines)| !lines.is_empty()) {
+                (question::input(self))
+                @for (label, lines) in facts.iter().filter(|(_, lines)| !lines.is_empty()) {
                     dt { (label) }
                     dd { @for line in lines { div { (visible(line)) } } }
                 }
             }
             @if self.is_shown() {
-                (served_table(report, id))
-                (release_steps(report, id))
+                (approvals::exceptions(report, id))
+                (approvals::code(report, activity, id))
+                (approvals::decisions(report, id))
+                (approvals::grants(activity, id))
                 h2 id=(id.of("servers")) { "Servers" }
                 (server::all(report, activity, &self.texts))
                 (attempts(activity, id))
@@ -141,9 +171,15 @@ fn figures(chapters: &[&Chapter<'_>]) -> Markup {
     }
     let approvals = Vec::from_iter(changes.into_values().flat_map(|(_, own)| own));
     let pending = approvals.iter().filter(|approved| !**approved).count();
+    let tool_calls = chapters
+        .iter()
+        .flat_map(|own| &own.report.served)
+        .map(|row| row.tool_calls)
+        .sum();
     html! {
         nav .figures {
             a href="#calls" { b { (grouped(sum(|own| own.call_count))) } "calls" }
+            a href="#calls" { b { (grouped(tool_calls)) } "of them to tools" }
             a href="#refusals" { b { (grouped(sum(|own| own.refusal_count))) } "refused" }
             @if chapters.iter().all(|own| own.report.form.shows_drift()) {
                 a href="#servers" { b { (approvals.len()) } "changes" }
@@ -153,7 +189,7 @@ fn figures(chapters: &[&Chapter<'_>]) -> Markup {
     }
 }
 
-fn document(title: &str, body: Markup) -> String {
+pub fn document(title: &str, body: Markup) -> String {
     let [script, style] = [SCRIPT, STYLE].map(|source| Hash::of(source.as_bytes()).to_base64());
     let policy = format!(
         "default-src 'none'; script-src 'sha256-{script}'; style-src 'sha256-{style}'; img-src data:; base-uri 'none'; form-action 'none'"
@@ -179,55 +215,11 @@ fn document(title: &str, body: Markup) -> String {
 }
 
 /// No verdict stands for a file that can't be read.
-fn tone(verdict: Option<Verdict>) -> &'static str {
+pub fn tone(verdict: Option<Verdict>) -> &'static str {
     match verdict {
         Some(Verdict::Intact) => "good",
         Some(Verdict::Damaged) | None => "bad",
         _ => "doubtful",
-    }
-}
-
-fn served_table(report: &Report, id: Anchors) -> Markup {
-    let tone = |served: &Served| match served.standing {
-        Acceptance::ApprovedBeforehand => "good",
-        Acceptance::Unapproved | Acceptance::Rejected | Acceptance::UnknownCode => "bad",
-        Acceptance::ApprovedAfterwards => "doubtful",
-        _ => "plain",
-    };
-    html! {
-        h2 { "Code that served calls" }
-        div .scroll { table id=(id.of("served")) {
-            thead { tr { th { "Server" } th { "Standing" } th { "Code" } th .number { "Calls" } th { "First and last" } } }
-            tbody { @for row in report.served.iter().take(MAX_SERVED) { tr {
-                td { (visible(&served::server(row))) }
-                td { span .tag.(tone(row)) { (served::standing(row).to_lowercase()) } }
-                td {
-                    div { (visible(&served::release(report, &row.digest).unwrap_or_default())) @if row.asserted { span .tag.doubtful { "asserted by the host" } } @if row.partial { " " span .tag.doubtful { "partial" } } }
-                    code .digest { (row.digest) }
-                }
-                td .number { (grouped(row.calls)) }
-                td .time { (time::format(row.first)) br; (time::format(row.last)) }
-            } } }
-        } }
-        (left_out(report.served.len(), MAX_SERVED, "verify --json"))
-    }
-}
-
-fn release_steps(report: &Report, id: Anchors) -> Markup {
-    let events = releases::decisions(report);
-    html! {
-        @if !events.is_empty() {
-            h2 id=(id.of("decisions")) { "Decisions" }
-            div .scroll.tall { table {
-                thead { tr { th .number { "Entry" } th { "Server" } th { "Step" } } }
-                tbody { @for (seq, name, line) in events.iter().rev().take(MAX_RELEASES) { tr {
-                    td .number { (seq) }
-                    td { (visible(&clip(name))) }
-                    td { (visible(line)) }
-                } } }
-            } }
-            (left_out(events.len(), MAX_RELEASES, "drift"))
-        }
     }
 }
 
@@ -293,7 +285,7 @@ fn attempts(activity: &Activity, id: Anchors) -> Markup {
     } }
 }
 
-/// One row of the table that `calls.js` fills.
+/// One row of the table that `paper.js` fills.
 fn call_row(call: &Receipt, archive: Option<&str>) -> serde_json::Value {
     let entry = match archive {
         Some(file) => json!(format!("{} in {file}", call.seq)),
@@ -330,6 +322,7 @@ fn calls(chapters: &[&Chapter<'_>]) -> io::Result<Markup> {
     let rows = serde_json::to_string(&listed)?;
     Ok(html! {
         h2 #calls { "Calls" }
+        p .quiet.printed { "On paper this lists only the calls that were on the screen." }
         @if all > listed.len() as u64 {
             p .quiet {
                 "These are the latest " (grouped(listed.len() as u64)) " of " (grouped(all))
@@ -355,14 +348,14 @@ fn calls(chapters: &[&Chapter<'_>]) -> io::Result<Markup> {
     })
 }
 
-fn left_out(all: usize, shown: usize, command: &str) -> Markup {
+pub fn left_out(all: usize, shown: usize, command: &str) -> Markup {
     html! { @if all > shown {
         p .quiet { (count((all - shown) as u64, "other")) " not shown; see " code { "mcp-receipt " (command) } "." }
     } }
 }
 
 /// Such as "1,000,000".
-fn grouped(number: u64) -> String {
+pub fn grouped(number: u64) -> String {
     if number < 1000 {
         number.to_string()
     } else {

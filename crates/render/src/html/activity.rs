@@ -6,20 +6,21 @@ use std::{
     sync::Arc,
 };
 
-use mcp_receipt_core::{Form, Hash, Period, Report, Value};
-use mcp_receipt_host::Row;
+use mcp_receipt_core::{Form, Hash, Period, Report, Value, body::GrantRecord};
+use mcp_receipt_text::Row;
 use mcp_receipt_verify::words::clip;
 
-use crate::render::{behaviour::Attempts, entry};
+use crate::{behaviour::Attempts, entry};
 
 pub(super) const BUCKETS: usize = 96;
 pub(super) const MAX_CALLS: usize = 10_000;
 pub(super) const MAX_REFUSALS: usize = 500;
 pub(super) const MAX_TAINT_STEPS: usize = 500;
+pub(super) const MAX_GRANTS: usize = 200;
 /// A server may make up names without end. Those past this share a row.
 const MAX_TOOLS: usize = 100;
 
-pub(crate) struct Activity {
+pub(super) struct Activity {
     period: Period,
     seqs: RangeInclusive<u64>,
     /// The times at the ends of every timeline.
@@ -32,8 +33,19 @@ pub(crate) struct Activity {
     pub(super) taint_steps: VecDeque<Receipt>,
     pub(super) taint_step_count: usize,
     pub(super) attempts: Attempts,
+    pub(super) grants: Vec<GrantInForce>,
+    /// For each open session, its place among those.
+    sessions: BTreeMap<u64, usize>,
     pub(super) call_count: u64,
     pub(super) refusal_count: u64,
+}
+
+/// One server under one grant, or under none.
+pub(super) struct GrantInForce {
+    pub(super) server: Arc<str>,
+    pub(super) grant: Option<GrantRecord>,
+    /// The first and the last entry of the period that it bounded.
+    pub(super) entries: Option<(u64, u64)>,
 }
 
 pub(super) struct Server {
@@ -61,7 +73,7 @@ pub(super) struct Receipt {
 }
 
 impl Activity {
-    pub(crate) fn new(report: &Report) -> Self {
+    pub(super) fn new(report: &Report) -> Self {
         let (first, last) = report.times.unwrap_or_default();
         let period = report.period;
         let span = (
@@ -81,6 +93,8 @@ impl Activity {
             taint_steps: VecDeque::new(),
             taint_step_count: 0,
             attempts: Attempts::default(),
+            grants: Vec::new(),
+            sessions: BTreeMap::new(),
             call_count: 0,
             refusal_count: 0,
         }
@@ -92,12 +106,16 @@ impl Activity {
         (time.saturating_sub(first) as f64 / last.saturating_sub(first).max(1) as f64).min(1.0)
     }
 
-    pub(crate) fn add(&mut self, row: &Row<'_>) {
+    pub(super) fn add(&mut self, row: &Row<'_>) {
+        self.follow_session(row);
         let called = row.time - row.took.unwrap_or(0);
         if !self.period.contains(called) || !self.seqs.contains(&row.call.unwrap_or(row.seq)) {
             return;
         }
         self.attempts.add(row);
+        if let Some(at) = row.session.and_then(|session| self.sessions.get(&session)) {
+            self.grants[*at].entries.get_or_insert((row.seq, row.seq)).1 = row.seq;
+        }
         let mut tally = Tally::default();
         match (row.kind, row.outcome) {
             ("call", _) => {
@@ -116,6 +134,35 @@ impl Activity {
             _ => return,
         }
         self.add_to_totals(row, called, tally);
+    }
+
+    /// A session from before the period may have calls in it.
+    fn follow_session(&mut self, row: &Row<'_>) {
+        match (row.kind, &row.server, row.session) {
+            ("session", Some(server), _) => {
+                let grant = row.body.get("grant").and_then(Value::decode);
+                let place = self.place_of_grant(server, grant);
+                self.sessions.extend(place.map(|at| (row.seq, at)));
+            }
+            ("close", _, Some(session)) => _ = self.sessions.remove(&session),
+            _ => {}
+        }
+    }
+
+    fn place_of_grant(&mut self, server: &Arc<str>, grant: Option<GrantRecord>) -> Option<usize> {
+        let known = self
+            .grants
+            .iter()
+            .position(|own| own.server == *server && own.grant == grant);
+        if known.is_some() || self.grants.len() == MAX_GRANTS {
+            return known;
+        }
+        self.grants.push(GrantInForce {
+            server: Arc::clone(server),
+            grant,
+            entries: None,
+        });
+        Some(self.grants.len() - 1)
     }
 
     fn add_call(&mut self, row: &Row<'_>) {
