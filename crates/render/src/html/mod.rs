@@ -72,7 +72,7 @@ pub fn page(question: &Question, chapters: &[Chapter<'_>]) -> io::Result<String>
         @if !shown.is_empty() { (figures(&shown)) }
         @for (back, chapter) in chapters.iter().rev().enumerate() {
             @if !archives.is_empty() {
-                header .(tone(Some(chapter.report.verdict()))) {
+                header .earlier[back > 0] .(tone(Some(chapter.report.verdict()))) {
                     p { code { (chapter.file()) } ": " (report_text::verdict(chapter.report)) }
                 }
             }
@@ -176,6 +176,8 @@ fn figures(chapters: &[&Chapter<'_>]) -> Markup {
         .flat_map(|own| &own.report.served)
         .map(|row| row.tool_calls)
         .sum();
+    let exceptions = chapters.iter().flat_map(|own| &own.report.exceptions);
+    let exceptions = exceptions.filter(|own| own.ground.is_objection()).count();
     html! {
         nav .figures {
             a href="#calls" { b { (grouped(sum(|own| own.call_count))) } "calls" }
@@ -184,7 +186,11 @@ fn figures(chapters: &[&Chapter<'_>]) -> Markup {
             @if chapters.iter().all(|own| own.report.form.shows_drift()) {
                 a href="#servers" { b { (approvals.len()) } "changes" }
                 a href="#servers" .doubtful[pending > 0] { b { (pending) } "not approved" }
+                a href="#exceptions" .doubtful[exceptions > 0] { b { (exceptions) } "exceptions" }
             }
+        }
+        @if chapters.iter().any(|own| own.report.together.is_some()) {
+            p .quiet { "Where the files overlap, a call is counted and listed for each." }
         }
     }
 }
