@@ -1,13 +1,11 @@
 //! The bodies by which a log goes on from another. "Successors" in `spec/entries.md` is the normative text.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Hash, Value,
     body::{ApprovalOfCodes, Baseline},
-    drift::{DefinitionChange, Protection},
+    drift::{DefinitionChange, ProtectionHistory},
 };
 
 /// The end of a log that is archived.
@@ -57,9 +55,9 @@ pub(crate) struct Past {
     /// Those of its items that are gone, and may be.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) absent: Vec<String>,
-    /// What bounded the server when it was last approved.
+    /// What bounded the server, lately and when it was last approved.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) protection: Option<Arc<Protection>>,
+    pub(crate) protection: Option<ProtectionHistory>,
 }
 
 /// A change that awaited a decision in the earlier log.

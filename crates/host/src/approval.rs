@@ -56,6 +56,9 @@ pub struct Approved {
     /// What the server's latest session had less of than an earlier one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub less_protection: Vec<Safeguard>,
+    /// What it had more of than when the server was last approved.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub more_protection: Vec<Safeguard>,
     /// The code that was blocked, and in whose place later code was approved. It stays unapproved.
     pub passed_over: Vec<Hash>,
     /// The entry that approves a staged release, or the one that was named.
@@ -330,7 +333,8 @@ fn push_entries(
         && approved.in_part.is_empty()
         && approved.baselines.is_empty()
         && approved.items.is_empty()
-        && approved.less_protection.is_empty())
+        && approved.less_protection.is_empty()
+        && approved.more_protection.is_empty())
     {
         let changes = approved
             .findings
@@ -377,6 +381,7 @@ fn taken_in(drift: &Drift, name: &str, through: u64, chosen: Option<Hash>) -> Ap
         approved.items = drift.unapproved_items(name);
     }
     approved.less_protection = server.lost_protection();
+    approved.more_protection = server.gained_protection();
     let mut findings = drift.findings();
     findings.retain(|finding| finding.server == name && finding.seq <= through);
     let codes = findings

@@ -100,7 +100,7 @@ fn who(decision: &Decision) -> String {
 
 /// Each exception with its entries, if the strict verdict was asked for.
 pub(crate) fn strict(report: &Report) -> Vec<String> {
-    if !report.strict || !report.form.shows_drift() {
+    if !report.strict || !report.form.shows_drift() || report.problem.is_some() {
         return Vec::new();
     }
     let lines = listed(report, |own| own.ground.is_objection());

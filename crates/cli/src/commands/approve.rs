@@ -4,7 +4,10 @@ use clap::Args;
 use mcp_receipt_core::{Statement, body::Release, drift::Finding};
 use mcp_receipt_host::{ApproveOptions, Approved, Home, Log};
 use mcp_receipt_text::server_command;
-use mcp_receipt_verify::{exceptions, finding, releases, words::count};
+use mcp_receipt_verify::{
+    exceptions, finding, releases,
+    words::{count, word},
+};
 use serde_json::json;
 
 use super::{Attribution, ServerInLog};
@@ -116,6 +119,12 @@ fn describe(name: &str, approved: &Approved) -> Vec<String> {
         let less = exceptions::less(&approved.less_protection);
         lines.push(format!(
             "Approved {name} with LESS PROTECTION than it had: {less}"
+        ));
+    }
+    if !approved.more_protection.is_empty() {
+        let more = Vec::from_iter(approved.more_protection.iter().map(word)).join(", ");
+        lines.push(format!(
+            "Approved {name} with more protection than it had: {more}"
         ));
     }
     for variance in &approved.variances {

@@ -173,5 +173,6 @@ fn a_key_that_was_rotated_since_is_named_with_what_to_pass() {
             .out
             .contains("rotated")
     );
+    assert!(advice(user.run(&[&both[..], &["--since=1d"]].concat()).out));
     user.ok(&[&both[..], &["--signer", old.trim()]].concat());
 }

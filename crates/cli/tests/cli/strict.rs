@@ -1,8 +1,15 @@
 //! `verify --strict`, and the notes on protection without it.
 
+use mcp_receipt_core::{
+    Hash,
+    body::{Release, Step},
+};
 use serde_json::{Value, json};
 
-use crate::{scribe::Scribe, support::*};
+use crate::{
+    scribe::{Scribe, code},
+    support::*,
+};
 
 /// One session that lists the tools, and calls these.
 fn serve(user: &User, name: &str, flags: &[&str], tools: &[&str]) {
@@ -137,7 +144,7 @@ fn a_tool_that_changed_or_was_never_listed_is_an_exception() {
 fn code_that_is_still_loaded_counts_though_approved_code_is_back_on_the_disk() {
     let mut log = Scribe::new();
     log.session(1, &[]).approve().day(2).session(2, &[]);
-    log.template.server = crate::scribe::code(1).digest();
+    log.template.server = code(1).digest();
     let user = log.call("a").hand_over();
     assert_eq!(strictly(&user, &["log"]).1, ["files code 1"]);
 }
@@ -208,5 +215,76 @@ fn chosen_entries_and_the_time_before_a_log_cover_nothing() {
         assert_eq!(user.verify(arguments).0, 0);
         let (exit, report) = user.verify(&[&["--strict"], arguments].concat());
         assert_eq!((exit, &report["gaps"][0]["kind"]), (3, &json!(gap)));
+    }
+}
+
+/// G is a session under a grant and N one without; A approves, and X archives. The period starts at `|`.
+#[test]
+fn the_approved_protection_is_that_of_the_last_session_before_the_last_approval() {
+    for (steps, exit) in [
+        ("GA|N", 3),
+        ("GXA|N", 3),
+        ("NAGA|N", 3),
+        ("NAG|N", 0),
+        ("NAXG|N", 0),
+        ("GANXA|N", 0),
+        ("GANX|N", 3),
+    ] {
+        let user = User::new();
+        user.write("plugin", "");
+        user.offer("1", &[tool("read", "")]);
+        user.issue("g", "--tool read");
+        let mut since = String::new();
+        for step in steps.chars() {
+            match step {
+                'G' => serve(&user, "files", &["--grant", "g"], &["read"]),
+                'N' => serve(&user, "files", &[], &["read"]),
+                'A' => _ = user.ok(&["approve", "files"]),
+                'X' => _ = user.ok(&["archive"]),
+                _ => since = now(),
+            }
+        }
+        assert_eq!(strictly(&user, &[&since]).0, exit, "{steps}");
+    }
+}
+
+#[test]
+fn a_lock_approves_code_and_never_less_protection() {
+    let mut log = Scribe::new();
+    log.session(1, &[&["tool", "a"]]).approve().session(1, &[]);
+    let mut release = Release::new("files", code(2).digest(), Step::Approved);
+    release.lock = Some(Hash::default());
+    log.push(&release);
+    let user = log.day(2).session(2, &[]).call("a").hand_over();
+    let found = strictly(&user, &["log", "--since=2026-03-02"]);
+    assert_eq!(found, (3, vec!["files protection [grant] 1".to_owned()]));
+}
+
+#[test]
+fn a_tool_is_not_approved_by_being_gone_or_by_an_empty_list() {
+    let (user, _) = approved(&[]);
+    user.offer("1", &[]);
+    for name in ["files", "empty"] {
+        serve(&user, name, &[], &[]);
+        user.ok(&["approve", name]);
+    }
+    let since = now();
+    for name in ["files", "empty"] {
+        serve(&user, name, &[], &["write"]);
+    }
+    assert_only_strict_fails(
+        &user,
+        &since,
+        &["empty tool tool:write 1", "files tool tool:write 1"],
+    );
+}
+
+#[test]
+fn a_trial_under_blocking_leaves_no_note_but_real_use_does() {
+    let (user, since) = approved(&[]);
+    for (tools, notes) in [(&[][..], 0), (&["read"], 1)] {
+        serve(&user, "files", &["--on-drift", "block"], tools);
+        serve(&user, "files", &[], &["read"]);
+        assert_eq!(strictly(&user, &[&since]).1.len(), notes);
     }
 }

@@ -2,6 +2,7 @@
 
 import json
 import time
+from datetime import UTC, datetime
 
 import pytest
 
@@ -170,3 +171,20 @@ def test_a_file_of_no_use_is_named_with_the_next_step(changed):
     assert "missing" in user.cli("approve", "server", "--sign-with", "missing", check=False).stderr
     assert user.verify()[0] == 3
     assert "NOT SIGNED" in user.cli("approve", "server", "--sign-with", "signers", check=False).stderr
+
+
+def test_only_a_signature_from_afterwards_approves_less_protection(user):
+    def exceptions_of_a_run():
+        since = datetime.now(UTC).isoformat()
+        run_edit(user, "1")
+        report = user.verify("--approver", "ana.pub", "--strict", "--since", since)[1]
+        return [own["kind"] for own in report["exceptions"]]
+
+    make_key(user, "ana")
+    run_edit(user, "1", "--on-drift", "block")
+    sign(user)
+    assert exceptions_of_a_run() == ["protection"]
+    user.cli("approve", "server")
+    assert exceptions_of_a_run() == ["protection"]
+    sign(user)
+    assert exceptions_of_a_run() == []

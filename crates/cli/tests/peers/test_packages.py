@@ -120,7 +120,9 @@ def test_an_install_from_a_git_url_wraps_a_server_and_verifies_its_log(user, ins
         user.run("uv", "pip", "install", "--python", "venv", f"{GIT}#subdirectory=crates/python")
         program = "venv/bin/mcp-receipt"
     else:
-        user.run("npm", "install", "--prefix", ".", f"{GIT}#main::path:crates/node")
+        # After a branch's name, npm forgets the path.
+        commit = user.run("git", "-C", ROOT, "rev-parse", "HEAD").stdout.strip()
+        user.run("npm", "install", "--prefix", ".", f"{GIT}#{commit}::path:crates/node")
         program = "node_modules/.bin/mcp-receipt"
     without_rust(user)
     wraps_and_verifies(user, user.folder / program)

@@ -15,6 +15,9 @@ use crate::{
     legacy::Inherited,
 };
 
+/// In microseconds. A statement's time has whole ones.
+const SECOND: u64 = 1_000_000;
+
 /// An `approval` entry. Whoever holds the log's key can write one, so its `by` is only a claim.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -80,7 +83,7 @@ impl Drift {
         if let Some(server) = self.servers.get_mut(&session.name) {
             match elsewhere {
                 Some(protection) => server.protection.set_approved(protection),
-                None => server.protection.approve(),
+                None => server.protection.approve(None),
             }
         }
     }
@@ -125,7 +128,7 @@ impl Drift {
         // Nobody can approve what the log has not seen yet.
         let through = approval.through.min(place.seq);
         server.approve(through, self.approvals.len() - 1);
-        server.protection.approve();
+        server.protection.approve(Some(u64::MAX));
         for digest in codes {
             self.releases.approve_plainly(*digest, &decision);
         }
@@ -159,7 +162,12 @@ impl Drift {
         if proved.is_some() || (release.step == Step::Approved && !self.has_approvers()) {
             self.accept_reviewed_items(release.server);
             if let Some(server) = self.servers.get_mut(&release.name) {
-                server.protection.approve();
+                let signed = proved.map_or(u64::MAX, |statement| {
+                    statement.time.saturating_add(1).saturating_mul(SECOND) - 1
+                });
+                server
+                    .protection
+                    .approve(release.lock.is_none().then_some(signed));
             }
         }
     }

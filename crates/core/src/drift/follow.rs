@@ -13,6 +13,7 @@ use crate::{
     body::{Observation, Session, Update},
     entry::Place,
     flaw::Flaw,
+    receipt::Purpose,
     record::{CallRecord, Page, Record},
 };
 
@@ -79,7 +80,7 @@ impl Drift {
             started: session.server,
             code: session.server,
             loaded: BTreeSet::new(),
-            protection: server.protection.observe(session),
+            protection: server.protection.observe(session, place.time),
             calls: 0,
             left_out_before,
             listings: SessionListings::default(),
@@ -106,6 +107,9 @@ impl Drift {
             return Err(Flaw::NoSession);
         };
         session.calls = (session.calls + 1).min(2);
+        if call.purpose == Purpose::Tool {
+            server.protection.observe_tool_call(&session.protection);
+        }
         let approved_through = server.approved_through;
         let code = switch(session, server, releases, call.server, place);
         code.calls += 1;

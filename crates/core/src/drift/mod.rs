@@ -4,7 +4,7 @@
 
 // "Drift" in `spec/entries.md` is the normative text. `follow` hands each entry to one of its parts:
 // `server` for code, `surface`, `behaviour`, `decisions` with `releases`, and `succession` with `pending` for what outlasts a log.
-// `exceptions`, with `protection`, and `story` answer an auditor.
+// `strict`, with `exceptions` and `protection`, and `story` answer an auditor.
 mod behaviour;
 mod decisions;
 mod definitions;
@@ -22,6 +22,7 @@ mod served;
 mod server;
 mod standing;
 mod story;
+mod strict;
 mod succession;
 mod surface;
 #[cfg(test)]
@@ -38,6 +39,7 @@ pub use difference::{Cause, PartChange};
 pub use exceptions::{Exception, Ground};
 pub use finding::{Class, Declined, DefinitionChange, Finding, Note};
 pub use presence::Presence;
+pub(crate) use protection::ProtectionHistory;
 pub use protection::{Protection, Safeguard};
 pub use releases::{Decision, ReleaseEvent};
 use releases::{Releases, Ruling};

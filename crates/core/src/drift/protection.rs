@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::body::{GrantBlock, GrantRecord, Session};
+use crate::session::{GrantBlock, GrantRecord, Session};
 
 /// The facts of a grant by which it allows something.
 const ALLOWING: [&str; 10] = [
@@ -41,18 +41,25 @@ pub struct Protection {
     pub blocking: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct ProtectionHistory {
+/// A successor log is told of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ProtectionHistory {
+    #[serde(skip_serializing_if = "Option::is_none")]
     latest: Option<Arc<Protection>>,
+    /// The time of the first session in a row that had it.
+    since: u64,
     /// That of the last session before the last approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) approved: Option<Arc<Protection>>,
-    /// The most that any session has had since.
-    best: Arc<Protection>,
+    /// The most that any session has had since, if that is more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    best: Option<Arc<Protection>>,
 }
 
 impl ProtectionHistory {
     /// Returns the session's own.
-    pub(super) fn observe(&mut self, session: &Session) -> Arc<Protection> {
+    pub(super) fn observe(&mut self, session: &Session, time: u64) -> Arc<Protection> {
         let mut own = Protection::of(session);
         // A server that was not started may have had no grant or sandbox for that very reason.
         if let Some(latest) = self.latest.as_ref().filter(|_| session.barred.is_some()) {
@@ -61,24 +68,48 @@ impl ProtectionHistory {
                 own.enforced.clone_from(&latest.enforced);
             }
         }
-        let known = self.latest.take().filter(|latest| **latest == own);
-        let own = known.unwrap_or_else(|| Arc::new(own));
-        if lost(&self.best, &own).is_empty() {
-            self.best = Arc::clone(&own);
+        if let Some(latest) = self.latest.as_ref().filter(|latest| ***latest == own) {
+            return Arc::clone(latest);
         }
-        self.latest = Some(Arc::clone(&own));
-        own
+        // `doctor` blocks in its trial of any remote server, so that counts only once a tool is called.
+        self.raise_best(&Arc::new(Protection {
+            blocking: own.blocking && self.best().is_some_and(|best| best.blocking),
+            ..own.clone()
+        }));
+        self.since = time;
+        Arc::clone(self.latest.insert(Arc::new(own)))
     }
 
-    /// The server is approved as it was last started.
-    pub(super) fn approve(&mut self) {
-        if let Some(latest) = self.latest.clone() {
+    #[inline]
+    pub(super) fn observe_tool_call(&mut self, own: &Arc<Protection>) {
+        if own.blocking && !self.best().is_some_and(|best| best.blocking) {
+            self.raise_best(own);
+        }
+    }
+
+    fn best(&self) -> Option<&Arc<Protection>> {
+        self.best.as_ref().or(self.approved.as_ref())
+    }
+
+    fn raise_best(&mut self, own: &Arc<Protection>) {
+        if self.lost_since_best(own).is_empty() && self.best() != Some(own) {
+            self.best = Some(Arc::clone(own));
+        }
+    }
+
+    /// The server is approved as it was last started. If that was `decided` before it was ever started so, or
+    /// elsewhere, nobody has agreed to less protection.
+    pub(super) fn approve(&mut self, decided: Option<u64>) {
+        let Some(latest) = self.latest.clone() else {
+            return;
+        };
+        if decided >= Some(self.since) || self.lost_since_approval(&latest).is_empty() {
             self.set_approved(latest);
         }
     }
 
     pub(super) fn set_approved(&mut self, protection: Arc<Protection>) {
-        self.best = Arc::clone(&protection);
+        self.best = None;
         self.approved = Some(protection);
     }
 
@@ -88,7 +119,7 @@ impl ProtectionHistory {
     }
 
     pub(super) fn lost_since_best(&self, now: &Arc<Protection>) -> Vec<Safeguard> {
-        lost(&self.best, now)
+        self.best().map(|best| lost(best, now)).unwrap_or_default()
     }
 
     /// What an approval would give up now.
@@ -97,6 +128,12 @@ impl ProtectionHistory {
         latest
             .map(|now| self.lost_since_best(now))
             .unwrap_or_default()
+    }
+
+    /// What it would add.
+    pub(super) fn gained_by_latest(&self) -> Vec<Safeguard> {
+        let both = self.latest.as_ref().zip(self.approved.as_ref());
+        both.map(|(now, then)| lost(now, then)).unwrap_or_default()
     }
 }
 

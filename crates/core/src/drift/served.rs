@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Code, Declined, Drift, Finding};
+use super::{Declined, Drift, Finding};
 use crate::{Hash, Period, entry::Place, receipt::Purpose};
 
 /// The calls that one digest served under one name, with one standing.
@@ -145,9 +145,9 @@ impl Drift {
     pub(super) fn acceptance(&self, name: &str, digest: &Hash, was_approved: bool) -> Acceptance {
         let server = self.servers.get(name);
         let code = server.and_then(|server| server.codes.get(digest));
-        let is_known =
-            |code: &&Code| code.asserted || self.definitions.manifests.is_of_files(digest);
-        let (Some(server), Some(code)) = (server, code.filter(is_known)) else {
+        let is_of_files = self.definitions.manifests.is_of_files(digest);
+        let known = code.filter(|code| code.asserted || is_of_files);
+        let (Some(server), Some(code)) = (server, known) else {
             return Acceptance::UnknownCode;
         };
         match server.declined(code) {

@@ -122,6 +122,11 @@ impl Server {
         self.protection.lost_by_latest()
     }
 
+    /// What that session had more of than when the server was last approved. An approval makes that the standard.
+    pub fn gained_protection(&self) -> Vec<Safeguard> {
+        self.protection.gained_by_latest()
+    }
+
     /// How it was last started.
     pub fn circumstances(&self) -> Option<&Circumstances> {
         self.starts.last()

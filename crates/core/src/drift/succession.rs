@@ -1,6 +1,6 @@
 //! What a successor log is told of all that was accepted or decided, and how it takes that in.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use super::{Code, Drift, Server, server::Heritage};
 use crate::{
@@ -92,7 +92,7 @@ impl Drift {
         let server = self.server_named(&baseline.name);
         server.heritage = Heritage::Stated;
         if let Some(protection) = &past.protection {
-            server.protection.set_approved(Arc::clone(protection));
+            server.protection.clone_from(protection);
         }
         let code = server.run(baseline.server, None, place);
         code.inherited = true;
@@ -154,21 +154,14 @@ impl Drift {
             entry.past.commands = share.to_vec();
             rest.push(entry);
         }
-        if let Some(protection) = server
-            .protection
-            .approved
-            .clone()
-            .filter(|own| *own != Arc::default())
-        {
-            let mut entry = last.clone();
-            entry.past.protection = Some(protection);
-            rest.push(entry);
-        }
         let is_last = |entry: &Inherited| entry.baseline.server == last.baseline.server;
         if rest.is_empty() && !baselines.last().is_some_and(is_last) {
             rest.push(last);
         }
         baselines.append(&mut rest);
+        if let Some(entry) = baselines.last_mut() {
+            entry.past.protection = Some(server.protection.clone());
+        }
         baselines
     }
 }

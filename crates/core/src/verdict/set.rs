@@ -75,8 +75,8 @@ pub fn verify_set<F: Files>(files: &F, checkpoints: &[Checkpoint]) -> SetReport<
     };
     set.compare_copies();
     set.compare_successors();
-    set.join_coverage();
     set.explain_rotations();
+    set.join_coverage();
     SetReport {
         reports: set.reports,
         missing,

@@ -23,8 +23,9 @@ impl Log {
     ) -> Result<(), Error> {
         // First, since under approvers they decide what else is entered.
         self.write(|page| {
-            for release in &locked.new_signatures(page.drift(), name) {
-                page.push(release)?;
+            for mut release in locked.new_signatures(page.drift(), name) {
+                release.lock = Some(locked.digest());
+                page.push(&release)?;
             }
             Ok(())
         })?;

@@ -258,18 +258,21 @@ impl SurfaceHistory {
         let is_reviewed = || {
             reviewed.is_some_and(|own| latest.is_some() && own.accepts(item, latest, definitions))
         };
-        match shown.or_else(|| self.latest_origin(item)) {
+        // To approve that an item is gone is not to approve it.
+        match shown.or_else(|| latest.and(self.latest_origin(item))) {
             Some(Origin::Baseline) => {
                 approved_through >= Some(self.baseline_through) || is_reviewed()
             }
             Some(change) => change.is_accepted(approved_through) || self.was_reviewed(change),
             // If nothing of its sort was ever listed, there was nothing to approve but the code.
-            None => {
-                let sort = item.split_inclusive(':').next().unwrap_or_default();
-                !self.items.keys().any(|own| own.starts_with(sort))
-                    || reviewed.is_some_and(|own| own.has(item))
-            }
+            None => !self.has_listed_sort_of(item) || reviewed.is_some_and(|own| own.has(item)),
         }
+    }
+
+    fn has_listed_sort_of(&self, item: &str) -> bool {
+        let mut lists = self.lists.iter();
+        self.items.contains_key(item)
+            || lists.any(|(method, list)| belongs_on(method, item) && !list.views.is_empty())
     }
 
     /// Accepts each state that was seen, and that a review or a later log `accepts`.
