@@ -57,11 +57,9 @@ def test_a_plain_approval_another_keys_and_one_of_other_code_do_not_count(change
     user.cli("bundle", "--since", "1h", "--out", "all.bundle")
     user.cli("report", *asked, "--out", "page.html")
     trust = ["--signer", user.verify()[1]["signer"]["key"], *asked]
-    for text in [
-        auditor.cli("verify", user.folder / "all.bundle", *trust).stdout,
-        (user.folder / "page.html").read_text(),
-    ]:
-        assert "signed by ana@team.invalid (proved)" in text
+    said = auditor.cli("verify", user.folder / "all.bundle", *trust).stdout
+    assert "signed by ana@team.invalid (proved)" in said
+    assert "signed</td><td>ana@team.invalid (proved)<" in (user.folder / "page.html").read_text()
 
     run_edit(user, "3")
     user.cli("approve", "server")

@@ -66,14 +66,10 @@ def test_a_prying_release_is_read_and_rejected_and_the_next_is_approved_and_roll
     holder.cli("bundle", "--since", "1h", "--out", bundle)
     holder.cli("report", "--out", "page.html")
     key = user.verify()[1]["signer"]["key"]
-    told = [
-        holder.cli("verify"),
-        holder.cli("drift"),
-        holder.cli("show"),
-        (user.folder / "page.html").read_text(),
-    ]
+    told = [holder.cli(command) for command in ("verify", "drift", "show")]
     for text in [*told, auditor.cli("verify", bundle, "--signer", key).stdout]:
         assert "rejected by ana: it copies mail" in text
+    assert "rejected</td><td>ana</td><td>it copies mail<" in (user.folder / "page.html").read_text()
 
 
 def test_under_block_nothing_of_a_new_release_runs_and_one_that_was_passed_over_stays_unapproved(holder):
