@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use mcp_receipt_host::Home;
+use mcp_receipt_platform::RealPath;
 use mcp_receipt_releases::{Holding, Store};
 
 use crate::output::Failure;
@@ -68,7 +69,7 @@ fn log_of(home: &Home, owner: &str, only: Option<&Path>) -> Option<PathBuf> {
         path if path.is_absolute() => path.to_owned(),
         _ => return None,
     };
-    let real = |path: &Path| path.canonicalize().unwrap_or(path.to_owned());
+    let real = |path: &Path| path.real_path().unwrap_or(path.to_owned());
     only.is_none_or(|only| real(only) == real(&log))
         .then_some(log)
 }

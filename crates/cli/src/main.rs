@@ -9,6 +9,7 @@ mod database;
 mod doctor;
 mod guest;
 mod held;
+mod help;
 mod inventory;
 mod net;
 mod output;
@@ -19,7 +20,7 @@ mod trial;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use commands::{
     approve, archive, audit, bundle, checkpoint, digest, drift, erase, export, grant, install, key,
@@ -37,11 +38,11 @@ use output::Failure;
 Examples:
   mcp-receipt install --on-drift hold
   mcp-receipt update
-  mcp-receipt wrap --name files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
+  mcp-receipt review files
+  mcp-receipt approve files --reason 'read the diff'
   mcp-receipt verify
-  mcp-receipt drift
-  mcp-receipt show --server files --since 2h
 
+`mcp-receipt COMMAND --help` has each command's flags and examples.
 The key and the default log are in $MCP_RECEIPT_HOME, or else in the platform's data folder."
 )]
 struct Arguments {
@@ -101,7 +102,9 @@ fn main() -> ExitCode {
 
 fn run() -> Result<u8, Failure> {
     mcp_receipt_proxy::init()?;
-    match Arguments::parse().command {
+    let matches = help::grouped(Arguments::command()).get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    match arguments.command {
         Command::Wrap(arguments) => Ok(wrap::run(&arguments)),
         Command::Serve(arguments) => Ok(serve::run(&arguments)),
         Command::Audit(arguments) => audit::run(&arguments),

@@ -9,9 +9,9 @@ use std::{
 
 use mcp_receipt_core::Verdict;
 use mcp_receipt_host::{Error, grant};
+use mcp_receipt_platform::{private_temporary, put_in_place};
 use mcp_receipt_text::{saved, visible, visible_json};
 use serde::Serialize;
-use tempfile::NamedTempFile;
 
 /// Bad usage, or a file that can't be used.
 pub(crate) const TROUBLE: u8 = 2;
@@ -151,16 +151,14 @@ pub(crate) fn save<T>(
     let folder = path
         .parent()
         .filter(|folder| !folder.as_os_str().is_empty());
-    let staged = NamedTempFile::new_in(folder.unwrap_or(Path::new("."))).map_err(unwritten)?;
+    let staged = private_temporary(folder.unwrap_or(Path::new("."))).map_err(unwritten)?;
     let mut file = BufWriter::new(staged.as_file());
     let outcome = write(&mut file)?;
     file.into_inner()
         .map_err(io::IntoInnerError::into_error)
         .and_then(File::sync_all)
         .map_err(unwritten)?;
-    staged
-        .persist(path)
-        .map_err(|failed| unwritten(failed.error))?;
+    put_in_place(staged.into_temp_path(), path).map_err(unwritten)?;
     Ok(outcome)
 }
 

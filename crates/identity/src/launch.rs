@@ -10,9 +10,10 @@ use std::{
     thread,
 };
 
+use mcp_receipt_platform::variable_name;
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Options, canonical, file_name};
+use crate::{Error, Options, batch::command_for, canonical, file_name};
 
 /// Starts the line that answers a question, since launchers print other things too.
 pub(crate) const ANSWER: &str = "mcp-receipt-answer:";
@@ -89,18 +90,18 @@ impl Launch {
 
     pub(crate) fn var(&self, name: &str) -> Option<&OsStr> {
         self.environment
-            .get(&variable(name.as_ref()))
+            .get(&variable_name(name))
             .map(OsString::as_os_str)
             .filter(|value| !value.is_empty())
     }
 
     pub(crate) fn set(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) {
         self.environment
-            .insert(variable(name.as_ref()), value.as_ref().to_owned());
+            .insert(variable_name(name), value.as_ref().to_owned());
     }
 
     pub(crate) fn unset(&mut self, name: impl AsRef<OsStr>) {
-        self.environment.remove(&variable(name.as_ref()));
+        self.environment.remove(&variable_name(name));
     }
 
     /// Takes over what a launcher added to the environment.
@@ -109,7 +110,7 @@ impl Launch {
             // A value that isn't Unicode came back garbled, and so stays as it was.
             if self
                 .environment
-                .get(&variable(name.as_ref()))
+                .get(&variable_name(&name))
                 .is_none_or(|own| own.to_str().is_some())
             {
                 self.set(name, value);
@@ -154,7 +155,7 @@ impl Launch {
 
     /// The program with other arguments.
     fn with(&self, args: &[impl AsRef<OsStr>]) -> Command {
-        let mut command = Command::new(&self.program);
+        let mut command = command_for(&self.program);
         if let Some(launcher) = &self.interpreted {
             command.args(&launcher.words);
         }
@@ -163,7 +164,7 @@ impl Launch {
             .current_dir(&self.folder)
             .envs(&self.environment);
         for (name, _) in
-            env::vars_os().filter(|(name, _)| !self.environment.contains_key(&variable(name)))
+            env::vars_os().filter(|(name, _)| !self.environment.contains_key(&variable_name(name)))
         {
             command.env_remove(name);
         }
@@ -249,13 +250,4 @@ fn lines_of(pipe: Option<impl Read>) -> impl Iterator<Item = String> {
     pipe.into_iter()
         .flat_map(|pipe| BufReader::new(pipe).split(b'\n').map_while(Result::ok))
         .map(|line| String::from_utf8_lossy(&line).into_owned())
-}
-
-/// Windows ignores the case of variables' names.
-fn variable(name: &OsStr) -> OsString {
-    if cfg!(windows) {
-        name.to_ascii_uppercase()
-    } else {
-        name.to_owned()
-    }
 }

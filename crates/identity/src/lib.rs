@@ -16,6 +16,7 @@
 
 #![forbid(unsafe_code)]
 
+mod batch;
 mod bytecode;
 mod launch;
 mod name;
@@ -31,7 +32,9 @@ use std::{
     process::Command,
 };
 
+pub use batch::command_for;
 use mcp_receipt_core::{Hash, Manifest};
+use mcp_receipt_platform::RealPath;
 use resolve::Plan;
 pub use resolve::{PackageCommand, Registry, Spec, Tree, is_launcher};
 pub use survey::{Coverage, has_code_extension};
@@ -259,7 +262,7 @@ impl Identity {
 }
 
 fn canonical(path: &Path) -> Result<PathBuf, Error> {
-    path.canonicalize()
+    path.real_path()
         .map_err(|error| Error::Read(path.to_owned(), error))
 }
 

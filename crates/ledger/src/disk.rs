@@ -6,7 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tempfile::NamedTempFile;
+use mcp_receipt_platform as platform;
+use tempfile::TempPath;
 
 /// Runs one operation on `path`, and names both in its error.
 pub(crate) fn step<T>(
@@ -58,19 +59,14 @@ pub(crate) fn create_folder(path: &Path) -> io::Result<()> {
         return Ok(());
     }
     create_folder(parent(path))?;
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    step("create", path, || builder.recursive(true).create(path))?;
+    step("create", path, || platform::create_private_folder(path))?;
     sync_parent(path)
 }
 
-/// Puts `contents` at `path`, durably and all at once, with mode 0600.
+/// Puts `contents` at `path`, durably and all at once, for the owner alone.
 pub(crate) fn replace(path: &Path, contents: impl Read) -> io::Result<()> {
     let staged = stage(path, contents)?;
-    step("replace", path, || {
-        staged.persist(path).map_err(|failed| failed.error)
-    })?;
+    step("replace", path, || platform::put_in_place(staged, path))?;
     sync_parent(path)
 }
 
@@ -116,22 +112,17 @@ pub(crate) fn parent(path: &Path) -> &Path {
         .unwrap_or(Path::new("."))
 }
 
-fn stage(path: &Path, mut contents: impl Read) -> io::Result<NamedTempFile> {
+fn stage(path: &Path, mut contents: impl Read) -> io::Result<TempPath> {
     create_folder(parent(path))?;
-    let mut staged = step("create", path, || NamedTempFile::new_in(parent(path)))?;
+    let mut staged = step("create", path, || platform::private_temporary(parent(path)))?;
     step("write", path, || {
         io::copy(&mut contents, staged.as_file_mut())
     })?;
     step("flush", path, || staged.as_file().sync_all())?;
-    Ok(staged)
+    Ok(staged.into_temp_path())
 }
 
-/// Windows can't open a folder, and journals names by itself.
 fn sync_parent(path: &Path) -> io::Result<()> {
     let folder = parent(path);
-    if cfg!(unix) {
-        step("flush", folder, || File::open(folder)?.sync_all())
-    } else {
-        Ok(())
-    }
+    step("flush", folder, || platform::sync_folder(folder))
 }

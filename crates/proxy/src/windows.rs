@@ -9,7 +9,6 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use win32job::{ExtendedLimitInfo, Job};
 
 use crate::{Error, detached::Detached, event::Event, spawn};
 
@@ -49,15 +48,7 @@ impl Server {
         errors: Stdio,
         events: Sender<Event>,
     ) -> io::Result<(Self, ChildStdin, ChildStdout)> {
-        let mut limits = ExtendedLimitInfo::new();
-        if detached == Detached::Kept {
-            // A process that is started with CREATE_BREAKAWAY_FROM_JOB then leaves the job.
-            limits.limit_breakaway_ok();
-        }
-        let job = Job::create_with_limit_info(limits.limit_kill_on_job_close())?;
-        job.assign_current_process()?;
-        // The handle must stay open until this process ends, however it ends.
-        std::mem::forget(job);
+        mcp_receipt_platform::end_descendants_at_exit(detached == Detached::Kept)?;
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -11,6 +11,7 @@ use mcp_receipt_core::{Hash, Manifest};
 use mcp_receipt_identity::{
     Identity, Options, PackageCommand, Registry, Spec, Tree, identify_tree,
 };
+use mcp_receipt_platform::RealPath;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -394,7 +395,7 @@ pub(crate) fn uncovered_files(
     identity: &Identity,
 ) -> Result<Vec<(String, PathBuf)>, Error> {
     let covered = covered_paths(identity);
-    let mut found = files::walk(&root.canonicalize().at(root)?)?;
+    let mut found = files::walk(&root.real_path().at(root)?)?;
     found.retain(|(_, path)| !covered.contains(path));
     Ok(found)
 }

@@ -12,6 +12,7 @@ use std::{
 
 use mcp_receipt_core::Hash;
 use mcp_receipt_identity::{Identity, Registry};
+use mcp_receipt_platform::{RealPath, put_in_place, rename_over};
 
 use crate::{
     copy::{Copy, covered_paths, fixtures, uncovered_files},
@@ -90,7 +91,7 @@ pub(crate) fn carry(
     if data.is_empty() {
         return Ok(());
     }
-    let root = to.tree().canonicalize().at(&to.tree())?;
+    let root = to.tree().real_path().at(&to.tree())?;
     let code = covered_paths(&to.identify_as(None, &order.options())?);
     let own = of_copy(to, order)?;
     let earlier_names = earlier_names(data, to)?;
@@ -203,7 +204,7 @@ fn put(path: &Path, target: &Path, original: Original) -> Result<(), Error> {
     let folder = target.parent().unwrap_or(target);
     fs::create_dir_all(folder).at(folder)?;
     if original == Original::Moves {
-        return fs::rename(path, target).at(target);
+        return rename_over(path, target).at(target);
     }
     let duplicate = |staged: &Path| {
         if original == Original::IsShared && fs::hard_link(path, staged).is_ok() {
@@ -220,7 +221,7 @@ fn put(path: &Path, target: &Path, original: Original) -> Result<(), Error> {
     let staged = tempfile::Builder::new()
         .make_in(folder, duplicate)
         .at(target)?;
-    staged.into_temp_path().persist(target).at(target)
+    put_in_place(staged.into_temp_path(), target).at(target)
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {

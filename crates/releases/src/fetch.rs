@@ -8,6 +8,7 @@ use std::{
 
 use mcp_receipt_core::{Hash, PartKind};
 use mcp_receipt_identity::{Identity, Registry, Tree, identify_tree};
+use mcp_receipt_platform::RealPath;
 
 use crate::{
     copy::{Copy, Package, Record, Resolution},
@@ -228,7 +229,7 @@ pub fn bring_data_from_launcher(place: &Place, order: &Order, copy: &Copy) -> Re
             continue;
         };
         let data = data::of_launcher(order.spec.registry, &root, &identity)?;
-        let root = root.canonicalize().unwrap_or(root);
+        let root = root.real_path().unwrap_or(root);
         data::carry(
             &data,
             &root,

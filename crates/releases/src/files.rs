@@ -73,10 +73,7 @@ pub(crate) fn remove_folder(folder: &Path) -> Result<(), Error> {
 }
 
 pub(crate) fn create_private_folder(folder: &Path) -> Result<(), Error> {
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder).at(folder)
+    mcp_receipt_platform::create_private_folder(folder).at(folder)
 }
 
 pub(crate) fn open_lock(path: &Path) -> Result<File, Error> {
@@ -96,17 +93,12 @@ pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, E
 /// Durably, all at once, and for the owner alone.
 pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<(), Error> {
     let folder = path.parent().unwrap_or(path);
-    let mut staged = tempfile::NamedTempFile::new_in(folder).at(path)?;
+    let mut staged = mcp_receipt_platform::private_temporary(folder).at(path)?;
     let text = serde_json::to_vec_pretty(value).at(path)?;
     staged.write_all(&text).at(path)?;
     staged.as_file().sync_all().at(path)?;
-    staged.persist(path).at(path)?;
-    if cfg!(unix) {
-        File::open(folder)
-            .and_then(|folder| folder.sync_all())
-            .at(folder)?;
-    }
-    Ok(())
+    mcp_receipt_platform::put_in_place(staged.into_temp_path(), path).at(path)?;
+    mcp_receipt_platform::sync_folder(folder).at(folder)
 }
 
 /// The folder of a virtual environment that holds its packages.

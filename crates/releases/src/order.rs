@@ -10,6 +10,7 @@ use std::{
 };
 
 use mcp_receipt_identity::{Options, PackageCommand, Registry, Spec};
+use mcp_receipt_platform::variable_name;
 use serde::{Deserialize, Serialize};
 
 use crate::{frozen::Frozen, pattern};
@@ -119,7 +120,8 @@ impl Order {
     /// How to identify a copy by itself, apart from whatever else a session loads.
     pub fn options(&self) -> Options {
         let path = self.variables.get("PATH").map(OsString::from);
-        let mut environment = BTreeMap::from_iter(env::vars_os().filter(|(name, _)| {
+        let own = env::vars_os().map(|(name, value)| (variable_name(name), value));
+        let mut environment = BTreeMap::from_iter(own.filter(|(name, _)| {
             !pattern!("^(?:NODE_|PYTHON|LD_(?:PRELOAD|AUDIT)|DYLD_)")
                 .is_match(name.as_encoded_bytes())
         }));
@@ -138,7 +140,7 @@ impl Order {
             Some(name) if !self.manager.exists() => name,
             _ => self.manager.as_os_str(),
         };
-        let mut command = Command::new(program);
+        let mut command = mcp_receipt_identity::command_for(program.as_ref());
         for (name, _) in env::vars_os() {
             let mut remembered = self.variables.keys();
             if remembered.any(|own| name.eq_ignore_ascii_case(own)) {
@@ -174,7 +176,7 @@ pub(crate) fn timestamp(micros: u64) -> String {
 fn steers_a_manager(name: &str) -> bool {
     // An outer `npm run` or `npx` sets these for its own command.
     let is_outer =
-        pattern!(r"^npm_config_(?:call|package|yes|local_prefix|user_agent|npm_version)$");
+        pattern!(r"(?i)^npm_config_(?:call|package|yes|local_prefix|user_agent|npm_version)$");
     let steers = pattern!(
         r"(?i)^(?:npm_config_.*|UV_.*|PATH|(?:https?|all|no)_proxy|SSL_CERT_(?:FILE|DIR)|NODE_EXTRA_CA_CERTS|(?:DOCKER|CONTAINERS?)_.*)$"
     );

@@ -32,8 +32,7 @@ pub fn run(command: &mut Command, limit: Duration) -> Result<String, Error> {
 
 /// The same, with its warnings.
 pub(crate) fn capture(command: &mut Command, limit: Duration) -> Result<Printed, Error> {
-    let program = Path::new(command.get_program()).file_stem();
-    let program = program.unwrap_or_default().to_string_lossy().into_owned();
+    let program = name_of(command);
     // In files, since a script may leave a process behind that keeps a pipe open.
     let temporary = std::env::temp_dir();
     let stdout = tempfile::tempfile().at(&temporary)?;
@@ -66,6 +65,16 @@ pub(crate) fn capture(command: &mut Command, limit: Duration) -> Result<Printed,
         return Err(Error::Failed { program, said });
     }
     Ok(printed)
+}
+
+/// On Windows, we start npm through `node`.
+fn name_of(command: &Command) -> String {
+    let script = command.get_args().next().map(Path::new);
+    if script.is_some_and(|script| script.ends_with("npm-cli.js")) {
+        return "npm".to_owned();
+    }
+    let name = Path::new(command.get_program()).file_stem();
+    name.unwrap_or_default().to_string_lossy().into_owned()
 }
 
 fn text(mut file: File) -> std::io::Result<String> {

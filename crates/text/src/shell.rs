@@ -2,18 +2,46 @@
 
 use std::{borrow::Cow, path::Path};
 
-/// `word` as one word of a POSIX shell.
+/// `word` as one word of a POSIX shell, or on Windows of PowerShell.
 ///
 /// ```
 /// assert_eq!(mcp_receipt_text::shell_word("a b; $(c)"), "'a b; $(c)'");
 /// ```
 pub fn shell_word(word: &str) -> Cow<'_, str> {
-    // `shlex` would also quote `--tool=x`, and use double quotes, in commands that scripts compare.
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "+,-./:=@_".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) {
+    if cfg!(windows) {
+        windows_word(word)
+    } else {
+        posix_word(word)
+    }
+}
+
+/// `shlex` would also quote `--tool=x`, and use double quotes, in commands that scripts compare.
+fn posix_word(word: &str) -> Cow<'_, str> {
+    if is_plain(word, "+,-./:=@_") {
         return word.into();
     }
     format!("'{}'", word.replace('\'', r"'\''")).into()
+}
+
+/// Where it can, it quotes in a way that `cmd` reads alike.
+fn windows_word(word: &str) -> Cow<'_, str> {
+    if is_plain(word, r"+-./:=\_") {
+        return word.into();
+    }
+    let is_special = |c: char| "\"“”„$`%!".contains(c) || c.is_control();
+    if !word.contains(is_special) && !word.ends_with('\\') {
+        return format!("\"{word}\"").into();
+    }
+    let mut quoted = word.to_owned();
+    for quote in ["'", "‘", "’", "‚", "‛"] {
+        quoted = quoted.replace(quote, &quote.repeat(2));
+    }
+    format!("'{quoted}'").into()
+}
+
+fn is_plain(word: &str, marks: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || marks.contains(c);
+    !word.is_empty() && word.chars().all(is_allowed)
 }
 
 /// The command that shows the drift in `log`, or else in the default log.
@@ -54,10 +82,18 @@ pub fn command_about(verb: &str, name: &str, log: Option<&Path>, flags: &str) ->
     }
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
 mod tests {
     use super::*;
 
+    #[test]
+    fn a_word_for_windows_is_quoted_against_both_shells_where_it_can_be() {
+        assert_eq!(windows_word(r"C:\logs\a.cbor"), r"C:\logs\a.cbor");
+        assert_eq!(windows_word("a's & b"), r#""a's & b""#);
+        assert_eq!(windows_word("$(a)'’"), "'$(a)''’’'");
+    }
+
+    #[cfg(unix)]
     #[test]
     fn a_word_stays_one_word_in_a_real_shell() {
         assert_eq!(shell_word("@scope/files"), "@scope/files");

@@ -16,7 +16,7 @@ use crate::{
     output::{self, Failure},
 };
 
-/// Accept the release that waits, and the changes that the log has seen of a server
+/// Accept the release that waits, and a server's other changes
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::home_and_log;
 use crate::output::{self, Failure};
 
-/// Close a log and start its successor, with all standings; running servers go on in that one
+/// Close a log and start its successor, while servers keep running
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

@@ -18,7 +18,7 @@ use crate::{
     output::{self, Failure},
 };
 
-/// Write one file with part of a log and its proofs, for someone to verify offline
+/// Write part of a log into one file that verifies offline
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

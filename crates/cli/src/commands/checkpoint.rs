@@ -11,7 +11,7 @@ use serde_json::json;
 use super::home_and_log;
 use crate::output::{self, Failure};
 
-/// Print a log's latest checkpoint; kept elsewhere, it exposes a later cut or rewrite
+/// Print a log's latest checkpoint, which exposes a later cut or rewrite
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

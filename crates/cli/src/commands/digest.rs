@@ -19,7 +19,7 @@ use crate::{
 
 const MAX_EXAMPLES: usize = 4;
 
-/// Print the digest of the code that a command would run, without starting the server
+/// Print the digest of the code that a command would run, without starting it
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

@@ -14,7 +14,7 @@ use crate::{
 const FOUND_PROBLEMS: u8 = 1;
 const MAX_LINE_CHARS: usize = 600;
 
-/// Start each configured server as its host would, and say what is wrong and what to do
+/// Start each configured server as its host would, and say what is wrong
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

@@ -11,7 +11,7 @@ use crate::{
     render::{Texts, census::Census, timeline},
 };
 
-/// Show what changed under each server's name; over several logs, take a census
+/// Show what changed under each server's name, in one log or many
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

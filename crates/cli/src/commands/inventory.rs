@@ -21,7 +21,7 @@ use crate::{
 const MATCHED: u8 = 3;
 const INCOMPLETE: u8 = 4;
 
-/// List the packages that ran: where, when and for how many calls; match them against advisories
+/// List the packages that ran, and match them against advisories
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

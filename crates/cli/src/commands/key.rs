@@ -26,14 +26,24 @@ pub(crate) struct Arguments {
 #[derive(Subcommand)]
 enum Action {
     /// Print the public key, for those who verify your logs
+    #[command(after_help = "\
+Examples:
+  mcp-receipt key show > owner.vkey")]
     Show,
     /// Hand every log of this home to a new key, and delete the old one from the home folder
+    #[command(after_help = "\
+Examples:
+  mcp-receipt key rotate
+  mcp-receipt key rotate --agent ~/.ssh/receipts.pub")]
     Rotate {
         /// Use this Ed25519 key in ssh-agent, and leave no private signing key in the home folder
         #[arg(long, value_name = "SSHKEY.pub")]
         agent: Option<PathBuf>,
     },
     /// Trust logs that this key signed
+    #[command(after_help = "\
+Examples:
+  mcp-receipt key trust laptop.vkey")]
     Trust {
         /// The key, or a file of keys
         #[arg(value_name = "VKEY|FILE")]

@@ -14,7 +14,7 @@ use crate::output::{self, Failure};
 const DIFFERS: u8 = 3;
 const ITEMS_NAMED: usize = 5;
 
-/// Write the approved code of each server into a file to commit, or check this home against one
+/// Write the approved code into a file for your team, or check against one
 #[derive(Args)]
 #[command(
     group(ArgGroup::new("action").required(true).args(["out", "check"])),

@@ -11,7 +11,7 @@ use crate::{
     output::{self, Failure},
 };
 
-/// Log in to a remote server with OAuth; `wrap --url` then uses the tokens, and refreshes them
+/// Log in to a remote server with OAuth, for `wrap --url`
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

@@ -11,7 +11,7 @@ use crate::{
     output::{self, Failure},
 };
 
-/// Upload what is new of a log to S3 or a folder, as segments that are never overwritten
+/// Copy what is new of a log to S3 or a folder, overwriting nothing
 #[derive(Args)]
 #[command(
     allow_missing_positional = true,

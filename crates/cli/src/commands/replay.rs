@@ -27,7 +27,7 @@ use crate::{
 const MAX_MESSAGE_BYTES: usize = 2000;
 const INDENT: usize = 8;
 
-/// Read a log or bundle as a transcript, check its messages, and decide each call again
+/// Print a transcript, check its messages, and decide each call again
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

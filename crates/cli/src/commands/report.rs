@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-/// Write a working paper in HTML: the verdict, exceptions, approvals, grants, changes and calls
+/// Write an auditor's working paper in HTML
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

@@ -9,7 +9,7 @@ use crate::running::{
     webassembly::{self, GuestServer},
 };
 
-/// Run an MCP server that is a WASI module or component, in a sandbox, and record a receipt for every call
+/// Run a WebAssembly server in a sandbox, and record a receipt for every call
 #[derive(Args)]
 #[command(mut_arg("keep_detached", |flag| flag.hide(true)))]
 #[command(mut_arg("observe", |flag| flag.hide(true)), mut_arg("confine", |flag| flag.hide(true)), after_help = "\

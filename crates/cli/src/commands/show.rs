@@ -26,7 +26,7 @@ const FIELDS: [&str; 4] = ["request", "response", "forwarded", "message"];
 /// The message is not there, or is another.
 const NOT_SHOWN: u8 = 1;
 
-/// List the entries of a log, bundle or proof, as far as they verify; tell a call's story; show or match a message
+/// List the entries of a log or bundle, or tell the story of one call
 #[derive(Args)]
 #[command(
     group(ArgGroup::new("message").args(["payload", "matching"]).conflicts_with("follow")),

@@ -2,11 +2,12 @@
 
 use std::{
     collections::BTreeSet,
-    fs, mem,
+    mem,
     path::{Path, PathBuf},
 };
 
 use mcp_receipt_host::{Archive, Home, Source};
+use mcp_receipt_platform::RealPath;
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 
 use crate::{
@@ -80,7 +81,7 @@ impl Sources {
     }
 
     pub(super) fn with_archives(mut self, home: &Home) -> Self {
-        let real = |log: &Source| fs::canonicalize(&**log).ok();
+        let real = |log: &Source| log.real_path().ok();
         let mut known = BTreeSet::from_iter(self.logs.iter().filter_map(real));
         for log in mem::take(&mut self.logs) {
             // A folder's own listing has them.

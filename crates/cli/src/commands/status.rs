@@ -20,7 +20,7 @@ use crate::{
     },
 };
 
-/// Show the log's health, the releases and drift that await approval, and which configured servers are not wrapped
+/// Show the log's health, what awaits your decision, and what is not wrapped
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

@@ -13,7 +13,7 @@ use crate::{
     render::taint::{self, Marks},
 };
 
-/// Show whether untrusted content has reached the host, or let clean-only tools run again
+/// Show whether untrusted content has reached the host, or clear that
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -35,11 +35,18 @@ pub(crate) struct Arguments {
 #[derive(Subcommand)]
 enum Action {
     /// List the tainted scopes, the calls that tainted them, and each server's marks
+    #[command(after_help = "\
+Examples:
+  mcp-receipt taint show")]
     Show,
     /// Record that the untrusted content is out of the conversation
+    #[command(after_help = "\
+Examples:
+  mcp-receipt taint clear --reason 'a new conversation'
+  mcp-receipt taint clear --principal alice")]
     Clear {
         /// Clear only the calls for this principal [default: every scope]
-        #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+        #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
         principal: Option<String>,
         #[command(flatten)]
         attribution: Attribution,

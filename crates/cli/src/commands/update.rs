@@ -14,7 +14,7 @@ use crate::{
 /// As `verify` has it for what nobody approved.
 const WAITING: u8 = 3;
 
-/// Look for new releases of held servers, and stage them for review; nothing of them runs
+/// Fetch new releases of held servers for review, without running them
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::output::{self, Failure, TROUBLE};
 
-/// Check that logs, bundles or proofs are intact, who signed them, and what code served the calls
+/// Check that a log or bundle is intact, who signed it, and what code ran
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

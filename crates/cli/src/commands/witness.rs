@@ -16,7 +16,7 @@ use crate::{
 const NOT_COSIGNED: u8 = 1;
 const ADVICE_AFTER_ADDING: &str = "Its operator must know each log's origin and key; `mcp-receipt witness submit` says if they don't.";
 
-/// Have outside witnesses cosign checkpoints, so that nobody can cut, rewrite or back-date a log unseen
+/// Have outside witnesses cosign a log, so that nobody can rewrite it unseen
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -36,6 +36,9 @@ pub(crate) struct Arguments {
 #[derive(Subcommand)]
 enum Action {
     /// Submit this home's logs to a C2SP tlog-witness from now on
+    #[command(after_help = "\
+Examples:
+  mcp-receipt witness add https://witness.example.com witness.vkey")]
     Add {
         /// Its submission prefix
         url: String,
@@ -44,13 +47,22 @@ enum Action {
         key: String,
     },
     /// Print the witnesses
+    #[command(after_help = "\
+Examples:
+  mcp-receipt witness list")]
     List,
     /// Stop submitting to one
+    #[command(after_help = "\
+Examples:
+  mcp-receipt witness remove witness.example.com")]
     Remove {
         /// Its name: the part of its key before the first `+`
         name: String,
     },
     /// Submit a log's latest checkpoint now; exits 1 if a witness doesn't cosign
+    #[command(after_help = "\
+Examples:
+  mcp-receipt witness submit")]
     Submit {
         /// The log [default: log.cbor in the home folder]
         log: Option<PathBuf>,

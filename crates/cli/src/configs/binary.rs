@@ -8,6 +8,7 @@ use std::{
 
 use mcp_receipt_host::{Error, Home};
 use mcp_receipt_ledger::save_private;
+use mcp_receipt_platform::{RealPath, rename_over};
 
 use super::server::PROGRAM;
 use crate::output::Failure;
@@ -22,7 +23,7 @@ pub(super) enum Binary {
 impl Binary {
     pub(super) fn find(home: &Home) -> Result<Self, Failure> {
         let file = env::current_exe()?;
-        let real = file.canonicalize()?;
+        let real = file.real_path()?;
         let as_started = env::args_os()
             .next()
             .and_then(|word| which::which(word).ok());
@@ -30,9 +31,7 @@ impl Binary {
             .into_iter()
             .chain(which::which_all(PROGRAM).into_iter().flatten());
         let is_lasting_link = |path: &PathBuf| {
-            *path != real
-                && !is_in_package(path)
-                && path.canonicalize().is_ok_and(|own| own == real)
+            *path != real && !is_in_package(path) && path.real_path().is_ok_and(|own| own == real)
         };
         if let Some(link) = paths.find(is_lasting_link) {
             return Ok(Self::Lasting(link));
@@ -75,7 +74,7 @@ fn is_in_package(program: &Path) -> bool {
 fn replace(copy: &Path, program: &[u8], permissions: Permissions) -> Result<(), Failure> {
     let new = copy.with_extension("new");
     save_private(&new, program).map_err(Error::from)?;
-    let put = fs::set_permissions(&new, permissions).and_then(|()| fs::rename(&new, copy));
+    let put = fs::set_permissions(&new, permissions).and_then(|()| rename_over(&new, copy));
     put.map_err(|error| {
         Failure::Usage(format!(
             "no config was written, since {} can't be replaced: {error}; close your hosts, and try again",

@@ -10,6 +10,7 @@ use std::{
 };
 
 use mcp_receipt_host::IdentityOptions;
+use mcp_receipt_platform::variable_name;
 use serde_json::Value;
 
 use super::{
@@ -159,17 +160,19 @@ impl<'a> Filler<'a> {
             .and_then(|key| server.entry[key].as_array());
         let is_passed =
             |name: &str| host.passes(name) || more.into_iter().flatten().any(|own| own == name);
-        let mut environment = BTreeMap::from_iter(env::vars_os());
+        let own = env::vars_os().map(|(name, value)| (variable_name(name), value));
+        let mut environment = BTreeMap::from_iter(own);
         environment.retain(|name, _| is_passed(&name.to_string_lossy()));
 
         if let Some(file) = server.entry["envFile"].as_str() {
             environment.extend(self.read_env_file(file));
         }
         for (name, value) in server.env().as_object().into_iter().flatten() {
+            let name = variable_name(name);
             match value {
-                Value::Null => environment.remove(&OsString::from(name)),
-                Value::String(text) => environment.insert(name.into(), self.fill(text).into()),
-                other => environment.insert(name.into(), other.to_string().into()),
+                Value::Null => environment.remove(&name),
+                Value::String(text) => environment.insert(name, self.fill(text).into()),
+                other => environment.insert(name, other.to_string().into()),
             };
         }
         environment
@@ -183,7 +186,7 @@ impl<'a> Filler<'a> {
         // Hosts skip a line that they can't read.
         let pairs = dotenvy::from_read_iter(text.as_bytes()).flatten();
         pairs
-            .map(|(name, value)| (name.into(), value.into()))
+            .map(|(name, value)| (variable_name(name), value.into()))
             .collect()
     }
 

@@ -33,6 +33,7 @@ pub(crate) use hosts::NETWORK_VARIABLES;
 pub(crate) use install::{Request, Wrapper};
 pub(crate) use launch::Launch;
 use mcp_receipt_host::Home;
+use mcp_receipt_platform::{RealPath, copy_access, put_in_place};
 use memory::Record;
 use places::Place;
 pub(crate) use places::discover;
@@ -120,7 +121,9 @@ impl Config {
             ))
         };
         // Through links, so that one into a folder of dotfiles stays a link.
-        let real = fs::canonicalize(path).map_err(|error| unusable(error.to_string()))?;
+        let real = path
+            .real_path()
+            .map_err(|error| unusable(error.to_string()))?;
         if real
             .metadata()
             .is_ok_and(|file| !file.is_file() || file.len() > MAX_CONFIG_BYTES)
@@ -153,7 +156,7 @@ impl Config {
                 self.path.display()
             ))
         };
-        let real = fs::canonicalize(&self.path).map_err(unwritten)?;
+        let real = self.path.real_path().map_err(unwritten)?;
         let backup = memory::back_up(home, &real, &self.before)?;
         if is_install {
             self.record.note_step(&backup, &self.after);
@@ -194,29 +197,19 @@ pub(crate) fn named_or_all(named: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
 }
 
 fn replace(path: &Path, before: &str, after: &str) -> io::Result<()> {
-    let old = path.metadata()?;
     let mut staged = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    if old.permissions().readonly() {
+    if path.metadata()?.permissions().readonly() {
         return Err(io::Error::other("it is read-only"));
     }
+    copy_access(path, &staged)?;
     staged.write_all(after.as_bytes())?;
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::{MetadataExt, fchown};
-        // It matters under `sudo`, and only there can it work.
-        let _ = fchown(staged.as_file(), Some(old.uid()), Some(old.gid()));
-    }
-    staged.as_file().set_permissions(old.permissions())?;
     staged.as_file().sync_all()?;
     if fs::read_to_string(path)? != before {
         return Err(io::Error::other(
             "its host changed it meanwhile, so try again",
         ));
     }
-    staged
-        .persist(path)
-        .map(drop)
-        .map_err(|failed| failed.error)
+    put_in_place(staged.into_temp_path(), path)
 }
 
 /// Hosts start servers in any folder.

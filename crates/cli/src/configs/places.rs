@@ -9,6 +9,7 @@ use std::{
 
 use etcetera::{BaseStrategy, base_strategy::choose_native_strategy};
 use glob::Pattern;
+use mcp_receipt_platform::RealPath;
 use serde_json::Value;
 
 use super::hosts::{Base, CLAUDE_CODE, CODEX, HOSTS, Host, OTHER, PLUGIN_FILES, PLUGIN_FOLDERS};
@@ -35,15 +36,15 @@ pub(crate) fn discover() -> Vec<PathBuf> {
     let mut seen = HashSet::new();
     users
         .chain(projects.map(|file| here.join(file)))
-        .filter(|path| path.canonicalize().is_ok_and(|real| seen.insert(real)))
+        .filter(|path| path.real_path().is_ok_and(|real| seen.insert(real)))
         .collect()
 }
 
 impl Place {
     pub(super) fn of(config: &Path) -> Self {
-        let real = config.canonicalize().ok();
+        let real = config.real_path().ok();
         let mut known = users().into_iter();
-        match known.find(|(own, _)| own.canonicalize().ok() == real) {
+        match known.find(|(own, _)| own.real_path().ok() == real) {
             Some((_, place)) => place,
             None => Self::elsewhere(&path::absolute(config).unwrap_or_default()),
         }
@@ -57,14 +58,14 @@ impl Place {
         let mut folders = project.ancestors();
         let repository = folders.find(|folder| folder.join(".git").exists());
         // One of dotfiles is the user's own.
-        let home = Base::Home.folder().and_then(|own| own.canonicalize().ok());
+        let home = Base::Home.folder().and_then(|own| own.real_path().ok());
         repository.is_some_and(|own| Some(own) != home.as_deref()) && !is_ignored(config, project)
     }
 
     fn elsewhere(config: &Path) -> Self {
         let owner = |depth: usize| {
             let folder = config.ancestors().nth(depth).unwrap_or(config);
-            Owner::Project(folder.canonicalize().unwrap_or(folder.to_owned()))
+            Owner::Project(folder.real_path().unwrap_or(folder.to_owned()))
         };
         for host in HOSTS {
             if let Some(file) = host

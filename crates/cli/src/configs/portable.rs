@@ -2,6 +2,8 @@
 
 use std::{env, path::Path};
 
+use mcp_receipt_platform::RealPath;
+
 use super::{
     hosts::Host,
     places::{Owner, Place},
@@ -20,8 +22,8 @@ pub(super) fn check_works_here(host: &Host, binary: &Path) -> Result<(), String>
     let shared = "git shares this file, so it can hold no path of this machine";
     let on_path = which::which(PROGRAM)
         .ok()
-        .and_then(|found| found.canonicalize().ok());
-    if on_path != binary.canonicalize().ok() {
+        .and_then(|found| found.real_path().ok());
+    if on_path != binary.real_path().ok() {
         return Err(format!(
             "{shared}; put this `{PROGRAM}` on your PATH, or have git ignore the file"
         ));
@@ -80,7 +82,7 @@ impl Invocation {
 
 /// With `/` between folders, which every platform takes.
 fn from_project(project: &Path, file: &Path) -> Option<String> {
-    let real = file.parent()?.canonicalize().ok()?.join(file.file_name()?);
+    let real = file.parent()?.real_path().ok()?.join(file.file_name()?);
     let parts = real.strip_prefix(project).ok()?.iter();
     Some(Vec::from_iter(parts.map(|part| part.to_string_lossy())).join("/"))
 }

@@ -7,6 +7,7 @@ use std::{
 
 use mcp_receipt_core::Hash;
 use mcp_receipt_identity::{has_code_extension, is_launcher, package_command};
+use mcp_receipt_platform::RealPath;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -75,7 +76,7 @@ fn local(server: &Server, place: &Place) -> (String, Vec<String>) {
     let found = which::which_in(program, path, &launch.folder).ok();
     let runs_other_code = is_launcher(Path::new(program));
     let script = arguments.iter().enumerate().find_map(|(at, word)| {
-        let file = launch.folder.join(word).canonicalize().ok()?;
+        let file = launch.folder.join(word).real_path().ok()?;
         (file.is_file() && has_code_extension(&file)).then_some((at + 1, file))
     });
     if let (Some(python), Some((module, rest))) = (&found, installed_module(arguments, &launch)) {

@@ -72,6 +72,8 @@ fn command(launch: &Launch) -> io::Result<Command> {
         .current_dir(&launch.folder);
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    #[cfg(windows)]
+    mcp_receipt_platform::end_descendants_at_exit(true)?;
     Ok(command)
 }
 

@@ -3,7 +3,7 @@
 use std::{
     io::{self, Seek, Write},
     path::Path,
-    process::{Command, Stdio},
+    process::Stdio,
     sync::{Mutex, MutexGuard, PoisonError, mpsc},
     thread,
     time::{Duration, Instant},
@@ -20,8 +20,6 @@ const RUN_LIMIT: Duration = Duration::from_secs(30);
 /// How long the end of a session waits for the queue. A command that is running goes on.
 const EXIT_LIMIT: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(10);
-const SHELL: &str = if cfg!(windows) { "cmd" } else { "/bin/sh" };
-const SHELL_FLAG: &str = if cfg!(windows) { "/C" } else { "-c" };
 
 pub(crate) struct Notifier {
     /// None if there is no command, and once the session is over.
@@ -103,8 +101,7 @@ fn run(command: &str, line: &str) -> io::Result<()> {
     input.write_all(line.as_bytes())?;
     input.rewind()?;
     // Our stdout is the host's.
-    let mut child = Command::new(SHELL)
-        .args([SHELL_FLAG, command])
+    let mut child = mcp_receipt_platform::shell(command)
         .stdin(input)
         .stdout(Stdio::from(io::stderr()))
         .spawn()?;

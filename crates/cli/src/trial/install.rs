@@ -10,6 +10,7 @@ use std::{
 use mcp_receipt_core::body::{Act, Observation};
 use mcp_receipt_host::{Error, Identity, grant::Reach};
 use mcp_receipt_identity::package_command;
+use mcp_receipt_platform::RealPath;
 use mcp_receipt_releases::{self as releases, Aim, InstallStep, Order, Store, Target};
 use mcp_receipt_sandbox::{Attempt, Decoy, Enclosed, Plan};
 use serde::Serialize;
@@ -105,7 +106,7 @@ fn enclose(
     witness: mpsc::Sender<Observation>,
 ) -> Result<Enclosed, Failure> {
     let mut reach = Reach::default();
-    reach.folders.push((step.folder.canonicalize()?, true));
+    reach.folders.push((step.folder.real_path()?, true));
     reach.programs.extend(PROGRAMS.map(str::to_owned));
     let home = mcp_receipt_host::Home::from_env()?;
     let plan = Plan {

@@ -134,23 +134,33 @@ fn a_closed_pipe_is_no_error_and_hides_no_verdict() {
     }
 }
 
+/// The commands on a page of `--help`, each with the heading that it stands under.
+fn listed(help: &str) -> Vec<(&str, &str)> {
+    let blocks = help
+        .split("\n\n")
+        .filter_map(|block| block.split_once(":\n"));
+    let lists = blocks.take_while(|(heading, _)| !["Arguments", "Options"].contains(heading));
+    let rows = lists.flat_map(|(heading, rows)| rows.lines().map(move |row| (heading, row)));
+    rows.map(|(heading, row)| (heading, row.split_whitespace().next().unwrap()))
+        .filter(|(_, command)| *command != "help")
+        .collect()
+}
+
 #[test]
-fn each_command_has_examples_and_completes() {
+fn each_command_is_in_a_group_has_examples_and_completes() {
     let user = User::new();
-    let (help, script) = (user.ok(&["--help"]), user.ok(&["completions", "bash"]));
-    let listed = help
-        .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .map_while(|line| line.split_whitespace().next());
-    let commands: Vec<&str> = listed.filter(|command| *command != "help").collect();
-    assert!(commands.len() >= 8);
-    for command in commands {
-        assert!(
-            user.ok(&[command, "--help"])
-                .contains(&format!("  mcp-receipt {command}")),
-            "{command}"
-        );
+    let help = user.ok(&["--help"]);
+    let script = user.ok(&["completions", "bash"]);
+    assert_eq!(listed(&help).len(), 34);
+    for (group, command) in listed(&help) {
+        assert_eq!(group == "Other", command == "completions");
         assert!(script.contains(command));
+        let own = user.ok(&[command, "--help"]);
+        assert!(own.contains(&format!("  mcp-receipt {command}")), "{own}");
+        for (_, action) in listed(&own) {
+            let own = user.ok(&[command, action, "--help"]);
+            let example = format!("  mcp-receipt {command} {action}");
+            assert!(own.contains(&example), "{own}");
+        }
     }
 }

@@ -341,22 +341,19 @@ fn several_logs_give_a_census() {
     );
 }
 
-#[cfg(unix)]
 #[test]
 fn notify_gets_each_finding_on_stdin_and_cannot_disturb_the_session() {
     let user = User::new();
-    let hostile = "$(touch pwned)'; touch pwned #";
+    let hostile = "$(touch pwned)'; touch pwned # & echo > pwned";
+    let tell = if cfg!(windows) {
+        format!(r#"set "RECEIVED=told" & "{}" & exit 1"#, puppet())
+    } else {
+        "tee -a told; exit 1".to_owned()
+    };
     for (code, version, tools) in [("1", "1", vec![]), ("2", "2", vec![tool(hostile, "")])] {
         user.write("extra.js", code);
         user.offer(version, &tools);
-        let mut proxy = user.wrap(&[
-            "--code",
-            "extra.js",
-            "--notify",
-            "tee -a told; exit 1",
-            "--",
-            &puppet(),
-        ]);
+        let mut proxy = user.wrap(&["--code", "extra.js", "--notify", &tell, "--", &puppet()]);
         proxy.greet(json!({}));
         assert_eq!([proxy.list(), proxy.list()].concat().len(), 2 * tools.len());
         drop(proxy.child.stdin.take());

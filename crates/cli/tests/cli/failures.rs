@@ -1,8 +1,13 @@
 //! Kills, full disks and damaged logs under running proxies.
 
-use std::{collections::HashSet, fs, io::Write, thread, time::Duration};
+use std::{
+    collections::HashSet,
+    fs,
+    io::{BufRead, Write},
+    thread,
+    time::Duration,
+};
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::support::*;
@@ -10,21 +15,19 @@ use crate::support::*;
 /// Calls until the proxy is killed, `lifetime` after its start. Returns the tools that were answered.
 fn call_until_killed(user: &User, label: &str, sync: &str, lifetime: Duration) -> Vec<String> {
     let mut proxy = user.wrap(&["--name", "puppet", "--sync", sync, "--", &puppet()]);
-    let pid = Pid::from_child(&proxy.child);
+    let Proxy { child, output } = &mut proxy;
+    let mut input = child.stdin.take().unwrap();
     let mut answered = Vec::new();
     thread::scope(|scope| {
         scope.spawn(|| {
             thread::sleep(lifetime);
-            kill_process(pid, Signal::KILL).unwrap();
+            child.kill().unwrap();
         });
         loop {
             let tool = format!("{label}-{}", answered.len());
-            let sent = writeln!(
-                proxy.child.stdin.as_mut().unwrap(),
-                "{}",
-                call(1, &tool, json!({}))
-            );
-            let line = String::from_utf8(proxy.line()).unwrap();
+            let sent = writeln!(input, "{}", call(1, &tool, json!({})));
+            let mut line = String::new();
+            output.read_line(&mut line).unwrap();
             if sent.is_err() || line.is_empty() {
                 break;
             }
@@ -98,6 +101,7 @@ fn eight_proxies_that_are_killed_at_random_lose_no_answered_call() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn when_the_log_cannot_grow_the_call_is_refused_and_never_reaches_the_server() {
     let user = User::new();
@@ -166,6 +170,7 @@ fn a_damaged_log_starts_no_server_and_the_host_reads_how_to_recover() {
     assert!(user.ok(&["verify"]).contains("succeeds the log"));
 }
 
+#[cfg(unix)]
 #[test]
 fn responses_wait_for_a_locked_log_even_after_the_server_has_exited() {
     let user = User::new();
@@ -184,12 +189,10 @@ fn responses_wait_for_a_locked_log_even_after_the_server_has_exited() {
     (0..20).for_each(|id| assert_eq!(proxy.receive()["id"], id));
 }
 
+#[cfg(unix)]
 #[test]
 fn non_blocking_standard_streams_lose_nothing() {
-    use std::{
-        io::BufRead,
-        os::{fd::OwnedFd, unix::net::UnixStream},
-    };
+    use std::os::{fd::OwnedFd, unix::net::UnixStream};
     let user = User::new();
     let (mut host, theirs) = UnixStream::pair().unwrap();
     theirs.set_nonblocking(true).unwrap();

@@ -280,10 +280,17 @@ fn the_suggested_grant_covers_what_was_used_and_no_more() {
         json!({}),
     );
 
+    let quoted = if cfg!(windows) {
+        r#"--tool "a[*]" --tool "it's""#
+    } else {
+        r"--tool 'a[*]' --tool 'it'\''s'"
+    };
     assert_eq!(
         user.ok(&["grant", "suggest", "puppet"]),
-        "mcp-receipt grant issue --server puppet --tool=-x --tool 'a[*]' --tool 'it'\\''s' \
-         --tool read --prompt hello --method acme/hello --out puppet.grant\n"
+        format!(
+            "mcp-receipt grant issue --server puppet --tool=-x {quoted} \
+             --tool read --prompt hello --method acme/hello --out puppet.grant\n"
+        )
     );
     let suggestion = user.ok(&["grant", "suggest", "puppet", "--json"]);
     let suggestion: Value = serde_json::from_str(&suggestion).unwrap();

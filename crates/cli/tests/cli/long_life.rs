@@ -15,7 +15,11 @@ fn a_writer_that_keeps_the_lock_is_named_and_calls_go_on_once_it_lets_go() {
     let lock = File::open(user.path("home/log.cbor.lock")).unwrap();
     lock.lock().unwrap();
 
-    let holder = format!("locked by process {}", std::process::id());
+    let holder = if cfg!(target_os = "linux") {
+        format!("locked by process {}", std::process::id())
+    } else {
+        "locked by another process".to_owned()
+    };
     proxy.send(call(2, "a", json!({})));
     let status = user.run(&["status"]);
     assert!(

@@ -13,7 +13,6 @@ mod doctor;
 mod drift;
 mod excerpts;
 mod export;
-#[cfg(unix)]
 mod failures;
 mod fleets;
 mod grant_commands;
@@ -23,7 +22,6 @@ mod install;
 mod inventory;
 #[cfg(target_os = "linux")]
 mod lifetime;
-#[cfg(target_os = "linux")]
 mod long_life;
 mod messages;
 mod payloads;

@@ -492,7 +492,6 @@ fn a_time_that_a_cosignature_refutes_is_reported() {
     }
 }
 
-#[cfg(unix)]
 #[test]
 fn a_log_that_is_put_back_under_a_running_proxy_shows_the_loss() {
     for is_renamed in [false, true] {
@@ -502,7 +501,7 @@ fn a_log_that_is_put_back_under_a_running_proxy_shows_the_loss() {
         user.write("copy", fs::read(user.log()).unwrap());
         (2..103).for_each(|id| drop(proxy.ask(call(id, "a", json!({})))));
         match is_renamed {
-            true => fs::rename(user.path("copy"), user.log()).unwrap(),
+            true => mcp_receipt_platform::rename_over(&user.path("copy"), &user.log()).unwrap(),
             false => fs::write(user.log(), fs::read(user.path("copy")).unwrap()).unwrap(),
         }
         assert!(proxy.ask(call(103, "a", json!({})))["error"].is_object());

@@ -1,7 +1,7 @@
 use std::{
     fs,
     io::{BufRead, BufReader, Write},
-    path::{Path, PathBuf},
+    path::{Path, PathBuf, absolute},
     process::{Child, ChildStdout, Command, ExitStatus, Stdio},
     thread,
     time::{Duration, Instant},
@@ -15,8 +15,8 @@ pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_mcp-receipt");
 pub(crate) const FAILURE: &str = r#"null,"error":{"code":-32603,"message":"no"}"#;
 
 pub(crate) fn puppet() -> String {
-    let path = Path::new(BINARY)
-        .with_file_name(format!("examples/puppet{}", std::env::consts::EXE_SUFFIX));
+    let name = format!("examples/puppet{}", std::env::consts::EXE_SUFFIX);
+    let path = absolute(Path::new(BINARY).with_file_name(name)).unwrap();
     assert!(
         path.exists(),
         "run `cargo test` without `--test`, or `cargo build --examples` first"
@@ -24,8 +24,9 @@ pub(crate) fn puppet() -> String {
     path.to_str().unwrap().to_owned()
 }
 
+/// With its drive, which a path from the compiler lacks under Wine.
 pub(crate) fn vectors() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../test-vectors")
+    absolute(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../test-vectors")).unwrap()
 }
 
 /// A user with a working folder and a home folder of their own.

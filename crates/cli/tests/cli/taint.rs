@@ -276,9 +276,11 @@ fn marks_are_proposed_and_never_put_in_the_command() {
         "{}",
         ran.out
     );
+    let quote = if cfg!(windows) { '"' } else { '\'' };
     assert!(
-        ran.err
-            .contains("adding: --taints fetch --clean-only 'write[*]'\n"),
+        ran.err.contains(&format!(
+            "adding: --taints fetch --clean-only {quote}write[*]{quote}\n"
+        )),
         "{}",
         ran.err
     );

@@ -288,6 +288,10 @@ fn changed_code_is_drift_until_it_is_approved() {
     };
     // Copied by another process: a file that this one has had open for writing may not run yet.
     let install = |source: &str| {
+        if cfg!(windows) {
+            fs::copy(user.path(source), &server).unwrap();
+            return;
+        }
         assert!(
             user.program("cp", &[source, "server.exe"])
                 .status()

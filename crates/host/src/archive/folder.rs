@@ -72,9 +72,7 @@ impl Bucket for Folder {
         match staged.persist_noclobber(&path) {
             Err(failed) if failed.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
             Err(failed) => Err(failed.error),
-            // Windows can't sync a folder.
-            Ok(_) if cfg!(windows) => Ok(true),
-            Ok(_) => File::open(folder)?.sync_all().map(|()| true),
+            Ok(_) => mcp_receipt_platform::sync_folder(folder).map(|()| true),
         }
     }
 }

@@ -14,6 +14,7 @@ use std::{
 
 use folder::{Folder, UNREADABLE};
 use mcp_receipt_core::{ReadError, Report, Store, VerifiedEntry, Verifier, segments::count_joined};
+use mcp_receipt_platform::RealPath;
 pub use push::Pushed;
 
 use crate::{Error, store::SharedStore};
@@ -133,7 +134,7 @@ impl Archive {
             self.name.join(folder)
         };
         // A folder may be named as `.`, or through a link.
-        let real = match name.canonicalize() {
+        let real = match name.real_path() {
             Ok(real) if self.is_local => real,
             _ => name.clone(),
         };

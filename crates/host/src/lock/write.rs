@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, fs, io::Write, path::Path};
 
 use mcp_receipt_core::{Hash, Statement, body::Step, drift::Drift};
+use mcp_receipt_platform::{RealPath, put_in_place};
 use serde::Serialize;
 
 use super::file::{Lock, LockedServer, SignedApproval, Varying};
@@ -230,12 +231,11 @@ fn outcome(
 
 /// All at once, through any link, and for all to read, since it is to be committed.
 fn replace(path: &Path, text: &str) -> std::io::Result<()> {
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let path = path.real_path().or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().unwrap_or(&path);
     let mut staged =
         tempfile::Builder::new().make_in(folder, |staged| fs::File::create_new(staged))?;
     staged.write_all(text.as_bytes())?;
     staged.as_file().sync_all()?;
-    staged.persist(&path)?;
-    Ok(())
+    put_in_place(staged.into_temp_path(), &path)
 }

@@ -8,6 +8,7 @@ use std::{
 use mcp_receipt_core::Hash;
 use mcp_receipt_grant::{Policy, Reach, Term};
 use mcp_receipt_identity::Coverage;
+use mcp_receipt_platform::RealPath;
 
 use crate::{Error, Log};
 
@@ -18,7 +19,7 @@ pub(super) fn of(grant: Option<&Policy>) -> Reach {
         return Reach::default();
     };
     let writable = Vec::from_iter(terms(grant).filter_map(|term| match term {
-        Term::Write(folder) => fs::canonicalize(folder).ok(),
+        Term::Write(folder) => folder.real_path().ok(),
         _ => None,
     }));
     let is_sound = |folder: &Path| !folder.ancestors().any(|link| is_suspect(link, &writable));
@@ -29,7 +30,7 @@ pub(super) fn of(grant: Option<&Policy>) -> Reach {
     }
     grant.reach(|folder| {
         if is_sound(folder) {
-            folder.canonicalize().ok()
+            folder.real_path().ok()
         } else {
             None
         }
@@ -53,7 +54,7 @@ pub(super) fn with_spellings(grant: Option<&Policy>) -> Reach {
         let (Term::Read(spelled) | Term::Write(spelled)) = term else {
             continue;
         };
-        let real = fs::canonicalize(spelled).ok();
+        let real = spelled.real_path().ok();
         let same = reach
             .folders
             .iter()
@@ -75,7 +76,10 @@ pub(super) fn check_for_own_sandbox(log: &Log, grant: &Policy) -> Result<(), Err
             .iter()
             .any(|(folder, _)| own.starts_with(folder) || folder.starts_with(&own))
     };
-    if protected(log).flat_map(fs::canonicalize).any(overlaps) {
+    if protected(log)
+        .flat_map(|path| path.real_path())
+        .any(overlaps)
+    {
         let why = "a folder of the grant holds the signing key or the log; grant the folders below it instead";
         return Err(Error::Request(why.to_owned()));
     }
@@ -84,7 +88,7 @@ pub(super) fn check_for_own_sandbox(log: &Log, grant: &Policy) -> Result<(), Err
 
 /// A project that is the user's whole home folder is not all the server's own.
 pub(super) fn own_paths(covered: &Coverage) -> Vec<PathBuf> {
-    match std::env::home_dir().and_then(|home| home.canonicalize().ok()) {
+    match std::env::home_dir().and_then(|home| home.real_path().ok()) {
         Some(home) if home.starts_with(&covered.path) => covered
             .files
             .iter()
@@ -124,11 +128,11 @@ fn terms(grant: &Policy) -> impl Iterator<Item = &Term> {
 
 /// The server could have put such a link there itself, to widen its next session.
 fn is_suspect(link: &Path, writable: &[PathBuf]) -> bool {
-    let place = || link.parent()?.canonicalize().ok();
+    let place = || link.parent()?.real_path().ok();
     link.is_symlink()
         && place().is_some_and(|place| writable.iter().any(|folder| place.starts_with(folder)))
 }
 
 fn real_or_as_given(folder: &Path) -> PathBuf {
-    folder.canonicalize().unwrap_or_else(|_| folder.to_owned())
+    folder.real_path().unwrap_or_else(|_| folder.to_owned())
 }

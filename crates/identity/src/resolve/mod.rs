@@ -1,6 +1,7 @@
 //! Peels launchers off a command until the code that runs is known.
 
 mod bunx;
+mod cmd;
 mod container;
 mod container_code;
 mod flag_tables;
@@ -26,11 +27,14 @@ use std::{
 
 use flags::Unread;
 use mcp_receipt_core::Hash;
+use mcp_receipt_platform::RealPath;
 pub use package_command::{PackageCommand, Registry, Spec};
 pub use tree::Tree;
 
 use crate::{
-    Circumstances, Error, Options, canonical, file_name,
+    Circumstances, Error, Options,
+    batch::is_batch_file,
+    canonical, file_name,
     launch::{Asked, Launch},
     pattern,
     survey::{self, Root},
@@ -220,7 +224,7 @@ impl Plan {
     fn peel_wrapper(&mut self) -> bool {
         match self.launch.stem().as_str() {
             "env" => matches!(wrappers::env(&mut self.launch), Layer::Peeled),
-            "cmd" => matches!(wrappers::cmd(&mut self.launch), Layer::Peeled),
+            "cmd" => matches!(cmd::peel(&mut self.launch), Layer::Peeled),
             "sh" | "bash" | "dash" | "zsh" if wrappers::plain_shell(&mut self.launch) => {
                 self.partial
                     .insert("a shell stands before the server".to_owned());
@@ -282,6 +286,9 @@ impl Plan {
         }
         if python::resolve_windows_launcher(self)? {
             return Ok(Layer::Last);
+        }
+        if is_batch_file(&file) {
+            self.doubt("cmd");
         }
         let root = if survey::is_installed_by_npm(&file) {
             Root::Node(file)
@@ -395,8 +402,10 @@ impl Plan {
     fn cover_named(&mut self, texts: &[OsString]) {
         let texts = texts.iter().filter_map(|text| text.to_str());
         let words = texts.flat_map(|text| {
-            text.split([' ', '\t', '\n', '"', '\'', ';', '&', '|', '=', ':'])
-                .chain([text])
+            let words = text.split([' ', '\t', '\n', '"', '\'', ';', '&', '|', '=']);
+            // A colon parts a list, or follows a drive's letter.
+            let words = words.flat_map(|word| word.split(':').chain([word]));
+            words.chain([text])
         });
         let is_server = |file: &PathBuf| survey::is_code(file) && !is_launcher(file);
         let files: Vec<PathBuf> = words
@@ -417,7 +426,7 @@ impl Plan {
         self.launch
             .folder
             .join(path)
-            .canonicalize()
+            .real_path()
             .ok()
             .filter(|path| path.is_file())
     }
@@ -437,7 +446,7 @@ impl Plan {
 
     fn note_interpreter(&mut self, runtime: String, file: &Path) {
         let described = file
-            .canonicalize()
+            .real_path()
             .ok()
             .zip(file.metadata().ok())
             .map(|(path, metadata)| (path, metadata.len()));

@@ -2,6 +2,8 @@
 
 use std::{ffi::OsString, path::Path};
 
+use mcp_receipt_platform::RealPath;
+
 use super::{
     Layer, Plan,
     flag_tables::NODE,
@@ -61,7 +63,7 @@ pub(super) fn resolve(plan: &mut Plan) -> Result<Layer, Error> {
 
 /// bunx puts a link to bun on PATH under this name, if told to or if there is no node.
 fn is_bun(node: &Path) -> bool {
-    node.canonicalize()
+    node.real_path()
         .is_ok_and(|file| file_name(&file).starts_with("bun"))
 }
 

@@ -5,6 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use mcp_receipt_platform::RealPath;
+
 use super::{
     Layer, Plan,
     flags::{self, Unread},
@@ -191,7 +193,7 @@ fn folder_of_prefix(launch: &Launch, prefix: &str) -> PathBuf {
         (Some(rest), Some(home)) => Path::new(home).join(rest),
         _ => launch.folder.join(prefix),
     };
-    folder.canonicalize().unwrap_or(folder)
+    folder.real_path().unwrap_or(folder)
 }
 
 fn declared_program(project: &Path, name: &str) -> Option<PathBuf> {

@@ -8,6 +8,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use mcp_receipt_platform::RealPath;
+
 use super::{
     Layer, Plan,
     flags::{self, Flag, Short, among},
@@ -200,7 +202,7 @@ fn examine(
     {
         plan.partial.insert(format!("{name} loads more code"));
     }
-    let existing = |folder: PathBuf| interpreter.folder.join(folder).canonicalize().ok();
+    let existing = |folder: PathBuf| interpreter.folder.join(folder).real_path().ok();
     let sites = if has("-S") {
         Vec::new()
     } else {

@@ -1,4 +1,4 @@
-//! Layers that only pass a command on: `env`, `cmd /c`, `#!` lines, package managers' shims,
+//! Layers that only pass a command on: `env`, `#!` lines, package managers' shims,
 //! and an interpreter that runs a launcher.
 
 use std::{
@@ -15,7 +15,9 @@ use super::{
     is_python,
 };
 use crate::{
-    Error, canonical, file_name,
+    Error,
+    batch::is_batch_file,
+    canonical, file_name,
     launch::{Interpreted, Launch},
     pattern,
     survey::{self, PackageJson},
@@ -64,39 +66,6 @@ pub(super) fn env(launch: &mut Launch) -> Layer {
     }
     peeled.become_command(rest.to_vec());
     *launch = peeled;
-    Layer::Peeled
-}
-
-/// Hosts on Windows write `cmd /c npx` because they can't start `npx.cmd` themselves.
-pub(super) fn cmd(launch: &mut Launch) -> Layer {
-    let is = |word: &OsString, switches: &[&str]| {
-        switches
-            .iter()
-            .any(|switch| word.eq_ignore_ascii_case(switch))
-    };
-    let mut words = launch
-        .args
-        .iter()
-        .skip_while(|word| is(word, &["/d", "/s", "/q"]));
-    let runs = words.next().is_some_and(|word| is(word, &["/c"]));
-    let mut command: Vec<OsString> = words.cloned().collect();
-    let needs_shell = command.iter().any(|word| {
-        word.to_string_lossy()
-            .contains(['&', '|', '<', '>', '^', '%', '"'])
-    });
-    if !runs || needs_shell || command.is_empty() {
-        return Layer::Opaque;
-    }
-    if let [line] = command.as_slice()
-        && launch.which(line).is_err()
-    {
-        command = line
-            .to_string_lossy()
-            .split_whitespace()
-            .map(OsString::from)
-            .collect();
-    }
-    launch.become_command(command);
     Layer::Peeled
 }
 
@@ -230,7 +199,9 @@ fn shim_target(shim: &Path, text: &str) -> Option<PathBuf> {
     let target = shim
         .parent()?
         .join(String::from_utf8_lossy(&mention[1]).replace('\\', "/"));
-    (target.is_file() && text.len() < HEAD_BYTES as usize).then_some(target)
+    // People write batch files of that form too, and those do more than start a file.
+    let is_generated = !is_batch_file(shim) || target.iter().any(|name| name == "node_modules");
+    (is_generated && target.is_file() && text.len() < HEAD_BYTES as usize).then_some(target)
 }
 
 /// The interpreter of a console script that pip or uv gave a `/bin/sh` header.

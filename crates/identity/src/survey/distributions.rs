@@ -7,6 +7,7 @@ use std::{
 };
 
 use mcp_receipt_core::PartKind;
+use mcp_receipt_platform::RealPath;
 
 use crate::{file_name, pattern};
 
@@ -133,7 +134,7 @@ impl PathFile {
     fn add_place_line(&mut self, file: &Path, line: &[u8]) {
         let line = String::from_utf8_lossy(line.trim_ascii());
         if !line.is_empty()
-            && let Ok(place) = file.with_file_name(&*line).canonicalize()
+            && let Ok(place) = file.with_file_name(&*line).real_path()
         {
             self.places.push(place);
         }
@@ -156,8 +157,8 @@ impl PathFile {
 fn place_of_code(literal: &[u8]) -> Option<PathBuf> {
     let named = PathBuf::from(String::from_utf8_lossy(literal).replace(r"\\", r"\"));
     let place = named
-        .canonicalize()
-        .or_else(|_| named.with_extension("py").canonicalize())
+        .real_path()
+        .or_else(|_| named.with_extension("py").real_path())
         .ok()?;
     (place.is_dir() || super::has_code_extension(&place)).then_some(place)
 }

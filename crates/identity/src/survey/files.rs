@@ -10,6 +10,8 @@ use std::{
 
 use globset::{GlobBuilder, GlobSet};
 
+use mcp_receipt_platform::RealPath;
+
 use super::{Content, Source, Survey};
 use crate::{Error, file_name};
 
@@ -66,7 +68,7 @@ impl Exclusions {
         let here = std::env::current_dir().map_err(|error| Error::Read(".".into(), error))?;
         let here = globset::escape(
             &here
-                .canonicalize()
+                .real_path()
                 .unwrap_or(here)
                 .to_string_lossy()
                 .replace('\\', "/"),
@@ -276,7 +278,7 @@ impl Survey<'_> {
 
 /// Whether a link leads to a folder that the walk won't reach otherwise, and not back around it.
 fn leads_elsewhere(link: &Path, top: &Path, followed: &mut HashSet<PathBuf>) -> bool {
-    link.canonicalize()
+    link.real_path()
         .is_ok_and(|target| !top.starts_with(&target) && followed.insert(target))
 }
 

@@ -7,6 +7,7 @@ use std::{
 };
 
 use mcp_receipt_core::PartKind;
+use mcp_receipt_platform::RealPath;
 use serde_json::Value;
 
 use super::{
@@ -149,7 +150,7 @@ fn with_known_suffix(path: &Path) -> Option<PathBuf> {
     let mut candidates = SUFFIXES
         .iter()
         .map(|suffix| PathBuf::from([path.as_os_str(), suffix.as_ref()].join("".as_ref())));
-    candidates.find(|file| file.is_file())?.canonicalize().ok()
+    candidates.find(|file| file.is_file())?.real_path().ok()
 }
 
 pub(crate) fn is_installed_by_npm(path: &Path) -> bool {
@@ -238,7 +239,7 @@ impl Survey<'_> {
                     self.lone_file(&modules.join(&shadow), format!("node_modules/{shadow}"));
                 }
             }
-            match modules.join(name).canonicalize() {
+            match modules.join(name).real_path() {
                 Ok(file) if file.is_file() => self.lone_file(&file, format!("node_modules/{name}")),
                 Ok(folder) => return Some(folder),
                 Err(_) => {}

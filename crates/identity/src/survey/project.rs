@@ -6,6 +6,7 @@ use std::{
 };
 
 use mcp_receipt_core::PartKind;
+use mcp_receipt_platform::RealPath;
 
 use super::{
     PackageJson, Source, Survey, UNNAMED,
@@ -30,7 +31,7 @@ const NODE_EXTENSIONS: [&str; 8] = ["cjs", "cts", "js", "jsx", "mjs", "mts", "ts
 /// The user's own folder, or one above it, is no project whatever it holds.
 pub(super) fn project_root(path: &Path) -> Option<&Path> {
     let home = std::env::home_dir()
-        .and_then(|home| home.canonicalize().ok())
+        .and_then(|home| home.real_path().ok())
         .unwrap_or_default();
     let mut candidates = path
         .ancestors()

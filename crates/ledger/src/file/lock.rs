@@ -71,7 +71,8 @@ impl WriteLock {
     pub(super) fn take(&mut self) -> io::Result<u64> {
         let path = self.path.clone();
         loop {
-            disk::step("lock", &path, || self.acquire())?;
+            // On Windows, a lock that we held after all would block our own next try.
+            disk::step("lock", &path, || self.acquire()).inspect_err(|_| self.release())?;
             // If the lock file was deleted, newcomers lock another one.
             let length = length_at(&self.handle, &path);
             if let Ok(Some(length)) = length {

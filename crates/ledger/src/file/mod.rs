@@ -15,6 +15,7 @@ use std::{
 
 pub use archive::Archived;
 use mcp_receipt_core::{Checkpoint, Draft, Hash, Memo, State, Store};
+use mcp_receipt_platform::RealPath;
 pub use snapshot::Snapshot;
 use store::FileStore;
 
@@ -234,7 +235,7 @@ fn memos(memory: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
 
 /// The canonical form of an absolute path whose last parts may be missing.
 fn resolve(path: &Path) -> io::Result<PathBuf> {
-    if let Some(canonical) = disk::optional(fs::canonicalize(path))? {
+    if let Some(canonical) = disk::optional(path.real_path())? {
         return Ok(canonical);
     }
     match (fs::read_link(path), path.parent(), path.file_name()) {

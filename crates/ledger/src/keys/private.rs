@@ -24,14 +24,10 @@ pub(super) fn read_private(path: &Path) -> Result<Option<Zeroizing<String>>, Err
     let Some(file) = disk::optional(disk::open(path))? else {
         return Ok(None);
     };
-    #[cfg(unix)]
-    if std::os::unix::fs::MetadataExt::mode(&file.metadata()?) & 0o077 != 0 {
-        let reason = "other users have access to it; run `chmod 600` on it".to_owned();
-        return Err(Error::Key {
-            path: path.to_owned(),
-            reason,
-        });
-    }
+    mcp_receipt_platform::insist_on_private(path).map_err(|error| Error::Key {
+        path: path.to_owned(),
+        reason: error.to_string(),
+    })?;
     // Sized beforehand: a buffer that grows leaves copies behind.
     let mut text = Zeroizing::new(String::with_capacity(2 * MAX_KEY_FILE_BYTES));
     disk::step("read", path, || {

@@ -142,7 +142,7 @@ fn an_archive_that_is_put_back_in_its_successors_place_is_a_swap() {
     let (bench, running) = with_pending_code();
     let archive = bench.archive().unwrap().path;
     add(&running, "after").unwrap();
-    fs::rename(archive, bench.log()).unwrap();
+    mcp_receipt_platform::rename_over(&archive, &bench.log()).unwrap();
     assert_refused(add(&running, "lost"), "another log");
     assert_refused(bench.open(), "another log");
 }

@@ -16,6 +16,7 @@ use mcp_receipt_core::{
     body::{Notice, Session},
     verify,
 };
+use mcp_receipt_platform::RealPath;
 use parking_lot::Mutex;
 
 use crate::{Error, KeyRing, Ledger, LogFile, Recovered, Secret, SyncMode, writer::read_options};
@@ -28,7 +29,7 @@ struct Bench {
 
 impl Bench {
     fn new() -> Self {
-        let folder = tempfile::tempdir_in(fs::canonicalize(std::env::temp_dir()).unwrap()).unwrap();
+        let folder = tempfile::tempdir_in(std::env::temp_dir().real_path().unwrap()).unwrap();
         Self {
             plan: faults::watch(folder.path()),
             folder,

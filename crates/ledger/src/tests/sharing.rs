@@ -92,7 +92,7 @@ fn a_running_writer_notices_a_replaced_log_and_outlives_a_deleted_lock() {
 
     let copy = bench.folder.path().join("copy");
     fs::copy(bench.log(), &copy)
-        .and_then(|_| fs::rename(&copy, bench.log()))
+        .and_then(|_| mcp_receipt_platform::rename_over(&copy, &bench.log()))
         .unwrap();
     assert!(
         add(&ledger, "b")

@@ -14,6 +14,7 @@ use std::{
 };
 
 use mcp_receipt_core::Hash;
+use mcp_receipt_platform::RealPath;
 use tempfile::NamedTempFile;
 
 use super::{
@@ -57,7 +58,7 @@ impl Cache {
     pub(super) fn of(server: &Command, plan: &Plan, rights: &Rights, start: Start) -> Option<Self> {
         plan.reach.as_ref()?;
         let folder = plan.scratch.clone()?;
-        let interpreter = fs::canonicalize(server.get_program()).ok()?;
+        let interpreter = server.get_program().real_path().ok()?;
         let name = interpreter.file_name()?.to_str()?;
         let programs = interpreter.parent()?;
         let installation = programs.parent()?;
@@ -172,13 +173,13 @@ impl Source {
 fn settled_path(path: &Path, rights: &Rights) -> Option<PathBuf> {
     let is_settled = |place: &Path| {
         place
-            .canonicalize()
+            .real_path()
             .is_ok_and(|real| !rights.allows(&real, WRITE) && !real.starts_with("/proc"))
     };
     if !path.ancestors().all(is_settled) {
         return None;
     }
-    path.canonicalize().ok()
+    path.real_path().ok()
 }
 
 /// With the header of PEP 552: no flags, and then the low halves of the source's time and size.

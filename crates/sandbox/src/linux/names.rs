@@ -6,6 +6,8 @@ use std::{
     process::Command,
 };
 
+use mcp_receipt_platform::RealPath;
+
 use super::{environment, rights::search_path};
 use crate::Plan;
 
@@ -62,7 +64,7 @@ pub(super) struct Names {
 impl Names {
     pub(super) fn of(server: &Command, plan: &Plan) -> Self {
         let real = |paths: Vec<PathBuf>| {
-            Vec::from_iter(paths.iter().filter_map(|path| path.canonicalize().ok()))
+            Vec::from_iter(paths.iter().filter_map(|path| path.real_path().ok()))
         };
         let decoy = plan.decoy.iter().map(|decoy| decoy.home());
         let homes = real(
@@ -88,7 +90,7 @@ impl Names {
         let mut anchors = real(anchors);
         anchors.retain(|anchor| anchor.parent().is_some() && !homes.contains(anchor));
         let own_program = Path::new(server.get_program())
-            .canonicalize()
+            .real_path()
             .ok()
             .and_then(|own| Some(own.parent()?.to_owned()));
         Self {
@@ -146,7 +148,7 @@ impl Names {
 
     /// By its bare name if that is how programs find it.
     pub(super) fn program(&self, path: &Path) -> String {
-        let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
+        let folder = path.parent().and_then(|folder| folder.real_path().ok());
         let is_searched = folder.is_none_or(|folder| self.programs.contains(&folder));
         if is_searched && let Some(name) = path.file_name() {
             return name.to_string_lossy().into_owned();

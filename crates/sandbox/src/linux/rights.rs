@@ -10,6 +10,8 @@ use std::{
     process::Command,
 };
 
+use mcp_receipt_platform::RealPath;
+
 use super::environment;
 use crate::Plan;
 
@@ -69,12 +71,12 @@ impl Rights {
             protected: plan
                 .protected
                 .iter()
-                .map(fs::canonicalize)
+                .map(|path| path.real_path())
                 .collect::<Result<_, _>>()?,
             scratch: plan
                 .scratch
                 .as_ref()
-                .and_then(|folder| folder.canonicalize().ok()),
+                .and_then(|folder| folder.real_path().ok()),
             copy: plan.copy.clone(),
             ..Self::default()
         };
@@ -181,7 +183,7 @@ impl Rights {
         let mut rules = Vec::from_iter(
             rules
                 .into_iter()
-                .filter_map(|(path, rights)| Some((path.canonicalize().ok()?, rights))),
+                .filter_map(|(path, rights)| Some((path.real_path().ok()?, rights))),
         );
         while let Some((path, mut rights)) = rules.pop() {
             if self.is_protected(&path) || self.is_scratch(&path) {
@@ -318,13 +320,13 @@ fn installed(program: &Path, server: &Command) -> Vec<(PathBuf, u8)> {
     );
     let spellings = programs
         .iter()
-        .flat_map(|program| [Ok(program.clone()), program.canonicalize()])
+        .flat_map(|program| [Ok(program.clone()), program.real_path()])
         .flatten();
     let roots = spellings
         .filter(|path| is_in_bin(path))
         .filter_map(|path| Some(path.parent()?.parent()?.to_owned()));
-    let home = environment::value(server, "HOME").and_then(|home| fs::canonicalize(home).ok());
-    let roots = roots.filter(|root| root.canonicalize().ok() != home);
+    let home = environment::value(server, "HOME").and_then(|home| home.real_path().ok());
+    let roots = roots.filter(|root| root.real_path().ok() != home);
     let beside = roots
         .flat_map(|root| INSTALLATION.map(|name| (root.join(name), LOOK)))
         .filter(|(path, _)| !path.is_symlink());

@@ -11,6 +11,7 @@ use std::{
     process::Command,
 };
 
+use mcp_receipt_platform::RealPath;
 use rustix::fs::{Mode, OFlags};
 
 use super::environment;
@@ -60,8 +61,8 @@ impl Drop for TemporaryFolder {
 /// The temporary folder that `server` has when it is not confined.
 pub(super) fn shared_folder(server: &Command) -> Option<PathBuf> {
     environment::value(server, "TMPDIR")
-        .and_then(|folder| fs::canonicalize(folder).ok())
-        .or_else(|| fs::canonicalize("/tmp").ok())
+        .and_then(|folder| folder.real_path().ok())
+        .or_else(|| "/tmp".real_path().ok())
 }
 
 /// Those of sessions that were killed.

@@ -10,6 +10,7 @@ use clap::Args;
 use mcp_receipt_core::Hash;
 use mcp_receipt_host::{Error, Home, Sandbox, SessionOptions, SyncMode, grant::Reach};
 use mcp_receipt_ledger::private_file;
+use mcp_receipt_platform::RealPath;
 use mcp_receipt_sandbox::Decoy;
 use mcp_receipt_verify::time;
 use outcome::Outcome;
@@ -21,7 +22,7 @@ use crate::{
     trial::{self, Manner, attempts_of_last_session},
 };
 
-/// Vet a server before trusting it: run it confined with decoy secrets, and report what it tries
+/// Try a server in a sandbox with decoy secrets, and report what it goes for
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -149,6 +150,6 @@ fn parse_call([tool, text]: &[String; 2]) -> Result<(String, Value), Failure> {
 
 fn real_path(folder: &Path) -> Result<PathBuf, Failure> {
     folder
-        .canonicalize()
+        .real_path()
         .map_err(|error| Failure::Usage(format!("can't use {}: {error}", folder.display())))
 }

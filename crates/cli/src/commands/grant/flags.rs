@@ -192,12 +192,13 @@ fn bound(text: &str, test: Test) -> Result<Bound, Failure> {
         ))
     })?;
     let (tool, names) = target.rsplit_once(':').unwrap_or(("*", target));
-    let value = if test == Test::Under {
-        absolute(Path::new(value))?
-    } else {
-        value.to_owned()
-    };
-    Ok(Bound::new(tool, names, test, &value)?)
+    let as_given = Bound::new(tool, names, test, value);
+    // The server may run on another system, as `/data` in a container on Windows does.
+    let is_foreign_path = as_given.is_ok() && !Path::new(value).is_absolute();
+    if test != Test::Under || is_foreign_path {
+        return Ok(as_given?);
+    }
+    Ok(Bound::new(tool, names, test, &absolute(Path::new(value))?)?)
 }
 
 /// Links stay as they are, since calls spell the folder as the user does.

@@ -80,11 +80,17 @@ What the flags don't mention stays as it is.")]
         flags: Flags,
     },
     /// Say what a grant allows; exits 1 if it is altered, foreign, expired or revoked
+    #[command(after_help = "\
+Examples:
+  mcp-receipt grant inspect notes.grant")]
     Inspect {
         /// The grant
         grant: PathBuf,
     },
     /// End a grant and all that was narrowed from it, in running sessions too
+    #[command(after_help = "\
+Examples:
+  mcp-receipt grant revoke notes.grant --reason 'laptop lost'")]
     Revoke {
         /// The grant, or its ID
         #[arg(value_name = "GRANT|ID")]
@@ -96,6 +102,9 @@ What the flags don't mention stays as it is.")]
         attribution: Attribution,
     },
     /// Print the smallest `grant issue` command that covers what the log saw a server do
+    #[command(after_help = "\
+Examples:
+  mcp-receipt grant suggest docs")]
     Suggest {
         /// The server's name
         name: String,

@@ -6,6 +6,7 @@ use std::{
 };
 
 use mcp_receipt_core::Hash;
+use mcp_receipt_platform::RealPath;
 
 use super::{Python, Start, environment::Environment};
 use crate::{
@@ -156,7 +157,7 @@ fn main_file(folder: &Path, module: &str) -> Option<PathBuf> {
     let path = module.replace('.', "/");
     ["/__main__.py", ".py"]
         .iter()
-        .find_map(|suffix| folder.join(format!("{path}{suffix}")).canonicalize().ok())
+        .find_map(|suffix| folder.join(format!("{path}{suffix}")).real_path().ok())
 }
 
 /// Whether one of the distribution's path files leads to `module`, as an editable install's does.
