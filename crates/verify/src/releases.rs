@@ -58,7 +58,7 @@ fn what(release: &Release) -> String {
         Step::Derived => format!("derived from code {from} by installing it"),
         Step::Rejected => "rejected".to_owned(),
         Step::PassedOver => "passed over".to_owned(),
-        Step::RolledBack => "rolled back to".to_owned(),
+        Step::RolledBack => "restored in a rollback".to_owned(),
         _ => String::new(),
     };
     format!("{} {verb}", code(release))
