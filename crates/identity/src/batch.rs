@@ -24,6 +24,7 @@ fn behind_batch_file(program: &Path) -> Option<Command> {
         "npx.cmd" => "npx-cli.js",
         _ => return None,
     };
+    let program = which::which(program).ok()?;
     let folder = program.parent()?;
     let beside = Some(folder.join("node.exe")).filter(|node| node.is_file());
     let node = beside.unwrap_or("node".into());

@@ -3,7 +3,7 @@ use std::{
     fs::{self, File},
     io,
     os::windows::{ffi::OsStrExt, fs::OpenOptionsExt, process::CommandExt},
-    path::Path,
+    path::{Path, PathBuf},
     process::Command,
     thread,
     time::Duration,
@@ -49,13 +49,9 @@ pub fn private_temporary(folder: &Path) -> io::Result<NamedTempFile> {
     Ok(file)
 }
 
-/// Shuts out those whom the file's folder lets in, as it does for a file that was copied there.
+/// Shuts out other users. Refusing would not do, since a copied file takes its folder's permissions.
 pub fn insist_on_private(path: &Path) -> io::Result<()> {
-    let restrict_inherited = || match own_permissions(path)? {
-        Some(_) => Ok(()),
-        None => restrict(path),
-    };
-    restrict_inherited().map_err(|error| {
+    restrict(path).map_err(|error| {
         io::Error::other(format!(
             "other users can't be shut out of it: {error}; run `icacls` on it with `/inheritance:r /grant:r USER:F`"
         ))
@@ -77,13 +73,14 @@ pub fn copy_access(from: &Path, to: &NamedTempFile) -> io::Result<()> {
 pub fn rename_over(from: &Path, to: &Path) -> io::Result<()> {
     for _ in 0..RENAME_TRIES {
         match fs::rename(from, to) {
-            Err(error) if is_among(&error, IN_USE) && !to.is_dir() => thread::sleep(RENAME_PAUSE),
+            Err(error) if is_among(&error, IN_USE) => thread::sleep(RENAME_PAUSE),
             renamed => return renamed,
         }
     }
-    let mut displaced = from.as_os_str().to_owned();
-    displaced.push(".old");
-    fs::rename(to, &displaced)?;
+    if !to.is_file() {
+        return fs::rename(from, to);
+    }
+    let displaced = move_aside(to)?;
     if let Err(error) = fs::rename(from, to) {
         fs::rename(&displaced, to)?;
         return Err(error);
@@ -91,6 +88,17 @@ pub fn rename_over(from: &Path, to: &Path) -> io::Result<()> {
     // It goes once it is closed. Only a running program stays.
     let _ = fs::remove_file(&displaced);
     Ok(())
+}
+
+/// Gives the file an unused name beside its own, and returns that.
+fn move_aside(path: &Path) -> io::Result<PathBuf> {
+    let folder = path.parent().unwrap_or(path);
+    let moved = tempfile::Builder::new()
+        .prefix(path.file_name().unwrap_or_default())
+        .suffix(".old")
+        .disable_cleanup(true)
+        .make_in(folder, |unused| fs::rename(path, unused))?;
+    Ok(moved.path().to_owned())
 }
 
 /// Does nothing: Windows can't sync a folder, and journals names by itself.

@@ -28,6 +28,10 @@ pub(crate) fn serve(
     settings: &SessionSettings,
     notifier: Arc<Notifier>,
 ) -> Result<Ended, Failure> {
+    // Already now, since a launcher may install the server first.
+    #[cfg(windows)]
+    mcp_receipt_platform::end_descendants_at_exit(settings.keep_detached)
+        .map_err(mcp_receipt_proxy::Error::from)?;
     // Unless the log has a say in which code runs, a wrong command leaves no new log behind.
     let identity = (!settings.block).then(|| server.identify()).transpose()?;
     let opened = open(settings, notifier)?;

@@ -24,6 +24,8 @@ AWKWARD = [
     "a b",
     "x&y",
     "a & b",
+    "secret&",
+    ">=1.0",
     'q"r',
     '{"a": "b | c"}',
     "100%",
@@ -156,10 +158,11 @@ def test_only_cmd_fills_in_a_variable(ana):
         assert json.loads((ana.folder / "arguments.json").read_text()) == [seen]
 
 
-def test_a_batch_file_of_your_own_runs_whole_and_its_digest_is_partial(ana):
+@pytest.mark.parametrize("command", [[".\\start.cmd"], ["cmd", "/c", "start.cmd"]])
+def test_a_batch_file_of_your_own_runs_whole_and_its_digest_is_partial(ana, command):
     (ana.folder / "say.js").write_text(SAY_ARGUMENTS)
     (ana.folder / "start.cmd").write_bytes(b'@echo off\r\necho ran> mark\r\nnode "%~dp0\\say.js" %*\r\n')
-    ana.run(*ana.wrapped(".\\start.cmd", "a b", "x&y"))
+    ana.run(*ana.wrapped(*command, "a b", "x&y"))
     assert json.loads((ana.folder / "arguments.json").read_text()) == ["a b", "x&y"]
     assert (ana.folder / "mark").exists() and ana.verify()[1]["servers"][0]["partial"]
 

@@ -71,10 +71,16 @@ pub(super) fn with_spellings(grant: Option<&Policy>) -> Reach {
 /// Only the native sandbox can leave the key and the log out of a folder that it grants.
 pub(super) fn check_for_own_sandbox(log: &Log, grant: &Policy) -> Result<(), Error> {
     let folders = grant.reach(|folder| Some(real_or_as_given(folder))).folders;
+    // Windows spells a long path another way, so it need not start with its folder's.
+    let is_in = |inner: &Path, outer: &Path| {
+        inner
+            .ancestors()
+            .any(|above| real_or_as_given(above) == outer)
+    };
     let overlaps = |own: PathBuf| {
         folders
             .iter()
-            .any(|(folder, _)| own.starts_with(folder) || folder.starts_with(&own))
+            .any(|(folder, _)| is_in(&own, folder) || is_in(folder, &own))
     };
     if protected(log)
         .flat_map(|path| path.real_path())

@@ -1,6 +1,6 @@
 //! `cmd /c`, which configs on Windows put before `npx` because hosts can't start `npx.cmd` themselves.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, path::Path};
 
 use super::{Layer, flags::among};
 use crate::{launch::Launch, pattern};
@@ -18,8 +18,19 @@ pub(super) fn peel(launch: &mut Launch) -> Layer {
     if words.first().is_none_or(is_built_in) || words.iter().any(|word| is_for_the_shell(word)) {
         return Layer::Opaque;
     }
+    // Under WSL, `cmd` has Windows' variables, and we don't.
+    let is_other_system = !cfg!(windows) && launch.which(&launch.program).is_ok();
+    if is_other_system && words.iter().any(|word| word.contains('%')) {
+        return Layer::Opaque;
+    }
     let words = words.iter().map(|word| expand(word, launch));
     launch.become_command(words.collect());
+    // `cmd` also looks in the working folder.
+    if launch.which(&launch.program).is_err()
+        && let Ok(here) = launch.which(Path::new(".").join(&launch.program))
+    {
+        launch.program = here;
+    }
     Layer::Peeled
 }
 
@@ -44,9 +55,14 @@ fn command(launch: &Launch) -> Option<Vec<String>> {
 /// Whether its author meant the word for `cmd`: an operator, a redirection, an escape, or a part of a variable.
 fn is_for_the_shell(word: &str) -> bool {
     // Hosts quote a word with a space, and `cmd` then sees no operator in it.
-    let operator = pattern!(r"\A(?:(?:[&|]|\d?[<>])\S*|\S*[&|]|\S*\^[&|<>^%]\S*)\z");
+    let operator = pattern!(r"\A(?:&|\|\|?|\S*&&)\z");
+    // Not `>=1.0`, nor `<root>`.
+    let redirection = pattern!(r"\A\d?(?:<|>>?)[^\s<>=]*\z");
+    let escape = pattern!(r"\A\S*\^[&|<>^%]\S*\z");
     let edited_variable = pattern!(r"%[A-Za-z_]\w*:[^%]*[~=][^%]*%");
-    operator.is_match(word.as_bytes()) || edited_variable.is_match(word.as_bytes())
+    [operator, redirection, escape, edited_variable]
+        .iter()
+        .any(|form| form.is_match(word.as_bytes()))
 }
 
 /// As `cmd` does, it fills in `%NAME%` if there is such a variable, and leaves any other `%`.
@@ -105,6 +121,10 @@ mod tests {
             r#"{"a": "b"}"#,
             "a & b",
             "& b",
+            "secret&",
+            "|b",
+            ">=1.0",
+            "<root>",
             "100%",
             "%UNSET%",
             "",
@@ -125,7 +145,9 @@ mod tests {
             &["a", "&&", "b"][..],
             &["a", "1&&", "b"],
             &["a", "2>nul"],
-            &["a", "|b"],
+            &["a", "2>&1"],
+            &["a", ">", "b"],
+            &["a", "|", "b"],
             &["a", "b^&c"],
             &["a", "%NOTES:~1%"],
             &["CALL", "a.bat"],

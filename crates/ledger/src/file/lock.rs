@@ -71,8 +71,13 @@ impl WriteLock {
     pub(super) fn take(&mut self) -> io::Result<u64> {
         let path = self.path.clone();
         loop {
-            // On Windows, a lock that we held after all would block our own next try.
-            disk::step("lock", &path, || self.acquire()).inspect_err(|_| self.release())?;
+            disk::step("lock", &path, || self.acquire()).inspect_err(|error| {
+                // On Windows, a lock that we held after all would block our own next try.
+                // After a timeout we hold none, and unlocking would wait behind the queue's thread.
+                if error.kind() != io::ErrorKind::TimedOut {
+                    self.release();
+                }
+            })?;
             // If the lock file was deleted, newcomers lock another one.
             let length = length_at(&self.handle, &path);
             if let Ok(Some(length)) = length {

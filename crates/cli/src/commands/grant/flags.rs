@@ -10,7 +10,7 @@ use mcp_receipt_core::Hash;
 use mcp_receipt_host::grant::{Bound, Kind, Term, Test};
 use mcp_receipt_verify::time;
 
-use crate::output::Failure;
+use crate::output::{Failure, warn};
 
 const MARKS: &str = "Marks (they grant nothing, and no narrowing removes one)";
 const SANDBOX: &str =
@@ -107,7 +107,7 @@ impl Flags {
             (&self.arg_host, Test::Host),
         ] {
             for text in bounds {
-                terms.push(Term::Argument(bound(text, test)?));
+                terms.extend(bounds_in(text, test)?.into_iter().map(Term::Argument));
             }
         }
         if self.sampling {
@@ -185,20 +185,39 @@ fn parse_mark(glob: &str) -> Result<String, &'static str> {
     Ok(glob.to_owned())
 }
 
-fn bound(text: &str, test: Test) -> Result<Bound, Failure> {
+fn bounds_in(text: &str, test: Test) -> Result<Vec<Bound>, Failure> {
     let (target, value) = text.split_once('=').ok_or_else(|| {
         Failure::Usage(format!(
             "`{text}` is no bound; write ARG=VALUE, or TOOL:ARG=VALUE"
         ))
     })?;
     let (tool, names) = target.rsplit_once(':').unwrap_or(("*", target));
-    let as_given = Bound::new(tool, names, test, value);
-    // The server may run on another system, as `/data` in a container on Windows does.
-    let is_foreign_path = as_given.is_ok() && !Path::new(value).is_absolute();
-    if test != Test::Under || is_foreign_path {
-        return Ok(as_given?);
+    let bound = |value: &str| Bound::new(tool, names, test, value);
+    if test != Test::Under {
+        return Ok(vec![bound(value)?]);
     }
-    Ok(Bound::new(tool, names, test, &absolute(Path::new(value))?)?)
+    // The server may run on another system, as `/data` in a container on Windows does.
+    let is_foreign = bound(value).is_ok() && !Path::new(value).is_absolute();
+    let folder = if is_foreign {
+        warn(&format!(
+            "`{value}` is no full path on this system, so the bound fits only a server on another, as in a container"
+        ));
+        value.to_owned()
+    } else {
+        absolute(Path::new(value))?
+    };
+    let bounds = spellings(folder).into_iter().map(|folder| bound(&folder));
+    Ok(bounds.collect::<Result<_, _>>()?)
+}
+
+/// Hosts write a drive's letter in either case, and a bound compares exactly.
+fn spellings(folder: String) -> Vec<String> {
+    match folder.split_at_checked(1) {
+        Some((drive, rest)) if rest.starts_with(':') => {
+            vec![drive.to_uppercase() + rest, drive.to_lowercase() + rest]
+        }
+        _ => vec![folder],
+    }
 }
 
 /// Links stay as they are, since calls spell the folder as the user does.

@@ -111,10 +111,7 @@ fn propose(proposed: &ProposedMarks) {
 fn flags_for(terms: &[Term]) -> Vec<String> {
     let mut all = Vec::new();
     for words in terms.iter().map(flags::words) {
-        match words
-            .iter()
-            .find(|word| visible(word) != **word || word.len() > MAX_PASTED_BYTES)
-        {
+        match words.iter().find(|word| is_odd(word)) {
             Some(odd) => warn(&format!(
                 "left out `{}`, which is too odd to paste safely",
                 clip(odd)
@@ -123,6 +120,12 @@ fn flags_for(terms: &[Term]) -> Vec<String> {
         }
     }
     all
+}
+
+fn is_odd(word: &str) -> bool {
+    // PowerShell 5 hands these to a program in such a way that they split into other words.
+    let splits = word.contains('"') || (word.ends_with('\\') && word.contains(' '));
+    visible(word) != word || word.len() > MAX_PASTED_BYTES || (cfg!(windows) && splits)
 }
 
 fn quoted(words: &[String]) -> String {
