@@ -289,9 +289,13 @@ fn npm(order: &Order, root: &Path, subcommand: &str) -> Command {
         "--no-fund",
         "--no-update-notifier",
         "--loglevel=error",
-        "--prefix",
     ]);
-    command.arg(root);
+    if cfg!(windows) {
+        // There `--prefix` has a bare `npm install` link the tree into itself, as if it were global.
+        command.arg("--workspaces=false");
+    } else {
+        command.arg("--prefix").arg(root);
+    }
     command
 }
 

@@ -16,7 +16,7 @@ from registry import Registry
 
 pytestmark = pytest.mark.release
 
-WINE = "/usr/lib/wine/wine64"
+WINE = ["setarch", "-R", "/usr/lib/wine/wine64"]  # As in `.ci/windows`.
 NODE = ROOT / "target/windows-node"
 BUILT = ROOT / "target/x86_64-pc-windows-gnu/debug"
 FILESYSTEM = HERE / "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
@@ -65,7 +65,7 @@ class WindowsUser(User):
         given, out, err = (streams / name for name in ["in", "out", "err"])
         given.write_text(stdin)
         with given.open() as i, out.open("w") as o, err.open("w") as e:
-            words = [WINE, *map(str, command)]
+            words = [*WINE, *map(str, command)]
             pipes = {"stdin": i, "stdout": o, "stderr": e}
             code = subprocess.run(
                 words, cwd=self.folder, env=self.env, timeout=300, check=False, **pipes
@@ -241,7 +241,7 @@ def test_install_finds_the_config_in_appdata_and_renews_a_program_that_is_runnin
     assert ana.drive([wrapped["command"], *wrapped["args"]])["tools"]
     assert "intact" in ana.cli("status").stdout
 
-    follower = ana.start(WINE, wrapped["command"], "show", "--follow")
+    follower = ana.start(*WINE, wrapped["command"], "show", "--follow")
     follower.stdout.readline()
     packaged.write_bytes(packaged.read_bytes() + b"a later release")
     try:
@@ -294,7 +294,7 @@ def test_the_servers_processes_end_with_the_proxy(ana, ending):
         require("child_process").spawn("node", ["-e", forever, "{mark}"], {{ detached: true, stdio: "ignore" }});
         eval(forever);
     """)
-    proxy = ana.start(WINE, *ana.wrapped("node", "stubborn.js"), stderr=subprocess.DEVNULL)
+    proxy = ana.start(*WINE, *ana.wrapped("node", "stubborn.js"), stderr=subprocess.DEVNULL)
     eventually(lambda: running(mark) == 1)
     if ending == "kill":
         proxy.kill()
