@@ -18,7 +18,7 @@ pytestmark = pytest.mark.release
 
 WINE = ["setarch", "-R", "/usr/lib/wine/wine64"]  # As in `.ci/windows`.
 NODE = ROOT / "target/windows-node"
-BUILT = ROOT / "target/x86_64-pc-windows-gnu/debug"
+BUILT = ROOT / "target/cross/x86_64-pc-windows-gnu/debug"
 FILESYSTEM = HERE / "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
 AWKWARD = [
     "a b",
