@@ -224,6 +224,8 @@ mod tests {
             assert!(!is_under(path, "/data"), "{path}");
         }
         assert!(is_under("C:/data/a", r"C:\data") && is_under("/etc", "/"));
+        assert!(!is_under(r"C:\Data\a", r"C:\data") && !is_under(r"c:\data\a", r"C:\data"));
+        assert!(!is_under(r"C:data\a", r"C:\data") && !is_under(r"\\?\C:\data", r"C:\data"));
         assert!(!is_under(r"D:\data\a", r"C:\data") && !is_under("/C:/data/a", r"C:\data"));
     }
 

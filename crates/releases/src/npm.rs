@@ -289,13 +289,9 @@ fn npm(order: &Order, root: &Path, subcommand: &str) -> Command {
         "--no-fund",
         "--no-update-notifier",
         "--loglevel=error",
+        // It keeps npm in `root`. So would `--prefix`, but that hides the global settings and their registry.
+        "--workspaces=false",
     ]);
-    if cfg!(windows) {
-        // There `--prefix` has a bare `npm install` link the tree into itself, as if it were global.
-        command.arg("--workspaces=false");
-    } else {
-        command.arg("--prefix").arg(root);
-    }
     command
 }
 
