@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use mcp_receipt_host::Home;
 use mcp_receipt_platform::RealPath;
 use mcp_receipt_releases::{Holding, Store};
+use mcp_receipt_text::server_command;
+use mcp_receipt_verify::words::clip;
 
 use crate::output::Failure;
 
@@ -17,6 +19,21 @@ impl Held {
     /// Its log, unless commands find that without being told.
     pub(crate) fn named_log(&self) -> Option<&Path> {
         (!self.holding.owner.is_empty()).then_some(&self.log)
+    }
+
+    /// The packages in the command of its last start.
+    pub(crate) fn asked(&self) -> String {
+        clip(&self.holding.order.spec.packages.join(" ")).into_owned()
+    }
+
+    pub(crate) fn note_on_other_version(&self) -> Option<String> {
+        self.holding.asks_for_another().then(|| {
+            let update = server_command("update", &self.holding.name, self.named_log());
+            format!(
+                "its config asks for {}, which waits: {update}",
+                self.asked()
+            )
+        })
     }
 
     pub(crate) fn note_on_displaced(&self, home: &Home) -> Option<String> {

@@ -45,7 +45,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<u8, Failure> {
     let servers = arguments.servers(&home)?;
     if servers.is_empty() && !arguments.json {
         output::print(
-            "No server is held. `mcp-receipt install --on-drift hold` sets that up, and `mcp-receipt status` names any that can't be.\n",
+            "No server is held. After `mcp-receipt install --on-drift hold`, start each server once, or run `mcp-receipt doctor`.\n\
+             `mcp-receipt status` names any that can't be held.\n",
         )?;
     }
     let mut described = Vec::new();
@@ -148,7 +149,13 @@ fn describe(server: &Held, updated: &Updated) -> Vec<String> {
     let news = match (&updated.waiting, updated.offer) {
         (Some((label, _)), _) => {
             let review = server_command("review", &server.holding.name, server.named_log());
-            format!("{} waits for `{review}`", clip(label))
+            let is_same_version = updated.running.as_ref() == Some(label);
+            let other = if is_same_version {
+                " with other code"
+            } else {
+                ""
+            };
+            format!("{}{other} waits for `{review}`", clip(label))
         }
         (None, Offer::TooRecent) => "no release is as old as the cooldown asks".to_owned(),
         (None, Offer::Installed) => "that was approved already, and is now installed".to_owned(),
@@ -159,7 +166,10 @@ fn describe(server: &Held, updated: &Updated) -> Vec<String> {
         (None, Offer::NotLocked) => {
             "the newest release is approved, but the lock names another".to_owned()
         }
-        (None, _) => "nothing is new".to_owned(),
+        (None, _) => format!(
+            "nothing is new for {}, which its last start asked for",
+            server.asked()
+        ),
     };
     lines.push(format!("{name}: runs {running}; {news}"));
     lines

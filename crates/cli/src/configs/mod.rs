@@ -29,7 +29,7 @@ use std::{
 
 use document::Document;
 pub(crate) use flags::Flags;
-pub(crate) use hosts::NETWORK_VARIABLES;
+pub(crate) use hosts::{Host, NETWORK_VARIABLES};
 pub(crate) use install::{Request, Wrapper};
 pub(crate) use launch::Launch;
 use mcp_receipt_host::Home;

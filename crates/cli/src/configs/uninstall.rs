@@ -3,6 +3,8 @@
 use super::{Config, Outcome, State, server::Server, wrapping::Undo};
 use crate::output::Failure;
 
+const NOTHING_WAITS: &str = "its changes will run unreviewed, even a release that you rejected";
+
 impl Config {
     /// Only the servers with these `keys`, if there are any. Those are unwrapped whoever wrapped them.
     pub(crate) fn uninstall(&mut self, keys: &[String]) -> Result<(), Failure> {
@@ -47,8 +49,9 @@ impl Config {
             self.outcomes.push(Outcome::skipped(server, why));
             return None;
         }
+        let note = server.flags().block().then(|| NOTHING_WAITS.to_owned());
         self.outcomes
-            .push(Outcome::of(server, State::Unwrapped, None));
+            .push(Outcome::of(server, State::Unwrapped, note));
         self.record.note_undo(&server.place, None);
         Some(undo)
     }

@@ -9,7 +9,7 @@ pub(crate) use blocking::Logs;
 use serde::Serialize;
 use start::Started;
 
-use crate::configs::{HOME_VARIABLES, Launch, NETWORK_VARIABLES, Trial};
+use crate::configs::{HOME_VARIABLES, Host, Launch, NETWORK_VARIABLES, Trial};
 
 /// A shorter name turns up in any text.
 const MIN_TELLING_NAME_BYTES: usize = 4;
@@ -101,21 +101,26 @@ impl Diagnosis {
             {
                 self.notes.push("it wants a login, which its host may have; once it is wrapped, run `mcp-receipt login`".to_owned());
             }
-            Err(failure) => {
-                self.problems.push(failure.clone());
-                let said = format!("{failure}\n{}", started.stderr);
-                self.problems
-                    .extend(withheld_variables(trial, launch, &said));
-                let last = &stderr[stderr.len().saturating_sub(QUOTED_LINES)..];
-                let is_news = |line: &&&str| !failure.contains(line.trim_start_matches(OUR_PREFIX));
-                self.notes.extend(
-                    last.iter()
-                        .filter(is_news)
-                        .map(|line| format!("stderr: {line}")),
-                );
-            }
+            Err(failure) => self.explain(failure, &stderr, trial, launch),
         }
         self
+    }
+
+    fn explain(&mut self, failure: &str, stderr: &[&str], trial: &Trial, launch: &Launch) {
+        self.problems.push(failure.to_owned());
+        let said = format!("{failure}\n{}", stderr.join("\n"));
+        let withheld = withheld_variables(launch).into_iter();
+        let (wanted, others): (Vec<_>, _) = withheld.partition(|name| mentions(&said, name));
+        self.problems
+            .extend(wanted.iter().map(|name| wanted_variable(trial.host, name)));
+
+        let (earlier, last) = stderr.split_at(stderr.len().saturating_sub(QUOTED_LINES));
+        let ours = earlier.iter().filter(|line| line.starts_with(OUR_PREFIX));
+        let is_news = |line: &&&str| !failure.contains(line.trim_start_matches(OUR_PREFIX));
+        let quoted = ours.chain(last).filter(is_news);
+        self.notes
+            .extend(quoted.map(|line| format!("stderr: {line}")));
+        self.notes.extend(network_hint(trial.host, others));
     }
 }
 
@@ -182,25 +187,34 @@ fn too_slow(trial: &Trial, launch: &Launch) -> String {
     )
 }
 
-/// Of this shell's variables that the server didn't get, those that it `said` or that it may need to reach a host.
-fn withheld_variables(trial: &Trial, launch: &Launch, said: &str) -> Vec<String> {
-    let words = Vec::from_iter(said.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+/// The names of this shell's variables that the server didn't get.
+fn withheld_variables(launch: &Launch) -> Vec<String> {
     let mut names = Vec::from_iter(env::vars_os().filter_map(|(name, _)| name.into_string().ok()));
     names.retain(|name| !launch.environment.contains_key(&OsString::from(name)));
-    names.retain(|name| {
-        (name.len() >= MIN_TELLING_NAME_BYTES && words.contains(&name.as_str()))
-            || NETWORK_VARIABLES.contains(&name.as_str())
-    });
     names.sort();
-    let host = trial.host;
     names
-        .iter()
-        .map(|name| {
-            format!(
-                "{} withholds {name}, which is set here; if the server needs it, {}",
-                host.name,
-                host.how_to_pass(name)
-            )
-        })
-        .collect()
+}
+
+fn mentions(text: &str, variable: &str) -> bool {
+    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    variable.len() >= MIN_TELLING_NAME_BYTES && words.any(|word| word == variable)
+}
+
+fn wanted_variable(host: &Host, name: &str) -> String {
+    format!(
+        "{} withholds {name}, which is set here; if the server needs it, {}",
+        host.name,
+        host.how_to_pass(name)
+    )
+}
+
+/// Only a guess, since the server has not asked for them.
+fn network_hint(host: &Host, mut withheld: Vec<String>) -> Option<String> {
+    withheld.retain(|name| NETWORK_VARIABLES.contains(&name.as_str()));
+    Some(format!(
+        "{} withholds {}; if the server failed to connect, pass those on: for example, {}",
+        host.name,
+        withheld.join(", "),
+        host.how_to_pass(withheld.first()?)
+    ))
 }

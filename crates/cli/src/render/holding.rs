@@ -120,12 +120,8 @@ fn next_steps(
                 .to_owned(),
         );
     }
-    if holding.asks_for_another() {
-        let asked = clip(&holding.order.spec.packages.join(" ")).into_owned();
-        lines.push(format!(
-            "  its config asks for {asked}, which waits: {}",
-            command("update")
-        ));
+    if let Some(note) = server.note_on_other_version() {
+        lines.push(format!("  {note}"));
     } else if let Some(copy) = waiting {
         let label = clip(copy.label());
         lines.push(if drift.approves(&copy.fetched()) {

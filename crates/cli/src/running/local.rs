@@ -7,9 +7,12 @@ use mcp_receipt_host::{Error, Identity, IdentityOptions, identify};
 use super::{
     ending::{Ended, refuse_if_blocked},
     notify::Notifier,
-    opening::{SessionSettings, open},
+    opening::{Opened, SessionSettings, open},
 };
-use crate::output::{Failure, warn};
+use crate::{
+    held,
+    output::{Failure, warn},
+};
 
 pub(crate) struct LocalServer {
     pub(crate) command: Vec<OsString>,
@@ -43,6 +46,7 @@ pub(crate) fn serve(
     };
     if settings.block {
         warn_of_uncovered_code(&identity);
+        warn_of_other_version(&opened);
     }
     let session = opened.log.session(identity, opened.options.clone())?;
     if let Err(failure) = refuse_if_blocked(&session) {
@@ -57,6 +61,19 @@ pub(crate) fn serve(
         Ok(status) => Ended::Exited(status),
         Err(error) => Ended::Failed(error.into()),
     })
+}
+
+fn warn_of_other_version(
+    Opened {
+        home, log, options, ..
+    }: &Opened,
+) {
+    if let Some(name) = &options.name
+        && let Ok(Some(server)) = held::named(home, log.path(), name)
+        && let Some(note) = server.note_on_other_version()
+    {
+        warn(&format!("{name} runs its held copy; {note}"));
+    }
 }
 
 fn warn_of_uncovered_code(identity: &Identity) {

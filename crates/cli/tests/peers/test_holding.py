@@ -196,6 +196,51 @@ def test_another_version_in_the_config_waits_and_only_the_reviewed_one_is_approv
     assert holder.run(version="3.0.0", name=None) == "3.0.0"
 
 
+@npm_only
+def test_each_step_of_a_first_update_names_what_it_is_about(holder):
+    config = holder.user.folder / "mcp.json"
+    config.write_text(json.dumps({"mcpServers": {"mail": {"command": "npx", "args": ["-y", "mail@1.0.0"]}}}))
+    holder.publish("1.0.0")
+    holder.publish("2.0.0")
+    holder.cli("install", "--config", config, "--on-drift", "hold")
+    assert "start each server once" in holder.cli("update")
+    holder.cli("doctor", "--config", config)
+    config.write_text(config.read_text().replace("1.0.0", "2.0.0"))
+    assert "nothing is new for mail@1.0.0, which its last start" in holder.cli("update")
+    assert "its config asks for mail@2.0.0" in holder.cli("doctor", "--config", config)
+    assert "Pending too its first code, mail 1.0.0" in holder.cli("review", "mail", "--no-start")
+    assert "it knows: mail" in holder.cli("rollback", "mial", code=2)
+    assert "even a release that you rejected" in holder.cli("uninstall", "--config", config)
+
+
+@npm_only
+def test_the_registry_in_npms_global_settings_is_asked_and_a_workspace_above_is_left_alone(holder):
+    user = holder.user
+    settings = user.folder / "global/etc/npmrc"
+    settings.parent.mkdir(parents=True)
+    settings.write_text(f"registry={user.env['npm_config_registry']}\n")
+    for name in [
+        name
+        for name in user.env
+        if name.lower() in ["npm_config_registry", "npm_config_userconfig", "npm_config_globalconfig"]
+    ]:
+        del user.env[name]
+    user.env |= {
+        "npm_config_prefix": str(user.folder / "global"),
+        "npm_config_userconfig": str(user.folder / "none"),
+    }
+    project = json.dumps({"workspaces": [f"{user.log.parent.name}/**"]})
+    (user.folder / "package.json").write_text(project)
+    holder.hold_then_stage(
+        files={"setup.js": holder.mark("script")}, scripts={"postinstall": "node setup.js"}
+    )
+    holder.cli("approve", "mail")
+    assert holder.run() == "2.0.0" and holder.marked() == ["script"]
+    assert (user.folder / "package.json").read_text() == project and not (
+        user.folder / "node_modules"
+    ).exists()
+
+
 def test_a_cooldown_takes_the_newest_that_is_old_enough_and_never_steps_back(holder):
     holder.publish("1.0.0", age=20)
     holder.run()
@@ -212,7 +257,7 @@ def test_the_same_version_with_other_bytes_is_staged_and_named(holder):
     holder.publish("1.0.0")
     holder.run()
     holder.publish("1.0.0", added='other = "bytes"')
-    holder.cli("update", code=3)
+    assert "mail 1.0.0 with other code waits" in holder.cli("update", code=3)
     assert "SAME VERSION, OTHER BYTES: mail 1.0.0" in holder.cli("review", "mail", "--no-start")
 
 

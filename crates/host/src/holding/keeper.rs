@@ -40,11 +40,17 @@ impl<'a> Keeper<'a> {
     }
 
     pub(super) fn required(log: &'a Log, name: &str) -> Result<Self, Error> {
-        Self::existing(log, name)?.ok_or_else(|| {
+        if let Some(keeper) = Self::existing(log, name)? {
+            return Ok(keeper);
+        }
+        Err(log.inspect(|page| {
+            if !page.drift().servers().contains_key(name) {
+                return Error::unknown_server(name, page.drift());
+            }
             Error::Request(format!(
                 "no copy of `{name}` is held; start it once under `--on-drift hold`, or see `mcp-receipt status`"
             ))
-        })
+        })?)
     }
 
     pub(super) fn of(log: &'a Log, holding: Holding) -> Self {

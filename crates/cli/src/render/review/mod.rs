@@ -38,12 +38,26 @@ pub(crate) struct Review<'a> {
 }
 
 impl Review<'_> {
+    /// An approval takes in the first code too, though that is no change.
+    fn unapproved_baseline(&self) -> Option<String> {
+        let running = self.running?;
+        let server = self.report.servers.servers().get(&self.held.holding.name)?;
+        let code = server.codes.get(&running.digest())?;
+        (server.accepts(code) && !server.has_approved(code)).then(|| {
+            format!(
+                "its first code, {}, which has run without an approval",
+                clip(running.label())
+            )
+        })
+    }
+
     pub(crate) fn summary(&self, depth: Depth) -> String {
         let packages = &self.packages;
         let pending = self
             .pending
             .iter()
-            .map(|drift| format!("{}: {}", finding::change(drift), finding::gist(drift)));
+            .map(|drift| format!("{}: {}", finding::change(drift), finding::gist(drift)))
+            .chain(self.unapproved_baseline());
         let advisories = self.advisories.as_ref().map(Advisories::lines);
         let mut parts: Vec<(&str, Lines)> = vec![
             ("Rejected", self.seen_in_rejected().into()),
