@@ -1,12 +1,34 @@
-use std::{fmt, io, str::FromStr};
+use std::{cmp::Ordering, fmt, io, str::FromStr};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::{Digest, Sha256};
 
 /// A SHA-256 digest. It is a byte string in CBOR, and lower-case hex in text and JSON.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Hash(pub [u8; 32]);
+
+/// By their bytes. Each call is looked up by digests, and this spares those a `memcmp`.
+impl Ord for Hash {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let halves = |hash: &Self| {
+            let (halves, _) = hash.0.as_chunks();
+            (
+                u128::from_be_bytes(halves[0]),
+                u128::from_be_bytes(halves[1]),
+            )
+        };
+        halves(self).cmp(&halves(other))
+    }
+}
+
+impl PartialOrd for Hash {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 impl Hash {
     /// The digest of `bytes`.
@@ -114,6 +136,24 @@ impl<'de> Deserialize<'de> for Hash {
                 .map_err(de::Error::custom)
         } else {
             deserializer.deserialize_bytes(Bytes)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Hash;
+
+    #[test]
+    fn digests_are_in_the_order_of_their_bytes() {
+        let all = (0..32).flat_map(|at| {
+            [1, 0x80].map(|byte| Hash(std::array::from_fn(|own| if own == at { byte } else { 0 })))
+        });
+        for one in all.clone() {
+            assert!(
+                all.clone()
+                    .all(|other| one.cmp(&other) == one.0.cmp(&other.0))
+            );
         }
     }
 }

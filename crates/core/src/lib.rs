@@ -53,6 +53,7 @@ mod release;
 mod repeats;
 mod report;
 pub mod segments;
+mod seq_map;
 mod session;
 mod state;
 mod statement;

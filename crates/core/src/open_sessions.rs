@@ -8,6 +8,8 @@ use std::{
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::seq_map::SeqMap;
+
 /// A session is taken to have settled once so many later ones are open.
 const UNSETTLED: usize = 16;
 /// Among how many states a settled one looks for its like.
@@ -16,7 +18,7 @@ const COMMON_STATES: usize = 256;
 /// Each with a `T`, by the `seq` of its entry.
 #[derive(Clone, Debug)]
 pub(crate) struct OpenSessions<T> {
-    open: BTreeMap<u64, Open<T>>,
+    open: SeqMap<Open<T>>,
     /// The one that was met last comes first.
     common: VecDeque<Arc<T>>,
 }
@@ -34,7 +36,7 @@ type Group<T> = (T, Vec<(u64, u64)>);
 impl<T> Default for OpenSessions<T> {
     fn default() -> Self {
         Self {
-            open: BTreeMap::new(),
+            open: SeqMap::new(),
             common: VecDeque::new(),
         }
     }
@@ -53,24 +55,24 @@ impl<T: Clone + PartialEq> OpenSessions<T> {
     }
 
     pub(crate) fn close(&mut self, seq: u64) {
-        self.open.remove(&seq);
+        self.open.remove(seq);
     }
 
     #[inline]
     pub(crate) fn get(&self, seq: u64) -> Option<&T> {
-        Some(&self.open.get(&seq)?.state)
+        Some(&self.open.get(seq)?.state)
     }
 
     /// For the entry at `now` to change it.
     #[inline]
     pub(crate) fn get_mut(&mut self, seq: u64, now: u64) -> Option<&mut T> {
-        let open = self.open.get_mut(&seq)?;
+        let open = self.open.get_mut(seq)?;
         open.active_at = now;
         Some(Arc::make_mut(&mut open.state))
     }
 
     pub(crate) fn retain(&mut self, keeps: impl Fn(u64) -> bool) {
-        self.open.retain(|seq, _| keeps(*seq));
+        self.open.retain(|seq, _| keeps(seq));
     }
 
     /// Keeps the `count` that were active last. Returns whether there were more.
@@ -78,7 +80,7 @@ impl<T: Clone + PartialEq> OpenSessions<T> {
         let Some(excess) = self.open.len().checked_sub(count + 1) else {
             return false;
         };
-        let mut times = Vec::from_iter(self.open.values().map(|open| open.active_at));
+        let mut times = Vec::from_iter(self.open.iter().map(|(_, open)| open.active_at));
         let (_, last_dropped, _) = times.select_nth_unstable(excess);
         self.open.retain(|_, open| open.active_at > *last_dropped);
         true
@@ -97,7 +99,7 @@ fn share<T: PartialEq>(state: &mut Arc<T>, common: &mut VecDeque<Arc<T>>) {
 impl<T: Serialize> Serialize for OpenSessions<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut groups: BTreeMap<*const T, Group<&T>> = BTreeMap::new();
-        for (seq, Open { active_at, state }) in &self.open {
+        for (seq, Open { active_at, state }) in self.open.iter() {
             let (_, members) = groups
                 .entry(Arc::as_ptr(state))
                 .or_insert((state, Vec::new()));

@@ -1,7 +1,12 @@
 //! Finds what ran without having been approved beforehand, or with less protection.
 //! "The strict verdict" in `spec/evidence.md` is the normative text.
 
-use super::{Drift, Exception, Ground, OpenSession, Server, exceptions::add, surface::Origin};
+use std::mem;
+
+use super::{
+    Definitions, Drift, Exception, Ground, OpenSession, Releases, Server, exceptions::add,
+    surface::Origin,
+};
 use crate::{entry::Place, receipt::Purpose, record::CallRecord};
 
 impl Drift {
@@ -26,56 +31,39 @@ impl Drift {
         if !self.scope.has_exceptions || !self.scope.contains(place) {
             return;
         }
-        let grounds = self.grounds(session, call);
-        let Some(open) = self.sessions.get(session).filter(|_| !grounds.is_empty()) else {
+        let Some(open) = self.sessions.get(session) else {
             return;
         };
         let Some(server) = self.servers.get_mut(&open.name) else {
             return;
         };
         let is_tool_call = call.is_some_and(|call| call.purpose == Purpose::Tool);
-        for ground in grounds {
-            add(
-                &mut server.exceptions,
-                &open.name,
-                ground,
-                place,
-                is_tool_call,
-            );
-        }
+        let mut exceptions = mem::take(&mut server.exceptions);
+        let known = Known {
+            server,
+            releases: &self.releases,
+            definitions: &self.definitions,
+        };
+        known.find_grounds(open, call, |ground| {
+            add(&mut exceptions, &open.name, ground, place, is_tool_call);
+        });
+        server.exceptions = exceptions;
     }
 
     /// As things stand now.
     pub(super) fn grounds(&self, session: u64, call: Option<&CallRecord<'_>>) -> Vec<Ground> {
-        let open = self.sessions.get(session);
-        let server = open.and_then(|open| self.servers.get(&open.name));
-        let (Some(open), Some(server)) = (open, server) else {
-            return Vec::new();
-        };
         let mut grounds = Vec::new();
-        if let Some(call) = call {
-            grounds.extend(unapproved_code(server, open));
-            if grounds.is_empty()
-                && let Some(item) = call.item()
-                && !self.has_approved_item(server, open, &item)
-            {
-                grounds.push(Ground::Tool { item: Some(item) });
-            }
+        if let Some(open) = self.sessions.get(session)
+            && let Some(server) = self.servers.get(&open.name)
+        {
+            let known = Known {
+                server,
+                releases: &self.releases,
+                definitions: &self.definitions,
+            };
+            known.find_grounds(open, call, |ground| grounds.push(ground));
         }
-        grounds.extend(less_protection(server, open));
         grounds
-    }
-
-    fn has_approved_item(&self, server: &Server, open: &OpenSession, item: &str) -> bool {
-        let reviewed = open.release().and_then(|own| self.releases.reviewed(&own));
-        let shown = open.listings.origin_of(item);
-        server.surface.has_approved(
-            item,
-            shown,
-            server.approved_through,
-            reviewed,
-            &self.definitions,
-        )
     }
 
     /// The items that the server `name` has now, and that are only a baseline, though its code is approved.
@@ -96,6 +84,51 @@ impl Drift {
         };
         let items = server.items().into_iter().map(|(item, _)| item);
         items.filter(|item| !is_approved(item)).collect()
+    }
+}
+
+/// What the log has said so far that bears on one server's approvals.
+struct Known<'a> {
+    server: &'a Server,
+    releases: &'a Releases,
+    definitions: &'a Definitions,
+}
+
+impl Known<'_> {
+    /// It runs for each call, so it collects nothing.
+    fn find_grounds(
+        &self,
+        open: &OpenSession,
+        call: Option<&CallRecord<'_>>,
+        mut found: impl FnMut(Ground),
+    ) {
+        if let Some(call) = call {
+            let mut is_code_approved = true;
+            for ground in unapproved_code(self.server, open) {
+                is_code_approved = false;
+                found(ground);
+            }
+            if is_code_approved
+                && let Some(item) = call.item()
+                && !self.has_approved_item(open, &item)
+            {
+                found(Ground::Tool { item: Some(item) });
+            }
+        }
+        if let Some(ground) = less_protection(self.server, open) {
+            found(ground);
+        }
+    }
+
+    fn has_approved_item(&self, open: &OpenSession, item: &str) -> bool {
+        let reviewed = open.release().and_then(|own| self.releases.reviewed(&own));
+        self.server.surface.has_approved(
+            item,
+            open.listings.origin_of(item),
+            self.server.approved_through,
+            reviewed,
+            self.definitions,
+        )
     }
 }
 
