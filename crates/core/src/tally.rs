@@ -53,6 +53,19 @@ const KINDS: [&str; 33] = [
     "unknown",
 ];
 
+/// Its index in [`KINDS`]. Nearly all entries are of the first two, which need no search.
+#[inline]
+fn place_of_kind(kind: &str) -> usize {
+    match kind {
+        body::Call::KIND => 0,
+        body::CallResult::KIND => 1,
+        _ => KINDS
+            .iter()
+            .position(|known| *known == kind)
+            .unwrap_or(KINDS.len() - 1),
+    }
+}
+
 pub(crate) struct Tally<'a> {
     pub(crate) form: Form,
     period: Period,
@@ -111,8 +124,7 @@ impl<'a> Tally<'a> {
         }: Observed<'_, '_>,
     ) {
         let place = entry.entry.place();
-        let kind = KINDS.iter().position(|known| *known == entry.kind());
-        self.kinds[kind.unwrap_or(KINDS.len() - 1)] += 1;
+        self.kinds[place_of_kind(entry.kind())] += 1;
         self.note_time(place);
         self.note_record(place, record);
         if let Some(flaw) = flaw {

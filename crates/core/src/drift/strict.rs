@@ -104,10 +104,10 @@ impl Known<'_> {
     ) {
         if let Some(call) = call {
             let mut is_code_approved = true;
-            for ground in unapproved_code(self.server, open) {
+            unapproved_code(self.server, open).for_each(|ground| {
                 is_code_approved = false;
                 found(ground);
-            }
+            });
             if is_code_approved
                 && let Some(item) = call.item()
                 && !self.has_approved_item(open, &item)

@@ -1,6 +1,6 @@
 //! Splits bytes into entries and hashes them. It needs no state, so threads can share the work.
 
-use std::ops::Range;
+use std::{mem::MaybeUninit, ops::Range};
 
 use super::{hashes, notes::NoteChecker, shapes::Shapes};
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// What a thread takes at a time.
-const PIECE_BYTES: usize = 32 << 10;
+const PIECE_BYTES: usize = 64 << 10;
 
 /// How far past the start of a piece to look for the start of an entry.
 const SEARCH_BYTES: usize = 4096;
@@ -108,6 +108,8 @@ fn guess_boundary(bytes: &[u8], from: usize) -> Option<usize> {
 fn scan_in_order<'a>(bytes: &'a [u8], notes: Option<&NoteChecker>) -> Chunk<'a> {
     const USUAL_ENTRY_BYTES: usize = 200;
     let mut entries = Vec::with_capacity(bytes.len() / USUAL_ENTRY_BYTES);
+    // Another core has read this memory last. One sweep takes it over faster than many small writes.
+    entries.spare_capacity_mut().fill_with(MaybeUninit::zeroed);
     let mut shapes = Shapes::default();
     let mut length = 0;
     let stop = loop {
